@@ -1,0 +1,44 @@
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of large public files (MNIST and others), which the repository does not hold."""
+    folder = os.environ.get("ATTRACTOR_DATA_PATH")
+    if not folder or not (Path(folder) / "mnist").is_dir():
+        pytest.skip("ATTRACTOR_DATA_PATH does not name a folder with the reference data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def mnist(reference_data):
+    """x, y, test_x and test_y as uint8, read without the product's help."""
+
+    def read(name, header):
+        packed = (reference_data / "mnist" / f"{name}-ubyte.gz").read_bytes()
+        return np.frombuffer(gzip.decompress(packed), np.uint8, offset=header).copy()
+
+    return {
+        "x": read("train-images-idx3", 16).reshape(-1, 784),
+        "y": read("train-labels-idx1", 8),
+        "test_x": read("t10k-images-idx3", 16).reshape(-1, 784),
+        "test_y": read("t10k-labels-idx1", 8),
+    }
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return torch.device(request.param)

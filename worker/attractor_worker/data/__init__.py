@@ -1,0 +1,1 @@
+"""Reading, selecting, scaling and damaging data."""

@@ -1,0 +1,1 @@
+"""The one Celery task: claim, lease, progress, device, finish."""
