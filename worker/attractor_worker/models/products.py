@@ -1,0 +1,58 @@
+"""Matrix products by the fastest route that the device offers. Both compute `a @ b.T`: rows against rows.
+
+oneDNN compiles a kernel for each new shape, so a loop does best to repeat a few shapes.
+"""
+
+import torch
+from torch import Tensor
+
+_CPU = torch.cpu.get_capabilities()
+_ONEDNN = torch.backends.mkldnn.is_available() and bool(_CPU.get("avx2"))
+# Without VNNI, torch multiplies int8 in a plain loop that is far slower than float32.
+_INT8 = _ONEDNN and bool(_CPU.get("avx512_vnni"))
+_BFLOAT16 = _ONEDNN and bool(_CPU.get("avx512_bf16") or _CPU.get("amx_bf16"))
+
+_ONEDNN_FROM = 1 << 22  # multiplications; below this the call costs more than it saves
+_EXACT_COLUMNS = 1024  # 128 * 128 * 1024 = 2^24, up to which float32 holds every whole number
+
+
+def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """(M, K), (N, K) and (N,) -> `a @ b.T + bias`, in the precision of the inputs.
+
+    The BLAS behind `torch.mm` leaves half of an AMD processor idle, so large float32 products go to oneDNN.
+    Inputs that need gradients take the plain route.
+    """
+    if (
+        _ONEDNN
+        and a.is_cpu
+        and a.dtype == torch.float32
+        and a.numel() * len(b) >= _ONEDNN_FROM
+        and not any(part is not None and part.requires_grad for part in (a, b, bias))
+    ):
+        # oneDNN falls back to a reference loop on weights that are dense in neither order.
+        weights = b if b.T.is_contiguous() else b.contiguous()
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(a, weights, bias, "none", [], "")
+        return result
+    return torch.nn.functional.linear(a, b, bias)
+
+
+def whole_product(a: Tensor, b: Tensor) -> Tensor:
+    """(M, K) and (N, K) int8 -> `a @ b.T` as int32, exactly, for K up to 131,071."""
+    if int8_is_fast(a.device) and a.shape[1] > 1:  # a single column has ambiguous strides
+        return torch._int_mm(a.contiguous(), b.contiguous().T)
+    total = torch.zeros(len(a), len(b), dtype=torch.int32, device=a.device)
+    for left, right in zip(a.split(_EXACT_COLUMNS, 1), b.split(_EXACT_COLUMNS, 1), strict=True):
+        total += product(left.float(), right.float()).int()
+    return total
+
+
+def int8_is_fast(device: torch.device) -> bool:
+    """Whether `whole_product` beats `product` here. Where it does not, it is still exact."""
+    return device.type == "cpu" and _INT8
+
+
+def bfloat16_is_fast(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 in hardware. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and _BFLOAT16
