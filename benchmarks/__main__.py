@@ -1,0 +1,53 @@
+"""Run the cases whose names start with any of the arguments, or all but the long ones.
+
+Each module here lists `CASES`, and perhaps `LONG_CASES`: functions that take a Client and yield
+Comparisons and Measurements. A case is named `module.function`.
+"""
+
+import importlib
+import pkgutil
+import sys
+import tempfile
+import time
+
+import attractor
+import benchmarks
+from benchmarks.harness import Comparison
+
+
+def chosen(prefixes):
+    for found in pkgutil.iter_modules(benchmarks.__path__):
+        wanted = not prefixes or any(found.name.startswith(prefix.split(".")[0]) for prefix in prefixes)
+        if found.name.startswith("_") or not wanted:
+            continue
+        module = importlib.import_module(f"benchmarks.{found.name}")
+        for case in getattr(module, "CASES", []):
+            if not prefixes or f"{found.name}.{case.__name__}".startswith(tuple(prefixes)):
+                yield case
+        yield from (c for c in getattr(module, "LONG_CASES", []) if f"{found.name}.{c.__name__}" in prefixes)
+
+
+def line(row):
+    if not isinstance(row, Comparison):
+        return f"| {row.work} | {row.measured} | | | {row.target} | {'met' if row.met else 'MISSED'} | |"
+    ratio = row.peer / row.ours
+    target, verdict = (f"{row.target:g}x", "met" if ratio >= row.target else "MISSED") if row.target else ("", "")
+    times = f"{row.ours:.3g} s | {row.peer_name} {row.peer:.3g} s | {ratio:.3g}x"
+    return f"| {row.work} | {times} | {target} | {verdict} | {row.quality} |"
+
+
+def main():
+    cases = list(chosen(sys.argv[1:]))
+    if not cases:
+        sys.exit("No case has such a name.")
+    with tempfile.TemporaryDirectory() as home, attractor.local(home) as lab:
+        deadline = time.monotonic() + 120
+        while len(lab.workers()) < 3 and time.monotonic() < deadline:
+            time.sleep(0.1)
+        print("| Work | Ours | Peer | Ratio | Target | | Quality |\n|---|---|---|---|---|---|---|")
+        for case in cases:
+            for row in case(lab):
+                print(line(row), flush=True)
+
+
+main()

@@ -1,0 +1,64 @@
+"""What can go wrong, as the SDK raises it and as the service names it."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from attractor.client.job import Job
+
+
+class AttractorError(Exception):
+    """The base of every error that attractor raises."""
+
+
+class InvalidInput(AttractorError):
+    """A refused request or an unreadable file. `errors` maps each field at fault to its remedy."""
+
+    def __init__(self, message: str, *, field: str | None = None, errors: dict[str, str] | None = None):
+        super().__init__(f"{field}: {message}" if field else message)
+        self.errors = {field: message} if field else errors or {}
+
+    @property
+    def field(self) -> str | None:
+        return next(iter(self.errors), None)
+
+    @classmethod
+    def of_fields(cls, errors: dict[str, str]) -> "InvalidInput":
+        sentences = [f"{field}: {message}" if field else message for field, message in errors.items()]
+        return cls(" ".join(sentences), errors=errors)
+
+    def within(self, parent: str) -> "InvalidInput":
+        """The same refusal, for a spec that sits in the field `parent`."""
+        errors = self.errors or {"": str(self)}
+        return self.of_fields({f"{parent}.{field}".rstrip("."): text for field, text in errors.items()})
+
+
+class TooLarge(InvalidInput):
+    """A request body or a file is past a stated limit."""
+
+
+class NotFound(InvalidInput):
+    """No job, data set, model or file has that name."""
+
+
+class Conflict(InvalidInput):
+    """The request does not fit the present state, such as deleting a job that still runs."""
+
+
+class Unauthorized(AttractorError):
+    """The token is missing or wrong."""
+
+
+class Unavailable(AttractorError):
+    """The service cannot be reached or started."""
+
+
+class QueueFull(Unavailable):
+    """The service holds as many unfinished jobs as it accepts."""
+
+
+class JobFailed(AttractorError):
+    """A job failed or was cancelled."""
+
+    def __init__(self, job: "Job"):
+        super().__init__(job.error.detail if job.error else f"Job {job.id} was cancelled.")
+        self.job = job

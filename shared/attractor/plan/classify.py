@@ -1,0 +1,8 @@
+from attractor.plan.lookup import Lookup
+from attractor.plan.work import Work, model_work
+from attractor.specs.classify import Classify
+
+
+def plan(spec: Classify, lookup: Lookup) -> Work:
+    sizes = lookup.sizes(spec.data, split=True)
+    return model_work(spec.model, sizes, answers=sizes.test_rows or sizes.rows)

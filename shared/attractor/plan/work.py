@@ -1,0 +1,50 @@
+"""The size of a job, the limits on it, and the lane that follows from it."""
+
+from dataclasses import dataclass
+
+from attractor.errors import InvalidInput
+from attractor.records.job import Lane
+from attractor.specs.base import ModelSpec, Sizes
+
+QUICK_COST = 5e9  # About a tenth of a second on one core.
+GPU_COST = 2e11  # Below this, moving the data to a GPU costs about as much as it saves.
+MOST_COST = 1e18
+MOST_BYTES = 64 * 2**30
+
+
+@dataclass(frozen=True)
+class Work:
+    cost: float = 0.0  # Rough floating-point operations.
+    footprint: float = 0.0  # Rough bytes.
+    gpu: bool = True  # Whether a GPU would help.
+
+    def __add__(self, other: "Work") -> "Work":
+        return Work(self.cost + other.cost, max(self.footprint, other.footprint), self.gpu and other.gpu)
+
+    def check(self) -> None:
+        if self.footprint > MOST_BYTES:
+            raise InvalidInput(
+                f"This needs about {self.footprint / 2**30:,.0f} GiB of memory, and the limit is "
+                f"{MOST_BYTES // 2**30} GiB. Use fewer rows or features, or a smaller model."
+            )
+        if self.cost > MOST_COST:
+            raise InvalidInput(
+                f"This takes about {self.cost:.0e} operations, and the limit is {MOST_COST:.0e}. "
+                "Use fewer rows, trials or epochs, or a smaller model."
+            )
+
+    def lane(self, device: str, gpu_alive: bool) -> Lane:
+        if device == "cuda" or (device == "auto" and gpu_alive and self.gpu and self.cost > GPU_COST):
+            return "gpu"
+        return "quick" if self.cost <= QUICK_COST else "cpu"
+
+
+def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "model") -> Work:
+    """Training a model and answering so many rows. Refuses a model that does not fit the data."""
+    try:
+        model.check(sizes)
+    except InvalidInput as refusal:
+        raise refusal.within(field) from None
+    data = 4.0 * (sizes.rows + answers) * sizes.features
+    cost = model.training_cost(sizes) + answers * model.answer_cost(sizes)
+    return Work(cost + 25 * data, 2 * data + model.footprint(sizes))

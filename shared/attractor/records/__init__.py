@@ -1,0 +1,1 @@
+"""What the service stores and answers with: jobs, results, figures, data sets, models and problems."""

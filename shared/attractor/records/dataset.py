@@ -1,0 +1,42 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from attractor.records.base import FORMAT, Label, Record
+
+
+class Column(Record):
+    name: str
+    categories: list[str] | None = Field(None, description="For text: the stored values index this list.")
+
+
+class DatasetRecord(Record):
+    format: int = FORMAT
+    id: str = Field(description="A hash of the content.")
+    name: str
+    rows: int = Field(description="Training rows.")
+    test_rows: int = 0
+    features: int = Field(description="Pixels, or kept columns.")
+    shape: tuple[int, int] | None = Field(None, description="Height and width, where rows are images.")
+    columns: list[Column] | None = None
+    label: str | None = Field(None, description="The name of the label column.")
+    classes: list[Label] = Field([], description="Stored labels index this list.")
+    counts: list[int] = Field([], description="Training rows of each class.")
+    scale: tuple[float, float] | None = Field(
+        None, description="Background and full ink, for images and for data of two values."
+    )
+    dtype: str = Field(description="The user's own number type, in which patterns are answered.")
+    notes: list[str] = Field([], description="The choices that the reader made.")
+    job: str | None = Field(None, description="The import job. Built-in sets have none.")
+    created: datetime | None = None
+
+    @property
+    def width(self) -> int:
+        """The most inputs that a model gets, with one for each category."""
+        if not self.columns:
+            return self.features
+        return sum(len(column.categories or [None]) for column in self.columns)
+
+    @property
+    def key(self) -> str:
+        return f"datasets/{self.id}.safetensors"

@@ -1,0 +1,80 @@
+"""Figures as data. Experiments describe them, and the API draws them on request."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from attractor.records.base import Record
+
+
+class Strip(Record):
+    """One row of pictures. Each is `height * width` bytes, 0 for background and 255 for full ink."""
+
+    label: str = ""
+    pixels: bytes
+    unknown: bytes | None = Field(None, description="As `pixels`, and not zero where a value is unknown.")
+    captions: list[str] = []
+
+
+class Images(Record):
+    type: Literal["images"] = "images"
+    title: str
+    height: int
+    width: int
+    strips: list[Strip]
+    signed: bool = Field(False, description="The pictures are weights, with zero at 128.")
+
+
+class Series(Record):
+    label: str
+    x: list[float]
+    y: list[float]
+    low: list[float] | None = None
+    high: list[float] | None = None
+    style: Literal["line", "points", "dashed"] = Field("line", description="Theory is dashed.")
+    group: str | None = Field(None, description="Series of one group share a colour.")
+
+
+class Mark(Record):
+    """A labelled rule across the plot, such as a baseline or a critical load."""
+
+    axis: Literal["x", "y"]
+    value: float
+    label: str
+    group: str | None = None
+
+
+class Lines(Record):
+    type: Literal["lines"] = "lines"
+    title: str
+    x_label: str
+    y_label: str
+    series: list[Series]
+    marks: list[Mark] = []
+    log_x: bool = False
+    log_y: bool = False
+
+
+class HeatMap(Record):
+    type: Literal["heat_map"] = "heat_map"
+    title: str
+    x_label: str
+    y_label: str
+    value_label: str
+    values: list[list[float | None]]
+    columns: list[str] = []
+    rows: list[str] = []
+    signed: bool = False
+
+
+class Bars(Record):
+    type: Literal["bars"] = "bars"
+    title: str
+    value_label: str
+    labels: list[str]
+    values: list[float]
+    low: list[float] | None = None
+    high: list[float] | None = None
+
+
+Figure = Annotated[Images | Lines | HeatMap | Bars, Field(discriminator="type")]

@@ -1,0 +1,51 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from attractor.records.base import FORMAT, Record
+from attractor.records.problem import Problem
+from attractor.records.result import Result
+
+Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
+Lane = Literal["quick", "cpu", "gpu"]
+
+
+class Progress(Record):
+    fraction: float = 0
+    message: str = ""
+
+
+class JobState(Record):
+    status: Status
+    done: bool = Field(description="The status is final, and will never change.")
+    attempt: int = Field(description="How many times a worker has started the job.")
+    progress: Progress
+
+
+class Event(JobState):
+    """One change in a job's status or progress."""
+
+    id: int
+
+
+class JobRecord(JobState):
+    format: int = FORMAT
+    id: str
+    spec: dict[str, Any] = Field(description="As submitted, with the defaults filled in.")
+    lane: Lane
+    parent: str | None = Field(None, description="The sweep that this job belongs to.")
+    waiting: str | None = Field(None, description="Why no worker can take the job now.")
+    created: datetime
+    started: datetime | None = None
+    finished: datetime | None = None
+    result: Result | None = None
+    error: Problem | None = None
+
+    @property
+    def kind(self) -> str:
+        return str(self.spec["kind"])
+
+    @property
+    def name(self) -> str | None:
+        return self.spec.get("name")

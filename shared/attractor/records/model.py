@@ -1,0 +1,31 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from attractor.records.base import FORMAT, Label, Record
+from attractor.records.dataset import DatasetRecord
+from attractor.records.result import Metrics
+
+Action = Literal["predict", "recall", "encode", "decode", "sample"]
+
+
+class ModelRecord(Record):
+    format: int = FORMAT
+    id: str
+    name: str | None = Field(None, description="The name of the job that trained it.")
+    type: str
+    spec: dict[str, Any]
+    features: dict[str, Any] | None = Field(None, description="The encoder in front of a classifier.")
+    actions: list[Action]
+    data: DatasetRecord = Field(description="What it was trained on, and so what new rows must look like.")
+    rows: int = Field(description="Rows that it was trained on.")
+    classes: list[Label] = []
+    trained_by: dict[str, Any] | None = Field(None, description="The spec of the job that trained it.")
+    metrics: Metrics = {}
+    job: str | None = None
+    created: datetime | None = None
+
+    @property
+    def key(self) -> str:
+        return f"models/{self.id}.safetensors"

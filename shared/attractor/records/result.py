@@ -1,0 +1,59 @@
+from typing import Any, Literal
+
+from pydantic import Field
+
+from attractor.records.base import FORMAT, Record
+from attractor.records.table import Table
+
+Metrics = dict[str, int | float]
+
+
+class Basis(Record):
+    """How far a theoretical figure can be trusted."""
+
+    kind: Literal["theorem", "asymptotic", "replica estimate", "probabilistic bound", "estimate"]
+    statement: str
+    assumptions: list[str] = []
+    source: str = ""
+
+
+class Cause(Record):
+    """One suspect for a failure, and the measurement that convicts or clears it."""
+
+    name: str
+    found: bool
+    evidence: str
+    metrics: Metrics = {}
+
+
+class Remedy(Record):
+    """A change that was run, and its score."""
+
+    description: str
+    changes: dict[str, Any] = Field(description="Dotted fields of the spec, and their new values.")
+    metrics: Metrics
+
+
+class Diagnosis(Record):
+    summary: str
+    causes: list[Cause]
+    remedies: list[Remedy] = []
+
+
+class Result(Record):
+    format: int = FORMAT
+    summary: str = Field(description="The finding, in a sentence.")
+    metrics: Metrics = {}
+    intervals: dict[str, tuple[float, float]] = Field({}, description="95%, unless a note says otherwise.")
+    baselines: dict[str, Metrics] = {}
+    basis: dict[str, Basis] = {}
+    diagnosis: Diagnosis | None = None
+    notes: list[str] = []
+    tables: dict[str, Table] = Field({}, description="The first rows of each table.")
+    figures: dict[str, str] = Field({}, description="Each figure's name and title.")
+    arrays: list[str] = []
+    files: list[str] = []
+    model: str | None = Field(None, description="The id of the model that the job saved.")
+    dataset: str | None = Field(None, description="The id of the data set that the job imported.")
+    timings: dict[str, float] = Field({}, description="Seconds in the worker, by stage.")
+    provenance: dict[str, Any] = Field({}, description="The data's hash, the versions and the device.")

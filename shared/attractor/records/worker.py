@@ -1,0 +1,17 @@
+from pydantic import Field
+
+from attractor.records.base import Record
+from attractor.records.job import Lane
+
+
+class Worker(Record):
+    """One process that runs one job at a time."""
+
+    id: str
+    node: str = Field(description="The Celery worker that it belongs to.")
+    host: str
+    pid: int
+    lane: Lane
+    device: str
+    threads: int
+    job: str | None = Field(None, description="The job that it is running.")

@@ -1,0 +1,78 @@
+"""Every setting, read from `ATTRACTOR_*` variables."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="ATTRACTOR_", env_ignore_empty=True)
+
+    home: Path = Field(
+        default_factory=lambda: user_data_path("attractor"),
+        description="The folder that holds all local state. By default, the user's data folder.",
+    )
+    url: str | None = Field(None, description="The service that the SDK and CLI use, if not the local one.")
+    token: str | None = Field(None, repr=False, description="The bearer token, if not the one in the home.")
+    redis_url: str | None = Field(
+        None, repr=False, description="A Redis or Valkey server to use in place of the embedded one."
+    )
+    blob_url: str | None = Field(
+        None, description="Where files are kept: a folder or `s3://bucket/prefix`. By default, in the home."
+    )
+    data_path: Path | None = Field(
+        None, description="A folder with `mnist/` and `fashion-mnist/` IDX files, in place of downloads."
+    )
+    data_mirror: str | None = Field(
+        None, description="A URL to download them from, as `URL/mnist/FILE.gz`, in place of the usual hosts."
+    )
+    host: str = Field("127.0.0.1", description="The address that the API listens on.")
+    port: int = Field(8750, ge=0, le=65535, description="Its port; 0 takes a free one.")
+    allowed_hosts: str = Field(
+        "", description="Host names that clients may use, beside loopback, separated by commas."
+    )
+    quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
+    cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")
+    threads: int | None = Field(None, ge=1, description="Cores for the cpu lane. By default, all of them.")
+    max_unfinished: int = Field(10_000, ge=1, description="Unfinished jobs, past which a submit gets 429.")
+    max_upload_bytes: int = Field(8 * 2**30, ge=1, description="The size of the largest upload.")
+    blob_cache_bytes: int = Field(10 * 2**30, ge=0, description="Disk for local copies of S3 files.")
+    lease: float = Field(8, ge=1, description="Seconds of silence after which a running job counts as lost.")
+    checkpoint_interval: float = Field(30, ge=0, description="Seconds between checkpoints of long training.")
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    def folder(self, *parts: str) -> Path:
+        """A folder in the home. A home made here is for its owner alone."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.home.joinpath(*parts)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    def stored_token(self) -> str | None:
+        path = self.home / "token"
+        return path.read_text().strip() if path.exists() else None
+
+    def service_token(self) -> str:
+        """The token that the API demands, generated at first start."""
+        if token := self.token or self.stored_token():
+            return token
+        with tempfile.NamedTemporaryFile("w", dir=self.folder()) as draft:  # mode 0600
+            draft.write(secrets.token_hex(24))
+            draft.flush()
+            os.fsync(draft.fileno())
+            # A link, unlike a rename, lets only one of several starting processes win.
+            with suppress(FileExistsError):
+                os.link(draft.name, self.home / "token")
+        return (self.home / "token").read_text().strip()

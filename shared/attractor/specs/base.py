@@ -1,0 +1,132 @@
+"""What all specs share. Each parameter is described in its field, and nowhere else."""
+
+import difflib
+from collections.abc import Iterable
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
+
+from attractor.records.base import Label
+
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them."""
+    choices = list(choices)
+    close = difflib.get_close_matches(word[:200], choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices[:40])}."
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: Any) -> Any:
+        for field in given if isinstance(given, dict) else ():
+            if field not in cls.__pydantic_fields__:
+                remedy = suggest(str(field), cls.__pydantic_fields__)
+                shown = str(field)[:200].encode(errors="replace").decode()
+                raise field_error(shown, f"There is no such field. {remedy}")
+        return given
+
+
+def field_error(field: str, message: str) -> PydanticCustomError:
+    """For a validator of a whole spec to raise, naming one of its fields."""
+    return PydanticCustomError("field", "{message}", {"field": field, "message": message})
+
+
+class JobSpec(Spec):
+    kind: str
+    name: Name | None = Field(None, description="A name for the job, and for the model that it saves.")
+    seed: int = Field(0, ge=0, lt=2**53, description="The same spec and seed give the same result.")
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="`auto` sends heavy work to a live GPU worker, and all else to a CPU."
+    )
+    timeout: float = Field(
+        86_400, gt=0, le=30 * 86_400, description="Seconds from the job's first start until it fails."
+    )
+
+
+class Sizes(BaseModel):
+    """How much data a job selects."""
+
+    rows: int
+    test_rows: int = 0
+    features: int
+    shape: tuple[int, int] | None = None
+    classes: list[Label] = []
+    counts: list[int] | None = None  # Rows of each class, where they are known without reading the data.
+
+
+class ModelSpec(Spec):
+    """The model class named in the worker's registry takes these same fields."""
+
+    type: str
+
+    def check(self, sizes: Sizes) -> None:
+        """Raise InvalidInput, naming a field of this spec, if the model cannot learn such data."""
+
+    def training_cost(self, sizes: Sizes) -> float:
+        """Roughly the floating-point operations, or their equal in time, that training takes."""
+        return float(sizes.rows * sizes.features)
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        """The same for one cue or one new row."""
+        return 2.0 * sizes.rows * sizes.features
+
+    def footprint(self, sizes: Sizes) -> float:
+        """Roughly the bytes that the model needs beside the data."""
+        return 0.0
+
+
+class MemorySpec(ModelSpec):
+    """A model that stores patterns and recalls them."""
+
+
+class EncoderSpec(ModelSpec):
+    """A model that encodes rows and decodes them."""
+
+
+class ClassifierSpec(ModelSpec):
+    """A model that learns labels."""
+
+
+class BoundSpec(Spec):
+    """A bound may have a field `data`, and a field `model` that names a saved one of `model_types`."""
+
+    type: str
+    model_types: ClassVar[tuple[str, ...]] = ()
+
+    def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
+        """Raise InvalidInput, naming a field of this spec, if the bound cannot be had for these."""
+
+    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        """Rough floating-point operations. `sizes` are of `data`, or else of the model's training rows."""
+        return 0.0
+
+
+def variants(base: type[Spec]) -> dict[str, type[Spec]]:
+    """The subclasses of `base` that a user can ask for, by their `type`."""
+    found: dict[str, type[Spec]] = {}
+    for subclass in base.__subclasses__():
+        if isinstance(name := subclass.model_fields["type"].default, str):
+            found[name] = subclass
+        found |= variants(subclass)
+    return found
+
+
+def one_of(base: type[Spec], default: str | None = None) -> Any:
+    """The union of `base`'s variants. A bare name stands for that variant with its defaults."""
+
+    def spell_out(given: Any) -> Any:
+        if isinstance(given, str):
+            return {"type": given}
+        return {"type": default} | given if default and isinstance(given, dict) else given
+
+    union: Any = reduce(or_, variants(base).values())
+    return Annotated[union, Field(discriminator="type"), BeforeValidator(spell_out)]

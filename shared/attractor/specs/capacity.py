@@ -1,0 +1,16 @@
+from typing import Literal
+
+from pydantic import Field
+
+from attractor.specs.base import JobSpec
+from attractor.specs.data import AnyData, Data
+from attractor.specs.memories import Hopfield
+from attractor.specs.models import AnyMemory
+
+
+class Capacity(JobSpec):
+    """Measures recall against load on random patterns, beside theory."""
+
+    kind: Literal["capacity"] = "capacity"
+    data: AnyData = Field(default_factory=Data, description="The rows to use.")
+    model: AnyMemory = Field(default_factory=Hopfield, description="The model.")

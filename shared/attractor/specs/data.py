@@ -1,0 +1,57 @@
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from attractor.records.base import Label
+from attractor.specs.base import Name, Spec, field_error
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Indices = Annotated[list[Annotated[int, Field(ge=0, le=10**9)]], Field(min_length=1)]
+
+
+class Data(Spec):
+    """Which rows a job uses, and how they are scaled.
+
+    Selection comes first, in this order: lists of indices, `classes`, `per_class`, counts of rows.
+    """
+
+    name: Name = Field(
+        "digits",
+        description="`digits` (8x8), `mnist`, `fashion-mnist`, `random`, or an added set's name or id.",
+    )
+    rows: Count | Indices | None = Field(
+        None, description="The first n training rows, or a list of indices. By default, all."
+    )
+    test_rows: Count | Indices | None = Field(
+        None,
+        description="The same for test rows. Where a set has none, how many to hold out; by default a fifth.",
+    )
+    classes: list[Label] | None = Field(None, min_length=1, description="Keep only rows of these labels.")
+    per_class: Count | None = Field(None, description="Keep the first n training rows of each class.")
+    features: Count | None = Field(None, description="For `random`: the length of each pattern.")
+    scale: Literal["auto", "none", "standard"] = Field(
+        "auto", description="`auto` takes images to [0, 1] and standardises tables on the training rows."
+    )
+    binarize: Literal["threshold", "sample"] | None = Field(
+        None,
+        description="`threshold` sets what is above half of full scale, as binary models do by default. "
+        "`sample` draws each value, with its grey level as the probability.",
+    )
+
+    @model_validator(mode="after")
+    def _random_has_a_size(self) -> Self:
+        if self.name != "random":
+            if self.features:
+                raise field_error("features", "Only `random` data takes this. Leave it out.")
+        elif not isinstance(self.rows, int):
+            raise field_error("rows", "Say how many random patterns to draw, as a number.")
+        elif not self.features:
+            raise field_error("features", "Say how long each random pattern is, such as 784.")
+        return self
+
+
+def _by_name(given: Any) -> Any:
+    return {"name": given} if isinstance(given, str) else given
+
+
+AnyData = Annotated[Data, BeforeValidator(_by_name)]

@@ -1,0 +1,124 @@
+"""The built-in data sets. Each is read and checked once, then kept in the home's cache."""
+
+import gzip
+import hashlib
+import os
+import zlib
+from functools import cache
+from pathlib import Path
+
+import httpx2
+import numpy as np
+
+from attractor.errors import InvalidInput
+from attractor.settings import Settings
+from attractor_worker.data.arrays import Array, Arrays
+
+_HOSTS = {
+    "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist",
+    "fashion-mnist": "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com",
+}
+_FILES = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
+# Of the unpacked files: copies that were gzipped by different tools differ.
+_SHA256 = {
+    "mnist": (
+        "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+        "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+        "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+        "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+    ),
+    "fashion-mnist": (
+        "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+        "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+        "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+        "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+    ),
+}
+
+
+def random_patterns(rows: int, features: int, seed: int) -> Arrays:
+    bits = np.random.default_rng(seed).integers(0, 2, (rows, features), dtype=np.int8)
+    return Arrays(2 * bits - 1)
+
+
+def load(name: str, settings: Settings) -> Arrays:
+    path = _cached(name, settings)
+    return Arrays.load(path)
+
+
+def content_hash(name: str, settings: Settings) -> str:
+    if name in _SHA256:
+        return hashlib.sha256("".join(_SHA256[name]).encode()).hexdigest()
+    return _file_hash(_cached(name, settings))
+
+
+@cache
+def _file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def _cached(name: str, settings: Settings) -> Path:
+    path = settings.home / "cache" / "builtin" / f"{name}.safetensors"
+    if not path.exists():
+        draft = settings.folder("cache", "builtin") / f"{name}.{os.getpid()}.part"
+        try:
+            (_digits() if name == "digits" else _mnist_like(name, settings)).save(draft)
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    return path
+
+
+def _digits() -> Arrays:
+    from sklearn.datasets import load_digits  # A second to import, and needed once.
+
+    x, y = load_digits(return_X_y=True)
+    return Arrays(np.ascontiguousarray(x, np.uint8), y.astype(np.int64))
+
+
+def _mnist_like(name: str, settings: Settings) -> Arrays:
+    x, y, test_x, test_y = (
+        _checked(name, file, digest, settings) for file, digest in zip(_FILES, _SHA256[name], strict=True)
+    )
+    images, labels = 16, 8  # The lengths of the IDX headers, which the checksums fix.
+    return Arrays(
+        x[images:].reshape(-1, 784),
+        y[labels:].astype(np.int64),
+        test_x[images:].reshape(-1, 784),
+        test_y[labels:].astype(np.int64),
+    )
+
+
+def _checked(name: str, file: str, digest: str, settings: Settings) -> Array:
+    source, content = _fetch(name, file, settings)
+    try:
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    except (OSError, EOFError, zlib.error):
+        content = b""
+    if hashlib.sha256(content).hexdigest() != digest:
+        message = f"{source} is not the published file; probably its download failed. Fetch it again."
+        raise InvalidInput(message, field="data.name")
+    return np.frombuffer(content, np.uint8)
+
+
+def _fetch(name: str, file: str, settings: Settings) -> tuple[str, bytes]:
+    remedy = f"Put the four IDX files in $ATTRACTOR_DATA_PATH/{name}/ on the workers."
+    if settings.data_path:
+        pattern = file.replace("-idx", "[-.]idx") + "*"
+        for path in sorted((settings.data_path / name).glob(pattern)):
+            if path.is_file():
+                return path.name, path.read_bytes()
+        raise InvalidInput(f"{file} is missing. {remedy}", field="data.name")
+    host = f"{settings.data_mirror.rstrip('/')}/{name}" if settings.data_mirror else _HOSTS[name]
+    url = f"{host}/{file}.gz"
+    try:
+        return url, httpx2.get(url, follow_redirects=True, timeout=30).raise_for_status().content
+    except httpx2.HTTPError as error:
+        raise InvalidInput(f"{url} could not be downloaded ({error}). {remedy}", field="data.name") from None

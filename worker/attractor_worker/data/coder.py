@@ -1,0 +1,195 @@
+"""Rows in the user's own units to a model's coding, and back. Fitted on training rows alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.records.dataset import DatasetRecord
+from attractor.specs.data import Data
+from attractor_worker.data.arrays import Array
+from attractor_worker.models.protocols import Coding
+from attractor_worker.models.run import Run, State
+
+_BINARIZE = (None, "threshold", "sample")
+_BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
+
+
+@dataclass(frozen=True)
+class Coder:
+    """Fills gaps, gives each category its own input, binarises and scales.
+
+    All vectors are float64, with one entry for each of the model's inputs.
+    """
+
+    record: DatasetRecord
+    coding: Coding
+    binarize: str | None
+    source: Array  # The column that each input comes from.
+    category: Array  # The category that it stands for, or -1 for a number.
+    fill: Array  # What a gap becomes.
+    low: Array  # Full scale runs from low to low + span.
+    span: Array
+    offset: Array  # Scaled = (value - offset) / factor.
+    factor: Array
+
+    @classmethod
+    def fit(cls, record: DatasetRecord, x: Array, data: Data, coding: Coding) -> "Coder":
+        source, category = _inputs(record, x)
+        standard = data.scale == "standard" or (data.scale == "auto" and record.shape is None)
+        zeros, ones = np.zeros(len(source)), np.ones(len(source))
+        mean, deviation, low, high = zeros, ones, zeros, ones
+        if standard or record.scale is None or (record.shape is None and x.dtype.kind == "f"):
+            mean, deviation, low, high = _moments(x, source, category)
+        if record.scale:
+            low, high = record.scale[0] * ones, record.scale[1] * ones
+        low, high = np.where(category < 0, low, 0), np.where(category < 0, high, 1)
+        span = np.where(high != low, high - low, 1)
+        if coding != "real" or (data.scale == "auto" and not standard):
+            offset, factor = low, span
+        elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
+            offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
+        else:
+            offset, factor = zeros, ones
+        binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
+        return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
+
+    @property
+    def width(self) -> int:
+        return len(self.source)
+
+    def encode(self, x: Array, run: Run) -> Tensor:
+        """(rows, features) as stored to (rows, width) float32 in the coding, on the run's device."""
+        coded = torch.empty((len(x), self.width), dtype=torch.float32)
+        draws = np.random.default_rng(run.seed) if self.binarize == "sample" else None
+        step = max(1, _BLOCK // self.width)
+        for start in range(0, len(x), step):
+            values = _expand(x[start : start + step], self.source, self.category)
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                values = np.where(np.isnan(values), self.fill, values)
+            self._encode_block(values, coded[start : start + step].numpy(), draws)
+        return coded.to(run.device)
+
+    def _encode_block(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
+        # float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail.
+        exact = np.float32 if values.itemsize == 1 else np.float64
+        low, span = self.low.astype(exact), self.span.astype(exact)
+        if self.binarize:
+            level = (values - low) / span if draws or (span < 0).any() else None
+            if level is None:
+                on = values > low + span / 2
+            else:
+                on = level > (draws.random(values.shape, np.float32) if draws else 0.5)
+            off_value, on_value = self._levels
+            np.multiply(on, on_value - off_value, out=out)
+            out += off_value
+            return
+        np.subtract(values, self.offset.astype(exact), out=out, casting="same_kind")
+        out /= self.factor.astype(np.float32)
+        if self.coding == "unit":
+            np.clip(out, 0, 1, out=out)
+
+    @cached_property
+    def _levels(self) -> tuple[Array, Array]:
+        ends = np.stack([self.low, self.low + self.span])
+        coded = ((ends - self.offset) / self.factor).astype(np.float32)
+        off, on = 2 * coded - 1 if self.coding == "spin" else coded
+        return off, on
+
+    def levels(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Background and full ink in the coding, each (width,)."""
+        off, on = self._levels
+        return torch.tensor(off, device=device), torch.tensor(on, device=device)
+
+    def unit(self, coded: Tensor) -> Tensor:
+        """Coded values as shares of full scale."""
+        off, on = self.levels(coded.device)
+        return (coded - off) / (on - off)
+
+    def scaled(self, coded: Tensor) -> Tensor:
+        """Coded values in the units that errors are reported in."""
+        return (coded + 1) / 2 if self.coding == "spin" else coded
+
+    def decode(self, coded: Tensor) -> Array:
+        """Coded rows as (rows, features) in the user's own units.
+
+        Patterns that are all background or full ink come back in the user's own number type.
+        """
+        array = coded.cpu().numpy()
+        off, on = self._levels
+        if self.record.scale and self.width == self.record.features:
+            is_on = array == on
+            if (is_on | (array == off)).all():
+                low, high = np.array(self.record.scale).astype(self.record.dtype)
+                if low.dtype.kind not in "iu":
+                    return np.where(is_on, high, low)
+                with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
+                    return np.asarray(is_on.view(np.uint8).astype(low.dtype) * (high - low) + low)
+        dtype = np.float32 if self.record.shape else np.float64
+        values: Array = self.scaled(coded).cpu().numpy() * self.factor.astype(dtype)
+        values += self.offset.astype(dtype)
+        if (self.category < 0).all():
+            return values
+        columns = np.full((len(values), self.record.features), np.nan)
+        for column in np.unique(self.source):
+            inputs = np.flatnonzero(self.source == column)
+            is_number = self.category[inputs[0]] < 0
+            best = self.category[inputs][values[:, inputs].argmax(1)]
+            columns[:, column] = values[:, inputs[0]] if is_number else best
+        return columns
+
+    def state(self) -> State:
+        vectors = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        state = {name: torch.tensor(vector) for name, vector in vectors.items()}
+        return state | {"binarize": torch.tensor(_BINARIZE.index(self.binarize))}
+
+    @classmethod
+    def restore(cls, record: DatasetRecord, coding: Coding, state: State) -> "Coder":
+        vectors = {name: value.cpu().numpy() for name, value in state.items() if name != "binarize"}
+        return cls(record, coding, _BINARIZE[int(state["binarize"])], **vectors)
+
+
+def _inputs(record: DatasetRecord, x: Array) -> tuple[Array, Array]:
+    """One input for each number, and one for each category that the training rows have."""
+    if not any(column.categories for column in record.columns or ()):
+        return np.arange(record.features), np.full(record.features, -1)
+    inputs = []
+    for position, column in enumerate(record.columns or ()):
+        if column.categories:
+            seen = np.unique(x[:, position])
+            inputs += [(position, int(code)) for code in seen[seen >= 0]] or [(position, 0)]
+        else:
+            inputs.append((position, -1))
+    source, category = np.array(inputs).T
+    return source.copy(), category.copy()
+
+
+def _expand(x: Array, source: Array, category: Array) -> Array:
+    """A category that training did not have sets none of its column's inputs."""
+    if (category < 0).all():
+        return x
+    values = x[:, source].astype(np.float64)
+    return np.where((category < 0) | np.isnan(values), values, values == category)
+
+
+def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Array, Array]:
+    """Each input's mean, deviation, least and greatest value, in one pass that skips gaps."""
+    width, step = len(source), max(1, _BLOCK // len(source))
+    count, total, squares = np.zeros((3, width))
+    low, high, centre = np.full((3, width), np.nan)
+    for start in range(0, len(x), step):
+        values = _expand(x[start : start + step], source, category).astype(np.float64)
+        low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
+        centre = np.where(np.isnan(centre), low, centre)  # Sums about a real value do not cancel.
+        values -= centre
+        gaps = np.isnan(values)
+        values[gaps] = 0
+        count += len(values) - gaps.sum(0)
+        total += values.sum(0)
+        squares += np.einsum("ij,ij->j", values, values)
+    shift = total / np.maximum(count, 1)
+    deviation = np.sqrt(np.maximum(squares / max(len(x), 1) - shift**2 * count / max(len(x), 1), 0))
+    mean, low, high = np.nan_to_num([centre + shift, low, high])
+    return mean, np.where(deviation > 0, deviation, 1), low, high

@@ -1,0 +1,80 @@
+"""What an experiment is lent: its run, its data, saved models and a stopwatch."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from attractor.errors import InvalidInput
+from attractor.plan.builtin import BUILTIN
+from attractor.plan.lookup import Lookup
+from attractor.records.dataset import DatasetRecord
+from attractor.settings import Settings
+from attractor.specs.data import Data
+from attractor.store import Store
+from attractor_worker.data import builtin
+from attractor_worker.data.arrays import Arrays
+from attractor_worker.data.selection import Selection, select
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.run import Run
+
+
+@dataclass(kw_only=True)
+class Context:
+    """With its defaults, it runs an experiment on built-in data without a service."""
+
+    run: Run = field(default_factory=Run)
+    settings: Settings = field(default_factory=Settings)
+    lookup: Lookup = field(default_factory=Lookup)
+    service: Store | None = None
+    job: str = ""
+    timings: dict[str, float] = field(default_factory=dict)
+    data_hash: str | None = None
+
+    @property
+    def store(self) -> Store:
+        assert self.service, "Uploads and saved models need a service."
+        return self.service
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        if self.run.device.type == "cuda":
+            torch.cuda.synchronize(self.run.device)
+        self.timings[stage] = self.timings.get(stage, 0) + time.perf_counter() - start
+
+    def select(self, data: Data, *, split: bool = False, field: str = "data") -> Selection:
+        """`split` holds rows out of a set that has no test rows."""
+        with self.timed("data"):
+            record = self.lookup.dataset(data, field)
+            arrays = self.arrays(record)
+            try:
+                return select(record, arrays, data, split=split, seed=self.run.part("split").seed)
+            except InvalidInput as refusal:
+                raise refusal.within(field) from None
+
+    def arrays(self, record: DatasetRecord) -> Arrays:
+        if record.id == "random":
+            return builtin.random_patterns(record.rows, record.features, self.run.part("random").seed)
+        if record.id in BUILTIN:
+            arrays = builtin.load(record.id, self.settings)
+            self.data_hash = builtin.content_hash(record.id, self.settings)
+            return arrays
+        self.data_hash = record.id
+        return Arrays.load(self.store.blobs.path(record.key))
+
+    def model(self, name: str, field: str = "model") -> Trained:
+        """A saved model. Later jobs get the same object, so do not change it."""
+        with self.timed("load"):
+            record = self.lookup.model(name, field)
+            return _load_model(self.store.blobs.path(record.key), self.run.device)
+
+
+@lru_cache(maxsize=4)
+def _load_model(path: Path, device: torch.device) -> Trained:
+    return Trained.load(path, device)

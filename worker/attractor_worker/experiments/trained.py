@@ -1,0 +1,101 @@
+"""A trained model with all that it needs for new rows, and its safetensors file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from attractor.records.base import FORMAT, Label
+from attractor.records.model import Action, ModelRecord
+from attractor.specs.base import ModelSpec
+from attractor.specs.parse import parse_model
+from attractor_worker.data.coder import Coder
+from attractor_worker.experiments.registry import build
+from attractor_worker.models.protocols import Classifier, Encoder, Memory, Sampler
+from attractor_worker.models.run import State
+
+_ACTIONS: dict[Action, type] = {
+    "predict": Classifier,
+    "recall": Memory,
+    "encode": Encoder,
+    "decode": Encoder,
+    "sample": Sampler,
+}
+
+
+@dataclass(kw_only=True)
+class Trained:
+    """Rows go through `coder`, then `encoder` if there is one, then `model`.
+
+    extras: tensors that the experiment keeps beside the model's own, such as the stored patterns.
+    """
+
+    spec: ModelSpec
+    model: Any
+    coder: Coder
+    rows: int
+    classes: list[Label] = field(default_factory=list)
+    encoder_spec: ModelSpec | None = None
+    encoder: Any = None
+    extras: State = field(default_factory=dict)
+    record: ModelRecord | None = None  # Set once the model is saved or loaded.
+
+    def describe(self, model_id: str, **origin: Any) -> ModelRecord:
+        return ModelRecord(
+            id=model_id,
+            type=self.spec.type,
+            spec=self.spec.model_dump(mode="json"),
+            features=self.encoder_spec.model_dump(mode="json") if self.encoder_spec else None,
+            actions=[action for action, protocol in _ACTIONS.items() if isinstance(self.model, protocol)],
+            data=self.coder.record,
+            rows=self.rows,
+            classes=self.classes,
+            **origin,
+        )
+
+    def save(self, path: Path, record: ModelRecord) -> None:
+        parts = {"model": self.model.state(), "coder": self.coder.state(), "extras": self.extras}
+        if self.encoder:
+            parts["encoder"] = self.encoder.state()
+        tensors = {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
+        save_state(tensors, path, record=record.model_dump_json())
+
+    @classmethod
+    def load(cls, path: Path, device: torch.device) -> "Trained":
+        with safetensors.safe_open(path, "pt") as file:
+            record = ModelRecord.model_validate_json(file.metadata()["record"])
+        parts: dict[str, State] = {"model": {}, "coder": {}, "extras": {}, "encoder": {}}
+        for key, tensor in safetensors.torch.load_file(path, device=str(device)).items():
+            part, name = key.split(".", 1)
+            parts[part][name] = tensor
+        spec = parse_model(record.spec)
+        model = build(spec)
+        model.load(parts["model"])
+        encoder_spec = parse_model(record.features) if record.features else None
+        encoder = build(encoder_spec) if encoder_spec else None
+        if encoder:
+            encoder.load(parts["encoder"])
+        return cls(
+            spec=spec,
+            model=model,
+            coder=Coder.restore(record.data, (encoder or model).coding, parts["coder"]),
+            rows=record.rows,
+            classes=record.classes,
+            encoder_spec=encoder_spec,
+            encoder=encoder,
+            extras=parts["extras"],
+            record=record,
+        )
+
+
+def save_state(state: State, path: Path, **metadata: str) -> None:
+    tensors, seen = {}, set()
+    for name, tensor in state.items():
+        tensor = tensor.detach().cpu().contiguous()
+        storage = tensor.untyped_storage()
+        # safetensors refuses tensors that share memory.
+        tensors[name] = tensor.clone() if storage.data_ptr() in seen else tensor
+        seen.add(storage.data_ptr())
+    safetensors.torch.save_file(tensors, path, metadata={"format": str(FORMAT), **metadata})
