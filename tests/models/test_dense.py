@@ -1,0 +1,68 @@
+from fractions import Fraction
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attractor_worker.models.dense import Dense
+from attractor_worker.models.hopfield import Hopfield
+from attractor_worker.models.protocols import Ending
+from attractor_worker.models.run import Cues, Run
+from tests.models.spins import erased, exact, flipped, random_spins, stored, top_half
+
+SEEDS = st.integers(0, 10**6)
+LOG_2 = 0.6931471805599453
+# Each with its F in exact arithmetic.
+ENERGIES = st.sampled_from(
+    [
+        ({"energy": "polynomial", "degree": 2}, lambda m: m**2),
+        ({"energy": "polynomial", "degree": 3}, lambda m: m**3),
+        ({"energy": "polynomial", "degree": 6}, lambda m: m**6),
+        ({"beta": LOG_2}, lambda m: Fraction(2) ** m),
+    ]
+)
+
+
+@given(ENERGIES, st.integers(1, 12), st.sampled_from([0, 0.3]), SEEDS)
+def test_a_step_gives_each_neuron_the_value_of_lower_energy(energy, count, unknown, seed):
+    fields, f = energy
+    patterns, cues = random_spins(count, 11, seed), erased(random_spins(4, 11, seed + 1), unknown, seed)
+    found = stored(Dense(**fields, steps=1), patterns).recall(cues, Run(), clamp=False)
+    for cue, after in zip(cues.values, found.states, strict=True):
+        for i in range(11):
+            rest = (patterns @ cue - patterns[:, i] * cue[i]).long().tolist()
+            gain = sum(f(m + x) - f(m - x) for m, x in zip(rest, patterns[:, i].long().tolist(), strict=True))
+            assert after[i] == (1 if gain > 0 or (gain == 0 and cue[i] > 0) else -1)
+
+
+@given(ENERGIES, st.integers(1, 30), SEEDS)
+def test_energy_never_rises_under_asynchronous_updates(energy, count, seed):
+    memory = stored(Dense(**energy[0], update="async"), random_spins(count, 20, seed))
+    found = memory.recall(Cues(random_spins(6, 20, seed + 1)), Run(seed=seed), clamp=False, watch=6)
+    assert (found.energy.diff(dim=0) <= 1e-9).all() and (found.endings == Ending.SETTLED).all()
+    memory.update = "sync"
+    assert torch.equal(memory.recall(Cues(found.states), Run(), clamp=False).states, found.states)
+
+
+@pytest.mark.parametrize("update", ["sync", "async"])
+def test_degree_two_is_the_hebb_rule(update):
+    patterns, cues = random_spins(12, 50), erased(random_spins(30, 50, 1), 0.3)
+    memories = Dense(energy="polynomial", degree=2, update=update), Hopfield(rule="hebb", update=update)
+    dense, hebb = (stored(memory, patterns).recall(cues, Run(), clamp=True) for memory in memories)
+    assert torch.equal(dense.states, hebb.states)
+
+
+@pytest.mark.parametrize("update", ["sync", "async"])
+@pytest.mark.parametrize("fields", [{"beta": 1.0}, {"beta": 100.0}, {"energy": "polynomial", "degree": 200}])
+def test_nothing_overflows(fields, update, device):
+    patterns = random_spins(300, 1000).to(device)
+    memory = stored(Dense(**fields, update=update), patterns)
+    cues = Cues(flipped(patterns[-4:].cpu(), 300).to(device))
+    found = memory.recall(cues, Run(device=device), clamp=False, watch=2)
+    assert torch.equal(found.states, patterns[-4:]) and found.energy.isfinite().all()
+
+
+def test_holds_far_more_patterns_than_neurons():
+    patterns = random_spins(3000, 100)
+    assert exact(stored(Dense(), patterns), top_half(patterns), patterns) == 3000

@@ -1,0 +1,123 @@
+"""The continuous memory, the nearest pattern, and the search beneath both."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attractor_worker.models.nearest import Nearest
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.search import Patterns
+from attractor_worker.models.softmax import Softmax, sparsemax
+from tests.models.spins import erased, exact, random_spins, stored, top_half
+
+SEEDS = st.integers(0, 10**6)
+SIMILARITIES = ["dot", "euclidean", "manhattan"]
+SEPARATIONS = ["softmax", "sparsemax", "max"]
+DAMAGE = [Cues, top_half, lambda x: erased(x, 0.4)]
+
+
+def smooth(count, width, seed=0):
+    """Rows near a few dimensions, as images are, so that the screen has something to cut."""
+    generator = torch.Generator().manual_seed(seed)
+    mixing = torch.randn(8, width, generator=torch.Generator().manual_seed(0))
+    signal = torch.randn(count, 8, generator=generator) @ mixing
+    return (signal + 0.1 * torch.randn(count, width, generator=generator)).sigmoid()
+
+
+def similarities(cues, patterns, similarity):
+    q, x = cues.values.double()[:, None], patterns.double()
+    terms = {"dot": q * x, "euclidean": -((q - x) ** 2) / 2, "manhattan": -(q - x).abs()}[similarity]
+    return (terms if cues.known is None else terms * cues.known[:, None]).sum(2)
+
+
+def one_step(cues, patterns, beta, similarity, separation):
+    logits = beta * similarities(cues, patterns, similarity)
+    if separation == "max":
+        return patterns[logits.argmax(1)]
+    return ((logits.softmax(1) if separation == "softmax" else sparsemax(logits)) @ patterns.double()).float()
+
+
+@given(SEEDS)
+def test_sparsemax_is_the_nearest_point_of_the_simplex(seed):
+    logits = torch.randn(5, 9, generator=torch.Generator().manual_seed(seed))
+    p = sparsemax(logits)
+    assert (p >= 0).all() and torch.allclose(p.sum(1), torch.ones(5))
+    # No corner of the simplex lies at an acute angle to the way back.
+    assert ((logits - p) - ((logits - p) * p).sum(1, keepdim=True) <= 1e-5).all()
+
+
+@given(*map(st.sampled_from, [SIMILARITIES, SEPARATIONS, DAMAGE, [0.1, 3.0]]), st.booleans(), SEEDS)
+def test_a_step_matches_the_formula(similarity, separation, damage, beta, clamp, seed):
+    patterns, cues = smooth(30, 12, seed), damage(smooth(7, 12, seed + 1))
+    memory = stored(Softmax(beta=beta, similarity=similarity, separation=separation, steps=1), patterns)
+    expected = one_step(cues, patterns, beta, similarity, separation)
+    if clamp and cues.known is not None:
+        expected = torch.where(cues.known, cues.values, expected)
+    assert torch.allclose(memory.recall(cues, Run(), clamp=clamp).states, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("separation", SEPARATIONS)
+@pytest.mark.parametrize(("similarity", "beta"), [("euclidean", 30.0), ("euclidean", 0.01), ("dot", 30.0)])
+def test_the_screen_changes_no_answer(similarity, beta, separation):
+    patterns, cues = smooth(4100, 260), top_half(smooth(6, 260, 1))
+    memory = stored(Softmax(beta=beta, similarity=similarity, separation=separation, steps=1), patterns)
+    screened = next(memory.search.scores(cues, memory._window())).indices is not None
+    assert screened == (beta > 1 or separation == "max")
+    expected = one_step(cues, patterns, beta, similarity, separation)
+    assert torch.allclose(memory.recall(cues, Run(), clamp=False).states, expected, atol=1e-3)
+
+
+def test_with_the_dot_product_a_step_is_attention():
+    patterns, cues = smooth(50, 16), smooth(5, 16, 1)
+    memory = stored(Softmax(beta=0.7, similarity="dot", steps=1), patterns)
+    attention = torch.nn.functional.scaled_dot_product_attention(
+        cues[None], patterns[None], patterns[None], scale=0.7
+    )
+    assert torch.allclose(memory.recall(Cues(cues), Run(), clamp=False).states, attention[0], atol=1e-5)
+
+
+@given(st.sampled_from(SIMILARITIES[:2]), st.sampled_from(SEPARATIONS), st.floats(0.1, 20), SEEDS)
+def test_no_step_raises_the_energy(similarity, separation, beta, seed):
+    memory = stored(Softmax(beta=beta, similarity=similarity, separation=separation), smooth(20, 10, seed))
+    found = memory.recall(Cues(smooth(5, 10, seed + 1)), Run(), clamp=False, watch=5)
+    assert (found.energy.diff(dim=0) <= 1e-4).all()
+
+
+@pytest.mark.parametrize("memory", [Softmax, Nearest])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (255, 0), (0.01, 0), (1, 1000)])
+def test_defaults_recall_in_any_units(memory, scale, shift, device):
+    patterns = (smooth(300, 40) * scale + shift).to(device)
+    states = stored(memory(), patterns).recall(top_half(patterns), Run(device=device), clamp=True).states
+    assert (states - patterns).abs().max() <= scale / 255
+
+
+@pytest.mark.parametrize("memory", [Softmax, Nearest])
+def test_eight_bit_images_are_saved_small_and_unchanged(memory):
+    patterns = (smooth(40, 30) * 255).round() / 255
+    state, loaded = stored(memory(), patterns).state(), memory()
+    loaded.load(state)
+    assert [part.dtype for part in state.values()] == [torch.uint8]
+    assert torch.equal(loaded.search.rows, patterns) and exact(loaded, top_half(patterns), patterns) == 40
+
+
+@given(st.sampled_from([1, 5, 256, 600]), st.sampled_from([1, 31, 33, 70]), st.sampled_from(DAMAGE), SEEDS)
+def test_two_valued_search_finds_the_first_nearest(count, width, damage, seed):
+    patterns, cues = random_spins(count, width, seed), damage(random_spins(40, width, seed + 1))
+    found = Patterns(patterns).nearest(cues, Run())
+    assert torch.equal(found, similarities(cues, patterns, "euclidean").argmax(1))
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("count", [50, 4100])
+def test_search_tells_near_twins_apart(count, damage):
+    patterns = smooth(count, 260)
+    patterns[-5:] = patterns[:5] + 1e-4
+    chosen = torch.tensor([0, 3, count - 5, count - 1])
+    assert torch.equal(Patterns(patterns).nearest(damage(patterns[chosen]), Run()), chosen)
+
+
+def test_grey_cues_against_two_valued_patterns():
+    patterns, cues = random_spins(30, 20), Cues(smooth(9, 20) * 2 - 1)
+    expected = similarities(cues, patterns, "euclidean").argmax(1)
+    assert torch.equal(Patterns(patterns).nearest(cues, Run()), expected)

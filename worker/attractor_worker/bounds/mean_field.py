@@ -1,0 +1,82 @@
+"""The replica-symmetric theory of the Hebb rule (Amit, Gutfreund and Sompolinsky 1985).
+
+A neuron's field is the overlap m plus Gaussian crosstalk of spread s. With t = tanh((m + s z) / T),
+
+    m = E t,    q = E t^2,    s^2 = load q / (1 - C)^2,    C = (1 - q) / T.
+
+Each s gives one m and one load. The load rises with s to the critical load and falls again; retrieval is the
+rising branch.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+from scipy.optimize import brentq, minimize_scalar
+from scipy.special import erf
+
+# Clipping the weights adds crosstalk of this variance, times the load (Sompolinsky 1986).
+CLIPPING = math.pi / 2 - 1
+
+# On smooth integrands that die away, a plain sum over an even grid converges exponentially.
+_GRID = np.linspace(-32, 32, 257)
+_GAUSS = np.exp(-(_GRID**2) / 2) / np.exp(-(_GRID**2) / 2).sum()
+_LOGISTIC = np.cosh(_GRID / 2) ** -2 / (np.cosh(_GRID / 2) ** -2).sum()
+_QUIET = 1e-9  # a spread that stands for none
+
+
+def overlap(load: float, temperature: float = 0.0, static: float = 0.0) -> float:
+    """The overlap of the retrieval state, or 0 where there is none."""
+    if temperature >= 1:
+        return 0.0
+    edge = _critical_spread(temperature, static)
+    if load > _solve(edge, temperature, static)[0]:
+        return 0.0
+    if load <= _solve(_QUIET, temperature, static)[0]:
+        return _solve(_QUIET, temperature, static)[1]
+    spread = brentq(lambda s: _solve(s, temperature, static)[0] - load, _QUIET, edge)
+    return _solve(spread, temperature, static)[1]
+
+
+@lru_cache(maxsize=256)
+def critical(temperature: float = 0.0, static: float = 0.0) -> tuple[float, float]:
+    """The largest load with a retrieval state, and that state's overlap."""
+    if temperature >= 1:
+        return 0.0, 0.0
+    return _solve(_critical_spread(temperature, static), temperature, static)
+
+
+@lru_cache(maxsize=256)
+def _critical_spread(temperature: float, static: float) -> float:
+    if _averages(0.0, _QUIET, temperature)[1] <= 1:
+        return _QUIET
+    # Beyond this spread m = 0 is the only solution.
+    widest = brentq(lambda s: _averages(0.0, s, temperature)[1] - 1, _QUIET, 1.0)
+    found = minimize_scalar(
+        lambda s: -_solve(s, temperature, static)[0], bounds=(_QUIET, widest), options={"xatol": 1e-10}
+    )
+    return float(found.x)
+
+
+def _solve(spread: float, temperature: float, static: float) -> tuple[float, float]:
+    """The load and overlap at this spread. E t is concave in m, so Newton's steps fall to its largest root."""
+    m = 1.0
+    for _ in range(100):
+        mean, slope = _averages(m, spread, temperature)
+        if abs(mean - m) < 1e-15 or slope >= 1:
+            break
+        m -= (m - mean) / (1 - slope)
+    q, stiffness = 1 - temperature * slope, (1 - slope) ** 2
+    return (spread**2 * stiffness / (q + static * stiffness) if q > 0 else 0.0), m
+
+
+def _averages(m: float, spread: float, temperature: float) -> tuple[float, float]:
+    """E t and its slope C.
+
+    tanh is the mean sign under logistic noise, so the sum can run over whichever noise is the narrower.
+    """
+    if temperature > 2 * spread:
+        t = np.tanh((m + spread * _GRID) / temperature)
+        return float(_GAUSS @ t), float(_GAUSS @ (1 - t**2)) / temperature
+    y = (m + temperature / 2 * _GRID) / (spread * math.sqrt(2))
+    return float(_LOGISTIC @ erf(y)), float(_LOGISTIC @ np.exp(-(y**2))) * math.sqrt(2 / math.pi) / spread

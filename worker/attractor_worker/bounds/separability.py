@@ -1,0 +1,96 @@
+"""Whether each neuron's value, in every pattern, is the sign of some weighted sum of the other neurons.
+
+Where it is not, no weights of any kind make all the patterns strict fixed points. By Gordan's theorem there is
+then a witness: a weighted average of patterns in which the neuron is on that equals, at all other neurons, one of
+patterns in which it is off. A linear program finds the witness, or shows that there is none.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.optimize import linprog
+from torch import Tensor
+
+from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.run import Run
+
+
+class Witness(NamedTuple):
+    """Over these patterns x, the sum of weight * x[neuron] * x is zero at every other neuron."""
+
+    neuron: int
+    patterns: list[int]
+    weights: list[float]
+
+
+class Separability(NamedTuple):
+    separable: int
+    undecided: int  # left over when the allowance of linear programs ran out
+    witnesses: list[Witness]
+
+
+def separability(
+    patterns: Tensor, run: Run, *, bias: bool = True, rounds: int = 300, programs: int | None = None
+) -> Separability:
+    """Decide for (P, N) patterns of -1 and +1. Most neurons show their weights quickly, and need no program."""
+    x = patterns.double().cpu()
+    inputs = torch.nn.functional.pad(x, (0, int(bias)), value=1.0)
+    doubtful = _without_weights(x, inputs, rounds, run.part("weights", 0, 0.2)).tolist()
+    tried, witnesses = doubtful[:programs], []
+    for done, neuron in enumerate(tried):
+        run.progress(0.2 + 0.8 * done / len(tried), "Solving linear programs")
+        if found := _witness(inputs, neuron):
+            witnesses.append(found)
+    undecided = len(doubtful) - len(tried)
+    return Separability(x.shape[1] - undecided - len(witnesses), undecided, witnesses)
+
+
+def _without_weights(x: Tensor, inputs: Tensor, rounds: int, run: Run) -> Tensor:
+    """The neurons for which Ho and Kashyap's rule, with momentum, finds no weights in so many rounds.
+
+    It projects in turn onto the fields that weights can give and onto those with a margin of 1.
+    """
+    values, vectors = torch.linalg.eigh(inputs @ inputs.T if len(x) <= inputs.shape[1] else inputs.T @ inputs)
+    kept = values > values[-1] * 1e-12
+    lengths, vectors = values[kept].sqrt(), vectors[:, kept]
+    left = vectors if len(x) <= inputs.shape[1] else inputs @ vectors / lengths
+    right = x.T @ left / lengths
+    # A neuron that is no combination of the others takes one direction with it when it is left out.
+    alone = right.square().sum(1) > 1 - 1e-7
+    lost = (torch.nn.functional.normalize(right / lengths) * alone[:, None]).T
+
+    neurons = torch.arange(x.shape[1])
+    fields = before = torch.zeros_like(x)
+    for done in range(rounds):
+        run.progress(done / rounds, "Looking for weights")
+        ahead = fields + done / (done + 3) * (fields - before)
+        parts = left.T @ (x * (x * ahead).clamp_(min=1))
+        before, fields = fields, left @ (parts - lost * (lost * parts).sum(0))
+        open_ = (x * fields).amin(0) < 1e-4
+        neurons, x, fields, before, lost = (part[..., open_] for part in (neurons, x, fields, before, lost))
+        if not len(neurons):
+            break
+    return neurons
+
+
+def _witness(inputs: Tensor, neuron: int) -> Witness | None:
+    x = inputs.numpy()
+    others = np.delete(x, neuron, 1)
+    if not others.size:
+        return Witness(neuron, [0], [1.0])
+    # Signing the columns by their majority and subtracting one that is constant leaves the same equations, sparse.
+    others = others * np.where(others.sum(0) < 0, -1, 1)
+    fullest = others[:, [others.sum(0).argmax()]]
+    equations = np.unique(np.hstack([fullest, (others - fullest) / 2]).T, axis=0) * x[:, neuron]
+    rows = sparse.vstack([sparse.csr_array(equations), np.ones((1, len(x)))])
+    found = linprog(
+        np.zeros(len(x)), A_eq=rows, b_eq=np.append(np.zeros(len(equations)), 1.0), bounds=(0, None)
+    )
+    if found.status == 2:
+        return None
+    if found.status != 0:
+        raise ModelError(f"The linear program for neuron {neuron} failed ({found.message}). Try fewer rows.")
+    used = np.flatnonzero(found.x > 1e-10)
+    return Witness(neuron, used.tolist(), found.x[used].tolist())

@@ -1,0 +1,99 @@
+"""The Hopfield network as a Memory."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.hopfield import rules
+from attractor_worker.models.hopfield.couplings import Couplings
+from attractor_worker.models.hopfield.denoising import denoising
+from attractor_worker.models.hopfield.dynamics import heated, signs, sweep
+from attractor_worker.models.hopfield.max_margin import max_margin
+from attractor_worker.models.protocols import Coding, Recall, Report
+from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.settle import BATCH_VALUES, largest_difference, settle
+
+# These rules are so cheap that a saved model holds only its patterns.
+_FROM_PATTERNS = {"hebb": rules.hebb, "projection": rules.projection}
+
+
+@dataclass(kw_only=True)
+class Hopfield:
+    rule: Literal["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"] = "projection"
+    update: Literal["sync", "async"] = "sync"
+    temperature: float = 0.0
+    steps: int = 100
+    epochs: int = 1000
+
+    @property
+    def coding(self) -> Coding:
+        return "spin"
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        self.patterns = patterns.to(torch.int8)
+        self._report = Report()
+        match self.rule:
+            case "hebb" | "projection":
+                self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
+            case "clipped":
+                self.couplings = rules.clipped(self.patterns, run)
+            case "storkey":
+                self.couplings = rules.storkey(self.patterns, run)
+            case "max_margin":
+                self.couplings, self._report = max_margin(self.patterns, run, self.epochs)
+            case "denoising":
+                self.couplings, self._report = denoising(self.patterns, run, self.epochs)
+        run.progress(1.0, "Stored")
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        couplings, generator = self.couplings, run.generator()
+
+        def update(current: Cues, free: Tensor | None) -> Tensor:
+            states = current.values
+            fields = heated(couplings.fields(states), self.temperature / couplings.unit, generator)
+            if self.update == "sync":
+                return signs(fields, states, couplings.tie)
+            return sweep(couplings, fields, states, free, generator)
+
+        return settle(
+            update,
+            cues,
+            run,
+            clamp=clamp,
+            limit=self.steps,
+            watch=watch,
+            energy=couplings.energy,
+            random=self.temperature > 0,
+            dtype=torch.int8,
+        )
+
+    def fixed(self, patterns: Tensor) -> Tensor:
+        """Which of (P, N) patterns no neuron would leave at zero temperature."""
+        parts = patterns.to(torch.int8).split(max(1, BATCH_VALUES // patterns.shape[1]))
+        couplings = self.couplings
+        return torch.cat(
+            [largest_difference(signs(couplings.fields(x), x, couplings.tie), x) == 0 for x in parts]
+        )
+
+    def state(self) -> State:
+        state = {"patterns": self.patterns}
+        if self.rule not in _FROM_PATTERNS:
+            weights = self.couplings.matrix
+            state["weights"] = weights.to(torch.int8) if self.rule == "clipped" else weights
+        if self.couplings.bias is not None:
+            state["bias"] = self.couplings.bias
+        return state
+
+    def load(self, state: State) -> None:
+        self.patterns = state["patterns"]
+        if self.rule in _FROM_PATTERNS:
+            self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
+            return
+        self.couplings = Couplings(weights=state["weights"].float(), bias=state.get("bias"))
+        if self.rule == "clipped":
+            self.couplings = replace(self.couplings, unit=rules.clipped_unit(*self.patterns.shape), tie=0.5)
+
+    def report(self) -> Report:
+        return self._report

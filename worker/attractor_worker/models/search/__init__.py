@@ -1,0 +1,6 @@
+"""Exact search among stored patterns."""
+
+from attractor_worker.models.search.patterns import Patterns, Scores
+from attractor_worker.models.search.view import Similarity
+
+__all__ = ["Patterns", "Scores", "Similarity"]

@@ -1,0 +1,90 @@
+"""Hamming distances from cues to many stored patterns, 32 values to a machine word.
+
+Stored patterns lie in tiles, word by word, so that one vector instruction compares a cue with many of them.
+A search keeps only the least distance in each tile, and then looks again at the few tiles that matter.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+from torch import Tensor
+
+Words = NDArray[np.uint32]
+Counts = NDArray[np.int32]
+
+TILE = 256
+_CUES = 32  # compared with a tile while it is in the first cache
+
+
+class BitPatterns:
+    """(P, N) bool patterns, packed on the CPU."""
+
+    def __init__(self, patterns: Tensor) -> None:
+        self.count, self.width = patterns.shape
+        self.rows = pack(patterns)
+        # The last tile is filled up with copies, which change no least distance.
+        padded = np.pad(self.rows, ((0, -self.count % TILE), (0, 0)), mode="edge")
+        self.tiles: Words = padded.reshape(-1, TILE, padded.shape[1]).transpose(0, 2, 1).copy()
+
+    def search(self, cues: Tensor, known: Tensor | None) -> tuple[Words, Words, Counts]:
+        """The packed cues, their packed masks, and (C, tiles) least distances over the known values."""
+        words = pack(cues)
+        masks = pack(cues.new_ones(1, self.width) if known is None else known)
+        masks = np.broadcast_to(masks, words.shape).copy()
+        return words, masks, _least_by_tile(self.tiles, words, masks)
+
+    def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:
+        """For each cue, the first of the patterns nearest to it."""
+        return torch.from_numpy(_first_nearest(self.tiles, *self.search(cues, known))).to(cues.device)
+
+
+def pack(rows: Tensor) -> Words:
+    """(C, N) bool -> (C, ceil(N / 32))."""
+    packed = np.zeros((len(rows), -(-rows.shape[1] // 32) * 4), np.uint8)
+    packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows.cpu().numpy(), axis=1, bitorder="little")
+    return packed.view(np.uint32)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _ones(context: Any, word: Any) -> Any:
+    return numba.int32(numba.uint32), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@numba.njit(nogil=True, cache=True, inline="always")
+def tile_distances(tile: Words, cue: Words, mask: Words, distances: Counts) -> None:
+    for p in range(TILE):
+        distances[p] = 0
+    for w in range(len(cue)):
+        word, known, stored = cue[w], mask[w], tile[w]
+        if known:
+            for p in range(TILE):
+                distances[p] += _ones(np.uint32((stored[p] ^ word) & known))
+
+
+@numba.njit(nogil=True, cache=True, parallel=True)
+def _least_by_tile(tiles: Words, cues: Words, masks: Words) -> Counts:
+    least = np.empty((len(cues), len(tiles)), np.int32)
+    for block in numba.prange(-(-len(cues) // _CUES)):
+        distances = np.empty(TILE, np.int32)
+        for t in range(len(tiles)):
+            for c in range(block * _CUES, min((block + 1) * _CUES, len(cues))):
+                tile_distances(tiles[t], cues[c], masks[c], distances)
+                best = distances[0]
+                for p in range(TILE):
+                    best = min(best, distances[p])
+                least[c, t] = best
+    return least
+
+
+@numba.njit(nogil=True, cache=True)
+def _first_nearest(tiles: Words, cues: Words, masks: Words, least: Counts) -> NDArray[np.int64]:
+    nearest, distances = np.empty(len(cues), np.int64), np.empty(TILE, np.int32)
+    for c in range(len(cues)):
+        t = least[c].argmin()
+        tile_distances(tiles[t], cues[c], masks[c], distances)
+        nearest[c] = t * TILE + distances.argmin()
+    return nearest

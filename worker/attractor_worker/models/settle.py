@@ -1,0 +1,94 @@
+"""Repeats a memory's update on a batch of cues, retiring each as it settles or starts to cycle."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.protocols import Ending, Recall
+from attractor_worker.models.run import Cues, Run
+
+# (current, free) -> new states. `current.known` is set at the first step only, while values are missing.
+# `free` marks the values that may change, or is None if all may. Both masks may be one row for all cues.
+Update = Callable[[Cues, Tensor | None], Tensor]
+
+BATCH_VALUES = 1 << 21
+
+
+def settle(
+    update: Update,
+    cues: Cues,
+    run: Run,
+    *,
+    clamp: bool,
+    limit: int,
+    watch: int = 0,
+    energy: Callable[[Tensor], Tensor] | None = None,
+    tolerance: float = 0.0,
+    random: bool = False,
+    dtype: torch.dtype = torch.float32,
+) -> Recall:
+    """Update each cue until no value moves by over `tolerance`, it returns after two steps, or `limit`.
+
+    Under `random` updates a repeated state means nothing, so every cue runs to the limit.
+    `update` and `energy` see states of `dtype`.
+    """
+    count, width = cues.values.shape
+    states = torch.empty_like(cues.values)
+    endings = torch.full((count,), Ending.STEP_LIMIT, device=states.device)
+    steps = torch.zeros_like(endings)
+    frames = [cues.values[:watch].to(dtype)]
+    batch = max(BATCH_VALUES // width, watch, 1)
+
+    for start in range(0, count, batch):
+        rows = torch.arange(start, min(start + batch, count), device=states.device)
+        before, now = None, cues.values[start : start + batch].to(dtype)
+        known = None if cues.known is None else shared(cues.known[start : start + batch])
+        free = ~known if clamp and known is not None else None
+        for step in range(1, limit + 1):
+            run.progress((start + min(batch, count - start) * (step - 1) / limit) / count, "Recalling")
+            new = update(Cues(now, known), free)
+            if free is not None:
+                new = torch.where(free, new, now)
+            if rows[0] < watch:
+                frames.append(frames[-1].index_put((rows[rows < watch],), new[rows < watch]))
+
+            settled = cycling = torch.zeros_like(rows, dtype=torch.bool)
+            if not random and known is None:  # filling in the gaps is a change, even with zeros
+                settled = largest_difference(new, now) <= tolerance
+                if before is not None:
+                    cycling = ~settled & (largest_difference(new, before) == 0)
+            done = settled | cycling | (step == limit)
+            before, now, known = (now if known is None else None), new, None
+            if not done.any():
+                continue
+
+            endings[rows[settled]] = Ending.SETTLED
+            endings[rows[cycling]] = Ending.CYCLE
+            steps[rows[done]] = step - settled[done].long()
+            states.index_copy_(0, rows[done], _take(new, done).float())
+            if done.all():
+                break
+            rows, now = rows[~done], _take(now, ~done)
+            before = None if before is None else _take(before, ~done)
+            free = free if free is None or len(free) == 1 else _take(free, ~done)
+
+    if not watch:
+        return Recall(states, endings, steps)
+    path = torch.stack(frames)
+    energies = energy(path.flatten(0, 1)).view(path.shape[:2]) if energy else None
+    return Recall(states, endings, steps, path.float(), energies)
+
+
+def shared(mask: Tensor) -> Tensor:
+    """The mask as a single row, if all its rows are the same."""
+    return mask[:1] if mask.stride(0) == 0 or torch.equal(mask[1:], mask[:-1]) else mask
+
+
+def largest_difference(a: Tensor, b: Tensor) -> Tensor:
+    """(C, N) and (C, N) -> (C,). Several times faster than comparing and reducing booleans."""
+    return (a - b).abs_().amax(1)
+
+
+def _take(rows: Tensor, chosen: Tensor) -> Tensor:
+    return rows.index_select(0, chosen.nonzero()[:, 0])

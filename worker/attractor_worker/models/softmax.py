@@ -1,0 +1,133 @@
+"""The continuous memory s <- X' separation(beta similarity(X, s)) (Ramsauer et al. 2021; Millidge et al. 2022).
+
+With the dot product and softmax, a step is one head of attention.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.compact import compact, stored_patterns
+from attractor_worker.models.products import product
+from attractor_worker.models.protocols import Coding, Recall, Report
+from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.search import Patterns, Similarity
+from attractor_worker.models.settle import settle
+
+SHARPNESS = 100.0  # the default beta, times the mean variance of a value
+LOST = 1e-7  # the most weight that a step may leave out: less than float32 can show
+STILL = 1e-4  # a state has settled when it moves by less than this many standard deviations
+
+
+def sparsemax(logits: Tensor) -> Tensor:
+    """The nearest point to each row with no negative entry and a sum of 1 (Martins and Astudillo 2016)."""
+    logits = logits - logits.amax(1, keepdim=True)
+    top = logits.topk(int((logits > -1).sum(1).max())).values
+    thresholds = (top.cumsum(1) - 1) / torch.arange(1, top.shape[1] + 1, device=top.device)
+    return (logits - thresholds.amax(1, keepdim=True)).relu_()
+
+
+@dataclass(kw_only=True)
+class Softmax:
+    beta: float | None = None
+    similarity: Similarity = "euclidean"
+    separation: Literal["softmax", "sparsemax", "max"] = "softmax"
+    steps: int = 10
+
+    @property
+    def coding(self) -> Coding:
+        return "real"
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        self.search = Patterns(patterns, self.similarity)
+        sample = patterns[:: max(1, len(patterns) // 1024)]
+        self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
+        self._beta = self.beta or SHARPNESS / self._spread ** (1 if self.similarity == "manhattan" else 2)
+        run.progress(1.0, "Stored")
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        rows = self.search.rows
+        columns: dict[bytes, Tensor] = {}
+
+        def update(current: Cues, free: Tensor | None) -> Tensor:
+            new, start = torch.zeros_like(current.values), 0
+            for scores in self.search.scores(current, self._window()):
+                weights, out = self._separate(scores.values), new[start : start + len(scores.values)]
+                start += len(out)
+                if scores.indices is not None:
+                    out[:] = _sum_rows(rows, weights, scores.indices)
+                elif free is None or len(free) > 1:
+                    out[:] = product(weights, rows.T)
+                elif free.any():  # values that are held need no reading out
+                    key = free.cpu().numpy().tobytes()
+                    if key not in columns:
+                        columns.clear()
+                        columns[key] = rows.index_select(1, free[0].nonzero()[:, 0])
+                    out[:, free[0]] = product(weights, columns[key].T)
+            return new
+
+        energy = None if self.similarity == "manhattan" else self._energy
+        tolerance = STILL * self._spread
+        return settle(
+            update, cues, run, clamp=clamp, limit=self.steps, watch=watch, energy=energy, tolerance=tolerance
+        )
+
+    def state(self) -> State:
+        return compact(self.search.rows)
+
+    def load(self, state: State) -> None:
+        patterns = stored_patterns(state)
+        assert patterns is not None
+        self.store(patterns, Run())
+
+    def report(self) -> Report:
+        return Report(metrics={"beta": self._beta})
+
+    def _window(self) -> float:
+        """How far below the best score a pattern can be and still have weight."""
+        logits = {"softmax": math.log(len(self.search.rows) / LOST), "sparsemax": 1.0, "max": 0.0}
+        return logits[self.separation] / self._beta
+
+    def _separate(self, scores: Tensor) -> Tensor:
+        """Weights that sum to 1 in each row. Overwrites `scores`."""
+        if self.separation == "max":
+            first = scores.argmax(1, keepdim=True)
+            return scores.zero_().scatter_(1, first, 1.0)
+        logits = scores.sub_(scores.amax(1, keepdim=True)).mul_(self._beta)
+        if self.separation == "sparsemax":
+            return sparsemax(logits)
+        # Dropping what cannot matter also keeps subnormal numbers, which are slow, out of the readout.
+        torch.threshold_(logits, -self._window() * self._beta, -torch.inf)
+        return torch.softmax(logits, 1, out=logits)
+
+    def _energy(self, states: Tensor) -> Tensor:
+        """E = -max over weights p of (p . similarity + entropy(p) / beta), plus |s|^2 / 2 for the dot product.
+
+        The entropy is Shannon's for softmax and Gini's for sparsemax. No step raises it.
+        """
+        energies, start = [], 0
+        for found in self.search.scores(Cues(states), self._window()):
+            s = states[start : start + len(found.values)].double()
+            start += len(s)
+            best = self.search.rows[found.best()].double()
+            top = (s * best).sum(1) if self.similarity == "dot" else (s - best).square().sum(1) / -2
+            below = (found.values - found.values.amax(1, keepdim=True)).clamp_(min=-1e30)
+            p = self._separate(found.values)
+            entropy = (
+                torch.special.entr(p).sum(1) if self.separation == "softmax" else (1 - p.square().sum(1)) / 2
+            )
+            energy = -(top + (p * below).sum(1) + entropy / self._beta)
+            energies.append(energy + s.square().sum(1) / 2 if self.similarity == "dot" else energy)
+        return torch.cat(energies)
+
+
+def _sum_rows(rows: Tensor, weights: Tensor, indices: Tensor) -> Tensor:
+    """For each cue, the sum of the `rows` at its `indices`, weighted. Reads no row whose weight is zero."""
+    used = weights > 0
+    sizes = used.sum(1)
+    return torch.nn.functional.embedding_bag(
+        indices[used], rows, sizes.cumsum(0) - sizes, mode="sum", per_sample_weights=weights[used]
+    )
