@@ -1,11 +1,148 @@
-from typing import Literal
+"""Theory about what memories can hold."""
 
-from attractor.specs.base import BoundSpec
+import math
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from attractor.errors import InvalidInput
+from attractor.specs.base import BoundSpec, ModelSpec, Name, Sizes, field_error
+from attractor.specs.data import AnyData
+
+MOST_PROGRAM_VALUES = 2_000_000
+_OWN_FIELDS = {
+    "degree": "polynomial",
+    "flipped": "exponential",
+    "beta": "softmax",
+    "radius": "softmax",
+    "failure": "softmax",
+}
 
 
-class CapacityBound(BoundSpec):
+class RandomPatternBound(BoundSpec):
+    """A theory of random patterns."""
+
+    data: AnyData | None = Field(
+        None, description="Patterns of your own, to check whether the theory applies."
+    )
+
+    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        return 1e3 * min(sizes.rows, 1000) * sizes.features if sizes else 0.0
+
+
+class CapacityBound(RandomPatternBound):
+    """How many random patterns a rule can hold."""
+
     type: Literal["capacity"] = "capacity"
+    rule: Literal["hebb", "clipped", "storkey", "projection", "polynomial", "exponential", "softmax"] = Field(
+        "hebb", description="A Hopfield rule, the energy of a dense memory, or the continuous memory."
+    )
+    neurons: int = Field(784, ge=2, le=10**9, description="The length of a pattern.")
+    degree: int = Field(3, ge=2, le=500, description="For `polynomial`: the power in the energy.")
+    flipped: float = Field(
+        0.0, ge=0, lt=0.5, description="For `exponential`: the share of flips that one step must repair."
+    )
+    beta: float = Field(1.0, ge=1e-12, le=1e12, description="For `softmax`: the inverse temperature.")
+    radius: float = Field(
+        1.0, ge=1e-6, le=1e6, description="For `softmax`: the patterns' length, over sqrt(neurons - 1)."
+    )
+    failure: float = Field(
+        0.001,
+        ge=1e-100,
+        le=1,
+        description="For `softmax`: the allowed chance that some pattern is not stored.",
+    )
+
+    @model_validator(mode="after")
+    def _within_range(self) -> Self:
+        for field, rule in _OWN_FIELDS.items():
+            if rule != self.rule and getattr(self, field) != type(self).model_fields[field].default:
+                raise field_error(field, f"Only the rule `{rule}` takes this. Leave it out.")
+        if self.rule == "polynomial" and 2 * self.degree > self.neurons:
+            raise field_error("degree", "The formula needs a degree far below `neurons`. Use at most half.")
+        if self.rule == "softmax" and not self._softmax_theorem_holds():
+            message = "The theorem says nothing here. Raise `neurons`, `beta` or `radius`."
+            raise field_error("neurons", message)
+        return self
+
+    def _softmax_theorem_holds(self) -> bool:
+        """Its condition c >= c0, where c = b / W0(b exp(a)), is the same as b / c0 - ln c0 >= a."""
+        d, sharpness = self.neurons - 1, 2 * self.beta * self.radius**2
+        log_c0 = 4 / d * math.log(2 / math.sqrt(self.failure))
+        return (
+            sharpness / 5 * math.exp(-log_c0) - log_c0 >= 2 * (1 + math.log(sharpness * self.failure * d)) / d
+        )
 
 
-class Gardner(BoundSpec):
+class MeanField(RandomPatternBound):
+    """The overlap of Hebb recall at a load and temperature, and the boundary where recall ends."""
+
+    type: Literal["mean_field"] = "mean_field"
+    load: float = Field(0.1, ge=0, le=1e6, description="Patterns for each neuron.")
+    temperature: float = Field(0.0, ge=0, le=1e6, description="As in the `hopfield` model.")
+
+
+class BitError(RandomPatternBound):
+    """The chance that one step of the Hebb rule breaks a given bit of a stored pattern."""
+
+    type: Literal["bit_error"] = "bit_error"
+    neurons: int = Field(100, ge=2, le=10**7, description="The length of a pattern.")
+    patterns: int = Field(14, ge=1, le=10**7, description="How many are stored.")
+
+
+class Gardner(RandomPatternBound):
+    """The greatest load that any weights can hold."""
+
     type: Literal["gardner"] = "gardner"
+    margin: float = Field(
+        0.0, ge=0, le=1e6, description="The least field, over the length of a neuron's weights."
+    )
+
+
+class Cover(RandomPatternBound):
+    """The share of labellings of some points that a plane through the origin can give."""
+
+    type: Literal["cover"] = "cover"
+    points: int = Field(200, ge=1, le=10**9, description="How many points, in general position.")
+    dimensions: int = Field(100, ge=1, le=10**9, description="Their dimension. Add one to allow a bias.")
+
+
+class Separability(BoundSpec):
+    """Whether any weights at all can make these patterns fixed points, with a witness where none can."""
+
+    type: Literal["separability"] = "separability"
+    data: AnyData = Field(description="The patterns. They are binarised as for a Hopfield network.")
+    bias: bool = Field(True, description="Allow each neuron a bias, as `max_margin` and `denoising` do.")
+
+    def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
+        if sizes and sizes.rows * sizes.features > MOST_PROGRAM_VALUES:
+            raise InvalidInput(
+                f"Each neuron's linear program would have {sizes.rows * sizes.features:,} entries, and the "
+                f"limit is {MOST_PROGRAM_VALUES:,}. Use at most {MOST_PROGRAM_VALUES // sizes.features:,} rows.",
+                field="data.rows",
+            )
+
+    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        assert sizes
+        p, n = sizes.rows, sizes.features
+        return 1e3 * p * n * min(p, n) + (n * (1e8 + 1e5 * p * n) if 2 * p > n else 0)
+
+
+class Basin(BoundSpec):
+    """How many flips of each stored pattern are certain to be repaired, beside how many usually are."""
+
+    type: Literal["basin"] = "basin"
+    model_types: ClassVar[tuple[str, ...]] = ("hopfield", "dense")
+    model: Name = Field(description="The id or name of a saved memory.")
+    certified: int | None = Field(
+        None, ge=1, le=10**9, description="Certify only the first n patterns. By default, all."
+    )
+    measured: int = Field(20, ge=1, le=10_000, description="Measure the radius of the first n patterns.")
+    trials: int = Field(20, ge=1, le=1000, description="Random cues that must all be recalled at a radius.")
+
+    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        assert sizes and model
+        p, n = sizes.rows, sizes.features
+        each = 200.0 * n * n if model.type == "hopfield" else p * (n + 1000.0)
+        cues = min(p, self.measured) * self.trials * math.log2(n + 1)
+        return min(p, self.certified or p) * each + cues * model.answer_cost(sizes)

@@ -15,12 +15,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.search.bits import TILE, BitPatterns, Counts, Words, tile_distances
+from attractor_worker.models.compiled import share_threads
 from attractor_worker.models.hopfield.dynamics import free_neurons, signs, sweep_order
 from attractor_worker.models.products import whole_product
 from attractor_worker.models.protocols import Coding, Recall, Report
 from attractor_worker.models.run import Cues, Run, State
-from attractor_worker.models.settle import settle
+from attractor_worker.models.search.bits import TILE, BitPatterns, Counts, Words, tile_distances
+from attractor_worker.models.settle import settle, unmoved
 
 Spins = NDArray[np.int8]
 
@@ -63,6 +64,9 @@ class Dense:
             energy=self._energy,
             dtype=torch.int8,
         )
+
+    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+        return unmoved(self._step, patterns, run)
 
     def state(self) -> State:
         return {"patterns": self.patterns}
@@ -115,7 +119,7 @@ class Dense:
         may_change = np.broadcast_to(free_neurons(free, states), states.shape).copy()
         order, starts = sweep_order(states, generator)
         degree = self.degree if self.energy == "polynomial" else 0
-        size = max(torch.get_num_threads(), _SWEEP_TERMS // columns.size)
+        size = max(share_threads(), _SWEEP_TERMS // columns.size)
         for part in (slice(start, start + size) for start in range(0, len(new), size)):
             run.progress(0.0, "Recalling")
             overlaps = whole_product(states[part], self.patterns).cpu().numpy()

@@ -66,18 +66,32 @@ def settle(
             endings[rows[settled]] = Ending.SETTLED
             endings[rows[cycling]] = Ending.CYCLE
             steps[rows[done]] = step - settled[done].long()
-            states.index_copy_(0, rows[done], _take(new, done).float())
+            states.index_copy_(0, rows[done], _kept(new, done).float())
             if done.all():
                 break
-            rows, now = rows[~done], _take(now, ~done)
-            before = None if before is None else _take(before, ~done)
-            free = free if free is None or len(free) == 1 else _take(free, ~done)
+            rows, now = rows[~done], _kept(now, ~done)
+            before = None if before is None else _kept(before, ~done)
+            free = free if free is None or len(free) == 1 else _kept(free, ~done)
 
     if not watch:
         return Recall(states, endings, steps)
     path = torch.stack(frames)
     energies = energy(path.flatten(0, 1)).view(path.shape[:2]) if energy else None
     return Recall(states, endings, steps, path.float(), energies)
+
+
+def unmoved(step: Callable[[Tensor], Tensor], patterns: Tensor, run: Run) -> Tensor:
+    """Which patterns of -1 and +1 a `step` on int8 states leaves as they are."""
+    parts, found = patterns.split(max(1, BATCH_VALUES // patterns.shape[1])), []
+    for done, part in enumerate(parts):
+        run.progress(done / len(parts), "Checking stability")
+        states = part.to(torch.int8)
+        found.append(largest_difference(step(states), states) == 0)
+    return torch.cat(found)
+
+
+def take(cues: Cues, which: Tensor | slice) -> Cues:
+    return Cues(cues.values[which], None if cues.known is None else cues.known[which])
 
 
 def shared(mask: Tensor) -> Tensor:
@@ -90,5 +104,5 @@ def largest_difference(a: Tensor, b: Tensor) -> Tensor:
     return (a - b).abs_().amax(1)
 
 
-def _take(rows: Tensor, chosen: Tensor) -> Tensor:
+def _kept(rows: Tensor, chosen: Tensor) -> Tensor:
     return rows.index_select(0, chosen.nonzero()[:, 0])

@@ -10,10 +10,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from attractor_worker.models.compact import compact, stored_patterns
+from attractor_worker.models.kept import KeptPatterns
 from attractor_worker.models.products import product
-from attractor_worker.models.protocols import Coding, Recall, Report
-from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.protocols import Recall, Report
+from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, Similarity
 from attractor_worker.models.settle import settle
 
@@ -31,15 +31,11 @@ def sparsemax(logits: Tensor) -> Tensor:
 
 
 @dataclass(kw_only=True)
-class Softmax:
+class Softmax(KeptPatterns):
     beta: float | None = None
     similarity: Similarity = "euclidean"
     separation: Literal["softmax", "sparsemax", "max"] = "softmax"
     steps: int = 10
-
-    @property
-    def coding(self) -> Coding:
-        return "real"
 
     def store(self, patterns: Tensor, run: Run) -> None:
         self.search = Patterns(patterns, self.similarity)
@@ -74,14 +70,6 @@ class Softmax:
         return settle(
             update, cues, run, clamp=clamp, limit=self.steps, watch=watch, energy=energy, tolerance=tolerance
         )
-
-    def state(self) -> State:
-        return compact(self.search.rows)
-
-    def load(self, state: State) -> None:
-        patterns = stored_patterns(state)
-        assert patterns is not None
-        self.store(patterns, Run())
 
     def report(self) -> Report:
         return Report(metrics={"beta": self._beta})

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.models.compiled import share_threads
 from attractor_worker.models.hopfield.couplings import Couplings
 
 
@@ -46,6 +47,7 @@ def sweep(
     """Visit every free neuron once, in random order. Overwrites `fields`."""
     new = states.to("cpu", copy=True)
     weights, order = couplings.matrix.cpu().numpy(), sweep_order(states, generator)
+    share_threads()
     _sweep(weights, fields.cpu().numpy(), new.numpy(), free_neurons(free, states), *order, couplings.tie)
     return new.to(states.device)
 

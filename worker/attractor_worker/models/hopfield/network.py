@@ -13,7 +13,7 @@ from attractor_worker.models.hopfield.dynamics import heated, signs, sweep
 from attractor_worker.models.hopfield.max_margin import max_margin
 from attractor_worker.models.protocols import Coding, Recall, Report
 from attractor_worker.models.run import Cues, Run, State
-from attractor_worker.models.settle import BATCH_VALUES, largest_difference, settle
+from attractor_worker.models.settle import settle, unmoved
 
 # These rules are so cheap that a saved model holds only its patterns.
 _FROM_PATTERNS = {"hebb": rules.hebb, "projection": rules.projection}
@@ -69,13 +69,9 @@ class Hopfield:
             dtype=torch.int8,
         )
 
-    def fixed(self, patterns: Tensor) -> Tensor:
-        """Which of (P, N) patterns no neuron would leave at zero temperature."""
-        parts = patterns.to(torch.int8).split(max(1, BATCH_VALUES // patterns.shape[1]))
-        couplings = self.couplings
-        return torch.cat(
-            [largest_difference(signs(couplings.fields(x), x, couplings.tie), x) == 0 for x in parts]
-        )
+    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+        """Which patterns no neuron would leave at zero temperature."""
+        return unmoved(lambda x: signs(self.couplings.fields(x), x, self.couplings.tie), patterns, run)
 
     def state(self) -> State:
         state = {"patterns": self.patterns}

@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.models.compiled import share_threads
+
 Words = NDArray[np.uint32]
 Counts = NDArray[np.int32]
 
@@ -35,6 +37,7 @@ class BitPatterns:
         words = pack(cues)
         masks = pack(cues.new_ones(1, self.width) if known is None else known)
         masks = np.broadcast_to(masks, words.shape).copy()
+        share_threads()
         return words, masks, _least_by_tile(self.tiles, words, masks)
 
     def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:

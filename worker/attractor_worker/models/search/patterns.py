@@ -10,7 +10,7 @@ from torch import Tensor
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search.bits import BitPatterns
 from attractor_worker.models.search.view import COMPONENTS, GROUP, VALUES, Similarity, View
-from attractor_worker.models.settle import shared
+from attractor_worker.models.settle import shared, take
 
 _SCORES = 1 << 22  # held at a time
 _TERMS = 1 << 35  # summed between two reports of progress
@@ -45,10 +45,7 @@ class Patterns:
         found, size = [], max(256, _TERMS // self.rows.numel())
         for start in range(0, len(cues.values), size):
             run.progress(start / len(cues.values), "Searching")
-            part = slice(start, start + size)
-            found.append(
-                self._nearest(Cues(cues.values[part], None if cues.known is None else cues.known[part]))
-            )
+            found.append(self._nearest(take(cues, slice(start, start + size))))
         return torch.cat(found)
 
     def _nearest(self, cues: Cues) -> Tensor:

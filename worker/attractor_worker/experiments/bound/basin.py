@@ -1,0 +1,114 @@
+import copy
+
+import torch
+from torch import Tensor
+
+from attractor.records.figure import Lines, Series
+from attractor.records.result import Basis
+from attractor.records.table import Cell, Table
+from attractor.specs.memory_bounds import Basin
+from attractor_worker.bounds.basin import exponential_radius, linear_radius, polynomial_radius
+from attractor_worker.data.damage import flip
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
+from attractor_worker.models.dense import Dense
+from attractor_worker.models.hopfield import Hopfield
+from attractor_worker.models.protocols import Ending
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.settle import BATCH_VALUES, largest_difference
+
+CERTIFIED = Basis(
+    kind="theorem",
+    statement="Any choice of up to this many flips is repaired in one step.",
+    assumptions=["zero temperature", "a tie counts as a failure, so the true radius can be one more"],
+    source="Each neuron's margin, against the most that so many flips can take from it",
+)
+MEASURED = Basis(
+    kind="estimate",
+    statement="The most random flips, found by bisection, from which every trial ends at the pattern.",
+    assumptions=["zero temperature", "any number of steps up to the model's limit"],
+    source="Simulation",
+)
+
+
+def run(spec: Basin, context: Context) -> Output:
+    trained = context.model(spec.model, "bound.model")
+    memory: Hopfield | Dense = copy.copy(trained.model)
+    if isinstance(memory, Hopfield):
+        memory.temperature = 0.0
+    chosen = memory.patterns[: spec.certified]
+    with context.timed("certify"):
+        radius = _certified(memory, chosen, context.run.part("certify", 0, 0.5)).cpu()
+    with context.timed("measure"):
+        measured = _measured(
+            memory, chosen[: spec.measured], spec.trials, context.run.part("measure", 0.5, 1)
+        ).cpu()
+
+    index = trained.extras.get("index", torch.arange(len(radius))).tolist()
+    beside = [*measured.tolist(), *[None] * (len(radius) - len(measured))]
+    rows: list[list[Cell]] = [list(row) for row in zip(index, radius.tolist(), beside, strict=False)]
+    places = [float(place) for place in range(len(measured))]
+    series = [
+        Series(label="certified: any flips", x=places, y=radius[: len(places)].tolist(), style="points"),
+        Series(label="measured: random flips", x=places, y=measured.tolist(), style="points"),
+    ]
+    least, typical, unsafe = int(radius.min()), int(measured.median()), int((radius < 0).sum())
+    output = Output(
+        summary=f"All {len(radius):,} patterns are certain to survive any {least} flips; the median one "
+        f"survives {typical} random flips.",
+        metrics={"min_radius": least, "median_radius": int(radius.median()), "measured_radius": typical},
+        basis={"radius": CERTIFIED, "measured_radius": MEASURED},
+        tables={
+            "radius": Table(
+                title="Flips that are repaired", columns=["row", "certified", "measured"], rows=rows
+            )
+        },
+        figures={
+            "radius": Lines(title="Basin radius", x_label="stored pattern", y_label="flips", series=series)
+        },
+        arrays={"radius": radius.numpy(), "measured": measured.numpy()},
+    )
+    if unsafe:
+        output.summary = f"{unsafe:,} of {len(radius):,} patterns cannot be certified even without flips."
+        output.notes.append("A radius of -1 marks a pattern that is not shown to be a strict fixed point.")
+    if getattr(trained.model, "temperature", 0):
+        output.notes.append("Both radii are for zero temperature, and do not apply at this model's own.")
+    return output
+
+
+def _certified(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:
+    size = 1 if isinstance(memory, Hopfield) else max(1, BATCH_VALUES // len(memory.patterns))
+    radii = []
+    for start in range(0, len(chosen), size):
+        run.progress(start / len(chosen), "Certifying")
+        part = chosen[start : start + size]
+        if isinstance(memory, Hopfield):
+            network = memory.couplings
+            radii.append(torch.tensor([linear_radius(part[0], network.matrix, network.bias, network.tie)]))
+        elif memory.energy == "exponential":
+            radii.append(exponential_radius(part, memory.patterns, memory.beta))
+        else:
+            radii.append(polynomial_radius(part, memory.patterns, memory.degree))
+    return torch.cat(radii)
+
+
+def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -> Tensor:
+    """Bisects for all the patterns of a batch at once. `low` flips were repaired, and `high` were not."""
+    neurons, generator = chosen.shape[1], run.generator()
+    parts, rounds = chosen.split(max(1, BATCH_VALUES // (trials * neurons))), (neurons + 1).bit_length()
+    radii = []
+    for batch, part in enumerate(parts):
+        originals = part.float().repeat_interleave(trials, 0)
+        low, high = torch.full((len(part),), -1), torch.full((len(part),), neurons + 1)
+        for step in range(rounds):
+            done, total = batch * rounds + step, len(parts) * rounds
+            flips = (low + high + 1) // 2
+            cues = Cues(
+                flip(originals, flips.clamp(max=neurons).repeat_interleave(trials).numpy(), 0.0, generator)
+            )
+            found = memory.recall(cues, run.part(str(done), done / total, (done + 1) / total), clamp=False)
+            back = (largest_difference(found.states, originals) == 0) & (found.endings != Ending.CYCLE)
+            repaired = back.view(-1, trials).all(1).cpu() & (flips < high)
+            low, high = torch.where(repaired, flips, low), torch.where(repaired, high, flips)
+        radii.append(low)
+    return torch.cat(radii)

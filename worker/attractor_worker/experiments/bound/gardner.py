@@ -1,0 +1,16 @@
+from attractor.specs.memory_bounds import Gardner
+from attractor_worker.bounds.gardner import critical_load
+from attractor_worker.experiments.bound.applies import checked
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.theory import BASES
+
+
+def run(spec: Gardner, context: Context) -> Output:
+    load = critical_load(spec.margin)
+    output = Output(
+        summary=f"With a margin of {spec.margin:g}, the best weights hold {load:.4g} random patterns for each neuron.",
+        metrics={"critical_load": load},
+        basis={"critical_load": BASES["gardner"]},
+    )
+    return checked(output, spec, context)

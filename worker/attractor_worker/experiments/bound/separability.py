@@ -1,0 +1,64 @@
+from attractor.records.result import Basis
+from attractor.records.table import Cell, Table
+from attractor.specs.memory_bounds import Separability
+from attractor_worker.bounds.separability import separability
+from attractor_worker.experiments.bound.applies import spins
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.models.hopfield.rules import span
+
+BASIS = Basis(
+    kind="theorem",
+    statement="A neuron is separable unless a weighted mean of patterns in which it is on equals, at every "
+    "other neuron, one of patterns in which it is off. No weights make all patterns strict fixed points then.",
+    assumptions=[
+        "no neuron feeds itself",
+        "weights need not be symmetric, so passing is necessary but not sufficient",
+    ],
+    source="Gordan's theorem of the alternative, by linear programming",
+)
+
+
+def run(spec: Separability, context: Context) -> Output:
+    patterns, coder, selection = spins(spec.data, context)
+    with context.timed("bound"):
+        found, rank = separability(patterns, context.run, bias=spec.bias), len(span(patterns))
+    count, neurons = patterns.shape
+    output = Output(
+        summary=f"{found.separable:,} of {neurons:,} neurons are separable on these {count:,} patterns, "
+        f"whose rank is {rank:,}.",
+        metrics={"separable_neurons": found.separable, "rank": rank, "neurons": neurons, "patterns": count},
+        basis={"separable_neurons": BASIS},
+        notes=list(selection.notes),
+    )
+    if not found.witnesses:
+        return output
+
+    index = selection.train.index
+    rows: list[list[Cell]] = [
+        [neuron, int(index[pattern]), int(patterns[pattern, neuron]), weight]
+        for neuron, used, weights in found.witnesses
+        for pattern, weight in zip(used, weights, strict=True)
+    ]
+    output.tables["witness"] = Table(
+        title="Why no weights exist", columns=["neuron", "row", "value", "weight"], rows=rows
+    )
+    neuron, used, _ = min(found.witnesses, key=lambda witness: len(witness.patterns))
+    output.notes.append(
+        "For each neuron in the table `witness`, the sum of weight * value * pattern over its rows is zero at "
+        f"every other neuron. The shortest, for neuron {neuron}, has {len(used)} rows."
+    )
+    sides = {
+        side: [row for row in used if patterns[row, neuron] == value][:10]
+        for side, value in (("on", 1), ("off", -1))
+    }
+    strips = [
+        Row(side, coder.unit(patterns[shown]), None, [f"row {index[row]}" for row in shown])
+        for side, shown in sides.items()
+        if shown
+    ]
+    output.figures["witness"] = pictures(
+        f"Patterns that contradict at neuron {neuron}", strips, coder.record.shape
+    )
+    return output

@@ -1,0 +1,108 @@
+"""Store, damage, recall: the part of a recall job that remedies and capacity trials run too."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.plan.builtin import random_record
+from attractor.specs.data import Data
+from attractor.specs.recall import Recall
+from attractor_worker.data.builtin import random_patterns
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.damage import corrupter
+from attractor_worker.data.selection import Rows, Selection
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.recall.scoring import Comparison, compare
+from attractor_worker.experiments.registry import build
+from attractor_worker.models import protocols
+from attractor_worker.models.protocols import Ending, Memory
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.search import Patterns
+
+_STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """With n rows cued, cue k was made from row k mod n of `originals`."""
+
+    spec: Recall
+    selection: Selection
+    coder: Coder
+    model: Memory
+    patterns: Tensor  # (P, N)
+    originals: Tensor  # (n, N)
+    cues: Cues  # (C, N)
+    recall: protocols.Recall
+    comparison: Comparison
+
+    @cached_property
+    def sources(self) -> Tensor:
+        return torch.arange(len(self.cues.values), device=self.patterns.device) % len(self.originals)
+
+    @cached_property
+    def exact(self) -> Tensor:
+        """A cycle that passes through the pattern has not recalled it."""
+        return self.comparison.same & (self.recall.endings != Ending.CYCLE)
+
+    @cached_property
+    def search(self) -> Patterns:
+        own = getattr(self.model, "search", None)
+        return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(self.patterns)
+
+    def stable(self, run: Run) -> Tensor:
+        """Which of the first stored patterns stay as they are: all that were cued, and more if that is cheap."""
+        cued = len(self.originals) if self.spec.cues == "stored" else 1
+        patterns = self.patterns[: max(cued, int(_STABILITY_TERMS / self.patterns.numel()))]
+        if fixed := getattr(self.model, "fixed", None):
+            return fixed(patterns, run)  # type: ignore[no-any-return]
+        found = self.model.recall(Cues(patterns), run, clamp=False)
+        return compare(found.states, patterns, self.coder).same & (found.endings != Ending.CYCLE)
+
+
+def attempt(spec: Recall, selection: Selection, context: Context) -> Attempt:
+    run, model = context.run, build(spec.model)
+    with context.timed("data"):
+        coder = Coder.fit(selection.record, selection.train.x, spec.data, model.coding)
+        patterns = coder.encode(selection.train.x, run.part("train rows"))
+        if spec.cues == "test" and selection.test:
+            originals = coder.encode(selection.test.x[: spec.cued], run.part("test rows"))
+        else:
+            originals = patterns[: spec.cued]
+        corrupt = corrupter(spec.damage, coder, run.device)
+        repeated = originals.repeat(spec.trials, 1) if spec.trials > 1 else originals
+        cues = corrupt(repeated, run.part("damage").generator())
+
+    sizes = selection.sizes
+    training = spec.model.training_cost(sizes)
+    share = training / (training + len(repeated) * spec.model.answer_cost(sizes))
+    with context.timed("store"):
+        model.store(patterns, replace(run.part("store", 0, share), corrupt=corrupt))
+    with context.timed("recall"):
+        watch = min(spec.watch, len(repeated))
+        found = model.recall(cues, run.part("recall", share, 1), clamp=spec.clamp, watch=watch)
+    return Attempt(
+        spec=spec,
+        selection=selection,
+        coder=coder,
+        model=model,
+        patterns=patterns,
+        originals=originals,
+        cues=cues,
+        recall=found,
+        comparison=compare(found.states, repeated, coder),
+    )
+
+
+def attempt_on_random(
+    spec: Recall, rows: int, features: int, shape: tuple[int, int] | None, run: Run
+) -> Attempt:
+    """The same model and damage on independent fair patterns."""
+    data = Data(name="random", rows=rows, features=features, scale="none")
+    record = random_record(data).model_copy(update={"shape": shape})
+    x = random_patterns(rows, features, run.part("random").seed).x
+    selection = Selection(record, data, Rows(x, None, np.arange(rows)), None, [])
+    return attempt(spec.model_copy(update={"data": data}), selection, Context(run=run))

@@ -1,0 +1,88 @@
+"""Pictures of cues and their recall, and the way from one to the other."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from attractor.records.figure import Figure, Images, Lines, Series
+from attractor_worker.data.coder import Coder
+from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.recall.scoring import as_spins
+from attractor_worker.models.protocols import Recall
+from attractor_worker.models.run import Cues
+
+SHOWN = 10  # Pictures in a row.
+_MEMORIES = 6  # Lines in a figure of overlaps.
+
+
+def before_and_after(
+    title: str, originals: Row, cues: Cues, states: Tensor, captions: Sequence[str], coder: Coder
+) -> Images:
+    rows = [
+        originals,
+        Row("cue", coder.unit(cues.values), cues.known),
+        Row("recalled", coder.unit(states), None, captions),
+    ]
+    return pictures(title, rows, coder.record.shape)
+
+
+def path_overlaps(path: Tensor, known: Tensor | None, patterns: Tensor, coder: Coder) -> Tensor:
+    """(T + 1, W, N) states against (P, N) patterns -> (T + 1, W, P). An unknown value agrees with nothing."""
+    states, memories = as_spins(path, coder).clone(), as_spins(patterns, coder)
+    gaps = torch.zeros_like(states[..., :1])
+    if known is not None:
+        states[0] *= known[: path.shape[1]]
+        gaps[0, :, 0] = (~known[: path.shape[1]]).sum(1)
+    lengths = (states.square().sum(2, keepdim=True) + gaps).sqrt() * torch.linalg.vector_norm(memories, dim=1)
+    return (states @ memories.T / lengths.clamp_(min=1e-12)).clamp_(-1, 1)  # type: ignore[no-any-return]
+
+
+def path_figures(
+    recall: Recall,
+    cues: Cues,
+    coder: Coder,
+    overlaps: Tensor | None = None,
+    names: Sequence[str] = (),
+    followed: int = 0,
+) -> dict[str, Figure]:
+    """The watched cues step by step, their energy, and the `overlaps` of one with the memories so named."""
+    if recall.path is None:
+        return {}
+    last = [min(max(int(steps), 1), len(recall.path) - 1) for steps in recall.steps[: recall.path.shape[1]]]
+    strips = []
+    for cue, end in enumerate(last):
+        steps = _spread(end)
+        known = torch.ones_like(recall.path[steps, cue], dtype=torch.bool)
+        if cues.known is not None:
+            known[0] = cues.known[cue]
+        strips.append(
+            Row(f"cue {cue}", coder.unit(recall.path[steps, cue]), known, [f"step {s}" for s in steps])
+        )
+    figures: dict[str, Figure] = {"path": pictures("Step by step", strips, coder.record.shape)}
+    if recall.energy is not None:
+        lines = {f"cue {cue}": recall.energy[: end + 1, cue] for cue, end in enumerate(last)}
+        figures["energy"] = _by_step("Energy by step", "energy", lines)
+    if overlaps is not None:
+        way = overlaps[: last[followed] + 1, followed]
+        # Those that lead at the start or at the end, so that a drift from one to another shows.
+        leaders = (
+            torch.stack([way[-1], way[0]]).topk(min(_MEMORIES, way.shape[1])).indices.T.flatten().tolist()
+        )
+        lines = {names[memory]: way[:, memory] for memory in list(dict.fromkeys(leaders))[:_MEMORIES]}
+        figures["overlap"] = _by_step(
+            f"Overlap of cue {followed} with the nearest memories", "overlap", lines
+        )
+    return figures
+
+
+def _by_step(title: str, y_label: str, lines: dict[str, Tensor]) -> Lines:
+    series = [Series(label=label, x=list(range(len(y))), y=y.tolist()) for label, y in lines.items()]
+    return Lines(title=title, x_label="step", y_label=y_label, series=series)
+
+
+def _spread(last: int) -> list[int]:
+    """Steps to show: all, or the first few, where most happens, and then ever fewer."""
+    if last < SHOWN:
+        return list(range(last + 1))
+    return [0, *(max(k + 1, round(last ** (k / (SHOWN - 2)))) for k in range(SHOWN - 1))]
