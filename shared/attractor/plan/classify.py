@@ -1,8 +1,102 @@
+from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
+from attractor.plan.search import candidates, search_grid
 from attractor.plan.work import Work, model_work
+from attractor.records.dataset import DatasetRecord
+from attractor.records.model import ModelRecord
+from attractor.specs.base import Sizes
 from attractor.specs.classify import Classify
+
+MOST_CLASSES = 2000
 
 
 def plan(spec: Classify, lookup: Lookup) -> Work:
-    sizes = lookup.sizes(spec.data, split=True)
-    return model_work(spec.model, sizes, answers=sizes.test_rows or sizes.rows)
+    return classify_work(spec, lookup.sizes(spec.data, split=True), lookup)
+
+
+def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
+    """Refuses what cannot run. The worker asks again once it has counted the selected rows of each class."""
+    _check_classes(spec, sizes)
+    if not spec.folds:
+        return _one_fit(spec, sizes, lookup)
+    fold = fold_sizes(sizes, spec.folds)
+    total = Work()
+    choices = candidates(spec, search_grid(spec, fold))
+    for candidate in choices:
+        try:
+            work = _one_fit(candidate.spec, fold, lookup)
+        except InvalidInput as error:
+            raise candidate.refusal(error) from None
+        total += Work(work.cost * spec.folds, work.footprint)
+    return total + _one_fit(choices[-1].spec, sizes, lookup)
+
+
+def fold_sizes(sizes: Sizes, folds: int) -> Sizes:
+    held = -(-sizes.rows // folds)
+    return sizes.model_copy(update={"rows": sizes.rows - held, "test_rows": held, "counts": None})
+
+
+def _check_classes(spec: Classify, sizes: Sizes) -> None:
+    if not sizes.classes:
+        message = (
+            f"{spec.data.name!r} has no labels to learn. Add it with `label` or `labels`, or use `represent`."
+        )
+        raise InvalidInput(message, field="data.name")
+    counts = sizes.counts or [sizes.rows] * len(sizes.classes)
+    present = [(count, label) for count, label in zip(counts, sizes.classes, strict=True) if count]
+    if len(present) < 2 or sizes.rows < 2:
+        raise InvalidInput(
+            f"A classifier needs at least 2 classes, and the {sizes.rows:,} training rows hold 1. "
+            "Select more rows or classes.",
+            field="data",
+        )
+    if len(present) > MOST_CLASSES:
+        raise InvalidInput(
+            f"It has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. Check that the label column "
+            "holds classes and not measurements.",
+            field="data",
+        )
+    count, label = min(present, key=lambda entry: entry[0])
+    if spec.folds and count < spec.folds:
+        whose = f"Class {label!r} has" if sizes.counts else "There are"
+        raise InvalidInput(
+            f"{whose} {count} training rows, fewer than the {spec.folds} folds. Use fewer folds or more rows, "
+            "or leave small classes out with `data.classes`.",
+            field="folds",
+        )
+
+
+def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
+    work, record = Work(), lookup.dataset(spec.data)
+    if isinstance(spec.features, str):
+        saved = lookup.model(spec.features, "features")
+        if "encode" not in saved.actions:
+            message = (
+                f"{spec.features!r} is of type {saved.type}, which does not encode. Name a saved encoder."
+            )
+            raise InvalidInput(message, field="features")
+        _check_layout(saved, record, "features")
+    elif spec.features:
+        work = model_work(spec.features, sizes, answers=sizes.rows + sizes.test_rows, field="features")
+    if parent := getattr(spec.model, "start_from", None):
+        saved = lookup.model(parent, "model.start_from")
+        if spec.features or saved.features:
+            message = "Layers cannot be borrowed across `features`. Use `start_from` or `features`, not both."
+            raise InvalidInput(message, field="model.start_from")
+        _check_layout(saved, record, "model.start_from")
+    return work + model_work(spec.model, sizes, answers=sizes.test_rows)
+
+
+def _check_layout(saved: ModelRecord, record: DatasetRecord, field: str) -> None:
+    """A saved model brings its own scaling, so new rows must be laid out as its training rows were."""
+    for what, attribute in (
+        ("number of features", "features"),
+        ("columns", "columns"),
+        ("full scale", "scale"),
+    ):
+        if getattr(saved.data, attribute) != getattr(record, attribute):
+            raise InvalidInput(
+                f"It was trained on {saved.data.name!r}, which differs from {record.name!r} in its {what}. "
+                "Train one on data of this layout.",
+                field=field,
+            )

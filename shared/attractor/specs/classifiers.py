@@ -1,15 +1,205 @@
-from typing import Literal
+"""The classical learners that memory networks are measured against, and the bound on one of them."""
 
-from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from attractor.errors import InvalidInput
+from attractor.specs.base import (
+    BoundSpec,
+    ClassifierSpec,
+    EncoderSpec,
+    MemorySpec,
+    ModelSpec,
+    Name,
+    Sizes,
+    Spec,
+    field_error,
+    suggest,
+)
+
+MOST_PAIRED_CLASSES = 300
+MOST_KERNELS = 16
+_PAIR_COST = 2e7  # What setting up one pair of classes takes, in operations.
+
+BasicKernel = Literal["linear", "rbf", "poly", "sigmoid"]
+Gamma = Annotated[float, Field(gt=0, le=1e12)] | Literal["scale", "auto"]
+Degree = Annotated[int, Field(ge=1, le=20)]
+Offset = Annotated[float, Field(ge=-1e6, le=1e6)]
+
+
+def _by_type(given: Any) -> Any:
+    return {"type": given} if isinstance(given, str) else given
+
+
+def _text_keys(given: Any) -> Any:
+    return {str(label): weight for label, weight in given.items()} if isinstance(given, dict) else given
+
+
+class Kernel(Spec):
+    """One kernel, or a sum or product of kernels. A parameter that is left out comes from the level above."""
+
+    type: Literal[BasicKernel, "sum", "product"] = Field(description="The formula, or how `terms` combine.")
+    weight: float = Field(1.0, ge=0, le=1e9, description="Multiplies this kernel.")
+    gamma: Gamma | None = Field(None, description="As the SVM's `gamma`.")
+    degree: Degree | None = Field(None, description="As the SVM's `degree`.")
+    coef0: Offset | None = Field(None, description="As the SVM's `coef0`.")
+    terms: list[Annotated["Kernel", BeforeValidator(_by_type)]] = Field(
+        [], max_length=MOST_KERNELS, description="For `sum` and `product`: the kernels, or just their names."
+    )
+
+    @model_validator(mode="after")
+    def _mixes_have_terms(self) -> Self:
+        if self.type in ("sum", "product") and not self.terms:
+            raise field_error("terms", f'List the kernels of the {self.type}, such as ["rbf", "linear"].')
+        if self.type not in ("sum", "product") and self.terms:
+            raise field_error("terms", "Only a `sum` or a `product` has terms. Change `type`, or drop them.")
+        if len(list(self.parts())) > MOST_KERNELS + 1:
+            raise field_error("terms", f"A mix may hold {MOST_KERNELS} kernels in all. Use fewer.")
+        return self
+
+    def parts(self) -> Iterator["Kernel"]:
+        yield self
+        for term in self.terms:
+            yield from term.parts()
+
+
+def _check_pairs(sizes: Sizes) -> None:
+    if len(sizes.classes) > MOST_PAIRED_CLASSES:
+        raise InvalidInput(
+            f"This model trains on every pair of classes, and takes at most {MOST_PAIRED_CLASSES} classes. "
+            f"The data has {len(sizes.classes):,}. Check the label column, or use `knn`.",
+            field="type",
+        )
 
 
 class SVM(ClassifierSpec):
+    """A soft-margin support vector machine, one against one. Parameters mean what they do in scikit-learn."""
+
     type: Literal["svm"] = "svm"
+    kernel: BasicKernel | Kernel = Field(
+        "rbf",
+        description="`linear`: x.z. `rbf`: exp(-gamma |x - z|^2). `poly`: (gamma x.z + coef0)^degree. "
+        "`sigmoid`: tanh(gamma x.z + coef0). Or a weighted sum or product of these.",
+    )
+    C: float = Field(1.0, gt=0, le=1e12, description="The price of a row inside the margin.")
+    gamma: Gamma = Field(
+        "scale", description="A number; `scale`: 1 / (features x their variance); or `auto`: 1 / features."
+    )
+    degree: Degree = Field(3, description="Of the `poly` kernel.")
+    coef0: Offset = Field(0.0, description="The constant in the `poly` and `sigmoid` kernels.")
+    tol: float = Field(1e-3, ge=1e-10, le=1, description="Training ends when the KKT gap is below this.")
+    class_weight: Annotated[
+        Literal["balanced"] | dict[str, Annotated[float, Field(gt=0, le=1e9)]] | None,
+        BeforeValidator(_text_keys),
+    ] = Field(None, description="Labels to factors of C, or `balanced`: inverse to each class's size.")
+    max_iter: int | None = Field(
+        None,
+        ge=1,
+        le=10**12,
+        description="Steps for a pair of classes, after which the solver says that it did not converge. "
+        "By default 2,000 a row, and at least ten million.",
+    )
+    cache_mb: float = Field(1024, ge=0, le=2**16, description="The most MiB of kernel rows to keep.")
+
+    def check(self, sizes: Sizes) -> None:
+        _check_pairs(sizes)
+        labels = [str(label) for label in sizes.classes]
+        for label in self.class_weight if isinstance(self.class_weight, dict) else ():
+            if label not in labels:
+                message = f"The data has no class {label[:80]!r}. {suggest(label, labels)}"
+                raise InvalidInput(message, field="class_weight")
+
+    def training_cost(self, sizes: Sizes) -> float:
+        pairs = len(sizes.classes) ** 2 / 2
+        return sizes.rows**2 * (sizes.features + 150.0) + pairs * _PAIR_COST
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        return sizes.rows * (sizes.features + 30.0)
+
+    def footprint(self, sizes: Sizes) -> float:
+        cache = min(self.cache_mb * 2**20, 8.0 * sizes.rows**2)
+        return cache + sizes.rows * (4.0 * sizes.features + 16 * len(sizes.classes))
+
+
+class Perceptron(ClassifierSpec):
+    """Rosenblatt's rule, one against one. It stops at the first plane that separates, however thin its margin."""
+
+    type: Literal["perceptron"] = "perceptron"
+    epochs: int = Field(100, ge=1, le=10**6, description="The most passes over a pair's rows.")
+
+    def check(self, sizes: Sizes) -> None:
+        _check_pairs(sizes)
+
+    def training_cost(self, sizes: Sizes) -> float:
+        classes = len(sizes.classes)
+        return self.epochs * classes * (sizes.rows * (20.0 * sizes.features + 1000) + classes * 2e5)
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        return 4.0 * sizes.features * len(sizes.classes) ** 2
 
 
 class KNN(ClassifierSpec):
+    """The vote of the k nearest training rows, found exactly. Equally near rows enter by lowest label."""
+
     type: Literal["knn"] = "knn"
+    k: int = Field(5, ge=1, le=10_000, description="How many neighbours vote.")
+    weights: Literal["uniform", "distance"] = Field(
+        "uniform", description="`distance` weighs each vote by 1 / distance."
+    )
+    ties: Literal["lowest", "nearest"] = Field(
+        "lowest",
+        description="A tied vote goes to the lowest label, or to the one with the nearest neighbour.",
+    )
+
+    def check(self, sizes: Sizes) -> None:
+        if self.k > sizes.rows:
+            message = f"{self.k:,} neighbours cannot be found among {sizes.rows:,} training rows. Lower k."
+            raise InvalidInput(message, field="k")
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        return sizes.rows * (2.0 * sizes.features + 30) + 100.0 * self.k**2
 
 
 class PCA(EncoderSpec, MemorySpec):
+    """Exact principal components. As a memory, it fills in unknown values from the known ones."""
+
     type: Literal["pca"] = "pca"
+    components: int | None = Field(
+        None,
+        ge=1,
+        le=100_000,
+        description="The length of a code. By default 30, or half the features, or the rows less one, "
+        "whichever is least.",
+    )
+
+    def check(self, sizes: Sizes) -> None:
+        if (self.components or 1) > (most := min(sizes.rows, sizes.features)):
+            raise InvalidInput(
+                f"{sizes.rows:,} training rows of {sizes.features:,} features have at most {most:,} "
+                f"components, and this asks for {self.components:,}. Ask for fewer.",
+                field="components",
+            )
+
+    def training_cost(self, sizes: Sizes) -> float:
+        short, long = sorted((sizes.rows, sizes.features))
+        return 2.0 * long * short**2 + 20.0 * short**3
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        return 4.0 * sizes.features * (self.components or 30)
+
+    def footprint(self, sizes: Sizes) -> float:
+        return 32.0 * min(sizes.rows, sizes.features) ** 2
+
+
+class Generalization(BoundSpec):
+    """Bounds on a saved SVM's leave-one-out mistakes, beside its test error."""
+
+    type: Literal["generalization"] = "generalization"
+    model: Name = Field(description="A saved SVM's id or name.")
+
+    model_types: ClassVar[tuple[str, ...]] = ("svm",)
+
+    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        return 3 * model.training_cost(sizes) if model and sizes else 0.0

@@ -1,11 +1,16 @@
-from typing import Literal
+import math
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, JsonValue, model_validator
 
-from attractor.specs.base import JobSpec
-from attractor.specs.data import AnyData, Data
+from attractor.specs.base import JobSpec, Name, field_error
 from attractor.specs.classifiers import SVM
-from attractor.specs.models import AnyClassifier
+from attractor.specs.data import AnyData, Data
+from attractor.specs.models import AnyClassifier, AnyEncoder
+
+MOST_CANDIDATES = 1000
+
+Grid = dict[str, Annotated[list[JsonValue], Field(min_length=1, max_length=MOST_CANDIDATES)]]
 
 
 class Classify(JobSpec):
@@ -13,4 +18,41 @@ class Classify(JobSpec):
 
     kind: Literal["classify"] = "classify"
     data: AnyData = Field(default_factory=Data, description="The rows to use.")
-    model: AnyClassifier = Field(default_factory=SVM, description="The model.")
+    model: AnyClassifier = Field(default_factory=SVM, description="The classifier.")
+    features: AnyEncoder | Name | None = Field(
+        None,
+        union_mode="left_to_right",
+        description="An encoder to train and put in front of the classifier, or a saved one's id or name.",
+    )
+    search: Literal["auto"] | Annotated[Grid, Field(min_length=1, max_length=20)] | None = Field(
+        None,
+        description='Dotted fields to values, as in {"model.C": [1, 10]}, or `auto` for a range that suits '
+        "the model. The best combination is chosen by cross-validation inside the training rows.",
+    )
+    folds: int | None = Field(
+        None,
+        ge=2,
+        le=100,
+        description="Folds of cross-validation: 5 in a search. Without a search, it scores the one model.",
+    )
+
+    @model_validator(mode="after")
+    def _search_is_sound(self) -> Self:
+        if self.search and not self.folds:
+            self.folds = 5
+        grid = self.search if isinstance(self.search, dict) else {}
+        for field in grid:
+            if field.split(".")[0] not in ("model", "features") and field not in (
+                "data.scale",
+                "data.binarize",
+            ):
+                raise field_error(
+                    "search",
+                    f"{field[:80]!r} cannot be searched. Name a field under `model` or `features`, such as "
+                    "`model.C`, or `data.scale` or `data.binarize`. A `sweep` can vary any other.",
+                )
+        if (count := math.prod(map(len, grid.values()))) > MOST_CANDIDATES:
+            raise field_error(
+                "search", f"It has {count:,} combinations, and the limit is {MOST_CANDIDATES:,}. List fewer."
+            )
+        return self

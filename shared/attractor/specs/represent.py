@@ -3,14 +3,14 @@ from typing import Literal
 from pydantic import Field
 
 from attractor.specs.base import JobSpec
-from attractor.specs.data import AnyData, Data
 from attractor.specs.classifiers import PCA
+from attractor.specs.data import AnyData, Data
 from attractor.specs.models import AnyEncoder
 
 
 class Represent(JobSpec):
-    """Learns g and f with f(g(x)) close to x."""
+    """Learns a code g and its inverse f, with f(g(x)) close to x, and measures how close on test rows."""
 
     kind: Literal["represent"] = "represent"
-    data: AnyData = Field(default_factory=Data, description="The rows to use.")
-    model: AnyEncoder = Field(default_factory=PCA, description="The model.")
+    data: AnyData = Field(default_factory=Data, description="The rows to use. They need no labels.")
+    model: AnyEncoder = Field(default_factory=PCA, description="The encoder.")

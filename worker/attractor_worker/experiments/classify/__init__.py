@@ -1,0 +1,135 @@
+"""Trains a classifier on the training rows, choosing its settings among them if asked, and tests it once."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.plan.classify import classify_work, fold_sizes
+from attractor.plan.search import candidates, search_grid
+from attractor.specs.classify import Classify
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.selection import Selection
+from attractor_worker.experiments.classify.pipeline import classifier, inputs, predict, prepare
+from attractor_worker.experiments.classify.scoring import add_mistakes, score
+from attractor_worker.experiments.classify.search import Search, cross_validate
+from attractor_worker.experiments.classify.search_report import add_search
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Report
+from attractor_worker.models.run import Run
+
+__all__ = ["predict", "run", "training_inputs"]
+
+_MOST_RANKED = 500  # Mistakes. Past so many, the rest stay in the order of their rows.
+
+
+def run(spec: Classify, context: Context) -> Output:
+    selection = context.select(spec.data, split=True)
+    train, test = selection.train, selection.test
+    assert test is not None
+    classify_work(spec, selection.sizes, context.lookup)
+
+    search, prepared, start = None, None, 0.0
+    if spec.folds:
+        if spec.search == "auto":  # Its range of gamma follows the inputs, which no candidate changes.
+            prepared = _prepare(spec, selection, context, 0, 0.1)
+        with context.timed("search"):
+            search = _search(spec, selection, prepared[1] if prepared else None, context)
+        spec, start = search.candidates[search.best].spec, 0.85
+    split = start + (1 - start) * (0.5 if spec.features else 0.02)
+    trained, x = prepared or _prepare(spec, selection, context, start, split)
+    if prepared:
+        trained = replace(trained, spec=spec.model, model=classifier(spec, selection, context))
+
+    end = split + (1 - split) * (0.1 if spec.model.type == "knn" else 0.85)
+    labels = torch.tensor(train.y, device=context.run.device)
+    with context.timed("fit"):
+        trained.model.fit(x, labels, context.run.part("fit", split, end))
+    with context.timed("predict"):
+        stage = context.run.part("test", end, 1)
+        test_x = inputs(trained, test.x, stage)
+        predicted = trained.model.predict(test_x, stage).cpu().numpy()
+
+    name = trained.spec.type + (f" on {trained.encoder_spec.type} features" if trained.encoder_spec else "")
+    if test.y is None:
+        output = Output(
+            summary=f"{name} predicted {len(test):,} test rows, which have no labels to score against."
+        )
+    else:
+        output = score(selection, predicted, name)
+        wrong = _worst_first(trained, x, labels, test_x, test.y, predicted)
+        add_mistakes(output, selection, predicted, wrong, trained.coder)
+    output.notes = selection.notes + output.notes
+    output.arrays |= {"predictions": np.array(selection.classes)[predicted], "test_index": test.index}
+    _add_reports(output, spec, trained)
+    if search:
+        add_search(output, search)
+    if spec.model.type == "svm":  # Its bounds need the training rows again.
+        trained.extras |= {"index": torch.tensor(train.index), "labels": labels}
+    output.model = trained
+    return output
+
+
+def training_inputs(trained: Trained, x: Array, seed: int, device: torch.device) -> Tensor:
+    """The training rows as the classifier saw them, random binarisation included."""
+    return inputs(trained, x, Run(seed=seed, device=device).part("inputs"))
+
+
+def _prepare(
+    spec: Classify, selection: Selection, context: Context, start: float, end: float
+) -> tuple[Trained, Tensor]:
+    with context.timed("features" if spec.features else "data"):
+        return prepare(spec, selection, selection.train, context, context.run.part("inputs", start, end))
+
+
+def _search(spec: Classify, selection: Selection, x: Tensor | None, context: Context) -> Search:
+    assert spec.folds
+    scale = 1.0 if x is None else 1 / (x.shape[1] * float(x.var(correction=0)) or 1)
+    grid = search_grid(spec, fold_sizes(selection.sizes, spec.folds), scale)
+    stage = context.run.part("search", 0 if x is None else 0.1, 0.85)
+    return cross_validate(grid, candidates(spec, grid), spec.folds, selection, context, stage)
+
+
+def _worst_first(
+    trained: Trained, x: Tensor, labels: Tensor, test_x: Tensor, truth: Array, said: Array
+) -> Array:
+    """The mistaken rows, by how firmly the model prefers its answer to the truth.
+
+    For a model that cannot tell, it is how much nearer the row lies to the mean of the wrong class.
+    """
+    wrong = np.flatnonzero(said != truth)
+    ranked, rest = wrong[:_MOST_RANKED], wrong[_MOST_RANKED:]
+    if not len(ranked):
+        return wrong
+    rows, true, answer = (torch.as_tensor(part[ranked], device=x.device) for part in (test_x, truth, said))
+    if hasattr(trained.model, "preference"):
+        firmness = trained.model.preference(rows, answer, true)
+    else:
+        step, count = max(1, len(x) // 5000), len(trained.classes)
+        sums = x.new_zeros(count, x.shape[1]).index_add_(0, labels[::step], x[::step])
+        means = sums / labels[::step].bincount(minlength=count).clamp_min(1)[:, None]
+        firmness = (rows - means[true]).square().sum(1) - (rows - means[answer]).square().sum(1)
+    return np.concatenate([ranked[np.argsort(-firmness.cpu().numpy(), kind="stable")], rest])
+
+
+def _add_reports(output: Output, spec: Classify, trained: Trained) -> None:
+    report: Report = trained.model.report()
+    # Behind an encoder, the classifier's rows are codes, which do not make pictures.
+    output.add_report(replace(report, galleries={}) if trained.encoder else report, trained.coder)
+    if isinstance(spec.features, str):
+        output.notes.append(
+            "The saved encoder brought its own scaling. If it learned from rows that are tested or validated "
+            "here, the scores are optimistic."
+        )
+    elif trained.encoder:
+        own: Report = trained.encoder.report()
+        renamed = Report(
+            metrics={f"features_{name}": value for name, value in own.metrics.items()},
+            notes=own.notes,
+            curves={f"features_{name}": curve for name, curve in own.curves.items()},
+            galleries={f"features_{name}": gallery for name, gallery in own.galleries.items()},
+        )
+        output.add_report(renamed, trained.coder)

@@ -1,0 +1,84 @@
+"""Rows as stored, through scaling and features, to a classifier's inputs. All is fitted on the rows given."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from attractor.specs.classify import Classify
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.selection import Rows, Selection
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.registry import build
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.run import Run
+
+
+def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
+    """An untrained model, with the names in its spec turned into what they name."""
+    model = build(spec.model)
+    if isinstance(weights := getattr(spec.model, "class_weight", None), dict):
+        model.class_weight = {
+            number: weights.get(str(label), 1.0) for number, label in enumerate(selection.classes)
+        }
+    if parent := getattr(spec.model, "start_from", None):
+        model.start_from = context.model(parent, "model.start_from").model
+    return model
+
+
+def prepare(
+    spec: Classify, selection: Selection, rows: Rows, context: Context, run: Run
+) -> tuple[Trained, Tensor]:
+    """Everything fitted but the classifier itself, and its inputs for `rows`."""
+    model = classifier(spec, selection, context)
+    encoder_spec = None if isinstance(spec.features, str) else spec.features
+    encoder = build(encoder_spec) if encoder_spec else None
+    if isinstance(spec.features, str):
+        saved = context.model(spec.features, "features")
+        encoder_spec, encoder, coder = saved.spec, saved.model, replace(saved.coder, record=selection.record)
+    elif parent := getattr(spec.model, "start_from", None):
+        coder = replace(context.model(parent).coder, record=selection.record)
+    else:
+        coder = Coder.fit(selection.record, rows.x, spec.data, (encoder or model).coding)
+    trained = Trained(
+        spec=spec.model,
+        model=model,
+        coder=coder,
+        rows=len(rows),
+        classes=selection.classes,
+        encoder_spec=encoder_spec,
+        encoder=encoder,
+    )
+    coded = coder.encode(rows.x, run.part("rows"))
+    if not encoder:
+        return trained, coded
+    if not isinstance(spec.features, str):
+        encoder.learn(coded, run.part("encoder"))
+    codes = encoder.encode(coded)
+    if model.coding != "real":
+        trained.extras["code_range"] = torch.stack([codes.amin(0), codes.mean(0), codes.amax(0)])
+    return trained, _in_coding(codes, trained)
+
+
+def inputs(trained: Trained, x: Array, run: Run) -> Tensor:
+    coded = trained.coder.encode(x, run.part("rows"))
+    return _in_coding(trained.encoder.encode(coded), trained) if trained.encoder else coded
+
+
+def predict(trained: Trained, x: Array, run: Run) -> Array:
+    """For each row as stored, its position in `trained.classes`."""
+    labels: Tensor = trained.model.predict(inputs(trained, x, run), run)
+    return labels.cpu().numpy()
+
+
+def _in_coding(codes: Tensor, trained: Trained) -> Tensor:
+    """A classifier that wants binary inputs gets whether each code is above its mean."""
+    coding = trained.model.coding
+    if coding == "real":
+        return codes
+    low, mean, high = trained.extras["code_range"]
+    if coding == "unit":
+        return ((codes - low) / (high - low).clamp_min(1e-30)).clamp_(0, 1)
+    return torch.where(codes > mean, 1.0, -1.0 if coding == "spin" else 0.0)

@@ -1,0 +1,119 @@
+"""What a search found: its table, its map, and whether its range was wide enough."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from attractor.records.figure import Bars, Figure, HeatMap
+from attractor.records.table import Cell, Table
+from attractor_worker.experiments.classify.search import Search
+from attractor_worker.experiments.output import Output
+
+_MOST_BARS = 40
+
+
+def add_search(output: Output, search: Search) -> None:
+    folds, accuracy = len(search.held), float(search.accuracies[search.best])
+    output.metrics["cv_accuracy"] = accuracy
+    if not search.grid:
+        return
+    chosen = search.candidates[search.best].changes
+    output.metrics |= {
+        f"best_{field.rsplit('.')[-1]}": value for field, value in _plain_numbers(chosen).items()
+    }
+    output.metrics["candidates"] = len(search.candidates)
+    setting = ", ".join(f"{field} = {_text(value)}" for field, value in chosen.items())
+    output.notes.append(
+        f"{folds}-fold cross-validation on the training rows chose {setting} from {len(search.candidates)} "
+        f"candidates. Its cv_accuracy of {accuracy:.2%} is the best of these, and so optimistic; the test rows "
+        "played no part in the choice."
+    )
+    output.notes += _edges(search)
+    output.tables["search"] = _table(search)
+    output.figures["search"] = _map(search)
+
+
+def _plain_numbers(chosen: dict[str, Any]) -> dict[str, Any]:
+    """The numeric choices whose last name is theirs alone."""
+    names = [field.rsplit(".")[-1] for field in chosen]
+    return {
+        field: value
+        for (field, value), name in zip(chosen.items(), names, strict=True)
+        if type(value) in (int, float) and names.count(name) == 1 and name.isidentifier()
+    }
+
+
+def _cube(search: Search) -> np.ndarray:
+    return search.accuracies.reshape([len(values) for values in search.grid.values()])
+
+
+def _edges(search: Search) -> list[str]:
+    """Where the best value is the first or last of its range, and better than all the others."""
+    cube, notes = _cube(search), []
+    for axis, (field, listed) in enumerate(search.grid.items()):
+        values = [value for value in listed if isinstance(value, int | float)]
+        if len(values) < max(3, len(listed)):
+            continue
+        scores = np.moveaxis(cube, axis, 0).reshape(len(values), -1).max(1)
+        best = values[int(scores.argmax())]
+        at_floor = best == 0 or (best == 1 and isinstance(best, int) and not field.endswith((".C", ".gamma")))
+        if (scores == scores.max()).sum() == 1 and best in (min(values), max(values)) and not at_floor:
+            side = "larger" if best == max(values) else "smaller"
+            notes.append(f"The best {field}, {best:g}, is at the end of its range. Try {side} values too.")
+    return notes
+
+
+def _table(search: Search) -> Table:
+    spreads = (search.correct / search.held).std(1, ddof=1)
+    rows: list[list[Cell]] = [
+        [
+            *map(_cell, search.candidates[index].changes.values()),
+            float(search.accuracies[index]),
+            float(spreads[index]),
+            bool(index == search.best),
+        ]
+        for index in np.argsort(-search.accuracies, kind="stable")
+    ]
+    columns = [*search.grid, "cv_accuracy", "fold_deviation", "chosen"]
+    return Table(title="Candidates, best first", columns=columns, rows=rows)
+
+
+def _map(search: Search) -> Figure:
+    """Over C and gamma where both vary, or else the two longest lists, at the best of all other fields."""
+    fields, cube = list(search.grid), _cube(search)
+    labels = [[_text(value)[:60] for value in values] for values in search.grid.values()]
+    if len(fields) == 1:
+        shown = np.sort(np.argsort(-cube, kind="stable")[:_MOST_BARS])
+        return Bars(
+            title=f"Cross-validated accuracy by {fields[0]}",
+            value_label="accuracy",
+            labels=[labels[0][index] for index in shown],
+            values=cube[shown].tolist(),
+        )
+    ranked = sorted(
+        range(len(fields)),
+        key=lambda axis: (
+            cube.shape[axis] == 1,
+            fields[axis] not in ("model.C", "model.gamma"),
+            -cube.shape[axis],
+        ),
+    )
+    down, across = sorted(ranked[:2])
+    return HeatMap(
+        title="Cross-validated accuracy" + (", at the best of the other fields" if ranked[2:] else ""),
+        x_label=fields[across],
+        y_label=fields[down],
+        value_label="accuracy",
+        values=cube.max(tuple(ranked[2:])).tolist(),
+        columns=labels[across],
+        rows=labels[down],
+    )
+
+
+def _cell(value: Any) -> Cell:
+    return json.dumps(value) if isinstance(value, dict | list) else value
+
+
+def _text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(_cell(value))

@@ -1,0 +1,122 @@
+"""Learns a code, and measures on test rows what is lost on the way there and back."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.errors import InvalidInput
+from attractor.plan.represent import MOST_BASELINE_SIDE
+from attractor.plan.work import model_work
+from attractor.records.figure import Lines, Series
+from attractor.specs.represent import Represent
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.selection import Selection
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.intervals import mean_interval
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.registry import build
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.pca import PCA
+from attractor_worker.models.protocols import Encoder
+from attractor_worker.models.run import Run
+
+_PICTURES = 10
+_POINTS, _COLOURS = 2000, 12
+
+
+def run(spec: Represent, context: Context) -> Output:
+    selection = context.select(spec.data, split=True)
+    train, test = selection.train, selection.test
+    assert test is not None
+    model_work(spec.model, selection.sizes, answers=len(test))
+    model = build(spec.model)
+    with context.timed("data"):
+        coder = Coder.fit(selection.record, train.x, spec.data, model.coding)
+        x, test_x = (
+            coder.encode(train.x, context.run.part("train")),
+            coder.encode(test.x, context.run.part("test")),
+        )
+    with context.timed("fit"):
+        model.learn(x, context.run.part("fit", 0, 0.9))
+    with context.timed("predict"):
+        codes, errors = _round_trip(model, test_x, coder, context.run.part("test", 0.9, 0.95))
+
+    error, size = float(errors.mean()), codes.shape[1]
+    if not np.isfinite(error):
+        raise InvalidInput("The squared error overflows. Scale the features.", field="data.scale")
+    baselines = {"mean": float(_errors(test_x, x.mean(0), coder).mean())}
+    shown = test_x[:_PICTURES]
+    strips = [
+        Row("test rows", coder.unit(shown)),
+        Row(spec.model.type, coder.unit(model.decode(codes[:_PICTURES]))),
+    ]
+    if spec.model.type != "pca" and size <= min(x.shape) <= MOST_BASELINE_SIDE:
+        with context.timed("baseline"):
+            pca = PCA(components=size)
+            pca.learn(x, context.run.part("baseline", 0.95, 0.99))
+            baselines["pca"] = float(
+                _round_trip(pca, test_x, coder, context.run.part("again", 0.99, 1))[1].mean()
+            )
+        strips.append(Row("pca", coder.unit(pca.decode(pca.encode(shown)))))
+
+    rival = "PCA with as many components" if "pca" in baselines else "the mean training row"
+    output = Output(
+        summary=f"{spec.model.type} codes of {size:,} numbers rebuild a test row with a squared error of "
+        f"{error:.4g}, where {rival} has {baselines.get('pca', baselines['mean']):.4g}.",
+        metrics={"squared_error": error, "code_size": size, "tested": len(test)},
+        intervals={"squared_error": mean_interval(errors)} if len(test) > 1 else {},
+        baselines={name: {"squared_error": value} for name, value in baselines.items()},
+        notes=list(selection.notes),
+        figures={
+            "reconstructions": pictures("Test rows, rebuilt from their codes", strips, selection.record.shape)
+        },
+        arrays={"codes": codes.cpu().numpy(), "squared_errors": errors, "test_index": test.index},
+        model=Trained(spec=spec.model, model=model, coder=coder, rows=len(train), classes=selection.classes),
+    )
+    if coder.binarize:
+        output.notes.append(
+            "The rows were made binary first, and errors are measured against those, from 0 to 1."
+        )
+    if size > 1 and len(test) > 2:
+        output.figures["codes"] = _code_map(codes, selection, is_principal=spec.model.type == "pca")
+    output.add_report(model.report(), coder)
+    return output
+
+
+def _round_trip(model: Encoder, rows: Tensor, coder: Coder, run: Run) -> tuple[Tensor, np.ndarray]:
+    codes, errors = [], []
+    parts = rows.split(max(256, 2**20 // rows.shape[1]))
+    for turn, part in enumerate(parts):
+        run.progress(turn / len(parts), "Encoding the test rows")
+        codes.append(model.encode(part))
+        errors.append(_errors(part, model.decode(codes[-1]), coder))
+    return torch.cat(codes), np.concatenate(errors)
+
+
+def _errors(rows: Tensor, rebuilt: Tensor, coder: Coder) -> np.ndarray:
+    lengths: Tensor = torch.linalg.vector_norm(coder.scaled(rows) - coder.scaled(rebuilt), dim=1)
+    return lengths.double().square().cpu().numpy()
+
+
+def _code_map(codes: Tensor, selection: Selection, *, is_principal: bool) -> Lines:
+    """The concept space, seen along the two directions in which the codes vary most."""
+    assert selection.test is not None
+    step = -(-len(codes) // _POINTS)
+    points, labels = codes[::step], selection.test.y
+    if not is_principal and codes.shape[1] > 2:
+        view = PCA(components=2)
+        view.learn(points, Run())
+        points = view.encode(points)
+    x, y = points[:, :2].T.double().cpu().numpy()
+    groups = {"test rows": np.ones(len(x), np.bool_)}
+    if labels is not None and len(selection.classes) <= _COLOURS:
+        groups = {str(label): labels[::step] == number for number, label in enumerate(selection.classes)}
+    series = [
+        Series(label=label, x=x[mask].tolist(), y=y[mask].tolist(), style="points")
+        for label, mask in groups.items()
+        if mask.any()
+    ]
+    return Lines(
+        title="Codes of test rows", x_label="first direction", y_label="second direction", series=series
+    )

@@ -1,0 +1,48 @@
+"""Classification by recall: a row is a cue, and its label is that of the stored example it leads to."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.protocols import Coding, Memory, Report
+from attractor_worker.models.run import Cues, Run, State
+
+_MEMORY = "memory."
+
+
+@dataclass(kw_only=True)
+class Exemplar:
+    """A memory may end between its patterns, so the answer is the stored example nearest to where it ends."""
+
+    memory: Memory
+
+    @property
+    def coding(self) -> Coding:
+        return self.memory.coding
+
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        self.memory.store(rows, run)
+        self.examples, self.labels = KeptPatterns(), labels
+        self.examples.store(rows, Run())
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor:
+        recalled = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False)
+        return self.labels[self.examples.search.nearest(Cues(recalled.states), run.part("match", 0.7, 1))]
+
+    def state(self) -> State:
+        memory = self.memory.state()
+        state = {_MEMORY + name: value for name, value in memory.items()} | {"labels": self.labels}
+        return state if hasattr(self.memory, "patterns") else state | self.examples.state()
+
+    def load(self, state: State) -> None:
+        memory = {
+            name.removeprefix(_MEMORY): value for name, value in state.items() if name.startswith(_MEMORY)
+        }
+        self.memory.load(memory)
+        self.examples, self.labels = KeptPatterns(), state["labels"]
+        own = getattr(self.memory, "patterns", None)
+        self.examples.load(state if own is None else {"patterns": own.float()})
+
+    def report(self) -> Report:
+        return self.memory.report()

@@ -1,0 +1,69 @@
+"""The k-nearest-neighbour classifier."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.neighbours import nearest
+from attractor_worker.models.protocols import Coding, ModelError, Report
+from attractor_worker.models.run import Run, State
+from attractor_worker.models.threads import slices
+
+_NEIGHBOURS_AT_ONCE = 1 << 23
+
+
+@dataclass(kw_only=True)
+class KNN:
+    """No step looks at a row's position, so the order of the training rows cannot change an answer."""
+
+    k: int = 5
+    weights: Literal["uniform", "distance"] = "uniform"
+    ties: Literal["lowest", "nearest"] = "lowest"
+
+    coding: ClassVar[Coding] = "real"
+
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        self.examples, self.labels = KeptPatterns(), labels
+        self.examples.store(rows, run)
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor:
+        return self.predict_each([self], self.examples.patterns, self.labels, rows, run)[0]
+
+    @classmethod
+    def predict_each(
+        cls, models: Sequence[Self], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run
+    ) -> list[Tensor]:
+        """What each model would predict after `fit`, from one search for the most neighbours."""
+        most, classes = max(model.k for model in models), int(labels.max()) + 1
+        if most > len(rows):
+            raise ModelError(f"{most} neighbours cannot be found among {len(rows)} training rows. Lower k.")
+        answers = torch.empty(len(models), len(held_out), dtype=torch.int64)
+        for part in slices(len(held_out), _NEIGHBOURS_AT_ONCE // max(most, classes)):
+            stage = run.part("search", part.start / len(held_out), part.stop / len(held_out))
+            squares, found = nearest(rows, labels, held_out[part], most, stage)
+            for answer, model in zip(answers, models, strict=True):
+                answer[part] = model._vote(squares[:, : model.k], found[:, : model.k], classes)
+        return list(answers.to(held_out.device))
+
+    def _vote(self, squares: Tensor, labels: Tensor, classes: int) -> Tensor:
+        weights = torch.ones_like(squares)
+        if self.weights == "distance":  # rows at distance zero share the whole vote
+            weights = torch.where(squares[:, :1] == 0, squares == 0, squares.rsqrt())
+        totals = weights.new_zeros(len(labels), classes).scatter_add_(1, labels, weights)
+        if self.ties == "lowest":
+            return totals.argmax(1)
+        return labels.gather(1, totals.gather(1, labels).argmax(1, keepdim=True))[:, 0]
+
+    def state(self) -> State:
+        return self.examples.state() | {"labels": self.labels}
+
+    def load(self, state: State) -> None:
+        self.examples, self.labels = KeptPatterns(), state["labels"]
+        self.examples.load(state)
+
+    def report(self) -> Report:
+        return Report()

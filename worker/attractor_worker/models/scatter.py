@@ -1,0 +1,74 @@
+"""The scatter matrix of centred rows, on their shorter side, and its leading eigenvectors."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.lattice import Lattice, find_lattice
+from attractor_worker.models.products import product, whole_product
+from attractor_worker.models.run import Run
+from attractor_worker.models.threads import slices, spread
+
+_SMALL = 1 << 28  # multiplications, below which float64 costs nothing that shows
+_CHUNK = 2048  # rows
+_BAND = 192  # columns; only the bands on and above the diagonal are multiplied
+
+
+class Scatter(NamedTuple):
+    matrix: Tensor  # X'X of the centred rows, or X X' where there are fewer rows than columns; float64
+    mean: Tensor
+    is_exact: bool  # to float64, rather than float32
+
+
+def scatter(rows: Tensor, run: Run, *, precise: bool) -> Scatter:
+    count, width = rows.shape
+    precise |= count * width * min(count, width) < _SMALL
+    dtype = torch.float64 if precise else torch.float32
+    if count < width:
+        mean = rows.mean(0, dtype=torch.float64)
+        matrix = mean.new_zeros(count, count)
+        for part in slices(width, _CHUNK):
+            run.progress(part.start / width, "Summing products")
+            centred = (rows[:, part] - mean[part]).to(dtype)
+            matrix += product(centred, centred)
+        return Scatter(matrix, mean, precise)
+
+    lattice = None if precise else find_lattice(rows)
+    guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
+    matrix, sums = _moments(lattice or rows, guess, run)
+    matrix -= torch.outer(sums, sums / count)
+    if lattice:
+        return Scatter(matrix * lattice.step**2, lattice.centre + lattice.step * sums / count, True)
+    return Scatter(matrix, guess + sums / count, precise)
+
+
+def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+    """V'V and the column sums of V, in float64. V is the codes of a lattice, or the rows less `guess`."""
+    values = rows.codes if isinstance(rows, Lattice) else rows
+    count, width = values.shape
+    threads = torch.get_num_threads() if width <= 2048 else 1
+    totals = guess.new_zeros(threads, width + 1, width + 1, dtype=torch.float64)
+
+    def add(job: tuple[Tensor, Tensor]) -> None:
+        total, chunk = job
+        for part in chunk.split(_CHUNK):
+            columns = part.new_ones(
+                width + 1, len(part), dtype=guess.dtype if part.is_floating_point() else None
+            )
+            columns[:width].copy_((part - guess if part.is_floating_point() else part).T)
+            multiply = product if part.is_floating_point() else whole_product
+            for band in slices(width + 1, _BAND):
+                total[band, band.start :] += multiply(columns[band], columns[band.start :])
+
+    for batch in slices(count, 16 * _CHUNK * threads):
+        run.progress(batch.start / count, "Summing products")
+        spread(add, list(zip(totals, values[batch].tensor_split(threads), strict=True)))
+    upper = totals.sum(0).triu_()
+    return (upper + upper.triu(1).T)[:width, :width], upper[:width, width]
+
+
+def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(count,) eigenvalues, falling, and their (N, count) vectors."""
+    values, vectors = torch.linalg.eigh(matrix)
+    return values[-count:].flip(0), vectors[:, -count:].flip(1)

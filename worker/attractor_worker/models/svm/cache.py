@@ -1,0 +1,77 @@
+"""Kernel rows kept within a fixed number of bytes."""
+
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from attractor_worker.models.svm.gram import Gram, add_stored_rows
+from attractor_worker.models.svm.loops import Array, Floats, Indices
+from attractor_worker.models.threads import spread
+
+
+class RowCache:
+    """Sums of kernel rows, each computed once while there is room for it."""
+
+    def __init__(self, gram: Gram, budget: int) -> None:
+        self.gram = gram
+        self.budget = budget
+        self._row_bytes = len(gram) * gram.dtype.itemsize
+        self._worthwhile = not gram.is_cheap and gram.kernel.type != "linear"
+        self._clear()
+
+    def _clear(self) -> None:
+        self._capacity = min(len(self.gram), self.budget // self._row_bytes) if self._worthwhile else 0
+        self._table: Tensor | None = None
+        self._slot = np.full(len(self.gram), -1)
+        self._owner = np.empty(0, np.int64)
+
+    @cached_property
+    def whole(self) -> Array:
+        """The whole matrix, for a problem that is a single working set."""
+        return self.gram.block().cpu().numpy()
+
+    def part(self, ids: Indices) -> "RowCache":
+        """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""
+        spare = self.budget - len(self._owner) * self._row_bytes
+        if spare < min(len(ids) ** 2 * self.gram.dtype.itemsize, self.budget // 2):
+            self._clear()
+            spare = self.budget
+        return RowCache(self.gram.take(ids), spare)
+
+    def add_rows(self, ids: Indices, weights: Floats, total: Floats, wanted: Array) -> None:
+        """total += weights @ K[ids]. `wanted` marks the rows that are likely to be asked for again."""
+        gram = self.gram
+        if not self._capacity:
+            gram.add_rows(ids, weights, total)
+            return
+        if self._table is None:
+            self._table = gram.empty(self._capacity, len(gram))
+        table, held = self._table, self._slot[ids] >= 0
+        slots, held_weights = self._slot[ids[held]], weights[held]
+        spread(
+            lambda share: add_stored_rows(table, slots, held_weights, share.start, total[share]),
+            gram.shares(len(gram), len(slots) // 4),
+        )
+        missing = np.flatnonzero(~held)
+        missing = missing[np.argsort(~wanted[ids[missing]], kind="stable")]
+        slots = self._admit(ids[missing], wanted)
+        kept, passing = missing[: len(slots)], missing[len(slots) :]
+        gram.add_rows(ids[kept], weights[kept], total, (table, slots))
+        gram.add_rows(ids[passing], weights[passing], total)
+
+    def _admit(self, ids: Indices, wanted: Array) -> Indices:
+        """Slots for as many of `ids` as fit: unused ones, then those of unwanted rows.
+
+        A wanted row is never evicted. The solver visits rows in cycles, on which evicting the oldest would
+        miss every time.
+        """
+        used = len(self._owner)
+        slots = np.arange(used, min(used + len(ids), self._capacity))
+        reused = np.flatnonzero(~wanted[self._owner])[: len(ids) - len(slots)]
+        self._slot[self._owner[reused]] = -1
+        self._owner = np.concatenate([self._owner, slots])
+        slots = np.concatenate([slots, reused])
+        self._owner[slots] = ids[: len(slots)]
+        self._slot[ids[: len(slots)]] = slots
+        return slots

@@ -1,0 +1,257 @@
+"""Kernel values between rows, a tile at a time, in the cheapest arithmetic that the rows allow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_worker.models.lattice import find_lattice
+from attractor_worker.models.products import product, whole_product
+from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.svm import loops
+from attractor_worker.models.svm.kernels import Kernel
+from attractor_worker.models.svm.loops import Floats, Indices
+from attractor_worker.models.threads import shares, slices, spread
+
+_PAD = 32  # rows; few distinct shapes mean few kernels for oneDNN to compile
+_SAMPLE = 48
+
+
+@dataclass(frozen=True)
+class Points:
+    """Rows x = centre + step v, with x.z = step^2 v.w + shift(x) + shift(z).
+
+    Centred or whole v keep |v|^2 + |w|^2 - 2 v.w from cancelling. `values` may end in spare rows.
+    """
+
+    values: Tensor  # v: int8, float32 or float64
+    squares: Tensor  # |v|^2, in the type of a product of values
+    shifts: Tensor
+    step: float
+    pull: Floats  # step * centre, so that shift(x) = pull.v + a constant
+
+    def __len__(self) -> int:
+        return len(self.squares)
+
+    def take(self, ids: Indices) -> "Points":
+        index = torch.from_numpy(np.concatenate([ids, np.zeros(-len(ids) % _PAD, np.int64)]))
+        index = index.to(self.values.device)
+        own = index[: len(ids)]
+        return Points(
+            self.values.index_select(0, index),
+            self.squares.index_select(0, own),
+            self.shifts.index_select(0, own),
+            self.step,
+            self.pull,
+        )
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The kernel matrix of some of `rows`, never held whole."""
+
+    kernel: Kernel
+    rows: Tensor
+    ids: Indices  # which of `rows`
+    origin: Tensor | None  # where dot products are taken from, if not from zero
+    points: Points
+    roughness: tuple[float, float]  # the typical and the worst rounding error of one value
+
+    @classmethod
+    def of(cls, kernel: Kernel, rows: Tensor, origin: Tensor | None = None) -> "Gram":
+        points = _prepare(rows, origin, torch.float32)
+        return cls(kernel, rows, np.arange(len(rows)), origin, points, (0, 0)).using(kernel)
+
+    def using(self, kernel: Kernel) -> "Gram":
+        """Another kernel on the same prepared rows."""
+        gram = replace(self, kernel=kernel)
+        longest = self.points.squares.topk(min(len(self), _SAMPLE // 6)).indices.cpu().numpy()
+        sample = gram.take(np.union1d(longest, np.linspace(0, len(self) - 1, _SAMPLE).astype(np.int64)))
+        errors = (sample.block() - sample.precise().block()).abs()
+        gram = replace(gram, roughness=(float(errors.square().mean().sqrt()), float(errors.max())))
+        return gram if errors.max() <= 1e-3 * sample.largest < 1e20 else gram.precise()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.points.shifts.dtype
+
+    @property
+    def is_precise(self) -> bool:
+        return self.dtype == torch.float64
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether computing a value again costs no more than fetching it from memory."""
+        values = self.points.values
+        return self._is_fused and values.shape[1] * values.element_size() <= 64
+
+    @property
+    def _is_fused(self) -> bool:
+        plain_rbf = self.kernel.type == "rbf" and self.kernel.weight == 1
+        return plain_rbf and self.rows.is_cpu and not self.is_precise
+
+    @cached_property
+    def diagonal(self) -> Tensor:
+        points = self.points
+        lengths = points.squares.double() * points.step**2 + 2 * points.shifts.double()
+        return self.kernel(lengths.clone, lambda: torch.zeros_like(lengths))
+
+    @property
+    def largest(self) -> float:
+        return float(self.diagonal.abs().max())
+
+    def take(self, ids: Indices) -> "Gram":
+        return replace(self, ids=self.ids[ids], points=self.points.take(ids))
+
+    def precise(self) -> "Gram":
+        """The same matrix in float64."""
+        if self.is_precise:
+            return self
+        rows = self.rows.index_select(0, torch.from_numpy(self.ids).to(self.rows.device))
+        gram = replace(self, points=_prepare(rows, self.origin, torch.float64))
+        if not gram.largest < 1e150:
+            raise ModelError(
+                "The kernel's values overflow. Scale the features (data.scale), or lower gamma or degree."
+            )
+        error = 1e-16 * float(gram.diagonal.square().mean().sqrt())
+        return replace(gram, roughness=(error, error))
+
+    def noise(self, weights: Floats) -> float:
+        """About the most that rounding adds to a sum of kernel values with these weights."""
+        typical, worst = self.roughness
+        return float(3 * typical * np.sqrt(np.square(weights).sum()) + worst * np.abs(weights).max(initial=0))
+
+    def empty(self, rows: int, columns: int) -> Tensor:
+        if self.rows.is_cpu:  # numpy asks for huge pages, which are several times cheaper to touch
+            return torch.from_numpy(np.empty((rows, columns), np.float64 if self.is_precise else np.float32))
+        return torch.empty(rows, columns, dtype=self.dtype, device=self.rows.device)
+
+    def block(self, sources: Points | None = None, targets: Points | None = None) -> Tensor:
+        """K(sources, targets), whole. Either is all of this matrix's rows unless given."""
+        left = self.points if sources is None else sources
+        right = self.points if targets is None else targets
+        out, slots = self.empty(len(left), len(right)), np.arange(len(left))
+
+        def fill(share: slice) -> None:
+            for rows, columns in self._tiles(len(left), share):
+                self._fill(left, rows, right, columns, out, slots[rows], columns.start)
+
+        spread(fill, self.shares(len(right), len(left)))
+        return out
+
+    def add_rows(
+        self, ids: Indices, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
+    ) -> None:
+        """total += weights @ K[ids]. With `keep`, row ids[i] is also left in table[slots[i]]."""
+        if not len(ids):
+            return
+        if self.kernel.type == "linear" and self.rows.is_cpu:
+            self._add_plane(ids, weights, total)
+            return
+        sources = self.points.take(ids)
+
+        def add(share: slice) -> None:
+            for rows, columns in self._tiles(len(ids), share):
+                if keep:
+                    table, slots, start = keep[0], keep[1][rows], columns.start
+                else:
+                    slots, start = np.arange(rows.stop - rows.start), 0
+                    table = self.empty(len(slots), columns.stop - columns.start)
+                self._fill(sources, rows, self.points, columns, table, slots, start)
+                add_stored_rows(table, slots, weights[rows], start, total[columns])
+
+        spread(add, self.shares(len(self), len(ids)))
+
+    def shares(self, columns: int, rows: int) -> list[slice]:
+        """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
+        worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_cheap else 100_000)
+        return shares(columns, 4 * _PAD) if worthwhile else [slice(0, columns)]
+
+    def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
+        """Tiles that stay in a core's cache between the product and the formula."""
+        height, area = (384, 1 << 18) if self.rows.is_cpu else (4096, 1 << 25)
+        width = 1 << (area // max(min(count, height), 2 * _PAD)).bit_length() - 1
+        for start in range(share.start, share.stop, width):
+            for rows in slices(count, height):
+                yield rows, slice(start, min(start + width, share.stop))
+
+    def _fill(
+        self,
+        left: Points,
+        rows: slice,
+        right: Points,
+        columns: slice,
+        out: Tensor,
+        slots: Indices,
+        start: int,
+    ) -> None:
+        multiply = whole_product if left.values.dtype == torch.int8 else product
+        products = multiply(left.values[_padded(rows)], right.values[_padded(columns)])
+        unit = left.step**2
+        if self._is_fused:
+            squares = left.squares.numpy()[rows], right.squares.numpy()[columns]
+            loops.gaussian(products.numpy(), *squares, self.kernel.gamma * unit, out.numpy(), slots, start)
+            return
+        products = products[: len(slots), : columns.stop - columns.start]
+
+        def dots() -> Tensor:
+            return torch.add(right.shifts[columns], products, alpha=unit).add_(left.shifts[rows, None])
+
+        def distances() -> Tensor:
+            whole = torch.sub(right.squares[columns], products, alpha=2).add_(left.squares[rows, None])
+            return whole if unit == 1 and whole.is_floating_point() else whole.to(self.dtype).mul_(unit)
+
+        index = torch.from_numpy(slots).to(out.device)
+        out[:, start : start + products.shape[1]].index_copy_(0, index, self.kernel(dots, distances))
+
+    def _add_plane(self, ids: Indices, weights: Floats, total: Floats) -> None:
+        """Under the linear kernel the rows sum to one normal vector, and no kernel value is needed."""
+        points, weights = self.points, weights * self.kernel.weight
+        values, mass = points.values.numpy(), weights.sum()
+        normal = np.zeros(values.shape[1])
+        loops.add_rows(values, ids, weights, 0, normal)
+        total += (normal * points.pull).sum() + mass * np.square(points.pull / points.step).sum()
+        normal = normal * points.step**2 + mass * points.pull
+        parts = shares(len(self), max(1, 1_000_000 // len(normal)))
+        spread(lambda part: loops.add_dots(values[part], normal, total[part]), parts)
+
+
+def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
+    """total += weights @ table[slots, start : start + len(total)]."""
+    if table.is_cpu:
+        loops.add_rows(table.numpy(), slots, weights, start, total)
+        return
+    for part in slices(len(slots), 256):
+        rows = table[torch.from_numpy(slots[part]).to(table.device), start : start + len(total)]
+        total += (torch.from_numpy(weights[part]).to(table.device) @ rows.double()).cpu().numpy()
+
+
+def _padded(part: slice) -> slice:
+    return slice(part.start, part.stop + (part.start - part.stop) % _PAD)
+
+
+def _prepare(rows: Tensor, origin: Tensor | None, dtype: torch.dtype) -> Points:
+    lattice = find_lattice(rows) if dtype == torch.float32 else None
+    if lattice:
+        values, step = lattice.codes, lattice.step
+        centre = torch.full((rows.shape[1],), lattice.centre, dtype=torch.float64)
+    else:
+        middle = rows[:: max(1, len(rows) // 2000)].mean(0, dtype=dtype)
+        values, step, centre = (rows - middle).contiguous(), 1.0, middle.double()
+    if origin is not None:
+        centre = centre - origin
+    pull = (step * centre).cpu().numpy()
+    if rows.is_cpu:
+        table, (lengths, dots) = values.numpy(), np.empty((2, len(rows)))
+        spread(lambda at: loops.measure_rows(table[at], pull, lengths[at], dots[at]), shares(len(rows), 4096))
+        squares, shifts = torch.from_numpy(lengths), torch.from_numpy(dots)
+    else:
+        squares, shifts = values.square().sum(1), values @ (step * centre).to(dtype)
+    shifts = shifts + centre.square().sum() / 2
+    return Points(values, squares.to(torch.int32 if lattice else dtype), shifts.to(dtype), step, pull)

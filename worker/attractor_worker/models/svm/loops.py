@@ -1,0 +1,79 @@
+"""The passes over kernel values that take torch several trips through memory, and a compiled loop one."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from attractor_worker.models.bits import bits_of, float_of
+from attractor_worker.models.svm.kernels import LEAST_EXPONENT
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+# 2^f on [-1/2, 1/2] to 3e-9, highest power first.
+_POWER_OF_TWO = tuple(
+    np.polynomial.Chebyshev.interpolate(np.exp2, 6, [-0.5, 0.5])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .astype(np.float32)
+)
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
+def gaussian(
+    products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
+) -> None:
+    """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32."""
+    rate, least = np.float32(-gamma / np.log(2)), np.float32(LEAST_EXPONENT / np.log(2))
+    same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
+    for i in range(len(slots)):
+        dots, row, own = products[i], out[slots[i], start:], left[i]
+        for j in range(len(right)):
+            distance = np.float32(same(same(own - dots[j]) + same(right[j] - dots[j])))
+            exponent = max(min(rate * distance, np.float32(0)), least)
+            whole = np.rint(exponent)
+            fraction, power = exponent - whole, _POWER_OF_TWO[0]
+            for k in range(1, len(_POWER_OF_TWO)):
+                power = power * fraction + _POWER_OF_TWO[k]
+            row[j] = float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def add_rows(table: Array, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
+    """total[j] += sum over i of weights[i] table[slots[i], start + j], in float64."""
+    fours = len(slots) - len(slots) % 4
+    for i in range(0, fours, 4):
+        a, b = table[slots[i], start:], table[slots[i + 1], start:]
+        c, d = table[slots[i + 2], start:], table[slots[i + 3], start:]
+        p, q, r, s = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        for j in range(len(total)):
+            total[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for i in range(fours, len(slots)):
+        a, p = table[slots[i], start:], weights[i]
+        for j in range(len(total)):
+            total[j] += p * a[j]
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def add_dots(table: Array, vector: Floats, total: Floats) -> None:
+    """total[i] += table[i] . vector, in float64."""
+    for i in range(len(total)):
+        row, dot = table[i], 0.0
+        for j in range(len(vector)):
+            dot += row[j] * vector[j]
+        total[i] += dot
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def measure_rows(table: Array, vector: Floats, squares: Floats, dots: Floats) -> None:
+    """Each row's squared length, and its product with `vector`."""
+    for i in range(len(squares)):
+        row, square, dot = table[i], 0.0, 0.0
+        for j in range(len(vector)):
+            value = np.float64(row[j])
+            square += value * value
+            dot += value * vector[j]
+        squares[i], dots[i] = square, dot

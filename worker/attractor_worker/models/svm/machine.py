@@ -1,0 +1,220 @@
+"""The SVM as a classifier."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_worker.models.duels import number_classes
+from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.protocols import Coding, Gallery, Report
+from attractor_worker.models.run import Run, State
+from attractor_worker.models.svm.gram import Gram
+from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
+from attractor_worker.models.svm.loops import Floats, Indices
+from attractor_worker.models.svm.pairs import Solutions, train_pairs
+from attractor_worker.models.svm.voting import Voters
+from attractor_worker.models.threads import slices
+
+_DECISIONS_AT_ONCE = 4_000_000
+
+
+@dataclass(kw_only=True)
+class SVM:
+    """Minimise |w|^2 / 2 + C sum(slack) for each pair of classes, through the dual.
+
+    `class_weight` is "balanced", or maps label numbers to factors of C.
+    """
+
+    kernel: Description = "rbf"
+    C: float = 1.0
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    class_weight: str | Mapping[int, float] | None = None
+    max_iter: int | None = None
+    cache_mb: float = 1024
+
+    coding: ClassVar[Coding] = "real"
+
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        self.classes, numbers = number_classes(labels)
+        self.variance = _variance(rows) if self._uses_scale else 1.0
+        self.origin = _origin(self._kernel(rows), rows)
+        self.costs = self.C * self._class_weights(self.classes, numbers)
+        self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
+        self.support = np.flatnonzero(self._found.alpha[0].any(1))
+        self._kept = KeptPatterns()
+        self._kept.store(
+            rows.index_select(0, torch.from_numpy(self.support).to(rows.device)), run.part("keep", 1, 1)
+        )
+        self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
+        self.bias = self._found.bias[0]
+
+    @property
+    def vectors(self) -> Tensor:
+        return self._kept.patterns
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor:
+        size = max(64, min(_DECISIONS_AT_ONCE // len(self.classes) ** 2, 16_384))
+        winners = torch.empty(len(rows), dtype=torch.int64, device=rows.device)
+        for part in slices(len(rows), size):
+            run.progress(part.start / len(rows), "Predicting")
+            winners[part] = self._voters().winners(*self._beside_support(rows[part]))[:, 0]
+        return self.classes.to(rows.device)[winners]
+
+    def decisions(self, rows: Tensor) -> Tensor:
+        """(P, K, K): f(x) = sum(alpha y K(x_i, x)) + b of each pair of classes, positive for the first."""
+        return self._voters().decisions(*self._beside_support(rows))[:, 0]
+
+    def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
+        """f(x) of each row between two labels. It is infinite against a label that was never learned."""
+        classes = self.classes.to(rows.device)
+        a, b = (
+            torch.searchsorted(classes, labels).clamp(max=len(classes) - 1) for labels in (chosen, rejected)
+        )
+        values = self.decisions(rows)[torch.arange(len(rows)), a, b]
+        return values.where(classes[b] == rejected, torch.inf)
+
+    def gram(self, rows: Tensor) -> Gram:
+        """The fitted kernel on any rows."""
+        origin = None if self.origin is None else self.origin.to(rows.device)
+        return Gram.of(self._kernel(rows), rows, origin)
+
+    @classmethod
+    def predict_each(
+        cls, models: Sequence[Self], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run
+    ) -> list[Tensor]:
+        """What each model would predict after `fit`. Those that differ only in C share kernels and alphas."""
+        series = defaultdict(list)
+        for index, model in enumerate(models):
+            series[repr(replace(model, C=1.0))].append(index)
+        classes, numbers = number_classes(labels)
+        both, queries = torch.cat([rows, held_out]), len(rows) + np.arange(len(held_out))
+        variance = _variance(rows) if any(model._uses_scale for model in models) else 1.0
+        answers, gram = {}, None
+        for turn, indices in enumerate(series.values()):
+            indices.sort(key=lambda index: models[index].C)
+            model = replace(models[indices[0]])
+            model.classes, model.variance = classes, variance
+            kernel = model._kernel(rows)
+            origin = _origin(kernel, rows)
+            reusable = gram is not None and not gram.is_precise and (origin is None) == (gram.origin is None)
+            gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin)
+            stage = replace(
+                run.part(str(turn), turn / len(series), (turn + 1) / len(series)), checkpoints=None
+            )
+            found = model._train(gram, numbers, [models[index].C for index in indices], stage)
+            support = np.flatnonzero(found.alpha.any((0, 2)))
+            voters = Voters(support, numbers[support], found.alpha[:, support], found.bias)
+            parts = slices(len(queries), max(64, _DECISIONS_AT_ONCE // found.bias.size))
+            winners = torch.cat([voters.winners(gram, queries[part]) for part in parts])
+            answers.update(zip(indices, classes.to(rows.device)[winners.T], strict=True))
+        return [answers[index] for index in range(len(models))]
+
+    def state(self) -> State:
+        arrays = {name: getattr(self, name) for name in ("support", "labels", "alpha", "bias", "costs")}
+        return {name: torch.from_numpy(np.ascontiguousarray(value)) for name, value in arrays.items()} | {
+            **self._kept.state(),
+            "classes": self.classes,
+            "variance": torch.tensor(self.variance, dtype=torch.float64),
+            **({} if self.origin is None else {"origin": self.origin}),
+        }
+
+    def load(self, state: State) -> None:
+        self.support, self.labels = state["support"].cpu().numpy(), state["labels"].cpu().numpy()
+        self.alpha, self.bias = state["alpha"].cpu().numpy(), state["bias"].cpu().numpy()
+        self._kept = KeptPatterns()
+        self._kept.load(state)
+        self.classes, self.origin = state["classes"].cpu(), state.get("origin")
+        self.costs, self.variance = state["costs"].cpu().numpy(), float(state["variance"])
+
+    def report(self) -> Report:
+        found, kernel = self._found, self._kernel(self.vectors)
+        at_bound = (self.alpha >= self.costs[self.labels, None]).any(1)
+        metrics = {
+            "support_vectors": len(self.support),
+            "bounded_support_vectors": int(at_bound.sum()),
+            "objective": -float(found.objective.sum()),
+            "kkt_gap": float(found.gap.max()),
+            "converged": int(not found.failed.any()),
+            "iterations": int(found.steps.sum()),
+        }
+        if kernel.is_inner_product and found.square_norm.max() > 0:
+            metrics["margin"] = float(found.square_norm.max() ** -0.5)
+        gammas = {leaf.gamma for leaf in kernel.leaves() if leaf.type != "linear"}
+        if len(gammas) == 1:
+            metrics["gamma"] = gammas.pop()
+        notes = []
+        if len(gammas) > 1:
+            used = (f"{leaf.type} {leaf.gamma:.4g}" for leaf in kernel.leaves() if leaf.type != "linear")
+            notes.append(f"The gamma of each kernel in the mix: {', '.join(used)}.")
+        if found.failed.any():
+            notes.append(self._failure())
+        if not kernel.is_inner_product:
+            notes.append(
+                "This kernel need not be positive definite, so the solution may be a local optimum and "
+                "no margin is given."
+            )
+        heaviest = torch.from_numpy(np.argsort(-self.alpha.sum(1), kind="stable")[:24])
+        gallery = Gallery(
+            "The support vectors that weigh most", self.vectors[heaviest.to(self.vectors.device)]
+        )
+        return Report(metrics=metrics, notes=notes, galleries={"support_vectors": gallery})
+
+    def _failure(self) -> str:
+        found, classes = self._found, len(self.classes)
+        gap = found.gap.max()
+        cause = (
+            f"it stopped at its limit of steps with a KKT gap of {gap:.3g}, where tol is {self.tol:g}"
+            if gap >= self.tol
+            else f"the kernel's values are so large that their rounding exceeds tol ({self.tol:g})"
+        )
+        return (
+            f"The solver did not converge on {int(found.failed.sum())} of {classes * (classes - 1) // 2} "
+            f"class pairs: {cause}. Scale the features (data.scale), lower C, gamma or degree, or raise "
+            "max_iter or tol."
+        )
+
+    @property
+    def _uses_scale(self) -> bool:
+        return self.kernel != "linear" and (self.gamma == "scale" or not isinstance(self.kernel, str))
+
+    def _kernel(self, rows: Tensor) -> Kernel:
+        named = {"auto": 1 / rows.shape[1], "scale": 1 / (rows.shape[1] * self.variance)}
+        gamma = named[self.gamma] if isinstance(self.gamma, str) else self.gamma
+        defaults = Kernel(type="rbf", gamma=gamma, degree=self.degree, coef0=self.coef0)
+        return build_kernel(self.kernel, defaults, named)
+
+    def _class_weights(self, classes: Tensor, numbers: Indices) -> Floats:
+        if isinstance(self.class_weight, str):
+            return len(numbers) / (len(classes) * np.bincount(numbers).astype(np.float64))
+        return np.array([(self.class_weight or {}).get(label, 1.0) for label in classes.tolist()], np.float64)
+
+    def _train(self, gram: Gram, numbers: Indices, costs: list[float], run: Run) -> Solutions:
+        weights, cache = self._class_weights(self.classes, numbers), int(self.cache_mb * 2**20)
+        return train_pairs(
+            gram, numbers, weights, costs, run, tol=self.tol, max_iter=self.max_iter, cache_bytes=cache
+        )
+
+    def _voters(self) -> Voters:
+        return Voters(np.arange(len(self.labels)), self.labels, self.alpha[None], self.bias[None])
+
+    def _beside_support(self, rows: Tensor) -> tuple[Gram, Indices]:
+        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]))
+        return gram, len(self.vectors) + np.arange(len(rows))
+
+
+def _variance(rows: Tensor) -> float:
+    """Of all values together. Constant rows get what makes gamma 1, as in scikit-learn."""
+    return float(rows.var(correction=0)) or 1 / rows.shape[1]
+
+
+def _origin(kernel: Kernel, rows: Tensor) -> Tensor | None:
+    """A linear SVM is the same from any origin, and best conditioned from the middle of its rows."""
+    return rows[:: max(1, len(rows) // 2000)].mean(0).double() if kernel.type == "linear" else None

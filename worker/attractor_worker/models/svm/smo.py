@@ -1,0 +1,116 @@
+"""Sequential minimal optimisation on a kernel block that is held whole.
+
+The problem, in beta = y alpha: maximise y.beta - beta.K.beta / 2, with low <= beta <= high and sum(beta)
+fixed. Its gradient is y - K beta. It is solved when no gradient that may rise exceeds one that may fall.
+"""
+
+import numba
+import numpy as np
+
+from attractor_worker.models.bits import bits_of
+from attractor_worker.models.svm.loops import Array, Floats, add_rows
+from attractor_worker.models.svm.newton import newton
+
+LARGEST_BLOCK = 1 << 12
+_INDEX = LARGEST_BLOCK - 1
+_FLAT = 1e-12  # the least curvature, for repeated rows and kernels that are not positive definite
+
+
+@numba.njit(nogil=True, cache=True)
+def extremes(beta: Floats, gradient: Floats, low: Floats, high: Floats) -> tuple[float, float]:
+    """The largest gradient that may rise and the smallest that may fall. The KKT gap is their difference."""
+    top, bottom = -np.inf, np.inf
+    for k in range(len(beta)):
+        top = max(top, gradient[k] if beta[k] < high[k] else -np.inf)
+        bottom = min(bottom, gradient[k] if beta[k] > low[k] else np.inf)
+    return top, bottom
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def solve_block(
+    block: Array, beta: Floats, gradient: Floats, low: Floats, high: Floats, tol: float, limit: int
+) -> int:
+    """Improve beta and its gradient in place until the gap is below `tol`. Returns the steps taken.
+
+    SMO crawls where the kernel is ill-conditioned or C is large, so Newton steps get up to half of the work.
+    """
+    size, steps, credit = len(beta), 0, 0.0
+    step_cost = size + 100.0
+    local = np.empty(size, block.dtype)
+    while steps < limit:
+        top, bottom = extremes(beta, gradient, low, high)
+        if not top - bottom >= tol:
+            break
+        before = beta.copy()
+        free = np.flatnonzero((beta > low) & (beta < high))
+        if steps >= 4 * size and len(free) > 2 and credit > len(free) ** 3 / 8:
+            spent = newton(block, free, beta, gradient, low, high, credit)
+            credit = min(credit - spent, 0.0)
+            steps += int(spent / step_cost)
+        else:
+            # Centred, and asked for only two digits, a copy in the block's own precision is enough.
+            for k in range(size):
+                local[k] = gradient[k] - (top + bottom) / 2
+            goal = max(0.98 * tol, (top - bottom) / 100)
+            taken = _smo(block, beta, local, low, high, goal, min(4 * size, limit - steps))
+            steps += taken + 1
+            credit += taken * step_cost
+        moved = np.flatnonzero(beta != before)
+        add_rows(block, moved, before[moved] - beta[moved], 0, gradient)
+    return steps
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz", "nnan"})
+def _smo(
+    block: Array, beta: Floats, gradient: Array, low: Floats, high: Floats, tol: float, limit: int
+) -> int:
+    """Move the pair chosen by second-order gain (Fan, Chen and Lin 2005), again and again."""
+    size, real = len(beta), block.dtype.type
+    diagonal = np.empty_like(gradient)
+    # Added to a gradient, these take a variable at its bound out of the running without a branch.
+    no_rise, no_fall = np.empty_like(gradient), np.empty_like(gradient)
+    for k in range(size):
+        diagonal[k] = block[k, k]
+        no_rise[k] = 0 if beta[k] < high[k] else -np.inf
+        no_fall[k] = 0 if beta[k] > low[k] else np.inf
+    i = j = 0
+    move = real(0)
+    for step in range(limit):
+        row_i, row_j, best = block[i], block[j], np.int32(-(2**31))
+        for k in range(size):
+            gradient[k] -= move * (row_i[k] - row_j[k])
+            best = max(best, _ranked(gradient[k] + no_rise[k], k))
+        i = best & _INDEX
+
+        row_i, top, own = block[i], gradient[i] + no_rise[i], diagonal[i]
+        best, widest = np.int32(-(2**31)), np.int32(0)
+        for k in range(size):
+            slope = top - (gradient[k] + no_fall[k])
+            curvature = max(own + diagonal[k] - row_i[k] - row_i[k], real(_FLAT))
+            best = max(best, _ranked(slope * abs(slope) / curvature, k))
+            widest = max(widest, bits_of(np.float32(slope)))
+        j = best & _INDEX
+        slope = top - (gradient[j] + no_fall[j])
+        if widest < bits_of(np.float32(tol)) or not slope > 0:
+            return step
+
+        room_i, room_j = high[i] - beta[i], beta[j] - low[j]
+        curvature = max(own + diagonal[j] - row_i[j] - row_i[j], real(_FLAT))
+        length = min(slope / curvature, room_i, room_j)
+        beta[i] = high[i] if length == room_i else beta[i] + length
+        beta[j] = low[j] if length == room_j else beta[j] - length
+        for k in (i, j):
+            no_rise[k] = 0 if beta[k] < high[k] else -np.inf
+            no_fall[k] = 0 if beta[k] > low[k] else np.inf
+        move = real(length)
+    return limit
+
+
+@numba.njit(inline="always")
+def _ranked(value: float, index: int) -> np.int32:
+    """An integer that sorts as `value` does, to three digits, and ends in `index`.
+
+    The maximum of these vectorises, which an argmax does not.
+    """
+    bits = bits_of(np.float32(value))
+    return np.int32(((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~_INDEX) | index)
