@@ -1,0 +1,88 @@
+import math
+
+import matplotlib
+import numpy as np
+import numpy.typing as npt
+from matplotlib.colors import to_rgba
+from matplotlib.patches import Rectangle
+
+from attractor.records.figure import Images, Strip
+from attractor_api.figures.colours import MUTED, SIGNED, UNKNOWN
+from attractor_api.figures.sheet import MARGIN, PIXELS_A_POINT, WIDTH, Sheet, depth, fit, nothing, widest
+
+_ACROSS, _MOST_LINES = 12, 40  # A longer strip goes on in the next line.
+_SMALLEST, _LARGEST, _GAP = 40.0, 72.0, 4.0
+_CAPTION = 7.5
+
+Pixels = npt.NDArray[np.uint8]
+
+
+def draw(figure: Images) -> Sheet:
+    lines = [line for strip in figure.strips for line in _lines(strip, figure)][:_MOST_LINES]
+    if not lines:
+        return nothing(figure.title)
+    across = max(len(tiles) for _, tiles, _ in lines)
+    labels = [fit(label, 64, lines=3) for label, _, _ in lines]
+    left = MARGIN + math.ceil(widest(labels) + 7 * any(labels))
+
+    # Each value becomes a whole number of the PNG's pixels, so that all are square and equal.
+    side = max(figure.height, figure.width)
+    room = min(max((WIDTH - left - MARGIN) / across - _GAP, _SMALLEST), _LARGEST)
+    zoom = math.ceil(room * PIXELS_A_POINT / side - 0.25) or 1
+    width, height = (length * zoom / PIXELS_A_POINT for length in (figure.width, figure.height))
+    pitch = max(width, _SMALLEST) + _GAP
+    captions = [[fit(caption, pitch - 1, _CAPTION, lines=3) for caption in line[2]] for line in lines]
+    below = [math.ceil(max((depth(text, _CAPTION) + 3 for text in line), default=0)) for line in captions]
+    tops = np.cumsum([0, *(max(height, 24) + extra + _GAP for extra in below)]).tolist()
+
+    mosaic = np.full((_pixels(tops[-1]), _pixels(across * pitch), 4), 255, np.uint8)
+    for top, (_, tiles, _) in zip(tops, lines, strict=False):
+        for column, tile in enumerate(tiles.repeat(zoom, 1).repeat(zoom, 2)):
+            y, x = _pixels(top), _pixels(column * pitch)
+            mosaic[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
+
+    key = _key(figure)
+    whole = max(WIDTH, math.ceil(left + across * pitch + MARGIN))
+    sheet = Sheet(figure.title, tops[-1] + 16 * bool(key), whole)
+    axes = sheet.axes(left, 0, across * pitch, tops[-1])
+    axes.set_axis_off()
+    axes.imshow(mosaic, interpolation="none", aspect="auto")
+    for top, label, line in zip(tops, labels, captions, strict=False):
+        sheet.write(left - 7, top + height / 2, label, ha="right")
+        for column, caption in enumerate(line):
+            x = left + column * pitch + width / 2
+            sheet.write(x, top + height + 3, caption, _CAPTION, ha="center", va="top", color=MUTED)
+    x = left
+    for name, colour in key.items():
+        corner_x, corner_y, *size = sheet.box(x, tops[-1] + 5, 9, 9)
+        sheet.figure.add_artist(Rectangle((corner_x, corner_y), *size, facecolor=colour))  # type: ignore[arg-type]
+        sheet.write(x + 13, tops[-1] + 10, name, color=MUTED)
+        x += 70
+    return sheet
+
+
+def _pixels(points: float) -> int:
+    return round(points * PIXELS_A_POINT)
+
+
+def _key(figure: Images) -> dict[str, str]:
+    key = {"negative": "#2166ac", "positive": "#b2182b"} if figure.signed else {}
+    return key | ({"unknown": UNKNOWN} if any(any(strip.unknown or b"") for strip in figure.strips) else {})
+
+
+def _lines(strip: Strip, figure: Images) -> list[tuple[str, Pixels, list[str]]]:
+    """A strip as lines of (pictures, height, width, RGBA) tiles, each with its label and captions."""
+    area = figure.height * figure.width
+    count = len(strip.pixels) // area if min(figure.height, figure.width) > 0 else 0
+    if not count:
+        return []
+    levels = np.frombuffer(strip.pixels, np.uint8, count * area)
+    tiles: Pixels = np.array(matplotlib.colormaps[SIGNED if figure.signed else "gray"](levels, bytes=True))
+    if strip.unknown:
+        unknown = np.flatnonzero(np.frombuffer(strip.unknown[: len(levels)], np.uint8))
+        tiles[unknown] = np.round(np.array(to_rgba(UNKNOWN)) * 255)
+    tiles, captions = tiles.reshape(count, figure.height, figure.width, 4), strip.captions[:count]
+    return [
+        ("" if start else strip.label, tiles[start : start + _ACROSS], captions[start : start + _ACROSS])
+        for start in range(0, count, _ACROSS)
+    ]
