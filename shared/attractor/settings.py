@@ -10,6 +10,8 @@ from platformdirs import user_data_path
 from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from attractor.errors import Unavailable
+
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -59,6 +61,13 @@ class Settings(BaseSettings):
         folder = self.home.joinpath(*parts)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def shared_redis(self) -> str:
+        if not self.redis_url:
+            raise Unavailable(
+                "Set ATTRACTOR_REDIS_URL, or use `attractor serve`, which starts its own server."
+            )
+        return self.redis_url
 
     def stored_token(self) -> str | None:
         path = self.home / "token"

@@ -49,3 +49,10 @@ class JobRecord(JobState):
     @property
     def name(self) -> str | None:
         return self.spec.get("name")
+
+    @property
+    def sentence(self) -> str:
+        """The finding, the reason for failure, or what the job is doing."""
+        if self.result:
+            return self.result.summary
+        return self.error.detail if self.error else "" if self.done else self.progress.message

@@ -1,0 +1,158 @@
+"""Files, in a folder or in S3. A file never changes once written, and no user's text is ever in a key.
+
+    results/JOB.ATTEMPT.zip   models/ID.safetensors   datasets/ID.safetensors   scratch/JOB/...
+
+Scratch files, such as uploads and checkpoints, go when their job ends.
+"""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attractor.errors import NotFound
+from attractor.settings import Settings
+
+# The embedded server may share the disk, and it stops if it cannot write its log.
+_RESERVE_BYTES = 16 * 2**20
+
+
+class Blob(NamedTuple):
+    key: str
+    modified: float
+
+
+class Blobs:
+    """A folder. As the base of the S3 store, it is the cache."""
+
+    def __init__(self, root: Path):
+        self.root = root
+
+    @contextmanager
+    def write(self, key: str) -> Iterator[Path]:
+        """A path to write to. When the block ends the file is durable under its key, or else it is gone."""
+        draft = self.root / "drafts" / secrets.token_hex(8)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            if shutil.disk_usage(draft.parent).free < _RESERVE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self._keep(draft, key)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _keep(self, draft: Path, key: str) -> None:
+        path = self.root / key
+        new_folders = [folder for folder in path.parents if not folder.exists()]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _sync(draft)
+        draft.replace(path)
+        for folder in {path.parent, *(new.parent for new in new_folders)}:
+            _sync(folder)
+
+    def path(self, key: str) -> Path:
+        """The file, on this machine's disk. Open it at once: a cached copy may be dropped later."""
+        if not (path := self.root / key).exists():
+            raise _missing(key)
+        return path
+
+    def delete(self, key: str) -> None:
+        path = self.root / key
+        path.unlink(missing_ok=True)
+        if key.count("/") > 1:
+            with suppress(OSError):  # Not empty yet.
+                path.parent.rmdir()
+
+    def list(self, folder: str) -> Iterator[Blob]:
+        for parent, _, names in os.walk(self.root / folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    yield Blob(path.relative_to(self.root).as_posix(), path.stat().st_mtime)
+
+    def clear(self, folder: str) -> None:
+        for blob in list(self.list(folder)):
+            self.delete(blob.key)
+
+    def drop_drafts(self, before: float) -> None:
+        """Remove what a killed process left half written."""
+        for blob in list(Blobs.list(self, "drafts")):
+            if blob.modified < before:
+                Blobs.delete(self, blob.key)
+
+
+class S3Blobs(Blobs):
+    """Credentials, region and endpoint come from the usual `AWS_*` variables."""
+
+    def __init__(self, url: str, cache: Path, cache_bytes: int):
+        from obstore.store import S3Store
+
+        super().__init__(cache)
+        self._cache_bytes = cache_bytes
+        self._bucket: Any = S3Store.from_url(url)
+
+    def _keep(self, draft: Path, key: str) -> None:
+        self._bucket.put(key, draft)
+        self._cache(draft, key)
+
+    def path(self, key: str) -> Path:
+        with suppress(FileNotFoundError):
+            os.utime(self.root / key)
+            return self.root / key
+        draft = self.root / "drafts" / secrets.token_hex(8)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.writelines(self._bucket.get(key).stream())
+            self._cache(draft, key)
+        except FileNotFoundError:
+            raise _missing(key) from None
+        finally:
+            draft.unlink(missing_ok=True)
+        return self.root / key
+
+    def _cache(self, draft: Path, key: str) -> None:
+        """Keep the file, and drop the least recently used others until the cache fits."""
+        room, others = self._cache_bytes - draft.stat().st_size, []
+        for blob in super().list(""):
+            with suppress(FileNotFoundError):
+                others.append((blob.modified, (self.root / blob.key).stat().st_size, blob.key))
+        for _, size, other in sorted(others, reverse=True):
+            if not other.startswith("drafts/") and (room := room - size) < 0:
+                super().delete(other)
+        super()._keep(draft, key)
+
+    def delete(self, key: str) -> None:
+        self._bucket.delete(key)
+        super().delete(key)
+
+    def list(self, folder: str) -> Iterator[Blob]:
+        for chunk in self._bucket.list(folder, chunk_size=1000):
+            yield from (Blob(entry["path"], entry["last_modified"].timestamp()) for entry in chunk)
+
+
+def open_blobs(settings: Settings, installation: str) -> Blobs:
+    url = settings.blob_url or ""
+    if url.startswith("s3://"):
+        cache = settings.folder("cache", "blobs") / installation
+        return _s3(f"{url.rstrip('/')}/{installation}", cache, settings.blob_cache_bytes)
+    return Blobs(Path(url.removeprefix("file://") or settings.home / "blobs") / installation)
+
+
+_s3 = cache(S3Blobs)
+
+
+def _missing(key: str) -> NotFound:
+    return NotFound(f"The file {key} is not in the blob store. Check that all processes share one store.")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

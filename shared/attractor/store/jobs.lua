@@ -1,0 +1,273 @@
+-- Every change to a job. Redis runs one at a time on its own clock, so the rules here hold however many
+-- APIs, reapers and workers compete: a final status never changes, and only the newest attempt can write.
+--
+--   job:ID             the record             events:ID     its last changes
+--   index:KIND:STATUS  ids by age, * for any  unfinished    ids that count against the queue's bound
+--   sent:LANE          queued ids by the time of their message
+--   leases, deadlines  running ids by the time at which each runs out
+--   children:ID        a sweep's children     held:ID       those that are not yet released
+
+local operation, args = ARGV[1], cjson.decode(ARGV[2])
+local prefix = ARGV[3]
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local FINAL = { succeeded = true, failed = true, canceled = true }
+local KEPT_EVENTS = 100
+local IDEMPOTENCY_MS = 24 * 3600 * 1000
+-- A sweep keeps only this many children queued, so another job never waits behind more.
+local SWEEP_WINDOW = 2
+local MOST_LOSSES = 3
+local RESEND_MS = 2000
+
+local to_send = {} -- The caller publishes these ids.
+
+local function call(command, key, ...) return redis.call(command, prefix .. key, ...) end
+local function get(id, field) return call('HGET', 'job:' .. id, field) end
+local function set(id, ...) call('HSET', 'job:' .. id, ...) end
+
+local function announce(id)
+  local job = call('HMGET', 'job:' .. id, 'status', 'attempt', 'fraction', 'message')
+  call('RPUSH', 'events:' .. id, cjson.encode({
+    id = call('HINCRBY', 'job:' .. id, 'event', 1), status = job[1], done = FINAL[job[1]] or false,
+    attempt = tonumber(job[2]), progress = { fraction = tonumber(job[3]), message = job[4] },
+  }))
+  call('LTRIM', 'events:' .. id, -KEPT_EVENTS, -1)
+  call('PUBLISH', 'changes', id .. (FINAL[job[1]] and ' done' or ''))
+end
+
+local function index(command, id, status)
+  local job = call('HMGET', 'job:' .. id, 'kind', 'parent', 'order')
+  for _, scope in ipairs(job[2] and { job[2] } or { '*', job[1] }) do
+    local key = 'index:' .. scope .. ':' .. status
+    if command == 'ZADD' then call('ZADD', key, job[3], id) else call('ZREM', key, id) end
+  end
+end
+
+local function move(id, status)
+  local old = get(id, 'status')
+  if old then index('ZREM', id, old) end
+  index('ZADD', id, status)
+  set(id, 'status', status)
+  announce(id)
+end
+
+local function send(id)
+  local lane = get(id, 'lane')
+  call('ZADD', 'sent:' .. lane, now, id)
+  table.insert(to_send, { id, lane })
+end
+
+local function release_child(sweep)
+  repeat
+    local child = call('LPOP', 'held:' .. sweep)
+    if child and get(child, 'status') == 'queued' then return send(child) end
+  until not child
+end
+
+local function start(id)
+  if call('HSETNX', 'job:' .. id, 'started', now) == 1 then
+    call('ZADD', 'deadlines', now + get(id, 'timeout'), id)
+  end
+end
+
+local function requeue(id, message)
+  call('ZREM', 'leases', id)
+  set(id, 'message', message)
+  move(id, 'queued')
+  send(id)
+end
+
+local function close(id, status, problem)
+  local was_sent = call('ZREM', 'sent:' .. get(id, 'lane'), id) == 1
+  call('ZREM', 'leases', id)
+  call('ZREM', 'deadlines', id)
+  call('SREM', 'unfinished', id)
+  call('HINCRBY', 'totals', get(id, 'kind') .. ' ' .. status, 1)
+  call('HDEL', 'job:' .. id, 'claim', 'node')
+  set(id, 'finished', now)
+  if problem then set(id, 'error', problem) end
+  if status == 'succeeded' then set(id, 'fraction', 1, 'message', '') end
+  move(id, status)
+
+  call('DEL', 'held:' .. id)
+  for _, child in ipairs(call('LRANGE', 'children:' .. id, 0, -1)) do
+    if not FINAL[get(child, 'status')] then close(child, 'canceled') end
+  end
+
+  local sweep = get(id, 'parent')
+  if not sweep or FINAL[get(sweep, 'status')] then return end
+  if was_sent and get(id, 'attempt') == '0' then release_child(sweep) end
+  local closed, total = call('HINCRBY', 'job:' .. sweep, 'closed', 1), call('LLEN', 'children:' .. sweep)
+  local message = closed .. ' of ' .. total .. ' jobs done'
+  set(sweep, 'fraction', closed / total, 'message', message)
+  if closed == total then requeue(sweep, message) else announce(sweep) end
+end
+
+local function owns(id, attempt)
+  local job = call('HMGET', 'job:' .. id, 'status', 'attempt')
+  return job[1] == 'running' and tonumber(job[2]) == attempt
+end
+
+local function create(job, parent)
+  set(job.id, 'format', args.format, 'id', job.id, 'kind', job.kind, 'spec', job.spec, 'lane', job.lane,
+    'pinned', args.pinned, 'timeout', job.timeout, 'order', call('INCR', 'order'), 'created', now,
+    'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '')
+  if job.movable then set(job.id, 'movable', 1) end
+  if parent then set(job.id, 'parent', parent) end
+  call('SADD', 'unfinished', job.id)
+  index('ZADD', job.id, '*')
+  move(job.id, 'queued')
+end
+
+local operations = {}
+
+function operations.submit()
+  local id = args.job.id
+  if get(id, 'id') then return { id = id } end -- The caller lost our first reply.
+  if args.key then
+    local earlier = call('HMGET', 'key:' .. args.key, 'id', 'fingerprint')
+    if earlier[1] and get(earlier[1], 'id') then
+      return earlier[2] == args.fingerprint and { id = earlier[1] } or { refused = 'key' }
+    end
+  end
+  if call('SCARD', 'unfinished') + 1 + #args.children > args.most then return { refused = 'full' } end
+  if args.key then
+    call('HSET', 'key:' .. args.key, 'id', id, 'fingerprint', args.fingerprint)
+    call('PEXPIRE', 'key:' .. args.key, IDEMPOTENCY_MS)
+  end
+  create(args.job)
+  for _, child in ipairs(args.children) do
+    create(child, id)
+    call('RPUSH', 'children:' .. id, child.id)
+    call('RPUSH', 'held:' .. id, child.id)
+  end
+  if #args.children == 0 then send(id) end
+  for _ = 1, SWEEP_WINDOW do release_child(id) end
+  return { id = id }
+end
+
+function operations.claim()
+  local id = args.id
+  if get(id, 'claim') ~= args.claim or get(id, 'status') ~= 'running' then -- Else our first reply was lost.
+    local sent = call('ZSCORE', 'sent:' .. args.lane, id)
+    if not sent or call('EXISTS', 'leaving:' .. args.node) == 1 then return false end
+    call('ZREM', 'sent:' .. args.lane, id)
+    if call('HDEL', 'job:' .. id, 'resent') == 0 then call('HSET', 'reached', args.lane, sent) end
+    call('ZADD', 'leases', now + args.lease, id)
+    call('HSETNX', 'job:' .. id, 'threads', args.threads)
+    set(id, 'claim', args.claim, 'node', args.node)
+    local first = call('HINCRBY', 'job:' .. id, 'attempt', 1) == 1
+    start(id)
+    move(id, 'running')
+    local sweep = get(id, 'parent')
+    if sweep and first then
+      release_child(sweep)
+      start(sweep)
+      if get(sweep, 'status') == 'queued' then move(sweep, 'running') end
+    end
+  end
+  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind')
+  return { attempt = tonumber(job[1]), spec = job[2], pinned = job[3], threads = tonumber(job[4]), kind = job[5] }
+end
+
+function operations.beat()
+  if not owns(args.id, args.attempt) then return false end
+  call('ZADD', 'leases', now + args.lease, args.id)
+  if args.fraction then
+    set(args.id, 'fraction', args.fraction, 'message', args.message)
+    announce(args.id)
+  end
+  return true
+end
+
+function operations.checkpoint()
+  if not owns(args.id, args.attempt) then return false end
+  set(args.id, 'checkpoint:' .. args.name, args.key)
+  return true
+end
+
+function operations.finish()
+  local id = args.id
+  if not owns(id, args.attempt) then return tonumber(get(id, 'finisher')) == args.attempt end
+  set(id, 'finisher', args.attempt)
+  if args.result then set(id, 'result', args.result) end
+  if args.bundle then set(id, 'bundle', args.bundle) end
+  for _, entry in ipairs(args.entries) do
+    call('HSET', entry.what .. ':' .. entry.id, entry.name, entry.record)
+    call('HSET', entry.what .. '-names', entry.name, entry.id)
+    call('ZADD', entry.what .. '-order', call('INCR', 'order'), entry.id .. ' ' .. entry.name)
+  end
+  close(id, args.result and 'succeeded' or 'failed', args.error)
+  return true
+end
+
+function operations.cancel()
+  local status = get(args.id, 'status')
+  if status and not FINAL[status] then close(args.id, 'canceled') end
+  return true
+end
+
+function operations.hand_back()
+  call('SET', 'leaving:' .. args.node, 1, 'EX', 3600)
+  for _, id in ipairs(call('ZRANGE', 'leases', 0, -1)) do
+    if get(id, 'node') == args.node then requeue(id, 'Its worker shut down; waiting for another.') end
+  end
+  return true
+end
+
+function operations.delete()
+  local id = args.id
+  if not get(id, 'id') then return { refused = 'missing' } end
+  if get(id, 'parent') then return { refused = 'child' } end
+  if not FINAL[get(id, 'status')] then return { refused = 'unfinished' } end
+  local ids, bundles = call('LRANGE', 'children:' .. id, 0, -1), {}
+  table.insert(ids, id)
+  for _, each in ipairs(ids) do
+    index('ZREM', each, '*')
+    index('ZREM', each, get(each, 'status'))
+    bundles[#bundles + 1] = get(each, 'bundle') or nil
+    redis.call('DEL', prefix .. 'job:' .. each, prefix .. 'events:' .. each, prefix .. 'children:' .. each)
+  end
+  return { bundles = bundles }
+end
+
+-- Queues are first in, first out. So a job's message is lost if its queue is empty, or if a job that was
+-- sent later has been claimed. A job that merely waits its turn is never sent twice.
+local function resend_lost(lane, queue)
+  local before = now
+  if redis.call('LLEN', queue) > 0 then before = tonumber(call('HGET', 'reached', lane) or 0) end
+  for _, id in ipairs(call('ZRANGEBYSCORE', 'sent:' .. lane, '-inf', before - RESEND_MS, 'LIMIT', 0, 200)) do
+    set(id, 'resent', 1)
+    send(id)
+  end
+end
+
+function operations.reap()
+  for _, id in ipairs(call('ZRANGEBYSCORE', 'deadlines', '-inf', now)) do
+    if not FINAL[get(id, 'status')] then close(id, 'failed', args.timed_out) end
+  end
+  for _, id in ipairs(args.leases and call('ZRANGEBYSCORE', 'leases', '-inf', now) or {}) do
+    call('INCR', 'losses')
+    if call('HINCRBY', 'job:' .. id, 'losses', 1) >= MOST_LOSSES then
+      close(id, 'failed', args.lost)
+    else
+      requeue(id, 'Its worker was lost; starting again.')
+    end
+  end
+  for _, id in ipairs(args.no_gpu and call('ZRANGE', 'sent:gpu', 0, -1) or {}) do
+    if get(id, 'movable') then
+      -- A checkpoint from one type of device cannot go on to the same result on another.
+      for _, field in ipairs(call('HKEYS', 'job:' .. id)) do
+        if field == 'threads' or field:find('^checkpoint:') then call('HDEL', 'job:' .. id, field) end
+      end
+      call('ZREM', 'sent:gpu', id)
+      set(id, 'lane', 'cpu')
+      send(id)
+    end
+  end
+  for lane, queue in pairs(args.queues) do resend_lost(lane, queue) end
+  return true
+end
+
+return cjson.encode({ reply = operations[operation](), send = to_send })

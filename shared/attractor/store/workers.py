@@ -1,0 +1,28 @@
+"""Which workers are alive. Each renews its own entry, which lapses when it falls silent."""
+
+from attractor.records.worker import Worker
+from attractor.store.connection import PREFIX, Redis
+
+
+class Workers:
+    def __init__(self, redis: Redis, lease: float):
+        self._redis, self._lease_ms = redis, int(lease * 1000)
+
+    def announce(self, worker: Worker) -> None:
+        with self._redis.pipeline() as changes:
+            changes.set(f"{PREFIX}worker:{worker.id}", worker.model_dump_json(), px=self._lease_ms)
+            changes.sadd(f"{PREFIX}workers", worker.id)
+            changes.execute()
+
+    def withdraw(self, worker_id: str) -> None:
+        self._redis.delete(f"{PREFIX}worker:{worker_id}")
+
+    def alive(self) -> list[Worker]:
+        ids = sorted(self._redis.smembers(f"{PREFIX}workers"))
+        entries = self._redis.mget([f"{PREFIX}worker:{worker_id}" for worker_id in ids]) if ids else []
+        if lapsed := [worker_id for worker_id, entry in zip(ids, entries, strict=True) if not entry]:
+            self._redis.srem(f"{PREFIX}workers", *lapsed)
+        return [Worker.model_validate_json(entry) for entry in entries if entry]
+
+    def lanes(self) -> set[str]:
+        return {worker.lane for worker in self.alive()}
