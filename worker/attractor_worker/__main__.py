@@ -1,0 +1,8 @@
+"""`python -m attractor_worker LANE [GPU]` runs one Celery worker."""
+
+import sys
+
+if __name__ == "__main__":
+    from attractor_worker.runtime.node import main
+
+    main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)

@@ -1,0 +1,166 @@
+"""One attempt at a job: run the experiment, make its files durable, and only then name them."""
+
+import logging
+import platform
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import torch
+from redis import RedisError
+
+from attractor.records.dataset import DatasetRecord
+from attractor.records.model import ModelRecord
+from attractor.records.result import Result
+from attractor.specs.base import JobSpec
+from attractor.specs.parse import parse_stored
+from attractor.store import Store, bundle
+from attractor.store.jobs import Claim
+from attractor_worker.experiments import dispatch
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
+from attractor_worker.models.run import Run
+from attractor_worker.runtime.checkpoints import StoredCheckpoints
+from attractor_worker.runtime.failures import explain
+from attractor_worker.runtime.lease import Lease, Stopped
+
+log = logging.getLogger(__name__)
+
+_INLINE_ROWS = 100
+T = TypeVar("T")
+
+
+class Attempt:
+    def __init__(self, store: Store, claim: Claim, device: torch.device):
+        self._store, self._claim, self._device = store, claim, device
+        self._lease = Lease(store.jobs, claim)
+        self._checkpoints = StoredCheckpoints(store, claim)
+        self._written: list[str] = []
+
+    def run(self) -> None:
+        claim, jobs = self._claim, self._store.jobs
+        log.info("job=%s attempt=%d started", claim.id, claim.attempt)
+        with self._lease:
+            try:
+                outcome = "succeeded" if self._patiently(self._work) else "stopped"
+            except Stopped:
+                outcome = "stopped"
+            except Exception as error:
+                problem = explain(error)
+                log.warning("job=%s %s", claim.id, problem.detail, exc_info=problem.status == 500)
+                outcome = "failed" if self._patiently(lambda: jobs.fail(claim, problem)) else "stopped"
+        log.info("job=%s attempt=%d %s", claim.id, claim.attempt, outcome)
+        self._tidy(outcome)
+
+    def _patiently(self, step: Callable[[], T]) -> T:
+        """A Redis outage is no fault of the job: wait, and take the step again."""
+        while True:
+            try:
+                return step()
+            except RedisError as error:
+                log.warning("job=%s waits for Redis: %s", self._claim.id, error)
+                time.sleep(0.5)
+
+    def _work(self) -> bool:
+        claim, start = self._claim, time.perf_counter()
+        spec = parse_stored(claim.spec)
+        if torch.get_num_threads() != claim.threads:
+            torch.set_num_threads(claim.threads)
+        run = Run(
+            seed=spec.seed,
+            device=self._device,
+            on_progress=self._lease.progress,
+            checkpoints=self._checkpoints,
+        )
+        context = Context(
+            run=run,
+            settings=self._store.settings,
+            lookup=self._store.lookup(dict(claim.pinned)),
+            service=self._store,
+            job=claim.id,
+        )
+        output = dispatch.run(spec, context)
+        run.progress(1, "saving")
+        with context.timed("save"):
+            key, made = self._patiently(lambda: (self._save_bundle(output), self._save_entries(spec, output)))
+        context.timings["total"] = time.perf_counter() - start
+        result = self._result(output, context, made)
+        return self._patiently(lambda: self._store.jobs.succeed(claim, result, key, made))
+
+    def _save_bundle(self, output: Output) -> str | None:
+        long_tables = {name: table for name, table in output.tables.items() if len(table.rows) > _INLINE_ROWS}
+        if not (output.arrays or long_tables or output.figures or output.files):
+            return None
+        key = f"results/{self._claim.id}.{self._claim.attempt}.zip"
+        with self._store.blobs.write(key) as path:
+            bundle.write(path, output.arrays, long_tables, output.figures, output.files)
+        self._written.append(key)
+        return key
+
+    def _save_entries(self, spec: JobSpec, output: Output) -> list[DatasetRecord | ModelRecord]:
+        """The experiment itself writes a data set's file, under the hash of its content."""
+        claim = self._claim
+        origin: dict[str, Any] = {"job": claim.id, "created": datetime.now(UTC)}
+        made: list[DatasetRecord | ModelRecord] = []
+        if output.dataset:
+            made.append(output.dataset.model_copy(update=origin))
+        if trained := output.model:
+            brought = trained.record if claim.kind == "import" else None
+            record = trained.describe(
+                f"model_{claim.id.removeprefix('job_')}_{claim.attempt}",
+                name=spec.name or (brought.name if brought else None),
+                trained_by=brought.trained_by if brought else None if claim.kind == "import" else claim.spec,
+                metrics=brought.metrics if brought else output.metrics,
+                **origin,
+            )
+            with self._store.blobs.write(record.key) as path:
+                trained.save(path, record)
+            self._written.append(record.key)
+            made.append(record)
+        return made
+
+    def _result(self, output: Output, context: Context, made: list[DatasetRecord | ModelRecord]) -> Result:
+        device = torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else "cpu"
+        return Result(
+            summary=output.summary,
+            metrics=output.metrics,
+            intervals=output.intervals,
+            baselines=output.baselines,
+            basis=output.basis,
+            diagnosis=output.diagnosis,
+            notes=output.notes,
+            tables={name: table.head(_INLINE_ROWS) for name, table in output.tables.items()},
+            figures={name: figure.title for name, figure in output.figures.items()},
+            arrays=list(output.arrays),
+            files=list(output.files),
+            model=next((record.id for record in made if isinstance(record, ModelRecord)), None),
+            dataset=output.dataset.id if output.dataset else None,
+            timings={stage: round(seconds, 6) for stage, seconds in context.timings.items()},
+            provenance={
+                "data": context.data_hash,
+                "device": device,
+                "threads": self._claim.threads,
+                "resumed": self._checkpoints.resumed,
+                "versions": _versions(),
+            },
+        )
+
+    def _tidy(self, outcome: str) -> None:
+        """What this misses, the janitor finds."""
+        if outcome != "succeeded":
+            for key in self._written:
+                self._store.blobs.delete(key)
+        has_scratch = self._claim.kind == "import" or self._checkpoints.may_exist
+        if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
+            self._store.blobs.clear(f"scratch/{self._claim.id}")
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("attractor", "torch", "numpy", "numba")}
+    return libraries | {"python": platform.python_version()}

@@ -1,0 +1,36 @@
+"""An exception from a job, as a reason that its user can act on."""
+
+import errno
+import os
+
+import torch
+
+from attractor.errors import AttractorError
+from attractor.records.problem import Problem
+from attractor_worker.models.protocols import ModelError
+
+_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+
+
+def explain(error: BaseException) -> Problem:
+    # torch's CPU allocator and safetensors raise general errors, which only their text tells apart.
+    text = str(error)
+    if isinstance(error, AttractorError):
+        return Problem.of(error)
+    if isinstance(error, ModelError):
+        return Problem.named("model-failed", 422, text)
+    if isinstance(error, torch.OutOfMemoryError):
+        advice = 'Use fewer rows, a smaller model or batch, or "device": "cpu".'
+        return Problem.named("out-of-memory", 507, f"The GPU ran out of memory. {advice}")
+    if isinstance(error, MemoryError) or "can't allocate memory" in text:
+        advice = "Use fewer rows, or a smaller model or cache."
+        return Problem.named("out-of-memory", 507, f"The worker ran out of memory. {advice}")
+    if any(sign in text for sign in _DISK_FULL):
+        advice = (
+            "Nothing stored was harmed. Free some space, or delete old jobs and models, and run it again."
+        )
+        return Problem.named("disk-full", 507, f"The disk is full, so the job could not be saved. {advice}")
+    fault = f"{type(error).__name__}: {text[:500]}".encode(errors="replace").decode()
+    return Problem.named(
+        "internal-error", 500, f"The job met a fault ({fault}). The worker's log has the trace."
+    )
