@@ -31,7 +31,9 @@ def line(row):
     if not isinstance(row, Comparison):
         return f"| {row.work} | {row.measured} | | | {row.target} | {'met' if row.met else 'MISSED'} | |"
     ratio = row.peer / row.ours
-    target, verdict = (f"{row.target:g}x", "met" if ratio >= row.target else "MISSED") if row.target else ("", "")
+    target, verdict = (
+        (f"{row.target:g}x", "met" if ratio >= row.target else "MISSED") if row.target else ("", "")
+    )
     times = f"{row.ours:.3g} s | {row.peer_name} {row.peer:.3g} s | {ratio:.3g}x"
     return f"| {row.work} | {times} | {target} | {verdict} | {row.quality} |"
 

@@ -42,3 +42,24 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
     return torch.device(request.param)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_settings(tmp_path_factory):
+    """No test touches the developer's own home or service."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("ATTRACTOR_") and name != "ATTRACTOR_DATA_PATH":
+                patch.delenv(name)
+        patch.setenv("ATTRACTOR_HOME", str(tmp_path_factory.mktemp("home")))
+
+        yield
+
+
+@pytest.fixture(scope="session")
+def lab(own_settings):
+    """A real stack in the tests' home. Commands that a test runs join it."""
+    import attractor
+
+    with attractor.local() as client:
+        yield client

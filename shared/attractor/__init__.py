@@ -1,0 +1,45 @@
+"""attractor's SDK: `attractor.local()` or `attractor.Client()`, then `lab.run(spec)`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from attractor.errors import (
+    AttractorError,
+    Conflict,
+    InvalidInput,
+    JobFailed,
+    NotFound,
+    QueueFull,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+
+if TYPE_CHECKING:
+    from attractor.client import Client
+    from attractor.client.job import Job
+    from attractor.stack.local import local
+
+# Imported on first use, so that the command line starts quickly.
+_LAZY = {"Client": "attractor.client", "Job": "attractor.client.job", "local": "attractor.stack.local"}
+
+__all__ = [
+    "AttractorError",
+    "Client",
+    "Conflict",
+    "InvalidInput",
+    "Job",
+    "JobFailed",
+    "NotFound",
+    "QueueFull",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "local",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'attractor' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

@@ -43,7 +43,7 @@ def field_error(field: str, message: str) -> PydanticCustomError:
 class JobSpec(Spec):
     kind: str
     name: Name | None = Field(None, description="A name for the job, and for the model that it saves.")
-    seed: int = Field(0, ge=0, lt=2**53, description="The same spec and seed give the same result.")
+    seed: int = Field(0, ge=0, le=10**15, description="The same spec and seed give the same result.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="`auto` sends heavy work to a live GPU worker, and all else to a CPU."
     )

@@ -100,7 +100,8 @@ def _message(error: Mapping[str, Any]) -> str:
             return "This is required."
         case "string_pattern_mismatch":
             return "Leave out line breaks and other control characters."
-    return str(error["msg"]).removeprefix("Value error, ").replace("Input should", "It should").rstrip(".") + "."
+    text = str(error["msg"]).removeprefix("Value error, ").replace("Input should", "It should")
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 KINDS: dict[str, type[JobSpec]] = {kind.model_fields["kind"].default: kind for kind in PublicSpec.__args__}

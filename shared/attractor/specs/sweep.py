@@ -36,4 +36,6 @@ class Sweep(JobSpec):
 
     def points(self) -> list[dict[str, JsonValue]]:
         """Every combination, in the order of the children."""
-        return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
+        return [
+            dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())
+        ]

@@ -62,7 +62,9 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
         count = held_out(len(train), data)
         is_test = split_off(copies(train.x), train.y, count, seed)
         if not is_test.any():
-            raise InvalidInput("Too few distinct rows to hold any out for testing. Select more.", field="rows")
+            raise InvalidInput(
+                "Too few distinct rows to hold any out for testing. Select more.", field="rows"
+            )
         train, test = train.take(np.flatnonzero(~is_test)), train.take(np.flatnonzero(is_test))
         how = "at random" if train.y is None else "at random within each class"
         notes.append(

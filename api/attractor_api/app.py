@@ -1,0 +1,68 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+from attractor.settings import Settings
+from attractor.store import Store
+from attractor_api import problems, upkeep, web
+from attractor_api.changes import Changes
+from attractor_api.guard import Guard, is_public
+from attractor_api.routes import datasets, jobs, models, results, service
+
+_DESCRIPTION = """Post an experiment to `/v1/jobs`, and poll or wait for its result.
+
+Press **Authorize** and give the token that `attractor token` prints. Errors follow RFC 9457."""
+
+
+def create_app(settings: Settings) -> FastAPI:
+    store, changes = Store(settings), Changes(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        chores = [asyncio.create_task(c) for c in (changes.listen(), upkeep.reap(store), upkeep.tidy(store))]
+        yield
+        for chore in chores:
+            chore.cancel()
+        await asyncio.gather(*chores, return_exceptions=True)
+
+    app = FastAPIOffline(
+        title="attractor",
+        version=version("attractor"),
+        description=_DESCRIPTION,
+        redoc_url=None,
+        static_url="/static/docs",
+        swagger_ui_parameters={"validatorUrl": None},
+        lifespan=lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.store, app.state.changes, app.state.token = store, changes, settings.service_token()
+    for routes in (jobs, results, datasets, models, service):
+        app.include_router(routes.router, responses=problems.RESPONSES)
+    web.install(app)
+    problems.install(app)
+    app.add_middleware(Guard, settings=settings, token=app.state.token)
+    _describe_guard(app)
+    return app
+
+
+def _describe_guard(app: FastAPI) -> None:
+    """The guard stands outside the routes, so the OpenAPI document must be told of it."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for path, operations in document["paths"].items():
+            for operation in operations.values():
+                operation["security"] = [] if is_public(path) else [{"token": []}]
+                refusal = operation["responses"].get("default", {}).get("content", {})
+                if "application/json" in refusal:
+                    refusal[problems.MEDIA_TYPE] = refusal.pop("application/json")
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -1,0 +1,98 @@
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from redis import RedisError
+from starlette.exceptions import HTTPException
+
+from attractor.records.base import Page
+from attractor.records.job import JobRecord, Status
+from attractor.specs.parse import PublicSpec
+from attractor.store import janitor
+from attractor.store.admit import admit
+from attractor_api.routes.examples import EXAMPLES
+from attractor_api.routes.shared import (
+    Cursor,
+    IdempotencyKey,
+    JobId,
+    Limit,
+    Prefer,
+    TheJob,
+    TheStore,
+    accepted,
+    awaited,
+)
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+
+@router.post("", status_code=202, response_model=JobRecord)
+async def submit_job(
+    spec: Annotated[PublicSpec, Body(discriminator="kind", openapi_examples=EXAMPLES)],
+    request: Request,
+    store: TheStore,
+    idempotency_key: IdempotencyKey = None,
+    prefer: Prefer = None,
+) -> Response:
+    """Once this answers 202, the job is on disk and will reach a final status."""
+    job_id = await run_in_threadpool(admit, store, spec, key=idempotency_key)
+    return await accepted(request, job_id, prefer)
+
+
+@router.get("")
+def list_jobs(
+    store: TheStore,
+    status: Status | None = None,
+    kind: str | None = None,
+    parent: Annotated[str | None, Query(description="List this sweep's children, hidden otherwise.")] = None,
+    cursor: Cursor = None,
+    limit: Limit = 50,
+) -> Page[JobRecord]:
+    return store.jobs.page(status=status, kind=kind, parent=parent, cursor=cursor, limit=limit)
+
+
+@router.get("/{job_id}")
+async def get_job(job_id: JobId, request: Request, prefer: Prefer = None) -> JobRecord:
+    return await awaited(request, job_id, prefer)
+
+
+@router.post("/{job_id}/cancel")
+def cancel_job(job_id: JobId, store: TheStore) -> JobRecord:
+    """A job that has already ended stays as it is. A sweep is cancelled with its children."""
+    store.jobs.cancel(job_id)
+    return store.jobs.get(job_id)
+
+
+@router.delete("/{job_id}", status_code=204)
+def delete_job(job_id: JobId, store: TheStore) -> None:
+    """Removes a finished job and its files. Its saved model stays."""
+    janitor.delete_job(store, job_id)
+
+
+def _last_seen(job: TheJob, store: TheStore, last_event_id: Annotated[int, Header(ge=0)] = 0) -> int:
+    """A dependency, since once a stream has begun its status is 200. 204 tells a browser not to come back."""
+    if job.done and last_event_id >= int(store.jobs.field(job.id, "event") or 0):
+        raise HTTPException(204)
+    return last_event_id
+
+
+@router.get("/{job_id}/events", response_class=EventSourceResponse)
+async def follow_job(
+    job_id: JobId, seen: Annotated[int, Depends(_last_seen)], request: Request, store: TheStore
+) -> AsyncIterator[ServerSentEvent]:
+    """Each change of status or progress, ending with the final one. The last 100 are kept for replay."""
+    with request.app.state.changes.waiter(job_id, progress=True) as waiter:
+        while True:
+            try:
+                events = await run_in_threadpool(store.jobs.events, job_id)
+            except RedisError:
+                return  # The client comes back with Last-Event-ID.
+            for event in events:
+                if event.id > seen:
+                    seen = event.id
+                    yield ServerSentEvent(data=event, id=str(event.id))
+            if not events or events[-1].done:
+                return
+            await waiter.pause()

@@ -1,0 +1,60 @@
+import mimetypes
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, Response
+from fastapi.responses import StreamingResponse
+
+from attractor_api import figures
+from attractor_api.parts import Parts
+from attractor_api.routes.shared import TheJob, TheStore
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["results"])
+
+_BYTES = "application/octet-stream"
+_MEDIA = {"png": "image/png", "svg": "image/svg+xml", "json": "application/json", "csv": "text/csv"}
+
+
+async def _parts(job: TheJob, store: TheStore) -> Parts:
+    return Parts(store, job)
+
+
+TheParts = Annotated[Parts, Depends(_parts)]
+
+
+def _gives(*media_types: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {kind: {} for kind in media_types}}}}
+
+
+def _save_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+
+
+@router.get("/arrays/{name}", **_gives(_BYTES))
+def get_array(name: str, parts: TheParts) -> Response:
+    """In NumPy's .npy format."""
+    name = name.removesuffix(".npy")
+    return StreamingResponse(parts.array(name), media_type=_BYTES, headers=_save_as(f"{name}.npy"))
+
+
+@router.get("/tables/{name}.{format}", **_gives(_MEDIA["csv"], _MEDIA["json"]))
+def get_table(name: str, format: Literal["csv", "json"], parts: TheParts) -> Response:
+    """All its rows, and a running sweep's so far. In CSV, an apostrophe leads text like a formula."""
+    table = parts.table(name)
+    if format == "json":
+        return Response(table.model_dump_json(), media_type=_MEDIA[format])
+    return Response(table.to_csv(), media_type=_MEDIA[format], headers=_save_as(f"{name}.csv"))
+
+
+@router.get("/figures/{name}.{format}", **_gives(_MEDIA["png"], _MEDIA["svg"], _MEDIA["json"]))
+def get_figure(name: str, format: Literal["png", "svg", "json"], parts: TheParts) -> Response:
+    """Drawn on request. `json` gives the figure's data."""
+    figure = parts.figure(name)
+    content = figure.model_dump_json() if format == "json" else figures.draw(figure, format)
+    return Response(content, media_type=_MEDIA[format])
+
+
+@router.get("/files/{name}", **_gives("*/*"))
+def get_file(name: str, parts: TheParts) -> Response:
+    media_type = mimetypes.guess_type(name)[0] or _BYTES
+    return StreamingResponse(parts.file(name), media_type=media_type, headers=_save_as(name))

@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from attractor.records.base import Page
+from attractor.records.worker import Worker
+from attractor.store import Store
+from attractor.store.jobs import LANES
+from attractor_api.routes.shared import TheStore
+
+router = APIRouter(tags=["service"])
+
+
+@router.get("/health")
+def health(store: TheStore) -> dict[str, str]:
+    """200 when the service can accept a job, and 503 otherwise. Needs no token."""
+    store.redis.ping()
+    return {"status": "ok"}
+
+
+@router.get("/v1/workers")
+def list_workers(store: TheStore) -> Page[Worker]:
+    """Every live process that takes jobs."""
+    return Page(items=store.workers.alive())
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(store: TheStore) -> Response:
+    """For Prometheus. The figures are the whole service's, whichever API process answers."""
+    return Response(generate_latest(_Counts(store)), media_type=CONTENT_TYPE_LATEST)
+
+
+class _Counts(Collector):
+    def __init__(self, store: Store):
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        counts, alive = self._store.jobs.counts(), self._store.workers.alive()
+        queued = GaugeMetricFamily("attractor_jobs_queued", "Jobs that wait for a worker.", labels=["lane"])
+        workers = GaugeMetricFamily("attractor_workers", "Live processes that take jobs.", labels=["lane"])
+        for lane in LANES:
+            queued.add_metric([lane], counts["queued"][lane])
+            workers.add_metric([lane], sum(worker.lane == lane for worker in alive))
+        ended = CounterMetricFamily(
+            "attractor_jobs_ended", "Jobs that have ended.", labels=["kind", "status"]
+        )
+        for labels, count in sorted(counts["ended"].items()):
+            ended.add_metric(labels.split(), int(count))
+        yield from (queued, workers, ended)
+        yield GaugeMetricFamily("attractor_jobs_running", "Jobs that hold a lease.", counts["running"])
+        yield GaugeMetricFamily(
+            "attractor_jobs_unfinished", "Jobs that fill the queue.", counts["unfinished"]
+        )
+        yield CounterMetricFamily("attractor_attempts_lost", "Leases that ran out.", counts["losses"])

@@ -1,0 +1,53 @@
+"""The parameters and the answer that routes have in common."""
+
+import time
+from typing import Annotated
+
+from fastapi import Depends, Header, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from attractor.records.job import JobRecord
+from attractor.store import Store
+from attractor_api.changes import LONGEST_WAIT, preferred_wait
+
+
+async def _store(request: Request) -> Store:
+    store: Store = request.app.state.store
+    return store
+
+
+TheStore = Annotated[Store, Depends(_store)]
+JobId = Annotated[str, Path(description="The job's id.")]
+Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$", description="The `next` of the page before.")]
+Limit = Annotated[int, Query(ge=1, le=200)]
+Prefer = Annotated[
+    str | None,
+    Header(description=f"`wait=N` waits up to N seconds, at most {LONGEST_WAIT}, for the job's end."),
+]
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=200, description="Submits with one key, within a day, make one job.")
+]
+
+
+def _job(job_id: JobId, store: TheStore) -> JobRecord:
+    return store.jobs.get(job_id)
+
+
+TheJob = Annotated[JobRecord, Depends(_job)]
+
+
+async def awaited(request: Request, job_id: str, prefer: str | None) -> JobRecord:
+    """The job, once it has ended or the client's preferred wait is over."""
+    deadline = time.monotonic() + preferred_wait(prefer)
+    with request.app.state.changes.waiter(job_id) as waiter:
+        while True:
+            job: JobRecord = await run_in_threadpool(request.app.state.store.jobs.get, job_id)
+            if job.done or (left := deadline - time.monotonic()) <= 0:
+                return job
+            await waiter.pause(left)
+
+
+async def accepted(request: Request, job_id: str, prefer: str | None) -> Response:
+    """202 with the new job, and where to find it."""
+    job = await awaited(request, job_id, prefer)
+    return Response(job.model_dump_json(), 202, {"Location": f"/v1/jobs/{job_id}"}, "application/json")

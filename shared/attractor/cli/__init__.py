@@ -1,0 +1,78 @@
+"""The command line: thin commands over the SDK. Each is imported only when it runs, so help is quick."""
+
+import sys
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from attractor.errors import AttractorError, InvalidInput, JobFailed
+
+_COMMANDS = {
+    "Start here": {
+        "demo": ("demo:demo", "Store digits, hide half of each, and recall them."),
+        "lecture": ("lecture:lecture", "Run the whole lecture, and write it as one page."),
+        "serve": ("service:serve", "Run the service on this machine until interrupted."),
+    },
+    "Experiments": {
+        "run": ("jobs:run", "Run a spec from a JSON, YAML or TOML file."),
+        "recall": ("kinds:recall", "Store patterns, damage them and recall them."),
+        "classify": ("kinds:classify", "Train a classifier, then test it once."),
+        "represent": ("kinds:represent", "Learn a code that gives the data back."),
+        "capacity": ("kinds:capacity", "Measure recall against load, beside theory."),
+        "bound": ("kinds:bound", "Compute theory, alone or about a saved model."),
+        "apply": ("kinds:apply", "Use a saved model on new data."),
+        "sweep": ("kinds:sweep", "Run one job for each combination of values."),
+    },
+    "Records": {
+        "jobs": ("jobs:jobs", "List jobs."),
+        "show": ("jobs:show", "Show a job, and save its files."),
+        "cancel": ("jobs:cancel", "Cancel jobs."),
+        "delete": ("jobs:delete", "Delete finished jobs and their files."),
+        "compare": ("compare:compare", "Set jobs side by side."),
+        "data": ("data:app", "Add, list and delete data sets."),
+        "models": ("models:app", "Use, list, save and delete saved models."),
+    },
+    "Deployment": {
+        "api": ("service:api", "Run the API alone, against ATTRACTOR_REDIS_URL."),
+        "worker": ("service:worker", "Run workers alone, against ATTRACTOR_REDIS_URL."),
+        "workers": ("service:workers", "List the live workers."),
+        "token": ("service:token", "Print the service's token."),
+    },
+}
+
+# Exit codes. Any other AttractorError is 3: the service could not be reached, started or used.
+_CODES: dict[type[BaseException], int] = {JobFailed: 1, InvalidInput: 2, OSError: 2}
+
+
+def build() -> App:
+    app = App(
+        name="attractor",
+        help="A lab for memory networks.",
+        help_format="plaintext",
+        help_epilogue="Exit codes: 0 done, 1 the job failed or was cancelled, 2 bad input, 3 no service.",
+        default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
+    )
+    for title, commands in _COMMANDS.items():
+        group = Group.create_ordered(title)
+        for order, (name, (target, summary)) in enumerate(commands.items()):
+            own_help = {"help_flags": [], "version_flags": []} if target.startswith("kinds:") else {}
+            app.command(
+                f"{__name__}.{target}", name=name, help=summary, group=group, sort_key=order, **own_help
+            )
+    return app
+
+
+def main() -> None:
+    try:
+        build()(exit_on_error=False, result_action="return_none")
+    except CycloptsError:
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        sys.exit(141)
+    except (AttractorError, OSError) as error:
+        from attractor.cli.show import print_error
+
+        print_error(error)
+        sys.exit(next((code for kind, code in _CODES.items() if isinstance(error, kind)), 3))

@@ -1,0 +1,92 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from attractor.cli.connect import connect, is_lasting
+from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
+from attractor.cli.spec_input import assign, read_spec
+from attractor.errors import InvalidInput
+from attractor.records.job import Status
+
+Detach = Annotated[bool, Parameter(help="Submit, print the job, and do not wait.")]
+Set = Annotated[list[str] | None, Parameter(name="--set", json_list=False, help="Change a field: a.b=c.")]
+
+
+def run(
+    spec: Annotated[Path, Parameter(help="The file, or - for standard input.", allow_leading_hyphen=True)],
+    /,
+    *,
+    changes: Set = None,
+    detach: Detach = False,
+    json: Json = False,
+    out: Out = None,
+) -> None:
+    if bad := [change for change in changes or () if "=" not in change]:
+        raise InvalidInput(f"Write --set FIELD=VALUE, such as --set data.rows=10, and not {bad[0]!r}.")
+    pairs = [(field, text) for field, _, text in (change.partition("=") for change in changes or ())]
+    submit(assign(read_spec(spec), pairs), detach=detach, json=json, out=out)
+
+
+def submit(spec: dict[str, Any], *, detach: bool, json: bool, out: Path | None) -> None:
+    if not (lasting := is_lasting()):  # Refuse a bad spec before paying for a start.
+        from attractor.specs.parse import parse
+
+        parse(spec)
+    with connect() as lab:
+        job = lab.submit(spec, wait=0 if detach else 1)
+        present(job if detach else follow(job), json=json, out=out)
+        if detach and not lasting:
+            err.print("The job is stored. It runs while a service does: start `attractor serve`.")
+
+
+def jobs(
+    *,
+    status: Status | None = None,
+    kind: str | None = None,
+    parent: Annotated[str | None, Parameter(help="List this sweep's children.")] = None,
+    limit: int = 20,
+    json: Json = False,
+) -> None:
+    with connect() as lab:
+        found = lab.jobs.list(status=status, kind=kind, parent=parent, limit=limit)
+    if json:
+        print_json(found)
+        return
+    if not found:
+        say("There are no such jobs. `attractor demo` runs a few.")
+        return
+    rows = [
+        [job.id, job.kind, job.status, f"{job.created.astimezone():%d %b %H:%M}", job.name or job.sentence]
+        for job in found
+    ]
+    print_rows(["id", "kind", "status", "created", ""], rows)
+
+
+def show(
+    job_id: str,
+    /,
+    *,
+    wait: Annotated[bool, Parameter(help="Wait for the job to end.")] = False,
+    json: Json = False,
+    out: Out = None,
+) -> None:
+    with connect() as lab:
+        job = lab.jobs.get(job_id)
+        present(follow(job, cancel=False) if wait else job, json=json, out=out)
+
+
+def cancel(job_ids: list[str], /, *, json: Json = False) -> None:
+    with connect() as lab:
+        for job in (lab.jobs.get(job_id).cancel() for job_id in job_ids):
+            if json:
+                print_json(job)
+            else:
+                say(f"{job.id} {job.status}")
+
+
+def delete(job_ids: list[str], /) -> None:
+    with connect() as lab:
+        for job_id in job_ids:
+            lab.jobs.get(job_id).delete()
+            say(f"{job_id} deleted")

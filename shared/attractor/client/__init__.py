@@ -1,0 +1,102 @@
+"""The SDK."""
+
+import json
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from attractor.client.datasets import Datasets
+from attractor.client.job import Job, Jobs
+from attractor.client.models import Models
+from attractor.client.transport import Transport, is_loopback
+from attractor.errors import InvalidInput, Unavailable
+from attractor.records.base import Page
+from attractor.records.worker import Worker
+from attractor.settings import Settings
+
+AnySpec = Mapping[str, Any] | BaseModel
+
+
+class Client:
+    """A connection to a service. It is safe to share between threads.
+
+    `url` and `token` default to ATTRACTOR_URL and ATTRACTOR_TOKEN, and then to the local stack's.
+    A request is tried again for up to `patience` seconds while the service restarts or its queue is full.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60):
+        settings = Settings()
+        self.url = (url or settings.url or _local_url(settings)).rstrip("/")
+        own = not (url or settings.url) or is_loopback(
+            self.url
+        )  # The home's token never leaves this machine.
+        self.token = token or settings.token or (settings.stored_token() if own else None)
+        self.transport = Transport(self.url, self.token, patience)
+        self.jobs = Jobs(self.transport)
+        self.datasets = Datasets(self)
+        self.models = Models(self)
+
+    def submit(self, spec: AnySpec, *, key: str | None = None, wait: int = 0) -> Job:
+        """Returns at once, or after up to `wait` seconds if the job ends in that time.
+
+        Submits with the same `key` make one job.
+        """
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key or secrets.token_hex(16)}
+        if wait:
+            headers["Prefer"] = f"wait={wait}"
+        body = json.dumps(spec, default=_plain)
+        return Job.of(
+            self.transport, self.transport.request("POST", "/v1/jobs", content=body, headers=headers)
+        )
+
+    def run(
+        self, spec: AnySpec, *, timeout: float | None = None, on_progress: Callable[[Job], None] | None = None
+    ) -> Job:
+        """Submit and wait. Raises JobFailed unless the job succeeds."""
+        brief = on_progress or (timeout is not None and timeout < 1)
+        job = self.submit(spec, wait=0 if brief else 1)
+        return job.wait(timeout, on_progress=on_progress).check()
+
+    def workers(self) -> list[Worker]:
+        return Page[Worker].model_validate_json(self.transport.request("GET", "/v1/workers").content).items
+
+    def close(self) -> None:
+        self.transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+
+def _local_url(settings: Settings) -> str:
+    if (settings.home / "stack.json").exists():
+        from attractor.stack.home import running  # POSIX only, like the stack that wrote the file.
+
+        if stack := running(settings.home):
+            return stack.url
+    raise Unavailable(
+        f"No service runs in {settings.home}. Start one with `attractor serve`, "
+        "use `with attractor.local() as lab:`, or set ATTRACTOR_URL."
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Typed specs, numpy values and ranges, as JSON has them."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InvalidInput(
+        f"A spec cannot hold a {type(value).__name__}. Name data by `data.name`, after adding it."
+    )

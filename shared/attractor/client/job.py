@@ -1,0 +1,156 @@
+"""Jobs as the SDK hands them out: the record, with the means to follow it."""
+
+import io
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import httpx2
+from pydantic import PrivateAttr
+
+from attractor.client.transport import Transport, segment
+from attractor.errors import JobFailed
+from attractor.records.job import Event, JobRecord, Status
+from attractor.records.result import Result
+from attractor.records.table import Table
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+_LONG_POLL = 30
+
+
+class Job(JobRecord):
+    _transport: Transport = PrivateAttr()
+
+    @classmethod
+    def of(cls, transport: Transport, answer: httpx2.Response | dict[str, Any]) -> Self:
+        job = (
+            cls.model_validate(answer)
+            if isinstance(answer, dict)
+            else cls.model_validate_json(answer.content)
+        )
+        job._transport = transport
+        return job
+
+    def _request(self, method: str, path: str = "", **options: Any) -> httpx2.Response:
+        return self._transport.request(method, f"/v1/jobs/{self.id}{path}", **options)
+
+    def _update(self, answer: httpx2.Response) -> Self:
+        vars(self).update(vars(self.of(self._transport, answer)))
+        return self
+
+    def refresh(self, wait: int = 0) -> Self:
+        """Read the job again, after up to `wait` seconds for it to end."""
+        return self._update(self._request("GET", headers={"Prefer": f"wait={wait}"} if wait else {}))
+
+    def wait(
+        self, timeout: float | None = None, *, on_progress: Callable[[Self], None] | None = None
+    ) -> Self:
+        """Returns the job in any final state. Raises TimeoutError if `timeout` seconds pass first."""
+        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        while not self.done:
+            if on_progress:
+                on_progress(self)
+            left = deadline - time.monotonic()
+            if left < 1:  # The service waits in whole seconds.
+                time.sleep(min(max(left, 0), 0.05))
+            self.refresh(int(max(0, min(left, 1 if on_progress else _LONG_POLL))))
+            if left <= 0 and not self.done:
+                raise TimeoutError(f"Job {self.id} is still {self.status}. {self.waiting or ''}".strip())
+        return self
+
+    def check(self) -> Self:
+        """Raises JobFailed if the job has ended in any way but success."""
+        if self.done and self.status != "succeeded":
+            raise JobFailed(self)
+        return self
+
+    def outcome(self) -> Result:
+        """Wait for the result. Raises JobFailed if there will be none."""
+        self.wait().check()
+        assert self.result
+        return self.result
+
+    def cancel(self) -> Self:
+        return self._update(self._request("POST", "/cancel"))
+
+    def delete(self) -> None:
+        """Remove a finished job and its files. Its saved model stays."""
+        self._request("DELETE")
+
+    def events(self, after: int = 0) -> Iterator[Event]:
+        """Each change of status or progress, to the last. Goes on where it was if the connection breaks."""
+        while True:
+            path, headers = f"/v1/jobs/{self.id}/events", {"Last-Event-ID": str(after)}
+            with (
+                self._transport.stream("GET", path, headers=headers) as answer,
+                suppress(httpx2.TransportError),
+            ):
+                if answer.status_code == 204:
+                    return
+                for line in answer.iter_lines():
+                    if line.startswith("data:"):
+                        event = Event.model_validate_json(line.removeprefix("data:"))
+                        after = event.id
+                        if event.done:
+                            self.refresh()
+                        yield event
+                        if event.done:
+                            return
+            time.sleep(0.1)
+
+    def array(self, name: str) -> "npt.NDArray[Any]":
+        import numpy as np
+
+        content = self._request("GET", f"/arrays/{segment(name)}").content
+        array: npt.NDArray[Any] = np.load(io.BytesIO(content), allow_pickle=False)
+        return array
+
+    def table(self, name: str) -> Table:
+        """All its rows. A sweep has tables while it runs."""
+        return Table.model_validate_json(self._request("GET", f"/tables/{segment(name)}.json").content)
+
+    def figure(self, name: str, format: Literal["png", "svg", "json"] = "png") -> bytes:
+        return self._request("GET", f"/figures/{segment(name)}.{format}").content
+
+    def file(self, name: str) -> bytes:
+        return self._request("GET", f"/files/{segment(name)}").content
+
+    def report(self) -> str:
+        """The result as one self-contained HTML page."""
+        return self._request("GET", "/report").text
+
+    def children(self) -> list["Job"]:
+        """A sweep's jobs, in the order of its grid."""
+        return Jobs(self._transport).list(parent=self.id, limit=None)[::-1]
+
+    def _repr_html_(self) -> str:
+        return self._request("GET", "/report", params={"embed": "true"}).text
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.kind} {self.status}: {self.sentence}".removesuffix(": ") + ">"
+
+    __str__ = __repr__
+
+
+class Jobs:
+    def __init__(self, transport: Transport):
+        self._transport = transport
+
+    def get(self, job_id: str) -> Job:
+        return Job.of(self._transport, self._transport.request("GET", f"/v1/jobs/{segment(job_id)}"))
+
+    def list(
+        self,
+        *,
+        status: Status | None = None,
+        kind: str | None = None,
+        parent: str | None = None,
+        limit: int | None = 50,
+    ) -> list[Job]:
+        """Newest first; `limit=None` gives all. A sweep's children are listed only under their `parent`."""
+        filters = {"status": status, "kind": kind, "parent": parent}
+        return [Job.of(self._transport, item) for item in self._transport.pages("/v1/jobs", limit, **filters)]

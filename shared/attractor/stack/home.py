@@ -1,0 +1,50 @@
+"""How processes find the stack of a home, and how they tell that it lives: by file locks, which die with
+their holders."""
+
+import fcntl
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO
+
+
+@dataclass(frozen=True)
+class Running:
+    url: str
+    pid: int
+    transient: bool  # It stops when its last user leaves.
+    processes: dict[str, int]  # The leader of each child's process group.
+
+
+def lock(file: IO[str], *, shared: bool = False, wait: bool = False) -> bool:
+    try:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_held(path: Path) -> bool:
+    """Whether a process holds this file's exclusive lock."""
+    try:
+        with path.open() as file:
+            return not lock(file, shared=True)
+    except FileNotFoundError:
+        return False
+
+
+def publish(home: Path, stack: Running) -> IO[str]:
+    """The notice counts for as long as the file that this gives stays open."""
+    draft = home / "stack.json.part"
+    file = draft.open("w")
+    lock(file)
+    json.dump(asdict(stack), file)
+    file.flush()
+    draft.replace(home / "stack.json")
+    return file
+
+
+def running(home: Path) -> Running | None:
+    """A notice that a killed launcher left is ignored: its port may now be another program's."""
+    path = home / "stack.json"
+    return Running(**json.loads(path.read_text())) if is_held(path) else None

@@ -1,0 +1,153 @@
+"""One home's whole service, or one machine's workers, kept running until told to stop."""
+
+import os
+import signal
+import socket
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from attractor.errors import Unavailable
+from attractor.settings import Settings
+from attractor.stack import home, tether
+from attractor.stack.children import Child, gpu_count, python, require, server_command, worker_commands
+
+_TICK = 0.05
+_START_LIMIT = 120
+
+
+def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[str], None] = print) -> None:
+    """A transient stack stops when the last process that joined it has left."""
+    require("fastapi", "celery", "torch", extra="server")
+    stopping = _stop_on_signals()
+    with ExitStack() as exits:
+        claim = exits.enter_context((settings.folder() / "stack.lock").open("a"))
+        users = exits.enter_context((settings.home / "users.lock").open("a"))
+        _await_home(settings, lambda: home.lock(claim))
+        settings.service_token()
+        listener = exits.enter_context(_listen(settings.host, 0 if transient else settings.port))
+        environment = os.environ | {"ATTRACTOR_HOME": str(settings.home)}
+        # The server's lifeline is held by the other children too, so it outlives their handing back of jobs.
+        (lifeline, _), (server_lifeline, server_holder) = os.pipe(), os.pipe()
+        servers = []
+        if not settings.redis_url:
+            # Not in the home, whose path may be too long for a socket.
+            path = Path(
+                exits.enter_context(tempfile.TemporaryDirectory(prefix="attractor-", dir="/tmp")), "redis"
+            )
+            environment["ATTRACTOR_REDIS_URL"] = f"unix://{path}"
+            command = server_command(settings.folder("valkey"), path)
+            servers = [Child("server", command, environment, server_lifeline, (claim.fileno(),))]
+            exits.callback(_stop, servers)
+            _await(servers[0], lambda: path.exists(), stopping, f"See {settings.home / 'valkey/server.log'}.")
+
+        api_command = python("attractor_api", str(listener.fileno()))
+        children = [Child("api", api_command, environment, lifeline, (server_holder, listener.fileno()))]
+        exits.callback(_stop, children)
+        children[0].keep_alive()
+        for name, command in worker_commands(["quick", "cpu"], gpu_count()).items():
+            children.append(Child(name, command, environment, lifeline, (server_holder,)))
+            children[-1].keep_alive()
+        url = _url(listener)
+        _await(children[0], lambda: _healthy(url), stopping, "Check ATTRACTOR_REDIS_URL, and the log above.")
+
+        notices = exits.enter_context(ExitStack())
+
+        def publish() -> None:
+            processes = {child.name: child.process.pid for child in servers + children if child.process}
+            notice = home.publish(settings.home, home.Running(url, os.getpid(), transient, processes))
+            notices.close()
+            notices.enter_context(notice)
+
+        publish()
+        on_ready(url)
+        while not stopping.wait(_TICK) and not (transient and home.lock(users)):
+            if _keep_alive(servers + children):
+                with suppress(OSError):  # A full disk must not take the service down.
+                    publish()
+
+
+def run_workers(lanes: list[str]) -> None:
+    require("celery", "torch", extra="worker")
+    gpus = gpu_count() if "gpu" in lanes else 0
+    if "gpu" in lanes and not gpus:
+        raise Unavailable("torch sees no CUDA device here. Check the driver, and that torch is a CUDA build.")
+    stopping, (lifeline, _) = _stop_on_signals(), os.pipe()
+    commands = worker_commands(lanes, gpus)
+    children = [Child(name, command, dict(os.environ), lifeline) for name, command in commands.items()]
+    try:
+        while not stopping.wait(_TICK):
+            _keep_alive(children)
+    finally:
+        _stop(children)
+
+
+def _keep_alive(children: Iterable[Child]) -> bool:
+    return sum(child.keep_alive() for child in children) > 0
+
+
+def _stop(children: list[Child]) -> None:
+    for child in children:
+        child.ask_to_stop()
+    for child in children:
+        child.wait()
+
+
+def _stop_on_signals() -> threading.Event:
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
+    return stopping
+
+
+def _await_home(settings: Settings, take: Callable[[], bool]) -> None:
+    """Two servers would open the same folder without complaint. One that is stopping soon lets go."""
+    deadline = time.monotonic() + 3 * tether.GRACE
+    while not take():
+        if stack := home.running(settings.home):
+            raise Unavailable(
+                f"attractor already runs in {settings.home}, at {stack.url} (process {stack.pid})."
+            )
+        if time.monotonic() > deadline:
+            raise Unavailable(f"Another process holds {settings.home / 'stack.lock'}. Stop it first.")
+        time.sleep(_TICK)
+
+
+def _await(child: Child, ready: Callable[[], bool], stopping: threading.Event, remedy: str) -> None:
+    deadline = time.monotonic() + _START_LIMIT
+    child.keep_alive()
+    while not ready():
+        ended = child.process is None or child.process.poll() is not None
+        if stopping.wait(0.01) or ended or time.monotonic() > deadline:
+            raise Unavailable(f"The {child.name} process did not start. {remedy}")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """The launcher owns the port, so requests wait in its backlog while the API restarts."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise Unavailable(
+            f"Cannot listen on {host}:{port} ({error.strerror}). Choose another --port."
+        ) from None
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _healthy(url: str) -> bool:
+    import httpx2
+
+    with suppress(httpx2.TransportError):
+        return httpx2.get(
+            f"{url}/health", headers={"Host": "localhost"}, timeout=1, trust_env=False
+        ).is_success
+    return False
