@@ -1,0 +1,166 @@
+"""The loop that the RBM and the three networks share."""
+
+from functools import partial
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_digits
+
+from attractor_worker.models.autoencoder import Autoencoder
+from attractor_worker.models.mlp import MLP
+from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.rbm import RBM
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.sign_network import SignNetwork
+from attractor_worker.models.training import Schedule, hold_out, train
+
+DIGITS = load_digits()
+ROWS, LABELS = torch.tensor(DIGITS.data[:300]).float() / 16, torch.tensor(DIGITS.target[:300])
+
+MODELS = {
+    "cd": partial(RBM, hidden=8, method="cd", grey=True),
+    "pcd": partial(RBM, hidden=400),
+    "tempering": partial(RBM, hidden=8, method="tempering", temperatures=3, visible="gaussian"),
+    "sign": partial(SignNetwork, layers=[32, 16], optimizer="sgd"),
+    "autoencoder": partial(Autoencoder, layers=[32, 4], pretrain=True, pretrain_epochs=2),
+    "mlp": partial(MLP, layers=[512, 256], dropout=0.2, input_dropout=0.1, pretrain=True, pretrain_epochs=2),
+}
+
+
+def erase(patterns, generator):
+    known = torch.empty_like(patterns).uniform_(generator=generator) < 0.7
+    return Cues(patterns * known, known)
+
+
+def trained(name, run, **fields):
+    model, rows = MODELS[name](**{"epochs": 4} | fields), ROWS.to(run.device)
+    rows = {"bit": rows.round(), "spin": 2 * rows.round() - 1}.get(model.coding, rows)
+    if isinstance(model, MLP):
+        model.fit(rows, LABELS.to(run.device), run)
+    else:
+        model.learn(rows, run)
+    return model
+
+
+class Stop(Exception):
+    pass
+
+
+class Shelf:
+    """Keeps every checkpoint, and stops the run at a chosen one."""
+
+    def __init__(self, stop_at=None):
+        self.saved, self.offers, self.stop_at = {}, 0, stop_at
+
+    def restore(self, name):
+        return self.saved.get(name)
+
+    def offer(self, name, state):
+        self.saved[name] = {key: value.cpu() for key, value in sorted(state().items())}
+        self.offers += 1
+        if self.offers == self.stop_at:
+            raise Stop
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("share", [0.1, 0.65, 1.0])
+def test_a_resumed_run_ends_exactly_as_an_unbroken_one(name, share, device):
+    counter = Shelf()
+    whole = trained(name, Run(device=device, checkpoints=counter, corrupt=erase))
+    shelf = Shelf(stop_at=round(share * counter.offers))
+    run = Run(device=device, checkpoints=shelf, corrupt=erase)
+    with pytest.raises(Stop):
+        trained(name, run)
+    resumed = trained(name, run)
+
+    assert shelf.offers == counter.offers, "no step was taken twice"
+    torch.testing.assert_close(resumed.state(), whole.state(), atol=0, rtol=0)
+    assert resumed.report().curves == whole.report().curves
+    assert resumed.report().metrics == whole.report().metrics
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_progress_rises_at_every_step_and_a_seed_decides_the_result(name):
+    seen = []
+    first = trained(name, Run(on_progress=lambda fraction, _: seen.append(fraction)))
+    assert len(seen) > 12
+    assert all(earlier <= later + 1e-12 for earlier, later in zip(seen, seen[1:], strict=False))  # noqa: RUF007
+    assert seen[-1] == pytest.approx(1, abs=0.01)
+    torch.testing.assert_close(trained(name, Run()).state(), first.state(), atol=0, rtol=0)
+    other = trained(name, Run(seed=1)).state()
+    assert any(not torch.equal(other[key], value) for key, value in first.state().items())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_loaded_model_answers_as_the_trained_one(name):
+    model, copy = trained(name, Run()), MODELS[name]()
+    copy.load({key: value.clone() for key, value in model.state().items()})
+    answer = (lambda m: m.predict(ROWS, Run())) if name == "mlp" else (lambda m: m.decode(m.encode(ROWS)))
+    assert torch.equal(answer(copy), answer(model))
+    assert not any(value.requires_grad for value in model.state().values())
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_divergence_fails_with_advice(name, optimizer):
+    with pytest.raises(ModelError, match=r"diverged.*Lower `learning_rate`"):
+        trained(name, Run(), learning_rate=1e5, optimizer=optimizer)
+
+
+class Bowl:
+    """Is pulled toward 1, while its validation loss is least at 0.5."""
+
+    def __init__(self):
+        self.matrices, self.biases, self.memory, self.batches = [torch.zeros(1)], [torch.zeros(1)], {}, []
+
+    def backward(self, batch, generator):
+        self.batches.append(batch)
+        for parameter in self.matrices + self.biases:
+            parameter.grad = parameter - 1
+
+    def measure(self):
+        return {
+            "training": float(self.matrices[0] - 1) ** 2,
+            "validation": float(self.matrices[0] - 0.5) ** 2,
+        }
+
+
+def test_early_stopping_keeps_the_weights_that_validation_liked_best():
+    bowl = Bowl()
+    history = train(bowl, 20, Schedule(epochs=100, batch_size=1, learning_rate=0.002, patience=3), Run())
+    assert float(bowl.matrices[0]) == pytest.approx(0.5, abs=0.02)
+    assert len(history.epochs) - 1 == history.best + 3 < 100
+    assert "stopped early" in history.report("loss").notes[0]
+
+
+def test_the_penalty_is_on_weights_and_not_on_biases():
+    bowl = Bowl()
+    bowl.measure = lambda: {"training": 0.0}
+    train(
+        bowl,
+        1,
+        Schedule(epochs=300, batch_size=1, learning_rate=0.05, weight_decay=3, optimizer="sgd"),
+        Run(),
+    )
+    assert float(bowl.matrices[0]) == pytest.approx(1 / 4, abs=1e-3)
+    assert float(bowl.biases[0]) == pytest.approx(1, abs=1e-3)
+
+
+@given(count=st.integers(1, 200), size=st.integers(5, 300))
+def test_an_epoch_takes_every_row_once_and_has_no_short_batch(count, size):
+    bowl = Bowl()
+    train(bowl, count, Schedule(epochs=1, batch_size=size, learning_rate=0.01), Run())
+    sizes = [len(batch) for batch in bowl.batches]
+    assert torch.cat(bowl.batches).sort().values.tolist() == list(range(count))
+    assert max(sizes) <= min(size, min(sizes) + 1)
+
+
+@given(labels=st.lists(st.integers(0, 4), min_size=1, max_size=300), share=st.floats(0, 0.5))
+def test_holding_out_parts_the_rows_and_leaves_every_class_to_train_on(labels, share):
+    labels = torch.tensor(labels)
+    training, validation = hold_out(len(labels), share, Run(), labels)
+    assert torch.cat([training, validation]).sort().values.tolist() == list(range(len(labels)))
+    assert torch.equal(labels[training].unique(), labels.unique())
+    assert len(validation) <= share * len(labels)

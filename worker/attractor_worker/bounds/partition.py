@@ -1,0 +1,90 @@
+"""An RBM's log partition function: exactly, or by annealed importance sampling (AIS)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_worker.models.rbm.machine import Bridge, Chains, Machine
+from attractor_worker.models.rbm.units import BINARY
+from attractor_worker.models.run import Run
+
+_BLOCK_VALUES = 1 << 18
+_FLOAT64_UP_TO = 1 << 24  # terms; a longer sum is taken in float32, and is right to about 1e-4 nats
+
+
+def summed_side(machine: Machine) -> Machine:
+    """The machine, turned so that its hidden layer is the binary one with fewer states."""
+    visible, hidden = machine.weights.shape
+    return machine.transposed() if machine.visible is BINARY and visible < hidden else machine
+
+
+def exact_log_z(machine: Machine, run: Run) -> float:
+    """ln of the sum over all h of exp(b.h) times the visible layer's own partition function, given h."""
+    machine = summed_side(machine).to(torch.float64)
+    width, units = machine.weights.shape
+    dtype = torch.float64 if width << units <= _FLOAT64_UP_TO else torch.float32
+
+    # Fields are sums over units, so those of the first few units are tabled once and the rest added on.
+    tabled = min(units, max(_BLOCK_VALUES // width, 1).bit_length() - 1)
+    rows = torch.cat([machine.weights, machine.hidden_bias[None]]).T
+    table = _bits(torch.arange(1 << tabled, device=run.device), tabled) @ rows[:tabled]
+    fields, biases = (table[:, :-1] + machine.visible_bias).to(dtype), table[:, -1].contiguous()
+    totals = table.new_empty(1 << (units - tabled))
+    for index in range(len(totals)):
+        run.progress(index / len(totals), "Summing over all states")
+        rest = _bits(torch.tensor(index, device=run.device), units - tabled) @ rows[tabled:]
+        terms = machine.visible.log_partition(fields + rest[:-1].to(dtype)) + biases
+        totals[index] = terms.logsumexp(0) + rest[-1]
+    return float(totals.logsumexp(0))
+
+
+def _bits(numbers: Tensor, count: int) -> Tensor:
+    return (numbers[..., None] >> torch.arange(count, device=numbers.device) & 1).double()
+
+
+def schedule(steps: int) -> list[float]:
+    """`steps + 1` betas from 0 to 1, three times as close in the cold half, where chains mix slowly."""
+    betas: list[float] = np.interp(np.linspace(0, 1, steps + 1), [0, 0.25, 1], [0, 0.5, 1]).tolist()
+    return betas
+
+
+def anneal(
+    bridge: Bridge, chains: Chains, betas: list[float], run: Run, message: str = "Annealing"
+) -> Tensor:
+    """Carry chains along the betas, and give their (C,) log weights in float64.
+
+    If the chains start as samples at the first beta, a weight has mean Z(last beta) / Z(first beta).
+    """
+    generator = run.part("moves").generator()
+    log_weights = torch.zeros(len(chains.visible), dtype=torch.float64, device=run.device)
+    for step in range(len(betas) - 1):
+        run.progress(step / len(betas), message)
+        chains = bridge.move(chains, betas[step], generator)
+        log_weights += bridge.gain(chains, betas[step], betas[step + 1])
+    return log_weights
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The logarithm of a mean of importance weights, with its diagnostics."""
+
+    value: float
+    low: float  # low and high: the middle 95% of a bootstrap over the chains
+    high: float
+    effective_size: float  # (sum w)^2 / sum w^2, from 1 to the number of chains
+
+
+def log_mean(log_weights: Tensor, run: Run) -> Estimate:
+    count, top = len(log_weights), float(log_weights.max())
+    weights = (log_weights - top).exp()
+    picks = torch.randint(
+        count, (1000, count), generator=run.part("bootstrap").generator(), device=run.device
+    )
+    resampled = log_weights[picks].logsumexp(1) - math.log(count)
+    low, high = resampled.quantile(resampled.new_tensor([0.025, 0.975])).tolist()
+    return Estimate(
+        top + math.log(weights.mean()), low, high, float(weights.sum() ** 2 / weights.square().sum())
+    )

@@ -1,0 +1,136 @@
+"""A deep autoencoder: f(g(x)) is close to x, although g(x) is only a few real numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.layers import (
+    Activation,
+    Backpropagation,
+    Layer,
+    forward,
+    last_fields,
+    load_layers,
+    random_layers,
+    save_layers,
+)
+from attractor_worker.models.pretraining import pretrained_layers, within_unit_range
+from attractor_worker.models.protocols import Coding, Recall, Report
+from attractor_worker.models.run import Corrupt, Cues, Run, State
+from attractor_worker.models.settle import settle
+from attractor_worker.models.training import Schedule, epochs_for, hold_out, train
+
+_RECALL_STEPS = 20
+_SETTLED = 0.01
+
+
+@dataclass(kw_only=True)
+class Autoencoder:
+    layers: Sequence[int] = (512, 256, 30)
+    activation: Activation = "gelu"
+    pretrain: bool = False
+    pretrain_epochs: int | None = None
+    epochs: int | None = None
+    batch_size: int = 128
+    learning_rate: float | None = None
+    optimizer: Literal["adam", "sgd"] = "adam"
+    weight_decay: float = 0.0
+    validation: float = 0.1
+    patience: int | None = 20
+
+    network: list[Layer] = field(init=False, repr=False)
+    mean: Tensor = field(init=False, repr=False)  # stands in for a cue's unknown values
+    _report: Report = field(default_factory=Report, init=False, repr=False)
+
+    @property
+    def coding(self) -> Coding:
+        return "real"
+
+    def learn(self, rows: Tensor, run: Run) -> None:
+        self._train(rows, self.validation, None, run)
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        """Learn every pattern, none held out, from clean and damaged cues."""
+        self._train(patterns, 0.0, run.corrupt, run)
+
+    def encode(self, rows: Tensor) -> Tensor:
+        return forward(self.first_layers(), rows)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        return forward(self.network[len(self.layers) :], codes)
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        def update(now: Cues, _: Tensor | None) -> Tensor:
+            return forward(self.network, self._filled(now))
+
+        return settle(update, cues, run, clamp=clamp, limit=_RECALL_STEPS, watch=watch, tolerance=_SETTLED)
+
+    def first_layers(self) -> list[Layer]:
+        return self.network[: len(self.layers)]
+
+    def state(self) -> State:
+        return save_layers(self.network) | {"mean": self.mean}
+
+    def load(self, state: State) -> None:
+        self.network, self.mean = load_layers(state), state["mean"]
+
+    def report(self) -> Report:
+        return self._report
+
+    def _filled(self, cues: Cues) -> Tensor:
+        return cues.values if cues.known is None else cues.values.where(cues.known, self.mean)
+
+    def _train(self, rows: Tensor, held_out: float, corrupt: Corrupt | None, run: Run) -> None:
+        training, validation = hold_out(len(rows), held_out, run)
+        self.mean, bounded = rows.mean(0), within_unit_range(rows)
+        pretraining = 0.2 if self.pretrain else 0.0
+        if self.pretrain:
+            stage = run.part("pretraining", 0, pretraining)
+            up, down = pretrained_layers(
+                rows[training], self.layers, self.pretrain_epochs, stage, linear_top=True
+            )
+            self.network = up + down
+        else:
+            self.network = self._random_network(rows.shape[1], bounded, run.part("start"))
+
+        def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
+            inputs = targets = rows.index_select(0, batch)
+            if noise and corrupt:
+                inputs = torch.cat([targets, self._filled(corrupt(targets, noise))])
+                targets = targets.repeat(2, 1)
+            fields = last_fields(self.network, inputs, rough=noise is not None)
+            outputs = self.network[-1].activate(fields)
+            return torch.nn.functional.mse_loss(outputs, targets, reduction="sum") / len(targets)
+
+        learner = Backpropagation(self.network, loss, training, validation)
+        history = train(
+            learner, len(training), self._schedule(len(training)), run.part("network", pretraining, 1)
+        )
+        self._report = history.report("squared error")
+        if self.layers[-1] >= rows.shape[1]:
+            self._report.notes.append(
+                f"The code has {self.layers[-1]} numbers and a row only {rows.shape[1]}, so the network can "
+                "simply copy its input. End `layers` with a smaller width."
+            )
+
+    def _random_network(self, inputs: int, bounded: bool, run: Run) -> list[Layer]:
+        inner = [self.activation] * (len(self.layers) - 1)
+        widths = [inputs, *self.layers, *reversed(self.layers[:-1]), inputs]
+        network = random_layers(widths, [*inner, "linear", *inner, "sigmoid" if bounded else "linear"], run)
+        # The first answer is the mean row, so that no steps go on finding it.
+        last = network.pop()
+        start = self.mean.logit(0.01) if bounded else self.mean.clone()
+        return [*network, Layer(last.weights / 10, start, last.activation)]
+
+    def _schedule(self, count: int) -> Schedule:
+        return Schedule(
+            epochs=self.epochs or epochs_for(count, self.batch_size, steps=1000, least=15, most=500),
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate or (0.003 if self.optimizer == "sgd" else 0.002),
+            weight_decay=self.weight_decay,
+            optimizer=self.optimizer,
+            patience=self.patience,
+        )

@@ -1,0 +1,88 @@
+"""Vectors of float32 for numba, which cannot otherwise keep an array in registers across a loop.
+
+LLVM maps them to whatever vector registers the processor has. Offsets count elements of a contiguous array.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.extending import intrinsic, models, register_model
+
+WIDTH = 64
+SQUARE = 8
+
+_INDEX = ir.IntType(32)
+_VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+
+
+class _Lanes(numba.types.Type):
+    pass
+
+
+_LANES = _Lanes("lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int = WIDTH) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), ir.VectorType(ir.FloatType(), width).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4)
+
+    return _LANES(array, numba.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
+
+    return numba.void(array, numba.int64, lanes), emit
+
+
+@intrinsic
+def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """total + factor * lanes."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        single = builder.insert_element(_VECTOR(ir.Undefined), values[1], _INDEX(0))
+        spread = builder.shuffle_vector(single, single, ir.VectorType(_INDEX, WIDTH)(None))
+        return builder.fadd(
+            values[0], builder.fmul(spread, values[2], flags=["contract"]), flags=["contract"]
+        )
+
+    return _LANES(total, numba.float32, lanes), emit
+
+
+@intrinsic
+def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, offset: Any) -> Any:
+    """Copy a square from rows `stride` apart to rows `WIDTH` apart, transposed."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def row(kind: Any, array: Any, first: Any, step: Any, index: int) -> Any:
+            offset = builder.add(first, builder.mul(step, step.type(index)))
+            return _address(context, builder, kind, array, offset, SQUARE)
+
+        rows = [builder.load(row(source, *values[:3], i), align=4) for i in range(SQUARE)]
+        half = SQUARE // 2
+        zips = [[base + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for base in (0, half)]
+        for _round in range(half.bit_length()):  # three perfect shuffles transpose eight rows
+            rows = [
+                builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(_INDEX, SQUARE)(order))
+                for i in range(half)
+                for order in zips
+            ]
+        for i, lanes in enumerate(rows):
+            builder.store(lanes, row(target, *values[3:], values[4].type(WIDTH), i), align=4)
+
+    return numba.void(source, numba.int64, numba.int64, target, numba.int64), emit

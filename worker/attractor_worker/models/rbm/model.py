@@ -1,0 +1,259 @@
+"""The RBM as a memory, an encoder and a sampler."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.layers import Layer, forward
+from attractor_worker.models.protocols import Coding, Gallery, ModelError, Recall, Report
+from attractor_worker.models.rbm import samplers
+from attractor_worker.models.rbm.learning import Learner
+from attractor_worker.models.rbm.machine import Bridge, Machine
+from attractor_worker.models.rbm.units import BINARY, GAUSSIAN, Units
+from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.settle import settle
+from attractor_worker.models.training import History, Schedule, epochs_for, probe, train
+
+_SHOWN = 40  # filters and samples in a gallery
+_STUCK = 0.01  # a unit is dead or saturated if no row moves it further than this from 0 or 1
+_MEAN_FIELD_STEPS = 20
+_RECALL_STEPS = 100
+_SAMPLE_STEPS = 1000
+_SAMPLE_BATCH = 1024
+_KEPT_CHAINS = 100
+# With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
+# on MNIST without weight decay, that cost 2,000 nats.
+_EPSILON = 1e-3
+_TUNED_WEIGHTS = 784 * 500  # the size that these rates suit; smaller machines take larger steps
+_RATES = {
+    ("adam", "binary"): 0.005,
+    ("adam", "gaussian"): 0.003,
+    ("sgd", "binary"): 0.03,
+    ("sgd", "gaussian"): 0.003,
+}
+
+
+@dataclass(kw_only=True)
+class RBM:
+    hidden: int = 256
+    visible: Literal["binary", "gaussian"] = "binary"
+    method: Literal["auto", "cd", "pcd", "tempering"] = "auto"
+    steps: int = 5
+    epochs: int | None = None
+    batch_size: int = 100
+    learning_rate: float | None = None
+    optimizer: Literal["adam", "sgd"] = "adam"
+    weight_decay: float = 1e-4
+    centered: bool = True
+    chains: int | None = None
+    temperatures: int = 10
+    grey: bool = False
+    sigma: float = 0.5
+
+    machine: Machine = field(init=False, repr=False)
+    # Gaussian units see (x - center) / spread, so that the machine's unit variance suits every column.
+    center: Tensor = field(init=False, repr=False)
+    spread: Tensor = field(init=False, repr=False)
+    # Where the persistent chains ended. Sampling goes on from there, since fresh chains mix slowly.
+    _starts: Tensor | None = field(default=None, init=False, repr=False)
+    _report: Report = field(default_factory=Report, init=False, repr=False)
+
+    @property
+    def coding(self) -> Coding:
+        return "real" if self.visible == "gaussian" else "unit" if self.grey else "bit"
+
+    def learn(self, rows: Tensor, run: Run) -> None:
+        history, sampler = self.fit_machine(rows, run.part("rbm", 0, 0.99))
+        self._report = self._describe(history, sampler, probe(rows), run.part("gallery", 0.99, 1))
+
+    def fit_machine(self, rows: Tensor, run: Run, hidden: Units = BINARY) -> tuple[History, samplers.Sampler]:
+        """Train, with no report. The top of a stack of RBMs may have Gaussian hidden units."""
+        self._choose_scale(rows)
+        rows = self.standardize(rows)
+        generator = run.part("start").generator()
+        weights = 0.01 * torch.randn(rows.shape[1], self.hidden, generator=generator, device=run.device)
+        base = self._units.base_fields(rows)
+        # Binary hidden units start mostly off: sparse features learn better, and cost less.
+        bias = rows.new_full((self.hidden,), -2.0 if hidden is BINARY else 0.0)
+        start = Machine(weights, base, bias, self._units, hidden)
+
+        sampler = self._sampler(Bridge(start, base), generator)
+        learner = Learner(start, rows, sampler, self.centered, redraw=self.coding == "unit")
+        history = train(learner, len(rows), self._schedule(rows), run)
+        self.machine = learner.machine()
+        last = self.machine.hidden_fields(rows[torch.arange(_KEPT_CHAINS) * len(rows) // _KEPT_CHAINS])
+        self._starts = sampler.draw(self.machine, last, generator).visible[:_KEPT_CHAINS].clone()
+        return history, sampler
+
+    def encode(self, rows: Tensor) -> Tensor:
+        """E[h | v]."""
+        return forward(self.first_layers(), rows)
+
+    def decode(self, codes: Tensor) -> Tensor:
+        """E[v | h]."""
+        return forward([self.last_layer()], codes)
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        # Persistent chains cannot hop between a few deep wells, and leave them uneven. CD digs at each.
+        self.method = "cd" if self.method == "auto" else self.method
+        self.learn(patterns, run)
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        """Fill the gaps by mean field, then go downhill: v <- the mode of p(v | E[h | v]).
+
+        No downhill step raises the free energy, so every cue settles.
+        """
+        machine = self.machine
+
+        def update(now: Cues, _: Tensor | None) -> Tensor:
+            visible = self.standardize(now.values)
+            if now.known is not None:
+                visible = self._fill(visible, now.known)
+            fields = machine.visible_fields(machine.encode(visible, sparse=False), sparse=False)
+            return self._restore(machine.visible.mean(fields) if self.grey else machine.visible.mode(fields))
+
+        def energy(states: Tensor) -> Tensor:
+            return machine.free_energy(self.standardize(states)).float()
+
+        tolerance = 0.0 if self.coding == "bit" else 1e-3 * float(self.spread.min())
+        return settle(
+            update,
+            cues,
+            run,
+            clamp=clamp,
+            limit=_RECALL_STEPS,
+            watch=watch,
+            energy=energy,
+            tolerance=tolerance,
+        )
+
+    def sample(self, count: int, run: Run, steps: int = _SAMPLE_STEPS) -> Tensor:
+        """One sample from each of `count` long Gibbs chains."""
+        machine, generator = self.machine, run.generator()
+        bridge = Bridge(machine, machine.visible_bias)
+        samples = []
+        for first in range(0, count, _SAMPLE_BATCH):
+            size = min(_SAMPLE_BATCH, count - first)
+            if self._starts is None:  # weights from elsewhere: cool slowly from independent units instead
+                chains = bridge.start(size, generator)
+            else:
+                chains = bridge.at(self._starts[torch.arange(first, first + size) % len(self._starts)])
+            for step in range(steps):
+                run.progress((first + size * step / steps) / count, "Sampling")
+                beta = min(1.25 * step / steps, 1.0) if self._starts is None else 1.0
+                chains = bridge.move(chains, beta, generator)
+            samples.append(self._restore(chains.visible))
+        return torch.cat(samples)
+
+    def first_layers(self) -> list[Layer]:
+        weights = self.machine.weights.T / self.spread
+        bias = self.machine.hidden_bias - weights @ self.center
+        return [Layer(weights, bias, "sigmoid" if self.machine.hidden is BINARY else "linear")]
+
+    def last_layer(self) -> Layer:
+        """From hidden units back to the input."""
+        weights, bias = self.machine.weights * self.spread[:, None], self._restore(self.machine.visible_bias)
+        return Layer(weights, bias, "sigmoid" if self.visible == "binary" else "linear")
+
+    def standardize(self, rows: Tensor) -> Tensor:
+        """Rows as the machine sees them."""
+        return rows if self.visible == "binary" else (rows - self.center) / self.spread
+
+    def state(self) -> State:
+        state = {name: getattr(self.machine, name) for name in ("weights", "visible_bias", "hidden_bias")}
+        if self.visible == "gaussian":
+            state |= {"center": self.center, "spread": self.spread}
+        return state if self._starts is None else state | {"chains": self._starts}
+
+    def load(self, state: State) -> None:
+        """`weights` (visible by hidden), `visible_bias` and `hidden_bias` are all that it needs."""
+        weights = state["weights"].float().contiguous()
+        a, b = state["visible_bias"].float().flatten(), state["hidden_bias"].float().flatten()
+        if weights.shape != (len(a), len(b)) or not weights.numel():
+            raise ModelError(
+                f"`weights` has shape {tuple(weights.shape)}, but the biases call for {(len(a), len(b))}: "
+                "one row for each visible unit, and one column for each hidden unit."
+            )
+        if not all(part.isfinite().all() for part in (weights, a, b)):
+            raise ModelError(
+                "The weights or biases hold NaN or infinity. Export them again from a sound model."
+            )
+        self.hidden, self.machine = len(b), Machine(weights, a, b, self._units)
+        self.center = state.get("center", torch.zeros_like(a))
+        self.spread = state.get("spread", torch.ones_like(a))
+        self._starts = state.get("chains")
+
+    def report(self) -> Report:
+        return self._report
+
+    @property
+    def _units(self) -> Units:
+        return BINARY if self.visible == "binary" else GAUSSIAN
+
+    def _restore(self, visible: Tensor) -> Tensor:
+        return visible if self.visible == "binary" else visible * self.spread + self.center
+
+    def _choose_scale(self, rows: Tensor) -> None:
+        self.center, self.spread = rows.new_zeros(rows.shape[1]), rows.new_ones(rows.shape[1])
+        if self.visible == "gaussian":
+            deviation, self.center = torch.std_mean(rows, 0, correction=0)
+            # Without a floor, a pixel that is nearly always blank would drown all the others when it is not.
+            floor = deviation[deviation > 0].median() if deviation.any() else 1.0
+            self.spread = self.sigma * deviation.clamp(min=floor)
+
+    def _schedule(self, rows: Tensor) -> Schedule:
+        boldness = min((_TUNED_WEIGHTS / (rows.shape[1] * self.hidden)) ** 0.25, 4)
+        return Schedule(
+            epochs=self.epochs or epochs_for(len(rows), self.batch_size, steps=4000, least=20, most=2000),
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate or boldness * _RATES[self.optimizer, self.visible],
+            weight_decay=self.weight_decay,
+            optimizer=self.optimizer,
+            epsilon=_EPSILON,
+        )
+
+    def _sampler(self, bridge: Bridge, generator: torch.Generator) -> samplers.Sampler:
+        if self.method == "cd":
+            return samplers.Contrastive(self.steps)
+        chains = bridge.start(self.chains or min(self.batch_size, 1000), generator)
+        if self.method == "tempering":
+            return samplers.Tempering(self.steps, chains.visible, bridge.base, self.temperatures)
+        return samplers.Persistent(self.steps, chains.fields)
+
+    def _fill(self, visible: Tensor, known: Tensor) -> Tensor:
+        """Mean field for the unknown values, from the model's own average."""
+        machine = self.machine
+        guess = machine.visible.mean(machine.visible_bias) if self._starts is None else self._starts.mean(0)
+        for _ in range(_MEAN_FIELD_STEPS):
+            guess = machine.decode(machine.encode(visible.where(known, guess), sparse=False))
+        return visible.where(known, guess)
+
+    def _describe(self, history: History, sampler: samplers.Sampler, rows: Tensor, run: Run) -> Report:
+        report = history.report("squared error of reconstruction")
+        activity = self.encode(rows)
+        dead, saturated = int((activity.amax(0) < _STUCK).sum()), int((activity.amin(0) > 1 - _STUCK).sum())
+        report.metrics.update(dead_units=dead, saturated_units=saturated)
+        if dead or saturated:
+            report.notes.append(
+                f"Of {self.hidden} hidden units, {dead} are dead (off for every training row tried) and "
+                f"{saturated} saturated (always on). They carry no information: lower `learning_rate`, or "
+                "use fewer units."
+            )
+        if "swaps" in sampler.memory:
+            rate = report.metrics["swap_rate"] = float(sampler.memory["swaps"].min())
+            if rate < 0.01:
+                report.notes.append(
+                    f"The worst pair of neighbouring temperatures traded {rate:.2%} of its states, so fresh "
+                    "states seldom reach the model. Raise `temperatures`."
+                )
+        strongest = self.machine.weights.norm(dim=0).argsort(descending=True, stable=True)[:_SHOWN]
+        report.galleries["filters"] = Gallery(
+            "Strongest filters", self.machine.weights.T[strongest], signed=True
+        )
+        # Persistent chains are samples already. Those of CD began at the data, and must first forget it.
+        samples = self.sample(_SHOWN, run, steps=200 if self.method == "cd" else 10)
+        shown = self.decode(BINARY.sample(self.first_layers()[0].fields(samples), run.generator()))
+        report.galleries["samples"] = Gallery("Samples, as the means of the last Gibbs step", shown)
+        return report

@@ -1,0 +1,78 @@
+"""Three ways to draw the model's side of the gradient. Each gives visible states and their hidden fields."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.rbm.machine import Bridge, Chains, Machine
+from attractor_worker.models.run import State
+
+
+class Sampler(Protocol):
+    memory: State  # carried from step to step, and changed only in place
+
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains: ...
+
+
+class Contrastive:
+    """CD-k: chains start afresh at the data."""
+
+    def __init__(self, steps: int) -> None:
+        self.steps = steps
+        self.memory: State = {}
+
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
+        return Chains(*machine.gibbs(data_fields, self.steps, generator))
+
+
+class Persistent:
+    """PCD-k: chains go on from where the last step left them."""
+
+    def __init__(self, steps: int, fields: Tensor) -> None:
+        self.steps = steps
+        self.memory: State = {"fields": fields}
+
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
+        chains = Chains(*machine.gibbs(self.memory["fields"], self.steps, generator))
+        self.memory["fields"].copy_(chains.fields)
+        return chains
+
+
+class Tempering:
+    """Parallel tempering: persistent chains at several temperatures, whose neighbours trade states.
+
+    The hottest are independent units, which mix at once and hand fresh states down the ladder.
+    """
+
+    def __init__(self, steps: int, visible: Tensor, base: Tensor, temperatures: int) -> None:
+        self.steps, self.base, self.count = steps, base, len(visible)
+        self.ladder = torch.linspace(1, 0, temperatures).to(base)
+        self.betas = self.ladder.repeat_interleave(self.count)[:, None]
+        self.memory: State = {
+            "visible": visible.repeat(temperatures, 1),
+            "swaps": base.new_zeros(temperatures - 1),  # a running share, for each pair of neighbours
+            "turn": torch.zeros((), dtype=torch.int64),
+        }
+
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
+        bridge = Bridge(machine, self.base)
+        chains = bridge.at(self.memory["visible"])
+        for _ in range(self.steps):
+            chains = self._swap(bridge, bridge.move(chains, self.betas, generator), generator)
+        self.memory["visible"].copy_(chains.visible)
+        return Chains(chains.visible[: self.count], chains.fields[: self.count])
+
+    def _swap(self, bridge: Bridge, chains: Chains, generator: torch.Generator) -> Chains:
+        """Metropolis trades, between even and odd pairs of rungs in turn."""
+        places = torch.arange(len(self.betas), device=self.betas.device).view(-1, self.count)
+        first = int(self.memory["turn"].add_(1)) % 2
+        cold, hot = places[first:-1:2], places[first + 1 :: 2]
+        partners = places.flatten().clone()
+        partners[cold], partners[hot] = hot, cold
+        gains = bridge.gain(chains, self.betas, self.betas[partners])
+        chances = (gains[cold] + gains[hot]).exp()
+        accepted = torch.empty_like(chances).uniform_(generator=generator) < chances
+        self.memory["swaps"][first::2].lerp_(accepted.to(self.betas.dtype).mean(1), 0.02)
+        partners[cold], partners[hot] = hot.where(accepted, cold), cold.where(accepted, hot)
+        return Chains(chains.visible.index_select(0, partners), chains.fields.index_select(0, partners))

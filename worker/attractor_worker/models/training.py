@@ -1,0 +1,220 @@
+"""The one training loop: batches, the learning rate, progress, checkpoints, early stopping and divergence."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from attractor_worker.models.protocols import Curve, ModelError, Report
+from attractor_worker.models.run import Run, State
+
+_CHECKS = 100  # a run is measured after every epoch, but no more often than this in all
+_STEPS_A_CHECK = 20  # nor so often that measuring outweighs learning
+_WARM_UP = 0.03  # share of the steps over which the rate rises; it then falls in a line to zero
+_PROBE_ROWS = 500
+_LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
+
+
+class Learner(Protocol):
+    """What is trained. All its tensors are changed in place."""
+
+    matrices: list[Tensor]  # these alone bear the L2 penalty
+    biases: list[Tensor]
+    memory: State  # whatever else it carries from step to step
+
+    def backward(self, batch: Tensor, generator: torch.Generator) -> None:
+        """Set every `grad` to that of the mean loss over the rows with these indices."""
+
+    def measure(self) -> dict[str, float]:
+        """The loss on `training` rows and, if some were held out, on `validation` rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    optimizer: Literal["adam", "sgd"] = "adam"
+    epsilon: float = 1e-8  # Adam magnifies no gradient that is smaller than this
+    patience: int | None = None
+
+
+@dataclass
+class History:
+    """The losses at each check, of which the first is before any training."""
+
+    planned: int
+    epochs: list[float] = field(default_factory=list)
+    losses: dict[str, list[float]] = field(default_factory=dict)
+
+    def add(self, epoch: int, losses: dict[str, float]) -> None:
+        self.epochs.append(epoch)
+        for name, loss in losses.items():
+            self.losses.setdefault(name, []).append(loss)
+
+    @property
+    def best(self) -> int:
+        """The check whose weights are kept: that of least validation loss, or else the last."""
+        if validation := self.losses.get("validation"):
+            return min(range(len(validation)), key=lambda check: (validation[check], -check))
+        return len(self.epochs) - 1
+
+    def report(self, loss: str) -> Report:
+        last, kept = int(self.epochs[-1]), int(self.epochs[self.best])
+        notes = []
+        if last < self.planned:
+            notes.append(f"Training stopped early, after {last} of {self.planned} epochs.")
+        if kept < last:
+            notes.append(
+                f"The weights are those of epoch {kept}, when the loss on validation rows was least."
+            )
+        log_y = all(value > 0 for series in self.losses.values() for value in series)
+        return Report(
+            metrics={"epochs": last}
+            | {f"{name}_loss": series[self.best] for name, series in self.losses.items()},
+            notes=notes,
+            curves={"learning": Curve("Learning curve", "epoch", loss, self.epochs, self.losses, log_y)},
+        )
+
+
+def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History:
+    """Minimise the learner's loss over `count` rows. A resumed run ends exactly as an unbroken one."""
+    batches = math.ceil(count / schedule.batch_size)
+    total = schedule.epochs * batches
+    check_every = max(
+        math.ceil(schedule.epochs / _CHECKS), math.ceil(min(_STEPS_A_CHECK, total / 10) / batches)
+    )
+    loop = _Loop(learner, schedule, run)
+    order = None
+    while loop.step < total and not loop.out_of_patience():
+        epoch, batch = divmod(loop.step, batches)
+        run.progress(loop.step / total, f"Epoch {epoch + 1} of {schedule.epochs}")
+        if order is None or batch == 0:
+            shuffle = run.part(f"epoch {epoch}").generator() if batches > 1 else None
+            order = torch.arange(count, device=run.device)
+            if shuffle:
+                order = torch.randperm(count, generator=shuffle, device=run.device)
+        # Batches differ by at most one row, so no short one at the end gives a noisy step.
+        loop.descend(order[count * batch // batches : count * (batch + 1) // batches], total)
+        if loop.step == total or loop.step % (batches * check_every) == 0:
+            loop.check(epoch + 1)
+        run.checkpoint(loop.state)
+    loop.finish()
+    run.progress(1.0, "Trained")
+    return loop.history
+
+
+def epochs_for(count: int, batch_size: int, *, steps: int, least: int, most: int) -> int:
+    """A default length of training: enough epochs for about so many steps, within limits."""
+    return min(max(round(steps / math.ceil(count / batch_size)), least), most)
+
+
+def probe(rows: Tensor) -> Tensor:
+    """A few hundred rows from all over the set, on which measuring is cheap."""
+    return rows[:: math.ceil(len(rows) / _PROBE_ROWS)]
+
+
+def hold_out(count: int, share: float, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Indices of training and of validation rows. Each class gives its share and keeps at least one row."""
+    order = torch.randperm(count, generator=run.part("validation").generator(), device=run.device)
+    share = min(share, _MOST_VALIDATION_ROWS / count)
+    groups = [order]
+    if labels is not None:
+        groups = list(order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()))
+    held = torch.cat([group[: int(share * len(group))] for group in groups])
+    held = held if len(held) >= _LEAST_VALIDATION_ROWS else held[:0]
+    return order[~torch.isin(order, held)].sort().values, held
+
+
+class _Loop:
+    """All that changes while a learner trains."""
+
+    def __init__(self, learner: Learner, schedule: Schedule, run: Run) -> None:
+        self.learner, self.schedule, self.step = learner, schedule, 0
+        self.parameters = learner.matrices + learner.biases
+        self.generator = run.generator()
+        self.history = History(schedule.epochs)
+        self.best: list[Tensor] = []
+        groups = [
+            {"params": learner.matrices, "weight_decay": schedule.weight_decay},
+            {"params": learner.biases},
+        ]
+        self.optimizer = (
+            torch.optim.Adam(groups, eps=schedule.epsilon, fused=True)
+            if schedule.optimizer == "adam"
+            else torch.optim.SGD(groups, momentum=0.9, fused=True)
+        )
+        if saved := run.resume():
+            self.restore(saved)
+        else:
+            self.check(0)
+
+    def descend(self, batch: Tensor, total: int) -> None:
+        self.learner.backward(batch, self.generator)
+        rate = min((self.step + 1) / math.ceil(_WARM_UP * total), 1) * (1 - self.step / total)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.learning_rate * rate
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.step += 1
+
+    def check(self, epoch: int) -> None:
+        with torch.no_grad():
+            losses = self.learner.measure()
+            if not all(map(math.isfinite, [*losses.values(), *(float(p.sum()) for p in self.parameters)])):
+                raise self._diverged(f"by epoch {epoch} its numbers were no longer finite")
+            self.history.add(epoch, losses)
+            if "validation" in losses and self.history.best == len(self.history.epochs) - 1:
+                self.best = [parameter.clone() for parameter in self.parameters]
+
+    def out_of_patience(self) -> bool:
+        since = len(self.history.epochs) - 1 - self.history.best
+        return self.schedule.patience is not None and since >= self.schedule.patience
+
+    def finish(self) -> None:
+        losses = self.history.losses["training"]
+        kept = losses[self.history.best or -1]
+        if kept > 2 * losses[0] + 0.1:
+            raise self._diverged(f"its loss rose from {losses[0]:.3g} to {kept:.3g}")
+        for parameter, best in zip(self.parameters, self.best, strict=False):
+            parameter.detach().copy_(best)
+
+    def state(self) -> State:
+        state = {"step": torch.tensor(self.step), "generator": self.generator.get_state()}
+        for name, series in [("epochs", self.history.epochs), *self.history.losses.items()]:
+            state[f"history.{name}"] = torch.tensor(series, dtype=torch.float64)
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
+        state |= {f"best.{index}": value for index, value in enumerate(self.best)}
+        return {name: value.detach().clone() for name, value in (state | self._in_place()).items()}
+
+    def restore(self, saved: State) -> None:
+        def under(prefix: str) -> State:
+            return {
+                name.removeprefix(prefix): saved[name].clone() for name in saved if name.startswith(prefix)
+            }
+
+        self.step = int(saved["step"])
+        self.generator.set_state(saved["generator"])
+        series = {name: values.tolist() for name, values in sorted(under("history.").items())}
+        self.history = History(self.schedule.epochs, series.pop("epochs"), series)
+        for name, value in self._in_place().items():
+            value.detach().copy_(saved[name])
+        best = under("best.")
+        self.best = [best[str(index)].to(self.parameters[0].device) for index in range(len(best))]
+        moments = {index: under(f"optimizer.{index}.") for index in range(len(self.parameters))}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+
+    def _in_place(self) -> State:
+        parameters = {f"parameter.{index}": value for index, value in enumerate(self.parameters)}
+        return parameters | {f"memory.{name}": value for name, value in self.learner.memory.items()}
+
+    def _diverged(self, sign: str) -> ModelError:
+        rate = self.schedule.learning_rate
+        return ModelError(
+            f"Training diverged: {sign}. Lower `learning_rate` (it is {rate:g}; try {rate / 10:g}), "
+            "and leave `data.scale` at `auto` so that the values are of moderate size."
+        )
