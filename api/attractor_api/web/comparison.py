@@ -1,0 +1,49 @@
+from typing import Annotated
+
+from fastapi import Depends, Query, Response
+
+from attractor import compare
+from attractor.display import inline
+from attractor.records.figure import Figure
+from attractor.records.job import JobRecord
+from attractor.records.table import Cell
+from attractor_api import figures
+from attractor_api.parts import Parts
+from attractor_api.routes.shared import TheStore
+from attractor_api.web.render import page, pages
+
+router = pages()
+
+
+def _chosen(store: TheStore, job: Annotated[list[str], Query(default_factory=list)]) -> list[JobRecord]:
+    ids = list(dict.fromkeys(job))
+    compare.check_count(len(ids))
+    return [store.jobs.get(job_id) for job_id in ids]
+
+
+Chosen = Annotated[list[JobRecord], Depends(_chosen)]
+
+
+@router.get("/compare")
+def comparison_page(jobs: Chosen, store: TheStore, metric: str | None = None) -> Response:
+    table = compare.compare(jobs)
+    metrics = [str(name) for part, name, *cells in table.rows if part == "metric" and _several(cells)]
+    metric = next((name for name in (metric, *compare.MAIN_METRICS, *metrics) if name in metrics), None)
+    own = {
+        letter: {name: Parts(store, job).figure(name) for name in job.result.figures}
+        for letter, job in zip(compare.letters(jobs), jobs, strict=True)
+        if job.result
+    }
+    bars = compare.metric_bars(jobs, metric) if metric else None
+    drawn: list[Figure] = [*([bars] if bars else []), *compare.overlays(own)]
+    shown = [(inline(figures.draw(figure, "svg")), figure.title) for figure in drawn]
+    return page("compare.html", jobs=jobs, table=table, figures=shown, metrics=metrics, metric=metric)
+
+
+@router.get("/compare.csv")
+def comparison_table(jobs: Chosen) -> Response:
+    return Response(compare.compare(jobs).to_csv(), media_type="text/csv")
+
+
+def _several(cells: list[Cell]) -> bool:
+    return sum(cell is not None for cell in cells) > 1

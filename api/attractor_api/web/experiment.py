@@ -1,0 +1,72 @@
+"""The new-experiment form. static/form.js makes its fields from the specs' JSON schema."""
+
+import inspect
+from functools import cache
+from typing import Annotated, Any
+
+from fastapi import Query, Response
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
+
+from attractor.errors import InvalidInput, NotFound
+from attractor.plan.builtin import RESERVED_NAMES
+from attractor.specs.base import Spec
+from attractor.specs.dotted import with_changes
+from attractor.specs.parse import KINDS, AnySpec
+from attractor_api.routes.examples import EXAMPLES
+from attractor_api.routes.shared import TheStore
+from attractor_api.web.render import page, pages
+
+router = pages()
+
+
+class _ForForms(GenerateJsonSchema):
+    def model_schema(self, schema: core_schema.ModelSchema) -> dict[str, Any]:
+        """`leading` puts a class's own fields before those that it inherits, as they matter more."""
+        own = [base for base in schema["cls"].__mro__ if issubclass(base, Spec)]
+        leading = [name for base in own for name in inspect.get_annotations(base)]
+        return super().model_schema(schema) | {"leading": list(dict.fromkeys(leading))}
+
+    def get_default_value(self, schema: core_schema.WithDefaultSchema) -> Any:
+        """pydantic leaves out the defaults that a factory makes, such as a job's model."""
+        factory: Any = schema.get("default_factory")
+        return factory() if factory else super().get_default_value(schema)
+
+
+@cache
+def form_schema(spec: Any) -> dict[str, Any]:
+    return TypeAdapter(spec).json_schema(schema_generator=_ForForms)
+
+
+@router.get("/new")
+def new_experiment(
+    store: TheStore,
+    job_id: Annotated[str | None, Query(alias="from")] = None,
+    remedy: Annotated[int | None, Query(ge=0)] = None,
+    example: str | None = None,
+    kind: str = "recall",
+    data: str | None = None,
+    model: str | None = None,
+) -> Response:
+    """Starts from a job's spec, perhaps with one of its remedies; from an example; or from a kind."""
+    job = store.jobs.get(job_id) if job_id else None
+    given = {"data": {"name": data} | ({"rows": 10} if kind == "recall" else {}) if data else None}
+    spec = {"kind": kind} | {field: value for field, value in (given | {"model": model}).items() if value}
+    if example in EXAMPLES:
+        spec = EXAMPLES[example]["value"]
+    if job:
+        spec = job.spec
+    if job and remedy is not None:
+        remedies = job.result.diagnosis.remedies if job.result and job.result.diagnosis else []
+        if remedy >= len(remedies):
+            raise NotFound(f"Job {job.id} has no such remedy.")
+        spec = with_changes(spec, remedies[remedy].changes)
+    if spec["kind"] not in KINDS:
+        raise InvalidInput(f"The form cannot make a job of the kind {spec['kind']!r}.")
+    names = {
+        "data": sorted({*RESERVED_NAMES, *store.datasets.names()}),
+        "model": sorted(store.models.names()),
+    }
+    setup = {"schema": form_schema(AnySpec), "spec": spec, "names": names}
+    return page("new.html", setup=setup, source=job, examples=EXAMPLES)

@@ -1,0 +1,69 @@
+"""Templates to responses, and refusals to pages."""
+
+from collections.abc import Callable, Coroutine
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from fastapi.routing import APIRoute
+from redis import RedisError
+
+from attractor.display import templates
+from attractor.errors import AttractorError
+from attractor.records.problem import Problem
+
+PAGE_SIZE = 50
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def link(path: str, **query: Any) -> str:
+    """An address with those of the parameters that are set."""
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
+    return f"{path}?{given}" if given else path
+
+
+TEMPLATES = templates(__package__)
+TEMPLATES.globals["link"] = link
+TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
+
+
+def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    return HTMLResponse(TEMPLATES.get_template(template).render(values), status, _HEADERS)
+
+
+def error_page(status: int, detail: str) -> HTMLResponse:
+    heading = "That cannot be shown" if status == 422 else HTTPStatus(status).phrase.capitalize()
+    return page("error.html", status, heading=heading, detail=detail)
+
+
+class _PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        answer = super().get_route_handler()
+
+        async def answer_or_explain(request: Request) -> Response:
+            try:
+                return await answer(request)
+            except AttractorError as error:
+                problem = Problem.of(error)
+                return error_page(problem.status, problem.detail)
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                return error_page(422, f"The address has a bad `{first['loc'][-1]}`. {first['msg']}.")
+            except RedisError:
+                return error_page(503, "The job store is not answering. Reload in a moment.")
+
+        return answer_or_explain
+
+
+def pages() -> APIRouter:
+    """Routes that answer a refusal with a page, where the API would give JSON."""
+    return APIRouter(route_class=_PageRoute)

@@ -1,0 +1,28 @@
+// Requests to the service. A refusal is thrown as an Error, with the problem's `status` and `errors`.
+
+export const NO_ANSWER = "The service is not answering. Check that it is running.";
+
+export function refusal(status, text) {
+  let problem = { detail: `The service answered ${status}.` };
+  try {
+    problem = JSON.parse(text);
+  } catch {
+    // A proxy answered.
+  }
+  const signedOut = status === 401 && location.pathname !== "/sign-in";
+  const message = signedOut ? "You are signed out. Reload the page to sign in." : problem.detail;
+  return Object.assign(new Error(message), { status, errors: problem.errors ?? [] });
+}
+
+export async function request(method, url, { json, wait, ...options } = {}) {
+  const headers = {};
+  if (json !== undefined) headers["Content-Type"] = "application/json";
+  if (wait) headers.Prefer = `wait=${wait}`;
+  const response = await fetch(url, { method, headers, body: JSON.stringify(json), ...options }).catch(() => {
+    throw new Error(NO_ANSWER);
+  });
+  if (!response.ok) throw refusal(response.status, await response.text());
+  return response;
+}
+
+export const read = async (...given) => (await request(...given)).json();

@@ -1,0 +1,29 @@
+// Elements are built from nodes and never from markup, so a user's text stays text.
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  element.append(...children.flat().filter((child) => child != null && child !== false));
+  return element;
+}
+
+export const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+
+/** What the server put in the page for its script. */
+export const setup = () => JSON.parse($("#setup").textContent);
+
+/** Text in which `backticks` mark code. */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
+
+/** Shows a message in an element, or hides the element if there is none. */
+export function say(element, message) {
+  element.textContent = message ?? "";
+  element.hidden = !message;
+}

@@ -1,0 +1,33 @@
+import { request } from "./api.js";
+import { $, say } from "./dom.js";
+
+const EXPIRED = "This link has expired, or belongs to another service. “attractor token --link” prints a new one.";
+
+/** The page that was asked for, provided that it is one of this service's. */
+function destination() {
+  const wanted = URL.parse(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
+  return wanted?.origin === location.origin ? wanted.href : "/";
+}
+
+async function signIn(secret, ifRefused) {
+  try {
+    await request("POST", "/sign-in", { json: { secret } });
+    location.replace(destination());
+  } catch (error) {
+    say($("#refusal"), (error.status === 401 && ifRefused) || error.message);
+    $("#token").setAttribute("aria-invalid", !ifRefused);
+  }
+}
+
+function followLink() {
+  const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
+  history.replaceState(null, "", location.pathname + location.search);
+  if (ticket) signIn(ticket, EXPIRED);
+}
+
+$("#sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  signIn($("#token").value);
+});
+addEventListener("hashchange", followLink);
+followLink();

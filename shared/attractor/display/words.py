@@ -1,0 +1,69 @@
+"""Numbers, settings and specs as a reader would say them."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+
+def number(value: Any) -> str:
+    """A measurement to about four figures. Anything else is left as it is."""
+    if value is None:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return setting(value)
+    if abs(value) >= 1e12:
+        return f"{value:.4g}"
+    if value == round(value) or abs(value) >= 1e4:
+        return f"{round(value):,}"
+    return f"{value:,.2f}" if abs(value) >= 100 else f"{value:.4g}"
+
+
+def setting(value: Any) -> str:
+    """A field of a spec, as one would type it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 99.95:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def spoken(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def title(spec: Mapping[str, Any]) -> str:
+    """The job's own name, or else what it runs on what."""
+    if spec.get("name"):
+        return str(spec["name"])
+    match spec.get("kind"):
+        case "sweep":
+            return f"{title(spec['base'])} by {', '.join(spec['grid'])}"
+        case "capacity" if isinstance(spec.get("models"), list):
+            names = [each.get("rule") if isinstance(each, Mapping) else None for each in spec["models"]]
+            names = [
+                spoken(rule or model_name(each)) for rule, each in zip(names, spec["models"], strict=True)
+            ]
+            return f"capacity of {', '.join(dict.fromkeys(names))}"
+        case "bound":
+            return f"{model_name(spec.get('bound'))} bound"
+        case "apply":
+            return f"{spec.get('action') or 'apply'} with {spec.get('model')}"
+    data = spec.get("data")
+    name = data.get("name") if isinstance(data, Mapping) else data
+    what = model_name(spec["model"]) if spec.get("model") else str(spec.get("kind"))
+    return f"{what} on {name}" if name else what
+
+
+def model_name(model: Any) -> str:
+    """Its type, with the one setting that says most about it. A sweep's base may leave either out."""
+    if not isinstance(model, Mapping):
+        return spoken(str(model))
+    telling = [model.get(field) for field in ("rule", "kernel", "energy", "memory")]
+    kinds = [model_name(each) for each in (model.get("type"), *telling) if each]
+    return f"{kinds[0]} ({', '.join(kinds[1:])})" if kinds[1:] else kinds[0] if kinds else "model"
