@@ -118,7 +118,7 @@ class Separability(BoundSpec):
         if sizes and sizes.rows * sizes.features > MOST_PROGRAM_VALUES:
             raise InvalidInput(
                 f"Each neuron's linear program would have {sizes.rows * sizes.features:,} entries, and the "
-                f"limit is {MOST_PROGRAM_VALUES:,}. Use at most {MOST_PROGRAM_VALUES // sizes.features:,} rows.",
+                f"limit is {MOST_PROGRAM_VALUES:,}. Use fewer rows or smaller images.",
                 field="data.rows",
             )
 

@@ -32,7 +32,7 @@ def linear_radius(pattern: Tensor, weights: Tensor, bias: Tensor | None, tie: fl
 
 
 def exponential_radius(chosen: Tensor, patterns: Tensor, beta: float) -> Tensor:
-    """For each of `chosen`, the largest r with the sum over other patterns of exp(-2 beta (d - 1 - 2r)) below 1.
+    """The largest r with the sum over other patterns, d flips away, of exp(-2 beta (d - 1 - 2r)) below 1.
 
     A copy of a pattern only helps it, and is left out.
     """

@@ -28,7 +28,7 @@ def log_polynomial(neurons: int, degree: int) -> float:
 
 
 def exponential_rate(flipped: float) -> float:
-    """The largest ln P / N at which one step repairs this share of flips: I(1 - 2 rho) / 2 (Demircigil et al. 2017)."""
+    """One step repairs a share rho of flips while ln P / N < I(1 - 2 rho) / 2 (Demircigil et al. 2017)."""
     x = 1 - 2 * flipped
     return float(xlog1py(1 + x, x) + xlog1py(1 - x, -x)) / 4
 
@@ -40,7 +40,7 @@ class SoftmaxCapacity(NamedTuple):
 
 
 def softmax(dimensions: int, beta: float, radius: float, failure: float) -> SoftmaxCapacity:
-    """P >= sqrt(p) c^((d - 1) / 4) on the sphere of radius K sqrt(d - 1) (Ramsauer et al. 2021, theorem 3)."""
+    """P >= sqrt(p) c^((d - 1) / 4) on a sphere of radius K sqrt(d - 1) (Ramsauer et al. 2021)."""
     d, k, p = dimensions, radius, failure
     a = 2 * (1 + math.log(2 * beta * k**2 * p * (d - 1))) / (d - 1)
     b = 2 * k**2 * beta / 5

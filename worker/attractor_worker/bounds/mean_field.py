@@ -59,7 +59,7 @@ def _critical_spread(temperature: float, static: float) -> float:
 
 
 def _solve(spread: float, temperature: float, static: float) -> tuple[float, float]:
-    """The load and overlap at this spread. E t is concave in m, so Newton's steps fall to its largest root."""
+    """The load and overlap at this spread. E t is concave in m, so Newton falls to the largest root."""
     m = 1.0
     for _ in range(100):
         mean, slope = _averages(m, spread, temperature)

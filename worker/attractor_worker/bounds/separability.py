@@ -1,8 +1,8 @@
 """Whether each neuron's value, in every pattern, is the sign of some weighted sum of the other neurons.
 
-Where it is not, no weights of any kind make all the patterns strict fixed points. By Gordan's theorem there is
-then a witness: a weighted average of patterns in which the neuron is on that equals, at all other neurons, one of
-patterns in which it is off. A linear program finds the witness, or shows that there is none.
+Where it is not, no weights of any kind make all the patterns strict fixed points. By Gordan's theorem there
+is then a witness: a weighted mean of patterns in which the neuron is on that equals, at all other neurons,
+one of patterns in which it is off. A linear program finds the witness, or shows that there is none.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 from torch import Tensor
 
+from attractor_worker.models.hopfield.rules import span
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.run import Run
 
@@ -34,7 +35,9 @@ class Separability(NamedTuple):
 def separability(
     patterns: Tensor, run: Run, *, bias: bool = True, rounds: int = 300, programs: int | None = None
 ) -> Separability:
-    """Decide for (P, N) patterns of -1 and +1. Most neurons show their weights quickly, and need no program."""
+    """Decide for (P, N) patterns of -1 and +1. Most neurons show weights quickly, and need no program."""
+    if torch.linalg.vector_norm(span(patterns), dim=0).max() < 1 - 1e-6:  # the projection rule has margins
+        return Separability(patterns.shape[1], 0, [])
     x = patterns.double().cpu()
     inputs = torch.nn.functional.pad(x, (0, int(bias)), value=1.0)
     doubtful = _without_weights(x, inputs, rounds, run.part("weights", 0, 0.2)).tolist()
@@ -80,7 +83,7 @@ def _witness(inputs: Tensor, neuron: int) -> Witness | None:
     others = np.delete(x, neuron, 1)
     if not others.size:
         return Witness(neuron, [0], [1.0])
-    # Signing the columns by their majority and subtracting one that is constant leaves the same equations, sparse.
+    # Signing each equation by its majority and subtracting the fullest leaves the same system, but sparse.
     others = others * np.where(others.sum(0) < 0, -1, 1)
     fullest = others[:, [others.sum(0).argmax()]]
     equations = np.unique(np.hstack([fullest, (others - fullest) / 2]).T, axis=0) * x[:, neuron]

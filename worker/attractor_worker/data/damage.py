@@ -24,7 +24,7 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
 
     def from_levels(levels: Tensor) -> Cues:
         if coder.coding in ("spin", "bit"):
-            levels = (levels > 0.5).float()
+            levels = (levels >= 0.5).float()  # A block that is half ink keeps its stroke.
         elif shape or coder.coding == "unit":
             levels = levels.clamp_(0, 1)
         return Cues(torch.addcmul(off, levels, on - off))

@@ -18,9 +18,8 @@ from attractor_worker.bounds import mean_field
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
+from attractor_worker.experiments.recall.attempt import attempt_on_random
 from attractor_worker.experiments.recall.scoring import compare
-from attractor_worker.models.run import Run
 
 _TRIAL_COLUMNS = [
     "model",
@@ -64,39 +63,25 @@ class Curve:
 def run(spec: Capacity, context: Context) -> Output:
     named = zip(_names(spec.models), spec.models, strict=True)
     curves = [Curve(name, model, n) for name, model in named for n in sorted(set(spec.neurons))]
-    total = spec.trials * sum(len(spec.counts(curve.neurons)) for curve in curves)
+    settings = [(curve, count) for curve in curves for count in spec.counts(curve.neurons)]
     trials: list[list[Cell]] = []
     points: list[list[Cell]] = []
-    with context.timed("recall"):
-        for curve in curves:
-            job = Recall(model=curve.model, damage=spec.damage, cued=spec.cued, clamp=spec.clamp, watch=0)
-            for count in spec.counts(curve.neurons):
-                where: list[Cell] = [curve.name, curve.neurons, count, count / curve.neurons]
-                scores = []
-                for trial in range(spec.trials):
-                    # The stream leaves the model out, so that all models meet the same patterns and cues.
-                    part = context.run.part(
-                        f"{curve.neurons}/{count}/{trial}", len(trials) / total, (len(trials) + 1) / total
-                    )
-                    part = replace(part, checkpoints=None)
-                    scores.append(
-                        _score(
-                            attempt_on_random(job, count, curve.neurons, None, part),
-                            spec,
-                            part.part("", 1, 1),
-                        )
-                    )
-                    trials.append([*where, trial, *scores[-1]])
-                cues, successes, _, overlap, nearest = np.array(scores).T
-                curve.loads.append(count / curve.neurons)
-                curve.success.append(rate_over_networks(successes, int(cues[0])))
-                curve.overlap.append(float(overlap.mean()))
-                points.append(
-                    [*where, *curve.success[-1], curve.overlap[-1], float(nearest.sum() / cues.sum())]
-                )
+    for done, (curve, count) in enumerate(settings):
+        # The stream leaves the model out, so that all models meet the same patterns and cues.
+        part = context.run.part(f"{curve.neurons}/{count}", done / len(settings), (done + 1) / len(settings))
+        scores = [
+            _trial(spec, curve, count, trial, replace(context, run=part)) for trial in range(spec.trials)
+        ]
+        cues, successes, _, overlap, nearest = np.array(scores).T
+        curve.loads.append(count / curve.neurons)
+        curve.success.append(rate_over_networks(successes, int(cues[0])))
+        curve.overlap.append(float(overlap.mean()))
+        where: list[Cell] = [curve.name, curve.neurons, count, curve.loads[-1]]
+        trials += [[*where, trial, *score] for trial, score in enumerate(scores)]
+        points.append([*where, *curve.success[-1], curve.overlap[-1], float(nearest.sum() / cues.sum())])
 
     output = _describe(spec, curves)
-    output.metrics["networks"] = total
+    output.metrics["networks"] = len(trials)
     output.tables["recall"] = Table(title="Success by load", columns=_POINT_COLUMNS, rows=points)
     output.tables["trials"] = Table(title="Each network", columns=_TRIAL_COLUMNS, rows=trials)
     return output
@@ -120,13 +105,17 @@ def rate_over_networks(successes: np.ndarray, cues: int) -> tuple[float, float, 
     return p, float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
 
 
-def _score(tried: Attempt, spec: Capacity, run: Run) -> tuple[int, int, int, float, int]:
-    """Cues, successes, exact recalls, mean overlap, and exact recalls by the nearest stored pattern."""
+def _trial(spec: Capacity, curve: Curve, count: int, trial: int, context: Context) -> tuple[float, ...]:
+    """One network's cues, successes, exact recalls and mean overlap, and the nearest pattern's recalls."""
+    job = Recall(model=curve.model, damage=spec.damage, cued=spec.cued, clamp=spec.clamp, watch=0)
+    part = replace(
+        context.run.part(str(trial), trial / spec.trials, (trial + 1) / spec.trials), checkpoints=None
+    )
+    tried = attempt_on_random(job, count, curve.neurons, None, replace(context, run=part))
+    found = tried.search.nearest(tried.cues, part.part("nearest", 1, 1))
     overlap = tried.comparison.overlap
     successes = tried.exact if spec.success == "exact" else overlap >= spec.success - 1e-6
-    nearest = compare(
-        tried.originals, tried.patterns, tried.coder, tried.search.nearest(tried.cues, run)
-    ).same
+    nearest = compare(tried.originals, tried.patterns, tried.coder, found).same
     return (
         len(overlap),
         int(successes.sum()),

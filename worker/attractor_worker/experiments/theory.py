@@ -66,13 +66,15 @@ BASES = {
     ),
     "exponential": Basis(
         kind="asymptotic",
-        statement="While ln P / N < I(1 - 2 rho) / 2, one step repairs a share rho of random flips in every pattern.",
+        statement="While ln P / N < I(1 - 2 rho) / 2, one step repairs a share rho of random flips "
+        "in every pattern.",
         assumptions=[FAIR, LARGE, "beta of 1 or more"],
         source="Demircigil, Heusel, Löwe, Upgang and Vermet (2017)",
     ),
     "softmax": Basis(
         kind="probabilistic bound",
-        statement="With probability 1 - p, at least sqrt(p) c^((d-1)/4) patterns each have a fixed point close by.",
+        statement="With probability 1 - p, at least sqrt(p) c^((d-1)/4) patterns each have a "
+        "fixed point close by.",
         assumptions=[
             "patterns drawn evenly from the sphere of radius K sqrt(d - 1)",
             "dot similarity and softmax",

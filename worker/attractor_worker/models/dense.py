@@ -153,7 +153,7 @@ def _exponential_step(
         for t in range(len(tiles)):
             if least[c, t] > nearest + reach:
                 continue
-            tile_distances(tiles[t], cues[c], masks[c], distances)
+            tile_distances(tiles, t, cues, masks, c, distances)
             for p in range(min(TILE, len(patterns) - t * TILE)):
                 if distances[p] <= nearest + reach:
                     weight, x = math.exp(-2 * beta * (distances[p] - nearest)), patterns[t * TILE + p]

@@ -1,6 +1,6 @@
-"""The continuous memory s <- X' separation(beta similarity(X, s)) (Ramsauer et al. 2021; Millidge et al. 2022).
+"""The continuous memory s <- X' separation(beta similarity(X, s)).
 
-With the dot product and softmax, a step is one head of attention.
+With the dot product and softmax, a step is one head of attention (Ramsauer et al. 2021).
 """
 
 import math
@@ -92,7 +92,7 @@ class Softmax(KeptPatterns):
         return torch.softmax(logits, 1, out=logits)
 
     def _energy(self, states: Tensor) -> Tensor:
-        """E = -max over weights p of (p . similarity + entropy(p) / beta), plus |s|^2 / 2 for the dot product.
+        """E = -max over weights p of (p . similarity + entropy(p) / beta), plus |s|^2 / 2 under `dot`.
 
         The entropy is Shannon's for softmax and Gini's for sparsemax. No step raises it.
         """

@@ -31,7 +31,7 @@ def checked(output: Output, spec: RandomPatternBound, context: Context) -> Outpu
     patterns, coder, selection = spins(spec.data, context, SAMPLE)
     alike = correlation(patterns, coder)
     output.metrics |= {"mean_overlap": alike.mean, "applies": int(not alike.found)}
-    measured = f"two of its patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}"
+    measured = f"its patterns overlap by {alike.mean:.2f} on average, and random ones by {alike.chance:.2f}"
     verdict = "does not apply" if alike.found else "can be applied"
     output.notes.append(f"This theory {verdict} to {selection.record.name}: {measured}.")
     if alike.found:

@@ -20,8 +20,6 @@ def run(spec: Cover, context: Context) -> Output:
         f"{spec.dimensions:,} dimensions.",
         metrics={"separable_fraction": fraction},
         basis={"separable_fraction": BASIS},
-        notes=[
-            "For points that are not in general position it is an upper bound. `separability` tests real ones."
-        ],
+        notes=["Out of general position this is an upper bound. `separability` tests real patterns."],
     )
     return checked(output, spec, context)

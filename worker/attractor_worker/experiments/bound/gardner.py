@@ -9,7 +9,7 @@ from attractor_worker.experiments.theory import BASES
 def run(spec: Gardner, context: Context) -> Output:
     load = critical_load(spec.margin)
     output = Output(
-        summary=f"With a margin of {spec.margin:g}, the best weights hold {load:.4g} random patterns for each neuron.",
+        summary=f"At margin {spec.margin:g}, the best weights hold {load:.4g} random patterns a neuron.",
         metrics={"critical_load": load},
         basis={"critical_load": BASES["gardner"]},
     )

@@ -11,7 +11,7 @@ from attractor_worker.models.hopfield.rules import span
 BASIS = Basis(
     kind="theorem",
     statement="A neuron is separable unless a weighted mean of patterns in which it is on equals, at every "
-    "other neuron, one of patterns in which it is off. No weights make all patterns strict fixed points then.",
+    "other neuron, one of patterns in which it is off. Then no weights hold all the patterns.",
     assumptions=[
         "no neuron feeds itself",
         "weights need not be symmetric, so passing is necessary but not sufficient",
@@ -46,7 +46,7 @@ def run(spec: Separability, context: Context) -> Output:
     )
     neuron, used, _ = min(found.witnesses, key=lambda witness: len(witness.patterns))
     output.notes.append(
-        "For each neuron in the table `witness`, the sum of weight * value * pattern over its rows is zero at "
+        "For each neuron in `witness`, the sum of weight * value * pattern over its rows is zero at "
         f"every other neuron. The shortest, for neuron {neuron}, has {len(used)} rows."
     )
     sides = {

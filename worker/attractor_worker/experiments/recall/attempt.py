@@ -54,7 +54,7 @@ class Attempt:
         return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(self.patterns)
 
     def stable(self, run: Run) -> Tensor:
-        """Which of the first stored patterns stay as they are: all that were cued, and more if that is cheap."""
+        """Which of the first stored patterns stay as they are: those cued, and more if that is cheap."""
         cued = len(self.originals) if self.spec.cues == "stored" else 1
         patterns = self.patterns[: max(cued, int(_STABILITY_TERMS / self.patterns.numel()))]
         if fixed := getattr(self.model, "fixed", None):
@@ -63,7 +63,8 @@ class Attempt:
         return compare(found.states, patterns, self.coder).same & (found.endings != Ending.CYCLE)
 
 
-def attempt(spec: Recall, selection: Selection, context: Context) -> Attempt:
+def attempt(spec: Recall, selection: Selection, context: Context, cued: Tensor | None = None) -> Attempt:
+    """`cued` names the stored patterns to make cues from, in place of the first few."""
     run, model = context.run, build(spec.model)
     with context.timed("data"):
         coder = Coder.fit(selection.record, selection.train.x, spec.data, model.coding)
@@ -71,7 +72,7 @@ def attempt(spec: Recall, selection: Selection, context: Context) -> Attempt:
         if spec.cues == "test" and selection.test:
             originals = coder.encode(selection.test.x[: spec.cued], run.part("test rows"))
         else:
-            originals = patterns[: spec.cued]
+            originals = patterns[: spec.cued] if cued is None else patterns[cued]
         corrupt = corrupter(spec.damage, coder, run.device)
         repeated = originals.repeat(spec.trials, 1) if spec.trials > 1 else originals
         cues = corrupt(repeated, run.part("damage").generator())
@@ -98,11 +99,11 @@ def attempt(spec: Recall, selection: Selection, context: Context) -> Attempt:
 
 
 def attempt_on_random(
-    spec: Recall, rows: int, features: int, shape: tuple[int, int] | None, run: Run
+    spec: Recall, rows: int, features: int, shape: tuple[int, int] | None, context: Context
 ) -> Attempt:
     """The same model and damage on independent fair patterns."""
     data = Data(name="random", rows=rows, features=features, scale="none")
     record = random_record(data).model_copy(update={"shape": shape})
-    x = random_patterns(rows, features, run.part("random").seed).x
+    x = random_patterns(rows, features, context.run.part("random").seed).x
     selection = Selection(record, data, Rows(x, None, np.arange(rows)), None, [])
-    return attempt(spec.model_copy(update={"data": data}), selection, Context(run=run))
+    return attempt(spec.model_copy(update={"data": data}), selection, context)

@@ -12,6 +12,7 @@ from attractor.specs.memories import Dense, Hopfield
 from attractor_worker.bounds.separability import separability
 from attractor_worker.data.selection import copies
 from attractor_worker.experiments import theory
+from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
 from attractor_worker.experiments.recall.correlation import Correlation, correlation
 from attractor_worker.experiments.recall.remedies import MOST_CUES, Budget, remedies, smaller
@@ -37,7 +38,7 @@ class Control(NamedTuple):
     exact: float
 
 
-def diagnose(tried: Attempt, stable: Tensor, run: Run) -> Diagnosis:
+def diagnose(tried: Attempt, stable: Tensor, context: Context) -> Diagnosis:
     model, budget = tried.spec.model, Budget()
     binary = tried.coder.coding in ("spin", "bit")
     groups = copies((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
@@ -51,13 +52,17 @@ def diagnose(tried: Attempt, stable: Tensor, run: Run) -> Diagnosis:
     if not alike.found and len(distinct) == len(groups):  # Such patterns are their own control.
         control: Control | None = Control(float(stable.float().mean()), float(tried.exact.float().mean()))
     else:
-        control = None if ambiguous.all() else _control(tried, budget, run)
+        control = None if ambiguous.all() else _control(tried, budget, context)
 
     causes = [
         _load(tried, control, blameless=bool(ambiguous.all() and holds.all())),
         _correlation(tried, alike, control, blameless=bool(ambiguous.all())),
         _duplicates(tried, len(distinct), blameless=bool(ambiguous.all())),
-        *([_separability(tried.patterns[distinct], budget, run)] if isinstance(model, Hopfield) else []),
+        *(
+            [_separability(tried.patterns[distinct], budget, context.run)]
+            if isinstance(model, Hopfield)
+            else []
+        ),
     ]
     explained = any(cause.found for cause in causes)
     causes.append(_share("ambiguous", ambiguous, "fit another stored pattern at least as well as their own"))
@@ -67,37 +72,40 @@ def diagnose(tried: Attempt, stable: Tensor, run: Run) -> Diagnosis:
         )
     else:
         causes.append(_share("basin", holds & ~ambiguous, "point to a stable pattern, yet end elsewhere"))
-    if not explained and not holds.all():
-        causes.append(_share("unstable", ~holds, "have a pattern that does not stay put when undamaged"))
+    if not explained and not (holds | ambiguous).all():
+        causes.append(
+            _share("unstable", ~holds & ~ambiguous, "have a pattern that does not stay put when undamaged")
+        )
 
     found = [cause.name for cause in causes if cause.found]
-    tested = remedies(tried, set(found), distinct, budget, run)
+    tested = remedies(tried, set(found), distinct, budget, context)
     return Diagnosis(summary=_summary(tried, found, tested, budget), causes=causes, remedies=tested)
 
 
 def _summary(tried: Attempt, found: list[str], tested: list[Remedy], budget: Budget) -> str:
     sentences = [f"Recall failed because {', and '.join(_FINDINGS[name] for name in found)}."]
     best = tested[0].metrics if tested else None
-    if best and best["exact"] / best["cues"] > tried.exact.double().mean():
+    sampled = len(tried.exact) > MOST_CUES
+    if best and best["exact"] / best["cues"] > (0 if sampled else tried.exact.double().mean()):
         sentences.append(
             f"With {tested[0].description}, {best['exact']} of {best['cues']} cues are recalled."
         )
     elif tested:
         sentences.append("No remedy that was run did better.")
-    if tested and len(tried.exact) > MOST_CUES:
-        sentences.append("Remedies were scored on one cue from each of the first patterns.")
+    if tested and sampled:
+        sentences.append("Remedies were scored on fresh cues from a sample of the patterns that failed.")
     if budget.passed_over and not (best and best["exact"] == best["cues"]):
         sentences.append(f"Too costly to run here: {', '.join(budget.passed_over)}.")
     return " ".join(sentences)
 
 
-def _control(tried: Attempt, budget: Budget, run: Run) -> Control | None:
+def _control(tried: Attempt, budget: Budget, context: Context) -> Control | None:
     spec = smaller(tried)
     if not isinstance(spec.model, Hopfield | Dense) or not budget.affords_attempt(spec, tried):
         return None
     count, neurons = tried.patterns.shape
-    again = attempt_on_random(spec, count, neurons, tried.coder.record.shape, run)
-    return Control(float(again.stable(run).float().mean()), float(again.exact.float().mean()))
+    again = attempt_on_random(spec, count, neurons, tried.coder.record.shape, context)
+    return Control(float(again.stable(context.run).float().mean()), float(again.exact.float().mean()))
 
 
 def _load(tried: Attempt, control: Control | None, blameless: bool) -> Cause:
@@ -172,7 +180,7 @@ def _separability(patterns: Tensor, budget: Budget, run: Run) -> Cause:
     evidence = f"For {found.separable:,} of {neurons:,} neurons, weights exist that suit every pattern."
     if found.witnesses:
         first = found.witnesses[0]
-        evidence += f" For neuron {first.neuron} none can: {len(first.patterns)} of the patterns contradict each other."
+        evidence += f" For neuron {first.neuron} there are none: {len(first.patterns)} patterns conflict."
     if found.undecided:
         evidence += f" {found.undecided:,} were left undecided; the `separability` bound decides them all."
     metrics = {"separable_neurons": found.separable, "undecided": found.undecided}

@@ -24,7 +24,7 @@ class Matches(NamedTuple):
 
 
 def stored_patterns(trained: Trained) -> Tensor | None:
-    """The (P, N) float32 patterns of a saved memory, in its coding. `extras["index"]` has their row numbers."""
+    """A saved memory's (P, N) float32 patterns, in its coding. `extras["index"]` has their row numbers."""
     patterns = trained.extras.get("stored", getattr(trained.model, "patterns", None))
     return None if patterns is None else patterns.float()
 

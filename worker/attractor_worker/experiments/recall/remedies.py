@@ -15,10 +15,10 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
 from attractor_worker.models.protocols import Ending
-from attractor_worker.models.run import Run
 
 BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256
+SAMPLE = 64  # The patterns that are cued again, where a job has more cues than that.
 _MOST_LISTED = 1000  # Row numbers in one remedy.
 ENOUGH = 2  # Remedies that recall every cue, after which no more are tried.
 
@@ -44,14 +44,19 @@ class Budget:
 
 def smaller(tried: Attempt) -> Recall:
     """The job with no paths, and with fewer cues if it has many."""
-    fewer = {"trials": 1, "cued": min(len(tried.originals), MOST_CUES // 2)}
+    fewer = {"trials": 1, "cued": min(len(tried.originals), SAMPLE)}
     return tried.spec.model_copy(update={"watch": 0} | (fewer if len(tried.exact) > MOST_CUES else {}))
 
 
-def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, run: Run) -> list[Remedy]:
+def remedies(
+    tried: Attempt, causes: set[str], distinct: Array, budget: Budget, context: Context
+) -> list[Remedy]:
     """Best first. `distinct` are the positions of the stored patterns that copy no earlier one."""
     found: list[Remedy] = []
-    base = smaller(tried).model_dump()
+    base, sample = smaller(tried).model_dump(), None
+    if len(tried.exact) > MOST_CUES:
+        failed = tried.sources[~tried.exact].unique()
+        sample = failed[:: -(-len(failed) // SAMPLE)]
     for description, changes in _candidates(tried, causes, distinct):
         if sum(remedy.metrics["exact"] == remedy.metrics["cues"] for remedy in found) >= ENOUGH:
             break
@@ -63,7 +68,7 @@ def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, 
         if not budget.affords_attempt(spec, tried):
             budget.passed_over.append(description)
             continue
-        again = attempt(spec, selection, Context(run=run))
+        again = attempt(spec, selection, context, None if "data.rows" in changes else sample)
         metrics = {"cues": len(again.exact), **again.comparison.metrics(), "exact": int(again.exact.sum())}
         found.append(Remedy(description=description, changes=changes, metrics=metrics))
     return sorted(found, key=lambda remedy: -remedy.metrics["exact"] / remedy.metrics["cues"])
@@ -79,7 +84,8 @@ def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[t
             yield "the projection rule", {"model.rule": "projection"}
         if not spec.clamp and tried.cues.known is not None:
             yield "the known values clamped", {"clamp": True}
-        if getattr(model, "update", None) == "sync" and (tried.recall.endings == Ending.CYCLE).any():
+        cycles = (tried.recall.endings == Ending.CYCLE).sum()
+        if getattr(model, "update", None) == "sync" and 4 * cycles >= (~tried.exact).sum():
             yield "asynchronous updates", {"model.update": "async"}
         if "duplicates" in causes and len(distinct) <= _MOST_LISTED and spec.data.name != "random":
             yield "each pattern stored once", {"data.rows": rows[distinct].tolist()}

@@ -1,5 +1,6 @@
 """How near a state is to a pattern, and what became of each cue."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,7 @@ OUTCOMES = ("right memory", "wrong memory", "inverse", "spurious", "cycle", "ste
 RIGHT, WRONG, INVERSE, SPURIOUS, CYCLE, STEP_LIMIT = range(6)
 
 TOLERANCE = 1.001 / 255  # Of full scale. The excess lets one whole grey level pass after rounding.
-_VALUES = 1 << 18
+_VALUES = 1 << 19
 
 
 class Comparison(NamedTuple):
@@ -33,6 +34,12 @@ class Comparison(NamedTuple):
         }
 
 
+def blocks(rows: Tensor) -> list[slice]:
+    """Slices small enough to work on in the cache. There is always one."""
+    size = max(1, _VALUES // rows.shape[1])
+    return [slice(start, start + size) for start in range(0, max(1, len(rows)), size)]
+
+
 def as_spins(coded: Tensor, coder: Coder) -> Tensor:
     """Background as -1 and full ink as +1."""
     if coder.coding == "spin":
@@ -48,9 +55,8 @@ def compare(states: Tensor, patterns: Tensor, coder: Coder, rows: Tensor | None 
     """
     off, on = coder.levels(states.device)
     half_scale = (coder.scaled(on) - coder.scaled(off)).square() / 4
-    parts, size = [], max(1, _VALUES // states.shape[1])
-    for start in range(0, max(1, len(states)), size):
-        part = slice(start, start + size)
+    parts = []
+    for part in blocks(states):
         a = as_spins(states[part], coder)
         b = as_spins(patterns[part] if rows is None else patterns.index_select(0, rows[part]), coder)
         squares = (a - b).square_()
@@ -59,7 +65,11 @@ def compare(states: Tensor, patterns: Tensor, coder: Coder, rows: Tensor | None 
         # 2 a . b = |a|^2 + |b|^2 - |a - b|^2, arranged so that equal rows give exactly 1.
         cosine = 1 - (squares.sum(1) - (first - second).square()) / (2 * first * second)
         overlap = torch.where(first * second > 0, cosine.clamp_(-1, 1), same.float())
-        parts.append((same, overlap, squares @ half_scale))
+        parts.append(Comparison(same, overlap, squares @ half_scale))
+    return joined(parts)
+
+
+def joined(parts: Iterable[Comparison]) -> Comparison:
     return Comparison(*map(torch.cat, zip(*parts, strict=True)))
 
 

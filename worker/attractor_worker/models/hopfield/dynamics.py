@@ -16,8 +16,8 @@ from attractor_worker.models.hopfield.couplings import Couplings
 
 def signs(fields: Tensor, states: Tensor, tie: float) -> Tensor:
     """The int8 sign of each field under the tie rule. Overwrites `fields`."""
-    leaning = (states > 0).view(torch.int8) * 2 - 1
-    return (fields.add_(leaning, alpha=tie) > 0).view(torch.int8) * 2 - 1
+    above = fields.add_(states.to(fields.dtype), alpha=tie).gt_(tie / 2)
+    return above.to(torch.int8).mul_(2).sub_(1)
 
 
 def heated(fields: Tensor, temperature: float, generator: torch.Generator) -> Tensor:
@@ -65,7 +65,7 @@ def _sweep(
     for cue in numba.prange(len(states)):
         h, s, may_change = fields[cue], states[cue], free[np.int64(cue) % len(free)]
         for i in order[starts[cue] : starts[cue] + len(s)]:
-            new = 2 * (h[i] + tie * (2 * (s[i] > 0) - 1) > 0) - 1
+            new = 2 * (h[i] + tie * s[i] > tie / 2) - 1
             if new != s[i] and may_change[i]:
                 # The fields are kept up to date, so a neuron that stays costs nothing.
                 change, row = np.float32(new - s[i]), weights[i]

@@ -46,26 +46,35 @@ class BitPatterns:
 
 
 def pack(rows: Tensor) -> Words:
-    """(C, N) bool -> (C, ceil(N / 32))."""
-    packed = np.zeros((len(rows), -(-rows.shape[1] // 32) * 4), np.uint8)
+    """(C, N) bool -> (C, words), with the words in whole fours."""
+    packed = np.zeros((len(rows), -(-rows.shape[1] // 128) * 16), np.uint8)
     packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows.cpu().numpy(), axis=1, bitorder="little")
     return packed.view(np.uint32)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _ones(context: Any, word: Any) -> Any:
-    return numba.int32(numba.uint32), lambda context, builder, signature, args: builder.ctpop(args[0])
+def _differ(context: Any, a: Any, b: Any, mask: Any) -> Any:
+    """The number of bits under `mask` in which two words differ."""
+
+    def emit(context: Any, builder: Any, signature: Any, words: Any) -> Any:
+        return builder.ctpop(builder.and_(builder.xor(words[0], words[1]), words[2]))
+
+    return numba.int32(numba.uint32, numba.uint32, numba.uint32), emit
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
-def tile_distances(tile: Words, cue: Words, mask: Words, distances: Counts) -> None:
+def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, distances: Counts) -> None:
+    """From cue c to each pattern in tile t. It takes indices because a slice costs as much as the sums."""
     for p in range(TILE):
         distances[p] = 0
-    for w in range(len(cue)):
-        word, known, stored = cue[w], mask[w], tile[w]
-        if known:
+    for w in range(0, cues.shape[1], 4):  # four words to a pass spare three loads and stores of the sums
+        q0, q1, q2, q3 = cues[c, w], cues[c, w + 1], cues[c, w + 2], cues[c, w + 3]
+        m0, m1, m2, m3 = masks[c, w], masks[c, w + 1], masks[c, w + 2], masks[c, w + 3]
+        if m0 | m1 | m2 | m3:
             for p in range(TILE):
-                distances[p] += _ones(np.uint32((stored[p] ^ word) & known))
+                first = _differ(tiles[t, w, p], q0, m0) + _differ(tiles[t, w + 1, p], q1, m1)
+                second = _differ(tiles[t, w + 2, p], q2, m2) + _differ(tiles[t, w + 3, p], q3, m3)
+                distances[p] += first + second
 
 
 @numba.njit(nogil=True, cache=True, parallel=True)
@@ -75,10 +84,10 @@ def _least_by_tile(tiles: Words, cues: Words, masks: Words) -> Counts:
         distances = np.empty(TILE, np.int32)
         for t in range(len(tiles)):
             for c in range(block * _CUES, min((block + 1) * _CUES, len(cues))):
-                tile_distances(tiles[t], cues[c], masks[c], distances)
+                tile_distances(tiles, t, cues, masks, c, distances)
                 best = distances[0]
                 for p in range(TILE):
-                    best = min(best, distances[p])
+                    best = np.int32(min(best, distances[p]))
                 least[c, t] = best
     return least
 
@@ -88,6 +97,6 @@ def _first_nearest(tiles: Words, cues: Words, masks: Words, least: Counts) -> ND
     nearest, distances = np.empty(len(cues), np.int64), np.empty(TILE, np.int32)
     for c in range(len(cues)):
         t = least[c].argmin()
-        tile_distances(tiles[t], cues[c], masks[c], distances)
+        tile_distances(tiles, t, cues, masks, c, distances)
         nearest[c] = t * TILE + distances.argmin()
     return nearest

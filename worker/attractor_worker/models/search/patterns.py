@@ -15,6 +15,7 @@ from attractor_worker.models.settle import shared, take
 _SCORES = 1 << 22  # held at a time
 _TERMS = 1 << 35  # summed between two reports of progress
 _SCREEN_FROM = 4096  # patterns
+_FEW_PAIRS = 1 << 15
 _CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
 
 
@@ -95,7 +96,7 @@ class Patterns:
         floor = (floor - window)[:, None]
         cue, group = (tops >= floor).nonzero().T
         pair, place = (groups[cue, group] >= floor[cue]).nonzero().T
-        if len(pair) > count * max(total // _CROWD, 16):
+        if len(pair) > max(count * total // _CROWD, _FEW_PAIRS):
             return None
         cue, pattern = cue[pair], group[pair] * GROUP + place
         sizes = cue.bincount(minlength=count)

@@ -48,7 +48,7 @@ class View:
         return product(u, keys).add_(product(known.float(), self._squares), alpha=-0.5)
 
     def upper_bounds(self, cues: Tensor) -> Tensor:
-        """(c, P) from a few leading components: what they leave of u . v is at most the product of lengths."""
+        """(c, P) from a few leading components. What they leave of u . v is at most the lengths left."""
         basis, keys = self._sketches
         u = self._known(cues) - self.mean
         own = self._own(u) + (self.mean.square().sum() if self.similarity == "dot" else 0)
@@ -79,7 +79,7 @@ class View:
 
     @cached_property
     def _sketches(self) -> tuple[Tensor, Tensor]:
-        # Two rounds of subspace iteration. Any orthonormal basis gives true bounds; a good one gives tight ones.
+        # Subspace iteration. Any orthonormal basis gives true bounds, and a good one gives tight ones.
         sample = self.sample - self.mean
         basis = sample[:COMPONENTS].T
         for _ in range(2):

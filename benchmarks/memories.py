@@ -1,0 +1,149 @@
+"""The memories beside their peers, and what they recall of MNIST."""
+
+import threading
+import time
+
+import numpy as np
+import psutil
+import torch
+
+from benchmarks.harness import Comparison, Measurement, timed
+
+MNIST = {"kind": "recall", "data": {"name": "mnist"}}
+TOP = 392  # The known pixels of a half cue.
+
+
+def _warm_and_timed(lab, spec, repeats):
+    lab.run(spec)
+    return timed(lambda: lab.run(spec), repeats)
+
+
+def _hebb(lab, update, peer_name, peer, target):
+    spec = {
+        "kind": "recall",
+        "data": {"name": "random", "rows": 200, "features": 2000},
+        "model": {"type": "hopfield", "rule": "hebb", "update": update},
+        "damage": {"type": "flip", "fraction": 0.15},
+        "trials": 3,
+    }
+    plain, job = _warm_and_timed(lab, spec | {"explain": False}, 9)
+    explained, _ = _warm_and_timed(lab, spec, 9)
+    stored, cues = job.array("stored").astype(int), job.array("cues").astype(int)
+    theirs, recalled = timed(lambda: peer(stored, cues), 3 if update == "sync" else 1)
+    overlap = (np.array(recalled) * np.tile(stored, (3, 1))).mean()
+    quality = f"overlap {job.result.metrics['overlap']:.4f} against {overlap:.4f}"
+    yield Comparison(f"Hebb, N=2000, P=200, 600 cues, {update}", plain, peer_name, theirs, target, quality)
+    yield Comparison("The same, with the diagnosis of its failures", explained, peer_name, theirs, target)
+
+
+def synchronous(lab):
+    from hopfieldnetwork import HopfieldNetwork
+
+    def peer(stored, cues):
+        network, recalled = HopfieldNetwork(stored.shape[1]), []
+        network.train_pattern(stored.T.astype(float))
+        for cue in cues:
+            network.set_initial_neurons_state(cue.copy())
+            network.update_neurons(0, "sync", run_max=True)
+            recalled.append(network.S)
+        return recalled
+
+    yield from _hebb(lab, "sync", "hopfieldnetwork", peer, 15)
+
+
+def asynchronous(lab):
+    from hopfieldkit import HopfieldNetwork
+
+    def peer(stored, cues):
+        network = HopfieldNetwork(stored.shape[1]).fit(stored)
+        return [network.recall(cue, seed=0) for cue in cues]
+
+    yield from _hebb(lab, "async", "hopfieldkit", peer, 40)
+
+
+def softmax(lab):
+    spec = MNIST | {"model": {"type": "softmax", "steps": 1}, "cued": 2000}
+    ours, job = _warm_and_timed(lab, spec, 3)
+    attention = spec | {
+        "model": {"type": "softmax", "steps": 1, "similarity": "dot", "beta": 1},
+        "explain": False,
+    }
+    diffuse, blended = timed(lambda: lab.run(attention))
+    stored, cues = (torch.tensor(job.array(name))[None, None] / 255 for name in ("stored", "cues"))
+    theirs, answer = timed(
+        lambda: torch.nn.functional.scaled_dot_product_attention(cues, stored, stored, scale=1), 3
+    )
+    gap = (answer[0, 0] - torch.tensor(blended.array("recalled")) / 255)[:, TOP:].abs().max()
+    work = "Softmax memory, 60,000 stored, 2,000 half cues, one step"
+    yield Comparison(work, ours, "torch attention", theirs, 2, f"{job.result.metrics['exact']:,} exact")
+    work, quality = "The same as plain attention (dot, beta 1)", f"answers within {gap:.0e}"
+    yield Comparison(work, diffuse, "torch attention", theirs, 2, quality)
+    yield Comparison(
+        "The same, recall time alone", blended.result.timings["recall"], "torch attention", theirs
+    )
+
+
+def binary(lab):
+    import faiss
+
+    for model in ("nearest", "dense"):
+        data = {"name": "mnist", "binarize": "threshold"}
+        spec = MNIST | {"data": data, "model": model, "cued": 2000, "explain": False}
+        jobs = [lab.run(spec) for _ in range(3)]
+        stored = np.packbits(jobs[0].array("stored")[:, :TOP] > 0, axis=1)
+        index = faiss.IndexBinaryFlat(TOP)
+        index.add(stored)
+        theirs, _ = timed(lambda: index.search(stored[:2000], 1), 3)  # noqa: B023 - called at once
+        ours = sorted(job.result.timings["recall"] for job in jobs)[1]
+        work = f"Binary {model} memory, the same cues, recall time"
+        yield Comparison(work, ours, "faiss binary", theirs, 1, f"{jobs[0].result.metrics['exact']:,} exact")
+
+
+def one_matrix(lab):
+    spec = MNIST | {"data": {"name": "mnist", "rows": 300}, "model": {"rule": "denoising"}}
+    seconds, job = timed(lambda: lab.run(spec))
+    exact = job.result.metrics["exact"]
+    measured, met = f"{exact} of 300 in {seconds:.1f} s", exact >= 285 and seconds < 180
+    yield Measurement("One weight matrix, MNIST, exact from half cues", measured, "285 in 3 minutes", met)
+
+
+def all_digits(lab):
+    peak, done = [0], threading.Event()
+    processes = psutil.Process().children(recursive=True)
+
+    def watch():
+        while not done.is_set():
+            peak[0] = max(peak[0], *(process.memory_info().rss for process in processes))
+            time.sleep(0.02)
+
+    threading.Thread(target=watch, daemon=True).start()
+    seconds, job = timed(lambda: lab.run(MNIST | {"model": "dense"}))
+    done.set()
+    exact, ceiling = job.result.metrics["exact"], job.result.baselines["nearest"]["exact"]
+    measured = f"{exact:,} of a possible {ceiling:,} in {seconds:.1f} s"
+    yield Measurement("Exponential memory, all 60,000", measured, "99%", exact >= 0.99 * ceiling)
+    yield Measurement("Its worker's peak memory", f"{peak[0] / 1e9:.2f} GB", "2 GB", peak[0] < 2e9)
+
+
+def choosing(lab):
+    """The table in docs/memories.md."""
+    rules = ["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"]
+    models = {rule: {"rule": rule} for rule in rules}
+    models |= {"polynomial": {"type": "dense", "energy": "polynomial", "degree": 30}}
+    models |= {name: name for name in ("dense", "softmax", "nearest")}
+    tasks = [(10, "mask"), (100, "mask"), (300, "mask"), (300, "flip"), (300, "erase")]
+    for name, model in models.items():
+        spec = MNIST | {"model": model, "explain": False}
+        jobs = [
+            lab.run(spec | {"data": {"name": "mnist", "rows": p}, "damage": damage}) for p, damage in tasks
+        ]
+        cells = [
+            f"{p} {damage}: {job.result.metrics['exact']}"
+            for (p, damage), job in zip(tasks, jobs, strict=True)
+        ]
+        seconds = jobs[2].result.timings["store"] + jobs[2].result.timings["recall"]
+        yield Measurement(name, f"{', '.join(cells)}; {seconds:.2g} s for 300 mask", "", True)
+
+
+CASES = [synchronous, asynchronous, softmax, binary, one_matrix, all_digits]
+LONG_CASES = [choosing]

@@ -1,0 +1,111 @@
+"""Damage, and the test of whether a cue is a damaged copy of anything stored."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attractor.records.dataset import Column, DatasetRecord
+from attractor.specs.damage import Downscale, Erase, Flip, Mask, NoDamage, Noise
+from attractor.specs.data import Data
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.damage import corrupter, random_places
+from attractor_worker.experiments.recall import match
+from attractor_worker.models.run import Cues, Run
+
+CODINGS = ["spin", "bit", "unit", "real"]
+IMAGES = np.random.default_rng(0).integers(256, size=(20, 35), dtype=np.uint8)
+
+
+def coded(x, coding, shape=None, **record):
+    scale = (0, 255) if shape else None
+    described = DatasetRecord(
+        id="",
+        name="",
+        rows=len(x),
+        features=x.shape[1],
+        shape=shape,
+        scale=scale,
+        dtype=str(x.dtype),
+        **record,
+    )
+    coder = Coder.fit(described, x, Data(), coding)
+    return coder.encode(x, Run()), coder
+
+
+def damaged(damage, patterns, coder):
+    before = patterns.clone()
+    cues = corrupter(damage, coder, patterns.device)(patterns, Run().generator())
+    assert torch.equal(patterns, before)
+    return cues
+
+
+@pytest.mark.parametrize(
+    ("side", "hidden"),
+    [("top", np.s_[:2]), ("bottom", np.s_[3:]), ("left", np.s_[:, :3]), ("right", np.s_[:, 4:])],
+)
+def test_a_mask_hides_one_side(side, hidden):
+    patterns, coder = coded(IMAGES, "spin", (5, 7))
+    cues, known = damaged(Mask(side=side, fraction=0.4), patterns, coder), torch.ones(5, 7, dtype=torch.bool)
+    known[hidden] = False
+    assert (cues.known == known.flatten()).all() and torch.equal(cues.values, patterns * known.flatten())
+
+
+@given(st.sampled_from(CODINGS), st.integers(0, 35))
+def test_erase_and_flip_touch_exactly_their_share(coding, count):
+    patterns, coder = coded(IMAGES, coding, (5, 7))
+    erased = damaged(Erase(fraction=count / 35), patterns, coder)
+    assert ((~erased.known).sum(1) == count).all() and torch.equal(erased.values, patterns * erased.known)
+    flipped = damaged(Flip(fraction=count / 35), patterns, coder)
+    changed = flipped.values != patterns
+    assert flipped.known is None and (changed.sum(1) == count).all()
+    assert torch.allclose(coder.unit(flipped.values)[changed], 1 - coder.unit(patterns)[changed], atol=1e-6)
+
+
+def test_every_set_of_places_is_as_likely():
+    places = random_places(np.full(30_000, 2), 5, Run().generator())
+    counts = places.unique(dim=0, return_counts=True)[1]
+    assert len(counts) == 10 and (counts - 3000).abs().max() < 200
+
+
+def test_noise_is_a_share_of_full_scale_and_binary_patterns_stay_binary():
+    patterns, coder = coded(np.full((1000, 35), 128, np.uint8), "real", (5, 7))
+    assert float(damaged(Noise(sigma=0.1), patterns, coder).values.std()) == pytest.approx(0.1, rel=0.02)
+    patterns, coder = coded(np.zeros((1000, 35), np.uint8), "spin", (5, 7))
+    values = damaged(Noise(sigma=0.5), patterns, coder).values
+    assert (values.abs() == 1).all() and float((values > 0).float().mean()) == pytest.approx(0.1587, abs=0.01)
+
+
+@pytest.mark.parametrize("factor", [1, 2, 3, 7])
+def test_downscaling_averages_blocks_even_where_they_are_cut_short(factor):
+    patterns, coder = coded(IMAGES, "unit", (5, 7))
+    images, blurred = (
+        patterns.view(-1, 5, 7),
+        damaged(Downscale(factor=factor), patterns, coder).values.view(-1, 5, 7),
+    )
+    for top in range(0, 5, factor):
+        for left in range(0, 7, factor):
+            block = np.s_[:, top : top + factor, left : left + factor]
+            assert torch.allclose(blurred[block], images[block].mean((1, 2), keepdim=True), atol=1e-6)
+
+
+def test_a_column_of_categories_is_hidden_whole():
+    columns = [Column(name="size"), Column(name="colour", categories=["red", "green", "blue"])]
+    patterns, coder = coded(np.array([[1.5, 0], [2.5, 1], [4.0, 2]]), "real", columns=columns)
+    assert damaged(Mask(), patterns, coder).known[0].tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("coding", ["spin", "real"])
+def test_damaged_digits_match_and_strangers_do_not(mnist, coding):
+    patterns, coder = coded(mnist["x"][:10], coding, (28, 28))
+    for damage in (NoDamage(), Mask(), Erase(), Flip(fraction=0.15), Noise(), Downscale()):
+        found = match(damaged(damage, patterns, coder), patterns, coder, Run())
+        assert found.matched.all() and found.nearest.tolist() == list(range(10))
+
+    noise = np.random.default_rng(0).integers(256, size=(50, 784), dtype=np.uint8)
+    blank = np.repeat(np.uint8([[0], [255]]), 784, 1)
+    strangers = coder.encode(np.vstack([noise, blank, 255 - mnist["x"][:10]]), Run())
+    assert not match(Cues(strangers), patterns, coder, Run()).matched.any()
+    unseen = coder.encode(mnist["x"][np.isin(mnist["y"], [6, 7, 8])][:200], Run())
+    assert match(Cues(unseen), patterns, coder, Run()).matched.float().mean() < 0.25

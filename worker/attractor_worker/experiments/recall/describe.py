@@ -1,0 +1,127 @@
+"""The table, arrays and figures of a recall job."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.records.base import Label
+from attractor.records.figure import Images
+from attractor.records.table import Table
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.selection import Rows
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import Row
+from attractor_worker.experiments.recall import figures
+from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, blocks, filled
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.settle import take
+
+_FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
+
+
+def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+    """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended."""
+    _add_table(output, tried, kinds, nearest)
+    _add_arrays(output, tried)
+    _add_pictures(output, tried, kinds)
+    _add_path(output, tried, nearest)
+
+
+def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+    selection = tried.selection
+    rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
+    sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
+    names = [OUTCOMES[kind] for kind in kinds.tolist()]
+    columns: dict[str, list[Label]] = {
+        "cue": list(range(len(names))),
+        "row": rows.index[sources].tolist(),
+        "outcome": list(names),
+        "steps": tried.recall.steps.tolist(),
+        "overlap": list(tried.comparison.overlap.double().round(decimals=6).tolist()),
+        "nearest_row": selection.train.index[ends].tolist(),
+    }
+    if rows.y is not None and selection.train.y is not None:
+        columns["label"] = [selection.classes[y] for y in rows.y[sources].tolist()]
+        columns["nearest_label"] = [selection.classes[y] for y in selection.train.y[ends].tolist()]
+        output.metrics["same_class"] = int((rows.y[sources] == selection.train.y[ends]).sum())
+    cells = list(map(list, zip(*columns.values(), strict=True)))
+    output.tables["outcomes"] = Table.model_construct(title="Each cue", columns=list(columns), rows=cells)
+
+
+def _add_arrays(output: Output, tried: Attempt) -> None:
+    selection, coder, cues = tried.selection, tried.coder, tried.cues
+    as_read = not coder.binarize and coder.record.shape
+    output.arrays["stored"] = selection.train.x if as_read else in_own_units(tried.patterns, coder)
+    output.arrays["cues"] = in_own_units(cues.values, coder, cues.known)
+    output.arrays["recalled"] = in_own_units(tried.recall.states, coder)
+    if cues.known is not None:
+        firsts = np.unique(coder.source, return_index=True)[1]
+        known = cues.known.cpu().numpy()
+        output.arrays["known"] = np.ascontiguousarray(
+            known if len(firsts) == coder.width else known[:, firsts]
+        )
+
+
+def _add_pictures(output: Output, tried: Attempt, kinds: Tensor) -> None:
+    unseen, coder = tried.spec.cues == "test", tried.coder
+
+    def picture(title: str, which: Tensor) -> Images:
+        originals = Row("unseen" if unseen else "stored", coder.unit(tried.originals[tried.sources[which]]))
+        captions = [] if unseen else [OUTCOMES[kind] for kind in kinds[which].tolist()]
+        cues, states = take(tried.cues, which), tried.recall.states[which]
+        return figures.before_and_after(title, originals, cues, states, captions, coder)
+
+    first = torch.arange(min(len(kinds), figures.SHOWN), device=kinds.device)
+    output.figures["recall"] = picture("Cues and their recall", first)
+    failures = (kinds != RIGHT).nonzero()[: figures.SHOWN, 0]
+    if not unseen and len(failures) and failures[-1] >= figures.SHOWN:
+        output.figures["failures"] = picture("The first cues that failed", failures)
+
+
+def _add_path(output: Output, tried: Attempt, nearest: Tensor) -> None:
+    path, coder = tried.recall.path, tried.coder
+    if path is None:
+        return
+    watched, memories = path.shape[1], torch.arange(len(tried.patterns), device=path.device)
+    if len(memories) > _FOLLOWED:
+        passed = tried.search.nearest(Cues(path[1:].flatten(0, 1)), Run())
+        memories = torch.cat([memories[:watched], nearest[:watched], passed]).unique()
+    overlaps = figures.path_overlaps(path, tried.cues.known, tried.patterns[memories], coder)
+    followed = int(tried.exact[:watched].byte().argmin())  # The first failure has the most to show.
+    stored = tried.selection.train.take(memories.cpu().numpy())
+    names = _names(stored, tried.selection.classes)
+    output.figures |= figures.path_figures(tried.recall, tried.cues, coder, overlaps, names, followed)
+
+    frames = in_own_units(
+        torch.cat([filled(take(tried.cues, slice(watched)), coder), path[1:].flatten(0, 1)]), coder
+    )
+    output.arrays["path"] = frames.reshape(*path.shape[:2], -1)
+    output.arrays["path_overlap"] = overlaps.cpu().numpy()
+    output.arrays["path_memories"] = stored.index
+    if tried.recall.energy is not None:
+        output.arrays["energy"] = tried.recall.energy.cpu().numpy()
+
+
+def _names(rows: Rows, classes: list[Label]) -> list[str]:
+    if rows.y is None:
+        return [f"row {row}" for row in rows.index.tolist()]
+    return [f"row {row} ({classes[y]})" for row, y in zip(rows.index.tolist(), rows.y.tolist(), strict=True)]
+
+
+def in_own_units(coded: Tensor, coder: Coder, known: Tensor | None = None) -> Array:
+    """As `Coder.decode`, with background for what is not `known`, and whole grey levels in the user's type."""
+    cues = Cues(coded, known)
+    return np.concatenate(
+        [_whole(coder.decode(filled(take(cues, part), coder)), coder) for part in blocks(coded)]
+    )
+
+
+def _whole(values: Array, coder: Coder) -> Array:
+    dtype = np.dtype(coder.record.dtype)
+    if values.dtype.kind != "f" or dtype.kind not in "iu" or not coder.record.scale:
+        return values
+    whole, limits = values.round(), np.iinfo(dtype)
+    fits = limits.min <= whole.min() and whole.max() <= limits.max
+    return whole.astype(dtype) if fits and np.abs(values - whole).max() < 1e-3 else values
