@@ -15,7 +15,7 @@ from attractor_worker.bounds.likelihood import (
     independent_normals,
     unnormalized,
 )
-from attractor_worker.bounds.partition import anneal, exact_log_z, log_mean, schedule
+from attractor_worker.bounds.partition import anneal, exact_log_z, log_mean
 from attractor_worker.models.rbm import RBM
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
@@ -57,8 +57,7 @@ def test_weights_are_unbiased_both_ways_however_short_the_schedule(steps):
     machine, run = tiny_machine(4, 3, scale=0.7), Run()
     bridge = Bridge(machine, torch.tensor([0.5, -0.5, 0.0, 1.0]))
     ratio = log_z(machine) - bridge.log_z_at_start()
-    forward = anneal(bridge, bridge.start(200_000, run.generator()), schedule(steps), run)
-    reverse = anneal(bridge, bridge.at(exact_samples(machine, 200_000)), schedule(steps)[::-1], run)
+    forward, reverse = anneal(bridge, 200_000, exact_samples(machine, 200_000), steps, run)
     assert float((forward - ratio).exp().mean()) == pytest.approx(1, abs=0.02)
     assert float((reverse + ratio).exp().mean()) == pytest.approx(1, abs=0.02)
     assert forward.mean() < ratio - 0.02 < ratio + 0.02 < -reverse.mean(), (

@@ -298,7 +298,7 @@ class Likelihood(BoundSpec):
         scoring = 2.0 * model.weights(sizes) * (sizes.rows + sizes.test_rows)
         if self.is_exact(sizes.features, model):
             units, others = _summed(sizes.features, model)
-            return scoring + 50.0 * others * 2**units
+            return scoring + 50.0 * (others << units)
         return scoring + 1.5 * self.temperatures * (
             4.0 * model.weights(sizes) * self.chains + _STEP_OVERHEAD / 5
         )

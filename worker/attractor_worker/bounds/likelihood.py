@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from attractor_worker.bounds.partition import Estimate, anneal, log_mean, schedule
+from attractor_worker.bounds.partition import Estimate, anneal, log_mean
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.units import BINARY, Units
 from attractor_worker.models.run import Run
@@ -51,27 +51,21 @@ def annealed_log_z(
     bridge = Bridge(machine, starting_fields(machine.visible, training))
     start = bridge.log_z_at_start() + offset
 
-    def forward(steps: int, stage: Run) -> Tensor:
-        first = bridge.start(chains, stage.generator())
-        return start + anneal(bridge, first, schedule(steps), stage, "Annealing")
-
+    count, generator = max(chains // 5, min(chains, 16)), run.part("rows").generator()
+    returning = rows[torch.randint(len(rows), (count,), generator=generator, device=run.device)]
     shorter_steps = max(temperatures // _SHORTER, 1)
-    each = forward(temperatures, run.part("forward", 0, 0.65))
-    shorter = forward(shorter_steps, run.part("shorter", 0.65, 0.72))
 
-    back = run.part("reverse", 0.72, 1)
-    count = max(chains // 4, min(chains, 16))
-    picked = rows[torch.randint(len(rows), (count,), generator=back.generator(), device=run.device)]
-    inverse = anneal(bridge, bridge.at(picked), schedule(temperatures)[::-1], back, "Annealing back") - start
-    over_z = log_mean(inverse, back)
+    each, back = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.92))
+    shorter, _ = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.92, 1))
+    over_z = log_mean(back - start, run)
     return Annealed(
-        forward=log_mean(each, run),
-        shorter=log_mean(shorter, run),
+        forward=log_mean(start + each, run),
+        shorter=log_mean(start + shorter, run),
         shorter_steps=shorter_steps,
         reverse=Estimate(-over_z.value, -over_z.high, -over_z.low, over_z.effective_size),
         reverse_chains=count,
-        raise_log_z=-float(inverse.mean()),
-        forward_chains=each,
+        raise_log_z=start - float(back.mean()),
+        forward_chains=start + each,
     )
 
 

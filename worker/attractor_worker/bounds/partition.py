@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_worker.models.rbm.machine import Bridge, Chains, Machine
+from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.units import BINARY
 from attractor_worker.models.run import Run
 
+_RESAMPLES = 1000
 _BLOCK_VALUES = 1 << 18
 _FLOAT64_UP_TO = 1 << 24  # terms; a longer sum is taken in float32, and is right to about 1e-4 nats
 
@@ -45,26 +46,29 @@ def _bits(numbers: Tensor, count: int) -> Tensor:
     return (numbers[..., None] >> torch.arange(count, device=numbers.device) & 1).double()
 
 
-def schedule(steps: int) -> list[float]:
+def schedule(steps: int, device: torch.device) -> Tensor:
     """`steps + 1` betas from 0 to 1, three times as close in the cold half, where chains mix slowly."""
-    betas: list[float] = np.interp(np.linspace(0, 1, steps + 1), [0, 0.25, 1], [0, 0.5, 1]).tolist()
-    return betas
+    betas = np.interp(np.linspace(0, 1, steps + 1), [0, 0.25, 1], [0, 0.5, 1])
+    return torch.tensor(betas, dtype=torch.float32, device=device)
 
 
-def anneal(
-    bridge: Bridge, chains: Chains, betas: list[float], run: Run, message: str = "Annealing"
-) -> Tensor:
-    """Carry chains along the betas, and give their (C,) log weights in float64.
+def anneal(bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run) -> tuple[Tensor, Tensor]:
+    """Log weights, in float64, of chains that go from beta 0 to 1, and of (R, V) states that go back.
 
-    If the chains start as samples at the first beta, a weight has mean Z(last beta) / Z(first beta).
+    A forward weight has mean Z(1) / Z(0). If the returning states are samples of the machine, theirs has
+    mean Z(0) / Z(1). Both kinds travel in one batch, which costs little more than one of them.
     """
-    generator = run.part("moves").generator()
-    log_weights = torch.zeros(len(chains.visible), dtype=torch.float64, device=run.device)
-    for step in range(len(betas) - 1):
-        run.progress(step / len(betas), message)
-        chains = bridge.move(chains, betas[step], generator)
-        log_weights += bridge.gain(chains, betas[step], betas[step + 1])
-    return log_weights
+    generator, betas = run.generator(), schedule(steps, run.device)
+    now = bridge.at(torch.cat([bridge.start(chains, generator).visible, returning]))
+    forward = torch.arange(len(now.visible), device=run.device)[:, None] < chains
+    log_weights = torch.zeros(len(forward), dtype=torch.float64, device=run.device)
+    beta = torch.where(forward, betas[0], betas[steps])
+    for step in range(1, steps + 1):
+        run.progress(step / steps, "Annealing")
+        now = bridge.move(now, beta, generator)
+        before, beta = beta, torch.where(forward, betas[step], betas[steps - step])
+        log_weights += bridge.gain(now, before, beta)
+    return log_weights[:chains], log_weights[chains:]
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,8 @@ class Estimate:
 def log_mean(log_weights: Tensor, run: Run) -> Estimate:
     count, top = len(log_weights), float(log_weights.max())
     weights = (log_weights - top).exp()
-    picks = torch.randint(
-        count, (1000, count), generator=run.part("bootstrap").generator(), device=run.device
-    )
+    generator = run.part("bootstrap").generator()
+    picks = torch.randint(count, (_RESAMPLES, count), generator=generator, device=run.device)
     resampled = log_weights[picks].logsumexp(1) - math.log(count)
     low, high = resampled.quantile(resampled.new_tensor([0.025, 0.975])).tolist()
     return Estimate(

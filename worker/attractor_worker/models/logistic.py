@@ -4,6 +4,7 @@ On a CPU, torch's serial generator and its softplus each cost as much as the pro
 """
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -15,7 +16,7 @@ from attractor_worker.models.compiled import share_threads
 
 Floats = NDArray[np.float32]
 
-_FAST = {"nogil": True, "cache": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
 _SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
 _RUN = 512  # a product of so many factors up to 2 stays within float64
 
@@ -45,7 +46,7 @@ def _compiled(fields: Tensor) -> bool:
     return fields.is_cpu and fields.dtype == torch.float32
 
 
-@numba.njit(**_FAST)
+@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
 def _decay(x: np.float32) -> np.float32:
     """exp(-|x|) as a power of two times a short series. Unlike a call to libm, this vectorises."""
     power = max(np.float32(-math.log2(math.e)) * abs(x), np.float32(-100))
@@ -53,10 +54,10 @@ def _decay(x: np.float32) -> np.float32:
     series = np.float32(0)
     for term in _SERIES:
         series = series * (power - whole) + term
-    return series * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return np.float32(series * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
 
 
-@numba.njit(**_FAST, parallel=True)
+@numba.njit(nogil=True, cache=True, fastmath=_REORDER, parallel=True)
 def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
     count, width = fields.shape
     for row in numba.prange(count):
@@ -70,13 +71,13 @@ def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
             coins[row, i] = (uniform * (np.float32(1) + odds) < odds) != (fields[row, i] > 0)
 
 
-@numba.njit(**_FAST, parallel=True)
+@numba.njit(nogil=True, cache=True, fastmath=_REORDER, parallel=True)
 def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
     for row in numba.prange(len(fields)):
         sums[row] = _softplus_sum(fields[row])
 
 
-@numba.njit(**_FAST)
+@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
 def _softplus_sum(fields: Floats) -> float:
     """ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for a whole run of terms."""
     total = 0.0

@@ -138,11 +138,11 @@ def _quieten(rows: Tensor, common: Tensor) -> Tensor:
 
 def _rescale(fields: Tensor) -> Tensor:
     """Keep the share of units that pass a gradient steady as the weights grow."""
-    spread = fields.detach().float().norm() / math.sqrt(fields.numel())
+    spread: Tensor = fields.detach().float().norm() / math.sqrt(fields.numel())
     return fields * (_SPREAD / spread.clamp(min=1e-6))
 
 
 def _summable(weights: Tensor) -> Tensor:
     """Round to a grid so fine that float32 just adds a row exactly: no sign then depends on the order."""
-    grid = 2.0 ** (weights.abs().sum(1, keepdim=True).clamp(min=1e-20).log2().ceil() - 23)
+    grid = torch.exp2(weights.abs().sum(1, keepdim=True).clamp(min=1e-20).log2().ceil() - 23)
     return (weights / grid).round() * grid

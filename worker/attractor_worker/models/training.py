@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -138,7 +138,7 @@ class _Loop:
         self.generator = run.generator()
         self.history = History(schedule.epochs)
         self.best: list[Tensor] = []
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": learner.matrices, "weight_decay": schedule.weight_decay},
             {"params": learner.biases},
         ]

@@ -3,11 +3,12 @@
 LLVM maps them to whatever vector registers the processor has. Offsets count elements of a contiguous array.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.extending import intrinsic, models, register_model
+from numba import extending
 
 WIDTH = 64
 SQUARE = 8
@@ -21,12 +22,14 @@ class _Lanes(numba.types.Type):
 
 
 _LANES = _Lanes("lanes")
+# numba supplies an intrinsic's first argument itself, which its type hints do not say.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):
+@extending.register_model(_Lanes)
+class _LanesModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
+        super().__init__(manager, kind, _VECTOR)  # type: ignore[no-untyped-call]
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int = WIDTH) -> Any:
@@ -65,6 +68,16 @@ def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a word that is not zero."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return word(word), emit
+
+
+@intrinsic
 def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, offset: Any) -> Any:
     """Copy a square from rows `stride` apart to rows `WIDTH` apart, transposed."""
 
@@ -73,7 +86,7 @@ def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, 
             offset = builder.add(first, builder.mul(step, step.type(index)))
             return _address(context, builder, kind, array, offset, SQUARE)
 
-        rows = [builder.load(row(source, *values[:3], i), align=4) for i in range(SQUARE)]
+        rows = [builder.load(row(source, values[0], values[1], values[2], i), align=4) for i in range(SQUARE)]
         half = SQUARE // 2
         zips = [[base + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for base in (0, half)]
         for _round in range(half.bit_length()):  # three perfect shuffles transpose eight rows
@@ -83,6 +96,6 @@ def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, 
                 for order in zips
             ]
         for i, lanes in enumerate(rows):
-            builder.store(lanes, row(target, *values[3:], values[4].type(WIDTH), i), align=4)
+            builder.store(lanes, row(target, values[3], values[4], values[4].type(WIDTH), i), align=4)
 
     return numba.void(source, numba.int64, numba.int64, target, numba.int64), emit

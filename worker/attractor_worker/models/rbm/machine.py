@@ -79,7 +79,8 @@ class Chains:
 class Bridge:
     """The machines between independent units (beta 0) and a given machine (beta 1).
 
-    At beta the parameters are beta W, beta b and (1 - beta) base + beta a. It is a number, or (C, 1).
+    At beta the parameters are beta W, beta b and (1 - beta) base + beta a. Each chain may have its own,
+    as a (C, 1) column.
     """
 
     machine: Machine
@@ -103,12 +104,12 @@ class Bridge:
         fields = torch.lerp(self.base, self.machine.visible_fields(hidden), beta)
         return self.at(self.machine.visible.sample(fields, generator))
 
-    def gain(self, chains: Chains, old: Tensor | float, new: Tensor | float) -> Tensor:
+    def gain(self, chains: Chains, old: Tensor, new: Tensor) -> Tensor:
         """(C,) in float64: how much the logarithm of unnormalised p(v) grows from beta `old` to `new`."""
         log_partition = self.machine.hidden.log_partition
-        biases = (new - old) * (chains.visible @ self._bias_change)
-        return log_partition(new * chains.fields) - log_partition(old * chains.fields) + biases[:, 0]
+        biases = (new - old)[:, 0] * (chains.visible @ self._bias_change)
+        return log_partition(new * chains.fields) - log_partition(old * chains.fields) + biases
 
     @cached_property
     def _bias_change(self) -> Tensor:
-        return (self.machine.visible_bias - self.base)[:, None]
+        return self.machine.visible_bias - self.base

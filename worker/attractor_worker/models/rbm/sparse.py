@@ -9,18 +9,26 @@ from functools import cached_property
 import numba
 import numpy as np
 import torch
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 from torch import Tensor
 
 from attractor_worker.models.compiled import share_threads
 from attractor_worker.models.products import product
-from attractor_worker.models.rbm.lanes import SQUARE, WIDTH, add_scaled, load, store, transpose_square
+from attractor_worker.models.rbm.lanes import (
+    SQUARE,
+    WIDTH,
+    add_scaled,
+    load,
+    lowest_bit,
+    store,
+    transpose_square,
+)
 
 _SPARSE_FROM = 1 << 21  # multiplications; below this, packing costs more than it saves
 _WORD = 64
 _WORDS = 2  # so many words' worth of weight rows are 32 kB, and stay in the first-level cache
 _BLOCK = 256  # states whose running totals are kept at once
+
 
 Floats = NDArray[np.float32]
 Words = NDArray[np.uint64]
@@ -61,14 +69,14 @@ class Matrix:
 @numba.njit(nogil=True, cache=True)
 def _first(index: int, size: int, total: int) -> int:
     """Where a piece starts. The last overlaps the one before it, so that none is partly empty."""
-    return min(index * size, total - size)
+    return min(int(np.int64(index)) * size, total - size)
 
 
 @numba.njit(nogil=True, cache=True, parallel=True)
 def _pack(values: Floats, panels: Floats) -> None:
     depth, width = values.shape
     for panel in numba.prange(len(panels)):
-        first, target = _first(np.int64(panel), WIDTH, width), panels[panel]
+        first, target = _first(panel, WIDTH, width), panels[panel]
         for k in range(depth):
             store(target, k * WIDTH, load(values, k * width + first))
 
@@ -77,7 +85,7 @@ def _pack(values: Floats, panels: Floats) -> None:
 def _pack_transposed(values: Floats, panels: Floats) -> None:
     width, depth = values.shape
     for panel in numba.prange(len(panels)):
-        first, target = _first(np.int64(panel), WIDTH, width), panels[panel]
+        first, target = _first(panel, WIDTH, width), panels[panel]
         for square in range(-(-depth // SQUARE)):
             k = _first(square, SQUARE, depth)
             for j in range(0, WIDTH, SQUARE):
@@ -122,7 +130,8 @@ def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals
             done += bottom - top
 
 
-@numba.njit(nogil=True, cache=True, _nrt=False)  # counting references would cost as much as the sums
+# Counting references to the arrays, which `_nrt` turns off, would cost as much as the sums.
+@numba.njit(nogil=True, cache=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
 def _sum_block(
     rows: Floats, marks: Words, top: int, bottom: int, panel: Floats, bias: Floats, totals: Floats
 ) -> None:
@@ -132,7 +141,7 @@ def _sum_block(
             for word in range(start, min(start + _WORDS, len(marks))):
                 mark = marks[np.uint64(word), np.uint64(row)]  # unsigned indices need no check for wrapping
                 while mark:
-                    k = np.uint64(word * _WORD) + trailing_zeros(mark)
+                    k = np.uint64(word * _WORD) + lowest_bit(mark)
                     total = add_scaled(total, rows[np.uint64(row), k], load(panel, k * np.uint64(WIDTH)))
                     mark &= mark - np.uint64(1)
             store(totals, (row - top) * WIDTH, total)
