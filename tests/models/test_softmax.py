@@ -60,7 +60,7 @@ def test_a_step_matches_the_formula(similarity, separation, damage, beta, clamp,
 @pytest.mark.parametrize("separation", SEPARATIONS)
 @pytest.mark.parametrize(("similarity", "beta"), [("euclidean", 30.0), ("euclidean", 0.01), ("dot", 30.0)])
 def test_the_screen_changes_no_answer(similarity, beta, separation):
-    patterns, cues = smooth(4100, 260), top_half(smooth(6, 260, 1))
+    patterns, cues = smooth(4100, 260), top_half(smooth(10, 260, 1))
     memory = stored(Softmax(beta=beta, similarity=similarity, separation=separation, steps=1), patterns)
     screened = next(memory.search.scores(cues, memory._window())).indices is not None
     assert screened == (beta > 1 or separation == "max")

@@ -2,7 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from attractor.specs.base import JobSpec
+from attractor.specs.base import JobSpec, MemorySpec
 from attractor.specs.damage import AnyDamage, Flip
 from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyMemory
@@ -12,12 +12,16 @@ def _listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
+def _classics() -> list[MemorySpec]:
+    return [Hopfield(rule="hebb"), Hopfield(rule="storkey"), Hopfield(rule="projection")]
+
+
 class Capacity(JobSpec):
     """Measures recall against load on random patterns, beside theory."""
 
     kind: Literal["capacity"] = "capacity"
     models: Annotated[list[AnyMemory], BeforeValidator(_listed)] = Field(
-        default_factory=lambda: [Hopfield(rule="hebb"), Hopfield(rule="storkey"), Hopfield()],
+        default_factory=_classics,
         min_length=1,
         max_length=12,
         description="The memories. All get the same patterns and cues.",

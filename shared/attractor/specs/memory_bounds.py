@@ -10,6 +10,7 @@ from attractor.specs.base import BoundSpec, ModelSpec, Name, Sizes, field_error
 from attractor.specs.data import AnyData
 
 MOST_PROGRAM_VALUES = 2_000_000
+MOST_CERTIFIED_NEURONS = 16_384
 _OWN_FIELDS = {
     "degree": "polynomial",
     "flipped": "exponential",
@@ -139,6 +140,11 @@ class Basin(BoundSpec):
     )
     measured: int = Field(20, ge=1, le=10_000, description="Measure the radius of the first n patterns.")
     trials: int = Field(20, ge=1, le=1000, description="Random cues that must all be recalled at a radius.")
+
+    def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
+        if sizes and model and model.type == "hopfield" and sizes.features > MOST_CERTIFIED_NEURONS:
+            message = f"This needs the whole matrix, and the limit is {MOST_CERTIFIED_NEURONS:,} neurons."
+            raise InvalidInput(f"{message} Store smaller patterns.", field="model")
 
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         assert sizes and model

@@ -2,10 +2,11 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import stats
+from scipy.special import ndtri, stdtrit
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.table import Cell, Table
@@ -17,6 +18,7 @@ from attractor.specs.recall import Recall
 from attractor_worker.bounds import mean_field
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.attempt import attempt_on_random
 from attractor_worker.experiments.recall.scoring import compare
@@ -59,6 +61,18 @@ class Curve:
                 return left + (right - left) * (before - 0.5) / (before - after)
         return None
 
+    def finding(self) -> str:
+        if (load := self.crossing()) is not None:
+            return f"{load:.3g} for {self.label}"
+        beyond = f"over {self.loads[-1]:.3g}" if self.success[-1][0] >= 0.5 else f"under {self.loads[0]:.3g}"
+        return f"{beyond} for {self.label}"
+
+    def band(self) -> Series:
+        """The bands of all curves at 0 and at 1 would be the same, and hide the rest."""
+        points = [point if 0 < point[0] < 1 else (point[0],) * 3 for point in self.success]
+        rate, low, high = map(list, zip(*points, strict=True))
+        return Series(label=self.label, x=self.loads, y=rate, low=low, high=high, group=self.label)
+
 
 def run(spec: Capacity, context: Context) -> Output:
     named = zip(_names(spec.models), spec.models, strict=True)
@@ -94,15 +108,11 @@ def rate_over_networks(successes: np.ndarray, cues: int) -> tuple[float, float, 
     that would vary as much as the networks do. Where the networks do not vary, each counts as one cue.
     """
     rates, networks = successes / cues, len(successes)
-    p, count, z = float(rates.mean()), float(networks), 1.959964
+    p, count = float(rates.mean()), float(networks)
     if np.ptp(successes):
-        widening = (z / stats.t.ppf(0.975, networks - 1)) ** 2
-        count = float(
-            np.clip(networks * p * (1 - p) / rates.var(ddof=1), networks, networks * cues) * widening
-        )
-    centre, half = p + z * z / (2 * count), z * math.sqrt(p * (1 - p) / count + (z / (2 * count)) ** 2)
-    low, high = np.array([centre - half, centre + half]) / (1 + z * z / count)
-    return p, float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
+        independent = np.clip(networks * p * (1 - p) / rates.var(ddof=1), networks, networks * cues)
+        count = float(independent * (ndtri(0.975) / stdtrit(networks - 1, 0.975)) ** 2)
+    return p, *share_interval(p * count, count)
 
 
 def _trial(spec: Capacity, curve: Curve, count: int, trial: int, context: Context) -> tuple[float, ...]:
@@ -125,7 +135,7 @@ def _trial(spec: Capacity, curve: Curve, count: int, trial: int, context: Contex
     )
 
 
-def _names(models: list[ModelSpec]) -> list[str]:
+def _names(models: Sequence[ModelSpec]) -> list[str]:
     """Each model's rule or type, with whatever else differs from the defaults."""
     names: list[str] = []
     for model in models:
@@ -138,47 +148,42 @@ def _names(models: list[ModelSpec]) -> list[str]:
 def _describe(spec: Capacity, curves: list[Curve]) -> Output:
     exact = spec.success in ("exact", 1)
     criterion = "exact recall" if exact else f"a final overlap of at least {spec.success:g}"
-    loads = [load for curve in curves for load in curve.loads]
-    wide = max(loads) > 100 * min(loads)
-    axes = {"x_label": "load (patterns for each neuron)", "series": [], "log_x": wide}
-    success = Lines.model_validate(
-        {"title": f"Cues that end in {criterion}", "y_label": "share of cues", **axes}
-    )
-    overlap = Lines.model_validate({"title": "Overlap after recall", "y_label": "mean overlap", **axes})
-    output = Output(summary="", figures={"capacity": success, "overlap": overlap})
-    rows: list[list[Cell]] = []
-    findings = []
-    for curve in curves:
-        rate, low, high = map(list, zip(*curve.success, strict=True))
-        success.series.append(
-            Series(label=curve.label, x=curve.loads, y=rate, low=low, high=high, group=curve.label)
-        )
-        overlap.series.append(Series(label=curve.label, x=curve.loads, y=curve.overlap, group=curve.label))
-        overlap.series += _replica_overlap(curve)
+    flipped = spec.damage.fraction if isinstance(spec.damage, Flip) else 0.0
+    limits = [theory.limit(curve.model, curve.neurons, exact=exact, flipped=flipped) for curve in curves]
+    least, most = min(curve.loads[0] for curve in curves), max(curve.loads[-1] for curve in curves)
 
-        flipped = spec.damage.fraction if isinstance(spec.damage, Flip) else 0.0
-        limit = theory.limit(curve.model, curve.neurons, exact=exact, flipped=flipped)
+    findings = "; ".join(curve.finding() for curve in curves[:6])
+    more = f"; and {len(curves) - 6} more" if len(curves) > 6 else ""
+    output = Output(summary=f"Half the cues succeed at a load of {findings}{more}.")
+    rows: list[list[Cell]] = []
+    marks: dict[tuple[str, float], Mark] = {}  # A limit that is the same at every size is drawn once.
+    for curve, limit in zip(curves, limits, strict=True):
         load = limit.patterns / curve.neurons if limit and limit.log_patterns < 700 else None
         rows.append([curve.name, curve.neurons, curve.crossing(), load, limit.label if limit else None])
-        if limit:
-            output.basis[limit.name] = theory.BASES[limit.name]
-        if limit and load and min(loads) / 100 < load <= 3 * max(loads):
-            label = f"theory, {curve.label}: {limit.label}"
-            success.marks.append(Mark(axis="x", value=load, label=label, group=curve.label))
-        elif limit:
+        if not limit:
+            continue
+        output.basis[limit.name] = theory.BASES[limit.name]
+        if load and least / 100 < load <= 3 * most:
+            key = curve.name, round(math.log(load), 6)
+            label = f"theory, {curve.name if key in marks else curve.label}: {limit.label}"
+            marks[key] = Mark(axis="x", value=load, label=label, group=curve.label)
+        else:
             output.notes.append(f"The theory for {curve.label} ({limit.label}) lies outside the figure.")
-        beyond = f"above {curve.loads[-1]:.3g}" if rate[-1] >= 0.5 else f"below {curve.loads[0]:.3g}"
-        crossing = curve.crossing()
-        findings.append(f"{beyond if crossing is None else format(crossing, '.3g')} for {curve.label}")
 
+    def figure(title: str, y_label: str, series: list[Series], marks: list[Mark]) -> Lines:
+        x_label, wide = "load (patterns for each neuron)", most > 100 * least
+        return Lines(title=title, x_label=x_label, y_label=y_label, series=series, marks=marks, log_x=wide)
+
+    bands = [curve.band() for curve in curves]
+    overlaps = [Series(label=c.label, x=c.loads, y=c.overlap, group=c.label) for c in curves]
+    overlaps += [line for curve in {c.name: c for c in curves}.values() for line in _replica_overlap(curve)]
+    output.figures["capacity"] = figure(f"Cues with {criterion}", "share of cues", bands, [*marks.values()])
+    output.figures["overlap"] = figure("Overlap after recall", "mean overlap", overlaps, [])
     columns = ["model", "neurons", "measured_load", "theory_load", "theory"]
-    output.tables["capacity"] = Table(
-        title="The load at which half the cues succeed", columns=columns, rows=rows
-    )
-    more = f"; and {len(findings) - 6} more" if len(findings) > 6 else ""
-    output.summary = f"Half the cues succeed at a load of {'; '.join(findings[:6])}{more}."
+    output.tables["capacity"] = Table(title="Where half the cues succeed", columns=columns, rows=rows)
     output.notes += [
-        f"A cue succeeds with {criterion}. Bands are 95% intervals over {spec.trials} independent networks.",
+        f"A cue succeeds with {criterion}. Intervals are 95%, over {spec.trials} independent networks. Where "
+        "all cues succeeded or none did, only the table `recall` shows the interval.",
         "The theories are for many neurons and, but for the exponential one under flips, for undamaged "
         "cues. Damage lowers the measured load, and a small network blurs the edge.",
     ]
@@ -192,9 +197,5 @@ def _replica_overlap(curve: Curve) -> list[Series]:
     edge, least = mean_field.critical(model.temperature)
     loads = np.linspace(min(curve.loads[0], edge), edge, 16)[:-1].tolist()
     overlaps = [mean_field.overlap(load, model.temperature) for load in loads]
-    label = f"theory, {curve.name}: replica overlap"
-    return [
-        Series(
-            label=label, x=[*loads, edge, edge], y=[*overlaps, least, 0], style="dashed", group=curve.label
-        )
-    ]
+    label, x, y = f"theory, {curve.name}: replica overlap", [*loads, edge, edge], [*overlaps, least, 0]
+    return [Series(label=label, x=x, y=y, style="dashed", group=curve.label)]

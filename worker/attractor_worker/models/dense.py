@@ -27,7 +27,6 @@ Spins = NDArray[np.int8]
 
 TIE = 1e-9  # a field smaller than this share of the sum of its terms is zero
 _OVERLAPS = 1 << 22  # held at a time
-_SWEEP_TERMS = 1 << 29  # summed between two looks at whether the job must stop
 
 
 @dataclass(kw_only=True)
@@ -48,10 +47,11 @@ class Dense:
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         generator = run.generator()
+        per_term = 200 if self.update == "async" else 10 if self.energy == "polynomial" else 1
 
         def update(current: Cues, free: Tensor | None) -> Tensor:
             if self.update == "async":
-                return self._sweep(current.values, free, generator, run)
+                return self._sweep(current.values, free, generator)
             return self._step(current.values)
 
         return settle(
@@ -63,6 +63,7 @@ class Dense:
             watch=watch,
             energy=self._energy,
             dtype=torch.int8,
+            cost=self.patterns.numel() * per_term,
         )
 
     def fixed(self, patterns: Tensor, run: Run) -> Tensor:
@@ -98,7 +99,9 @@ class Dense:
         # Patterns further than this beyond the nearest cannot move a field by a tie's worth, all together.
         reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
         found = bits.search(states > 0, None if states.abs().amin() else states != 0)
-        _exponential_step(self.patterns.cpu().numpy(), bits.tiles, *found, new.numpy(), self.beta, reach)
+        _exponential_step(
+            self.patterns.cpu().numpy(), bits.tiles, *found, found[2].min(1), new.numpy(), self.beta, reach
+        )
         return new.to(states.device)
 
     def _polynomial_step(self, states: Tensor, patterns: Tensor) -> Tensor:
@@ -114,18 +117,12 @@ class Dense:
             fields = torch.where(states == 0, ((m + one) ** n - (m - one) ** n) @ patterns, fields)
         return signs(fields / shared.abs().sum(1, keepdim=True).clamp_(min=1e-300), states, TIE)
 
-    def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator, run: Run) -> Tensor:
+    def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator) -> Tensor:
         new, columns = states.to("cpu", copy=True), self.patterns.T.contiguous().cpu().numpy()
-        may_change = np.broadcast_to(free_neurons(free, states), states.shape).copy()
-        order, starts = sweep_order(states, generator)
-        degree = self.degree if self.energy == "polynomial" else 0
-        size = max(share_threads(), _SWEEP_TERMS // columns.size)
-        for part in (slice(start, start + size) for start in range(0, len(new), size)):
-            run.progress(0.0, "Recalling")
-            overlaps = whole_product(states[part], self.patterns).cpu().numpy()
-            _sweep(
-                columns, overlaps, new[part].numpy(), may_change[part], order, starts[part], degree, self.beta
-            )
+        overlaps = whole_product(states, self.patterns).cpu().numpy()
+        degree, order = self.degree if self.energy == "polynomial" else 0, sweep_order(states, generator)
+        share_threads()
+        _sweep(columns, overlaps, new.numpy(), free_neurons(free, states), *order, degree, self.beta)
         return new.to(states.device)
 
 
@@ -141,6 +138,7 @@ def _exponential_step(
     cues: Words,
     masks: Words,
     least: Counts,
+    closest: Counts,
     states: Spins,
     beta: float,
     reach: int,
@@ -148,8 +146,10 @@ def _exponential_step(
     """Each pattern votes with weight exp(-2 beta distance), the neuron's own value left out."""
     own = math.exp(-2 * beta)
     for c in numba.prange(len(states)):
-        s, nearest, distances = states[c], least[c].min(), np.empty(TILE, np.int32)
-        up, down = np.zeros(len(s)), np.zeros(len(s))
+        s, nearest, distances = states[c], closest[c], np.empty(TILE, np.int32)
+        up, down = np.empty(len(s)), np.empty(len(s))
+        for i in range(len(s)):  # np.zeros here would double the time to compile
+            up[i] = down[i] = 0.0
         for t in range(len(tiles)):
             if least[c, t] > nearest + reach:
                 continue
@@ -193,7 +193,7 @@ def _sweep(
         s, m = states[c], overlaps[c]
         gains = _gains(m, width, degree, beta)
         for i in order[starts[c] : starts[c] + width]:
-            if not free[c, i]:
+            if not free[np.int64(c) % len(free), i]:
                 continue
             x, up, down = columns[i], 0.0, 0.0
             for p in range(len(m)):

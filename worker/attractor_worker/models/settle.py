@@ -13,6 +13,7 @@ from attractor_worker.models.run import Cues, Run
 Update = Callable[[Cues, Tensor | None], Tensor]
 
 BATCH_VALUES = 1 << 21
+_BATCH_COST = 1 << 37
 
 
 def settle(
@@ -27,18 +28,20 @@ def settle(
     tolerance: float = 0.0,
     random: bool = False,
     dtype: torch.dtype = torch.float32,
+    cost: int = 1,
 ) -> Recall:
     """Update each cue until no value moves by over `tolerance`, it returns after two steps, or `limit`.
 
     Under `random` updates a repeated state means nothing, so every cue runs to the limit.
-    `update` and `energy` see states of `dtype`.
+    `update` and `energy` see states of `dtype`. `cost` is the operations that one cue's update takes; where
+    it is high, batches are small, so that progress is still reported often.
     """
     count, width = cues.values.shape
     states = torch.empty_like(cues.values)
     endings = torch.full((count,), Ending.STEP_LIMIT, device=states.device)
     steps = torch.zeros_like(endings)
     frames = [cues.values[:watch].to(dtype)]
-    batch = max(BATCH_VALUES // width, watch, 1)
+    batch = max(min(BATCH_VALUES // width, max(_BATCH_COST // cost, 16)), watch, 1)
 
     for start in range(0, count, batch):
         rows = torch.arange(start, min(start + batch, count), device=states.device)

@@ -66,9 +66,16 @@ class Softmax(KeptPatterns):
             return new
 
         energy = None if self.similarity == "manhattan" else self._energy
-        tolerance = STILL * self._spread
         return settle(
-            update, cues, run, clamp=clamp, limit=self.steps, watch=watch, energy=energy, tolerance=tolerance
+            update,
+            cues,
+            run,
+            clamp=clamp,
+            limit=self.steps,
+            watch=watch,
+            energy=energy,
+            tolerance=STILL * self._spread,
+            cost=rows.numel() * (40 if self.similarity == "manhattan" else 1),
         )
 
     def report(self) -> Report:

@@ -3,21 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from attractor.records.base import Label
 from attractor.records.result import Metrics
-from attractor.records.table import Table
 from attractor.specs.recall import Recall
-from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
-from attractor_worker.data.selection import Rows
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row
-from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
 from attractor_worker.experiments.recall.describe import describe, in_own_units
 from attractor_worker.experiments.recall.diagnosis import diagnose
@@ -32,10 +23,23 @@ from attractor_worker.experiments.recall.scoring import (
     outcomes,
 )
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.run import Run
 from attractor_worker.models.settle import take
 
-__all__ = ["in_own_units", "match", "run", "stored_patterns"]
+__all__ = [
+    "in_own_units",
+    "match",
+    "run",
+    "stored_patterns",
+    "Label",
+    "Table",
+    "Array",
+    "Coder",
+    "Rows",
+    "Row",
+    "figures",
+    "Cues",
+]
 
 
 def run(spec: Recall, context: Context) -> Output:
@@ -65,7 +69,7 @@ def run(spec: Recall, context: Context) -> Output:
     with context.timed("describe"):
         output.add_report(tried.model.report(), tried.coder)
         describe(output, tried, kinds, nearest)
-        output.model = _trained(tried)
+        output.model = _trained(tried, context)
     return output
 
 
@@ -116,8 +120,11 @@ def _summary(metrics: Metrics, baselines: dict[str, Metrics], unseen: bool) -> s
     )
 
 
-def _trained(tried: Attempt) -> Trained:
-    extras = {"index": torch.tensor(tried.selection.train.index)}
+def _trained(tried: Attempt, context: Context) -> Trained:
+    record, index = tried.selection.record, tried.selection.train.index
+    extras = {"index": torch.tensor(index)}
+    if record.id != "random":
+        extras |= context.arrays(record).identities(index)
     if not hasattr(tried.model, "patterns"):
         binary = tried.coder.coding in ("spin", "bit")
         extras["stored"] = tried.patterns.to(torch.int8) if binary else tried.patterns

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from attractor.records.base import Label
-from attractor.records.figure import Images
+from attractor.records.figure import HeatMap, Images
 from attractor.records.table import Table
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
@@ -15,6 +15,7 @@ from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, blocks, filled
+from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.settle import take
 
@@ -27,6 +28,7 @@ def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> 
     _add_arrays(output, tried)
     _add_pictures(output, tried, kinds)
     _add_path(output, tried, nearest)
+    _add_weights(output, tried)
 
 
 def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
@@ -104,6 +106,16 @@ def _add_path(output: Output, tried: Attempt, nearest: Tensor) -> None:
         output.arrays["energy"] = tried.recall.energy.cpu().numpy()
 
 
+def _add_weights(output: Output, tried: Attempt) -> None:
+    """Of a network small enough to read."""
+    if not isinstance(tried.model, Hopfield) or tried.coder.width > 64:
+        return
+    weights = output.arrays["weights"] = tried.model.couplings.matrix.cpu().numpy()
+    if len(weights) <= 16:
+        axes = {"x_label": "from neuron", "y_label": "to neuron", "value_label": "weight"}
+        output.figures["weights"] = HeatMap(title="Weights", values=weights.tolist(), signed=True, **axes)
+
+
 def _names(rows: Rows, classes: list[Label]) -> list[str]:
     if rows.y is None:
         return [f"row {row}" for row in rows.index.tolist()]
@@ -111,7 +123,7 @@ def _names(rows: Rows, classes: list[Label]) -> list[str]:
 
 
 def in_own_units(coded: Tensor, coder: Coder, known: Tensor | None = None) -> Array:
-    """As `Coder.decode`, with background for what is not `known`, and whole grey levels in the user's type."""
+    """As `Coder.decode`, with background where not `known`, and whole grey levels in the user's type."""
     cues = Cues(coded, known)
     return np.concatenate(
         [_whole(coder.decode(filled(take(cues, part), coder)), coder) for part in blocks(coded)]

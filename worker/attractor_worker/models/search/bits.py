@@ -42,7 +42,10 @@ class BitPatterns:
 
     def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:
         """For each cue, the first of the patterns nearest to it."""
-        return torch.from_numpy(_first_nearest(self.tiles, *self.search(cues, known))).to(cues.device)
+        words, masks, least = self.search(cues, known)
+        places = least.argmin(1)
+        _into_tiles(self.tiles, words, masks, least, places)
+        return torch.from_numpy(places).to(cues.device)
 
 
 def pack(rows: Tensor) -> Words:
@@ -52,14 +55,16 @@ def pack(rows: Tensor) -> Words:
     return packed.view(np.uint32)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _differ(context: Any, a: Any, b: Any, mask: Any) -> Any:
+def _count_differences(context: Any, a: Any, b: Any, mask: Any) -> Any:
     """The number of bits under `mask` in which two words differ."""
 
     def emit(context: Any, builder: Any, signature: Any, words: Any) -> Any:
         return builder.ctpop(builder.and_(builder.xor(words[0], words[1]), words[2]))
 
     return numba.int32(numba.uint32, numba.uint32, numba.uint32), emit
+
+
+_differ: Any = intrinsic(_count_differences)
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
@@ -93,10 +98,12 @@ def _least_by_tile(tiles: Words, cues: Words, masks: Words) -> Counts:
 
 
 @numba.njit(nogil=True, cache=True)
-def _first_nearest(tiles: Words, cues: Words, masks: Words, least: Counts) -> NDArray[np.int64]:
-    nearest, distances = np.empty(len(cues), np.int64), np.empty(TILE, np.int32)
+def _into_tiles(tiles: Words, cues: Words, masks: Words, least: Counts, places: NDArray[np.int64]) -> None:
+    """Turn each cue's tile into the first pattern there at the least distance."""
+    distances = np.empty(TILE, np.int32)
     for c in range(len(cues)):
-        t = least[c].argmin()
+        t, p = places[c], 0
         tile_distances(tiles, t, cues, masks, c, distances)
-        nearest[c] = t * TILE + distances.argmin()
-    return nearest
+        while distances[p] > least[c, t]:
+            p += 1
+        places[c] = t * TILE + p

@@ -14,6 +14,7 @@ from attractor_worker.models.settle import shared, take
 
 _SCORES = 1 << 22  # held at a time
 _TERMS = 1 << 35  # summed between two reports of progress
+_BITS_FROM = 64  # patterns
 _SCREEN_FROM = 4096  # patterns
 _FEW_PAIRS = 1 << 15
 _CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
@@ -127,8 +128,8 @@ class Patterns:
 
     @cached_property
     def _bits(self) -> tuple[BitPatterns, float, float] | None:
-        """The packed patterns with their two values, if they have only two."""
-        if len(self.rows[:8].unique()) > 2:
+        """The packed patterns with their two values, if they have only two and are worth packing."""
+        if len(self.rows) < _BITS_FROM or len(self.rows[:8].unique()) > 2:
             return None
         low, high = (float(end) for end in self.rows.aminmax())
         bits = _two_valued(Cues(self.rows), low, high)
