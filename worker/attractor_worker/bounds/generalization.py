@@ -52,7 +52,7 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         own = svm.labels[ids]
         alpha, signs = svm.alpha[ids, a + b - own], np.where(own == a, 1.0, -1.0)
         free, pair, fields = alpha < svm.costs[own], support.take(ids).precise(), np.zeros(len(ids))
-        pair.add_rows(np.arange(len(ids)), alpha * signs, fields)
+        pair.add_rows(pair.points, alpha * signs, fields)
         margins, square_norm = signs * (fields + svm.bias[a, b]), float((alpha * signs * fields).sum())
 
         has_span &= bool(free.sum() <= MOST_FREE)
@@ -87,7 +87,7 @@ def square_radius(gram: Gram, run: Run) -> float:
     """
     half, size = gram.diagonal.cpu().numpy() / 2, len(gram)
     dual = Dual(half, np.zeros(size), np.ones(size), np.eye(1, size)[0], half.copy())
-    gram.add_rows(np.zeros(1, np.int64), -np.ones(1), dual.gradient)
+    gram.add_rows(gram.points.take(np.zeros(1, np.int64)), -np.ones(1), dual.gradient)
     tol = 1e-5 * float(np.ptp(dual.gradient)) + 1e-300
     Solver(gram, tol=tol, cache_bytes=2**28, on_round=lambda _: run.progress(0)).solve(dual, 1_000_000)
     return max(2 * float(dual.gradient.max()) + dual.square_norm, 0.0)

@@ -6,8 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from attractor_worker.models.svm.gram import Gram, add_stored_rows
-from attractor_worker.models.svm.loops import Array, Floats, Indices
-from attractor_worker.models.threads import spread
+from attractor_worker.models.svm.loops import Array, Floats, Indices, gather
+from attractor_worker.models.threads import shares, spread
+
+_SMALL = 64 << 20  # bytes
 
 
 class RowCache:
@@ -17,7 +19,7 @@ class RowCache:
         self.gram = gram
         self.budget = budget
         self._row_bytes = len(gram) * gram.dtype.itemsize
-        self._worthwhile = not gram.is_cheap and gram.kernel.type != "linear"
+        self._worthwhile = not gram.is_narrow and gram.kernel.type != "linear"
         self._clear()
 
     def _clear(self) -> None:
@@ -31,6 +33,19 @@ class RowCache:
         """The whole matrix, for a problem that is a single working set."""
         return self.gram.block().cpu().numpy()
 
+    def block(self, ids: Indices) -> tuple[Indices, Array]:
+        """`ids` in some order, and the kernel among them: from kept rows, where that is cheaper."""
+        gram, table, held = self.gram, self._table, self._slot[ids] >= 0
+        # Picking scattered values reads whole cache lines, of sixteen values each.
+        if table is None or not table.is_cpu or gram.row_bytes < 80 * min(len(gram) / len(ids), 16):
+            return ids, gram.take(ids).block().cpu().numpy()
+        count, ids = int(held.sum()), np.concatenate([ids[held], ids[~held]])
+        block, slots = gram.empty(len(ids), len(ids)).numpy(), self._slot[ids[:count]]
+        spread(lambda rows: gather(table.numpy(), slots[rows], ids, block[rows]), shares(count, 256))
+        block[count:, :count] = block[:count, count:].T
+        block[count:, count:] = gram.take(ids[count:]).block().numpy()
+        return ids, block
+
     def part(self, ids: Indices) -> "RowCache":
         """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""
         spare = self.budget - len(self._owner) * self._row_bytes
@@ -43,7 +58,7 @@ class RowCache:
         """total += weights @ K[ids]. `wanted` marks the rows that are likely to be asked for again."""
         gram = self.gram
         if not self._capacity:
-            gram.add_rows(ids, weights, total)
+            gram.add_rows(gram.points.take(ids), weights, total)
             return
         if self._table is None:
             self._table = gram.empty(self._capacity, len(gram))
@@ -57,8 +72,8 @@ class RowCache:
         missing = missing[np.argsort(~wanted[ids[missing]], kind="stable")]
         slots = self._admit(ids[missing], wanted)
         kept, passing = missing[: len(slots)], missing[len(slots) :]
-        gram.add_rows(ids[kept], weights[kept], total, (table, slots))
-        gram.add_rows(ids[passing], weights[passing], total)
+        gram.add_rows(gram.points.take(ids[kept]), weights[kept], total, (table, slots))
+        gram.add_rows(gram.points.take(ids[passing]), weights[passing], total)
 
     def _admit(self, ids: Indices, wanted: Array) -> Indices:
         """Slots for as many of `ids` as fit: unused ones, then those of unwanted rows.
@@ -66,9 +81,12 @@ class RowCache:
         A wanted row is never evicted. The solver visits rows in cycles, on which evicting the oldest would
         miss every time.
         """
-        used = len(self._owner)
-        slots = np.arange(used, min(used + len(ids), self._capacity))
-        reused = np.flatnonzero(~wanted[self._owner])[: len(ids) - len(slots)]
+        used, unwanted = len(self._owner), np.flatnonzero(~wanted[self._owner])
+        # Fresh memory is slow to touch, so a large table grows only for wanted rows that find no other room.
+        small = min(len(ids), _SMALL // self._row_bytes - used)
+        growth = max(small, int(wanted[ids].sum()) - len(unwanted), 0)
+        slots = np.arange(used, min(used + growth, self._capacity))
+        reused = unwanted[: len(ids) - len(slots)]
         self._slot[self._owner[reused]] = -1
         self._owner = np.concatenate([self._owner, slots])
         slots = np.concatenate([slots, reused])

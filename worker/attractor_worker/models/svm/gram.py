@@ -13,11 +13,12 @@ from attractor_worker.models.products import product, whole_product
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.svm import loops
 from attractor_worker.models.svm.kernels import Kernel
-from attractor_worker.models.svm.loops import Floats, Indices
+from attractor_worker.models.svm.loops import Array, Floats, Indices
 from attractor_worker.models.threads import shares, slices, spread
 
 _PAD = 32  # rows; few distinct shapes mean few kernels for oneDNN to compile
 _SAMPLE = 48
+_NARROW = 30  # columns, up to which one compiled loop beats a product and a pass over it
 
 
 @dataclass(frozen=True)
@@ -86,10 +87,15 @@ class Gram:
         return self.dtype == torch.float64
 
     @property
-    def is_cheap(self) -> bool:
-        """Whether computing a value again costs no more than fetching it from memory."""
-        values = self.points.values
-        return self._is_fused and values.shape[1] * values.element_size() <= 64
+    def row_bytes(self) -> int:
+        """What a kernel value costs goes with this."""
+        return self.points.values.shape[1] * self.points.values.element_size()
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
+        single = self.kernel.type in ("rbf", "poly") and self.rows.is_cpu and not self.is_precise
+        return single and self.rows.shape[1] <= _NARROW
 
     @property
     def _is_fused(self) -> bool:
@@ -146,32 +152,40 @@ class Gram:
         return out
 
     def add_rows(
-        self, ids: Indices, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
+        self, sources: Points, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
     ) -> None:
-        """total += weights @ K[ids]. With `keep`, row ids[i] is also left in table[slots[i]]."""
-        if not len(ids):
+        """total += weights @ K(sources, all rows). With `keep`, row i is also left in table[slots[i]]."""
+        if not len(sources):
             return
         if self.kernel.type == "linear" and self.rows.is_cpu:
-            self._add_plane(ids, weights, total)
+            self._add_plane(sources, weights, total)
             return
-        sources = self.points.take(ids)
+        if self.is_narrow and not keep:
+            self._add_narrow(sources, weights, total)
+            return
 
         def add(share: slice) -> None:
-            for rows, columns in self._tiles(len(ids), share):
+            table = None
+            for rows, columns in self._tiles(len(sources), share):
                 if keep:
                     table, slots, start = keep[0], keep[1][rows], columns.start
                 else:
                     slots, start = np.arange(rows.stop - rows.start), 0
-                    table = self.empty(len(slots), columns.stop - columns.start)
+                    if table is None:  # the first tile is the largest
+                        table = self.empty(len(slots), columns.stop - columns.start)
                 self._fill(sources, rows, self.points, columns, table, slots, start)
                 add_stored_rows(table, slots, weights[rows], start, total[columns])
 
-        spread(add, self.shares(len(self), len(ids)))
+        spread(add, self.shares(len(self), len(sources)))
 
     def shares(self, columns: int, rows: int) -> list[slice]:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
-        worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_cheap else 100_000)
-        return shares(columns, 4 * _PAD) if worthwhile else [slice(0, columns)]
+        worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_narrow else 100_000)
+        return (
+            shares(columns, loops.STRIP if self.is_narrow else 4 * _PAD)
+            if worthwhile
+            else [slice(0, columns)]
+        )
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles that stay in a core's cache between the product and the formula."""
@@ -210,16 +224,44 @@ class Gram:
         index = torch.from_numpy(slots).to(out.device)
         out[:, start : start + products.shape[1]].index_copy_(0, index, self.kernel(dots, distances))
 
-    def _add_plane(self, ids: Indices, weights: Floats, total: Floats) -> None:
+    def _add_plane(self, sources: Points, weights: Floats, total: Floats) -> None:
         """Under the linear kernel the rows sum to one normal vector, and no kernel value is needed."""
         points, weights = self.points, weights * self.kernel.weight
         values, mass = points.values.numpy(), weights.sum()
         normal = np.zeros(values.shape[1])
-        loops.add_rows(values, ids, weights, 0, normal)
+        loops.add_rows(sources.values.numpy(), np.arange(len(sources)), weights, 0, normal)
         total += (normal * points.pull).sum() + mass * np.square(points.pull / points.step).sum()
         normal = normal * points.step**2 + mass * points.pull
         parts = shares(len(self), max(1, 1_000_000 // len(normal)))
         spread(lambda part: loops.add_dots(values[part], normal, total[part]), parts)
+
+    def _add_narrow(self, sources: Points, weights: Floats, total: Floats) -> None:
+        """|v - w|^2 = (-2v, |v|^2, 1).(w, 1, |w|^2), and x.z = (step^2 v, shift(x), 1).(w, 1, shift(z))."""
+        kernel, strips, unit = self.kernel, self._strips, sources.step**2
+        count, width = len(sources), self.rows.shape[1]
+        if kernel.type == "rbf":
+            scale, own, factor, degree = -2.0, sources.squares, -kernel.gamma * unit, 0
+        else:
+            scale, own = unit, sources.shifts + kernel.coef0 / kernel.gamma
+            factor, degree = kernel.gamma, kernel.degree
+        left = np.zeros((count + -count % 4, strips.shape[1]), np.float32)
+        left[:count, :width] = sources.values.numpy()[:count] * np.float32(scale)
+        left[:count, width], left[:count, width + 1] = own.numpy(), 1
+        padded = np.concatenate([weights * kernel.weight, np.zeros(-count % 4)])
+
+        def add(share: slice) -> None:
+            columns = strips[share.start // loops.STRIP : -(-share.stop // loops.STRIP)]
+            loops.add_narrow(left, padded, columns, factor, degree, total[share])
+
+        spread(add, self.shares(len(self), count))
+
+    @cached_property
+    def _strips(self) -> Array:
+        count, width, points = len(self), self.rows.shape[1], self.points
+        right = np.zeros((count + -count % loops.STRIP, width + 2 + -(width + 2) % 4), np.float32)
+        right[:count, :width], right[:count, width] = points.values.numpy()[:count], 1
+        right[:count, width + 1] = (points.squares if self.kernel.type == "rbf" else points.shifts).numpy()
+        return np.ascontiguousarray(right.reshape(-1, loops.STRIP, right.shape[1]).transpose(0, 2, 1))
 
 
 def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:

@@ -22,23 +22,88 @@ _POWER_OF_TWO = tuple(
 )
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"contract", "nnan", "nsz"})
+_FUSED = {"contract", "nnan", "nsz"}
+_LEAST_POWER = np.float32(LEAST_EXPONENT / np.log(2))
+STRIP = 512  # columns that `add_narrow` keeps in the first-level cache
+
+
+@numba.njit(inline="always", fastmath=_FUSED)
+def _power_of_two(exponent: Any) -> Any:
+    """In float32, for exponents up to zero. Unlike a call to the C library, it vectorises."""
+    exponent = max(min(exponent, np.float32(0)), _LEAST_POWER)
+    whole = np.rint(exponent)
+    fraction, power = exponent - whole, _POWER_OF_TWO[0]
+    for k in range(1, len(_POWER_OF_TWO)):
+        power = power * fraction + _POWER_OF_TWO[k]
+    return float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
+
+
+@numba.njit(nogil=True, cache=True, fastmath=_FUSED)
 def gaussian(
     products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
 ) -> None:
     """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32."""
-    rate, least = np.float32(-gamma / np.log(2)), np.float32(LEAST_EXPONENT / np.log(2))
+    rate = np.float32(-gamma / np.log(2))
     same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
     for i in range(len(slots)):
         dots, row, own = products[i], out[slots[i], start:], left[i]
         for j in range(len(right)):
-            distance = np.float32(same(same(own - dots[j]) + same(right[j] - dots[j])))
-            exponent = max(min(rate * distance, np.float32(0)), least)
-            whole = np.rint(exponent)
-            fraction, power = exponent - whole, _POWER_OF_TWO[0]
-            for k in range(1, len(_POWER_OF_TWO)):
-                power = power * fraction + _POWER_OF_TWO[k]
-            row[j] = float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
+            row[j] = _power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
+
+
+@numba.njit(nogil=True, cache=True, fastmath=_FUSED)
+def add_narrow(
+    sources: Array, weights: Floats, strips: Array, factor: float, degree: int, total: Floats
+) -> None:
+    """total[j] += sum over i of weights[i] f(factor sources[i] . column j), for rows too narrow for BLAS.
+
+    f is a power, or the exponential where `degree` is 0. strips: (S, N, STRIP), the columns side by side.
+    N and the number of sources are multiples of four.
+    """
+    rate = np.float32(factor if degree else factor / np.log(2))
+    sums, powers = np.zeros((4, STRIP), np.float32), np.empty(STRIP, np.float32)
+    a, b, c, d = sums[0], sums[1], sums[2], sums[3]
+    for s in range(len(strips)):
+        out = total[s * STRIP : (s + 1) * STRIP]
+        for i in range(0, len(sources), 4):
+            for k in range(0, sources.shape[1], 4):
+                p, q = _four(sources[i], k), _four(sources[i + 1], k)
+                r, t = _four(sources[i + 2], k), _four(sources[i + 3], k)
+                w, x, y, z = strips[s, k], strips[s, k + 1], strips[s, k + 2], strips[s, k + 3]
+                for j in range(STRIP):
+                    column = w[j], x[j], y[j], z[j]
+                    a[j], b[j] = _add_dot(a[j], p, column), _add_dot(b[j], q, column)
+                    c[j], d[j] = _add_dot(c[j], r, column), _add_dot(d[j], t, column)
+            for m in range(4):
+                row, weight = sums[m], weights[i + m]
+                for j in range(STRIP):
+                    powers[j] = rate * row[j] if degree else _power_of_two(rate * row[j])
+                for _ in range(degree - 1):
+                    for j in range(STRIP):
+                        powers[j] *= rate * row[j]
+                for j in range(len(out)):
+                    out[j] += weight * powers[j]
+                    row[j] = 0
+
+
+@numba.njit(inline="always")
+def _four(row: Array, start: int) -> Any:
+    return row[start], row[start + 1], row[start + 2], row[start + 3]
+
+
+@numba.njit(inline="always", fastmath=_FUSED)
+def _add_dot(total: Any, u: Any, v: Any) -> Any:
+    return total + u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
+
+
+@numba.njit(nogil=True, cache=True)
+def gather(table: Array, slots: Indices, columns: Indices, out: Array) -> None:
+    """out[i, j] = table[slots[i], columns[j]]."""
+    unsigned = columns.astype(np.uint32)  # no test for a negative index
+    for i in range(len(slots)):
+        source, row = table[slots[i]], out[i]
+        for j in range(len(unsigned)):
+            row[j] = source[unsigned[j]]
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)

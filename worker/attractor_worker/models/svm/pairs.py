@@ -52,6 +52,8 @@ def train_pairs(
     threads = torch.get_num_threads() if len(pairs) >= 2 * torch.get_num_threads() else 1
     progress = _Progress(run, len(pairs) * len(costs), tol)
 
+    easy_cost = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)
+
     saved = run.resume()
     finished = int(saved.pop("finished")) if saved else 0
     if saved:
@@ -68,14 +70,18 @@ def train_pairs(
         signs = np.where(labels[ids] == a, 1.0, -1.0)
         weights, rivals = class_weights[labels[ids]], a + b - labels[ids]
         solver = Solver(gram.take(ids), tol=tol, cache_bytes=cache_bytes // threads, on_round=progress.round)
-        dual = None
+        dual, limit = None, max_iter or max(10_000_000, 2000 * len(ids))
         for m, cost in enumerate(costs):
-            dual = _start(signs, cost * weights, dual)
-            converged = solver.solve(dual, max_iter or max(10_000_000, 2000 * len(ids)), likely[ids])
+            steps = 0
+            for rung in _ladder(costs[m - 1] if m else easy_cost, cost):
+                dual = _start(signs, rung * weights, dual)
+                converged = solver.solve(dual, limit - steps, likely[ids])
+                steps += solver.steps
+            assert dual is not None
             found.alpha[m, ids, rivals] = np.abs(dual.beta)
             found.bias[m, a, b], found.gap[m, a, b] = dual.bias, dual.gap
             found.objective[m, a, b], found.square_norm[m, a, b] = dual.objective, dual.square_norm
-            found.steps[m, a, b], found.failed[m, a, b] = solver.steps, not converged
+            found.steps[m, a, b], found.failed[m, a, b] = steps, not converged
             progress.finish()
 
     # Pairs in a batch see only what earlier batches found, so the result does not depend on timing.
@@ -94,6 +100,14 @@ def train_pairs(
         finished = batch.stop
         run.checkpoint(lambda: found.state() | {"finished": torch.tensor(finished)})  # noqa: B023 - called at once
     return found
+
+
+def _ladder(below: float, cost: float) -> list[float]:
+    """Values of C that rise tenfold to `cost`, from above `below`.
+
+    From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
+    """
+    return [cost / 10**power for power in range(8, 0, -1) if cost / 10**power > 1.001 * below] + [cost]
 
 
 def _start(signs: Floats, costs: Array, earlier: Dual | None) -> Dual:

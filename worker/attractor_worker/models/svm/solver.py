@@ -15,13 +15,12 @@ from attractor_worker.models.svm.loops import Array, Floats, Indices
 from attractor_worker.models.svm.smo import extremes, solve_block
 
 WHOLE = 1024  # rows; up to here a problem is a single working set
-_FRESH = 256  # rows that enter a working set from each side
+_FIRST = 192  # rows of each class in the first working set
+_FRESH = 256  # rows that then enter it from each side
+_LUCKY = 150  # how many of those may be drawn at random
 _KEPT = 768  # free variables that may stay in it
-_INNER = 10.0
-_SUB = 30.0
-_SHRINK = 0.4
-_SLACK = 0.1
-_STEPS = 20
+_SHRINK_BELOW = 0.4  # the share of rows in doubt at which they become a problem of their own
+_MOST_STEPS = 500_000  # between two reports of progress
 
 
 @dataclass
@@ -36,6 +35,12 @@ class Dual:
 
     def take(self, ids: Indices) -> "Dual":
         return Dual(self.target[ids], self.low[ids], self.high[ids], self.beta[ids], self.gradient[ids])
+
+    def adopt(self, ids: Indices, part: "Dual") -> tuple[Indices, Floats]:
+        """Take over a part's beta. Returns the rows that moved, and their weights in the gradient's change."""
+        change = self.beta[ids] - part.beta
+        self.beta[ids] = part.beta
+        return ids[change != 0], change[change != 0]
 
     @property
     def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -76,14 +81,14 @@ class Solver:
         self.tol = tol
         self.on_round = on_round
         self.steps = 0
-        self._limit = 0
+        self._rounds = self._limit = 0
 
     def solve(self, dual: Dual, limit: int, likely: Array | None = None) -> bool:
         """Improve `dual` in place for up to `limit` steps, and say whether it converged.
 
         `likely` scores the rows that are expected to become support vectors.
         """
-        self.steps, self._limit = 0, limit
+        self.steps, self._rounds, self._limit = 0, 0, limit
         self._ascend(self.cache, dual, self.tol, likely)
         if self._is_rough(dual):
             self.cache = RowCache(self.cache.gram.precise(), self.cache.budget)
@@ -104,9 +109,11 @@ class Solver:
 
     def _goes_on(self, dual: Dual, tol: float) -> bool:
         gap = dual.gap
-        if gap < tol or self.steps >= self._limit:
+        # Rounds count too, or ones that get nowhere could go on for hours.
+        if not gap >= tol or max(self.steps, 200 * self._rounds - 1000) >= self._limit:
             return False
         self.on_round(gap)
+        self._rounds += 1
         # Float32 is good enough until the gap is down to its noise.
         return self.cache.gram.is_precise or self._noise(dual) < max(gap, self.tol)
 
@@ -114,38 +121,52 @@ class Solver:
         size = len(dual.beta)
         if size <= WHOLE:
             while self._goes_on(dual, tol):
-                self._solve_block(cache.whole, dual, tol, 200_000)
+                self._solve_block(cache.whole, dual, tol, _MOST_STEPS)
             return
         entered = np.zeros(size, np.int64)  # the round in which each row last joined the working set
-        turn = 0
+        random, patience = np.random.default_rng(0), 25_000
         while self._goes_on(dual, tol):
-            turn += 1
-            gap, doubtful = dual.gap, _doubtful(dual)
-            if len(doubtful) < _SHRINK * size and dual.beta.any():
-                ids, part = doubtful, dual.take(doubtful)
-                self._ascend(cache.part(ids), part, max(tol, gap / _SUB))
-            else:
-                ids = _working_set(dual, entered, turn) if dual.beta.any() else _first_set(dual, likely)
-                part = dual.take(ids)
-                block = cache.gram.take(ids).block().cpu().numpy()
-                self._solve_block(block, part, max(tol / 2, part.gap / _INNER), _STEPS * len(ids))
-            change = dual.beta[ids] - part.beta
-            dual.beta[ids] = part.beta
-            moved = np.flatnonzero(change)
-            cache.add_rows(ids[moved], change[moved], dual.gradient, dual.free)
-            self.steps += max(0, 200 - len(moved))  # a round that gets nowhere must still use up the limit
+            started, doubtful = dual.beta.any(), _doubtful(dual)
+            if started and doubtful.mean() < _SHRINK_BELOW:
+                self._ascend_part(cache, dual, doubtful, max(tol, dual.gap / 30))
+                continue
+            ids, block = cache.block(
+                _working_set(dual, entered, random) if started else _first_set(dual, likely)
+            )
+            part = dual.take(ids)
+            # The rows outside will move the optimum, so one digit is enough, unless the block is so
+            # ill-conditioned that its variables need Newton steps to reach their bounds.
+            goal = max(tol / 2, part.gap * 2500 / patience)
+            if self._solve_block(block, part, goal, patience) >= patience:
+                patience = min(2 * patience, _MOST_STEPS)
+            cache.add_rows(*dual.adopt(ids, part), dual.gradient, dual.free)
 
-    def _solve_block(self, block: Array, dual: Dual, tol: float, most: int) -> None:
-        self.steps += solve_block(block, *dual.arrays, tol, min(most, self._limit - self.steps))
+    def _ascend_part(self, cache: RowCache, dual: Dual, inside: Array, tol: float) -> None:
+        """Solve for the rows `inside` as if the others were settled, then bring those up to date."""
+        ids, outside, gram = np.flatnonzero(inside), np.flatnonzero(~inside), cache.gram
+        part = dual.take(ids)
+        self._ascend(cache.part(ids), part, tol)
+        moved, change = dual.adopt(ids, part)
+        if gram.is_narrow:
+            rest = dual.gradient[outside]
+            gram.take(outside).add_rows(gram.points.take(moved), change, rest)
+            dual.gradient[ids], dual.gradient[outside] = part.gradient, rest
+        else:
+            cache.add_rows(moved, change, dual.gradient, dual.free)
+
+    def _solve_block(self, block: Array, dual: Dual, tol: float, most: int) -> int:
+        steps = solve_block(block, *dual.arrays, tol, min(most, self._limit - self.steps))
+        self.steps += steps
+        return steps
 
 
-def _doubtful(dual: Dual) -> Indices:
+def _doubtful(dual: Dual) -> Array:
     """The rows that violate the KKT conditions, or are near enough to do so soon."""
     top, bottom = extremes(*dual.arrays)
-    bias, slack = dual.bias, _SLACK * (top - bottom)
+    bias, slack = dual.bias, (top - bottom) / 10
     may_rise = (dual.beta < dual.high) & (dual.gradient >= min(bias, top) - slack)
     may_fall = (dual.beta > dual.low) & (dual.gradient <= max(bias, bottom) + slack)
-    return np.flatnonzero(may_rise | may_fall)
+    return may_rise | may_fall
 
 
 def _first_set(dual: Dual, likely: Array | None) -> Indices:
@@ -153,18 +174,24 @@ def _first_set(dual: Dual, likely: Array | None) -> Indices:
     size = len(dual.beta)
     score = np.arange(size) * 0.6180339887498949 % 1 + (0 if likely is None else likely)
     sides = (np.flatnonzero(dual.high > 0), np.flatnonzero(dual.low < 0))
-    return np.unique(np.concatenate([_largest(score, side, WHOLE // 2) for side in sides]))
+    return np.unique(np.concatenate([_largest(score, side, _FIRST) for side in sides]))
 
 
-def _working_set(dual: Dual, entered: Indices, turn: int) -> Indices:
-    """The free variables that joined last, and the worst violators on each side among the other rows."""
-    chosen = np.zeros(len(dual.beta), np.bool_)
-    chosen[_largest(entered, np.flatnonzero(dual.free), _KEPT)] = True
-    rising = _largest(dual.gradient, np.flatnonzero((dual.beta < dual.high) & ~chosen), _FRESH)
-    falling = _largest(-dual.gradient, np.flatnonzero((dual.beta > dual.low) & ~chosen), _FRESH)
-    for fresh in (rising, falling):
-        chosen[fresh] = True
-        entered[fresh] = turn
+def _working_set(dual: Dual, entered: Indices, random: np.random.Generator) -> Indices:
+    """The free variables that joined last, and violators from each side among the other rows.
+
+    The worst violators crowd in one place, where a few of them settle the rest. So while many rows at a bound
+    violate, some are drawn at random.
+    """
+    chosen, free, turn = np.zeros(len(dual.beta), np.bool_), dual.free, entered.max() + 1
+    chosen[_largest(entered, np.flatnonzero(free), _KEPT)] = True
+    excess = dual.gradient - dual.bias
+    for violation, may_move in (excess, dual.beta < dual.high), (-excess, dual.beta > dual.low):
+        waiting = may_move & ~chosen
+        stuck = np.flatnonzero(waiting & ~free & (violation > 0))
+        lucky = random.choice(stuck, _LUCKY, replace=False) if len(stuck) > _FRESH else stuck[:0]
+        fresh = np.concatenate([lucky, _largest(violation, np.flatnonzero(waiting), _FRESH - len(lucky))])
+        chosen[fresh], entered[fresh] = True, turn
     return np.flatnonzero(chosen)
 
 
