@@ -1,7 +1,43 @@
+"""The limits on what is read from an upload, and what can be refused before reading."""
+
+from attractor.errors import InvalidInput, TooLarge
+from attractor.plan.builtin import RESERVED_NAMES
 from attractor.plan.lookup import Lookup
 from attractor.plan.work import Work
 from attractor.specs.imports import Import
 
+MOST_FILES = 2_000_000
+MOST_ROWS = 100_000_000
+MOST_COLUMNS = 50_000  # Of a table.
+MOST_FEATURES = 2**22  # Of an array, an image as it is stored, or LIBSVM text.
+MOST_PIXELS = 150_000_000  # Of one picture file.
+MOST_CLASSES = 100_000
+MOST_BYTES = 16 * 2**30  # Unpacked, and as stored.
+# Real data is seldom packed tighter than this, so a bomb is refused long before it reaches MOST_BYTES.
+MOST_PACKING, ANY_PACKING_BYTES = 200, 2**29
+
+
+def within(count: int, most: int, what: str, name: str, remedy: str = "Split it, or leave some out.") -> None:
+    if count > most:
+        raise TooLarge(f"{name!r} has {count:,} {what}, and the limit is {most:,}. {remedy}")
+
+
+def check_size(rows: int, features: int, itemsize: int, name: str) -> None:
+    within(rows, MOST_ROWS, "rows", name)
+    within(features, MOST_FEATURES, "values in a row", name, "Use fewer.")
+    within(rows * features * itemsize, MOST_BYTES, "bytes of values", name)
+
+
+def most_unpacked(packed: int) -> int:
+    return min(MOST_BYTES, max(ANY_PACKING_BYTES, MOST_PACKING * packed))
+
 
 def plan(spec: Import, lookup: Lookup) -> Work:
-    return Work()
+    """Every import takes the quick lane, so that none waits behind an hour of training."""
+    if spec.makes != "copy" and "file" not in spec.uploads:
+        raise InvalidInput("Send a file in this field of the form.", field="file")
+    if "test_labels" in spec.uploads and "test" not in spec.uploads:
+        raise InvalidInput("These need the test rows too, in `test`.", field="test_labels")
+    if spec.makes == "dataset" and spec.name in RESERVED_NAMES:
+        raise InvalidInput(f"A built-in set is called {spec.name!r}. Choose another name.", field="name")
+    return Work(gpu=False)

@@ -26,6 +26,15 @@ class DatasetRecord(Record):
         None, description="Background and full ink, for images and for data of two values."
     )
     dtype: str = Field(description="The user's own number type, in which patterns are answered.")
+    source: str | None = Field(None, description="The format that it was read from.")
+    header: bool = Field(False, description="The columns have names of their own, not just positions.")
+    left_out: dict[str, int] = Field({}, description="The label and unused columns, with their positions.")
+    identifier: str | None = Field(None, description="The left-out column that tells rows apart.")
+    missing: list[str] | None = Field(None, description="What marks a gap, where the user has said.")
+    index_base: int | None = Field(None, description="LIBSVM text: the index of the first feature.")
+    transposed: bool = Field(False, description="The file held its images column by column.")
+    border: float = Field(0, description="Ink at the images' edges, from 0 to 1. It shows their polarity.")
+    skipped: list[str] = Field([], description="The first files that were skipped.")
     notes: list[str] = Field([], description="The choices that the reader made.")
     job: str | None = Field(None, description="The import job. Built-in sets have none.")
     created: datetime | None = None

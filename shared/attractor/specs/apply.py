@@ -1,16 +1,53 @@
-from typing import Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from attractor.specs.base import JobSpec
-from attractor.specs.data import AnyData, Data
-from attractor.specs.memories import Hopfield
-from attractor.specs.models import AnyMemory
+from attractor.records.model import Action
+from attractor.records.table import Cell
+from attractor.specs.base import JobSpec, Name, field_error
+from attractor.specs.damage import AnyDamage
+from attractor.specs.data import AnyData
+from attractor.specs.imports import Reading, Role, Upload
+
+MOST_INLINE_VALUES = 2**16
+InlineRows = Annotated[list[list[Cell]] | list[dict[str, Cell]], Field(min_length=1)]
 
 
 class Apply(JobSpec):
     """Uses a saved model on new data."""
 
     kind: Literal["apply"] = "apply"
-    data: AnyData = Field(default_factory=Data, description="The rows to use.")
-    model: AnyMemory = Field(default_factory=Hopfield, description="The model.")
+    model: Name = Field(description="A saved model's id or name.")
+    action: Action | None = Field(
+        None, description="By default the first that the model offers of `predict`, `recall` and `encode`."
+    )
+    data: AnyData | None = Field(
+        None,
+        description="An added or built-in set: its test rows if it has any, unless only `rows` or `per_class` "
+        "is given. The model brings its own scaling. For `decode`, the rows are codes.",
+    )
+    rows: InlineRows | None = Field(
+        None,
+        description="In place of `data`: a few rows, each a list of values or an object with the model's "
+        "column names. Null is an unknown value.",
+    )
+    read: Reading = Field(default_factory=Reading, description="How to read and mend the new rows.")
+    damage: AnyDamage | None = Field(None, description="For `recall`: damage the rows first, as a trial.")
+    clamp: bool = Field(True, description="For `recall`: where some values are unknown, hold the others.")
+    watch: int = Field(0, ge=0, le=32, description="For `recall`: keep every step of the first n cues.")
+    count: int = Field(16, ge=1, le=100_000, description="For `sample`: how many to draw.")
+    uploads: SkipJsonSchema[dict[Role, Upload]] = Field({}, description="Set by the upload route alone.")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        sources = sum(map(bool, (self.data, self.rows, self.uploads)))
+        if self.action == "sample" and sources:
+            raise field_error("data" if self.data else "rows", "Sampling takes no rows. Leave this out.")
+        if self.action != "sample" and sources != 1:
+            raise field_error("data", "Give the new rows in one way: a set in `data`, or values in `rows`.")
+        if self.rows and sum(max(1, len(row)) for row in self.rows) > MOST_INLINE_VALUES:
+            raise field_error(
+                "rows", f"A spec holds up to {MOST_INLINE_VALUES:,} values. Upload a file instead."
+            )
+        return self

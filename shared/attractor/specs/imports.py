@@ -1,9 +1,151 @@
-from typing import Literal
+"""What an upload may say about how its files are to be read."""
 
-from attractor.specs.base import JobSpec
+import codecs
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from attractor.specs.base import JobSpec, Name, Spec
+
+Role = Literal["file", "labels", "test", "test_labels", "mask"]
+Format = Literal["csv", "excel", "parquet", "arff", "libsvm", "idx", "npy", "npz", "image"]
+Text = Annotated[str, Field(max_length=1000)]
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str | int) else given
+
+
+def _as_text(given: Any) -> Any:
+    return str(given) if type(given) is int else given
+
+
+def _as_size(given: Any) -> Any:
+    return "x".join(map(str, given)) if isinstance(given, list | tuple) else given
+
+
+def _size(text: str) -> str:
+    sides = text.lower().split("x")
+    if text != "none" and not (len(sides) == 2 and all(s.isdecimal() and 0 < int(s) <= 2048 for s in sides)):
+        raise ValueError("Give height and width, each up to 2048, as in `28x28`; or `none`")
+    return text.lower()
+
+
+def _pair(given: Any) -> Any:
+    return given.split(",") if isinstance(given, str) else given
+
+
+def _two_levels(levels: tuple[float, float]) -> tuple[float, float]:
+    if levels[0] == levels[1]:
+        raise ValueError("Background and full ink must differ")
+    return levels
+
+
+def _factors(given: Any) -> Any:
+    """`mass=1000`, or a bare number for every column."""
+    if isinstance(given, dict):
+        return given
+    pairs = (str(each).rpartition("=") for each in (given if isinstance(given, list) else [given]))
+    return {column or "*": factor for column, _, factor in pairs}
+
+
+def _separator(given: Any) -> Any:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given) if isinstance(given, str) else given
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except (LookupError, UnicodeError):
+        raise ValueError("No text encoding has this name. Try `utf-8` or `cp1252`") from None
+
+
+ColumnName = Annotated[Text, BeforeValidator(_as_text)]
+ColumnNames = Annotated[list[ColumnName], BeforeValidator(_listed), Field(max_length=10_000)]
+
+
+class Reading(Spec):
+    """Each option overrides a choice that the reader would make, and list in the notes."""
+
+    format: Format | None = Field(None, description="By default it is told from the content.")
+    label: ColumnName | None = Field(
+        None,
+        description="The label column, by name or by position (0 is the first, -1 the last), or `none`. "
+        "For a folder of images, `none` ignores the class folders.",
+    )
+    keep: ColumnNames = Field([], description="Columns to keep although they look like row numbers or names.")
+    drop: ColumnNames = Field([], description="Columns to leave out.")
+    categories: ColumnNames = Field([], description="Columns whose values are categories, even if numbers.")
+    missing: ColumnNames | None = Field(
+        None, description="What marks a gap, beside an empty cell. By default `NA`, `NaN`, `?` and the like."
+    )
+    header: bool | None = Field(None, description="Whether the table starts with a row of column names.")
+    skip_rows: int | None = Field(None, ge=0, le=1000, description="Rows above the table and its header.")
+    sheet: Text | None = Field(None, description="The workbook's sheet. By default, the largest.")
+    delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), BeforeValidator(_separator)] | None = Field(
+        None, description="The character between cells, or `tab` or `space`."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = Field(
+        None, description="The text encoding, such as `cp1252`."
+    )
+    index_base: int | None = Field(None, ge=0, le=1, description="LIBSVM text: the first feature's index.")
+    features: int | None = Field(
+        None, ge=1, le=2**22, description="LIBSVM text: how many features there are."
+    )
+    shape: Annotated[Text, BeforeValidator(_as_size), AfterValidator(_size)] | None = Field(
+        None,
+        description="Height and width, as `28x28`: picture files are fitted to it, and rows are folded to it. "
+        "`none` says that rows are not images.",
+    )
+    scale: Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_two_levels)] | None = Field(
+        None, description="The values of background and of full ink, as `0,255`."
+    )
+    transpose: bool | None = Field(
+        None, description="The images are stored column by column, as in EMNIST. It is saved with the data."
+    )
+    invert: bool = Field(False, description="Swap dark and light.")
+    multiply: Annotated[dict[Text, float], BeforeValidator(_factors)] = Field(
+        {}, description="Change units: `mass=1000` for one column, or a bare number for all."
+    )
+    unknown: Text | None = Field(
+        None, description="Picture files: the colour of unknown pixels, as `red`, `#ff00ff` or `transparent`."
+    )
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        height, _, width = (self.shape or "").partition("x")
+        return (int(height), int(width)) if width else None
+
+
+class Upload(Spec):
+    """What arrived in one field of a form. The files of a folder lie end to end, beside an index."""
+
+    name: str
+    size: int = Field(ge=0)
+    files: int = Field(1, ge=1)
+    folder: bool = False
+
+
+def upload_key(job_id: str, part: str) -> str:
+    """`part` is a role, or `ROLE_index` for a folder's list of names and sizes."""
+    return f"scratch/{job_id}/{part}"
+
+
+def own_name(file_name: str) -> str:
+    """A name for what a file holds: its own, without folders and endings."""
+    name = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", re.split(r"[/\\]", file_name)[-1])
+    return re.sub(r"(?i)(\.[a-z]\w{1,10})?(\.(gz|bz2|xz))?$", "", name).strip()[:190] or "data"
 
 
 class Import(JobSpec):
     """Reads an upload. Only the upload routes submit this kind."""
 
     kind: Literal["import"] = "import"
+    name: Name | None = Field(None, description="By default, the file's own name.")
+    makes: Literal["dataset", "model", "copy"] = Field("dataset", description="`copy` is of a built-in set.")
+    type: Literal["rbm"] | None = Field(None, description="The model that bare weights belong to.")
+    uploads: dict[Role, Upload] = {}
+    read: Reading = Field(default_factory=Reading)

@@ -1,12 +1,15 @@
 """A data set's content, and its stored form."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import numpy.typing as npt
 import safetensors.numpy
 import safetensors.torch
+import torch
 
 from attractor.records.base import FORMAT
 
@@ -17,13 +20,19 @@ Array = npt.NDArray[Any]
 class Arrays:
     """Rows as they were read: not scaled, NaN for a gap, a category as its index, a label as its index.
 
-    x: (rows, features). y: (rows,) int64.
+    x: (rows, features). y: (rows,) int64. names: of the training rows' files, as `pack_names` has them.
     """
 
     x: Array
     y: Array | None = None
     test_x: Array | None = None
     test_y: Array | None = None
+    names: Array | None = None
+
+    def identities(self, index: Array) -> dict[str, torch.Tensor]:
+        """What a memory keeps of these training rows, to name its matches once the data set is gone."""
+        known = {"row_names": self.names, "row_classes": self.y}
+        return {name: torch.tensor(array[index]) for name, array in known.items() if array is not None}
 
     def save(self, path: Path) -> None:
         present = {name: array for name, array in vars(self).items() if array is not None}
@@ -33,3 +42,12 @@ class Arrays:
     def load(cls, path: Path) -> "Arrays":
         """Maps the file, so that a job that selects ten rows reads ten."""
         return cls(**{name: tensor.numpy() for name, tensor in safetensors.torch.load_file(path).items()})
+
+
+def pack_names(names: Sequence[str]) -> Array:
+    """(rows, longest) uint8, since safetensors holds no text."""
+    return np.array([name.encode(errors="replace") for name in names]).view(np.uint8).reshape(len(names), -1)
+
+
+def unpack_names(packed: Array) -> list[str]:
+    return [row.tobytes().rstrip(b"\0").decode(errors="replace") for row in packed]

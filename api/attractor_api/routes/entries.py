@@ -1,0 +1,28 @@
+"""What the routes of data sets and of models have in common."""
+
+from typing import Annotated, Any
+
+from fastapi import Path, Request, Response
+from fastapi.responses import FileResponse
+
+from attractor.records.dataset import DatasetRecord
+from attractor.records.model import ModelRecord
+from attractor.store import Store
+
+_BYTES = "application/octet-stream"
+
+EntryName = Annotated[str, Path(description="An id, or a name, which means its newest entry.")]
+GIVES_FILE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {_BYTES: {}}}}}
+
+
+def download(store: Store, record: DatasetRecord | ModelRecord) -> FileResponse:
+    return FileResponse(store.blobs.path(record.key), media_type=_BYTES, filename=f"{record.id}.safetensors")
+
+
+def names_a_record(request: Request) -> bool:
+    """Routing unescapes the path first, so the name `a/file` arrives at the route for the file of `a`."""
+    return bool(request.scope.get("raw_path", b"").lower().endswith(b"%2ffile"))
+
+
+def as_json(record: DatasetRecord | ModelRecord) -> Response:
+    return Response(record.model_dump_json(), media_type="application/json")

@@ -1,0 +1,108 @@
+"""`attractor data`: add, list, show and delete data sets."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from attractor.cli.connect import connect
+from attractor.cli.reading import ReadingFlags, options
+from attractor.cli.show import Json, Out, follow, print_job, print_json, print_rows, save, say
+from attractor.client.datasets import Dataset
+from attractor.client.upload import check_read
+
+app = App(name="data", help="Add, list and delete data sets.")
+
+
+@app.command
+def add(
+    *paths: Annotated[Path, Parameter(required=True)],
+    name: str | None = None,
+    labels: Path | None = None,
+    test: Path | None = None,
+    test_labels: Path | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+    out: Out = None,
+) -> None:
+    """Upload data, and show what was read.
+
+    Parameters
+    ----------
+    paths
+        CSV, TSV, xlsx, Parquet, ARFF, LIBSVM text, IDX, .npy, .npz, images, or a folder or zip of images.
+    name
+        What specs will call it. By default, the file's own name.
+    labels
+        A file with one label for each row.
+    test
+        Test rows. Without them, a job holds some rows out.
+    test_labels
+        Their labels.
+    """
+    with connect() as lab:
+        files = {"labels": labels, "test": test, "test_labels": test_labels}
+        job = check_read(follow(lab.datasets.submit(list(paths), name, **files, **options(read))))
+        if json:
+            print_json(lab.datasets.of_job(job))
+        else:
+            print_job(job)
+            if "preview" in job.outcome().figures and not out:
+                say(f"To see the images: attractor show {job.id} --out FOLDER", "dim")
+        if out:
+            save(job, out)
+
+
+@app.default
+@app.command(name="list")
+def list_sets(*, json: Json = False) -> None:
+    """List the added sets, newest first, and the built-in ones."""
+    with connect() as lab:
+        sets = lab.datasets.list()
+    if json:
+        print_json(sets)
+    else:
+        _print_sets(sets)
+
+
+@app.command
+def show(name: str, /, *, json: Json = False) -> None:
+    """Show a set's size, classes and columns, and the choices that were made in reading it."""
+    with connect() as lab:
+        found = lab.datasets.get(name)
+    if json:
+        print_json(found)
+        return
+    _print_sets([found])
+    if found.classes:
+        print_rows(["class", "rows"], zip(found.classes, found.counts, strict=True))
+    if found.columns and not found.shape:
+        print_rows(
+            ["column", "holds"], [[c.name, ", ".join(c.categories or ["numbers"])] for c in found.columns]
+        )
+    for note in found.notes:
+        say(f"- {note}")
+
+
+@app.command
+def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
+    """Delete sets by name or id. Models that were trained on them keep working."""
+    with connect() as lab:
+        for name in names:
+            lab.datasets.delete(name)
+            say(f"Deleted {name}.")
+
+
+def _print_sets(sets: list[Dataset]) -> None:
+    rows = [
+        [
+            s.name,
+            s.rows,
+            s.test_rows,
+            f"{s.shape[0]}x{s.shape[1]}" if s.shape else s.features,
+            len(s.classes),
+            s.id,
+        ]
+        for s in sets
+    ]
+    print_rows(["name", "rows", "test rows", "features", "classes", "id"], rows)

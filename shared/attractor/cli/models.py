@@ -1,0 +1,176 @@
+"""`attractor models`: use, list, save, add and delete saved models."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from attractor.cli.connect import connect
+from attractor.cli.reading import ReadingFlags, options
+from attractor.cli.show import Json, err, follow, plain, print_job, print_json, print_rows, say
+from attractor.client.job import Job
+from attractor.client.models import Model
+from attractor.client.upload import check_read
+from attractor.errors import InvalidInput
+
+app = App(name="models", help="Use, list, save and delete saved models.")
+
+Paths = Annotated[
+    Path, Parameter(required=True, help="New rows or images: a file, several images, or a folder.")
+]
+ModelName = Annotated[str, Parameter(help="A saved model's name or id.")]
+
+
+@app.command
+def predict(
+    model: ModelName,
+    /,
+    *paths: Paths,
+    out: Path | None = None,
+    labels: Path | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+) -> None:
+    """Predict the labels of new rows.
+
+    Parameters
+    ----------
+    out
+        The CSV file to write the predictions to.
+    labels
+        A file of true labels, to score the predictions.
+    """
+    from attractor.client.answers import save_table
+
+    _spare(paths, out)
+    with connect() as lab:
+        job = _shown(
+            lab.models.get(model).submit("predict", list(paths), labels=labels, **options(read)), json
+        )
+        if out:
+            out = out / "predictions.csv" if out.is_dir() else out
+            save_table(job.table("predictions"), out)
+            err.print(f"Saved {plain(out)}.")
+
+
+@app.command
+def recall(
+    model: ModelName,
+    /,
+    *paths: Paths,
+    out: Path | None = None,
+    mask: Path | None = None,
+    damage: str | None = None,
+    clamp: Annotated[bool, Parameter(negative="--no-clamp")] = True,
+    read: ReadingFlags = None,
+    json: Json = False,
+) -> None:
+    """Restore damaged images or rows, and say which stored pattern each one is.
+
+    Parameters
+    ----------
+    out
+        The folder for the restored images and matches.csv.
+    mask
+        An image or array that is white where values are unknown, or a folder with one for each image.
+    damage
+        Damage whole images first, as a trial: mask, erase, flip, noise or downscale.
+    clamp
+        Where some values are unknown, hold the others.
+    """
+    from attractor.client.answers import save_recall
+
+    _spare(paths, out)
+    with connect() as lab:
+        given: dict[str, Any] = {"mask": mask, "damage": damage, "clamp": clamp, **options(read)}
+        job = _shown(lab.models.get(model).submit("recall", list(paths), **given), json)
+        if out:
+            save_recall(job, out)
+            err.print(f"Saved in {plain(out)}.")
+
+
+@app.command
+def encode(
+    model: ModelName, /, *paths: Paths, out: Path, read: ReadingFlags = None, json: Json = False
+) -> None:
+    """Write the codes of new rows to an .npy file."""
+    import numpy as np
+
+    _spare(paths, out)
+    with connect() as lab:
+        job = _shown(lab.models.get(model).submit("encode", list(paths), **options(read)), json)
+        np.save(out, job.array("codes"))
+
+
+@app.default
+@app.command(name="list")
+def list_models(*, limit: int = 50, json: Json = False) -> None:
+    """List saved models, newest first."""
+    with connect() as lab:
+        models = lab.models.list(limit)
+    if json:
+        print_json(models)
+    else:
+        _print_models(models)
+
+
+@app.command
+def show(model: ModelName, /, *, json: Json = False) -> None:
+    """Show a model's settings and scores, and what its new rows must look like."""
+    with connect() as lab:
+        found = lab.models.get(model)
+    if json:
+        print_json(found)
+        return
+    _print_models([found])
+    print_rows(["setting or score", "value"], [*found.spec.items(), *found.metrics.items()])
+    data = found.data
+    names = ", ".join(column.name for column in data.columns or ()) or f"{data.features:,} values a row"
+    say(f"Takes: {f'images of {data.shape[0]}x{data.shape[1]}' if data.shape else names}")
+    if "predict" in found.actions:
+        say(f"Answers: {', '.join(map(str, found.classes))}")
+
+
+@app.command
+def save(model: ModelName, path: Path = Path(), /) -> None:
+    """Download a model as a safetensors file, which `models add` takes in any installation."""
+    with connect() as lab:
+        say(f"Saved {lab.models.get(model).save(path)}.")
+
+
+@app.command
+def add(path: Path, /, *, name: str | None = None, type: str | None = None, json: Json = False) -> None:
+    """Upload a file that `models save` wrote, or an .npz of an RBM's weights, visible_bias and hidden_bias."""
+    with connect() as lab:
+        model = lab.models.add(path, type=type, name=name)
+    if json:
+        print_json(model)
+    else:
+        _print_models([model])
+
+
+@app.command
+def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
+    """Delete models by name or id."""
+    with connect() as lab:
+        for name in names:
+            lab.models.delete(name)
+            say(f"Deleted {name}.")
+
+
+def _spare(paths: tuple[Path, ...], out: Path | None) -> None:
+    """Restored images have their cues' names, so beside them they would overwrite them."""
+    sources = {path.resolve() for path in paths}
+    images = {path.parent for path in sources if path.suffix.lower() == ".png"}
+    if out and out.resolve() in sources | images:
+        raise InvalidInput("This would overwrite the input. Choose another place.", field="out")
+
+
+def _shown(job: Job, json: bool) -> Job:
+    (print_json if json else print_job)(check_read(follow(job)))
+    return job
+
+
+def _print_models(models: list[Model]) -> None:
+    rows = [[m.name, m.type, m.data.name, m.rows, ", ".join(m.actions), m.id] for m in models]
+    print_rows(["name", "type", "data", "rows", "actions", "id"], rows)

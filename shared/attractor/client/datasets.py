@@ -1,0 +1,102 @@
+"""Data sets: `lab.datasets`."""
+
+import builtins
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import PrivateAttr
+
+from attractor.client.job import Job
+from attractor.client.transport import Transport, segment
+from attractor.client.upload import finish, upload
+from attractor.records.dataset import DatasetRecord
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+    from attractor.client import Client
+
+_PATH = "/v1/datasets"
+
+
+class Dataset(DatasetRecord):
+    _transport: Transport = PrivateAttr()
+
+    @classmethod
+    def of(cls, transport: Transport, record: dict[str, Any]) -> Self:
+        dataset = cls.model_validate(record)
+        dataset._transport = transport
+        return dataset
+
+    def arrays(self) -> "dict[str, npt.NDArray[Any]]":
+        """`x`, and those of `y`, `test_x` and `test_y` that the set has: the kept columns, not scaled.
+
+        Labels are the user's own. In `x` a gap is NaN, and a category is its position in its column's list.
+        """
+        import numpy as np
+        import safetensors.numpy
+
+        stored = safetensors.numpy.load(self._transport.request("GET", f"{_PATH}/{self.id}/file").content)
+        return {
+            name: np.array(self.classes)[stored[name]] if name.endswith("y") else stored[name]
+            for name in ("x", "y", "test_x", "test_y")
+            if name in stored
+        }
+
+    def __repr__(self) -> str:
+        size = f"{self.shape[0]}x{self.shape[1]} pixels" if self.shape else f"{self.features:,} columns"
+        return f"<Dataset {self.name!r}: {self.rows:,} rows of {size}, {len(self.classes):,} classes>"
+
+    __str__ = __repr__
+
+
+class Datasets:
+    def __init__(self, client: "Client"):
+        self._transport = client.transport
+
+    def add(
+        self,
+        source: Any,
+        name: str | None = None,
+        *,
+        labels: Any = None,
+        test: Any = None,
+        test_labels: Any = None,
+        **options: Any,
+    ) -> Dataset:
+        """Upload a file, a folder, an array, a tensor or a data frame, and wait until it has been read.
+
+        `options` are the fields of `attractor.specs.imports.Reading`, such as `label`.
+        Raises InvalidInput if the source cannot be read.
+        """
+        job = finish(self.submit(source, name, labels=labels, test=test, test_labels=test_labels, **options))
+        return self.of_job(job)
+
+    def submit(self, source: Any, name: str | None = None, **options: Any) -> Job:
+        """As `add`, but gives the import job as soon as the upload is stored."""
+        sources = {"file": source} | {
+            role: options.pop(role, None) for role in ("labels", "test", "test_labels")
+        }
+        if isinstance(source, Mapping) and "x" in source and getattr(source["x"], "ndim", 1) > 1:
+            roles = {"x": "file", "y": "labels", "test_x": "test", "test_y": "test_labels"}
+            sources |= {role: source[key] for key, role in roles.items() if key in source}
+        return upload(self._transport, _PATH, sources, {"name": name, **options})
+
+    def of_job(self, job: Job) -> Dataset:
+        """The set that an import job added."""
+        result = job.outcome()
+        # Equal content has one id under several names, and only the name finds this import's own record.
+        named = self.get(job.name or str(result.dataset))
+        return named if named.id == result.dataset else self.get(str(result.dataset))
+
+    def get(self, name: str) -> Dataset:
+        """By id, or the newest of that name. Built-in sets are there too."""
+        return Dataset.of(self._transport, self._transport.request("GET", f"{_PATH}/{segment(name)}").json())
+
+    def list(self, limit: int | None = None) -> builtins.list[Dataset]:
+        """Newest first, and then the built-in sets."""
+        return [Dataset.of(self._transport, item) for item in self._transport.pages(_PATH, limit)[:limit]]
+
+    def delete(self, name: str) -> None:
+        """Models that were trained on it keep working."""
+        self._transport.request("DELETE", f"{_PATH}/{segment(name)}")

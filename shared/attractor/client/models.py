@@ -1,0 +1,158 @@
+"""Saved models: `lab.models`."""
+
+import builtins
+import math
+import os
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import PrivateAttr
+
+from attractor.client.job import Job
+from attractor.client.sources import are_paths, as_array
+from attractor.client.transport import segment
+from attractor.client.upload import finish, upload
+from attractor.errors import InvalidInput
+from attractor.records.base import Label
+from attractor.records.model import Action, ModelRecord
+
+if TYPE_CHECKING:
+    from attractor.client import Client
+    from attractor.client.answers import Answers
+
+_PATH = "/v1/models"
+_INLINE_VALUES = 4096  # Up to so many travel in the spec itself, which saves storing an upload.
+_JOB_FIELDS = ("name", "seed", "device", "timeout", "damage", "clamp", "watch", "count")
+
+
+class Model(ModelRecord):
+    """A `source` is what `lab.datasets.add` takes, a list of dicts, or a data set from `lab.datasets`.
+
+    `options` are the fields of `attractor.specs.imports.Reading`, such as `invert` and `multiply`, and those
+    of the `apply` job. What is probably wrong with the rows is raised as a DataWarning.
+    """
+
+    _client: "Client" = PrivateAttr()
+
+    @classmethod
+    def of(cls, client: "Client", record: dict[str, Any]) -> Self:
+        model = cls.model_validate(record)
+        model._client = client
+        return model
+
+    def predict(self, source: Any, *, labels: Any = None, **options: Any) -> "Answers":
+        """One of the model's labels for each row. With true `labels`, `.metrics` has the accuracy."""
+        return _answers(finish(self.submit("predict", source, labels=labels, **options)), "predictions")
+
+    def recall(self, source: Any, *, unknown: Any = None, **options: Any) -> "Answers":
+        """The restored rows, in the source's own coding. A cue that matches nothing stored comes back unchanged.
+
+        `unknown` is a colour, such as "red" or "transparent"; or a mask, as an array or a path, that is true
+        or white where a value is unknown. NaN and empty cells are unknown too.
+        """
+        is_colour = isinstance(unknown, str) and not Path(unknown).exists()
+        job = finish(
+            self.submit("recall", source, **{"unknown" if is_colour else "mask": unknown}, **options)
+        )
+        return _answers(job, "recalled", getattr(source, "shape", None))
+
+    def encode(self, source: Any, **options: Any) -> "Answers":
+        return _answers(finish(self.submit("encode", source, **options)), "codes")
+
+    def decode(self, codes: Any, **options: Any) -> "Answers":
+        return _answers(finish(self.submit("decode", codes, **options)), "decoded")
+
+    def sample(self, count: int = 16, **options: Any) -> "Answers":
+        return _answers(finish(self.submit("sample", None, count=count, **options)), "samples")
+
+    def submit(
+        self, action: Action, source: Any, *, labels: Any = None, mask: Any = None, **options: Any
+    ) -> Job:
+        """The `apply` job, which may still be running."""
+        given = None if labels is not None or mask is not None else _within_spec(source, action)
+        if given is None:
+            path, sources = f"{_PATH}/{self.id}/apply", {"file": source, "labels": labels, "mask": mask}
+            return upload(self._client.transport, path, sources, {"action": action, **options})
+        options = {name: value for name, value in options.items() if value is not None}
+        own = {name: options.pop(name) for name in _JOB_FIELDS if name in options}
+        spec = {"kind": "apply", "model": self.id, "action": action, "read": options, **given, **own}
+        return self._client.submit(spec, wait=1)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Download it as safetensors, for `lab.models.add` in any installation."""
+        target = Path(path).expanduser()
+        target = target / f"{self.id}.safetensors" if target.is_dir() else target
+        draft = target.with_name(f".{secrets.token_hex(8)}.part")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with (
+                self._client.transport.stream("GET", f"{_PATH}/{self.id}/file") as answer,
+                draft.open("wb") as file,
+            ):
+                file.writelines(answer.iter_bytes())
+            return draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name or self.id!r}: {self.type} on {self.data.name!r}>"
+
+    __str__ = __repr__
+
+
+class Models:
+    def __init__(self, client: "Client"):
+        self._client = client
+
+    def add(self, path: str | os.PathLike[str], *, type: str | None = None, name: str | None = None) -> Model:
+        """Upload a file that `model.save` wrote, or an .npz of an RBM's weights. Raises InvalidInput for any other."""
+        job = finish(
+            upload(self._client.transport, _PATH, {"file": Path(path)}, {"type": type, "name": name})
+        )
+        return self.get(job.outcome().model)
+
+    def get(self, name: str | None) -> Model:
+        """By id, or the newest of that name."""
+        if not name:
+            raise InvalidInput("No model was named. Only `recall`, `classify` and `represent` jobs save one.")
+        return Model.of(
+            self._client, self._client.transport.request("GET", f"{_PATH}/{segment(name)}").json()
+        )
+
+    def list(self, limit: int | None = None) -> builtins.list[Model]:
+        """Newest first."""
+        return [Model.of(self._client, item) for item in self._client.transport.pages(_PATH, limit)]
+
+    def delete(self, name: str) -> None:
+        self._client.transport.request("DELETE", f"{_PATH}/{segment(name)}")
+
+
+def _answers(job: Job, name: str, shape: Any = None) -> "Answers":
+    from attractor.client.answers import Answers  # NumPy, which the command line seldom needs.
+
+    return Answers.of(job, name, shape and tuple(shape))
+
+
+def _within_spec(source: Any, action: Action) -> dict[str, Any] | None:
+    """The fields of a spec that stand for the source, if it needs no upload: a data set, or a single row."""
+    if source is None:
+        return {}
+    if are_paths(source):
+        return None
+    import numpy as np
+
+    if hasattr(source, "arrays") and hasattr(source, "id"):
+        return {"data": source.id}
+    # A recall answers in the source's own number type, which JSON would lose.
+    if action == "recall" or math.prod(getattr(source, "shape", ())) > _INLINE_VALUES:
+        return None
+    if not hasattr(source, "__len__") or len(array := np.atleast_1d(as_array(source))) != 1:
+        return None
+    names, row = array.dtype.names, array.tolist()[0]
+    if not (names or array.ndim == 2) or not 0 < len(row) <= _INLINE_VALUES:
+        return None
+    cells = [None if cell != cell else cell for cell in row]
+    if not all(isinstance(cell, Label | None) and cell not in (math.inf, -math.inf) for cell in cells):
+        return None
+    return {"rows": [dict(zip(names, cells, strict=True)) if names and names[0] != "0" else cells]}

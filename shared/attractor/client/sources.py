@@ -1,0 +1,188 @@
+"""Files, folders, arrays and data frames, as the bytes of an upload. Nothing is parsed or copied whole here."""
+
+import io
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from attractor.errors import InvalidInput
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
+
+_CHUNK = 2**20
+_KINDS = "Give a path, an array, a tensor or a data frame."
+
+
+class Part(NamedTuple):
+    """One file field of the form. `chunks` can be called again, since an upload may be repeated."""
+
+    field: str
+    name: str
+    size: int
+    chunks: Callable[[], Iterator[bytes | memoryview]]
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def are_paths(source: Any, field: str = "file") -> bool:
+    """In a list of labels, text is a label."""
+    listed = isinstance(source, list | tuple) and bool(source) and "labels" not in field
+    return is_path(source) or (listed and all(map(is_path, source)))
+
+
+def parts(field: str, source: Any) -> list[Part]:
+    if are_paths(source, field):
+        return _of_paths(
+            field, [Path(path).expanduser() for path in ([source] if is_path(source) else source)]
+        )
+    if hasattr(source, "save") and hasattr(source, "getbands"):  # A Pillow image.
+        picture = io.BytesIO()
+        (source.convert("RGB") if source.mode == "CMYK" else source).save(picture, "PNG")
+        return [_of_bytes(field, "image.png", picture.getvalue())]
+    return [_of_array(field, as_array(source, field))]
+
+
+def as_array(source: Any, field: str = "file") -> "npt.NDArray[Any]":
+    """A table becomes an array of records, which keeps its column names."""
+    import numpy as np
+
+    if hasattr(source, "detach"):  # A tensor. NumPy has no bfloat16.
+        source = source.detach().cpu().to_dense()
+        return np.asarray(
+            source.float() if source.is_floating_point() and source.element_size() < 4 else source
+        )
+    if hasattr(source, "toarray"):
+        return np.asarray(source.toarray())
+    if hasattr(source, "columns") and hasattr(source, "to_numpy"):
+        if len(set(map(str, source.columns))) < len(source.columns):
+            raise InvalidInput("The data frame has two columns of one name. Rename one.", field=field)
+        return _records({str(name): source[name].to_numpy() for name in source.columns}, field)
+    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        names = dict.fromkeys(name for row in source for name in row)
+        return _records({str(name): [row.get(name) for row in source] for name in names}, field)
+    if isinstance(source, Mapping):
+        return _records({str(name): np.atleast_1d(values) for name, values in source.items()}, field)
+    if np.ma.isMaskedArray(source):
+        return np.asarray(source.astype(float).filled(np.nan))
+    try:
+        array = np.asarray(source)
+    except ValueError:
+        raise InvalidInput(
+            "The rows have different lengths. Give each the same number of values.", field=field
+        ) from None
+    if array.dtype.kind == "O" and not array.ndim:
+        raise InvalidInput(f"A {type(source).__name__} cannot be uploaded. {_KINDS}", field=field)
+    return _plain(array)
+
+
+def _plain(array: "npt.NDArray[Any]") -> "npt.NDArray[Any]":
+    """Python objects as numbers or as text, since they could travel only as a pickle."""
+    import numpy as np
+
+    if array.dtype.kind not in "OMmT":
+        return array
+    cells = [None if _is_gap(cell) else cell for cell in array.ravel()]
+    if all(
+        cell is None
+        or (isinstance(cell, int | float | np.number) and not isinstance(cell, bool | np.timedelta64))
+        for cell in cells
+    ):
+        return np.array(cells, np.float64).reshape(array.shape)
+    return np.array(["" if cell is None else str(cell) for cell in cells]).reshape(array.shape)
+
+
+def _is_gap(cell: Any) -> bool:
+    return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
+
+
+def _records(columns: dict[str, Any], field: str) -> "npt.NDArray[Any]":
+    import numpy as np
+
+    arrays = {name or " ": _plain(np.asarray(values)) for name, values in columns.items()}
+    if len({array.shape for array in arrays.values()}) != 1 or next(iter(arrays.values())).ndim != 1:
+        raise InvalidInput("A table needs columns of one length, with one value in each cell.", field=field)
+    return np.rec.fromarrays(list(arrays.values()), dtype=[(name, a.dtype) for name, a in arrays.items()])
+
+
+def _of_array(field: str, array: "npt.NDArray[Any]") -> Part:
+    import numpy as np
+
+    if array.dtype.names:  # Only NumPy's own writer knows which version of the header these names need.
+        content = io.BytesIO()
+        np.lib.format.write_array(content, array, (3, 0), allow_pickle=False)
+        return _of_bytes(field, "table.npy", content.getbuffer())
+    array, header = np.asarray(array, order="C"), io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    name = "array.npy" if field == "file" else f"{field}.npy"
+    return _of_bytes(field, name, header.getvalue(), array.reshape(-1).view(np.uint8).data)
+
+
+def _of_bytes(field: str, name: str, *pieces: bytes | memoryview) -> Part:
+    def chunks() -> Iterator[memoryview]:
+        for piece in map(memoryview, pieces):
+            yield from (piece[start : start + _CHUNK] for start in range(0, len(piece), _CHUNK))
+
+    return Part(field, name, sum(map(len, pieces)), chunks)
+
+
+def _of_paths(field: str, paths: list[Path]) -> list[Part]:
+    """Several files travel end to end beside an index, which is far quicker than a part for each."""
+    for path in paths:
+        if not (path.is_file() or path.is_dir()):
+            raise InvalidInput(f"There is no file or folder {str(path)!r}.", field=field)
+    absolute = [os.path.abspath(path) for path in paths]  # noqa: PTH100 - a link keeps its own name
+    root = Path(os.path.commonpath(absolute))
+    found = [entry for path in absolute for entry in _walk(path, frozenset())]
+    if not found:
+        raise InvalidInput(f"The folder {str(paths[0])!r} holds no file.", field=field)
+    whole = Part(
+        field, _printable(root.name) or "files", sum(size for _, size in found), lambda: _read(found)
+    )
+    if root.is_file():
+        return [whole]
+    skip = len(str(root.parent).rstrip(os.sep)) + 1
+    index = [(_printable(path[skip:].replace(os.sep, "/")), size) for path, size in found]
+    return [whole, _of_bytes(f"{field}_index", "index.json", json.dumps(index).encode())]
+
+
+def _walk(path: str, above: frozenset[str]) -> Iterator[tuple[str, int]]:
+    """Files in the order of their names. Links are followed, but not round a loop."""
+    if Path(path).is_file():
+        yield path, Path(path).stat().st_size
+    elif (real := os.path.realpath(path)) not in above:
+        for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
+            hidden = entry.name.startswith(
+                "."
+            )  # It will be listed as skipped, so its content need not travel.
+            if hidden or entry.is_file():
+                yield entry.path, 0 if hidden else entry.stat().st_size
+            elif entry.is_dir():
+                yield from _walk(entry.path, above | {real})
+
+
+def _read(files: list[tuple[str, int]]) -> Iterator[bytes]:
+    """In chunks of one size, however small the files are."""
+    pending = bytearray()
+    for path, left in files:
+        if not left:
+            continue
+        with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path for each of many files is slow
+            while left:
+                chunk = stream.read(min(left, _CHUNK))
+                if not chunk:
+                    raise InvalidInput(f"{path!r} shrank while it was being uploaded. Try again.")
+                left -= len(chunk)
+                pending += chunk
+                if len(pending) >= _CHUNK:
+                    yield bytes(pending)
+                    pending.clear()
+    yield bytes(pending)
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()

@@ -1,0 +1,142 @@
+"""A table's text as numbers or as categories."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+from attractor.errors import InvalidInput
+from attractor_worker.data.readers.base import Session, Sheet, some
+from attractor_worker.data.readers.header import GAPS, NUMBER_GAPS
+
+_GROUPS = {".": r"[, '’]", ",": r"[. '’]"}  # noqa: RUF001 - the Swiss write either apostrophe
+# Only a mark that is not followed by exactly three digits, or that follows the other, must be decimal.
+_SURELY = r"^[-+]?(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+([{1} ']\d{{3}})+){0}\d+)([eE][-+]?\d+)?$"
+_SURELY_DECIMAL = {".": _SURELY.format(r"\.", ","), ",": _SURELY.format(",", ".")}
+_EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_UNIT = re.compile(r"([$€£¥] ?)?[-+]?\d(?:[\d.,' ]*\d)?( ?[%€°]\w?| \D{1,8})?")
+_MOSTLY = 0.75  # A column with such a share of numbers is one of numbers, with faults.
+
+
+def tidy(column: pl.Series) -> pl.Series:
+    """Text without padding and with one spelling for each accent. An empty cell is null."""
+    text = column.cast(pl.String).str.strip_chars().str.strip_chars("\0").str.normalize("NFC")
+    return text.replace("", None)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A number that stands for a category has one spelling, whichever format it came in."""
+    text = tidy(column.fill_nan(None) if column.dtype.is_float() else column)
+    return text.str.replace(r"^(-?\d+)\.0$", "$1")
+
+
+class Cells:
+    def __init__(self, sheet: Sheet, session: Session):
+        self._sheet, self._session = sheet, session
+        own = session.options.missing
+        self._own = session.like.missing if own is None and session.like else own
+        self._marks: set[str] | None = None
+
+    def categories(self, column: pl.Series) -> pl.Series:
+        return self._without(as_text(column), GAPS)
+
+    def numbers(self, column: pl.Series, *, required: bool = False) -> pl.Series | None:
+        """None for a column of words, unless numbers are `required`."""
+        if column.dtype == pl.Boolean:
+            return column
+        if column.dtype.is_numeric():
+            column = column.cast(pl.Float64) if column.dtype == pl.Decimal else column
+            codes = (
+                pl.Series(self._own, dtype=pl.String).cast(pl.Float64, strict=False) if self._own else None
+            )
+            return (
+                column if codes is None else column.set(column.cast(pl.Float64).is_in(codes.implode()), None)
+            )
+        plain = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else None
+        if plain is not None and plain.null_count() == column.null_count() and plain.dtype.is_float():
+            if not self._own and not (
+                column.str.contains(".", literal=True).any() and self._mark(column) == ","
+            ):
+                return plain
+        text = self._without(tidy(column).str.normalize("NFKC"), NUMBER_GAPS)
+        lowered = text.str.to_lowercase()
+        if text.count() and lowered.drop_nulls().is_in(["true", "false"]).all():
+            return lowered == "true"
+        values = self._parsed(text)
+        faults = (values.is_null() & text.is_not_null()).arg_true()
+        if not len(faults):
+            return self.numbers(values)
+        if not required and values.count() < _MOSTLY * text.count():
+            return None
+        remedy = "" if required else " If the column holds categories, list it in `categories`."
+        raise InvalidInput(
+            f"The column {column.name!r} of {self._sheet.name!r} holds numbers, but data row {faults[0] + 1:,} has "
+            f"{some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
+        )
+
+    def _without(self, text: pl.Series, usual: Iterable[str]) -> pl.Series:
+        gaps = list(usual) if self._own is None else [gap.strip().lower() for gap in self._own]
+        return text.set(text.str.to_lowercase().is_in(gaps).fill_null(False), None)
+
+    def _parsed(self, text: pl.Series) -> pl.Series:
+        text = self._without_unit(text.str.replace("\N{MINUS SIGN}", "-"))
+        mark = self._mark(text)
+        grouped = text.str.contains(rf"^[-+]?\d{{1,3}}({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$").fill_null(
+            False
+        )
+        if grouped.any():
+            self._session.note(f"Thousands separators were removed in {self._sheet.name!r}.")
+            text = text.str.replace_all(_GROUPS[mark], "").zip_with(grouped, text)
+        values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
+        if (
+            mark == ","
+            and not self._session.options.decimal
+            and (values.is_not_null() & text.str.contains(",")).any()
+        ):
+            self._session.note(
+                f"Commas in {self._sheet.name!r} were read as decimal marks. `decimal` changes that."
+            )
+        return values
+
+    def _without_unit(self, text: pl.Series) -> pl.Series:
+        """A unit that every value has, as in `39.1 mm`, is not part of the number."""
+        present = text.drop_nulls()
+        found = _UNIT.fullmatch(present[0]) if len(present) else None
+        before, after = (found[1] or "", found[2] or "") if found else ("", "")
+        if (
+            not (before or after)
+            or not (present.str.starts_with(before) & present.str.ends_with(after)).all()
+        ):
+            return text
+        self._session.note(f"The unit {(before + after).strip()!r} was taken off the column {text.name!r}.")
+        return text.str.strip_prefix(before).str.strip_suffix(after)
+
+    def _mark(self, text: pl.Series) -> str:
+        """The decimal mark: what this column shows, or else what the others do."""
+        if self._session.options.decimal:
+            return self._session.options.decimal
+        if len(own := _shown_marks([text])) == 1:
+            return own.pop()
+        if self._marks is None:
+            self._marks = _shown_marks(map(tidy, self._sheet.frame.select(pl.col(pl.String))))
+            if any(
+                dtype.is_float() and (self._sheet.frame[name] % 1 > 0).any()
+                for name, dtype in self._sheet.frame.schema.items()
+            ):
+                self._marks.add(self._sheet.decimal or ".")
+        if len(self._marks) == 1 and not own:
+            return next(iter(self._marks))
+        doubtful = text.filter(text.str.contains(_EITHER))
+        if len(doubtful) and not self._sheet.decimal and not text.str.contains(r"\d,\d{3},\d").any():
+            raise InvalidInput(
+                f"In the column {text.name!r} of {self._sheet.name!r}, the comma of {doubtful[0]!r} may be a "
+                "decimal mark or part thousands. Say which the decimal mark is: `,` or `.`.",
+                field="decimal",
+            )
+        return self._sheet.decimal or "."
+
+
+def _shown_marks(columns: Iterable[pl.Series]) -> set[str]:
+    return {
+        mark for text in columns for mark, sure in _SURELY_DECIMAL.items() if text.str.contains(sure).any()
+    }

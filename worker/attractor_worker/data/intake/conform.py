@@ -1,0 +1,145 @@
+"""Test rows and new rows, brought to the size, orientation and coding of the training rows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from attractor.errors import InvalidInput
+from attractor.records.dataset import DatasetRecord
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.intake import layout
+from attractor_worker.data.readers.base import Block, Session
+
+Scale = tuple[float, float]
+_CODINGS: tuple[Scale, ...] = ((0, 1), (-1, 1), (0, 255))
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What was done to the user's rows, so that patterns can be answered in the user's own way."""
+
+    like: DatasetRecord
+    dtype: str
+    own_scale: Scale | None = None
+    inverted: bool = False
+    transposed: bool = False
+
+    def undo(self, x: Array) -> Array:
+        like = self.like
+        if self.inverted and like.scale:
+            x = layout.inverted(x, like.scale)
+        if self.own_scale and like.scale:
+            x = rescaled(x, _dark_to_light(like), self.own_scale)
+        if self.transposed and like.shape:
+            x = layout.turned(x, like.shape)
+        return _in_type(x, self.dtype)
+
+
+def conform(block: Block, session: Session, *, upright: bool = False) -> Conversion:
+    """`upright` rows come from a data set, which was turned when it was added."""
+    like, options = session.like, session.options
+    assert like
+    turn = options.transpose
+    if turn is None:
+        turn = like.transposed and not (block.pictures or upright)
+    turn = turn and not (block.pictures and like.transposed and like.source != "image")
+    _fit_size(block, like, bool(turn), session)
+    layout.multiply(block, session)
+    own = None if options.multiply else _own_scale(block, like, session)
+    if own:
+        block.x = rescaled(block.x, own, _dark_to_light(like))
+        if not block.pictures:
+            low, high = _dark_to_light(like)
+            session.note(
+                f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} to "
+                f"{high:g} of {like.name!r}. `scale` says what range they have."
+            )
+    if options.invert:
+        if not like.scale:
+            raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
+        block.x = layout.inverted(block.x, like.scale)
+    _check_polarity(block, like, session)
+    return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn))
+
+
+def rescaled(x: Array, source: Scale, target: Scale) -> Array:
+    shares = (x.astype(np.float32) - source[0]) / (source[1] - source[0])
+    values: Array = shares * (target[1] - target[0]) + target[0]
+    return values
+
+
+def _dark_to_light(like: DatasetRecord) -> Scale:
+    assert like.scale
+    return (0, 255) if like.source == "image" else (min(like.scale), max(like.scale))
+
+
+def _fit_size(block: Block, like: DatasetRecord, turn: bool, session: Session) -> None:
+    if like.shape and not block.shape and block.x.shape[1] == like.features:
+        block.shape = like.shape[::-1] if turn else like.shape
+    if turn:
+        layout.transpose(block)
+        if session.options.transpose is None:
+            session.note(
+                f"The images were transposed, as those of {like.name!r} were. `transpose` can deny that."
+            )
+    if like.shape and block.shape and block.shape != like.shape:
+        session.note(
+            f"Images of {block.shape[0]}x{block.shape[1]} were scaled to {like.shape[0]}x{like.shape[1]}."
+        )
+        block.scale = block.scale or layout.usual_scale(block.x, images=True)
+        images = torch.tensor(block.x.astype(np.float32)).view(-1, 1, *block.shape)
+        block.x = F.interpolate(images, like.shape, mode="bilinear", antialias=True).flatten(1).numpy()
+        block.shape = like.shape
+    if block.x.shape[1] != like.features:
+        images_of = f" ({like.shape[0]}x{like.shape[1]})" if like.shape else ""
+        raise InvalidInput(
+            f"The rows of {block.name!r} have {block.x.shape[1]:,} values, and those of {like.name!r} have "
+            f"{like.features:,}{images_of}. Give rows of that width; `label` and `drop` leave columns out."
+        )
+
+
+def _own_scale(block: Block, like: DatasetRecord, session: Session) -> Scale | None:
+    """The rows' own dark and light, where these are plainly not the model's."""
+    if not like.scale:
+        return None
+    wanted = _dark_to_light(like)
+    own = (0, 255) if block.pictures else session.options.scale or block.scale
+    if own:
+        return None if sorted(own) == list(wanted) else (min(own), max(own))
+    low, high = layout.value_range(block.x)
+    inside = wanted[0] <= low and high <= wanted[1]
+    if (low, high) in _CODINGS and (low, high) != wanted and layout.is_two_valued(block.x, low, high):
+        return low, high
+    if like.shape and low >= 0 and 0 < high <= 1 and wanted[1] >= 8:
+        return 0, 1
+    if like.shape and not inside and low >= 0 and 127 < high <= 255 and wanted[1] <= 64:
+        return 0, 255
+    return None
+
+
+def _check_polarity(block: Block, like: DatasetRecord, session: Session) -> None:
+    if not (like.shape and like.scale) or abs(like.border - 0.5) < 0.2:
+        return
+    ink = layout.border_ink(block, like.scale)
+    opposite = float((np.abs(ink - like.border) > 0.6).mean())
+    if opposite:
+        dark = (like.scale[0] < like.scale[1]) == (like.border < 0.5)
+        theirs, ours = ("dark on light", "light on dark")[:: 1 if dark else -1]
+        # A few images of any set have ink all round their edge.
+        report = session.warn if opposite > 0.2 else session.note
+        report(
+            f"The polarity looks wrong: {math.ceil(100 * opposite)}% of the images of {block.name!r} are {theirs}, "
+            f"and those of {like.name!r} are {ours}. {'Leave out' if session.options.invert else 'Set'} `invert`."
+        )
+
+
+def _in_type(x: Array, dtype: str) -> Array:
+    """In that number type, unless it would lose something."""
+    if np.dtype(dtype).kind == "f":
+        return x.astype(dtype, copy=False)
+    with np.errstate(invalid="ignore"):
+        whole = (x.round() if x.dtype.kind == "f" else x).astype(dtype)
+    return whole if np.abs(np.subtract(whole, x, dtype=np.float32)).max() < 1e-3 else x

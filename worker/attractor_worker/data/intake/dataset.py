@@ -1,0 +1,156 @@
+"""Uploaded files to a data set: its arrays, and the record that describes them."""
+
+import hashlib
+from dataclasses import replace
+
+import numpy as np
+
+from attractor.errors import InvalidInput
+from attractor.records.dataset import DatasetRecord
+from attractor_worker.data.arrays import Array, Arrays, pack_names
+from attractor_worker.data.intake import labels, layout
+from attractor_worker.data.intake.cells import as_text
+from attractor_worker.data.intake.conform import conform
+from attractor_worker.data.intake.sources import Source, read_rows, resolve
+from attractor_worker.data.readers.base import Block, Session, counted, some
+
+_LISTED = 100
+# These say where a set came from, not what it holds.
+_NOT_CONTENT = {"id", "name", "notes", "skipped", "job", "created", "source"}
+
+
+def assemble(uploads: dict[str, Source], name: str, session: Session) -> tuple[DatasetRecord, Arrays]:
+    """The record has no id yet: see `content_id`."""
+    sources, run = resolve(uploads, session), session.run
+    session.run = run.part("rows", 0, 0.8 if "test" in sources else 1)
+    train = _training_rows(sources, session)
+    record, test = _describe(train, name, session), None
+    if "test" in sources:
+        aside = replace(session, like=record, run=run.part("test rows", 0.8, 1))
+        test = read_rows(sources["test"], sources.get("test_labels"), aside, grow=True)
+        conform(test, aside)
+        test.labels = test.labels if train.labels is not None else None
+        _keep_labelled(test, session)
+        record.test_rows = len(test.x)
+        if record.columns and test.columns and not record.shape:
+            record.columns = test.columns
+        _report_copies(train.x, test.x, session)
+
+    parts = [block.labels for block in (train, test) if block and block.labels is not None]
+    y: list[Array | None] = [None, None]
+    if parts:
+        record.classes, y[: len(parts)] = labels.encode(parts, train.name, session)
+        record.counts = np.bincount(np.asarray(y[0]), minlength=len(record.classes)).tolist()
+    elif train.columns and not train.shape:
+        session.note("No column is the label. To train a classifier, name one in `label`.")
+    _note_columns(train, session)
+    if session.skipped:
+        session.note(
+            f"Skipped {counted(len(session.skipped), 'file')}: {some(name for name, _ in session.skipped)}."
+        )
+    record.notes = session.warnings + session.notes
+    record.skipped = [name for name, _ in session.skipped[:_LISTED]]
+    names = pack_names(train.names) if train.names else None
+    return record, Arrays(train.x, y[0], test.x if test else None, y[1], names)
+
+
+def content_id(record: DatasetRecord, arrays: Arrays) -> str:
+    digest = hashlib.sha256(record.model_dump_json(exclude=_NOT_CONTENT).encode())
+    for name, array in vars(arrays).items():
+        if array is not None:
+            digest.update(f"{name} {array.dtype} {array.shape}".encode())
+            digest.update(array.data)
+    return f"data_{digest.hexdigest()[:24]}"
+
+
+def _training_rows(sources: dict[str, Source], session: Session) -> Block:
+    options = session.options
+    block = read_rows(sources["file"], sources.get("labels"), session)
+    if block.unknown is not None:
+        raise InvalidInput("Only cues have unknown pixels. Give this when you use a model.", field="unknown")
+    _keep_labelled(block, session)
+    layout.multiply(block, session)
+    layout.choose_shape(block, session)
+    if options.transpose:
+        layout.transpose(block)
+        session.note("The images were transposed. So will be new arrays and tables for a model of this set.")
+    if options.invert:
+        scale = (
+            (0, 255)
+            if block.pictures
+            else options.scale or layout.usual_scale(block.x, images=bool(block.shape))
+        )
+        if not scale:
+            raise InvalidInput(f"The rows of {block.name!r} have no dark and light to swap.", field="invert")
+        block.x = layout.inverted(block.x, scale)
+        session.note("Dark and light were swapped.")
+    layout.choose_scale(block, session)
+    if block.shape and not block.pictures and not options.transpose:
+        session.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
+    return block
+
+
+def _keep_labelled(block: Block, session: Session) -> None:
+    if block.labels is None:
+        return
+    present = as_text(block.labels).is_not_null()
+    if not present.any():
+        if not session.like and block.label:
+            raise InvalidInput(f"The column {block.label!r} of {block.name!r} is empty.", field="label")
+        block.labels = None
+    elif not present.all():
+        first = present.arg_min() or 0
+        session.warn(
+            f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without a label, first data row {first + 1:,}."
+        )
+        block.x, block.labels = block.x[present.to_numpy()], block.labels.filter(present)
+        block.names = block.names and [name for name, kept in zip(block.names, present, strict=True) if kept]
+
+
+def _describe(block: Block, name: str, session: Session) -> DatasetRecord:
+    has_border = block.shape and block.scale
+    return DatasetRecord(
+        id="",
+        name=name,
+        rows=len(block.x),
+        features=block.x.shape[1],
+        shape=block.shape,
+        columns=block.columns,
+        label=block.label,
+        scale=block.scale,
+        dtype=block.dtype or block.x.dtype.name,
+        source=session.source,
+        header=block.header,
+        left_out=block.left_out,
+        identifier=block.identifier,
+        missing=session.options.missing,
+        index_base=block.index_base,
+        transposed=block.transposed,
+        border=round(float(layout.border_ink(block, block.scale).mean()), 3)
+        if has_border and block.scale
+        else 0,
+    )
+
+
+def _note_columns(block: Block, session: Session) -> None:
+    if names := [column.name for column in block.columns or () if column.categories]:
+        session.note(
+            f"Category columns: {some(names)}. Each job encodes them as one input for each category that its "
+            "training rows have."
+        )
+    if block.x.dtype.kind == "f" and np.isnan(block.x.min()):
+        gaps = np.isnan(block.x).sum(0)
+        where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
+        how = "with zero" if block.shape else "with the column's mean, taken from its training rows alone"
+        session.note(
+            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` says what marks a gap."
+        )
+
+
+def _report_copies(x: Array, test_x: Array, session: Session) -> None:
+    common = np.result_type(x, test_x)
+    trained = {hash(row.astype(common, copy=False).tobytes()) for row in x}
+    if count := sum(hash(row.astype(common, copy=False).tobytes()) in trained for row in test_x):
+        session.warn(
+            f"{count:,} of the {len(test_x):,} test rows are copies of training rows, so test scores will flatter."
+        )

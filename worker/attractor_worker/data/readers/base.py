@@ -1,0 +1,146 @@
+"""What readers take and give."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from attractor.errors import InvalidInput
+from attractor.records.dataset import Column, DatasetRecord
+from attractor.specs.imports import Reading
+from attractor_worker.data.arrays import Array
+from attractor_worker.models.run import Run
+
+CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is the user's text: it is shown, and never used as a path."""
+
+    name: str
+    path: Path
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def head(self, count: int) -> bytes:
+        with self.path.open("rb") as stream:
+            return stream.read(count)
+
+    def chunks(self, start: int = 0, size: int | None = None) -> Iterator[bytes]:
+        left = self.size - start if size is None else size
+        with self.path.open("rb", buffering=0) as stream:
+            stream.seek(start)
+            while left and (chunk := stream.read(min(left, CHUNK))):
+                left -= len(chunk)
+                yield chunk
+
+
+class Member(NamedTuple):
+    name: str
+    chunks: Callable[[], Iterator[bytes]]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """An uploaded folder, or an archive."""
+
+    name: str
+    members: list[Member]
+
+    @classmethod
+    def of(cls, file: File) -> "Folder":
+        return cls(file.name, [Member(file.name, file.chunks)])
+
+
+@dataclass(kw_only=True)
+class Sheet:
+    """A table's cells. A text column may yet turn out to hold numbers.
+
+    Without a header, the columns are named by position from 0.
+    """
+
+    name: str
+    frame: pl.DataFrame
+    header: bool
+    label: str | None = None  # The column that the format itself marks as the label.
+    nominal: Sequence[str] = ()  # Those that it declares to be categories.
+    decimal: str | None = None  # The mark that is likely where the numbers themselves leave it open.
+    typed: bool = False  # Not typed in by hand, so every row is data, even a blank one.
+
+
+@dataclass(kw_only=True)
+class Block:
+    """Rows of numbers, with NaN for a gap. Readers may leave `x` with more or fewer than two axes."""
+
+    name: str
+    x: Array
+    labels: pl.Series | None = None
+    names: list[str] | None = None  # Of each row's file, or from a table's identifier column.
+    shape: tuple[int, int] | None = None
+    scale: tuple[float, float] | None = None
+    dtype: str | None = None  # The user's number type, where `x` has another.
+    unknown: Array | None = None  # Pixels that the user has marked.
+    pictures: bool = False  # From picture files: upright, and 0 for black to 255 for white.
+    transposed: bool = False
+    index_base: int | None = None
+    columns: list[Column] | None = None
+    header: bool = False
+    label: str | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
+    identifier: str | None = None
+
+
+@dataclass(kw_only=True)
+class Session:
+    """One reading of a user's files.
+
+    like: the layout that test rows and new rows must be brought to.
+    warnings: notes about something that is probably wrong.
+    """
+
+    options: Reading = field(default_factory=Reading)
+    scratch: Path = Path()
+    run: Run = field(default_factory=Run)
+    like: DatasetRecord | None = None
+    format: str | None = None
+    source: str | None = None
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def new_file(self, name: str) -> File:
+        return File(name, self.scratch / secrets.token_hex(8))
+
+
+def failed_download(name: str, sign: str) -> InvalidInput:
+    return InvalidInput(f"{name!r} {sign}: probably a failed download or export. Fetch it again.")
+
+
+def unreadable(name: str, kind: str, error: BaseException) -> InvalidInput:
+    cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
+    return failed_download(name, f"is cut short or damaged, as {kind} ({cause})")
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """A short list for a message."""
+    names = list(names)
+    shown = ", ".join(repr(name[:80] if isinstance(name, str) else name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

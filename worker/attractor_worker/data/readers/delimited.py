@@ -1,0 +1,231 @@
+"""CSV, TSV and their relatives.
+
+polars reads a regular file at full speed. Whatever it stumbles over, such as padding, ragged rows or another
+encoding, is first written out again in a regular form.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import clevercsv
+import polars as pl
+
+from attractor.errors import InvalidInput
+from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, check_size, within
+from attractor_worker.data.readers.base import File, Session, Sheet, counted, failed_download
+from attractor_worker.data.readers.header import GAPS, column_names, find_start
+from attractor_worker.data.readers.text import encoding_of, lines
+
+SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
+_HEAD_ROWS, _HEAD_CELLS, _DIALECT_CHARACTERS = 200, 40_000, 8_000
+_TEXT_BYTES = 16  # What polars needs for a cell of text.
+_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
+
+csv.field_size_limit(2**24)
+
+
+@dataclass(frozen=True)
+class _Text:
+    file: File
+    encoding: str
+    delimiter: str
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's last line number, and its cells without padding."""
+        text = lines(self.file, self.encoding)
+        spaced = self.delimiter == " "
+        reader = csv.reader(
+            (line.strip().replace("\t", " ") for line in text) if spaced else text,
+            delimiter=self.delimiter,
+            skipinitialspace=True,
+        )
+        try:
+            for row in reader:
+                yield reader.line_num, [cell.strip() for cell in row]
+        except csv.Error as error:
+            message = f"Line {reader.line_num:,} of {self.file.name!r} cannot be read ({error})."
+            raise InvalidInput(
+                f"{message} Look above it for a quotation mark that is never closed."
+            ) from None
+
+
+def read(file: File, session: Session) -> Sheet:
+    encoding = encoding_of(file, session)
+    text = _Text(file, encoding, session.options.delimiter or _delimiter(file, encoding, session))
+    ends, head = _head(text, session)
+    start = find_start(head, file.name, session)
+    body = [row for row in head[start.body :] if any(row)]
+    header = [] if start.header is None else head[start.header]
+    width = len(header) or max(map(len, body[:1]), default=0)
+    if header and body and all(len(row) == width + 1 for row in body) and any(row[-1] for row in body):
+        header, width = ["", *header], width + 1  # R names its rows, and gives that column no header.
+    names = column_names(header or [""] * width)
+    skipped = ends[start.body - 1] if start.body else 0
+
+    types, decimal = _likely_types(names, body, session)
+    frame = None
+    if file.size > SMALL_BYTES and encoding.startswith("utf-8") and text.delimiter != " ":
+        frame = _read_as_it_is(text, skipped, types, decimal)
+    if frame is None:
+        frame = _read_tidied(text, skipped, types, decimal, session)
+    likely = "," if decimal == "," else None
+    return Sheet(name=file.name, frame=frame, header=bool(header), decimal=likely)
+
+
+def _delimiter(file: File, encoding: str, session: Session) -> str:
+    sample: list[str] = []
+    for line in lines(file, encoding):
+        if declared := re.fullmatch(r'"?sep=([\t,;|])"?\s*', line):
+            return declared[1]
+        sample += [line[: _DIALECT_CHARACTERS // 8].rstrip("\n")] if line.strip() else []
+        if len(sample) >= 60 or sum(map(len, sample)) > _DIALECT_CHARACTERS:
+            break
+    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=list(_DELIMITERS))
+    found: str = (dialect and dialect.delimiter) or ","
+    if found != ",":
+        session.note(
+            f"Cells in {file.name!r} are parted by {_DELIMITERS.get(found, found)}. `delimiter` changes that."
+        )
+    return found
+
+
+def _head(text: _Text, session: Session) -> tuple[list[int], list[list[str]]]:
+    ends, rows, cells, above = [], [], 0, session.options.skip_rows or 0
+    for end, row in text.rows():
+        within(len(row), MOST_COLUMNS, "columns", text.file.name, "Save it as .npy.")
+        ends.append(end)
+        rows.append(row)
+        cells += len(row)
+        if len(rows) - above >= (_HEAD_ROWS if cells < _HEAD_CELLS else 12):
+            break
+    return ends, rows
+
+
+def _likely_types(names: list[str], body: list[list[str]], session: Session) -> tuple[dict[str, Any], str]:
+    """Columns that start as plain numbers are tried as numbers. Pixels take an eighth of the room as bytes."""
+    columns = list(zip(*(row for row in body if len(row) >= len(names)), strict=False)) or [()] * len(names)
+    joined = [
+        "".join(f"{cell}\n" for cell in column if cell and cell.lower() not in GAPS) for column in columns
+    ]
+    commas = any(
+        "," in cells and _PLAIN[","].fullmatch(cells) and re.search(r",(\d\d?|\d{4,})\n", cells)
+        for cells in joined
+    )
+    decimal = session.options.decimal or ("," if commas else ".")
+    options, like = session.options, session.like
+    # The spelling of a label or a category matters: 007 is not 7. So does the user's own mark for a gap.
+    as_text = (
+        options.categories
+        or options.missing is not None
+        or (like and (like.missing or like.width > like.features))
+    )
+    types: dict[str, Any] = {}
+    for name, cells in zip(names, joined, strict=False):
+        is_number = not as_text and _PLAIN[decimal].fullmatch(cells) and not re.search(r"(?m)^0\d", cells)
+        is_byte = len(names) > 64 and re.fullmatch(r"(\d{1,3}\n)+", cells)
+        types[name] = (pl.UInt8 if is_byte else pl.Float64) if is_number else pl.String
+    return types, decimal
+
+
+def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: str) -> pl.DataFrame | None:
+    file = text.file
+    if b"\r" in file.head(SMALL_BYTES).replace(b"\r\n", b"")[:-1]:
+        return None
+    frame = _parse(file, text.delimiter, skipped, types, decimal)
+    if frame is None:
+        return None
+    last = frame.to_series(frame.width - 1)
+    if last.null_count():  # polars fills a short row up without a word.
+        filled = frame.height - frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
+        if sum(chunk.count(text.delimiter.encode()) for chunk in file.chunks()) != (filled + skipped) * (
+            frame.width - 1
+        ):
+            return None
+    texts = (column for column in frame.select(pl.col(pl.String)))
+    return None if any(column.str.contains('^ +"').any() for column in texts) else frame
+
+
+def _read_tidied(
+    text: _Text, skipped: int, types: dict[str, Any], decimal: str, session: Session
+) -> pl.DataFrame:
+    name, width = text.file.name, len(types)
+    tidy, rows, short, last = session.new_file(name), 0, [], 0
+    with tidy.path.open("w", encoding="utf-8", newline="") as stream:
+        writer = csv.writer(stream, delimiter=";", lineterminator="\n")
+        for line, row in text.rows():
+            if line <= skipped or not any(row):
+                continue
+            if any(row[width:]):
+                raise InvalidInput(
+                    f"Line {line:,} of {name!r} has {len(row):,} cells, and the table has {width:,} columns. "
+                    "Put quotation marks round a cell that holds the separator, or set `delimiter` or `skip_rows`."
+                )
+            if len(row) < width:
+                short.append((line, len(row)))
+            writer.writerow(row[:width] + [""] * (width - len(row)))
+            rows, last = rows + 1, line
+            if not rows % 1024:
+                session.run.progress(0, "Reading")
+                check_size(rows, width, 1, name)
+    _report_short_rows(text, short, last, width, session)
+    if not rows:
+        return pl.DataFrame(schema=dict.fromkeys(types, pl.String))
+    frame = _parse(tidy, ";", 0, types, decimal) if text.file.size > SMALL_BYTES else None
+    if frame is None:
+        within(
+            rows * width * _TEXT_BYTES, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly."
+        )
+        frame = pl.read_csv(
+            tidy.path, has_header=False, separator=";", schema=dict.fromkeys(types, pl.String)
+        )
+    return frame
+
+
+def _report_short_rows(
+    text: _Text, short: list[tuple[int, int]], last: int, width: int, session: Session
+) -> None:
+    file = text.file
+    if not short:
+        return
+    tail = b"".join(file.chunks(max(0, file.size - 4)))
+    if short[-1][0] == last and (short[-1][1] > 1 or len(short) == 1) and not re.search(rb"[\r\n]\0*$", tail):
+        raise failed_download(
+            file.name, f"breaks off in line {last:,}, after {short[-1][1]:,} of {width:,} cells"
+        )
+    if lines_at_fault := [line for line, cells in short if cells > 1]:
+        session.warn(
+            f"{counted(len(lines_at_fault), 'row')} of {file.name!r} had fewer than {width:,} cells, first in line "
+            f"{lines_at_fault[0]:,}. The last cells were taken for gaps: check that no value has moved."
+        )
+
+
+def _parse(
+    file: File, separator: str, skipped: int, types: dict[str, Any], decimal: str
+) -> pl.DataFrame | None:
+    """None if some later row is not like the first ones."""
+    wider = {name: pl.Float64 if dtype == pl.UInt8 else dtype for name, dtype in types.items()}
+    for schema in [types] if wider == types else [types, wider]:
+        row_bytes = sum({pl.UInt8: 1, pl.Float64: 8}.get(dtype, _TEXT_BYTES) for dtype in schema.values())
+        if file.size * row_bytes > MOST_BYTES:  # Only then could there be too many lines.
+            rows = sum(chunk.count(b"\n") for chunk in file.chunks())
+            within(rows * row_bytes, MOST_BYTES, "bytes of values", file.name)
+        # Only a label may be called NA, and polars takes one list of gaps for all columns or one gap for each.
+        numbers = [name for name, dtype in schema.items() if dtype != pl.String]
+        for gaps in (None, dict.fromkeys(numbers, "NA")):
+            with suppress(pl.exceptions.PolarsError):
+                return pl.read_csv(
+                    file.path,
+                    has_header=False,
+                    separator=separator,
+                    skip_lines=skipped,
+                    schema=schema,
+                    null_values=gaps,
+                    decimal_comma=decimal == ",",
+                    glob=False,
+                )
+    return None

@@ -1,0 +1,89 @@
+"""Excel workbooks: xlsx, and the older xls."""
+
+import re
+from typing import Any
+
+import polars as pl
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from attractor.errors import InvalidInput
+from attractor.plan.imports import within
+from attractor.specs.base import suggest
+from attractor_worker.data.readers.archives import checked_zip, zipped
+from attractor_worker.data.readers.base import File, Session, Sheet, some, unreadable
+from attractor_worker.data.readers.header import column_names, find_start
+
+MOST_CELLS = 100_000_000
+_HEAD = 200
+
+
+def read(file: File, session: Session) -> Sheet:
+    if file.head(2) == b"PK":
+        _check_extent(file)
+    try:
+        with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            rows = _chosen_sheet(book, file, session).to_python(skip_empty_area=False)
+    except (CalamineError, OSError) as error:
+        raise unreadable(file.name, "a workbook without a password", error) from None
+    start = find_start(
+        [[_text(cell).strip() for cell in row] for row in rows[: _HEAD + (session.options.skip_rows or 0)]],
+        file.name,
+        session,
+    )
+    header = [""] * len(rows[0]) if start.header is None else map(_text, rows[start.header])
+    columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
+    frame = pl.DataFrame(dict(zip(column_names(header), map(_series, columns), strict=True)))
+    return Sheet(name=file.name, frame=frame, header=start.header is not None)
+
+
+def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
+    if wanted := session.options.sheet:
+        names = {name.casefold(): name for name in book.sheet_names}
+        if wanted.casefold() not in names:
+            message = f"{file.name!r} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}"
+            raise InvalidInput(message, field="sheet")
+        return book.get_sheet_by_name(names[wanted.casefold()])
+    shown = [
+        about.name
+        for about in book.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+    ]
+    if not shown:
+        raise InvalidInput(f"{file.name!r} shows no sheet. Name a hidden one.", field="sheet")
+    chosen = max(map(book.get_sheet_by_name, shown), key=lambda sheet: sheet.height * sheet.width)
+    if others := [name for name in shown if name != chosen.name]:
+        session.note(
+            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, and not {some(others)}. `sheet` chooses."
+        )
+    return chosen
+
+
+def _check_extent(file: File) -> None:
+    """The library fills in the whole rectangle, so two cells far apart would exhaust the memory."""
+    archive = checked_zip(file)
+    for entry in archive.infolist():
+        last_row, last_column, tail = 1, 26, b""
+        for chunk in zipped(archive, entry).chunks() if "sheets/" in entry.filename else ():
+            text, tail = tail + chunk, chunk[-32:]
+            # Cells that only have a format take no room, and close themselves.
+            places = re.findall(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', text)
+            last_row = max([last_row, *map(int, {row for _, row in places})])
+            last_column = max([last_column, *map(_column_number, {column for column, _ in places})])
+            remedy = "Clear any stray cells far from the table, or save it as CSV."
+            within(last_row * last_column, MOST_CELLS, "cells or more in a sheet", file.name, remedy)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+
+
+def _series(cells: tuple[Any, ...]) -> pl.Series:
+    if set(map(type, cells)) <= {float, int}:
+        return pl.Series(cells, dtype=pl.Float64)
+    if all(cell == "" or type(cell) in (float, int) for cell in cells):
+        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
+    return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+
+
+def _text(cell: Any) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)

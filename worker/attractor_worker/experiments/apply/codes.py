@@ -1,0 +1,57 @@
+"""Encoding, decoding and sampling."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.errors import InvalidInput
+from attractor_worker.data.readers.base import counted
+from attractor_worker.experiments.apply.files import add_patterns
+from attractor_worker.experiments.apply.new_rows import NewRows
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import gallery
+from attractor_worker.experiments.recall import in_own_units
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Gallery
+from attractor_worker.models.run import Run
+
+_VALUES = 2**22  # Encoded at a time.
+
+
+def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
+    x, step, parts = rows.block.x, max(1, _VALUES // trained.coder.width), []
+    for start in range(0, len(x), step):
+        run.progress(start / len(x), "Encoding")
+        parts.append(trained.model.encode(trained.coder.encode(x[start : start + step], run)).cpu().numpy())
+    codes = np.concatenate(parts)
+    return Output(
+        summary=f"Encoded {counted(len(x), 'row')} as {counted(codes.shape[1], 'number')} each.",
+        metrics={"rows": len(x), "code_size": codes.shape[1]},
+        arrays={"codes": codes},
+    )
+
+
+def decode(trained: Trained, rows: NewRows, run: Run) -> Output:
+    size = trained.model.encode(torch.zeros(1, trained.coder.width, device=run.device)).shape[1]
+    codes = rows.block.x.reshape(1, -1) if rows.block.x.shape == (size, 1) else rows.block.x
+    if codes.shape[1] != size or np.isnan(codes).any():
+        raise InvalidInput(
+            f"This model's codes are {size:,} numbers without gaps, and these rows have {codes.shape[1]:,}."
+        )
+    patterns = trained.model.decode(torch.tensor(codes.astype(np.float32), device=run.device))
+    return _patterns(f"Decoded {counted(len(codes), 'row')}.", "decoded", patterns, trained)
+
+
+def sample(trained: Trained, count: int, run: Run) -> Output:
+    return _patterns(
+        f"Drew {counted(count, 'sample')}.", "samples", trained.model.sample(count, run), trained
+    )
+
+
+def _patterns(summary: str, name: str, coded: Tensor, trained: Trained) -> Output:
+    output = Output(
+        summary=summary, metrics={"rows": len(coded)}, arrays={name: in_own_units(coded, trained.coder)}
+    )
+    output.figures[name] = gallery(Gallery(name.capitalize(), coded), trained.coder)
+    add_patterns(output, name, output.arrays[name], trained.coder.record)
+    return output

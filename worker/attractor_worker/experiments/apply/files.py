@@ -1,0 +1,56 @@
+"""Patterns as files that a user can open: PNGs in a zip, or a table."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+from attractor.records.dataset import DatasetRecord
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.readers.images import SUFFIX
+from attractor_worker.experiments.imports.preview import rows_table
+from attractor_worker.experiments.output import Output
+
+_MOST_CELLS = 2**22
+
+
+def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:
+    """Rows of a table come back as one, with its column names and categories."""
+    if not record.shape and x.size <= _MOST_CELLS:
+        output.tables[name] = rows_table(name.capitalize(), x, record)
+
+
+def png_names(names: Iterable[str]) -> list[str]:
+    """Each file's own name, made safe to unpack on any system, and distinct whatever the case."""
+    taken: dict[str, str] = {}
+    for name in names:
+        parts = [
+            re.sub(r'[\x00-\x1f\x7f-\x9f<>:"|?*]', "_", part)
+            for part in re.split(r"[/\\]", SUFFIX.sub("", name))
+        ]
+        stem = (
+            "/".join(part.encode()[:240].decode(errors="ignore") for part in parts if part.strip(". "))
+            or "image"
+        )
+        safe, copy = f"{stem}.png", 1
+        while safe.casefold() in taken:
+            copy += 1
+            safe = f"{stem} ({copy}).png"
+        taken[safe.casefold()] = safe
+    return list(taken.values())
+
+
+def png_zip(names: Iterable[str], greys: Array, shape: tuple[int, int]) -> bytes:
+    """greys: (n, pixels), from 0 for black to 255 for white."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, row in zip(
+            names, greys.astype(np.float32).round().clip(0, 255).astype(np.uint8), strict=True
+        ):
+            picture = io.BytesIO()
+            Image.fromarray(row.reshape(shape)).save(picture, "PNG")
+            archive.writestr(zipfile.ZipInfo(name), picture.getvalue())
+    return content.getvalue()

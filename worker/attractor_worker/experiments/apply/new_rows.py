@@ -1,0 +1,145 @@
+"""New rows from an upload, a data set or the spec itself, laid out as the model's training rows were."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from attractor.errors import InvalidInput
+from attractor.plan.apply import takes_test_rows
+from attractor.records.dataset import DatasetRecord
+from attractor.records.table import Cell
+from attractor.specs.apply import Apply
+from attractor.specs.data import Data
+from attractor.specs.imports import Reading
+from attractor_worker.data.arrays import Array, unpack_names
+from attractor_worker.data.intake import layout
+from attractor_worker.data.intake.conform import Conversion, conform
+from attractor_worker.data.intake.sources import Source, read_rows, resolve
+from attractor_worker.data.intake.table import tabulate
+from attractor_worker.data.readers.base import Block, Session, Sheet
+from attractor_worker.data.readers.header import column_names
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.uploads import opened
+
+
+@dataclass(frozen=True)
+class NewRows:
+    block: Block
+    session: Session
+    conversion: Conversion | None
+    index: Array  # In the file or the data set, from 0.
+
+    def identities(self) -> dict[str, list[Cell]]:
+        """The columns that tell the user which row an answer is for."""
+        columns: dict[str, list[Cell]] = {"row": self.index.tolist()}
+        if self.block.names:
+            own = self.block.identifier
+            columns[own if own and own.lower() != "row" else "id" if own else "file"] = list(self.block.names)
+        return columns
+
+
+def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows:
+    """Without `like` the rows are codes, and are taken as they are."""
+    options = (
+        spec.read
+        if like
+        else spec.read.model_copy(update={"label": spec.read.label or "none", "shape": "none"})
+    )
+    if spec.uploads:
+        with opened(spec.uploads, options, context) as (uploads, session):
+            session.like = like
+            sources = resolve(uploads, session)
+            if "test" in sources:
+                session.warn("The upload has training rows and test rows. The training rows were used.")
+            block = read_rows(sources["file"], sources.get("labels"), session)
+            conversion = conform(block, session) if like else None
+            if like and "mask" in sources:
+                marked = _mask(sources["mask"], block, session)
+                block.unknown = marked if block.unknown is None else block.unknown | marked
+        return NewRows(block, session, conversion, np.arange(len(block.x)))
+    session = Session(options=options, like=like)
+    if spec.data:
+        content, index = _from_set(spec.data, session, context)
+    else:
+        content, index = _inline(spec.rows or [], like), np.arange(len(spec.rows or []))
+    block = tabulate(content, session) if isinstance(content, Sheet) else content
+    layout.flatten(block, session)
+    return NewRows(block, session, conform(block, session, upright=bool(spec.data)) if like else None, index)
+
+
+def _from_set(data: Data, session: Session, context: Context) -> tuple[Block | Sheet, Array]:
+    selection = context.select(data)
+    record, like = selection.record, session.like
+    rows = selection.test if selection.test and takes_test_rows(record, data) else selection.train
+    if record.test_rows:
+        session.note(f"These are {'test' if rows is selection.test else 'training'} rows of {record.name!r}.")
+    labels = None if rows.y is None else pl.Series([str(label) for label in selection.classes]).gather(rows.y)
+    if like and record.columns and like.columns and record.columns != like.columns and not record.shape:
+        cells = {}
+        for column, values in zip(record.columns, rows.x.T, strict=True):
+            series = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
+            cells[column.name] = (
+                pl.Series(column.categories).gather(series.cast(pl.Int64)) if column.categories else series
+            )
+        if labels is not None and like.label and record.header:
+            cells[like.label] = labels
+        return Sheet(
+            name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True
+        ), rows.index
+    names = context.arrays(record).names if record.source == "image" and rows is selection.train else None
+    block = Block(
+        name=record.name,
+        x=rows.x,
+        labels=labels,
+        names=None if names is None else unpack_names(names[rows.index]),
+        shape=record.shape,
+        scale=record.scale,
+        dtype=record.dtype,
+        pictures=record.source == "image",
+        columns=record.columns,
+    )
+    return block, rows.index
+
+
+def _inline(rows: list[list[Cell]] | list[dict[str, Cell]], like: DatasetRecord | None) -> Block | Sheet:
+    names = list(dict.fromkeys(name for row in rows if isinstance(row, dict) for name in row))
+    cells = [[row.get(name) for name in names] if isinstance(row, dict) else row for row in rows]
+    if len(set(map(len, cells))) > 1 or not cells[0]:
+        raise InvalidInput(
+            "Every row needs the same number of values, with null for an unknown one.", field="rows"
+        )
+    has_text = any(isinstance(cell, str) for row in cells for cell in row)
+    if not names and not has_text:
+        return Block(name="rows", x=np.array(cells, np.float64), dtype=like.dtype if like else None)
+    columns = [
+        pl.Series([cell if cell is None else str(cell) for cell in column], dtype=pl.String)
+        if any(isinstance(cell, str | bool) for cell in column)
+        else pl.Series(np.array(column, np.float64), nan_to_null=True)
+        for column in zip(*cells, strict=True)
+    ]
+    frame = pl.DataFrame(dict(zip(column_names(names or [""] * len(columns)), columns, strict=True)))
+    return Sheet(name="rows", frame=frame, header=bool(names), decimal=".", typed=True)
+
+
+def _mask(source: Source, block: Block, session: Session) -> Array:
+    """True where a value is unknown. A folder's masks go to the images of the same names."""
+    assert session.like
+    plain = session.like.model_copy(
+        update={"scale": (0, 1), "border": 0, "source": None, "label": None, "left_out": {}}
+    )
+    options = Reading(label="none", transpose=session.options.transpose)
+    aside = replace(session, options=options, like=plain, notes=[], warnings=[])
+    mask = read_rows(source, None, aside)
+    mask.scale = (0, 1)  # An array's values are taken as they are.
+    conform(mask, aside)
+    marked: Array = mask.x > 0.25 if mask.pictures else mask.x != 0
+    if mask.names and block.names and mask.pictures and set(block.names) <= set(mask.names):
+        position = {name: at for at, name in enumerate(mask.names)}
+        return marked[[position[name] for name in block.names]]
+    if len(marked) not in (1, len(block.x)):
+        message = (
+            f"There are {len(marked):,} masks for {len(block.x):,} rows. Give one for all, or one for each."
+        )
+        raise InvalidInput(message, field="mask")
+    return np.broadcast_to(marked, block.x.shape)

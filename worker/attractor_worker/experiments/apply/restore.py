@@ -1,0 +1,204 @@
+"""Recall from a user's own cues: what each became, and which stored pattern it is, if any."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.records.table import Cell
+from attractor.specs.apply import Apply
+from attractor_worker.data.arrays import unpack_names
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.damage import corrupter
+from attractor_worker.data.readers.base import counted
+from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
+from attractor_worker.experiments.apply.new_rows import NewRows
+from attractor_worker.experiments.apply.predict import by_columns
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.recall import figures, in_own_units, match, stored_patterns
+from attractor_worker.experiments.recall.scoring import compare, filled
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.products import product
+from attractor_worker.models.protocols import Encoder, Ending, Recall
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.settle import take
+
+NO_MATCH = "no match"
+_SCORES = 2**22
+_FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
+
+
+def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
+    coder, patterns = trained.coder, stored_patterns(trained)
+    cues = _cues(spec, coder, rows, run)
+    recall, watched = _recall(spec, trained, cues, run.part("recall", 0, 0.7))
+    count, before = len(cues.values), filled(cues, coder)
+    output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
+    columns, restored = rows.identities(), torch.ones(count, dtype=torch.bool, device=run.device)
+    if patterns is not None:
+        found, matched = _judge(output, trained, patterns, cues, recall, run.part("match", 0.7, 1))
+        columns |= found
+        # A model that learns a distribution completes rows that it never stored. A memory does not.
+        restored = restored if isinstance(trained.model, Encoder) else matched
+    output.tables["matches"] = by_columns("Each cue", columns | {"steps": recall.steps.tolist()})
+    if not restored.all():
+        hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
+        rows.session.warn(
+            f"No stored pattern matches {counted(int((~restored).sum()), 'cue')}, which came back unchanged.{hint}"
+        )
+
+    after = torch.where(restored[:, None], recall.states, before)
+    assert rows.conversion
+    output.arrays["cues"] = rows.conversion.undo(in_own_units(before, coder))
+    output.arrays["recalled"] = rows.conversion.undo(in_own_units(after, coder))
+    add_patterns(output, "recalled", output.arrays["recalled"], coder.record)
+    if rows.block.pictures and rows.block.names and coder.record.shape:
+        which = restored.cpu().numpy()
+        names = np.array(png_names(rows.block.names), object)[which]
+        shape = coder.record.shape[::-1] if rows.conversion.transposed else coder.record.shape
+        output.files["restored.zip"] = png_zip(names, output.arrays["recalled"][which], shape)
+    shown = slice(figures.SHOWN)
+    captions = [str(cell) for cell in columns.get("match", [])[shown]]
+    strips = [
+        Row("cue", coder.unit(before[shown]), take(cues, shown).known),
+        Row("recalled", coder.unit(after[shown]), None, captions),
+    ]
+    output.figures["recall"] = pictures("Cues and their recall", strips, coder.record.shape)
+    if watched.path is not None:
+        _add_path(output, trained, patterns, watched, take(cues, slice(watched.path.shape[1])))
+    return output
+
+
+def _cues(spec: Apply, coder: Coder, rows: NewRows, run: Run) -> Cues:
+    block = rows.block
+    cues = Cues(coder.encode(block.x, run))
+    if spec.damage:
+        cues = corrupter(spec.damage, coder, run.device)(cues.values, run.part("damage").generator())
+    unknown = np.isnan(block.x) if block.unknown is None else np.isnan(block.x) | block.unknown
+    if not unknown.any():
+        if block.unknown is not None:
+            rows.session.warn("No pixel was marked as unknown. Check the colour in `unknown`, or the mask.")
+        return cues
+    known = torch.tensor(~unknown[:, coder.source], device=run.device)
+    known = known if cues.known is None else known & cues.known
+    return Cues(cues.values * known, known)
+
+
+def _recall(spec: Apply, trained: Trained, cues: Cues, run: Run) -> tuple[Recall, Recall]:
+    """The recall of all cues, and that of the watched ones. A cue with nothing unknown is never clamped."""
+    watch = min(spec.watch, len(cues.values))
+    recall: Recall = trained.model.recall(cues, run.part("all", 0, 0.9), clamp=spec.clamp, watch=watch)
+    if cues.known is None or not spec.clamp or not (whole := cues.known.all(1)).any():
+        return recall, recall
+    free: Recall = trained.model.recall(Cues(cues.values[whole]), run.part("whole", 0.9, 1), clamp=False)
+    merged = {
+        name: getattr(recall, name).index_put((whole,), getattr(free, name))
+        for name in ("states", "endings", "steps")
+    }
+    return replace(recall, **merged), recall
+
+
+def _judge(
+    output: Output, trained: Trained, patterns: Tensor, cues: Cues, recall: Recall, run: Run
+) -> tuple[dict[str, list[Cell]], Tensor]:
+    nearest, matched = match(cues, patterns, trained.coder, run)
+    distance, rival, rival_distance = _distances(cues, patterns, nearest, trained.coder)
+    reached = compare(recall.states, patterns, trained.coder, nearest).same & (recall.endings != Ending.CYCLE)
+    hits, names = matched.tolist(), _names(trained, nearest)
+    columns: dict[str, list[Cell]] = {
+        "match": [name if hit else NO_MATCH for name, hit in zip(names, hits, strict=True)]
+    }
+    if "row_classes" in trained.extras:
+        classes, positions = trained.coder.record.classes, trained.extras["row_classes"][nearest].tolist()
+        columns["label"] = [classes[at] if hit else None for at, hit in zip(positions, hits, strict=True)]
+    columns["distance"] = distance.double().round(decimals=3).tolist()
+    alone = len(patterns) == 1
+    columns["runner_up"] = [None] * len(hits) if alone else list(_names(trained, rival))
+    columns["runner_up_distance"] = (
+        [None] * len(hits) if alone else rival_distance.double().round(decimals=3).tolist()
+    )
+    columns["reached"] = (reached & matched).tolist()
+
+    exact, found = int((reached & matched).sum()), sum(hits)
+    output.metrics |= {"matched": found, "no_match": len(hits) - found, "exact": exact}
+    output.summary = f"{found:,} of {counted(len(hits), 'cue')} match a stored pattern, and recall reached it exactly for {exact:,}."
+    output.notes.append(
+        "`distance` is from the cue to the nearest stored pattern, on the known values: the sum of squared "
+        "differences in full scales, which for binary patterns counts the pixels that differ."
+    )
+    if exact < found:
+        output.notes.append(
+            "Where `reached` is false, recall ended elsewhere than on the match. Known pixels are held even "
+            "if they are wrong, unless `clamp` is false; and a weak rule such as `hebb` loses similar patterns."
+        )
+    return columns, matched
+
+
+def _distances(cues: Cues, patterns: Tensor, nearest: Tensor, coder: Coder) -> tuple[Tensor, Tensor, Tensor]:
+    """To the nearest pattern; and the next nearest, with the distance to it."""
+    memories, parts, size = coder.unit(patterns), [], max(1, _SCORES // len(patterns))
+    squares = memories.square()
+    for start in range(0, len(nearest), size):
+        part, own = take(cues, slice(start, start + size)), nearest[start : start + size]
+        known = torch.ones_like(part.values) if part.known is None else part.known.float()
+        levels = coder.unit(part.values) * known
+        further = product(known, squares) - 2 * product(levels, memories)
+        rival = further.scatter_(1, own[:, None], torch.inf).argmin(1)
+        first, second = (((levels - memories[which]) * known).square().sum(1) for which in (own, rival))
+        parts.append((first, rival, second))
+    distance, rival, rival_distance = map(torch.cat, zip(*parts, strict=True))
+    return distance, rival, rival_distance
+
+
+def _names(trained: Trained, which: Tensor) -> list[str]:
+    if "row_names" in trained.extras:
+        return unpack_names(trained.extras["row_names"][which].cpu().numpy())
+    return [f"row {row}" for row in _rows(trained, which).tolist()]
+
+
+def _rows(trained: Trained, which: Tensor) -> Tensor:
+    return trained.extras["index"][which] if "index" in trained.extras else which
+
+
+def _add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: Recall, cues: Cues) -> None:
+    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page to draw."""
+    coder, path = trained.coder, recall.path
+    assert path is not None
+    frames = torch.cat([filled(cues, coder)[None], path[1:]])
+    output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
+    overlaps, names, shown = None, [], frames[:0, 0]
+    if patterns is not None:
+        overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
+        followed = min(_FOLLOWED * path.shape[1], len(patterns))
+        memories = (
+            overlaps[[0, -1]]
+            .argsort(dim=2, stable=True)
+            .argsort(dim=2)
+            .amax((0, 1))
+            .topk(followed)
+            .indices.sort()
+            .values
+        )
+        overlaps, names, shown = overlaps[..., memories], _names(trained, memories), patterns[memories]
+        output.arrays["path_overlap"] = overlaps.cpu().numpy()
+        output.arrays["path_memories"] = _rows(trained, memories).cpu().numpy()
+        output.arrays["memories"] = in_own_units(shown, coder)
+    if recall.energy is not None:
+        output.arrays["energy"] = recall.energy.cpu().numpy()
+    output.figures |= figures.path_figures(recall, cues, coder, overlaps, names)
+    first = {
+        "shape": coder.record.shape,
+        "path": _ink(frames[:, 0], coder),
+        "energy": None if recall.energy is None else recall.energy[:, 0].nan_to_num().tolist(),
+        "memories": names,
+        "pictures": _ink(shown, coder),
+        "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
+    }
+    output.files["path.json"] = json.dumps(first).encode()
+
+
+def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:
+    return (255 * coder.unit(coded).clamp(0, 1)).round().int().tolist()

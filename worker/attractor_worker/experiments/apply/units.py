@@ -1,0 +1,55 @@
+"""Notices new rows in other units than the training rows, which would otherwise give wrong answers in silence."""
+
+import math
+
+import numpy as np
+
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.intake.layout import value_range
+from attractor_worker.data.readers.base import Block, Session, some
+
+_SAMPLED = 1000
+_NAMED = 3  # Columns that get a warning of their own.
+_OUTSIDE = 0.5  # Of the training range's width.
+_SHRUNK = 50
+
+
+def check_units(block: Block, coder: Coder, session: Session) -> None:
+    record = coder.record
+    if record.scale:
+        (low, high), (least, most) = value_range(block.x), sorted(record.scale)
+        margin = max(most - least, 255 * block.pictures)
+        if low < least - margin or high > most + margin:
+            session.warn(
+                f"The values run from {low:g} to {high:g}, and the model's from {least:g} to {most:g}. "
+                "Give their own range in `scale`, or a factor in `multiply`."
+            )
+        return
+    numbers = coder.category < 0
+    x = block.x[:: -(-len(block.x) // _SAMPLED), coder.source[numbers]].astype(np.float64)
+    count = (~np.isnan(x)).sum(0)
+    typical = np.take_along_axis(np.sort(x, 0), np.maximum(count - 1, 0)[None] // 2, 0)[
+        0
+    ]  # The median, gaps aside.
+    mean, start, span = coder.fill[numbers], coder.low[numbers], coder.span[numbers]
+    margin = _OUTSIDE * span
+    outside = (typical < start - margin) | (typical > start + span + margin)
+    # Kilograms for grams may lie just below the range, or inside one that starts at zero.
+    largest = np.fmax.reduce(np.abs(x))
+    shrunk = (largest > 0) & (largest * _SHRUNK < np.abs(mean)) & ((count >= 5) | (2 * largest < start))
+    suspects = np.flatnonzero(outside | shrunk)
+    names = [record.columns[at].name if record.columns else str(at) for at in coder.source[numbers][suspects]]
+    for at, name in zip(suspects[:_NAMED], names, strict=False):
+        factor = _factor(mean[at], typical[at])
+        session.warn(
+            f"The column {name!r} is about {typical[at]:.4g} here, and was {start[at]:.4g} to {start[at] + span[at]:.4g} "
+            f"in training. If it is in other units, set `multiply`, as in {name}={factor}."
+        )
+    if names[_NAMED:]:
+        session.warn(f"So too the columns {some(names[_NAMED:])}.")
+
+
+def _factor(mean: float, typical: float) -> str:
+    """The power of ten that would mend it, if one would."""
+    power = math.log10(mean / typical) if mean * typical > 0 else 0
+    return f"{10.0 ** round(power):g}" if round(power) and abs(power - round(power)) < 0.25 else "FACTOR"

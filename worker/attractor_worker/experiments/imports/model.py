@@ -1,0 +1,166 @@
+"""An uploaded model file. It is untrusted: no code is in it, and its parts must agree before it is kept."""
+
+import json
+import math
+import re
+
+import numpy as np
+import safetensors
+import torch
+from pydantic import TypeAdapter
+
+from attractor.errors import InvalidInput
+from attractor.plan.imports import MOST_FEATURES
+from attractor.records.base import FORMAT
+from attractor.records.dataset import DatasetRecord
+from attractor.records.model import ModelRecord
+from attractor.specs.base import Name
+from attractor.specs.data import Data
+from attractor.specs.parse import parse_model
+from attractor_worker.data.coder import Coder
+from attractor_worker.data.intake.sources import Source
+from attractor_worker.data.readers import npy
+from attractor_worker.data.readers.base import File, Session, some, unreadable
+from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
+from attractor_worker.experiments.classify import predict
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.recall import stored_patterns
+from attractor_worker.experiments.registry import build
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Classifier, Encoder, Memory
+from attractor_worker.models.run import Cues, Run
+
+_RBM_PARTS = ("weights", "visible_bias", "hidden_bias")
+_WANTED = (
+    "Give a file that `model.save` wrote, or an .npz of an RBM's `weights`, `visible_bias` and `hidden_bias`."
+)
+
+
+def import_model(file: Source, name: str, session: Session) -> Output:
+    if not isinstance(file, File):
+        raise InvalidInput(f"A model is one file. {_WANTED}", field="file")
+    head = file.head(1024)
+    refuse_placeholders(file.name, head)
+    if head.startswith(b"PK\3\4") and zip_format(file) == "npz":
+        trained = _bare_rbm(file, name, session)
+    elif head[8:9] == b"{":
+        trained = _saved(file)
+    else:
+        raise InvalidInput(f"{file.name!r} is not a model file, and a pickle is never loaded. {_WANTED}")
+    assert trained.record
+    trained.record.name = trained.record.name or name
+    summary = f"Added a saved {trained.spec.type} that takes {trained.coder.record.features:,} values a row."
+    return Output(summary=summary, notes=session.notes, model=trained)
+
+
+def _bare_rbm(file: File, name: str, session: Session) -> Trained:
+    found = npy.members(file)
+    if missing := [part for part in _RBM_PARTS if part not in found]:
+        raise InvalidInput(f"{file.name!r} lacks {some(missing)}; it holds {some(found)}. {_WANTED}")
+    arrays = {part: npy.load(npy.extract(file, part, found[part], session)) for part in _RBM_PARTS}
+    if any(array.dtype.kind not in "iuf" for array in arrays.values()):
+        raise InvalidInput(f"The arrays of {file.name!r} must hold real numbers.")
+    model = build(parse_model("rbm"))
+    model.load({part: torch.tensor(np.array(array, np.float32)) for part, array in arrays.items()})
+    features, side = len(arrays["weights"]), math.isqrt(len(arrays["weights"]))
+    shape = session.options.size or ((side, side) if side * side == features >= 64 else None)
+    if shape and math.prod(shape) != features:
+        raise InvalidInput(f"The RBM has {features:,} visible units, which is not that size.", field="shape")
+    session.note(
+        f"It was taken for a binary RBM with {features:,} visible and {model.hidden:,} hidden units."
+    )
+    record = DatasetRecord(
+        id="unknown", name=name, rows=0, features=features, shape=shape, scale=(0, 1), dtype="uint8"
+    )
+    coder = Coder.fit(record, np.zeros((1, features), np.uint8), Data(scale="none"), model.coding)
+    trained = Trained(
+        spec=parse_model({"type": "rbm", "hidden": model.hidden}), model=model, coder=coder, rows=0
+    )
+    trained.record = trained.describe("")
+    return trained
+
+
+def _saved(file: File) -> Trained:
+    try:
+        with safetensors.safe_open(file.path, "pt") as content:
+            metadata = content.metadata() or {}
+    except (safetensors.SafetensorError, OSError) as error:
+        raise unreadable(file.name, "safetensors", error) from None
+    if "record" not in metadata:
+        raise InvalidInput(f"{file.name!r} holds tensors, but no model of attractor's. {_WANTED}")
+    if metadata.get("format") != str(FORMAT):
+        raise InvalidInput(
+            f"{file.name!r} has format {some([metadata.get('format')])}, and this version reads {FORMAT}. Upgrade attractor."
+        )
+    try:
+        _check_record(ModelRecord.model_validate(json.loads(metadata["record"])))
+        trained = Trained.load(file.path, torch.device("cpu"))
+        _check_parts(trained)
+        _try_out(trained)
+    except MemoryError:
+        raise
+    except Exception as error:  # Whatever a forged or damaged file makes the model's own code raise.
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        raise InvalidInput(
+            f"The parts of {file.name!r} do not fit together ({cause}). Save the model again."
+        ) from None
+    return trained
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _check_record(record: ModelRecord) -> None:
+    data = record.data
+    TypeAdapter(Name | None).validate_python(record.name)
+    _require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
+    _require(0 < data.features <= MOST_FEATURES and record.rows >= 0, "its sizes are out of range")
+    _require(
+        not data.shape or (min(data.shape) > 0 and math.prod(data.shape) == data.features),
+        "its image size is wrong",
+    )
+    _require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
+    _require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
+    _require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
+
+
+def _check_parts(trained: Trained) -> None:
+    """Compiled loops trust their indices, so those are checked before any runs."""
+    coder, record = trained.coder, trained.coder.record
+    vectors = [value for value in vars(coder).values() if isinstance(value, np.ndarray)]
+    _require(
+        all(v.shape == (coder.width,) and np.isfinite(v).all() for v in vectors), "its scaling is unsound"
+    )
+    _require(np.array_equal(np.unique(coder.source), np.arange(record.features)), "its inputs miss a column")
+    _require(coder.span.all() and coder.factor.all(), "its scaling divides by zero")
+    state = trained.model.state()
+    for name, tensor in (state | (trained.encoder.state() if trained.encoder else {})).items():
+        _require(not tensor.isnan().any(), f"`{name}` holds NaN")
+    for labels, classes in (
+        (state.get("labels"), trained.classes),
+        (trained.extras.get("row_classes"), record.classes),
+    ):
+        _require(labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class")
+    if isinstance(trained.model, Memory) and (patterns := stored_patterns(trained)) is not None:
+        kept = [
+            trained.extras[name] for name in ("index", "row_names", "row_classes") if name in trained.extras
+        ]
+        _require(patterns.shape[1] == coder.width, "its patterns have another width")
+        _require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
+
+
+def _try_out(trained: Trained) -> None:
+    row, model = np.zeros((1, trained.coder.record.features)), trained.model
+    if isinstance(model, Classifier):
+        _require(0 <= predict(trained, row, Run())[0] < len(trained.classes), "it predicts no class")
+        return
+    coded = trained.coder.encode(row, Run())
+    if isinstance(model, Encoder):
+        _require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
+    else:
+        _require(
+            model.recall(Cues(coded), Run(), clamp=False).states.shape == coded.shape,
+            "it recalls another width",
+        )
