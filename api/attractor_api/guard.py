@@ -5,7 +5,7 @@ Listening on loopback is not enough, since any web page can reach loopback throu
 
 import hashlib
 import hmac
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -95,7 +95,8 @@ class Guard:
         if (reads or origin) and same_secret(request.cookies.get(name, ""), value):
             return None
         if reads and not path.startswith("/v1/") and "text/html" in request.headers.get("accept", ""):
-            return RedirectResponse(SIGN_IN, 303)
+            wanted = f"{path}?{request.url.query}".removesuffix("?")
+            return RedirectResponse(f"{SIGN_IN}?{urlencode({'next': wanted})}", 303)
         return _refuse(
             "unauthorized",
             401,

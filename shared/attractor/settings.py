@@ -5,12 +5,13 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_data_path
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from attractor.errors import Unavailable
+from attractor.errors import InvalidInput, Unavailable
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -49,6 +50,15 @@ class Settings(BaseSettings):
     blob_cache_bytes: int = Field(10 * 2**30, ge=0, description="Disk for local copies of S3 files.")
     lease: float = Field(8, ge=1, description="Seconds of silence after which a running job counts as lost.")
     checkpoint_interval: float = Field(30, ge=0, description="Seconds between checkpoints of long training.")
+
+    def __init__(self, **given: Any):
+        try:
+            super().__init__(**given)
+        except ValidationError as error:
+            messages = {
+                f"ATTRACTOR_{str(each['loc'][0]).upper()}": f"{each['msg']}." for each in error.errors()
+            }
+            raise InvalidInput.of_fields(messages) from None
 
     @field_validator("home")
     @classmethod

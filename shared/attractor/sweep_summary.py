@@ -11,7 +11,7 @@ from attractor.records.job import JobRecord
 from attractor.records.table import Cell, Table
 from attractor.specs.sweep import Sweep
 
-_MAIN_METRICS = ("accuracy", "exact", "squared_error", "log_likelihood")
+MAIN_METRICS = ("accuracy", "exact", "squared_error", "log_likelihood")
 _MOST_SERIES, _MOST_BARS = 12, 40
 
 
@@ -33,7 +33,7 @@ class SweepSummary:
 def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
     scores = [child.result.metrics if child.result else {} for child in children]
     names = list(dict.fromkeys(name for metrics in scores for name in metrics))
-    metric = next((name for name in (sweep.metric, *_MAIN_METRICS, *names) if name in names), None)
+    metric = next((name for name in (sweep.metric, *MAIN_METRICS, *names) if name in names), None)
     points = [{field: _cell(value) for field, value in point.items()} for point in sweep.points()]
     jobs = Table(
         title="Each job",

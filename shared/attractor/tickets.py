@@ -1,4 +1,4 @@
-"""A sign-in link carries a ticket that soon expires, so a terminal's scroll or a log never holds the token."""
+"""A sign-in link carries a ticket that soon expires, so that no terminal or log holds the token."""
 
 import hashlib
 import hmac

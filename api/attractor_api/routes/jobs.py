@@ -61,8 +61,7 @@ async def get_job(job_id: JobId, request: Request, prefer: Prefer = None) -> Job
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: JobId, store: TheStore) -> JobRecord:
     """A job that has already ended stays as it is. A sweep is cancelled with its children."""
-    store.jobs.cancel(job_id)
-    return store.jobs.get(job_id)
+    return janitor.cancel_job(store, job_id)
 
 
 @router.delete("/{job_id}", status_code=204)

@@ -1,6 +1,7 @@
 """The command line: thin commands over the SDK. Each is imported only when it runs, so help is quick."""
 
 import sys
+from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
@@ -55,7 +56,9 @@ def build() -> App:
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (name, (target, summary)) in enumerate(commands.items()):
-            own_help = {"help_flags": [], "version_flags": []} if target.startswith("kinds:") else {}
+            own_help: dict[str, Any] = (
+                {"help_flags": [], "version_flags": []} if target.startswith("kinds:") else {}
+            )
             app.command(
                 f"{__name__}.{target}", name=name, help=summary, group=group, sort_key=order, **own_help
             )

@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from typing import Annotated, Any
 
@@ -7,6 +8,7 @@ from cyclopts import Parameter
 from attractor import logs
 from attractor.cli.connect import connect
 from attractor.cli.show import Json, print_json, print_rows
+from attractor.errors import Unavailable
 from attractor.records.job import Lane
 from attractor.settings import Settings
 from attractor.tickets import sign_in_link
@@ -48,13 +50,21 @@ def api(*, host: Host = None, port: Port = None) -> None:
 def worker(
     *,
     lane: Annotated[
-        list[Lane] | None, Parameter(help="Repeat it for several. By default, quick and cpu.")
+        list[Lane] | None, Parameter(help="Repeat for several. By default, quick and cpu.")
     ] = None,
+    check: Annotated[bool, Parameter(help="Only tell, by the exit code, if one runs on this host.")] = False,
 ) -> None:
     from attractor.stack import launcher
 
-    _settings().shared_redis()
-    launcher.run_workers([*(lane or ["quick", "cpu"])])
+    settings = _settings()
+    settings.shared_redis()
+    if not check:
+        launcher.run_workers([*(lane or ["quick", "cpu"])])
+        return
+    from attractor.store import Store
+
+    if not any(each.host == socket.gethostname() for each in Store(settings).workers.alive()):
+        raise Unavailable("No worker on this host has reported lately.")
 
 
 def workers(*, json: Json = False) -> None:

@@ -72,9 +72,8 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 def print_table(table: Table, most: int = _SHOWN_ROWS) -> None:
     """Leaves out the columns that the terminal has no room for."""
     shown = table.head(most)
-    widths = [
-        max(len(plain(row[i])) for row in [shown.columns, *shown.rows]) for i in range(len(shown.columns))
-    ]
+    lines: list[Sequence[Any]] = [shown.columns, *shown.rows]
+    widths = [max(len(plain(row[i])) for row in lines) for i in range(len(shown.columns))]
     fit = max(
         2, sum(sum(min(w, 30) + 3 for w in widths[: i + 1]) <= out.width + 3 for i in range(len(widths)))
     )

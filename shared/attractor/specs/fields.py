@@ -8,6 +8,7 @@ from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 
 from attractor.specs.base import Spec
@@ -39,7 +40,8 @@ def describe(spec: type[Spec]) -> Iterator[Described]:
     if not spec.__pydantic_fields_complete__:  # It refers to a class defined after it.
         spec.model_rebuild()
     for name, field in spec.model_fields.items():
-        if name in ("kind", "type"):
+        internal = any(isinstance(rule, SkipJsonSchema) for rule in field.metadata)  # type: ignore[misc]
+        if internal or (name in ("kind", "type") and tag(spec)):
             continue
         limits = [
             f"{word} {getattr(rule, limit):,.16g}"

@@ -26,7 +26,7 @@ _MOST_ERRORS = 10
 
 @cache
 def _adapter(what: str) -> TypeAdapter[Any]:
-    return TypeAdapter({"spec": AnySpec, "model": AnyModel}[what])
+    return TypeAdapter(AnySpec) if what == "spec" else TypeAdapter(AnyModel)
 
 
 def _validate(what: str, given: Any) -> Any:
@@ -68,7 +68,8 @@ def refusal(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidInput:
 
 def _field(error: Mapping[str, Any], given: Any) -> str:
     """The error's place in what was given; pydantic also lists the union arms that it tried."""
-    path, node = [], given
+    path: list[Any] = []
+    node = given
     for part in error["loc"]:
         is_tag = isinstance(node, dict) and part in (node.get("kind"), node.get("type"))
         if is_tag and path[-1:] != [None]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from attractor.errors import Conflict
 from attractor.plan.lookup import Entry
+from attractor.records.job import JobRecord
 from attractor.store import Store
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
@@ -22,6 +23,14 @@ def collect(store: Store, grace: float = GRACE) -> int:
     for key in rubbish:
         blobs.delete(key)
     return len(rubbish)
+
+
+def cancel_job(store: Store, job_id: str) -> JobRecord:
+    """No worker will come to remove the upload of a job that never started."""
+    store.jobs.cancel(job_id)
+    job = store.jobs.get(job_id)
+    store.blobs.clear(f"scratch/{job.id}")
+    return job
 
 
 def delete_job(store: Store, job_id: str) -> None:

@@ -153,7 +153,7 @@ class Attempt:
         if outcome != "succeeded":
             for key in self._written:
                 self._store.blobs.delete(key)
-        has_scratch = self._claim.kind == "import" or self._checkpoints.may_exist
+        has_scratch = self._claim.spec.get("uploads") or self._checkpoints.may_exist
         if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
             self._store.blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":

@@ -5,10 +5,12 @@ import math
 import os
 import secrets
 import socket
+import warnings
 from pathlib import Path
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 from redis import RedisError
 
 from attractor import logs
@@ -63,6 +65,8 @@ def main(lane: str, gpu: int | None) -> None:
             log.warning("Running jobs could not be handed back, and will wait for their leases: %s", error)
 
     signals.worker_shutting_down.connect(hand_back, weak=False)
+    # That warning is about running pickled messages as root, and only JSON is accepted here.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
     app.conf.include = [__name__]
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])

@@ -1,0 +1,144 @@
+"""The service's own costs, and its promises under kills and at scale. All traffic stays on loopback."""
+
+import itertools
+import os
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from attractor.settings import Settings
+from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
+from attractor.specs.parse import parse
+from attractor.store import Store
+from attractor.store.admit import admit
+from benchmarks.harness import Measurement, timed
+from tests.stacks import BOUND, RECALL, Served, command, training, until
+
+
+@contextmanager
+def own_stack(**settings):
+    with tempfile.TemporaryDirectory() as folder, Served(Path(folder, "home"), **settings) as stack:
+        until(lambda: len(stack.lab.workers()) >= 3)
+        yield stack
+
+
+def round_trip(lab):
+    timed(lambda: lab.run(BOUND), 50)
+    health, _ = timed(lambda: lab.transport.request("GET", "/health"), 500)
+    bound, _ = timed(lambda: lab.run(BOUND), 500)
+    measured = f"{bound * 1e3:.2f} ms: {bound / health:.1f} trips of {health * 1e3:.2f} ms to /health"
+    yield Measurement("A closed-form bound, submit to result", measured, "10 trips", bound <= 10 * health)
+
+
+def command_line(lab):
+    joined = {"env": os.environ | {"ATTRACTOR_URL": lab.url, "ATTRACTOR_TOKEN": lab.token}, "check": True}
+    for words, most in (("--help", 0.5), ("recall --help", 0.5), ("serve --help", 0.5), ("recall", 1)):
+        seconds, _ = timed(lambda words=words: command(*words.split(), **joined), 7)
+        yield Measurement(f"`attractor {words}`", f"{seconds:.2f} s", f"{most} s", seconds < most)
+    with tempfile.TemporaryDirectory() as home:
+        alone = {"env": os.environ | {"ATTRACTOR_HOME": home}, "check": True}
+        for words in ("jobs", "recall"):
+            seconds, _ = timed(lambda words=words: command(words, **alone), 3)
+            yield Measurement(
+                f"`attractor {words}`, starting and stopping a stack", f"{seconds:.1f} s", "", True
+            )
+
+
+def cancels(lab):
+    """From the cancel of a large job in mid-course to the start of the next job in its lane."""
+    waits = {}
+    for name, spec in variants(ModelSpec).items():
+        kind = "classify" if issubclass(spec, ClassifierSpec) else "recall"
+        assert kind == "classify" or issubclass(spec, MemorySpec)
+        large = (
+            {"search": {"data.scale": ["auto", "standard"]}} if kind == "classify" else {"damage": "erase"}
+        )
+        job = lab.submit({"kind": kind, "data": "mnist", "model": name, **large})
+        following = lab.submit(training())
+        until(lambda job=job: job.refresh().status != "queued")
+        time.sleep(1.5)
+        assert job.cancel().status == "canceled", job
+        until(lambda following=following: following.refresh().started)
+        waits[name] = (following.started - job.finished).total_seconds()
+        following.cancel()
+    slowest = max(waits, key=waits.get)
+    measured = f"at most {waits[slowest]:.2f} s ({slowest})"
+    yield Measurement(
+        f"Cancel frees the worker, {len(waits)} models on MNIST", measured, "3 s", waits[slowest] < 3
+    )
+
+
+def kills(_):
+    """1,000 jobs in 20 rounds. Each round kills one process while its jobs are running."""
+    small = RECALL | {"damage": {"type": "flip", "fraction": 0.2}, "trials": 20}
+    rounds = [
+        [training(epochs=250, seed=turn), *(small | {"seed": 49 * turn + i} for i in range(49))]
+        for turn in range(20)
+    ]
+    with own_stack(checkpoint_interval=0.3) as stack:
+        lab, pauses, finished = stack.lab, {}, []
+        expected = [job.outcome().metrics for job in [lab.submit(spec) for specs in rounds for spec in specs]]
+        victims = itertools.cycle(["job", "quick job", "cpu", "quick", "api", "server"])
+        for specs, victim in zip(rounds, victims, strict=False):
+            until(lambda: len(lab.workers()) == 3)
+            long = lab.submit(specs[0])
+            holder = stack.process_of(long)
+            quick = psutil.Process(next(worker.pid for worker in lab.workers() if worker.lane == "quick"))
+            with ThreadPoolExecutor(4) as pool:
+                submitted = [pool.submit(lab.submit, spec) for spec in specs[1:]]
+                submitted[20].result()
+                ({"job": holder, "quick job": quick}.get(victim) or stack.process(victim)).kill()
+                killed = time.time()
+                jobs = [long, *(future.result() for future in submitted)]
+            # Work has resumed when every job of the round has begun the attempt that finishes it.
+            for job in jobs:
+                until(lambda job=job: job.refresh().done)
+            resumed = max(job.finished.timestamp() - job.outcome().timings["total"] for job in jobs)
+            pauses[victim] = max(pauses.get(victim, 0), resumed - killed)
+            finished += jobs
+        same = sum(job.result.metrics == metrics for job, metrics in zip(finished, expected, strict=True))
+        once = sum([event.done for event in job.events()].count(True) == 1 for job in finished)
+        stored = len(lab.jobs.list(limit=None)) - len(expected)
+    retried = sum(job.attempt > 1 for job in finished)
+    measured = (
+        f"{stored:,} stored, {once:,} finished once, {same:,} equal to an undisturbed run; {retried} retried"
+    )
+    yield Measurement("1,000 jobs through 20 kills", measured, "all", stored == once == same == 1000)
+    measured = ", ".join(f"{victim} {seconds:.1f} s" for victim, seconds in pauses.items())
+    yield Measurement("Longest pause after a kill", measured, "15 s", max(pauses.values()) < 15)
+
+
+def listing(_):
+    with own_stack() as stack:
+        redis_url = stack.process("api").environ()["ATTRACTOR_REDIS_URL"]
+        store, spec = Store(Settings(home=stack.home, redis_url=redis_url)), parse(BOUND | {"device": "cuda"})
+        seconds, stored = [], 0
+        for size in (1_000, 100_000):
+            for _ in range(size - stored):
+                store.jobs.cancel(admit(store, spec))
+            stored = size
+            time.sleep(5)
+            seconds.append(timed(lambda: stack.lab.jobs.list(status="canceled", kind="bound"), 300)[0])
+    measured = f"{seconds[0] * 1e3:.1f} ms at 1,000 stored jobs, {seconds[1] * 1e3:.1f} ms at 100,000"
+    yield Measurement("Listing 50 jobs", measured, "level", seconds[1] < 1.25 * seconds[0])
+
+
+def memory(_):
+    with own_stack() as stack, ThreadPoolExecutor(3) as pool:
+        server, sizes = stack.process("server"), []
+        for count in (1_000, 10_000):
+            list(pool.map(lambda seed: stack.lab.run(RECALL | {"seed": seed}).id, range(count)))
+            processes = sum(p.memory_info().rss for p in stack.descendants() if p != server)
+            sizes.append((processes / 2**20, server.memory_info().rss / 2**10))
+    (before, records_before), (after, records) = sizes
+    each = (records - records_before) / 10_000
+    measured = f"{before:,.0f} MiB, then {after:,.0f} MiB; each record takes {each:.1f} KiB in Redis"
+    yield Measurement("API and workers over 10,000 more jobs", measured, "flat", after < 1.02 * before)
+
+
+CASES = [round_trip, command_line, cancels]
+LONG_CASES = [kills, listing, memory]

@@ -1,0 +1,119 @@
+"""What every model owes. One that enters the registry is checked here with no more ado."""
+
+import dataclasses
+from functools import cache
+
+import pytest
+import torch
+
+from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, variants
+from attractor.specs.parse import parse
+from attractor_worker.experiments import dispatch
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.registry import MODELS, build
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Classifier, Encoder, Memory
+from attractor_worker.models.run import Cues, Run
+
+SPECS = variants(ModelSpec)
+ROLES = {
+    "recall": (MemorySpec, Memory),
+    "represent": (EncoderSpec, Encoder),
+    "classify": (ClassifierSpec, Classifier),
+}
+USES = [(kind, name) for kind, (role, _) in ROLES.items() for name in SPECS if issubclass(SPECS[name], role)]
+each_use = pytest.mark.parametrize("kind, name", USES)
+
+
+class Cancelled(BaseException):
+    pass
+
+
+def job(kind, name, brief=False):
+    model = {"type": name} | ({"epochs": 5} if brief and "epochs" in SPECS[name].model_fields else {})
+    own = {"data": {"rows": 6}, "explain": False} if kind == "recall" else {"data": {"rows": 400}}
+    return {"kind": kind, "model": model, **own}
+
+
+def run(spec, device, on_progress=None):
+    return dispatch.run(parse(spec), Context(run=Run(seed=3, device=device, on_progress=on_progress)))
+
+
+@cache
+def trained(kind, name, device):
+    fractions = []
+    return run(job(kind, name, brief=True), device, lambda fraction, _: fractions.append(fraction)), fractions
+
+
+def answers(kind, saved, device):
+    rows = Context().select(parse(job(kind, saved.spec.type)).data).train.x[:6]
+    coded = saved.coder.encode(rows, Run(device=device))
+    if kind == "classify":
+        return saved.model.predict(coded, Run(device=device))
+    if kind == "represent":
+        return saved.model.decode(saved.model.encode(coded))
+    known = (torch.arange(64, device=device) < 40).expand_as(coded)
+    return saved.model.recall(Cues(coded * known, known), Run(device=device), clamp=True).states
+
+
+def test_every_spec_has_a_model():
+    assert SPECS.keys() == MODELS.keys()
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_a_model_takes_its_spec_s_fields_and_offers_its_protocols(name):
+    spec = SPECS[name]()
+    model = build(spec)
+    assert {field.name for field in dataclasses.fields(model) if field.init} >= set(
+        SPECS[name].model_fields
+    ) - {"type"}
+    for role, protocol in ROLES.values():
+        assert isinstance(model, protocol) == isinstance(spec, role)
+
+
+@each_use
+def test_the_defaults_beat_the_baseline(lab, kind, name):
+    result = lab.run(job(kind, name)).result
+    metrics, baselines = result.metrics, result.baselines.values()
+    if kind == "recall":
+        assert metrics["overlap"] > min(baseline["overlap"] for baseline in baselines)
+    elif kind == "represent":
+        assert metrics["squared_error"] < max(baseline["squared_error"] for baseline in baselines)
+    else:
+        assert metrics["accuracy"] > 0.8 > min(baseline["accuracy"] for baseline in baselines)
+    assert lab.models.get(result.model).type == name
+
+
+@each_use
+def test_a_seed_repeats(kind, name, device):
+    first, again = trained(kind, name, device)[0], run(job(kind, name, brief=True), device)
+    assert first.metrics == again.metrics
+    assert torch.equal(answers(kind, first.model, device), answers(kind, again.model, device))
+
+
+@each_use
+def test_progress_rises(kind, name, device):
+    fractions = [round(fraction, 9) for fraction in trained(kind, name, device)[1]]
+    assert fractions and fractions == sorted(fractions) and 0 <= fractions[0] <= fractions[-1] <= 1
+
+
+@each_use
+def test_cancel_is_honoured_at_any_point(kind, name, device):
+    calls = len(trained(kind, name, device)[1])
+    for last in {0, calls // 2}:
+        left = iter(range(last))
+
+        def progress(fraction, message, left=left):
+            if next(left, None) is None:
+                raise Cancelled
+
+        with pytest.raises(Cancelled):
+            run(job(kind, name, brief=True), device, progress)
+
+
+@each_use
+def test_a_saved_model_gives_the_same_answers(kind, name, device, tmp_path):
+    original = trained(kind, name, device)[0].model
+    original.save(tmp_path / "model", original.describe("model"))
+    loaded = Trained.load(tmp_path / "model", device)
+    assert torch.equal(answers(kind, loaded, device), answers(kind, original, device))

@@ -1,0 +1,223 @@
+import random
+
+import pytest
+
+from attractor.errors import Conflict, InvalidInput, NotFound, QueueFull
+from attractor.records.job import Progress
+from attractor.records.problem import Problem
+from attractor.records.result import Result
+from attractor.records.worker import Worker
+from attractor.specs.parse import parse
+from attractor.store import janitor
+from attractor.store.admit import admit
+from attractor.store.queue import queue_name
+from tests.stacks import BOUND, training
+
+
+def worker(lane="quick", node="a", threads=1):
+    return Worker(id=f"{node}/{lane}", node=node, host="h", pid=1, lane=lane, device="cpu", threads=threads)
+
+
+def submit(store, spec=BOUND, **options):
+    return admit(store, parse(spec), **options)
+
+
+def succeed(store, claim, summary="done", bundle=None):
+    return store.jobs.succeed(claim, Result(summary=summary), bundle, [])
+
+
+def age(store, key, seconds=3600):
+    """Move the times in a sorted set into the past."""
+    for member in store.redis.zrange(f"attractor:{key}", 0, -1):
+        store.redis.zincrby(f"attractor:{key}", -1000 * seconds, member)
+
+
+def lose_leases(store):
+    age(store, "leases")
+    store.jobs.reap(leases=True)
+
+
+def messages(store, lane="quick"):
+    return store.redis.llen(queue_name(lane))
+
+
+def test_a_repeated_message_claims_nothing(store):
+    job = submit(store)
+    assert store.jobs.claim(job, worker("cpu")) is None
+    assert store.jobs.claim(job, worker()).attempt == 1
+    assert store.jobs.claim(job, worker()) is None
+
+
+def test_only_the_newest_attempt_can_write(store):
+    job = submit(store)
+    old = store.jobs.claim(job, worker(threads=3))
+    lose_leases(store)
+    new = store.jobs.claim(job, worker(threads=8))
+    assert (new.attempt, new.threads) == (2, 3)
+    assert not store.jobs.beat(old, Progress(fraction=0.5))
+    assert not store.jobs.checkpoint(old, "fit", "key")
+    assert not succeed(store, old, "old")
+    assert succeed(store, new, "new") and succeed(store, new, "again")
+    assert not succeed(store, old, "old")
+    assert store.jobs.get(job).result.summary == "new"
+
+
+def test_three_losses_fail_a_job_and_shutdowns_are_not_losses(store):
+    job = submit(store)
+    for node in "vwxyz":
+        assert store.jobs.claim(job, worker(node=node))
+        store.jobs.hand_back(node)
+        assert store.jobs.claim(job, worker(node=node)) is None
+    for expected in ("queued", "queued", "failed"):
+        store.jobs.claim(job, worker())
+        lose_leases(store)
+        assert store.jobs.get(job).status == expected
+    assert "three attempts" in store.jobs.get(job).error.detail
+
+
+def test_no_lease_is_reaped_during_the_grace_after_an_outage(store):
+    claim = store.jobs.claim(submit(store), worker())
+    age(store, "leases")
+    store.jobs.reap(leases=False)
+    assert store.jobs.beat(claim)
+
+
+def test_waiting_messages_are_not_sent_twice_and_lost_ones_are(store):
+    first, *rest = [submit(store) for _ in range(20)]
+    age(store, "sent:quick")
+    store.jobs.reap(leases=True)
+    assert messages(store) == 20
+
+    store.redis.zincrby("attractor:sent:quick", -60_000, first)
+    store.redis.rpop(queue_name("quick"), 2)
+    store.jobs.claim(rest[0], worker())  # A later job was reached, so the first one's message is gone.
+    for _ in range(3):
+        store.jobs.reap(leases=True)
+    assert messages(store) == 19
+
+    store.redis.delete(queue_name("quick"))
+    age(store, "sent:quick")
+    store.jobs.reap(leases=True)
+    assert messages(store) == 19
+
+
+def test_the_queue_is_bounded_and_a_sweep_is_admitted_whole(store):
+    for _ in range(45):
+        submit(store)
+    with pytest.raises(QueueFull):
+        submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(5))}})
+    assert len(store.jobs.unfinished()) == 45
+    with pytest.raises(InvalidInput, match="Split the sweep"):
+        submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(50))}})
+
+
+def test_heavy_work_goes_to_a_live_gpu_and_comes_back_if_that_leaves(store):
+    heavy = training(epochs=100_000)
+    assert store.jobs.get(submit(store, heavy)).lane == "cpu"
+    store.workers.announce(worker("gpu"))
+    auto, cuda = submit(store, heavy), submit(store, BOUND | {"device": "cuda"})
+    lanes = [store.jobs.get(job).lane for job in (auto, cuda, submit(store, heavy | {"device": "cpu"}))]
+    assert lanes == ["gpu", "gpu", "cpu"]
+    assert store.jobs.get(submit(store)).lane == "quick"
+    assert store.jobs.get(cuda).waiting is None
+
+    store.workers.withdraw(worker("gpu").id)
+    store.jobs.reap(leases=True)
+    assert store.jobs.claim(auto, worker("cpu"))
+    assert "gpu lane" in store.jobs.get(cuda).waiting
+
+
+def test_a_sweep_queues_two_children_at_a_time_and_then_its_summary(store):
+    sweep = submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(10))}})
+    children = [child.id for child in store.jobs.children(sweep)]
+    assert store.jobs.claim(sweep, worker()) is None
+    store.jobs.cancel(children[0])
+    store.jobs.cancel(children[5])
+    for child in children:
+        assert store.jobs.counts()["queued"]["quick"] <= 2
+        if claim := store.jobs.claim(child, worker()):
+            succeed(store, claim)
+    assert [c.status for c in store.jobs.children(sweep)].count("succeeded") == 8
+    assert succeed(store, store.jobs.claim(sweep, worker()))
+    with pytest.raises(Conflict):
+        store.jobs.delete(children[1])
+    store.jobs.delete(sweep)
+    assert not store.redis.keys("attractor:job:*") + store.redis.keys("attractor:index:*")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_under_any_order_of_events_a_job_ends_once_and_stays_ended(store, seed):
+    draw = random.Random(seed)
+    sweep = submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(8))}})
+    jobs = [sweep, *(child.id for child in store.jobs.children(sweep)), *(submit(store) for _ in range(8))]
+    claims, ended = [], {}
+    for step in range(300):
+        job, roll = draw.choice(jobs), draw.random()
+        if roll < 0.55:
+            claims += filter(None, [store.jobs.claim(job, worker())])
+        elif roll < 0.8 and claims:
+            succeed(store, draw.choice(claims), f"step {step}")
+        elif roll < 0.88 and claims:
+            store.jobs.fail(draw.choice(claims), Problem.named("x", 500, f"step {step}"))
+        elif roll < 0.98:
+            lose_leases(store)
+        else:
+            store.jobs.cancel(job)
+        if (record := store.jobs.get(job)).done:
+            assert ended.setdefault(job, record) == record
+    for _ in range(12):
+        lose_leases(store)
+        for claim in filter(None, (store.jobs.claim(job, worker()) for job in jobs)):
+            succeed(store, claim)
+    assert store.jobs.unfinished() == []
+    assert sum(map(int, store.jobs.counts()["ended"].values())) == len(jobs)
+    for job in jobs:
+        assert [event.done for event in store.jobs.events(job)].count(True) == 1
+
+
+def put(store, key):
+    with store.blobs.write(key) as path:
+        path.write_text(key)
+    return key
+
+
+def keys(store):
+    return {blob.key for blob in store.blobs.list("")}
+
+
+def test_the_janitor_removes_only_what_nothing_refers_to(store):
+    done, running = submit(store), submit(store)
+    store.jobs.claim(running, worker())
+    kept = {
+        put(store, f"results/{done}.2.zip"),
+        put(store, f"results/{running}.1.zip"),
+        put(store, f"scratch/{running}/checkpoint"),
+        put(store, f"models/model_{running.removeprefix('job_')}_1.safetensors"),
+    }
+    succeed(store, store.jobs.claim(done, worker()), bundle=f"results/{done}.2.zip")
+    upload = put(store, "scratch/job_still_arriving/0")
+    for key in (f"results/{done}.1.zip", f"scratch/{done}/x", "models/model_0_1.safetensors", "datasets/a.b"):
+        put(store, key)
+    assert janitor.collect(store) == 4
+    assert keys(store) == kept | {upload}
+    janitor.collect(store, grace=-1)
+    assert keys(store) == kept
+
+    janitor.delete_job(store, done)
+    assert f"results/{done}.2.zip" not in keys(store)
+    with pytest.raises(NotFound):
+        store.jobs.get(done)
+
+
+def test_an_empty_database_leaves_the_files_of_another_alone(store):
+    path = store.blobs.path(put(store, "results/job_1.1.zip"))
+    store.redis.flushall()
+    assert janitor.collect(store, grace=-1) == 0
+    assert path.exists()
+
+
+def test_a_failed_write_leaves_nothing(store):
+    with pytest.raises(ZeroDivisionError), store.blobs.write("results/x") as path:
+        path.write_text("half")
+        raise ZeroDivisionError
+    assert keys(store) == set()
