@@ -14,8 +14,7 @@ from attractor.records.table import Cell, Table
 from attractor.specs.dotted import flatten
 
 MOST_JOBS = 12
-MAIN_METRICS = ("accuracy", "exact", "squared_error", "log_likelihood")
-_MOST_SERIES = 12
+_MOST_SERIES = 8
 
 
 def check_count(count: int) -> None:
@@ -32,7 +31,8 @@ def compare(jobs: Sequence[JobRecord]) -> Table:
         ["job", "name", *(title(job.spec) for job in jobs)],
         ["job", "status", *(job.status for job in jobs)],
     ]
-    fields = [{field: setting(value) for field, value in flatten(job.spec).items()} for job in jobs]
+    specs = [flatten(job.spec) for job in jobs]
+    fields = [{field: setting(value) for field, value in spec.items() if value is not None} for spec in specs]
     rows += [row for row in _rows("spec", fields) if row[1] != "name" and len(set(row[2:])) > 1]
     results = [job.result for job in jobs]
     rows += _rows("metric", [result.metrics if result else {} for result in results])

@@ -48,7 +48,7 @@ def draw(figure: HeatMap) -> Sheet:
         x = left + (column + 0.5) * cell_width
         sheet.write(x, height + 5, name, ha="center", va="top", rotation=90 * upright)
 
-    cells = np.argwhere(~np.isnan(values)) if values.size <= _MOST_WRITTEN else []
+    cells = np.argwhere(~np.isnan(values)).tolist() if values.size <= _MOST_WRITTEN else []
     amounts = [numbers([values[row, column]])[0] for row, column in cells]
     size = min(SMALL, SMALL * (cell_width - 3) / max(widest(amounts), 1), cell_height - 2)
     for (row, column), amount in zip(cells, amounts, strict=True) if size >= 6 else ():

@@ -11,8 +11,9 @@ from attractor_api.figures.colours import MUTED, SIGNED, UNKNOWN
 from attractor_api.figures.sheet import MARGIN, PIXELS_A_POINT, WIDTH, Sheet, depth, fit, nothing, widest
 
 _ACROSS, _MOST_LINES = 12, 40  # A longer strip goes on in the next line.
-_SMALLEST, _LARGEST, _GAP = 40.0, 72.0, 4.0
-_CAPTION = 7.5
+_SMALLEST, _LARGEST, _GAP = 36.0, 56.0, 7.0
+_CAPTION = 8.0
+_FRAME = 3  # In the PNG's pixels. Without it, white ink at a picture's edge would run into the page.
 
 Pixels = npt.NDArray[np.uint8]
 
@@ -28,7 +29,7 @@ def draw(figure: Images) -> Sheet:
     # Each value becomes a whole number of the PNG's pixels, so that all are square and equal.
     side = max(figure.height, figure.width)
     room = min(max((WIDTH - left - MARGIN) / across - _GAP, _SMALLEST), _LARGEST)
-    zoom = math.ceil(room * PIXELS_A_POINT / side - 0.25) or 1
+    zoom = math.ceil(room * PIXELS_A_POINT / side - 0.5) or 1
     width, height = (length * zoom / PIXELS_A_POINT for length in (figure.width, figure.height))
     pitch = max(width, _SMALLEST) + _GAP
     captions = [[fit(caption, pitch - 1, _CAPTION, lines=3) for caption in line[2]] for line in lines]
@@ -38,8 +39,11 @@ def draw(figure: Images) -> Sheet:
     mosaic = np.full((_pixels(tops[-1]), _pixels(across * pitch), 4), 255, np.uint8)
     for top, (_, tiles, _) in zip(tops, lines, strict=False):
         for column, tile in enumerate(tiles.repeat(zoom, 1).repeat(zoom, 2)):
-            y, x = _pixels(top), _pixels(column * pitch)
-            mosaic[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
+            place = mosaic[_pixels(top) :, _pixels(column * pitch) :]
+            place[: tile.shape[0] + 2 * _FRAME, : tile.shape[1] + 2 * _FRAME, :3] = (
+                215 if figure.signed else 48
+            )
+            place[_FRAME:, _FRAME:][: tile.shape[0], : tile.shape[1]] = tile
 
     key = _key(figure)
     whole = max(WIDTH, math.ceil(left + across * pitch + MARGIN))
@@ -50,12 +54,12 @@ def draw(figure: Images) -> Sheet:
     for top, label, line in zip(tops, labels, captions, strict=False):
         sheet.write(left - 7, top + height / 2, label, ha="right")
         for column, caption in enumerate(line):
-            x = left + column * pitch + width / 2
-            sheet.write(x, top + height + 3, caption, _CAPTION, ha="center", va="top", color=MUTED)
+            x = left + column * pitch + (width + _FRAME) / 2
+            sheet.write(x, top + height + 6, caption, _CAPTION, ha="center", va="top", color=MUTED)
     x = left
     for name, colour in key.items():
         corner_x, corner_y, *size = sheet.box(x, tops[-1] + 5, 9, 9)
-        sheet.figure.add_artist(Rectangle((corner_x, corner_y), *size, facecolor=colour))  # type: ignore[arg-type]
+        sheet.figure.add_artist(Rectangle((corner_x, corner_y), *size, facecolor=colour))
         sheet.write(x + 13, tops[-1] + 10, name, color=MUTED)
         x += 70
     return sheet

@@ -23,7 +23,7 @@ def draw(figure: Lines) -> Sheet:
     ys = [y for series in shown for y in (*series.y, *(series.low or ()), *(series.high or ()))]
     across, up = scale(xs + marked["x"], log=figure.log_x), scale(ys + marked["y"], log=figure.log_y)
 
-    labels = [each.label for each in (*shown, *figure.marks)]
+    labels = [series.label for series in shown] + [mark.label for mark in figure.marks]
     needs_key = len(labels) > 1 or labels[0] not in ("", figure.y_label)
     keys = {i: fit(label, WIDTH - 2 * MARGIN - _KEY_SAMPLE) for i, label in enumerate(labels) if label}
     keys = dict(list(keys.items())[: _MOST_KEYS * needs_key])

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
-# matplotlib's own arithmetic overflows a little short of the largest float.
-_FAR = 1e290
+# matplotlib's own arithmetic fails some way short of the largest and smallest floats.
+_FAR = 1e250
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,9 @@ def scale(values: Sequence[float], *, log: bool = False, most: int = 7) -> Scale
 
 
 def _logarithmic(low: float, high: float, most: int) -> Scale:
-    room = (high / _FAR / low * _FAR if high / _FAR < low else _FAR) ** 0.04 if high > 1.01 * low else 1.5
-    low, high = low / min(room, 1e6), high * min(room, 1e6)
+    decades = math.log10(high) - math.log10(low)
+    room = 10 ** min(decades * 0.04, 6) if decades > 0.005 else 1.5
+    low, high = low / room, high * room
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for steps in ((1,), (1, 2, 5), (1, 1.5, 2, 3, 4, 6, 8)):
         ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]

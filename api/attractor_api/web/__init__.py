@@ -27,7 +27,7 @@ def install(app: FastAPI) -> None:
 
 
 class _Fresh(StaticFiles):
-    """A browser asks whether its copy is current, so that an upgrade never mixes old scripts with new pages."""
+    """A browser asks whether its copy is current, so an upgrade never mixes old scripts with new pages."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)

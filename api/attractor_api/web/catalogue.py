@@ -1,14 +1,35 @@
 """The pages of data sets, saved models and workers."""
 
+from contextlib import suppress
+
 from fastapi import Response
 
-from attractor.compare import MAIN_METRICS
-from attractor.display.words import model_name
+from attractor.errors import NotFound
+from attractor.plan.builtin import BUILTIN
+from attractor.specs.imports import Reading
+from attractor.sweep_summary import MAIN_METRICS
 from attractor_api.routes.shared import Cursor, TheStore
-from attractor_api.web.playground import is_playable, model_title
+from attractor_api.web.experiment import form_schema
+from attractor_api.web.playground import description, is_playable
 from attractor_api.web.render import PAGE_SIZE, page, pages
 
 router = pages()
+
+
+@router.get("/data")
+def dataset_list(store: TheStore, cursor: Cursor = None) -> Response:
+    added = store.datasets.page(cursor, PAGE_SIZE)
+    setup = {"schema": form_schema(Reading)}
+    return page("datasets.html", added=added, built_in=BUILTIN.values(), cursor=cursor, setup=setup)
+
+
+@router.get("/data/{name:path}")
+def dataset_page(name: str, store: TheStore) -> Response:
+    """The preview is what the import job showed, for as long as that job is kept."""
+    data, job = BUILTIN.get(name) or store.datasets.get(name), None
+    with suppress(NotFound):
+        job = store.jobs.get(data.job) if data.job else None
+    return page("dataset.html", data=data, job=job, built_in=name in BUILTIN)
 
 
 @router.get("/models")
@@ -18,8 +39,7 @@ def model_list(store: TheStore, cursor: Cursor = None) -> Response:
         models=store.models.page(cursor, PAGE_SIZE),
         cursor=cursor,
         main_metrics=MAIN_METRICS,
-        model_name=model_name,
-        model_title=model_title,
+        description=description,
         is_playable=is_playable,
     )
 

@@ -7,6 +7,7 @@ from attractor.display import inline
 from attractor.records.figure import Figure
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell
+from attractor.sweep_summary import MAIN_METRICS
 from attractor_api import figures
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheStore
@@ -28,7 +29,7 @@ Chosen = Annotated[list[JobRecord], Depends(_chosen)]
 def comparison_page(jobs: Chosen, store: TheStore, metric: str | None = None) -> Response:
     table = compare.compare(jobs)
     metrics = [str(name) for part, name, *cells in table.rows if part == "metric" and _several(cells)]
-    metric = next((name for name in (metric, *compare.MAIN_METRICS, *metrics) if name in metrics), None)
+    metric = next((name for name in (metric, *MAIN_METRICS, *metrics) if name in metrics), None)
     own = {
         letter: {name: Parts(store, job).figure(name) for name in job.result.figures}
         for letter, job in zip(compare.letters(jobs), jobs, strict=True)

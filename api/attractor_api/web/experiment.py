@@ -11,9 +11,11 @@ from pydantic_core import core_schema
 
 from attractor.errors import InvalidInput, NotFound
 from attractor.plan.builtin import RESERVED_NAMES
+from attractor.plan.lookup import Entry
 from attractor.specs.base import Spec
 from attractor.specs.dotted import with_changes
 from attractor.specs.parse import KINDS, AnySpec
+from attractor.store.catalogue import Shelf
 from attractor_api.routes.examples import EXAMPLES
 from attractor_api.routes.shared import TheStore
 from attractor_api.web.render import page, pages
@@ -39,6 +41,13 @@ def form_schema(spec: Any) -> dict[str, Any]:
     return TypeAdapter(spec).json_schema(schema_generator=_ForForms)
 
 
+def _by_name(shelf: Shelf[Entry], entry_id: str) -> str:
+    """A name reads better than an id, provided that it has not passed on to a newer entry."""
+    name = entry.name if (entry := shelf.find(entry_id)) else None
+    newest = shelf.find(name) if name else None
+    return name if name and newest and newest.id == entry_id else entry_id
+
+
 @router.get("/new")
 def new_experiment(
     store: TheStore,
@@ -51,8 +60,10 @@ def new_experiment(
 ) -> Response:
     """Starts from a job's spec, perhaps with one of its remedies; from an example; or from a kind."""
     job = store.jobs.get(job_id) if job_id else None
-    given = {"data": {"name": data} | ({"rows": 10} if kind == "recall" else {}) if data else None}
-    spec = {"kind": kind} | {field: value for field, value in (given | {"model": model}).items() if value}
+    spec: Any = {"kind": kind} | ({"model": _by_name(store.models, model)} if model else {})
+    if data:
+        data = _by_name(store.datasets, data)
+        spec["data"] = {"name": data, "rows": 10} if kind == "recall" else {"name": data}
     if example in EXAMPLES:
         spec = EXAMPLES[example]["value"]
     if job:

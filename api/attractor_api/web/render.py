@@ -18,8 +18,8 @@ from attractor.records.problem import Problem
 PAGE_SIZE = 50
 
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
@@ -57,7 +57,7 @@ class _PageRoute(APIRoute):
                 return error_page(problem.status, problem.detail)
             except RequestValidationError as error:
                 first = error.errors()[0]
-                return error_page(422, f"The address has a bad `{first['loc'][-1]}`. {first['msg']}.")
+                return error_page(422, f"The address has a bad `{first['loc'][1]}`. {first['msg']}.")
             except RedisError:
                 return error_page(503, "The job store is not answering. Reload in a moment.")
 

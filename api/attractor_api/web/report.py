@@ -34,7 +34,7 @@ def get_report(
     store: TheStore,
     embed: Annotated[bool, Query(description="A fragment for a notebook, and not a whole page.")] = False,
 ) -> Response:
-    """One self-contained HTML file, with no script. A job without a result shows its progress or its error."""
+    """One self-contained HTML file, with no script. Until there is a result, it shows the job's state."""
     parts = Parts(store, job)
     values = contents(job, parts, lambda name: inline(figures.draw(parts.figure(name), "svg")))
     template = TEMPLATES.get_template("report_fragment.html" if embed else "report_file.html")

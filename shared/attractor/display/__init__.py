@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import re
 from functools import cache
 from importlib.resources import files
@@ -28,7 +27,7 @@ def templates(package: str) -> Environment:
         "duration": words.duration,
         "spoken": words.spoken,
         "setting": words.setting,
-        "pretty": lambda spec: json.dumps(spec, indent=2, ensure_ascii=False),
+        "pretty": words.pretty,
         "inline": inline,
         "prose": prose,
     }

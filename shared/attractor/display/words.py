@@ -11,7 +11,7 @@ def number(value: Any) -> str:
         return ""
     if isinstance(value, bool) or not isinstance(value, int | float):
         return setting(value)
-    if abs(value) >= 1e12:
+    if isinstance(value, float) and abs(value) >= 1e12:
         return f"{value:.4g}"
     if value == round(value) or abs(value) >= 1e4:
         return f"{round(value):,}"
@@ -23,6 +23,15 @@ def setting(value: Any) -> str:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def pretty(spec: Any, indent: str = "") -> str:
+    """JSON in which whatever is short stays on one line."""
+    line, deeper = json.dumps(spec, ensure_ascii=False), indent + "  "
+    if len(line) <= 44 or not isinstance(spec, dict):
+        return line
+    fields = [f"{deeper}{pretty(name)}: {pretty(value, deeper)}" for name, value in spec.items()]
+    return "{\n" + ",\n".join(fields) + f"\n{indent}}}"
 
 
 def duration(seconds: float) -> str:
@@ -45,9 +54,9 @@ def title(spec: Mapping[str, Any]) -> str:
         case "sweep":
             return f"{title(spec['base'])} by {', '.join(spec['grid'])}"
         case "capacity" if isinstance(spec.get("models"), list):
-            names = [each.get("rule") if isinstance(each, Mapping) else None for each in spec["models"]]
+            rules = [each.get("rule") if isinstance(each, Mapping) else None for each in spec["models"]]
             names = [
-                spoken(rule or model_name(each)) for rule, each in zip(names, spec["models"], strict=True)
+                spoken(rule or model_name(each)) for rule, each in zip(rules, spec["models"], strict=True)
             ]
             return f"capacity of {', '.join(dict.fromkeys(names))}"
         case "bound":
@@ -55,9 +64,13 @@ def title(spec: Mapping[str, Any]) -> str:
         case "apply":
             return f"{spec.get('action') or 'apply'} with {spec.get('model')}"
     data = spec.get("data")
-    name = data.get("name") if isinstance(data, Mapping) else data
+    name, rows = (data.get("name"), data.get("rows")) if isinstance(data, Mapping) else (data, None)
     what = model_name(spec["model"]) if spec.get("model") else str(spec.get("kind"))
-    return f"{what} on {name}" if name else what
+    return f"{what} on {some_of(len(rows) if isinstance(rows, list) else rows, name)}" if name else what
+
+
+def some_of(rows: int | None, data: str) -> str:
+    return f"{number(rows)} row{'s' * (rows != 1)} of {data}" if rows else data
 
 
 def model_name(model: Any) -> str:

@@ -26,3 +26,23 @@ export async function request(method, url, { json, wait, ...options } = {}) {
 }
 
 export const read = async (...given) => (await request(...given)).json();
+
+/** The job once it has ended, telling `onWait` of it meanwhile. A failure is thrown, as a refusal is. */
+export async function finished(job, onWait) {
+  while (!job.done) {
+    onWait(job);
+    job = await read("GET", `/v1/jobs/${job.id}`, { wait: 1 });
+  }
+  if (job.result) return job;
+  throw Object.assign(new Error(job.error?.detail ?? "The job was cancelled."), { errors: job.error?.errors });
+}
+
+/** Runs a job only for what `use` reads from it, and leaves it out of the list of jobs. */
+export async function borrow(spec, use, onWait) {
+  const job = await read("POST", "/v1/jobs", { json: spec, wait: 1 });
+  try {
+    return await use(await finished(job, onWait));
+  } finally {
+    request("DELETE", `/v1/jobs/${job.id}`, { keepalive: true }).catch(() => {});
+  }
+}

@@ -55,7 +55,7 @@ export class Form {
     const extra = offered.length > 0 && el("datalist", { id: `list-${path}` }, offered.map((name) => el("option", { value: name })));
     const element = el("input", {
       value: value === null && field.default != null ? "null" : format(value, arms),
-      placeholder: "default" in field ? format(field.default, arms) : "required",
+      placeholder: "default" in field ? format(field.default, arms).replace(/^(\[]|{})$/, "") : "required",
       list: extra && extra.id,
       autocomplete: "off",
       autocapitalize: "off",

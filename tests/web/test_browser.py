@@ -1,0 +1,300 @@
+"""The pages in a real Chromium, used as a person would."""
+
+import json
+import re
+
+import numpy as np
+from playwright.sync_api import expect
+
+from attractor.specs.parse import parse
+from attractor.tickets import sign_in_link
+
+MARKUP = """</script><img src=x onerror="window.ran=1">'&amp;"""
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def field(page, path):
+    return page.locator(f'[name="{path}"]')
+
+
+def run_form(page, lab):
+    press(page, "Run")
+    page.wait_for_url("**/jobs/*")
+    return lab.jobs.get(page.url.rpartition("/")[2])
+
+
+def test_the_link_signs_in_and_leaves_no_secret_behind(visitor, lab):
+    link, asked = sign_in_link(lab.url, lab.token), []
+    visitor.on("request", lambda request: asked.append(request.url))
+    visitor.goto(link)
+    expect(visitor.locator("h1")).to_have_text("Jobs")
+    (cookie,) = visitor.context.cookies()
+    assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Lax")
+    assert visitor.evaluate("document.cookie") == ""
+    for secret in (lab.token, link.partition("=")[2]):
+        assert not any(secret in text for text in [*asked, visitor.url, cookie["value"]])
+    press(visitor, "Sign out")
+    expect(visitor.locator("h1")).to_have_text("Sign in")
+    assert visitor.context.cookies() == []
+
+
+def test_a_pasted_token_signs_in_and_returns_to_the_page(visitor, lab):
+    visitor.goto("/sign-in#ticket=1.expired")
+    expect(visitor.locator("#refusal")).to_contain_text("expired")
+    assert "#" not in visitor.url
+    visitor.goto("/workers")
+    for token in ("wrong", lab.token):
+        visitor.get_by_label("Token").fill(token)
+        visitor.keyboard.press("Enter")
+        if token == "wrong":
+            expect(visitor.locator("#refusal")).to_contain_text("not this service's token")
+    expect(visitor.locator("h1")).to_have_text("Workers")
+    expect(visitor.get_by_role("rowheader", name="quick").first).to_be_visible()
+
+
+def test_signing_in_never_leads_to_another_site(visitor, lab):
+    elsewhere = lab.url.replace("127.0.0.1", "localhost").removeprefix("http:")
+    visitor.goto(sign_in_link(lab.url, lab.token).replace("#", f"?next={elsewhere}/health#"))
+    visitor.wait_for_url(f"{lab.url}/")
+
+
+def test_from_upload_to_report_markup_stays_text(page, lab, tmp_path):
+    quoted = '"' + MARKUP.replace('"', '""') + '"'
+    rows = [f"{i % 7 + 9 * (i % 2)};{i % 5};{quoted if i % 2 else 'plain'}" for i in range(60)]
+    (tmp_path / "birds.csv").write_text("\n".join([f"{quoted};wing;kind", *rows]))
+    page.goto("/data")
+    press(page, "Upload")
+    expect(page.locator("#error-file")).to_contain_text("Choose a file")
+    field(page, "file").set_input_files(tmp_path / "birds.csv")
+    field(page, "name").fill(MARKUP)
+    page.get_by_text("How to read it").click()
+    field(page, "label").fill("kinds")
+    press(page, "Upload")
+    expect(page.locator("#error-label")).to_contain_text("kind")
+    field(page, "label").fill("kind")
+    press(page, "Upload")
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    expect(page.locator(".finding")).to_contain_text("60 rows of 2 features, in 2 classes")
+    expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
+
+    page.get_by_role("link", name="Classify").click()
+    field(page, "model").select_option("knn")
+    field(page, "name").fill(MARKUP)
+    job = run_form(page, lab).wait()
+    expect(page.locator(".finding")).to_have_text(job.result.summary)
+    assert job.result.metrics["accuracy"] == 1
+    (tmp_path / "report.html").write_text(job.report(), "utf-8")
+    other = lab.run(job.spec | {"seed": 1})
+    for address in (
+        page.url,
+        "/",
+        "/data",
+        "/models",
+        f"/new?from={job.id}",
+        f"/compare?job={job.id}&job={other.id}",
+    ):
+        page.goto(address)
+        expect(page.get_by_text(MARKUP).first).to_be_visible()
+        assert page.locator('img[src="x"]').count() == 0
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("h1")).to_have_text(MARKUP)
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * len(
+        job.result.figures
+    )
+
+
+def test_the_form_shows_errors_at_their_fields(page, lab):
+    page.goto("/new")
+    field(page, "damage.fraction").fill("2")
+    page.get_by_text("More: steps").click()
+    field(page, "model.steps").fill("many")
+    page.get_by_text("More: steps").click()
+    press(page, "Run")
+    expect(page.locator('[id="error-damage.fraction"]')).to_contain_text("less than or equal to 1")
+    expect(page.locator('[id="error-model.steps"]')).to_be_visible()
+    expect(field(page, "model.steps")).to_be_focused()
+
+    field(page, "damage").select_option("flip")
+    field(page, "model.steps").fill("")
+    field(page, "data.name").fill("digit")
+    press(page, "Run")
+    expect(page.locator('[id="error-data.name"]')).to_contain_text("Did you mean 'digits'?")
+    assert page.locator("[aria-invalid]").count() == 1
+
+    field(page, "data.name").fill("")
+    field(page, "data.rows").fill("3, 14, 15")
+    spec = run_form(page, lab).spec
+    assert (spec["data"]["rows"], spec["damage"]) == ([3, 14, 15], {"type": "flip", "fraction": 0.1})
+
+
+SPECS = [
+    {
+        "kind": "recall",
+        "data": {"rows": [7], "classes": ["a, b", "1", 2]},
+        "model": "softmax",
+        "clamp": False,
+    },
+    {"kind": "classify", "model": {"kernel": {"type": "sum", "terms": [{"type": "rbf"}, {"type": "poly"}]}}},
+    {
+        "kind": "classify",
+        "model": {"class_weight": {"1": 2}},
+        "features": "12",
+        "search": {"model.C": [1, 10]},
+    },
+    {
+        "kind": "classify",
+        "model": {"type": "mlp", "layers": [], "patience": None},
+        "features": {"type": "pca"},
+    },
+    {"kind": "classify", "model": {"type": "exemplar", "memory": {"type": "dense"}}, "name": "007"},
+    {
+        "kind": "represent",
+        "data": "mnist",
+        "model": {"type": "autoencoder", "layers": [30], "pretrain": True},
+    },
+    {"kind": "capacity", "success": "exact", "neurons": [50]},
+    {"kind": "bound", "bound": {"type": "capacity", "data": {"name": "digits", "rows": 5}}},
+    {"kind": "apply", "model": "m", "rows": [[1, None]], "read": {"scale": [0, 1], "multiply": {"a": 2}}},
+    {
+        "kind": "sweep",
+        "base": {"kind": "recall"},
+        "grid": {"model": [{"type": "dense"}, "nearest"], "seed": [0]},
+    },
+]
+
+
+def test_the_form_gives_back_the_spec_that_it_was_given(page):
+    def meaning(spec):
+        whole = parse(spec).model_dump(mode="json")
+        return whole | ({"base": meaning(whole["base"])} if "base" in whole else {})
+
+    page.goto("/new")
+    for spec in SPECS:
+        for given in (spec, meaning(spec)):
+            page.locator("#spec").fill(json.dumps(given))
+            page.locator("#fields").dispatch_event("input")
+            assert meaning(json.loads(page.locator("#spec").input_value())) == meaning(spec)
+
+
+def test_progress_is_live_and_a_job_can_be_cancelled(page, lab):
+    page.goto("/new?kind=represent")
+    field(page, "model").select_option("rbm")
+    page.get_by_text("More: steps").click()
+    field(page, "model.epochs").fill("10000")
+    job = run_form(page, lab)
+    try:
+        expect(page.locator("progress")).to_have_attribute("value", re.compile(r"[1-9]"))
+        seen = page.locator("progress").get_attribute("value")
+        expect(page.locator("progress")).not_to_have_attribute("value", seen)
+
+        page.goto("/")
+        row = page.locator(f"#job-{job.id}")
+        row.get_by_role("checkbox").check()
+        newer = lab.run({"kind": "bound", "bound": "gardner"})
+        expect(page.locator(".rows > li").first).to_have_id(f"job-{newer.id}")
+        expect(row.get_by_role("checkbox")).to_be_checked()
+        expect(row.get_by_role("checkbox")).to_be_focused()
+        row.get_by_role("button", name="Cancel").click()
+        expect(row.locator(".status")).to_have_text("canceled")
+        assert job.refresh().status == "canceled"
+    finally:
+        job.cancel()
+    page.get_by_label("Status").select_option("canceled")
+    expect(page.locator(f"#job-{newer.id}")).to_have_count(0)
+    expect(row).to_be_visible()
+
+
+def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
+    page.goto(f"/jobs/{hebb.id}")
+    expect(page.locator(".metrics tr", has_text="exact").locator("td")).to_have_text(["0", "0", "10"])
+    expect(page.locator(".causes li").first).to_contain_text("found")
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="recalled.npy").click()
+    np.testing.assert_array_equal(np.load(download.value.path()), hebb.array("recalled"))
+
+    page.get_by_role("link", name="Try the projection rule").click()
+    expect(field(page, "model.rule")).to_have_value("projection")
+    mended = run_form(page, lab)
+    expect(page.locator(".finding")).to_contain_text("Recalled 10 of 10")
+    page.once("dialog", lambda dialog: dialog.accept())
+    press(page, "Delete")
+    page.wait_for_url(f"{lab.url}/")
+    assert mended.id not in [job.id for job in lab.jobs.list()]
+
+
+def test_ticked_jobs_are_compared(page, lab):
+    jobs = [
+        lab.run({"kind": "recall", "model": {"rule": rule}, "explain": False})
+        for rule in ("projection", "hebb")
+    ]
+    page.reload()
+    expect(page.get_by_role("button", name="Compare")).to_be_disabled()
+    for job in jobs:
+        page.locator(f"#job-{job.id} input").check()
+    press(page, "Compare")
+    expect(page.locator("#spec td")).to_have_text(["hebb", "projection"])
+    expect(page.locator("#metric tr", has_text="exact").locator("td")).to_have_text(["0", "10"])
+    expect(page.get_by_alt_text("exact by job")).to_be_visible()
+    expect(page.get_by_alt_text("Energy by step")).to_be_visible()
+
+
+def shown(canvas):
+    """1 for ink, 0 for background and -1 for unknown."""
+    values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+    red, _, blue, _ = np.reshape(values, (-1, 4)).T
+    return np.where(red == blue, red > 127, -1).tolist()
+
+
+def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, projection):
+    def settled():
+        expect(page.locator(".pane[aria-busy]")).to_have_count(0)
+        expect(page.locator(".overlaps")).to_have_count(2)
+
+    stored = (projection.array("stored") > 8).astype(int).tolist()
+    before = lab.jobs.list(kind="apply", limit=None)
+    page.goto(f"/jobs/{projection.id}")
+    page.locator("main").get_by_role("link", name="Playground").click()
+    page.locator("#beside").select_option(hebb.result.model)
+    settled()
+    cue, states = page.locator("#cue"), page.locator(".pane .screen canvas")
+    press(page, "Picture 3")
+    press(page, "Mask the bottom")
+    settled()
+    assert shown(cue) == stored[3][:32] + [-1] * 32
+    assert shown(states.nth(0)) == stored[3]
+    assert shown(states.nth(1)) == (hebb.array("recalled")[3] > 8).tolist() != stored[3]
+    expect(page.locator(".pane .leads").first).to_have_text(re.compile(r"row 3.*1\.00"))
+
+    energy = page.locator(".pane h3").first
+    last = energy.inner_text()
+    page.get_by_label("Step", exact=True).press("Home")
+    assert shown(states.nth(0)) == shown(cue)
+    expect(energy).not_to_have_text(last)
+
+    half = cue.bounding_box()["width"] / 16  # Of a pixel.
+    for tool, level in (("Draw", 1), ("Mask", -1), ("Erase", 0)):
+        press(page, tool)
+        cue.drag_to(cue, source_position={"x": half, "y": half}, target_position={"x": 15 * half, "y": half})
+        assert shown(cue)[:16] == [level] * 8 + stored[3][8:16]
+    press(page, "Undo")
+    assert shown(cue)[:8] == [-1] * 8
+    cue.press("ArrowRight")
+    cue.press("Space")
+    assert shown(cue)[32:40] == [-1] * 5 + [0, -1, -1]
+    settled()
+    page.wait_for_load_state("networkidle")
+    assert len(lab.jobs.list(kind="apply", limit=None)) == len(before)
+
+
+def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):
+    page.set_viewport_size({"width": 360, "height": 700})
+    compared = f"/compare?job={hebb.id}&job={projection.id}"
+    for path in ("/", "/new", "/data", "/models", "/workers", "/playground", f"/jobs/{hebb.id}", compared):
+        page.goto(path)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        unnamed = "all => all.filter(c => !c.labels?.length && !c.ariaLabel).map(c => c.outerHTML)"
+        assert page.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed) == [], path
