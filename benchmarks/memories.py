@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter, defaultdict
 
 import numpy as np
 import psutil
@@ -62,25 +63,28 @@ def asynchronous(lab):
 
 
 def softmax(lab):
-    spec = MNIST | {"model": {"type": "softmax", "steps": 1}, "cued": 2000}
-    ours, job = _warm_and_timed(lab, spec, 3)
-    attention = spec | {
-        "model": {"type": "softmax", "steps": 1, "similarity": "dot", "beta": 1},
-        "explain": False,
-    }
-    diffuse, blended = timed(lambda: lab.run(attention))
+    model = {"type": "softmax", "steps": 1}
+    ours, own = _warm_and_timed(lab, MNIST | {"model": model, "cued": 2000}, 3)
+    spec = MNIST | {"model": model, "cues": "test", "cued": 2000}
+    unseen, _ = timed(lambda: lab.run(spec), 3)
+    plain, job = timed(lambda: lab.run(spec | {"model": model | {"similarity": "dot", "beta": 1}}), 3)
+
     stored, cues = (torch.tensor(job.array(name))[None, None] / 255 for name in ("stored", "cues"))
-    theirs, answer = timed(
-        lambda: torch.nn.functional.scaled_dot_product_attention(cues, stored, stored, scale=1), 3
-    )
-    gap = (answer[0, 0] - torch.tensor(blended.array("recalled")) / 255)[:, TOP:].abs().max()
-    work = "Softmax memory, 60,000 stored, 2,000 half cues, one step"
-    yield Comparison(work, ours, "torch attention", theirs, 2, f"{job.result.metrics['exact']:,} exact")
-    work, quality = "The same as plain attention (dot, beta 1)", f"answers within {gap:.0e}"
-    yield Comparison(work, diffuse, "torch attention", theirs, 2, quality)
-    yield Comparison(
-        "The same, recall time alone", blended.result.timings["recall"], "torch attention", theirs
-    )
+    attention = torch.nn.functional.scaled_dot_product_attention
+    theirs, answer = timed(lambda: attention(cues, stored, stored, scale=1), 3)
+    gap = (answer[0, 0] - torch.tensor(job.array("recalled")) / 255)[:, TOP:].abs().max()
+    for work, seconds, target, quality in [
+        (
+            "Softmax, 60,000 stored, 2,000 half cues, a step",
+            ours,
+            2,
+            f"{own.result.metrics['exact']:,} exact",
+        ),
+        ("The same, with unseen cues", unseen, 2, ""),
+        ("The same as plain attention (dot, beta 1)", plain, 2, f"answers within {gap:.0e}"),
+        ("That job's recall time alone", job.result.timings["recall"], None, ""),
+    ]:
+        yield Comparison(work, seconds, "torch attention", theirs, target, quality)
 
 
 def binary(lab):
@@ -119,7 +123,10 @@ def all_digits(lab):
     threading.Thread(target=watch, daemon=True).start()
     seconds, job = timed(lambda: lab.run(MNIST | {"model": "dense"}))
     done.set()
-    exact, ceiling = job.result.metrics["exact"], job.result.baselines["nearest"]["exact"]
+    by_top = defaultdict(Counter)  # Of the images that share a top half, only one can be recalled.
+    for image in job.array("stored"):
+        by_top[image[:TOP].tobytes()][image.tobytes()] += 1
+    exact, ceiling = job.result.metrics["exact"], sum(max(images.values()) for images in by_top.values())
     measured = f"{exact:,} of a possible {ceiling:,} in {seconds:.1f} s"
     yield Measurement("Exponential memory, all 60,000", measured, "99%", exact >= 0.99 * ceiling)
     yield Measurement("Its worker's peak memory", f"{peak[0] / 1e9:.2f} GB", "2 GB", peak[0] < 2e9)

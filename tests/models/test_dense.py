@@ -63,6 +63,18 @@ def test_nothing_overflows(fields, update, device):
     assert torch.equal(found.states, patterns[-4:]) and found.energy.isfinite().all()
 
 
+def test_leaving_out_distant_patterns_changes_no_step():
+    draws = torch.Generator().manual_seed(0)
+    rows = (torch.rand(3050, 60, generator=draws) < torch.rand(3050, 1, generator=draws)) * 2.0 - 1
+    x, s = rows[:3000].double(), rows[2950:].double()
+    overlaps = s @ x.T
+    weights = (2.1 * (overlaps - overlaps.amax(1, keepdim=True))).exp()
+    up, down = weights @ (x > 0).double() * (-2.1 * s).exp(), weights @ (x < 0).double() * (2.1 * s).exp()
+    clear = (up - down).abs() > 1e-8 * (up + down)
+    after = stored(Dense(beta=2.1, steps=1), rows[:3000]).recall(Cues(rows[2950:]), Run(), clamp=False).states
+    assert clear.float().mean() > 0.99 and torch.equal(after[clear] > 0, (up > down)[clear])
+
+
 def test_holds_far_more_patterns_than_neurons():
     patterns = random_spins(3000, 100)
     assert exact(stored(Dense(), patterns), top_half(patterns), patterns) == 3000

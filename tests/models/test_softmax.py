@@ -109,6 +109,15 @@ def test_two_valued_search_finds_the_first_nearest(count, width, damage, seed):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+def test_skipping_tiles_by_their_ink_loses_no_pattern(damage):
+    draws = torch.Generator().manual_seed(0)
+    rows = (torch.rand(3100, 24, generator=draws) < torch.rand(3100, 1, generator=draws)) * 2.0 - 1
+    patterns, cues = rows[:3000], damage(rows[2900:])
+    expected = similarities(cues, patterns, "euclidean").argmax(1)
+    assert torch.equal(Patterns(patterns).nearest(cues, Run()), expected)
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("count", [50, 4100])
 def test_search_tells_near_twins_apart(count, damage):
     patterns = smooth(count, 260)

@@ -14,6 +14,7 @@ from scipy.optimize import linprog
 from torch import Tensor
 
 from attractor_worker.models.hopfield.rules import span
+from attractor_worker.models.products import product
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.run import Run
 
@@ -36,7 +37,7 @@ def separability(
     patterns: Tensor, run: Run, *, bias: bool = True, rounds: int = 300, programs: int | None = None
 ) -> Separability:
     """Decide for (P, N) patterns of -1 and +1. Most neurons show weights quickly, and need no program."""
-    if torch.linalg.vector_norm(span(patterns), dim=0).max() < 1 - 1e-6:  # the projection rule has margins
+    if _projection_has_margins(patterns):
         return Separability(patterns.shape[1], 0, [])
     x = patterns.double().cpu()
     inputs = torch.nn.functional.pad(x, (0, int(bias)), value=1.0)
@@ -48,6 +49,16 @@ def separability(
             witnesses.append(found)
     undecided = len(doubtful) - len(tried)
     return Separability(x.shape[1] - undecided - len(witnesses), undecided, witnesses)
+
+
+def _projection_has_margins(patterns: Tensor) -> bool:
+    """Its margin at neuron i is 1 - W_ii, and W_ii is at most P over the least eigenvalue of XX'."""
+    count, neurons = patterns.shape
+    if count < neurons:
+        gram = product(patterns.float(), patterns.float()).double()
+        if not torch.linalg.cholesky_ex(gram.fill_diagonal_(neurons - count - 1)).info:
+            return True
+    return bool(torch.linalg.vector_norm(span(patterns), dim=0).max() < 1 - 1e-6)
 
 
 def _without_weights(x: Tensor, inputs: Tensor, rounds: int, run: Run) -> Tensor:

@@ -98,9 +98,16 @@ class Dense:
         new, bits = states.to("cpu", copy=True), self._bits
         # Patterns further than this beyond the nearest cannot move a field by a tie's worth, all together.
         reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
-        found = bits.search(states > 0, None if states.abs().amin() else states != 0)
+        found = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
         _exponential_step(
-            self.patterns.cpu().numpy(), bits.tiles, *found, found[2].min(1), new.numpy(), self.beta, reach
+            self.patterns.cpu().numpy(),
+            bits.order,
+            bits.tiles,
+            *found,
+            found[2].min(1),
+            new.numpy(),
+            self.beta,
+            reach,
         )
         return new.to(states.device)
 
@@ -134,6 +141,7 @@ def _choose(up: float, down: float, current: int) -> int:
 @numba.njit(nogil=True, cache=True, parallel=True)
 def _exponential_step(
     patterns: Spins,
+    order: NDArray[np.int64],
     tiles: Words,
     cues: Words,
     masks: Words,
@@ -156,7 +164,7 @@ def _exponential_step(
             tile_distances(tiles, t, cues, masks, c, distances)
             for p in range(min(TILE, len(patterns) - t * TILE)):
                 if distances[p] <= nearest + reach:
-                    weight, x = math.exp(-2 * beta * (distances[p] - nearest)), patterns[t * TILE + p]
+                    weight, x = math.exp(-2 * beta * (distances[p] - nearest)), patterns[order[t * TILE + p]]
                     for i in range(len(s)):
                         up[i] += weight * (x[i] > 0)
                         down[i] += weight * (x[i] < 0)

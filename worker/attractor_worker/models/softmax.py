@@ -91,12 +91,11 @@ class Softmax(KeptPatterns):
         if self.separation == "max":
             first = scores.argmax(1, keepdim=True)
             return scores.zero_().scatter_(1, first, 1.0)
-        logits = scores.sub_(scores.amax(1, keepdim=True)).mul_(self._beta)
+        logits = scores.mul_(self._beta)
         if self.separation == "sparsemax":
             return sparsemax(logits)
         # Dropping what cannot matter also keeps subnormal numbers, which are slow, out of the readout.
-        torch.threshold_(logits, -self._window() * self._beta, -torch.inf)
-        return torch.softmax(logits, 1, out=logits)
+        return torch.threshold_(torch.softmax(logits, 1, out=logits), LOST / len(self.patterns), 0.0)
 
     def _energy(self, states: Tensor) -> Tensor:
         """E = -max over weights p of (p . similarity + entropy(p) / beta), plus |s|^2 / 2 under `dot`.

@@ -20,7 +20,6 @@ BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256
 SAMPLE = 64  # The patterns that are cued again, where a job has more cues than that.
 _MOST_LISTED = 1000  # Row numbers in one remedy.
-ENOUGH = 2  # Remedies that recall every cue, after which no more are tried.
 
 
 @dataclass
@@ -54,11 +53,13 @@ def remedies(
     """Best first. `distinct` are the positions of the stored patterns that copy no earlier one."""
     found: list[Remedy] = []
     base, sample = smaller(tried).model_dump(), None
+    enough = 2  # Remedies that recall every cue, after which no more are tried.
     if len(tried.exact) > MOST_CUES:
+        enough = 1
         failed = tried.sources[~tried.exact].unique()
         sample = failed[:: -(-len(failed) // SAMPLE)]
     for description, changes in _candidates(tried, causes, distinct):
-        if sum(remedy.metrics["exact"] == remedy.metrics["cues"] for remedy in found) >= ENOUGH:
+        if sum(remedy.metrics["exact"] == remedy.metrics["cues"] for remedy in found) >= enough:
             break
         spec, selection = Recall.model_validate(with_changes(base, changes)), tried.selection
         if "data.rows" in changes:

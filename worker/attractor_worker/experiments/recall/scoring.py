@@ -87,13 +87,25 @@ def outcomes(
         states = recall.states.index_select(0, open_)
         nearest[open_] = search.nearest(Cues(states), run)
         if coder.coding in ("spin", "bit"):
-            inverted = sum(coder.levels(states.device)) - states
-            found = search.nearest(Cues(inverted), run)
-            kinds[open_[compare(inverted, search.rows, coder, found).same]] = INVERSE
+            kinds[open_[_inverses(states, search, coder, run)]] = INVERSE
         kinds[open_[compare(states, search.rows, coder, nearest[open_]).same]] = WRONG
     kinds[recall.endings == Ending.CYCLE] = CYCLE
     kinds[exact] = RIGHT
     return kinds, nearest
+
+
+def _inverses(states: Tensor, search: Patterns, coder: Coder, run: Run) -> Tensor:
+    """The positions of binary states that are the negative of a stored pattern."""
+    ends, width = torch.add(*coder.levels(states.device)), states.shape[1]
+    # A checksum, small enough to be exact in float32, clears nearly all of them without a search.
+    key = torch.randint(
+        max(2, (1 << 23) // width), (width,), generator=run.generator(), device=run.device
+    ).float()
+    suspects = torch.isin(ends @ key - states @ key, search.rows @ key).nonzero()[:, 0]
+    if not len(suspects):
+        return suspects
+    inverted = ends - states[suspects]
+    return suspects[compare(inverted, search.rows, coder, search.nearest(Cues(inverted), run)).same]
 
 
 def filled(cues: Cues, coder: Coder) -> Tensor:

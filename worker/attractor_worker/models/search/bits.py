@@ -2,6 +2,8 @@
 
 Stored patterns lie in tiles, word by word, so that one vector instruction compares a cue with many of them.
 A search keeps only the least distance in each tile, and then looks again at the few tiles that matter.
+Two rows are at least as far apart as their counts of ones, so tiles are sorted by that count, and most
+need no look at all once a close pattern is found.
 """
 
 from typing import Any
@@ -17,42 +19,60 @@ from attractor_worker.models.compiled import share_threads
 
 Words = NDArray[np.uint32]
 Counts = NDArray[np.int32]
+Indices = NDArray[np.int64]
 
 TILE = 256
 _CUES = 32  # compared with a tile while it is in the first cache
+_FAR = 1 << 30
 
 
 class BitPatterns:
-    """(P, N) bool patterns, packed on the CPU."""
+    """(P, N) bool patterns, packed on the CPU. Place p of tile t holds pattern `order[t * TILE + p]`."""
 
     def __init__(self, patterns: Tensor) -> None:
         self.count, self.width = patterns.shape
-        self.rows = pack(patterns)
+        rows = _pack(patterns)
+        ones = _ones(rows)
+        self.order: Indices = ones.argsort(kind="stable")
         # The last tile is filled up with copies, which change no least distance.
-        padded = np.pad(self.rows, ((0, -self.count % TILE), (0, 0)), mode="edge")
-        self.tiles: Words = padded.reshape(-1, TILE, padded.shape[1]).transpose(0, 2, 1).copy()
+        places = np.pad(self.order, (0, -self.count % TILE), mode="edge").reshape(-1, TILE)
+        self.tiles: Words = rows[places].transpose(0, 2, 1).copy()
+        self._ranges = np.stack([ones[places[:, 0]], ones[places[:, -1]]], 1)
 
-    def search(self, cues: Tensor, known: Tensor | None) -> tuple[Words, Words, Counts]:
-        """The packed cues, their packed masks, and (C, tiles) least distances over the known values."""
-        words = pack(cues)
-        masks = pack(cues.new_ones(1, self.width) if known is None else known)
+    def search(self, cues: Tensor, known: Tensor | None, reach: int) -> tuple[Words, Words, Counts]:
+        """The packed cues, their packed masks, and (C, tiles) least distances over the known values.
+
+        A tile whose least distance is over `reach` beyond the nearest pattern's may be given a greater one.
+        """
+        masks = _pack(cues.new_ones(1, self.width) if known is None else known)
+        words = _pack(cues) & masks
         masks = np.broadcast_to(masks, words.shape).copy()
+        ones = _ones(words)
+        ranges = np.stack([ones, ones + self.width - _ones(masks)], 1)
+        order = ones.argsort()
+        firsts = np.searchsorted(self._ranges[:-1, 1], ones[order[::_CUES]])
+        least = np.full((len(words), len(self.tiles)), _FAR, np.int32)
         share_threads()
-        return words, masks, _least_by_tile(self.tiles, words, masks)
+        _least_by_tile(self.tiles, self._ranges, words, masks, ranges, order, firsts, reach, least)
+        return words, masks, least
 
     def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:
         """For each cue, the first of the patterns nearest to it."""
-        words, masks, least = self.search(cues, known)
-        places = least.argmin(1)
-        _into_tiles(self.tiles, words, masks, least, places)
-        return torch.from_numpy(places).to(cues.device)
+        words, masks, least = self.search(cues, known, 0)
+        found = np.full(len(words), self.count)
+        _first_nearest(self.tiles, self.order, words, masks, least, least.min(1), found)
+        return torch.from_numpy(found).to(cues.device)
 
 
-def pack(rows: Tensor) -> Words:
+def _pack(rows: Tensor) -> Words:
     """(C, N) bool -> (C, words), with the words in whole fours."""
     packed = np.zeros((len(rows), -(-rows.shape[1] // 128) * 16), np.uint8)
     packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows.cpu().numpy(), axis=1, bitorder="little")
     return packed.view(np.uint32)
+
+
+def _ones(words: Words) -> Indices:
+    return np.asarray(np.bitwise_count(words.view(np.uint64)).sum(1, dtype=np.int64))
 
 
 def _count_differences(context: Any, a: Any, b: Any, mask: Any) -> Any:
@@ -69,7 +89,7 @@ _differ: Any = intrinsic(_count_differences)
 
 @numba.njit(nogil=True, cache=True, inline="always")
 def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, distances: Counts) -> None:
-    """From cue c to each pattern in tile t. It takes indices because a slice costs as much as the sums."""
+    """From cue c to each pattern in tile t."""
     for p in range(TILE):
         distances[p] = 0
     for w in range(0, cues.shape[1], 4):  # four words to a pass spare three loads and stores of the sums
@@ -83,27 +103,44 @@ def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, dist
 
 
 @numba.njit(nogil=True, cache=True, parallel=True)
-def _least_by_tile(tiles: Words, cues: Words, masks: Words) -> Counts:
-    least = np.empty((len(cues), len(tiles)), np.int32)
-    for block in numba.prange(-(-len(cues) // _CUES)):
-        distances = np.empty(TILE, np.int32)
-        for t in range(len(tiles)):
-            for c in range(block * _CUES, min((block + 1) * _CUES, len(cues))):
-                tile_distances(tiles, t, cues, masks, c, distances)
-                best = distances[0]
-                for p in range(TILE):
-                    best = np.int32(min(best, distances[p]))
-                least[c, t] = best
-    return least
+def _least_by_tile(
+    tiles: Words,
+    tile_ones: Indices,
+    cues: Words,
+    masks: Words,
+    cue_ones: Indices,
+    order: Indices,
+    firsts: Indices,
+    reach: int,
+    least: Counts,
+) -> None:
+    """Each block of cues in `order` starts at its tile in `firsts`, and works outwards in both directions."""
+    for block in numba.prange(len(firsts)):
+        distances, closest = np.empty(TILE, np.int32), np.empty(_CUES, np.int64)
+        for k in range(_CUES):
+            closest[k] = _FAR
+        for step in range(len(tiles)):
+            t = (firsts[block] + (step // 2 + 1 if step % 2 else -step // 2)) % len(tiles)
+            for k in range(min(_CUES, len(order) - block * _CUES)):
+                c = order[block * _CUES + k]
+                gap = max(tile_ones[t, 0] - cue_ones[c, 1], cue_ones[c, 0] - tile_ones[t, 1])
+                if gap <= closest[k] + reach:
+                    tile_distances(tiles, t, cues, masks, c, distances)
+                    best = distances[0]
+                    for p in range(TILE):
+                        best = np.int32(min(best, distances[p]))
+                    least[c, t], closest[k] = best, min(closest[k], best)
 
 
 @numba.njit(nogil=True, cache=True)
-def _into_tiles(tiles: Words, cues: Words, masks: Words, least: Counts, places: NDArray[np.int64]) -> None:
-    """Turn each cue's tile into the first pattern there at the least distance."""
+def _first_nearest(
+    tiles: Words, order: Indices, cues: Words, masks: Words, least: Counts, closest: Counts, found: Indices
+) -> None:
     distances = np.empty(TILE, np.int32)
     for c in range(len(cues)):
-        t, p = places[c], 0
-        tile_distances(tiles, t, cues, masks, c, distances)
-        while distances[p] > least[c, t]:
-            p += 1
-        places[c] = t * TILE + p
+        for t in range(len(tiles)):
+            if least[c, t] == closest[c]:
+                tile_distances(tiles, t, cues, masks, c, distances)
+                for p in range(min(TILE, len(order) - t * TILE)):
+                    if distances[p] == closest[c]:
+                        found[c] = min(found[c], order[t * TILE + p])

@@ -42,6 +42,10 @@ class Patterns:
         self.rows, self.similarity = rows, similarity
         self._views: dict[bytes, View] = {}
 
+    def prepare(self) -> None:
+        """Pack two-valued patterns now, and not during the first search."""
+        self._bits  # noqa: B018
+
     def nearest(self, cues: Cues, run: Run) -> Tensor:
         """For each cue, the index of the first of its most similar patterns."""
         found, size = [], max(256, _TERMS // self.rows.numel())
@@ -60,8 +64,10 @@ class Patterns:
         known = None if cues.known is None else shared(cues.known)
         uneven = known is not None and len(known) > 1
         view = self._view(None if known is None or uneven else known[0])
-        screen = len(self.rows) >= _SCREEN_FROM and view.width > 2 * COMPONENTS and not uneven
-        screen &= self.similarity != "manhattan"
+        # Few patterns can be within a narrow window. Those are scored again, exactly, and the rest dropped.
+        narrow = window == 0 or (len(self.rows) >= _SCREEN_FROM and window < view.spread / 4)
+        screen = narrow and len(self.rows) >= _SCREEN_FROM and view.width > 2 * COMPONENTS
+        screen &= not uneven and self.similarity != "manhattan"
         start = 0
         while start < len(cues.values):
             # A full product must be tall, or it waits on memory for the patterns.
@@ -74,9 +80,13 @@ class Patterns:
                     screen = False
                     continue
             else:
-                found = Scores(view.scores(values, mask if uneven else None))
-                if window == 0:  # rounding must not choose between near ties
-                    found = self._close(values, mask, found.values, view.slack(values), exact=True) or found
+                every = view.scores(values, mask if uneven else None)
+                found = (
+                    self._close(values, mask, every, window + view.slack(values), exact=True)
+                    if narrow
+                    else None
+                )
+                found = found or Scores(every)
             yield found
             start += size
 

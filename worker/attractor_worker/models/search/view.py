@@ -28,12 +28,15 @@ class View:
         self.columns = None if known is None else known.nonzero()[:, 0]
         self.sample = self._known(rows[:: max(1, len(rows) // 1024)])
         self.mean, self.width = self.sample.mean(0), self.sample.shape[1]
-        self._longest = 0.0  # the largest |v|^2 met so far
+        self.spread = float(_lengths(self.sample - self.mean).mean())
+        self._longest = 0.0  # the largest squared length that has gone into a product
 
     def scores(self, cues: Tensor, known: Tensor | None) -> Tensor:
         """(c, P), over the columns of this view or, in the view of all columns, over each cue's `known`."""
         if not self.width:
             return cues.new_zeros(len(cues), len(self.rows))
+        if self.similarity == "dot":  # an unknown value is 0 already
+            return product(self._known(cues), self._plain)
         keys, bias = self._keys
         u = self._known(cues) - self.mean
         if known is not None:
@@ -41,8 +44,6 @@ class View:
         if self.similarity == "manhattan":
             scores = torch.cdist(u, keys, p=1).neg_()
             return scores if known is None else scores.add_(product((~known).float(), keys.abs()))
-        if self.similarity == "dot":
-            return product(self._known(cues), keys)  # an unknown value is 0 already
         if known is None:
             return product(u, keys, bias)
         return product(u, keys).add_(product(known.float(), self._squares), alpha=-0.5)
@@ -72,6 +73,12 @@ class View:
         lengths = _lengths(keys)
         self._longest = float(lengths.max())
         return keys, lengths / -2
+
+    @cached_property
+    def _plain(self) -> Tensor:
+        rows = self._known(self.rows)
+        self._longest = max(self._longest, float(_lengths(rows).max()))
+        return rows
 
     @cached_property
     def _squares(self) -> Tensor:
