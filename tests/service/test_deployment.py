@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ import httpx2
 import numpy as np
 import pytest
 import yaml
+from obstore.store import S3Store
 
 import attractor
 from tests.stacks import ATTRACTOR, RECALL, Served, command, free_port, separate_redis, started, until
@@ -83,17 +85,28 @@ def s3_server(folder):
         words += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
     words += ["-master.volumeSizeLimitMB=16", "-volume.preStopSeconds=0", "-master.telemetry=false"]
     words += ["-s3.port.iceberg=0"]
-    endpoint = f"http://127.0.0.1:{ports['s3']}"
-    with started(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    variables = {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_ACCESS_KEY_ID": "tests",
+        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
+    }
+    with started(
+        words, variables, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as server:
 
-        def stores():
+        def has_bucket():
             with suppress(httpx2.TransportError):
-                httpx2.put(f"{endpoint}/lab")
-                return httpx2.put(f"{endpoint}/lab/probe", content=b"x").is_success
+                httpx2.get(variables["AWS_ENDPOINT_URL"])
+                return httpx2.put(
+                    f"http://127.0.0.1:{ports['filer']}/buckets/lab/probe", content=b"x"
+                ).is_success
 
-        until(stores)
-        yield {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": "true", "AWS_SKIP_SIGNATURE": "true"}
-        server.kill()
+        try:
+            until(has_bucket)
+            yield variables
+        finally:
+            server.kill()
 
 
 def test_workers_need_only_the_two_urls(tmp_path, monkeypatch):
@@ -135,5 +148,5 @@ def test_workers_need_only_the_two_urls(tmp_path, monkeypatch):
         for home in (first.home, tmp_path / "far"):
             assert 0 < sum(path.stat().st_size for path in home.glob("cache/blobs/*/*/*")) <= cache_bytes
         again.delete()
-        listing = httpx2.get(f"{os.environ['AWS_ENDPOINT_URL']}/lab").text
+        listing = str(S3Store("lab").list().collect())
         assert stored.id in listing and again.id not in listing
