@@ -99,6 +99,14 @@ def test_every_built_in_set_can_be_lectured_on(data):
         assert spec["kind"] == "sweep" or plan(parse(spec), Lookup()).cost >= 0
 
 
+def test_a_set_that_is_sorted_by_class_is_sampled_from_all_over():
+    added = BUILTIN["mnist"].model_copy(update={"name": "mine"})
+    course = Course(added, rows=1000)
+    assert course.training() == {"name": "mine", "per_class": 100}
+    assert course.some(10)[:3] == course.some(3)
+    assert len({row // 6000 for row in course.some(10)}) > 3
+
+
 def test_unfit_data_is_refused():
     course = Course(BUILTIN["digits"])
     for change in ({"shape": None}, {"classes": []}, {"rows": 50}):

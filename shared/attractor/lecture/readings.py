@@ -12,9 +12,9 @@ from attractor.records.table import Cell
 
 @dataclass(frozen=True)
 class Drift:
-    """Of so many stored rows, `cue` ends nearest to the row `reached`. The overlaps are the last step's."""
+    """Of the stored rows, `cue` ends nearest to the row `reached`. The overlaps are the last step's."""
 
-    stored: int
+    stored: list[int]
     cue: int
     reached: int
     label: Cell
@@ -30,13 +30,12 @@ def clearest_drift(jobs: Iterable[Job]) -> Drift | None:
     """
     drifts = []
     for job in (job for job in jobs if job.result):
-        labels = job.table("outcomes").column("label")
+        rows, labels = job.array("path_memories").tolist(), job.table("outcomes").column("label")
         for cue, last in enumerate(job.array("path_overlap")[-1].tolist()):
-            reached = int(np.argmax(last))
-            if labels[reached] != labels[cue] and last[reached] > last[cue]:
-                drifts.append(
-                    Drift(len(last), cue, reached, labels[cue], labels[reached], last[cue], last[reached])
-                )
+            end = int(np.argmax(last))
+            if labels[end] != labels[cue] and last[end] > last[cue]:
+                found = Drift(rows, rows[cue], rows[end], labels[cue], labels[end], last[cue], last[end])
+                drifts.append(found)
     return max(drifts, key=lambda drift: 2 * drift.overlap - drift.own_overlap, default=None)
 
 

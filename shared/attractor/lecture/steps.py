@@ -1,5 +1,6 @@
 """The lecture as ordinary specs. Most can run at once; a few need an earlier step's result."""
 
+import random
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from attractor.client.job import Job
 from attractor.errors import InvalidInput
 from attractor.lecture.readings import Drift, clearest_drift
+from attractor.plan.builtin import BUILTIN
 from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 
@@ -63,7 +65,17 @@ class Course:
 
     def training(self, most: int | None = None) -> Spec:
         rows = min(self.rows, most or self.rows)
-        return self.select(rows=rows) if rows < self.data.rows else self.select()
+        if rows >= self.data.rows:
+            return self.select()
+        if self.data.name in BUILTIN:
+            return self.select(rows=rows)
+        return self.select(per_class=max(rows // len(self.data.classes), _FEW))
+
+    def some(self, count: int) -> int | list[int]:
+        """So many rows to store. An added set may be sorted by class, so its rows are taken from all over."""
+        if self.data.name in BUILTIN:
+            return count
+        return random.Random(0).sample(range(self.data.rows), LEAST_ROWS)[:count]
 
     def name(self, step: str) -> str:
         """Of the step's job, and so of the model that it saves."""
@@ -81,7 +93,8 @@ class Course:
 
     def recall(self, rows: int | list[int], model: Spec, **fields: Any) -> Spec:
         """From the top half, which is the default damage."""
-        return {"kind": "recall", "data": self.select(rows=rows), "model": model, "explain": False} | fields
+        data = self.select(rows=self.some(rows) if isinstance(rows, int) else rows)
+        return {"kind": "recall", "data": data, "model": model, "explain": False} | fields
 
 
 def first_steps(course: Course) -> dict[str, Spec]:
@@ -97,14 +110,14 @@ def later_steps(course: Course, jobs: Mapping[str, Job]) -> dict[str, Spec]:
     if jobs["hard_margin"].result:
         steps["margin_bounds"] = _bound("generalization", model=course.name("hard_margin"))
     if found := drift(jobs):
-        rows = list(dict.fromkeys([found.cue, found.reached, *range(found.stored)]))
+        rows = list(dict.fromkeys([found.cue, found.reached, *found.stored]))
         steps["drift"] = course.recall(rows, _hopfield("hebb"), clamp=False, cued=2, watch=1)
     if jobs["rbm"].result:
         tested = course.training() | ({"test_rows": 2000} if course.data.test_rows > 2000 else {})
         effort = {"chains": 100, "temperatures": 3000}
         steps["likelihood"] = _bound("likelihood", model=course.name("rbm"), data=tested, **effort)
     if jobs["clean_sign_layers"].result:
-        cues = {"data": course.select(rows=course.unrolled), "damage": {"type": "mask"}}
+        cues = {"data": course.select(rows=course.some(course.unrolled)), "damage": {"type": "mask"}}
         steps["clean_sign_layers_cued"] = {"kind": "apply", "model": course.name("clean_sign_layers"), **cues}
     return course.named(steps)
 
@@ -154,14 +167,21 @@ def _margin(course: Course) -> dict[str, Spec]:
 
 
 def _memories(course: Course) -> dict[str, Spec]:
-    hebb, ten = _hopfield("hebb"), course.select(rows=10)
+    hebb, ten = _hopfield("hebb"), course.select(rows=course.some(10))
     four = {"name": "random", "rows": 1, "features": 4}
-    counts, free = {"data.rows": course.counts}, course.recall(10, hebb, clamp=False, watch=10)
+    counts, free = (
+        {"data.rows": [*map(course.some, course.counts)]},
+        course.recall(10, hebb, clamp=False, watch=10),
+    )
     return {
         "four_pixels": course.recall(1, hebb, data=four, seed=_TWO_BY_TWO_SEED),
         **{f"hebb_{count}": course.recall(count, hebb) for count in (1, 2, 3)},
         "hebb_10": course.recall(10, hebb, explain=True),
-        "free_hebb": {"kind": "sweep", "base": free, "grid": {"data.rows": list(range(3, 11))}},
+        "free_hebb": {
+            "kind": "sweep",
+            "base": free,
+            "grid": {"data.rows": [*map(course.some, range(3, 11))]},
+        },
         "separability": _bound("separability", data=ten),
         "hebb_capacity": _bound("capacity", rule="hebb", neurons=course.data.features),
         "projection_10": course.recall(10, _hopfield("projection")),
