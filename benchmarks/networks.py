@@ -50,18 +50,22 @@ def _likelihoods(lab, job, weights, visible_bias, hidden_bias):
     return f"log-likelihood {ours:.1f} against {theirs:.1f}"
 
 
+def _median_job(lab, spec):
+    return sorted((timed(lambda: lab.run(spec)) for _ in range(3)), key=lambda run: run[0])[1]
+
+
 def pcd_1(lab):
     from sklearn.neural_network import BernoulliRBM
 
     x = _bits()
     lab.run(_rbm(1, 1))
-    for epochs, target in (10, 2), (1, None):
-        ours, job = timed(lambda epochs=epochs: lab.run(_rbm(1, epochs)), 3)
+    for epochs in 10, 1:
+        ours, job = _median_job(lab, _rbm(1, epochs))
         peer = BernoulliRBM(HIDDEN, learning_rate=0.02, batch_size=BATCH, n_iter=epochs, random_state=0)
         theirs, _ = timed(lambda peer=peer: peer.fit(x), 1 if epochs > 1 else 3)
         quality = _likelihoods(lab, job, peer.components_.T, peer.intercept_visible_, peer.intercept_hidden_)
         work = f"RBM, 500 hidden, 20,000 rows, PCD-1, epochs: {epochs}"
-        yield Comparison(work, ours, "scikit-learn", theirs, target, quality)
+        yield Comparison(work, ours, "scikit-learn", theirs, 2, quality)
         yield Comparison("The same, training alone", job.result.timings["fit"], "scikit-learn", theirs, 2)
 
 
@@ -86,7 +90,7 @@ def pcd_10(lab, epochs=3):
         return rbm
 
     lab.run(_rbm(1, 1))
-    ours, job = timed(lambda: lab.run(_rbm(10, epochs)), 3)
+    ours, job = _median_job(lab, _rbm(10, epochs))
     theirs, rbm = timed(peer)
     quality = _likelihoods(lab, job, rbm.weight_matrix, rbm.vbias, rbm.hbias)
     yield Comparison(
@@ -106,11 +110,16 @@ def ais(lab):
     rbm = BBRBM(*(saved[f"model.{name}"] for name in ("weights", "visible_bias", "hidden_bias")))
 
     settled = lab.run(_likelihood(model, chains=100, temperatures=10_000)).result.metrics["log_z"]
-    ours, job = timed(lambda: lab.run(_likelihood(model, chains=100, temperatures=1000)), 5)
-    theirs, log_z = timed(lambda: compute_partition_function_ais(100, 1000, rbm), 3)
-    quality = (
-        f"log Z {job.result.metrics['log_z']:.2f} against {log_z:.2f}; ten times as long gives {settled:.2f}"
+    spec = _likelihood(model, chains=100, temperatures=1000)
+    jobs = [
+        timed(lambda seed=seed: lab.run(spec | {"seed": seed}).result.metrics["log_z"]) for seed in range(3)
+    ]
+    peers = [timed(lambda: compute_partition_function_ais(100, 1000, rbm)) for _ in range(3)]
+    (ours, our_error), (theirs, their_error) = (
+        (np.median([seconds for seconds, _ in runs]), np.mean([abs(log_z - settled) for _, log_z in runs]))
+        for runs in (jobs, peers)
     )
+    quality = f"log Z is {our_error:.2f} from that of a run ten times as long, against {their_error:.2f}"
     work = (
         "AIS, 100 chains, 1,000 temperatures (ours with its reverse and shorter runs, and 10,000 rows scored)"
     )

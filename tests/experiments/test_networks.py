@@ -67,7 +67,7 @@ def test_outside_weights_score_rows_as_enumeration_does_in_any_coding(lab, tmp_p
     result = likelihood(lab, model, data.id)
     assert result.metrics["log_z"] == pytest.approx(boltzmann.log_z(machine), abs=1e-5)
     assert result.metrics["log_likelihood"] == pytest.approx(
-        boltzmann.probabilities(machine).log().mean(), abs=1e-5
+        float(boltzmann.probabilities(machine).log().mean()), abs=1e-5
     )
 
 

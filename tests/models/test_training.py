@@ -1,6 +1,7 @@
 """The loop that the RBM and the three networks share."""
 
 from functools import partial
+from itertools import pairwise
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from sklearn.datasets import load_digits
 
 from attractor_worker.models.autoencoder import Autoencoder
 from attractor_worker.models.mlp import MLP
+from attractor_worker.models.optimizers import SGD, Adam
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM
 from attractor_worker.models.run import Cues, Run
@@ -86,7 +88,7 @@ def test_progress_rises_at_every_step_and_a_seed_decides_the_result(name):
     seen = []
     first = trained(name, Run(on_progress=lambda fraction, _: seen.append(fraction)))
     assert len(seen) > 12
-    assert all(earlier <= later + 1e-12 for earlier, later in zip(seen, seen[1:], strict=False))  # noqa: RUF007
+    assert all(earlier <= later + 1e-12 for earlier, later in pairwise(seen))
     assert seen[-1] == pytest.approx(1, abs=0.01)
     torch.testing.assert_close(trained(name, Run()).state(), first.state(), atol=0, rtol=0)
     other = trained(name, Run(seed=1)).state()
@@ -164,3 +166,17 @@ def test_holding_out_parts_the_rows_and_leaves_every_class_to_train_on(labels, s
     assert torch.cat([training, validation]).sort().values.tolist() == list(range(len(labels)))
     assert torch.equal(labels[training].unique(), labels.unique())
     assert len(validation) <= share * len(labels)
+
+
+@pytest.mark.parametrize("name", ["adam", "sgd"])
+def test_the_optimizers_take_the_steps_of_torchs_own(name, device):
+    ours, theirs = torch.ones(5, 7, device=device), torch.ones(5, 7, device=device)
+    optimizer, peer = {
+        "adam": (Adam([ours], 0.1, 1e-3), torch.optim.Adam([theirs], 0.05, weight_decay=0.1, eps=1e-3)),
+        "sgd": (SGD([ours], 0.1), torch.optim.SGD([theirs], 0.05, weight_decay=0.1, momentum=0.9)),
+    }[name]
+    for gradient in torch.randn(10, 7, 5, device=device):
+        ours.grad, theirs.grad = gradient.T, gradient.T.contiguous()
+        optimizer.step(0.05)
+        peer.step()
+    torch.testing.assert_close(ours, theirs)

@@ -181,6 +181,7 @@ class Pretrainable(Network):
     pretrain_epochs: Epochs | None = Field(
         None, description="Epochs for each RBM. By default 5 for a large set, and more for a small one."
     )
+    input_dropout: Share = Field(0, description="The share of the inputs that each step leaves out.")
 
     @model_validator(mode="after")
     def _rbms_give_sigmoids(self) -> Self:
@@ -237,7 +238,6 @@ class MLP(Pretrainable, ClassifierSpec):
     )
     freeze: bool = Field(False, description="Leave the borrowed layers as they are.")
     dropout: Share = Field(0, description="The share of hidden units that each step leaves out.")
-    input_dropout: Share = Field(0, description="The same for the inputs.")
     label_smoothing: Share = Field(0, description="The share of each label that is spread over all classes.")
 
     start_types: ClassVar[tuple[str, ...]] = ("rbm", "sign_network", "autoencoder", "mlp")

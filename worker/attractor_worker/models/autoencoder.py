@@ -11,6 +11,7 @@ from attractor_worker.models.layers import (
     Activation,
     Backpropagation,
     Layer,
+    drop,
     forward,
     last_fields,
     load_layers,
@@ -38,6 +39,7 @@ class Autoencoder:
     learning_rate: float | None = None
     optimizer: Literal["adam", "sgd"] = "adam"
     weight_decay: float = 0.0
+    input_dropout: float = 0.0
     validation: float = 0.1
     patience: int | None = 20
 
@@ -101,7 +103,9 @@ class Autoencoder:
             if noise and corrupt:
                 inputs = torch.cat([targets, self._filled(corrupt(targets, noise))])
                 targets = targets.repeat(2, 1)
-            fields = last_fields(self.network, inputs, rough=noise is not None)
+            fields = last_fields(
+                self.network, drop(inputs, self.input_dropout, noise), rough=noise is not None
+            )
             outputs = self.network[-1].activate(fields)
             return torch.nn.functional.mse_loss(outputs, targets, reduction="sum") / len(targets)
 

@@ -103,16 +103,16 @@ def random_layers(
 
 
 def forward(layers: Sequence[Layer], rows: Tensor, run: Run | None = None) -> Tensor:
-    """Through all the layers, without gradients."""
-    parts = []
-    with torch.no_grad():
-        for index, part in enumerate(rows.split(_CHUNK)):
-            if run:
-                run.progress(index * _CHUNK / max(len(rows), 1), "Applying the network")
-            for layer in layers:
-                part = layer(part)
-            parts.append(part)
-    return torch.cat(parts)
+    """Through all the layers, some rows at a time."""
+    outputs = rows.new_empty(len(rows), len(layers[-1].weights))
+    for first in range(0, len(rows), _CHUNK):
+        if run:
+            run.progress(first / len(rows), "Applying the network")
+        part = rows[first : first + _CHUNK]
+        for layer in layers:
+            part = layer(part)
+        outputs[first : first + _CHUNK] = part
+    return outputs
 
 
 def last_fields(layers: Sequence[Layer], rows: Tensor, *, rough: bool) -> Tensor:

@@ -19,6 +19,7 @@ Floats = NDArray[np.float32]
 _REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
 _SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
 _RUN = 512  # a product of so many factors up to 2 stays within float64
+_PARALLEL_FROM = 1 << 15  # values; on fewer, waking a thread costs more than it saves
 
 
 def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
@@ -28,7 +29,7 @@ def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
     key = np.uint64(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
     coins = torch.empty(fields.shape)
     share_threads()
-    _flip_coins(fields.contiguous().numpy(), key, coins.numpy())
+    _flip_coins(fields.contiguous().numpy().reshape(-1), key, coins.numpy().reshape(-1))
     return coins
 
 
@@ -57,22 +58,34 @@ def _decay(x: np.float32) -> np.float32:
     return np.float32(series * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_REORDER, parallel=True)
+@numba.njit(nogil=True, cache=True, parallel=True)
 def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
-    count, width = fields.shape
-    for row in numba.prange(count):
-        for i in range(width):
-            # SplitMix64, whose n-th number needs none of those before it.
-            z = key + np.uint64(np.int64(row) * width + i) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            uniform = (np.float32(np.int32(z >> np.uint64(33))) + np.float32(0.5)) * np.float32(2.0**-31)
-            odds = _decay(fields[row, i])  # of the less likely state
-            coins[row, i] = (uniform * (np.float32(1) + odds) < odds) != (fields[row, i] > 0)
+    if len(fields) < _PARALLEL_FROM:
+        _flip_run(fields, key, 0, coins)
+        return
+    for run in numba.prange(-(-len(fields) // _RUN)):
+        first = np.int64(run) * _RUN
+        _flip_run(fields[first : first + _RUN], key, int(first), coins[first : first + _RUN])
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_REORDER, parallel=True)
+@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
+def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None:
+    for i in range(len(fields)):
+        # SplitMix64, whose n-th number needs none of those before it.
+        z = key + np.uint64(first + i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        uniform = (np.float32(np.int32(z >> np.uint64(33))) + np.float32(0.5)) * np.float32(2.0**-31)
+        odds = _decay(fields[i])  # of the less likely state
+        coins[i] = (uniform * (np.float32(1) + odds) < odds) != (fields[i] > 0)
+
+
+@numba.njit(nogil=True, cache=True, parallel=True)
 def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
+    if fields.size < _PARALLEL_FROM:
+        for row in range(len(fields)):
+            sums[row] = _softplus_sum(fields[row])
+        return
     for row in numba.prange(len(fields)):
         sums[row] = _softplus_sum(fields[row])
 

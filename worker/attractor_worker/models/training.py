@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor
 
+from attractor_worker.models.optimizers import SGD, Adam
 from attractor_worker.models.protocols import Curve, ModelError, Report
 from attractor_worker.models.run import Run, State
 
@@ -138,15 +139,11 @@ class _Loop:
         self.generator = run.generator()
         self.history = History(schedule.epochs)
         self.best: list[Tensor] = []
-        groups: list[dict[str, Any]] = [
-            {"params": learner.matrices, "weight_decay": schedule.weight_decay},
-            {"params": learner.biases},
+        self.optimizers = [
+            Adam(group, decay, schedule.epsilon) if schedule.optimizer == "adam" else SGD(group, decay)
+            for group, decay in ((learner.matrices, schedule.weight_decay), (learner.biases, 0.0))
+            if group
         ]
-        self.optimizer = (
-            torch.optim.Adam(groups, eps=schedule.epsilon, fused=True)
-            if schedule.optimizer == "adam"
-            else torch.optim.SGD(groups, momentum=0.9, fused=True)
-        )
         if saved := run.resume():
             self.restore(saved)
         else:
@@ -155,10 +152,8 @@ class _Loop:
     def descend(self, batch: Tensor, total: int) -> None:
         self.learner.backward(batch, self.generator)
         rate = min((self.step + 1) / math.ceil(_WARM_UP * total), 1) * (1 - self.step / total)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.schedule.learning_rate * rate
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        for optimizer in self.optimizers:
+            optimizer.step(self.schedule.learning_rate * rate)
         self.step += 1
 
     def check(self, epoch: int) -> None:
@@ -180,16 +175,14 @@ class _Loop:
         if kept > 2 * losses[0] + 0.1:
             raise self._diverged(f"its loss rose from {losses[0]:.3g} to {kept:.3g}")
         for parameter, best in zip(self.parameters, self.best, strict=False):
-            parameter.detach().copy_(best)
+            parameter.copy_(best)
 
     def state(self) -> State:
         state = {"step": torch.tensor(self.step), "generator": self.generator.get_state()}
         for name, series in [("epochs", self.history.epochs), *self.history.losses.items()]:
             state[f"history.{name}"] = torch.tensor(series, dtype=torch.float64)
-        for index, moments in self.optimizer.state_dict()["state"].items():
-            state |= {f"optimizer.{index}.{name}": value for name, value in moments.items()}
         state |= {f"best.{index}": value for index, value in enumerate(self.best)}
-        return {name: value.detach().clone() for name, value in (state | self._in_place()).items()}
+        return {name: value.clone() for name, value in (state | self._in_place()).items()}
 
     def restore(self, saved: State) -> None:
         def under(prefix: str) -> State:
@@ -202,15 +195,14 @@ class _Loop:
         series = {name: values.tolist() for name, values in sorted(under("history.").items())}
         self.history = History(self.schedule.epochs, series.pop("epochs"), series)
         for name, value in self._in_place().items():
-            value.detach().copy_(saved[name])
+            value.copy_(saved[name])
         best = under("best.")
         self.best = [best[str(index)].to(self.parameters[0].device) for index in range(len(best))]
-        moments = {index: under(f"optimizer.{index}.") for index in range(len(self.parameters))}
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
 
     def _in_place(self) -> State:
-        parameters = {f"parameter.{index}": value for index, value in enumerate(self.parameters)}
-        return parameters | {f"memory.{name}": value for name, value in self.learner.memory.items()}
+        tensors = self.parameters + [value for optimizer in self.optimizers for value in optimizer.memory]
+        numbered = {f"tensor.{index}": value for index, value in enumerate(tensors)}
+        return numbered | {f"memory.{name}": value for name, value in self.learner.memory.items()}
 
     def _diverged(self, sign: str) -> ModelError:
         rate = self.schedule.learning_rate

@@ -154,7 +154,7 @@ def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
         f"{score - runs.lower_bound:.2f}. Nothing here bounds it from below.",
         "The intervals (a bootstrap over chains) and the effective sample size are diagnostics: "
         "runs that all miss the same mode agree with each other and are still wrong.",
-        *(_doubts(runs, spec) or [f"The forward, reverse and shorter runs agree within {_AGREEMENT} nats."]),
+        *(_doubts(runs, spec) or ["The reverse and the shorter run agree with the estimate."]),
     ]
     output.figures["convergence"] = _convergence(runs)
     return output
@@ -167,7 +167,8 @@ def _doubts(runs: Annealed, spec: Likelihood) -> list[str]:
             f"The forward and reverse estimates are {abs(gap):.2f} nats apart, so trust the likelihood no "
             "closer than that. Raise `temperatures`."
         )
-    if abs(gap := forward.value - runs.shorter.value) > _AGREEMENT:
+    gap = forward.value - runs.shorter.value
+    if abs(gap) > _AGREEMENT and not runs.shorter.low <= forward.value <= runs.shorter.high:
         doubts.append(
             f"A schedule of {runs.shorter_steps:,} temperatures gives a log Z {abs(gap):.2f} nats "
             f"{'lower' if gap > 0 else 'higher'}, so the estimate may still move. Raise "

@@ -1,0 +1,13 @@
+# A 500-unit RBM on MNIST. Score it with rbm-mnist-likelihood.yaml.
+kind: represent
+name: rbm-mnist
+data: {name: mnist}
+model:
+  type: rbm
+  hidden: 500
+  grey: true # every batch is a fresh sampled binarisation
+  method: pcd
+  steps: 10
+  epochs: 90
+  learning_rate: 0.004
+  weight_decay: 0.00005

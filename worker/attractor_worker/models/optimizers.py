@@ -1,0 +1,61 @@
+"""Adam and SGD, as torch's fused kernels. Its optimizer classes would double the time of a small step."""
+
+import torch
+from torch import Tensor
+
+
+class Adam:
+    def __init__(self, parameters: list[Tensor], weight_decay: float, epsilon: float) -> None:
+        self.parameters, self.weight_decay, self.epsilon = parameters, weight_decay, epsilon
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.steps = parameters[0].new_zeros(())
+        self.memory = [*self.means, *self.squares, self.steps]
+
+    def step(self, rate: float) -> None:
+        steps = [self.steps.add_(1)] * len(self.parameters)
+        torch._fused_adam_(
+            self.parameters,
+            _take_gradients(self.parameters),
+            self.means,
+            self.squares,
+            [],
+            steps,
+            lr=rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=self.weight_decay,
+            eps=self.epsilon,
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class SGD:
+    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
+        self.parameters, self.weight_decay = parameters, weight_decay
+        self.memory = [torch.zeros_like(parameter) for parameter in parameters]
+
+    def step(self, rate: float) -> None:
+        torch._fused_sgd_(
+            self.parameters,
+            _take_gradients(self.parameters),
+            self.memory,
+            lr=rate,
+            momentum=0.9,
+            weight_decay=self.weight_decay,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+            is_first_step=False,
+        )
+
+
+def _take_gradients(parameters: list[Tensor]) -> list[Tensor]:
+    gradients = []
+    for parameter in parameters:
+        assert parameter.grad is not None
+        assert parameter.is_contiguous(), "the kernels walk memory in order"
+        gradients.append(parameter.grad.contiguous())
+        parameter.grad = None
+    return gradients
