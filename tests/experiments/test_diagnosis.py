@@ -61,7 +61,8 @@ def test_twins_that_differ_in_one_hidden_neuron(lab):
     patterns = spins(4, 100)[[0, 1, 2, 3, 3]]
     patterns[4, -1] *= -1
     found = diagnosis(lab, data=lab.datasets.add(patterns, name="twins").id)
-    assert guilty(found) == {"separability", "ambiguous"}
+    # Projection leaves that neuron without weights, so it cannot be restored in the other patterns either.
+    assert guilty(found) == {"separability", "ambiguous", "basin"}
     assert "neuron 99" in next(cause.evidence for cause in found.causes if cause.name == "separability")
 
 

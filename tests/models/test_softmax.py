@@ -101,6 +101,13 @@ def test_eight_bit_images_are_saved_small_and_unchanged(memory):
     assert torch.equal(loaded.search.rows, patterns) and exact(loaded, top_half(patterns), patterns) == 40
 
 
+@pytest.mark.parametrize("stray", [0.5, -1 / 255, 256 / 255])
+def test_one_value_off_the_grey_levels_is_saved_too(stray):
+    patterns = (smooth(40, 30) * 255).round() / 255
+    patterns[-1, -1] = stray
+    assert torch.equal(stored(Nearest(), patterns).state()["patterns"], patterns)
+
+
 @given(st.sampled_from([1, 5, 256, 600]), st.sampled_from([1, 31, 33, 70]), st.sampled_from(DAMAGE), SEEDS)
 def test_two_valued_search_finds_the_first_nearest(count, width, damage, seed):
     patterns, cues = random_spins(count, width, seed), damage(random_spins(40, width, seed + 1))

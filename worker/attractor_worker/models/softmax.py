@@ -15,6 +15,7 @@ from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Recall, Report
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, Similarity
+from attractor_worker.models.search.view import columns_of
 from attractor_worker.models.settle import settle
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
@@ -61,7 +62,7 @@ class Softmax(KeptPatterns):
                     key = free.cpu().numpy().tobytes()
                     if key not in columns:
                         columns.clear()
-                        columns[key] = rows.index_select(1, free[0].nonzero()[:, 0])
+                        columns[key] = rows[:, columns_of(free[0])].contiguous()
                     out[:, free[0]] = product(weights, columns[key].T)
             return new
 

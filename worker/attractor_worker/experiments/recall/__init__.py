@@ -27,18 +27,18 @@ from attractor_worker.models.run import Run
 from attractor_worker.models.settle import take
 
 __all__ = [
+    "Array",
+    "Coder",
+    "Cues",
+    "Label",
+    "Row",
+    "Rows",
+    "Table",
+    "figures",
     "in_own_units",
     "match",
     "run",
     "stored_patterns",
-    "Label",
-    "Table",
-    "Array",
-    "Coder",
-    "Rows",
-    "Row",
-    "figures",
-    "Cues",
 ]
 
 

@@ -13,6 +13,9 @@ from attractor_worker.models.protocols import Curve, Report
 from attractor_worker.models.run import Cues, Run, State
 
 RATE = 1.4  # Adam's step, times the square root of the number of neurons
+# Of the loss at the three states. One step can seldom repair a cue, and at an equal share the attempt costs
+# the patterns their stability.
+SHARES = (0.03, 0.3, 1.0)
 BATCH = 384
 WARM_UP = 20  # steps
 PATIENCE = 50  # steps without one wrong value, after which training stops
@@ -85,7 +88,8 @@ def _backward(weights: Tensor, offset: Tensor, mean: Tensor, x: Tensor, cues: Cu
     inputs = torch.cat([cues.values, after, x]).sub_(mean)
     fields = torch.cat([first, product(inputs[len(x) :], weights, offset)]).view(3, *x.shape)
     # The floor keeps the slopes out of the subnormal range, where arithmetic is slow.
-    slopes = fields.mul_(-x).clamp_(min=-30).sigmoid_().mul_(-x).flatten(0, 1)
+    slopes = fields.mul_(-x).clamp_(min=-30).sigmoid_().mul_(-x)
+    slopes = slopes.mul_(x.new_tensor(SHARES)[:, None, None]).flatten(0, 1)
     gradient = product(slopes.T.contiguous(), inputs.T)
     weights.grad, offset.grad = (gradient + gradient.T).fill_diagonal_(0), slopes.sum(0)
     return wrong

@@ -25,7 +25,7 @@ class View:
 
     def __init__(self, rows: Tensor, known: Tensor | None, similarity: Similarity) -> None:
         self.rows, self.similarity = rows, similarity
-        self.columns = None if known is None else known.nonzero()[:, 0]
+        self.columns = columns_of(known)
         self.sample = self._known(rows[:: max(1, len(rows) // 1024)])
         self.mean, self.width = self.sample.mean(0), self.sample.shape[1]
         self.spread = float(_lengths(self.sample - self.mean).mean())
@@ -36,7 +36,7 @@ class View:
         if not self.width:
             return cues.new_zeros(len(cues), len(self.rows))
         if self.similarity == "dot":  # an unknown value is 0 already
-            return product(self._known(cues), self._plain)
+            return product(self._known(cues).contiguous(), self._plain)
         keys, bias = self._keys
         u = self._known(cues) - self.mean
         if known is not None:
@@ -62,21 +62,21 @@ class View:
         return _ROUNDING * (lengths + (self.mean.square().sum() if self.similarity == "dot" else 0))
 
     def _known(self, rows: Tensor) -> Tensor:
-        return rows if self.columns is None else rows.index_select(1, self.columns)
+        return rows[:, self.columns]
 
     def _own(self, centred: Tensor) -> Tensor:
         return centred @ self.mean if self.similarity == "dot" else _lengths(centred) / -2
 
     @cached_property
     def _keys(self) -> tuple[Tensor, Tensor]:
-        keys = self.rows - self.mean if self.columns is None else self._known(self.rows).sub_(self.mean)
+        keys = self._known(self.rows) - self.mean
         lengths = _lengths(keys)
         self._longest = float(lengths.max())
         return keys, lengths / -2
 
     @cached_property
     def _plain(self) -> Tensor:
-        rows = self._known(self.rows)
+        rows = self._known(self.rows).contiguous()
         self._longest = max(self._longest, float(_lengths(rows).max()))
         return rows
 
@@ -100,6 +100,15 @@ class View:
             out[:, :-2], out[:, -2], out[:, -1] = _sketch(v, basis), self._own(v), 1
         self._longest = float(_lengths(keys[:, :-2]).max())
         return basis, keys
+
+
+def columns_of(mask: Tensor | None) -> slice | Tensor:
+    """The places set in an (N,) mask: a slice, which copies nothing, where they are all together."""
+    if mask is None:
+        return slice(None)
+    places = mask.nonzero()[:, 0]
+    together = len(places) and places[-1] - places[0] == len(places) - 1
+    return slice(int(places[0]), int(places[-1]) + 1) if together else places
 
 
 def _sketch(centred: Tensor, basis: Tensor) -> Tensor:
