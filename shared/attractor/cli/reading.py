@@ -26,9 +26,9 @@ def _flag(name: str) -> tuple[str, Any, Any]:
 if TYPE_CHECKING:
     ReadingFlags = Any
 else:
-    ReadingFlags = Annotated[
-        make_dataclass("Flags", map(_flag, Reading.model_fields), kw_only=True) | None, Parameter(name="*")
-    ]
+    _Flags = make_dataclass("Flags", map(_flag, Reading.model_fields), kw_only=True)
+    _Flags.__module__ = __name__  # cyclopts does not look inside classes of the standard library.
+    ReadingFlags = Annotated[_Flags | None, Parameter(name="*")]
 
 
 def options(flags: ReadingFlags) -> dict[str, Any]:

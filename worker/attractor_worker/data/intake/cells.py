@@ -1,7 +1,7 @@
 """A table's text as numbers or as categories."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -15,19 +15,33 @@ _SURELY = r"^[-+]?(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+([{1} ']\d{{3}})+){0}\d
 _SURELY_DECIMAL = {".": _SURELY.format(r"\.", ","), ",": _SURELY.format(",", ".")}
 _EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _UNIT = re.compile(r"([$€£¥] ?)?[-+]?\d(?:[\d.,' ]*\d)?( ?[%€°]\w?| \D{1,8})?")
+_SAMPLED = 1000
 _MOSTLY = 0.75  # A column with such a share of numbers is one of numbers, with faults.
+
+
+def by_value(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Change each distinct value once, where they repeat as labels and categories do."""
+    if len(column) < _SAMPLED or column.head(_SAMPLED).n_unique() > _SAMPLED / 2:
+        return change(column)
+    distinct = column.unique().drop_nulls()
+    changed = change(distinct)
+    if changed.equals(distinct, check_dtypes=True):
+        return column
+    return column.replace_strict(distinct, changed, default=None, return_dtype=changed.dtype)
 
 
 def tidy(column: pl.Series) -> pl.Series:
     """Text without padding and with one spelling for each accent. An empty cell is null."""
-    text = column.cast(pl.String).str.strip_chars().str.strip_chars("\0").str.normalize("NFC")
-    return text.replace("", None)
+    text = column.cast(pl.String)
+    return by_value(
+        text, lambda v: v.str.strip_chars().str.strip_chars("\0").str.normalize("NFC").replace("", None)
+    )
 
 
 def as_text(column: pl.Series) -> pl.Series:
     """A number that stands for a category has one spelling, whichever format it came in."""
-    text = tidy(column.fill_nan(None) if column.dtype.is_float() else column)
-    return text.str.replace(r"^(-?\d+)\.0$", "$1")
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    return by_value(column, lambda values: tidy(values).str.replace(r"^(-?\d+)\.0$", "$1"))
 
 
 class Cells:
@@ -38,7 +52,7 @@ class Cells:
         self._marks: set[str] | None = None
 
     def categories(self, column: pl.Series) -> pl.Series:
-        return self._without(as_text(column), GAPS)
+        return by_value(column, lambda values: self._without(as_text(values), GAPS))
 
     def numbers(self, column: pl.Series, *, required: bool = False) -> pl.Series | None:
         """None for a column of words, unless numbers are `required`."""
@@ -52,12 +66,13 @@ class Cells:
             return (
                 column if codes is None else column.set(column.cast(pl.Float64).is_in(codes.implode()), None)
             )
-        plain = column.cast(pl.Float64, strict=False) if column.dtype == pl.String else None
-        if plain is not None and plain.null_count() == column.null_count() and plain.dtype.is_float():
-            if not self._own and not (
-                column.str.contains(".", literal=True).any() and self._mark(column) == ","
-            ):
-                return plain
+        if not required and len(column) > _SAMPLED and self._has_only_words(column):
+            return None
+        plain = column.cast(pl.Float64, strict=False)
+        is_plain = plain.null_count() == column.null_count() and not self._own
+        # Among decimal commas, a point parts thousands.
+        if is_plain and not (column.str.contains(".", literal=True).any() and self._mark(column) == ","):
+            return plain
         text = self._without(tidy(column).str.normalize("NFKC"), NUMBER_GAPS)
         lowered = text.str.to_lowercase()
         if text.count() and lowered.drop_nulls().is_in(["true", "false"]).all():
@@ -73,6 +88,11 @@ class Cells:
             f"The column {column.name!r} of {self._sheet.name!r} holds numbers, but data row {faults[0] + 1:,} has "
             f"{some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
         )
+
+    def _has_only_words(self, column: pl.Series) -> bool:
+        """A quick look at a long column, which spares parsing it."""
+        words = self._without(column.gather_every(len(column) // _SAMPLED), NUMBER_GAPS).drop_nulls()
+        return len(words) > _SAMPLED / 10 and not words.str.contains(r"(?i)\d|^(true|false)$").any()
 
     def _without(self, text: pl.Series, usual: Iterable[str]) -> pl.Series:
         gaps = list(usual) if self._own is None else [gap.strip().lower() for gap in self._own]

@@ -26,6 +26,10 @@ def assemble(uploads: dict[str, Source], name: str, session: Session) -> tuple[D
     train = _training_rows(sources, session)
     record, test = _describe(train, name, session), None
     if "test" in sources:
+        # A test folder may have one class alone, which only these names can tell from a plain folder.
+        record.classes = (
+            train.labels.unique().to_list() if train.pictures and train.labels is not None else []
+        )
         aside = replace(session, like=record, run=run.part("test rows", 0.8, 1))
         test = read_rows(sources["test"], sources.get("test_labels"), aside, grow=True)
         conform(test, aside)
@@ -91,14 +95,14 @@ def _training_rows(sources: dict[str, Source], session: Session) -> Block:
 
 
 def _keep_labelled(block: Block, session: Session) -> None:
-    if block.labels is None:
+    if block.labels is None or not as_text(block.labels.unique()).has_nulls():
         return
     present = as_text(block.labels).is_not_null()
     if not present.any():
         if not session.like and block.label:
             raise InvalidInput(f"The column {block.label!r} of {block.name!r} is empty.", field="label")
         block.labels = None
-    elif not present.all():
+    else:
         first = present.arg_min() or 0
         session.warn(
             f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without a label, first data row {first + 1:,}."

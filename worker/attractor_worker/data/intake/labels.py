@@ -18,15 +18,19 @@ from attractor_worker.data.readers.header import name_key
 
 def encode(parts: list[pl.Series], name: str, session: Session) -> tuple[list[Label], list[Array]]:
     """The classes of all the parts together, and each part's positions among them."""
-    texts = [as_text(part) for part in parts]
-    spellings = pl.concat([text.unique().alias("") for text in texts]).unique()
+    distinct = [part.unique() for part in parts]
+    texts = [as_text(values).alias("") for values in distinct]
+    spellings = pl.concat(texts).unique()
     within(len(spellings), MOST_CLASSES, "classes", name, "Check that the label column holds classes.")
     meaning = meanings(spellings.to_list())
     classes = sorted(set(meaning.values()))
     warn_of_lookalikes(map(str, classes), "The labels", session)
     position = {label: at for at, label in enumerate(classes)}
     codes = {text: position[label] for text, label in meaning.items()}
-    return classes, [text.replace_strict(codes, return_dtype=pl.Int64).to_numpy() for text in texts]
+    return classes, [
+        part.replace_strict(values, [codes[each] for each in text], return_dtype=pl.Int64).to_numpy()
+        for part, values, text in zip(parts, distinct, texts, strict=True)
+    ]
 
 
 def meanings(spellings: list[str]) -> dict[str, Label]:

@@ -89,7 +89,7 @@ def _open(source: Source, session: Session, depth: int = 0) -> dict[str, Source]
         raise InvalidInput(f"{source.name!r} is an archive inside another. Unpack it first.")
     members = []
     for member in source.members:
-        name = member.name.replace("\\", "/").removeprefix("./")
+        name = "/".join(part for part in member.name.replace("\\", "/").split("/") if part not in ("", "."))
         if _CLUTTER.search(name):
             session.skipped.append((name, "a hidden or system file"))
         else:

@@ -65,18 +65,12 @@ def find_column(wanted: str, names: Sequence[str], field: str) -> str:
 
 def _without_margins(sheet: Sheet, session: Session) -> pl.DataFrame:
     """Without blank rows, nameless blank columns, and a total or a remark at the foot."""
-    frame = pl.DataFrame([_plain(column) for column in sheet.frame])
+    schema = sheet.frame.schema
+    texts = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
+    frame = sheet.frame.with_columns(tidy(sheet.frame[name]) for name in texts) if texts else sheet.frame
     if sheet.typed and frame.height:
         return frame
-    nameless = [c.name for at, c in enumerate(frame) if c.name == str(at) and c.null_count() == len(c)]
-    if (
-        nameless
-        and len(nameless) < frame.width
-        and not (session.like and not sheet.header and frame.width <= session.like.features)
-    ):
-        frame = frame.drop(nameless)
-        if not sheet.header:
-            frame.columns = [str(at) for at in range(frame.width)]
+    frame = _without_blank_columns(frame, sheet, session)
     if frame.width and all(column.null_count() for column in frame):
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
     while frame.height > 2 and frame.width > 1:
@@ -96,10 +90,20 @@ def _without_margins(sheet: Sheet, session: Session) -> pl.DataFrame:
     return frame
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return column.fill_nan(None) if column.is_nan().any() else column
-    return column if column.dtype.is_numeric() or column.dtype == pl.Boolean else tidy(column)
+def _without_blank_columns(frame: pl.DataFrame, sheet: Sheet, session: Session) -> pl.DataFrame:
+    blank = [at for at, column in enumerate(frame) if column.name == str(at) and not column.count()]
+    if (like := session.like) and not sheet.header and frame.width <= like.features + len(like.left_out):
+        # In a few new rows, a whole column may be gaps. Only a separator at the end of each line is not one.
+        blank = [at for at in blank if at == frame.width - 1 >= like.features]
+    if not blank or len(blank) == frame.width:
+        return frame
+    frame = frame.drop(map(str, blank))
+    if not sheet.header:
+        frame.columns = [str(at) for at in range(frame.width)]
+        session.note(
+            f"Left out {counted(len(blank), 'blank column')} of {sheet.name!r}. Positions count the others."
+        )
+    return frame
 
 
 def _matched(sheet: Sheet, like: DatasetRecord, session: Session) -> dict[str, str] | None:
@@ -153,10 +157,10 @@ def _label(sheet: Sheet, columns: dict[str, pl.Series], session: Session) -> str
     label = sheet.label or next((keys[name] for name in _LABELS if name in keys), None)
     ends, count = [columns[names[0]], columns[names[-1]]], len(names) - 1
     size = session.like.features if session.like else math.prod(session.options.size or (0,))
-    if not label and (count == size > 0 or (count >= LEAST_PIXELS and math.isqrt(count) ** 2 == count)):
-        # One column too many for a square image. A corner pixel is constant, or has more levels than labels do.
-        if not sheet.header or len({re.sub(r"\d", "", name) for name in names}) <= 2:
-            label = min(ends, key=lambda end: end.n_unique() if end.n_unique() > 1 else math.inf).name
+    one_too_many = count == size > 0 or (count >= LEAST_PIXELS and math.isqrt(count) ** 2 == count)
+    if not label and one_too_many and len({re.sub(r"\d", "", name) for name in names}) <= 2:
+        # A corner pixel is constant, or has more levels than labels do.
+        label = min(ends, key=lambda end: end.n_unique() if end.n_unique() > 1 else math.inf).name
     if not label and not sheet.header and count:
         words = [
             c.name for c in columns.values() if c.dtype == pl.String and c.str.contains(r"^[^\d]+$").all()
@@ -191,7 +195,7 @@ def _features(
         ):
             unfit[name] = why
     if len(unfit) == len(kept):
-        unfit = {name: why for name, why in unfit.items() if not kept[name].count()}
+        unfit = {name: why for name, why in unfit.items() if why == "is empty"}
     for name, why in unfit.items():
         session.note(f"The column {name!r} was left out: it {why}. `keep` keeps it.")
         block.identifier = block.identifier or (name if kept[name].n_unique() == len(kept[name]) else None)
@@ -204,7 +208,7 @@ def _features(
 def _unfit(column: pl.Series, leads: bool) -> str | None:
     """Why a column would teach a model only which row is which."""
     rows = len(column)
-    if not column.count():
+    if not column.count() or (column.dtype.is_float() and math.isnan(column.max())):  # type: ignore[arg-type]
         return "is empty"
     named = bool(_IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", column.name))))
     if column.dtype == pl.String:
@@ -270,6 +274,8 @@ def _narrowed(x: Array) -> Array:
     """Bytes where they lose nothing, and float64 otherwise, so that a table has one form whatever its format."""
     if x.dtype.kind == "b" or x.dtype == np.uint8:
         return x
+    if (x[0] != x[0].round()).any():
+        return x.astype(np.float64, copy=False)
     low, high = x.min(), x.max()
     for dtype in (np.uint8, np.int8):
         if (

@@ -1,7 +1,6 @@
 """Compressed files, archives and uploaded folders, opened within the limits."""
 
 import bz2
-import gzip
 import lzma
 import tarfile
 import zipfile
@@ -10,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from isal import igzip, isal_zlib
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from attractor.errors import InvalidInput, TooLarge
@@ -26,11 +26,19 @@ from attractor_worker.data.readers.base import (
 from attractor_worker.data.readers.sniff import zip_format
 
 _COMPRESSIONS: dict[tuple[bytes, ...], Callable[..., Any]] = {
-    (b"\x1f\x8b",): gzip.open,
+    (b"\x1f\x8b",): igzip.open,
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     (b"\xfd7zXZ\0",): lzma.open,
 }
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
+_DAMAGE = (
+    EOFError,
+    OSError,
+    zlib.error,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    NotImplementedError,
+)
 _MOST_LAYERS = 3
 _INDEX = TypeAdapter(list[tuple[str, NonNegativeInt]])
 

@@ -21,10 +21,12 @@ from attractor_worker.data.readers.header import GAPS, column_names, find_start
 from attractor_worker.data.readers.text import encoding_of, lines
 
 SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
-_HEAD_ROWS, _HEAD_CELLS, _DIALECT_CHARACTERS = 200, 40_000, 8_000
+_HEAD_ROWS, _HEAD_CELLS, _DIALECT_CHARACTERS = 200, 10_000, 4_000
 _TEXT_BYTES = 16  # What polars needs for a cell of text.
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
+
+_SPACED = re.compile(r" *([-+.\deE]+ +)+[^\s,;|]* *")
 
 csv.field_size_limit(2**24)
 
@@ -55,6 +57,8 @@ class _Text:
 
 
 def read(file: File, session: Session) -> Sheet:
+    if b"".join(file.chunks(max(0, file.size - 512))) == bytes(512):
+        raise failed_download(file.name, "ends in zero bytes, as a file does that was never filled")
     encoding = encoding_of(file, session)
     text = _Text(file, encoding, session.options.delimiter or _delimiter(file, encoding, session))
     ends, head = _head(text, session)
@@ -85,7 +89,10 @@ def _delimiter(file: File, encoding: str, session: Session) -> str:
         sample += [line[: _DIALECT_CHARACTERS // 8].rstrip("\n")] if line.strip() else []
         if len(sample) >= 60 or sum(map(len, sample)) > _DIALECT_CHARACTERS:
             break
-    dialect = clevercsv.Detector().detect("\n".join(sample), delimiters=list(_DELIMITERS))
+    # Spaces part columns of numbers, but among words they are part of the text.
+    spaced = sum(bool(_SPACED.fullmatch(line)) for line in sample) > len(sample) / 2
+    candidates = [" "] if spaced else [mark for mark in _DELIMITERS if mark != " "]
+    dialect = clevercsv.Detector().detect("\n".join(sample).replace("\0", ""), delimiters=candidates)
     found: str = (dialect and dialect.delimiter) or ","
     if found != ",":
         session.note(

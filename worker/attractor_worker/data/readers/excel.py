@@ -1,6 +1,7 @@
 """Excel workbooks: xlsx, and the older xls."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
@@ -10,11 +11,12 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import within
 from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
-from attractor_worker.data.readers.base import File, Session, Sheet, some, unreadable
+from attractor_worker.data.readers.base import File, Member, Session, Sheet, some, unreadable
 from attractor_worker.data.readers.header import column_names, find_start
 
 MOST_CELLS = 100_000_000
-_HEAD = 200
+_HEAD_ROWS, _HEAD_CELLS = 200, 10_000
+_FAR = re.compile(rb' r="(?:[B-Z][A-Z]{2}|[A-Z]{1,3}\d{5})')  # Past column 1,378 or row 9,999.
 
 
 def read(file: File, session: Session) -> Sheet:
@@ -25,11 +27,9 @@ def read(file: File, session: Session) -> Sheet:
             rows = _chosen_sheet(book, file, session).to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise unreadable(file.name, "a workbook without a password", error) from None
-    start = find_start(
-        [[_text(cell).strip() for cell in row] for row in rows[: _HEAD + (session.options.skip_rows or 0)]],
-        file.name,
-        session,
-    )
+    count = max(12, min(_HEAD_ROWS, _HEAD_CELLS // len(rows[0]))) if rows else 0
+    head = rows[: count + (session.options.skip_rows or 0)]
+    start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, session)
     header = [""] * len(rows[0]) if start.header is None else map(_text, rows[start.header])
     columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
     frame = pl.DataFrame(dict(zip(column_names(header), map(_series, columns), strict=True)))
@@ -62,15 +62,23 @@ def _check_extent(file: File) -> None:
     """The library fills in the whole rectangle, so two cells far apart would exhaust the memory."""
     archive = checked_zip(file)
     for entry in archive.infolist():
-        last_row, last_column, tail = 1, 26, b""
-        for chunk in zipped(archive, entry).chunks() if "sheets/" in entry.filename else ():
-            text, tail = tail + chunk, chunk[-32:]
+        if "sheets/" not in entry.filename or not any(map(_FAR.search, _overlapping(zipped(archive, entry)))):
+            continue
+        last_row, last_column = 1, 1
+        for text in _overlapping(zipped(archive, entry)):
             # Cells that only have a format take no room, and close themselves.
             places = re.findall(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', text)
             last_row = max([last_row, *map(int, {row for _, row in places})])
             last_column = max([last_column, *map(_column_number, {column for column, _ in places})])
             remedy = "Clear any stray cells far from the table, or save it as CSV."
             within(last_row * last_column, MOST_CELLS, "cells or more in a sheet", file.name, remedy)
+
+
+def _overlapping(member: Member) -> Iterator[bytes]:
+    tail = b""
+    for chunk in member.chunks():
+        yield tail + chunk
+        tail = chunk[-128:]
 
 
 def _column_number(letters: bytes) -> int:

@@ -130,7 +130,7 @@ def _header(rows: Rows, session: Session) -> int | None:
         for row in rows[best + 1 :]
         for cell, other in zip(rows[best], row, strict=False)
     )
-    return None if again or len(rows) == 1 else best
+    return None if again or (len(rows) == 1 and like) else best
 
 
 def _count(row: Sequence[str]) -> int:

@@ -30,7 +30,9 @@ def read(file: File, session: Session) -> Block:
             "`index_base` and `features` set the range."
         )
     sparse.resize((sparse.shape[0], base + width))
-    x = (sparse[:, base:] if base else sparse).toarray()
+    sparse = sparse[:, base:] if base else sparse
+    is_bytes = np.array_equal(sparse.data, sparse.data.clip(0, 255).round())
+    x = sparse.astype(np.uint8 if is_bytes else np.float64, copy=False).toarray()
     return Block(name=file.name, x=x, labels=pl.Series(labels), index_base=base)
 
 

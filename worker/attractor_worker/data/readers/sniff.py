@@ -32,7 +32,7 @@ _REMEDY = "Save it as CSV, xlsx, Parquet, .npy, .npz, ARFF, LIBSVM text, IDX, PN
 _WEB_PAGE = re.compile(
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|(html|head|body|meta)[\s>][^,;\t\n]*(<|$))", re.M
 )
-_ARFF = re.compile(rb"(?im)^(\xef\xbb\xbf)?\s*@(relation|attribute)\s")
+_ARFF = re.compile(rb"(?im)(^|\r)(\xef\xbb\xbf)?[ \t]*@(relation|attribute)\s")
 _LIBSVM = re.compile(
     rb"(?m)^(\xef\xbb\xbf)?[ \t]*[-+.,\deE]+([ \t]+qid:\d+)?[ \t]+\d+:[-+.\deE]+([ \t]+\d+:|[ \t]*(#|\r|$))"
 )
@@ -63,6 +63,8 @@ def refuse_placeholders(name: str, head: bytes) -> None:
         raise failed_download(name, "is empty")
     if _WEB_PAGE.match(head):
         raise failed_download(name, "is a web page, not data")
+    if re.fullmatch(rb"[45]\d\d:? [A-Z][A-Za-z ]+\s*", head):
+        raise failed_download(name, "holds only a web server's refusal")
     if head.startswith(b"version https://git-lfs"):
         raise failed_download(name, "is a Git LFS pointer, not the data that it stands for")
 

@@ -37,7 +37,7 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
         if counts[at]
     )
     output = Output(
-        summary=f"Predicted {counted(len(x), 'row')}: {leaders}{' and others' * (np.count_nonzero(counts) > 4)}.",
+        summary=f"Predicted {counted(len(x), 'row')}: {leaders}{' and others' * (len(counts.nonzero()[0]) > 4)}.",
         metrics={"rows": len(x)},
         arrays={"predictions": np.array(trained.classes)[said]},
     )

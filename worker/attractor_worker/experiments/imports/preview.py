@@ -71,7 +71,7 @@ def _contact_sheet(record: DatasetRecord, arrays: Arrays) -> Images:
             [np.flatnonzero(y == at)[:each] for at in range(min(count, len(record.classes)))]
         )
         captions = [str(record.classes[at]) for at in y[shown]]
-    low, high = record.scale or (0, 1)
+    low, high = sorted(record.scale or (0, 1))  # As a person sees them, whichever is the ink.
     levels = torch.tensor(np.nan_to_num((arrays.x[shown].astype(np.float32) - low) / (high - low)))
     strips = [
         Row("", levels[start : start + _SHEET_WIDTH], None, captions[start : start + _SHEET_WIDTH])

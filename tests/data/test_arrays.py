@@ -1,0 +1,148 @@
+"""IDX, NumPy files, tensors and LIBSVM text."""
+
+import bz2
+import gzip
+import lzma
+
+import numpy as np
+import pytest
+import torch
+
+from attractor import InvalidInput
+from tests.data.files import as_idx, as_npy, as_npz, read, write
+
+IMAGES = np.random.default_rng(0).integers(0, 256, (6, 5, 9), dtype=np.uint8)
+LABELS = np.array([3, 1, 4, 1, 5, 9], np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("train-images-idx3-ubyte", gzip.compress),
+        ("train-images-idx3-ubyte.gz", bytes),
+        ("train-images.idx3-ubyte", bytes),
+        ("images.csv", bz2.compress),
+        ("images.gz", lambda content: gzip.compress(lzma.compress(content))),
+    ],
+)
+def test_idx_goes_by_content(tmp_path, name, pack):
+    found = read(write(tmp_path / name, pack(as_idx(IMAGES))), labels=gzip.compress(as_idx(LABELS)))
+    assert (found.record.shape, found.labels) == ((5, 9), LABELS.tolist())
+    assert np.array_equal(found.arrays.x, IMAGES.reshape(6, -1))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_idx_of_wider_numbers(dtype):
+    assert np.array_equal(read(as_idx(-IMAGES.astype(dtype))).arrays.x, -IMAGES.astype(dtype).reshape(6, -1))
+
+
+def test_a_folder_of_idx_files_is_sorted_out_by_name(tmp_path):
+    for side, count in ("train", 4), ("t10k", 2):
+        rows = slice(count) if side == "train" else slice(4, None)
+        write(tmp_path / f"{side}-images-idx3-ubyte.gz", gzip.compress(as_idx(IMAGES[rows])))
+        write(tmp_path / f"{side}-labels.idx1-ubyte", as_idx(LABELS[rows]))
+    arrays = {"x": IMAGES[:4], "y": LABELS[:4], "test_x": IMAGES[4:], "test_y": LABELS[4:]}
+    assert read(tmp_path).record.id == read(as_npz(**arrays)).record.id
+    assert read(tmp_path).record.test_rows == 2
+
+
+def test_transpose_is_applied_to_both_sides_and_saved():
+    stored = IMAGES.swapaxes(1, 2)
+    assert "`transpose`" in read(as_idx(stored)).notes
+    found = read(as_idx(stored[:4]), test=as_idx(stored[4:]), transpose=True)
+    assert (found.record.shape, found.record.transposed) == ((5, 9), True)
+    assert np.array_equal(np.vstack([found.arrays.x, found.arrays.test_x]), IMAGES.reshape(6, -1))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        as_npy(np.asfortranarray(IMAGES)),
+        as_npz(anything=IMAGES),
+        IMAGES[:, None],
+        IMAGES[..., None].repeat(3, 3),
+        torch.tensor(IMAGES),
+        IMAGES.astype(">u2"),
+        torch.tensor(IMAGES, dtype=torch.bfloat16, requires_grad=True),
+        IMAGES.tolist(),
+    ],
+    ids=range(8),
+)
+def test_arrays_in_any_layout(source):
+    found = read(source)
+    assert found.record.shape == (5, 9)
+    assert np.array_equal(found.arrays.x, IMAGES.reshape(6, -1))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        LABELS[:, None],
+        LABELS.astype(float),
+        np.eye(10)[LABELS],
+        LABELS.tolist(),
+        b"3\n1\n4\n1\n5\n9\n",
+        b"digit\n3\n1\n4\n1\n5\n9\n",
+    ],
+    ids=range(6),
+)
+def test_labels_in_any_form(labels):
+    assert read(IMAGES, labels=labels).labels == LABELS.tolist()
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda words: "\n".join(words).encode()])
+def test_text_labels(form):
+    words = ["big cat", "NA", "dog", "dog", "red hen", "None"]
+    assert read(IMAGES, labels=form(words)).labels == words
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype"), [(0, 1, int), (-1, 1, float), (0, 255, np.uint8), (0, 1, bool)]
+)
+def test_two_values_are_background_and_ink(low, high, dtype):
+    x = np.where(IMAGES.reshape(6, -1) > 127, high, low).astype(dtype)
+    record = read(x).record
+    assert (record.scale, record.dtype) == ((low, high), np.dtype(dtype).name)
+
+
+def test_measurements_are_not_taken_for_images():
+    assert read(np.random.default_rng(0).normal(size=(9, 64))).record.shape is None
+    pixels = np.random.default_rng(0).integers(0, 17, (9, 64))
+    assert (read(pixels).record.shape, read(pixels).record.scale) == ((8, 8), (0, 16))
+    assert read(pixels, shape="none").record.shape is None
+    assert read(pixels, shape=(4, 16)).record.shape == (4, 16)
+
+
+def test_copies_between_training_and_test_rows_are_reported():
+    assert "2 of the 3 test rows are copies" in read(IMAGES[:5], test=IMAGES[3:]).notes
+    assert "copies" not in read(IMAGES[:3], test=IMAGES[3:]).notes
+
+
+def test_libsvm_base_and_width_are_those_of_the_training_file():
+    found = read(b"1 0:5 1:6 3:8\n-1 2:7 # a remark\n", test=b"+1 1:1 2:2\n")
+    assert found.arrays.x.tolist() == [[5, 6, 0, 8], [0, 0, 7, 0]]
+    assert found.arrays.test_x.tolist() == [[0, 1, 2, 0]]
+    assert found.labels == [1, -1]
+
+    found = read(b"1 1:5 2:6\r\n2 2:7\r\n", test=b"1 2:1 9:2\n2\n")
+    assert found.arrays.test_x.tolist() == [[0, 1], [0, 0]]
+    assert "indices 9, outside the 1 to 2" in found.notes
+    assert read(b"1 1:5\n", index_base=0, features=3).arrays.x.tolist() == [[0, 5, 0]]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (IMAGES, {"labels": LABELS[:3]}, "3 labels.*6 rows"),
+        (IMAGES, {"test": np.zeros((2, 7))}, "7 values.*45"),
+        (IMAGES, {"shape": "4x4"}, "shape: .*45 values"),
+        (as_npz(a=IMAGES, b=LABELS), {}, "'a', 'b'.*`x`, `y`"),
+        (np.zeros((0, 3)), {}, "no rows"),
+        (np.ones((2, 2), complex), {}, "complex"),
+        (b"1 1:5 2:6\n2 3:7 1:2\n", {}, "LIBSVM"),
+    ],
+    ids=range(7),
+)
+def test_a_refusal_names_the_cause(source, options, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(source, **options)
