@@ -43,6 +43,23 @@ def test_agrees_with_an_exact_svd(kind, as_if_large, monkeypatch, device):
     assert model.report().metrics["explained_variance"] == pytest.approx(peer.explained_variance_ratio_.sum())
 
 
+@pytest.mark.parametrize("spectrum", ["falling", "flat", "low rank", "repeated", "zero"])
+def test_a_few_eigenvectors_of_a_large_matrix_are_exact(spectrum):
+    places = torch.arange(1100.0).double()
+    values = {
+        "falling": 1 / (1 + places),
+        "flat": 2 - places / 1100,
+        "low rank": (3 - places).relu(),
+        "repeated": 1 / (1 + places // 3),
+        "zero": 0 * places,
+    }[spectrum]
+    matrix = values.diag()
+    found, vectors = scatter.leading_eigenvectors(matrix, 5)
+    torch.testing.assert_close(found, values[:5])
+    torch.testing.assert_close(matrix @ vectors, vectors * found)
+    torch.testing.assert_close(vectors.T @ vectors, torch.eye(5).double())
+
+
 def test_signs_do_not_depend_on_the_order_of_rows():
     rows = torch.tensor(cloud(200, 5))
     rows = torch.cat([rows, -rows], 1)  # every component has two largest entries, of opposite signs

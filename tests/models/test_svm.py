@@ -8,8 +8,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.datasets import load_digits, load_svmlight_file, make_classification
+from sklearn.datasets import load_breast_cancer, load_digits, load_svmlight_file, make_classification
 from sklearn.metrics.pairwise import pairwise_kernels, polynomial_kernel, rbf_kernel
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from attractor_worker.models import products
@@ -123,6 +124,14 @@ def test_huge_cost_meets_the_kkt_conditions_in_float64(kernel, rows):
     matrix = pairwise_kernels(x.astype(float), metric=model.kernel, filter_params=True, gamma=0.25, coef0=1)
     assert model.report().metrics["converged"]
     assert true_gap(model, x, y, matrix) < 2e-3
+
+
+@pytest.mark.parametrize("cost", [0.01, 10, 1e5])
+def test_an_indefinite_kernel_finds_libsvms_local_optimum(cost):
+    x, y = load_breast_cancer(return_X_y=True)
+    model = assert_agrees(scale(x).astype(np.float32), y, kernel="sigmoid", C=cost)
+    assert "local optimum" in model.report().notes[0]
+    assert "margin" not in model.report().metrics
 
 
 @pytest.mark.parametrize("weights", [None, "balanced", {0: 0.5, 2: 8.0}])
@@ -271,6 +280,11 @@ def test_a_small_cache_changes_only_the_time(megabytes):
     assert_agrees(*table(2000, 80), ours={"cache_mb": megabytes}, C=10)
 
 
+@pytest.mark.parametrize("megabytes", [2, 100])
+def test_wide_rows_that_are_nearly_all_support_vectors(megabytes):
+    assert_agrees(*table(1300, 300, noise=0.5), ours={"cache_mb": megabytes}, C=10)
+
+
 def test_memory_follows_the_cache_and_not_the_square_of_the_rows():
     x, y = table(6000, 80, noise=0.5)  # the whole matrix is 144 MB
     fit(x[:1200], y[:1200])
@@ -306,6 +320,13 @@ def test_rows_on_the_boundary_get_one_label_alone_or_in_a_batch():
         even, odd = torch.where(is_even, middle, even), torch.where(is_even, odd, middle)
     alone = torch.cat([model.predict(row[None], Run()) for row in even])
     assert torch.equal(alone, model.predict(torch.cat([even, 50 + odd]), Run())[:40])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])
+def test_wild_rows_do_not_disturb_the_others_in_their_batch(kernel):
+    x, y = table(200)
+    model, batch = fit(x, y, kernel=kernel), np.concatenate([x, np.full((900, 8), 1e20, np.float32)])
+    assert (predict(model, batch)[:200] == predict(model, x)).all()
 
 
 def test_a_saved_model_answers_alike():

@@ -52,16 +52,16 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
         )
     if len(present) > MOST_CLASSES:
         raise InvalidInput(
-            f"It has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. Check that the label column "
-            "holds classes and not measurements.",
+            f"It has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. Check that the label "
+            "column holds classes and not measurements.",
             field="data",
         )
     count, label = min(present, key=lambda entry: entry[0])
     if spec.folds and count < spec.folds:
         whose = f"Class {label!r} has" if sizes.counts else "There are"
         raise InvalidInput(
-            f"{whose} {count} training rows, fewer than the {spec.folds} folds. Use fewer folds or more rows, "
-            "or leave small classes out with `data.classes`.",
+            f"{whose} {count} training rows, fewer than the {spec.folds} folds. Use fewer folds or more "
+            "rows, or leave small classes out with `data.classes`.",
             field="folds",
         )
 

@@ -57,8 +57,9 @@ def _svm_range(model: SVM, scale: float) -> Grid:
 
 
 def candidates(spec: Classify, grid: Grid) -> list[Candidate]:
-    """One for each combination. An empty grid gives the spec itself."""
-    base = spec.model_dump(mode="json", exclude={"search", "folds"})
+    """One for each combination. Their `data` says how to scale, and leaves the selection to `spec`."""
+    base = spec.model_dump(mode="json", include={"kind", "model", "features"})
+    base["data"] = spec.data.model_dump(include={"name", "scale", "binarize"})
     found = []
     for values in product(*grid.values()):
         changes = dict(zip(grid, values, strict=True))

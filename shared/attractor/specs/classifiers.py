@@ -124,7 +124,7 @@ class SVM(ClassifierSpec):
 
 
 class Perceptron(ClassifierSpec):
-    """Rosenblatt's rule, one against one. It stops at the first plane that separates, however thin its margin."""
+    """Rosenblatt's rule, one against one. It stops at any plane that separates, however thin its margin."""
 
     type: Literal["perceptron"] = "perceptron"
     epochs: int = Field(100, ge=1, le=10**6, description="The most passes over a pair's rows.")

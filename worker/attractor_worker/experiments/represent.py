@@ -21,6 +21,7 @@ from attractor_worker.models.pca import PCA
 from attractor_worker.models.protocols import Encoder
 from attractor_worker.models.run import Run
 
+_SHORT_CODE = 128
 _PICTURES = 10
 _POINTS, _COLOURS = 2000, 12
 
@@ -51,7 +52,9 @@ def run(spec: Represent, context: Context) -> Output:
         Row("test rows", coder.unit(shown)),
         Row(spec.model.type, coder.unit(model.decode(codes[:_PICTURES]))),
     ]
-    if spec.model.type != "pca" and size <= min(x.shape) <= MOST_BASELINE_SIDE:
+    # A wide code of real numbers loses next to nothing, so PCA of that width would say nothing.
+    is_short = size <= max(_SHORT_CODE, x.shape[1] / 4)
+    if spec.model.type != "pca" and is_short and size <= min(x.shape) <= MOST_BASELINE_SIDE:
         with context.timed("baseline"):
             pca = PCA(components=size)
             pca.learn(x, context.run.part("baseline", 0.95, 0.99))

@@ -74,8 +74,8 @@ class Perceptron:
     def report(self) -> Report:
         failed = sum(margin <= 0 for margin in self._margins)
         note = (
-            f"{failed} of {len(self._margins)} class pairs were not separated in {self.epochs} epochs, so the "
-            "margin is not positive. Raise epochs, or use an SVM, which needs no separating plane."
+            f"{failed} of {len(self._margins)} class pairs were not separated in {self.epochs} epochs, so "
+            "the margin is not positive. Raise epochs, or use an SVM, which needs no separating plane."
         )
         return Report(
             metrics={"margin": min(self._margins), "updates": self._mistakes, "converged": int(not failed)},

@@ -11,6 +11,7 @@ from attractor_worker.models.run import Run
 from attractor_worker.models.threads import slices, spread
 
 _SMALL = 1 << 28  # multiplications, below which float64 costs nothing that shows
+_DEPTH = 6  # blocks in one round of Lanczos
 _CHUNK = 2048  # rows
 _BAND = 192  # columns; only the bands on and above the diagonal are multiplied
 
@@ -70,5 +71,31 @@ def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, T
 
 def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """(count,) eigenvalues, falling, and their (N, count) vectors."""
+    width = count + 16
+    if len(matrix) > max(1024, 3 * _DEPTH * width):
+        start = torch.randn(len(matrix), width, generator=torch.Generator().manual_seed(0)).to(matrix)
+        vectors = torch.linalg.qr(start).Q
+        for _ in range(
+            len(matrix) // (_DEPTH * width) // 2 + 2
+        ):  # until a full decomposition would be cheaper
+            values, vectors, residuals = _lanczos(matrix, vectors)
+            if residuals[:count].max() <= min(1e-8 * values[0], 1e-5 * values[count - 1]):
+                return values[:count], vectors[:, :count]
     values, vectors = torch.linalg.eigh(matrix)
     return values[-count:].flip(0), vectors[:, -count:].flip(1)
+
+
+def _lanczos(matrix: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The best eigenpairs within the span of V, A V, A^2 V and so on, and each one's |A v - value v|."""
+    basis, images = start, [matrix @ start]
+    for _ in range(_DEPTH - 1):
+        block = images[-1]
+        for _ in range(2):  # once is not enough where little is left of the block
+            block = torch.linalg.qr(block - basis @ (basis.T @ block)).Q
+        basis = torch.cat([basis, block], 1)
+        images.append(matrix @ block)
+    image = torch.cat(images, 1)
+    values, mixes = torch.linalg.eigh(basis.T @ image)
+    values, mixes = values[-start.shape[1] :].flip(0), mixes[:, -start.shape[1] :].flip(1)
+    vectors = basis @ mixes
+    return values, vectors, (image @ mixes - vectors * values).norm(dim=0)

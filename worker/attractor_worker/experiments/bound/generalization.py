@@ -69,8 +69,8 @@ def run(bound: Generalization, context: Context) -> Output:
         metrics=rates | {"rows": trained.rows},
         basis={name: _BASIS[name] for name in rates},
         notes=[
-            "Each figure is a share of the training rows. It bounds or estimates the leave-one-out error, and is "
-            "not a confidence bound for this fitted model.",
+            "Each figure is a share of the training rows. It bounds or estimates the leave-one-out error, "
+            "and is not a confidence bound for this fitted model.",
             *_omissions(found, trained, has_rows=training is not None),
         ],
     )

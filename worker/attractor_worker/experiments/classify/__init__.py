@@ -20,6 +20,7 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Report
 from attractor_worker.models.run import Run
+from attractor_worker.models.svm import scale_gamma
 
 __all__ = ["predict", "run", "training_inputs"]
 
@@ -87,7 +88,7 @@ def _prepare(
 
 def _search(spec: Classify, selection: Selection, x: Tensor | None, context: Context) -> Search:
     assert spec.folds
-    scale = 1.0 if x is None else 1 / (x.shape[1] * float(x.var(correction=0)) or 1)
+    scale = 1.0 if x is None else scale_gamma(x)
     grid = search_grid(spec, fold_sizes(selection.sizes, spec.folds), scale)
     stage = context.run.part("search", 0 if x is None else 0.1, 0.85)
     return cross_validate(grid, candidates(spec, grid), spec.folds, selection, context, stage)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attractor.specs.base import ModelSpec
 from attractor.specs.classify import Classify
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
@@ -33,7 +34,7 @@ def prepare(
 ) -> tuple[Trained, Tensor]:
     """Everything fitted but the classifier itself, and its inputs for `rows`."""
     model = classifier(spec, selection, context)
-    encoder_spec = None if isinstance(spec.features, str) else spec.features
+    encoder_spec: ModelSpec | None = None if isinstance(spec.features, str) else spec.features
     encoder = build(encoder_spec) if encoder_spec else None
     if isinstance(spec.features, str):
         saved = context.model(spec.features, "features")
@@ -80,5 +81,5 @@ def _in_coding(codes: Tensor, trained: Trained) -> Tensor:
         return codes
     low, mean, high = trained.extras["code_range"]
     if coding == "unit":
-        return ((codes - low) / (high - low).clamp_min(1e-30)).clamp_(0, 1)
+        return torch.clamp((codes - low) / (high - low).clamp_min(1e-30), 0, 1)
     return torch.where(codes > mean, 1.0, -1.0 if coding == "spin" else 0.0)

@@ -26,8 +26,8 @@ def score(selection: Selection, predicted: Array, name: str) -> Output:
     majority = int(np.bincount(train.y).argmax())
     guessed, seen = int(actual[majority]), actual > 0
     output = Output(
-        summary=f"{name} got {correct:,} of {tested:,} test rows right ({correct / tested:.2%}), where always "
-        f"answering the commonest class gets {guessed / tested:.2%}.",
+        summary=f"{name} got {correct:,} of {tested:,} test rows right ({correct / tested:.2%}), where "
+        f"always answering the commonest class gets {guessed / tested:.2%}.",
         metrics={
             "tested": tested,
             "correct": correct,

@@ -26,8 +26,8 @@ def add_search(output: Output, search: Search) -> None:
     setting = ", ".join(f"{field} = {_text(value)}" for field, value in chosen.items())
     output.notes.append(
         f"{folds}-fold cross-validation on the training rows chose {setting} from {len(search.candidates)} "
-        f"candidates. Its cv_accuracy of {accuracy:.2%} is the best of these, and so optimistic; the test rows "
-        "played no part in the choice."
+        f"candidates. Its cv_accuracy of {accuracy:.2%} is the best of these, and so optimistic; the test "
+        "rows played no part in the choice."
     )
     output.notes += _edges(search)
     output.tables["search"] = _table(search)

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from attractor_worker.models.svm.gram import Gram, add_stored_rows
-from attractor_worker.models.svm.loops import Array, Floats, Indices, gather
+from attractor_worker.models.svm.loops import Array, Floats, Indices, gather, transpose
 from attractor_worker.models.threads import shares, spread
 
 _SMALL = 64 << 20  # bytes
@@ -27,6 +27,7 @@ class RowCache:
         self._table: Tensor | None = None
         self._slot = np.full(len(self.gram), -1)
         self._owner = np.empty(0, np.int64)
+        self._last: tuple[Indices, Array] = self._owner, self.gram.empty(0, 0).cpu().numpy()
 
     @cached_property
     def whole(self) -> Array:
@@ -39,12 +40,31 @@ class RowCache:
         # Picking scattered values reads whole cache lines, of sixteen values each.
         if table is None or not table.is_cpu or gram.row_bytes < 80 * min(len(gram) / len(ids), 16):
             return ids, gram.take(ids).block().cpu().numpy()
-        count, ids = int(held.sum()), np.concatenate([ids[held], ids[~held]])
+        last_ids, last_block = self._last
+        place = np.full(len(gram), -1)
+        place[last_ids] = np.arange(len(last_ids))
+        # Either the rows that stay from the last block, or the rows that are not kept, are set apart.
+        apart = place[ids] >= 0 if held.all() else ~held
+        count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
         block, slots = gram.empty(len(ids), len(ids)).numpy(), self._slot[ids[:count]]
-        spread(lambda rows: gather(table.numpy(), slots[rows], ids, block[rows]), shares(count, 256))
-        block[count:, :count] = block[:count, count:].T
-        block[count:, count:] = gram.take(ids[count:]).block().numpy()
+        spread(lambda rows: gather(table.numpy(), slots[rows], ids, block[rows], 0), shares(count, 128))
+        transpose(block[:count, count:], block[count:, :count])
+        if held.all():
+            gather(last_block, place[others], place[others], block[count:], count)
+        else:
+            block[count:, count:] = gram.take(others).block().numpy()
+        self._last = ids, block
         return ids, block
+
+    def expect(self, rows: int) -> None:
+        """If over half of the rows are still to come, symmetry makes it cheaper to compute them all now.
+
+        Early guesses run high, so none is believed before a twelfth of the rows are here.
+        """
+        size, used = len(self.gram), len(self._owner)
+        if self.gram.is_dear and self._capacity == size and used > size / 12 and rows - used > 0.6 * size:
+            self._clear()
+            self._table, self._slot, self._owner = self.gram.block(), np.arange(size), np.arange(size)
 
     def part(self, ids: Indices) -> "RowCache":
         """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""

@@ -8,46 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_worker.models.lattice import find_lattice
 from attractor_worker.models.products import product, whole_product
 from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.svm import loops
+from attractor_worker.models.svm import loops, shortcuts
 from attractor_worker.models.svm.kernels import Kernel
 from attractor_worker.models.svm.loops import Array, Floats, Indices
+from attractor_worker.models.svm.points import PAD, Points, prepare
 from attractor_worker.models.threads import shares, slices, spread
 
-_PAD = 32  # rows; few distinct shapes mean few kernels for oneDNN to compile
+_BAND = 256  # rows of a symmetric block that are computed from the diagonal on
 _SAMPLE = 48
 _NARROW = 30  # columns, up to which one compiled loop beats a product and a pass over it
-
-
-@dataclass(frozen=True)
-class Points:
-    """Rows x = centre + step v, with x.z = step^2 v.w + shift(x) + shift(z).
-
-    Centred or whole v keep |v|^2 + |w|^2 - 2 v.w from cancelling. `values` may end in spare rows.
-    """
-
-    values: Tensor  # v: int8, float32 or float64
-    squares: Tensor  # |v|^2, in the type of a product of values
-    shifts: Tensor
-    step: float
-    pull: Floats  # step * centre, so that shift(x) = pull.v + a constant
-
-    def __len__(self) -> int:
-        return len(self.squares)
-
-    def take(self, ids: Indices) -> "Points":
-        index = torch.from_numpy(np.concatenate([ids, np.zeros(-len(ids) % _PAD, np.int64)]))
-        index = index.to(self.values.device)
-        own = index[: len(ids)]
-        return Points(
-            self.values.index_select(0, index),
-            self.squares.index_select(0, own),
-            self.shifts.index_select(0, own),
-            self.step,
-            self.pull,
-        )
 
 
 @dataclass(frozen=True)
@@ -57,14 +28,20 @@ class Gram:
     kernel: Kernel
     rows: Tensor
     ids: Indices  # which of `rows`
+    middle: Tensor  # what is taken from real-valued rows before they are multiplied
     origin: Tensor | None  # where dot products are taken from, if not from zero
     points: Points
     roughness: tuple[float, float]  # the typical and the worst rounding error of one value
 
     @classmethod
-    def of(cls, kernel: Kernel, rows: Tensor, origin: Tensor | None = None) -> "Gram":
-        points = _prepare(rows, origin, torch.float32)
-        return cls(kernel, rows, np.arange(len(rows)), origin, points, (0, 0)).using(kernel)
+    def of(
+        cls, kernel: Kernel, rows: Tensor, origin: Tensor | None = None, typical: int | None = None
+    ) -> "Gram":
+        """Only the first `typical` rows place the middle, so that a wild row after them harms no other."""
+        leading = rows[:typical] if typical else rows
+        middle = leading[:: max(1, len(leading) // 64)].median(0).values
+        points = prepare(rows, middle, origin, torch.float32)
+        return cls(kernel, rows, np.arange(len(rows)), middle, origin, points, (0, 0)).using(kernel)
 
     def using(self, kernel: Kernel) -> "Gram":
         """Another kernel on the same prepared rows."""
@@ -90,6 +67,11 @@ class Gram:
     def row_bytes(self) -> int:
         """What a kernel value costs goes with this."""
         return self.points.values.shape[1] * self.points.values.element_size()
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether computing a value costs several times what copying it from across the diagonal does."""
+        return self.rows.is_cpu and self.row_bytes > 1024
 
     @property
     def is_narrow(self) -> bool:
@@ -120,7 +102,7 @@ class Gram:
         if self.is_precise:
             return self
         rows = self.rows.index_select(0, torch.from_numpy(self.ids).to(self.rows.device))
-        gram = replace(self, points=_prepare(rows, self.origin, torch.float64))
+        gram = replace(self, points=prepare(rows, self.middle, self.origin, torch.float64))
         if not gram.largest < 1e150:
             raise ModelError(
                 "The kernel's values overflow. Scale the features (data.scale), or lower gamma or degree."
@@ -148,7 +130,16 @@ class Gram:
             for rows, columns in self._tiles(len(left), share):
                 self._fill(left, rows, right, columns, out, slots[rows], columns.start)
 
-        spread(fill, self.shares(len(right), len(left)))
+        def fill_and_mirror(band: slice) -> None:
+            for _, columns in self._tiles(_BAND, slice(band.start, len(right))):
+                self._fill(left, band, right, columns, out, slots[band], columns.start)
+                below = slice(max(columns.start, band.stop), columns.stop)
+                loops.transpose(out.numpy()[band, below], out.numpy()[below, band])
+
+        if left is right and self.is_dear and len(left) > _BAND:
+            spread(fill_and_mirror, slices(len(left), _BAND))
+        else:
+            spread(fill, self.shares(len(right), len(left)))
         return out
 
     def add_rows(
@@ -158,10 +149,11 @@ class Gram:
         if not len(sources):
             return
         if self.kernel.type == "linear" and self.rows.is_cpu:
-            self._add_plane(sources, weights, total)
+            shortcuts.add_plane(sources, weights * self.kernel.weight, self.points, total)
             return
         if self.is_narrow and not keep:
-            self._add_narrow(sources, weights, total)
+            parts = self.shares(len(self), len(sources))
+            shortcuts.add_narrow(self.kernel, sources, weights, self._strips, parts, total)
             return
 
         def add(share: slice) -> None:
@@ -182,15 +174,13 @@ class Gram:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
         worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_narrow else 100_000)
         return (
-            shares(columns, loops.STRIP if self.is_narrow else 4 * _PAD)
-            if worthwhile
-            else [slice(0, columns)]
+            shares(columns, loops.STRIP if self.is_narrow else 4 * PAD) if worthwhile else [slice(0, columns)]
         )
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles that stay in a core's cache between the product and the formula."""
         height, area = (384, 1 << 18) if self.rows.is_cpu else (4096, 1 << 25)
-        width = 1 << (area // max(min(count, height), 2 * _PAD)).bit_length() - 1
+        width = 1 << (area // max(min(count, height), 2 * PAD)).bit_length() - 1
         for start in range(share.start, share.stop, width):
             for rows in slices(count, height):
                 yield rows, slice(start, min(start + width, share.stop))
@@ -224,44 +214,9 @@ class Gram:
         index = torch.from_numpy(slots).to(out.device)
         out[:, start : start + products.shape[1]].index_copy_(0, index, self.kernel(dots, distances))
 
-    def _add_plane(self, sources: Points, weights: Floats, total: Floats) -> None:
-        """Under the linear kernel the rows sum to one normal vector, and no kernel value is needed."""
-        points, weights = self.points, weights * self.kernel.weight
-        values, mass = points.values.numpy(), weights.sum()
-        normal = np.zeros(values.shape[1])
-        loops.add_rows(sources.values.numpy(), np.arange(len(sources)), weights, 0, normal)
-        total += (normal * points.pull).sum() + mass * np.square(points.pull / points.step).sum()
-        normal = normal * points.step**2 + mass * points.pull
-        parts = shares(len(self), max(1, 1_000_000 // len(normal)))
-        spread(lambda part: loops.add_dots(values[part], normal, total[part]), parts)
-
-    def _add_narrow(self, sources: Points, weights: Floats, total: Floats) -> None:
-        """|v - w|^2 = (-2v, |v|^2, 1).(w, 1, |w|^2), and x.z = (step^2 v, shift(x), 1).(w, 1, shift(z))."""
-        kernel, strips, unit = self.kernel, self._strips, sources.step**2
-        count, width = len(sources), self.rows.shape[1]
-        if kernel.type == "rbf":
-            scale, own, factor, degree = -2.0, sources.squares, -kernel.gamma * unit, 0
-        else:
-            scale, own = unit, sources.shifts + kernel.coef0 / kernel.gamma
-            factor, degree = kernel.gamma, kernel.degree
-        left = np.zeros((count + -count % 4, strips.shape[1]), np.float32)
-        left[:count, :width] = sources.values.numpy()[:count] * np.float32(scale)
-        left[:count, width], left[:count, width + 1] = own.numpy(), 1
-        padded = np.concatenate([weights * kernel.weight, np.zeros(-count % 4)])
-
-        def add(share: slice) -> None:
-            columns = strips[share.start // loops.STRIP : -(-share.stop // loops.STRIP)]
-            loops.add_narrow(left, padded, columns, factor, degree, total[share])
-
-        spread(add, self.shares(len(self), count))
-
     @cached_property
     def _strips(self) -> Array:
-        count, width, points = len(self), self.rows.shape[1], self.points
-        right = np.zeros((count + -count % loops.STRIP, width + 2 + -(width + 2) % 4), np.float32)
-        right[:count, :width], right[:count, width] = points.values.numpy()[:count], 1
-        right[:count, width + 1] = (points.squares if self.kernel.type == "rbf" else points.shifts).numpy()
-        return np.ascontiguousarray(right.reshape(-1, loops.STRIP, right.shape[1]).transpose(0, 2, 1))
+        return shortcuts.strips_of(self.kernel, self.points)
 
 
 def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
@@ -275,25 +230,4 @@ def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, 
 
 
 def _padded(part: slice) -> slice:
-    return slice(part.start, part.stop + (part.start - part.stop) % _PAD)
-
-
-def _prepare(rows: Tensor, origin: Tensor | None, dtype: torch.dtype) -> Points:
-    lattice = find_lattice(rows) if dtype == torch.float32 else None
-    if lattice:
-        values, step = lattice.codes, lattice.step
-        centre = torch.full((rows.shape[1],), lattice.centre, dtype=torch.float64)
-    else:
-        middle = rows[:: max(1, len(rows) // 2000)].mean(0, dtype=dtype)
-        values, step, centre = (rows - middle).contiguous(), 1.0, middle.double()
-    if origin is not None:
-        centre = centre - origin
-    pull = (step * centre).cpu().numpy()
-    if rows.is_cpu:
-        table, (lengths, dots) = values.numpy(), np.empty((2, len(rows)))
-        spread(lambda at: loops.measure_rows(table[at], pull, lengths[at], dots[at]), shares(len(rows), 4096))
-        squares, shifts = torch.from_numpy(lengths), torch.from_numpy(dots)
-    else:
-        squares, shifts = values.square().sum(1), values @ (step * centre).to(dtype)
-    shifts = shifts + centre.square().sum() / 2
-    return Points(values, squares.to(torch.int32 if lattice else dtype), shifts.to(dtype), step, pull)
+    return slice(part.start, part.stop + (part.start - part.stop) % PAD)

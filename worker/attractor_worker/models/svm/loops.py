@@ -97,11 +97,22 @@ def _add_dot(total: Any, u: Any, v: Any) -> Any:
 
 
 @numba.njit(nogil=True, cache=True)
-def gather(table: Array, slots: Indices, columns: Indices, out: Array) -> None:
-    """out[i, j] = table[slots[i], columns[j]]."""
+def transpose(source: Array, out: Array) -> None:
+    """out = source.T, in bands that use every cache line whole."""
+    for start in range(0, len(source), 64):
+        band = source[start : start + 64]
+        for j in range(len(out)):
+            row = out[j, start:]
+            for i in range(len(band)):
+                row[i] = band[i, j]
+
+
+@numba.njit(nogil=True, cache=True)
+def gather(table: Array, slots: Indices, columns: Indices, out: Array, start: int) -> None:
+    """out[i, start + j] = table[slots[i], columns[j]]."""
     unsigned = columns.astype(np.uint32)  # no test for a negative index
     for i in range(len(slots)):
-        source, row = table[slots[i]], out[i]
+        source, row = table[slots[i]], out[i, start:]
         for j in range(len(unsigned)):
             row[j] = source[unsigned[j]]
 

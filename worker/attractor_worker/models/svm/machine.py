@@ -15,7 +15,7 @@ from attractor_worker.models.protocols import Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
-from attractor_worker.models.svm.loops import Floats, Indices
+from attractor_worker.models.svm.loops import Floats, Indices, measure_rows
 from attractor_worker.models.svm.pairs import Solutions, train_pairs
 from attractor_worker.models.svm.voting import Voters
 from attractor_worker.models.threads import slices
@@ -44,7 +44,7 @@ class SVM:
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.classes, numbers = number_classes(labels)
-        self.variance = _variance(rows) if self._uses_scale else 1.0
+        self.scale = scale_gamma(rows) if self._uses_scale else 1.0
         self.origin = _origin(self._kernel(rows), rows)
         self.costs = self.C * self._class_weights(self.classes, numbers)
         self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
@@ -81,10 +81,10 @@ class SVM:
         values = self.decisions(rows)[torch.arange(len(rows)), a, b]
         return values.where(classes[b] == rejected, torch.inf)
 
-    def gram(self, rows: Tensor) -> Gram:
+    def gram(self, rows: Tensor, typical: int | None = None) -> Gram:
         """The fitted kernel on any rows."""
         origin = None if self.origin is None else self.origin.to(rows.device)
-        return Gram.of(self._kernel(rows), rows, origin)
+        return Gram.of(self._kernel(rows), rows, origin, typical)
 
     @classmethod
     def predict_each(
@@ -96,16 +96,17 @@ class SVM:
             series[repr(replace(model, C=1.0))].append(index)
         classes, numbers = number_classes(labels)
         both, queries = torch.cat([rows, held_out]), len(rows) + np.arange(len(held_out))
-        variance = _variance(rows) if any(model._uses_scale for model in models) else 1.0
-        answers, gram = {}, None
+        scale = scale_gamma(rows) if any(model._uses_scale for model in models) else 1.0
+        answers: dict[int, Tensor] = {}
+        gram = None
         for turn, indices in enumerate(series.values()):
             indices.sort(key=lambda index: models[index].C)
             model = replace(models[indices[0]])
-            model.classes, model.variance = classes, variance
+            model.classes, model.scale = classes, scale
             kernel = model._kernel(rows)
             origin = _origin(kernel, rows)
             reusable = gram is not None and not gram.is_precise and (origin is None) == (gram.origin is None)
-            gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin)
+            gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin, len(rows))
             stage = replace(
                 run.part(str(turn), turn / len(series), (turn + 1) / len(series)), checkpoints=None
             )
@@ -122,7 +123,7 @@ class SVM:
         return {name: torch.from_numpy(np.ascontiguousarray(value)) for name, value in arrays.items()} | {
             **self._kept.state(),
             "classes": self.classes,
-            "variance": torch.tensor(self.variance, dtype=torch.float64),
+            "scale": torch.tensor(self.scale, dtype=torch.float64),
             **({} if self.origin is None else {"origin": self.origin}),
         }
 
@@ -132,7 +133,7 @@ class SVM:
         self._kept = KeptPatterns()
         self._kept.load(state)
         self.classes, self.origin = state["classes"].cpu(), state.get("origin")
-        self.costs, self.variance = state["costs"].cpu().numpy(), float(state["variance"])
+        self.costs, self.scale = state["costs"].cpu().numpy(), float(state["scale"])
 
     def report(self) -> Report:
         found, kernel = self._found, self._kernel(self.vectors)
@@ -186,7 +187,7 @@ class SVM:
         return self.kernel != "linear" and (self.gamma == "scale" or not isinstance(self.kernel, str))
 
     def _kernel(self, rows: Tensor) -> Kernel:
-        named = {"auto": 1 / rows.shape[1], "scale": 1 / (rows.shape[1] * self.variance)}
+        named = {"auto": 1 / rows.shape[1], "scale": self.scale}
         gamma = named[self.gamma] if isinstance(self.gamma, str) else self.gamma
         defaults = Kernel(type="rbf", gamma=gamma, degree=self.degree, coef0=self.coef0)
         return build_kernel(self.kernel, defaults, named)
@@ -206,13 +207,18 @@ class SVM:
         return Voters(np.arange(len(self.labels)), self.labels, self.alpha[None], self.bias[None])
 
     def _beside_support(self, rows: Tensor) -> tuple[Gram, Indices]:
-        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]))
+        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), len(self.vectors))
         return gram, len(self.vectors) + np.arange(len(rows))
 
 
-def _variance(rows: Tensor) -> float:
-    """Of all values together. Constant rows get what makes gamma 1, as in scikit-learn."""
-    return float(rows.var(correction=0)) or 1 / rows.shape[1]
+def scale_gamma(rows: Tensor) -> float:
+    """1 / (features x the variance of all values), or 1 for constant rows, as in scikit-learn."""
+    values, (squares, sums) = rows.contiguous().cpu().numpy(), np.empty((2, len(rows)))
+    measure_rows(values, np.ones(rows.shape[1]), squares, sums)
+    variance = squares.sum() / values.size - (sums.sum() / values.size) ** 2
+    if variance < 1e-6 * squares.sum() / values.size:  # the quick formula has cancelled
+        variance = values.var(dtype=np.float64)
+    return float(1 / (rows.shape[1] * variance)) if variance else 1.0
 
 
 def _origin(kernel: Kernel, rows: Tensor) -> Tensor | None:

@@ -53,6 +53,8 @@ def train_pairs(
     progress = _Progress(run, len(pairs) * len(costs), tol)
 
     easy_cost = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)
+    if not gram.kernel.is_inner_product:  # a start from a smaller C would end in another local optimum
+        easy_cost = math.inf
 
     saved = run.resume()
     finished = int(saved.pop("finished")) if saved else 0

@@ -73,14 +73,14 @@ def _smo(
         diagonal[k] = block[k, k]
         no_rise[k] = 0 if beta[k] < high[k] else -np.inf
         no_fall[k] = 0 if beta[k] > low[k] else np.inf
-    i = j = 0
+    i = j = np.int32(0)
     move = real(0)
     for step in range(limit):
         row_i, row_j, best = block[i], block[j], np.int32(-(2**31))
         for k in range(size):
             gradient[k] -= move * (row_i[k] - row_j[k])
             best = max(best, _ranked(gradient[k] + no_rise[k], k))
-        i = best & _INDEX
+        i = np.int32(best & _INDEX)
 
         row_i, top, own = block[i], gradient[i] + no_rise[i], diagonal[i]
         best, widest = np.int32(-(2**31)), np.int32(0)
@@ -89,7 +89,7 @@ def _smo(
             curvature = max(own + diagonal[k] - row_i[k] - row_i[k], real(_FLAT))
             best = max(best, _ranked(slope * abs(slope) / curvature, k))
             widest = max(widest, bits_of(np.float32(slope)))
-        j = best & _INDEX
+        j = np.int32(best & _INDEX)
         slope = top - (gradient[j] + no_fall[j])
         if widest < bits_of(np.float32(tol)) or not slope > 0:
             return step

@@ -12,7 +12,7 @@ import numpy as np
 from attractor_worker.models.svm.cache import RowCache
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.loops import Array, Floats, Indices
-from attractor_worker.models.svm.smo import extremes, solve_block
+from attractor_worker.models.svm.smo import LARGEST_BLOCK, extremes, solve_block
 
 WHOLE = 1024  # rows; up to here a problem is a single working set
 _FIRST = 192  # rows of each class in the first working set
@@ -37,7 +37,7 @@ class Dual:
         return Dual(self.target[ids], self.low[ids], self.high[ids], self.beta[ids], self.gradient[ids])
 
     def adopt(self, ids: Indices, part: "Dual") -> tuple[Indices, Floats]:
-        """Take over a part's beta. Returns the rows that moved, and their weights in the gradient's change."""
+        """Take over a part's beta. Returns the rows that moved, and their weights in the gradient's step."""
         change = self.beta[ids] - part.beta
         self.beta[ids] = part.beta
         return ids[change != 0], change[change != 0]
@@ -119,7 +119,9 @@ class Solver:
 
     def _ascend(self, cache: RowCache, dual: Dual, tol: float, likely: Array | None = None) -> None:
         size = len(dual.beta)
-        if size <= WHOLE:
+        # An indefinite kernel has local optima, and SMO on all rows at once is likeliest to find LIBSVM's.
+        indefinite = not cache.gram.kernel.is_inner_product
+        if size <= WHOLE or (indefinite and size <= LARGEST_BLOCK and 8 * size**2 <= cache.budget):
             while self._goes_on(dual, tol):
                 self._solve_block(cache.whole, dual, tol, _MOST_STEPS)
             return
@@ -130,6 +132,7 @@ class Solver:
             if started and doubtful.mean() < _SHRINK_BELOW:
                 self._ascend_part(cache, dual, doubtful, max(tol, dual.gap / 30))
                 continue
+            cache.expect(int(((dual.beta != 0) | ((dual.gradient - dual.bias) * dual.target > 0)).sum()))
             ids, block = cache.block(
                 _working_set(dual, entered, random) if started else _first_set(dual, likely)
             )

@@ -9,6 +9,7 @@ from torch import Tensor
 from attractor_worker.models.duels import votes
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.loops import Floats, Indices
+from attractor_worker.models.svm.points import Points
 from attractor_worker.models.threads import slices, spread
 
 
@@ -26,7 +27,7 @@ class Voters:
         machines, _, classes = self.alpha.shape
         device, linear = gram.rows.device, gram.kernel.type == "linear"
         pulls = torch.zeros(len(queries), machines, classes, classes, dtype=torch.float64, device=device)
-        groups = []
+        groups: list[tuple[int, Points | None, Tensor]] = []
         for label in range(classes):
             own = np.flatnonzero(self.labels == label)
             for part in slices(len(own), 1024):

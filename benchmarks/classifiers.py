@@ -1,0 +1,204 @@
+"""SVM, search, kNN and PCA beside the fastest peers. Both sides get float32 rows and the same parameters."""
+
+import threading
+import time
+from functools import cache
+
+import numpy as np
+import psutil
+from sklearn.datasets import make_classification
+
+from benchmarks.harness import Comparison, Measurement, timed
+
+INTELEX = "scikit-learn-intelex"
+
+
+@cache
+def _mnist(lab):
+    arrays = lab.datasets.get("mnist").arrays()
+    x, test_x = (arrays[name].reshape(-1, 784) / np.float32(255) for name in ("x", "test_x"))
+    return x, arrays["y"], test_x, arrays["test_y"]
+
+
+@cache
+def _svc():
+    """intelex's SVC, warmed up, with a cache large enough never to hold it back."""
+    from sklearnex.svm import SVC
+
+    x, y, test_x, _ = _table(3000, 10, 0.1, classes=3)
+    SVC().fit(x, y).predict(test_x)
+    return lambda **fields: SVC(cache_size=2000, **fields)
+
+
+def _table(rows, columns, noise, classes=2, separation=1.0):
+    x, y = make_classification(
+        rows + 2000,
+        columns,
+        n_informative=max(2, columns // 2),
+        n_redundant=0,
+        n_classes=classes,
+        flip_y=noise,
+        class_sep=separation,
+        random_state=0,
+    )
+    x = ((x - x.mean(0)) / x.std(0)).astype(np.float32)
+    return x[:rows], y[:rows], x[rows:], y[rows:]
+
+
+def _altered_mnist(lab, rows, classes=10, noise=0.0, blur=0.0):
+    """`noise` is the share of labels drawn anew. `blur` takes the pixels off their 256 levels."""
+    x, y, test_x, test_y = _mnist(lab)
+    random = np.random.default_rng(0)
+    y = np.where(random.random(rows) < noise, random.integers(0, classes, rows), y[:rows] % classes)
+    x, test_x = (
+        part + blur * random.standard_normal(part.shape, np.float32) for part in (x[:rows], test_x[:2000])
+    )
+    return x, y, test_x, test_y[:2000] % classes
+
+
+def _ours(lab, spec, repeats=3):
+    lab.run(spec)
+    return timed(lambda: lab.run(spec), repeats)
+
+
+def _svm(lab, work, arrays, fields, target=2, data=None):
+    x, y, test_x, test_y = arrays
+    if data is None:
+        data = {
+            "name": lab.datasets.add(x, "benchmark", labels=y, test=test_x, test_labels=test_y).id,
+            "scale": "none",
+        }
+    ours, job = _ours(lab, {"kind": "classify", "data": data, "model": fields})
+    peer = _svc()(**fields)
+    theirs, predicted = timed(lambda: peer.fit(x, y).predict(test_x))
+    metrics = job.result.metrics
+    quality = (
+        f"{metrics['accuracy']:.2%} against {(predicted == test_y).mean():.2%}; "
+        f"{metrics['support_vectors']:,} support vectors against {len(peer.support_):,}"
+    )
+    return Comparison(work, ours, INTELEX, theirs, target, quality)
+
+
+def svm_mnist(lab):
+    fields = {"gamma": 0.01, "C": 1000}
+    yield _svm(lab, "RBF SVM, MNIST, fit and predict", _mnist(lab), fields, 4, {"name": "mnist"})
+
+
+def svm_images(lab):
+    for work, changes, cost in [
+        ("10,000 MNIST rows, a fifth of the labels random", {"rows": 10_000, "noise": 0.2}, 10),
+        ("20,000 MNIST rows, odd against even", {"rows": 20_000, "classes": 2}, 10),
+        ("10,000 MNIST rows as real numbers", {"rows": 10_000, "blur": 0.05}, 10),
+        (
+            "the same, two classes, 30% of labels random",
+            {"rows": 10_000, "blur": 0.05, "classes": 2, "noise": 0.3},
+            10,
+        ),
+    ]:
+        yield _svm(lab, f"RBF SVM, {work}", _altered_mnist(lab, **changes), {"gamma": 0.02, "C": cost})
+
+
+def svm_tables(lab):
+    for work, shape, fields in [
+        ("RBF SVM, 20,000 x 2, noisy", (20_000, 2, 0.2), {"C": 10}),
+        ("RBF SVM, 20,000 x 10, noisy", (20_000, 10, 0.3), {}),
+        ("RBF SVM, 10,000 x 10, noisy, C 100", (10_000, 10, 0.2), {"C": 100}),
+        ("RBF SVM, 10,000 x 8, well separated", (10_000, 8, 0, 2, 2.0), {}),
+        ("RBF SVM, 20,000 x 54, half of them free support vectors", (20_000, 54, 0.1), {"C": 10}),
+        ("RBF SVM, 15,000 x 16, 26 classes", (15_000, 16, 0.02, 26, 2.0), {"C": 10}),
+        ("Polynomial SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "poly", "coef0": 1}),
+    ]:
+        yield _svm(lab, work, _table(*shape), fields)
+
+
+def svm_linear(lab):
+    x, y, test_x, test_y = _mnist(lab)
+    arrays, data = (x[:20_000], y[:20_000], test_x, test_y), {"name": "mnist", "rows": 20_000}
+    yield _svm(lab, "Linear SVM, 20,000 MNIST rows", arrays, {"kernel": "linear"}, data=data)
+    yield _svm(lab, "Linear SVM, 10,000 x 20, noisy", _table(10_000, 20, 0.1), {"kernel": "linear"})
+
+
+def svm_memory(lab):
+    """The largest resident size of any process of the stack, sampled while the job runs."""
+    processes, peak, done = psutil.Process().children(recursive=True), 0, threading.Event()
+
+    def watch():
+        nonlocal peak
+        while not done.is_set():
+            peak = max(peak, *(process.memory_info().rss for process in processes))
+            time.sleep(0.01)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        lab.run({"kind": "classify", "data": "mnist", "model": {"gamma": 0.01, "C": 1000}})
+    finally:
+        done.set()
+        watcher.join()
+    yield Measurement("RBF SVM, MNIST, the worker's peak memory", f"{peak / 1e9:.2f} GB", "3 GB", peak < 3e9)
+
+
+def search(lab):
+    from sklearn.model_selection import GridSearchCV
+
+    x, y, test_x, test_y = _mnist(lab)
+    grid = {"C": [0.1, 1, 10, 100], "gamma": [0.001, 0.003, 0.01, 0.03]}
+    spec = {
+        "kind": "classify",
+        "data": {"name": "mnist", "rows": 3000, "test_rows": 1000},
+        "search": {f"model.{name}": values for name, values in grid.items()},
+        "folds": 3,
+    }
+    ours, job = _ours(lab, spec)
+    peer = GridSearchCV(_svc()(), grid, cv=3)
+    theirs, accuracy = timed(lambda: peer.fit(x[:3000], y[:3000]).score(test_x[:1000], test_y[:1000]))
+    quality = f"{job.result.metrics['accuracy']:.2%} against {accuracy:.2%}"
+    yield Comparison(
+        "4 x 4 grid, 3 folds, 3,000 MNIST rows", ours, f"GridSearchCV over {INTELEX}", theirs, 3, quality
+    )
+
+
+def knn(lab):
+    import faiss
+    from sklearn.neighbors import KNeighborsClassifier
+
+    def peer(x, y, test_x):
+        index = faiss.IndexFlatL2(x.shape[1])
+        index.add(x)
+        return y[index.search(test_x, 1)[1][:, 0]]
+
+    x, y, test_x, test_y = _mnist(lab)
+    peer(x[:2000], y, test_x[:200])
+    ours, job = _ours(lab, {"kind": "classify", "data": "mnist", "model": {"type": "knn", "k": 1}})
+    theirs, predicted = timed(lambda: peer(x, y, test_x))
+    quality = f"{job.result.metrics['accuracy']:.2%} against {(predicted == test_y).mean():.2%}"
+    yield Comparison("Exact kNN, MNIST", ours, "faiss flat", theirs, 2.5, quality)
+    theirs, _ = timed(lambda: KNeighborsClassifier(1, algorithm="brute").fit(x, y).predict(test_x))
+    yield Comparison("Exact kNN, MNIST", ours, "scikit-learn", theirs)
+
+
+def pca(lab):
+    from sklearn.decomposition import PCA
+
+    x, _, test_x, _ = _mnist(lab)
+    spec = {"kind": "represent", "data": "mnist", "model": {"type": "pca", "components": 50}}
+    whole, job = _ours(lab, spec)
+    fit = np.median([lab.run(spec).result.timings["fit"] for _ in range(3)])
+    theirs, peer = timed(lambda: PCA(50).fit(x), 3)
+    error = np.square(peer.inverse_transform(peer.transform(test_x)) - test_x).sum(1).mean()
+    quality = (
+        f"error {job.result.metrics['squared_error']:.3f} against {error:.3f}; the whole job {whole:.2f} s"
+    )
+    yield Comparison("PCA, 50 components, MNIST, fit time", fit, "scikit-learn", theirs, 1, quality)
+
+
+def tiny(lab):
+    x, y, test_x, _ = _table(200, 10, 0.1)
+    data = {"name": lab.datasets.add(x, "benchmark", labels=y).id}
+    ours, _ = _ours(lab, {"kind": "classify", "data": data}, 15)
+    theirs, _ = timed(lambda: _svc()().fit(x[:160], y[:160]).predict(test_x[:40]), 15)
+    over = (ours - theirs) * 1000
+    yield Measurement(f"RBF SVM, 200 x 10, time over {INTELEX}", f"{over:.0f} ms", "20 ms", over <= 20)
+
+
+CASES = [svm_memory, svm_mnist, svm_images, svm_tables, svm_linear, search, knn, pca, tiny]
