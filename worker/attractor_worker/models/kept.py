@@ -47,7 +47,7 @@ class KeptPatterns:
 
 @numba.njit(nogil=True, cache=True, parallel=True)
 def _to_levels(values: NDArray[np.float32], levels: NDArray[np.uint8]) -> int:
-    """Fill in the nearest 255ths, and count the values that this changes. One pass, where torch takes eight."""
+    """Fill in the nearest 255ths, and count the values that this changes: one pass to torch's eight."""
     changed, full = 0, np.float32(255)
     for row in numba.prange(len(values)):
         count = 0

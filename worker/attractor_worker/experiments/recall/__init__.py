@@ -26,20 +26,7 @@ from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.run import Run
 from attractor_worker.models.settle import take
 
-__all__ = [
-    "Array",
-    "Coder",
-    "Cues",
-    "Label",
-    "Row",
-    "Rows",
-    "Table",
-    "figures",
-    "in_own_units",
-    "match",
-    "run",
-    "stored_patterns",
-]
+__all__ = ["in_own_units", "match", "run", "stored_patterns"]
 
 
 def run(spec: Recall, context: Context) -> Output:
