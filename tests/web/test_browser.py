@@ -4,6 +4,7 @@ import json
 import re
 
 import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 from attractor.specs.parse import parse
@@ -104,6 +105,20 @@ def test_from_upload_to_report_markup_stays_text(page, lab, tmp_path):
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * len(
         job.result.figures
     )
+
+
+def test_a_folder_and_a_built_in_set_have_previews(page, tmp_path):
+    for number in range(4):
+        (folder := tmp_path / "shapes" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(255 * np.eye(6, k=number, dtype=np.uint8)).save(folder / f"{number}.png")
+    page.goto("/data")
+    field(page, "folder").set_input_files(tmp_path / "shapes")
+    press(page, "Upload")
+    expect(page.locator(".finding")).to_have_text(re.compile(r"4 rows of 6 . 6 pixels, in 2 classes"))
+    expect(page.locator("figure img")).to_be_visible()
+    page.goto("/data/digits")
+    press(page, "Show the first pictures")
+    expect(page.locator("#preview canvas")).to_have_count(10)
 
 
 def test_the_form_shows_errors_at_their_fields(page, lab):

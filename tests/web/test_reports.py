@@ -12,8 +12,9 @@ import httpx2
 import pytest
 
 from attractor.compare import compare, overlays
-from attractor.display import prose, words
+from attractor.display import notebook, prose, words
 from attractor.records.figure import Lines, Series
+from attractor.records.table import Table
 
 PAGES = ["/", "/new", "/data", "/data/digits", "/models", "/workers", "/playground"]
 
@@ -64,6 +65,13 @@ def test_a_notebook_gets_a_fragment_and_data_frames(projection):
     assert "<html" not in fragment
     assert projection.result.summary in fragment
     assert list(projection.table("outcomes").to_frame()["row"]) == list(range(10))
+
+
+def test_a_notebook_shows_a_result_and_a_table(hebb):
+    shown = notebook.result_html(hebb.result)
+    assert all(told in shown for told in (hebb.result.summary, "nearest", "the projection rule"))
+    shown = notebook.table_html(Table(columns=["<b>"], rows=[[2000 + row] for row in range(150)]))
+    assert all(told in shown for told in ("&lt;b&gt;", ">2099<", "The first 100 of 150 rows"))
 
 
 def test_a_job_without_a_result_reports_its_state(lab):

@@ -67,7 +67,7 @@ def new_experiment(
     if example in EXAMPLES:
         spec = EXAMPLES[example]["value"]
     if job:
-        spec = job.spec
+        spec = {field: value for field, value in job.spec.items() if field != "uploads"}  # Those are gone.
     if job and remedy is not None:
         remedies = job.result.diagnosis.remedies if job.result and job.result.diagnosis else []
         if remedy >= len(remedies):

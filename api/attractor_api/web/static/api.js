@@ -34,7 +34,9 @@ export async function finished(job, onWait) {
     job = await read("GET", `/v1/jobs/${job.id}`, { wait: 1 });
   }
   if (job.result) return job;
-  throw Object.assign(new Error(job.error?.detail ?? "The job was cancelled."), { errors: job.error?.errors });
+  throw Object.assign(new Error(job.error?.detail ?? "The job was cancelled."), {
+    errors: job.error?.errors,
+  });
 }
 
 /** Runs a job only for what `use` reads from it, and leaves it out of the list of jobs. */

@@ -9,7 +9,8 @@ function fill(element, attributes, children) {
   return element;
 }
 
-export const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const el = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -20,10 +21,11 @@ export const $ = (selector, within = document) => within.querySelector(selector)
 export const setup = () => JSON.parse($("#setup").textContent);
 
 /** Text in which `backticks` mark code. */
-export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? el("code", {}, part) : part));
 
 /** Shows a message in an element, or hides the element if there is none. */
 export function say(element, message) {
-  element.textContent = message ?? "";
+  element.replaceChildren(...prose(message ?? ""));
   element.hidden = !message;
 }

@@ -1,6 +1,7 @@
 import { read } from "./api.js";
 import { $, el, say, setup } from "./dom.js";
-import { Form, showErrors } from "./form.js";
+import { showErrors } from "./errors.js";
+import { Form } from "./form.js";
 import { isObject } from "./schema.js";
 
 const { schema, spec, names } = setup();
@@ -16,7 +17,9 @@ function build(given) {
 function follow() {
   text.value = JSON.stringify(fields.read(), null, 2);
   say($("#spec-error"));
-  const paths = [...form.querySelectorAll(".field[data-path]")].map((field) => field.dataset.path.replace(/^base\./, ""));
+  const paths = [...form.querySelectorAll(".field[data-path]")].map((field) =>
+    field.dataset.path.replace(/^base\./, ""),
+  );
   dotted.replaceChildren(...[...new Set(paths)].map((value) => el("option", { value })));
 }
 

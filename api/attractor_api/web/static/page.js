@@ -3,7 +3,12 @@
 import { NO_ANSWER, request } from "./api.js";
 import { $, say } from "./dom.js";
 
-const TIME = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const TIME = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+});
 
 function localTimes(within) {
   for (const time of within.querySelectorAll("time")) time.textContent = TIME.format(new Date(time.dateTime));
@@ -17,14 +22,20 @@ function morph(old, fresh) {
     return;
   }
   for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const { name, value } of fresh.attributes)
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   const ids = new Set([...fresh.children].map((child) => child.id));
   for (const child of [...old.children]) if (child.id && !ids.has(child.id)) child.remove();
   const same = (a, b) => a?.nodeName === b.nodeName && a.id === b.id;
   let next = old.firstChild;
+  const dropNext = () => {
+    const dropped = next;
+    next = next.nextSibling;
+    dropped.remove();
+  };
   for (const child of [...fresh.childNodes]) {
     const known = child.id && [...old.children].find((each) => same(each, child));
-    while (known && next && next !== known) [next] = [next.nextSibling, next.remove()];
+    while (known && next && next !== known) dropNext();
     if (same(next, child)) {
       morph(next, child);
       next = next.nextSibling;
@@ -32,7 +43,7 @@ function morph(old, fresh) {
       old.insertBefore(child, next);
     }
   }
-  while (next) [next] = [next.nextSibling, next.remove()];
+  while (next) dropNext();
 }
 
 async function refresh() {
@@ -47,7 +58,7 @@ async function refresh() {
 
 async function keepCurrent() {
   let took = 0;
-  for (let seconds; (seconds = $("#live")?.dataset.live); ) {
+  for (let seconds; (seconds = $("#live")?.dataset.live);) {
     // A page that is costly to make, such as a large sweep's, asks less often.
     await new Promise((resolve) => setTimeout(resolve, Math.max(1000 * seconds, Math.min(4 * took, 10000))));
     if (document.hidden) continue;

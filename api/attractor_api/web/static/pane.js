@@ -7,7 +7,11 @@ import { paint, thumbnail } from "./pixels.js";
 const MOST_OVERLAPS = 10;
 const CHART = { left: 62, right: 290, top: 8, bottom: 72 };
 
-const figure = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4, notation: Math.abs(value) < 1e5 ? "standard" : "scientific" });
+const figure = (value) =>
+  (value + 0).toLocaleString("en", {
+    maximumSignificantDigits: 4,
+    notation: Math.abs(value) < 1e5 ? "standard" : "scientific",
+  });
 
 export class Pane {
   way = null; // What path.json says of the last cue.
@@ -18,7 +22,14 @@ export class Pane {
     this.outcome = el("p", { class: "outcome", role: "status" });
     this.details = el("div", { class: "field" });
     const title = el("h2", { title: model.title }, model.title);
-    this.element = el("section", { class: "card pane" }, title, el("div", { class: "screen" }, this.canvas), this.outcome, this.details);
+    this.element = el(
+      "section",
+      { class: "card pane" },
+      title,
+      el("div", { class: "screen" }, this.canvas),
+      this.outcome,
+      this.details,
+    );
     paint(this.canvas, Array(model.size).fill(0), model.width);
   }
 
@@ -28,8 +39,18 @@ export class Pane {
 
   async recall(levels, clamp) {
     const [background, ink] = this.model.scale;
-    const row = levels.map((level) => (level === null ? null : background + ((ink - background) * level) / 255));
-    const spec = { kind: "apply", model: this.model.id, action: "recall", rows: [row], watch: 1, clamp, read: { transpose: false } };
+    const row = levels.map((level) =>
+      level === null ? null : background + ((ink - background) * level) / 255,
+    );
+    const spec = {
+      kind: "apply",
+      model: this.model.id,
+      action: "recall",
+      rows: [row],
+      watch: 1,
+      clamp,
+      read: { transpose: false },
+    };
     const fetched = async ({ id, result }) => [await read("GET", `/v1/jobs/${id}/files/path.json`), result];
     this.element.setAttribute("aria-busy", true);
     try {
@@ -61,7 +82,9 @@ export class Pane {
     this.details.replaceChildren(
       el("h3", {}, energy ? `Energy: ${figure(energy[step])}` : "This model has no energy."),
       ...(energy ? [energyChart(energy, step)] : []),
-      ...(memories?.length ? [el("h3", {}, "Overlap with each memory, from −1 to 1"), this.overlaps(step)] : []),
+      ...(memories?.length
+        ? [el("h3", {}, "Overlap with each memory, from −1 to 1"), this.overlaps(step)]
+        : []),
     );
   }
 
@@ -72,16 +95,27 @@ export class Pane {
     const shown = new Set([ranked(overlap[0])[0], ...ranked(overlap.at(-1))].slice(0, MOST_OVERLAPS + 1));
     const [now, leader] = [overlap[step], ranked(overlap[step])[0]];
     const row = (memory) =>
-      el("li", { class: memory === leader && "leads" },
+      el(
+        "li",
+        { class: memory === leader && "leads" },
         pictures ? thumbnail(pictures[memory], this.model.width) : el("span"),
         el("span", { title: memories[memory] }, memories[memory]),
-        svg("svg", { viewBox: "-1 0 2 1", preserveAspectRatio: "none", "aria-hidden": "true" },
+        svg(
+          "svg",
+          { viewBox: "-1 0 2 1", preserveAspectRatio: "none", "aria-hidden": "true" },
           svg("rect", { x: Math.min(now[memory], 0), width: Math.abs(now[memory]), height: 1 }),
           svg("line", { y2: 1, "vector-effect": "non-scaling-stroke" }),
         ),
         el("span", {}, now[memory].toFixed(2)),
       );
-    return el("ul", { class: "overlaps" }, [...shown].slice(0, MOST_OVERLAPS).sort((a, b) => a - b).map(row));
+    return el(
+      "ul",
+      { class: "overlaps" },
+      [...shown]
+        .slice(0, MOST_OVERLAPS)
+        .sort((a, b) => a - b)
+        .map(row),
+    );
   }
 }
 
@@ -96,10 +130,14 @@ function energyChart(energy, step) {
   const { left, right, top, bottom } = CHART;
   const [low, high, last] = [Math.min(...energy), Math.max(...energy), energy.length - 1];
   const x = (at) => left + 6 + ((right - left - 6) * at) / (last || 1);
-  const y = (value) => (high > low ? top + ((bottom - top - 6) * (high - value)) / (high - low) : (top + bottom) / 2);
-  const text = (words, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor, "dominant-baseline": "middle" }, words);
+  const y = (value) =>
+    high > low ? top + ((bottom - top - 6) * (high - value)) / (high - low) : (top + bottom) / 2;
+  const text = (words, x, y, anchor) =>
+    svg("text", { x, y, "text-anchor": anchor, "dominant-baseline": "middle" }, words);
   const label = `Energy by step, from ${figure(energy[0])} to ${figure(energy[last])}`;
-  return svg("svg", { class: "chart", viewBox: "0 0 300 92", role: "img", "aria-label": label },
+  return svg(
+    "svg",
+    { class: "chart", viewBox: "0 0 300 92", role: "img", "aria-label": label },
     svg("path", { class: "axis", d: `M${left} ${top - 4}V${bottom}H${right + 4}` }),
     [...new Set([low, high])].map((value) => text(figure(value), left - 5, y(value), "end")),
     [...new Set([0, last])].map((at) => text(String(at), x(at), bottom + 11, "middle")),

@@ -3,13 +3,16 @@
 import { el } from "./dom.js";
 
 const UNKNOWN = [0x4a, 0x90, 0xd0]; // As in the figures.
+const ABSENT = [0xd9, 0xd4, 0xc7, 255]; // The end of a last line that the values do not fill.
 
 /** One canvas pixel for each value; the stylesheet enlarges them without blur. */
 export function paint(canvas, levels, width) {
   Object.assign(canvas, { width, height: Math.ceil(levels.length / width) });
   const image = new ImageData(canvas.width, canvas.height);
-  image.data.fill(255); // A last line that the values do not fill stays white.
-  levels.forEach((level, index) => image.data.set(level === null ? UNKNOWN : [level, level, level], 4 * index));
+  for (let index = 0; index < image.data.length; index += 4) image.data.set(ABSENT, index);
+  levels.forEach((level, index) =>
+    image.data.set(level === null ? UNKNOWN : [level, level, level], 4 * index),
+  );
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }

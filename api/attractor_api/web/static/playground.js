@@ -17,7 +17,7 @@ let [busy, stale, timer] = [false, false, null];
 async function recall() {
   stale = true;
   if (busy) return;
-  for (busy = true; stale; ) {
+  for (busy = true; stale;) {
     stale = false;
     await Promise.all(panes.map((pane) => pane.recall([...sketch.levels], $("#clamp").checked)));
   }
@@ -57,13 +57,24 @@ async function choose(model, beside) {
   beside = others.includes(beside) ? beside : undefined;
   const option = (each, selected) => el("option", { value: each.id, selected }, each.title);
   $("#model").replaceChildren(...models.map((each) => option(each, each === model)));
-  $("#beside").replaceChildren(el("option", { value: "" }, "no other"), ...others.map((each) => option(each, each === beside)));
-  history.replaceState(null, "", `?${new URLSearchParams({ model: model.id, ...(beside && { beside: beside.id }) })}`);
+  $("#beside").replaceChildren(
+    el("option", { value: "" }, "no other"),
+    ...others.map((each) => option(each, each === beside)),
+  );
+  history.replaceState(
+    null,
+    "",
+    `?${new URLSearchParams({ model: model.id, ...(beside && { beside: beside.id }) })}`,
+  );
 
   const examples = await read("GET", `/playground/${model.id}/examples`).catch(() => []);
   if ($("#model").value !== model.id) return;
   const start = (levels, index) =>
-    el("button", { type: "button", "aria-label": `Picture ${index}`, onclick: () => sketch.edit((_, at) => levels[at]) }, thumbnail(levels, model.width));
+    el(
+      "button",
+      { type: "button", "aria-label": `Picture ${index}`, onclick: () => sketch.edit((_, at) => levels[at]) },
+      thumbnail(levels, model.width),
+    );
   $("#examples").replaceChildren(...examples.map(start));
   $("#examples-heading").hidden = !examples.length;
   if (!panes.length || !sameShape(panes[0].model, model)) {
@@ -86,11 +97,14 @@ for (const button of document.querySelectorAll("[data-tool]")) {
   });
 }
 const on = (selector, event, act) => $(selector).addEventListener(event, act);
-for (const menu of ["#model", "#beside"]) on(menu, "change", () => choose(byId($("#model").value), byId($("#beside").value)));
+for (const menu of ["#model", "#beside"])
+  on(menu, "change", () => choose(byId($("#model").value), byId($("#beside").value)));
 on("#clamp", "change", recall);
 on("#brush", "input", ({ target }) => (sketch.brush = target.valueAsNumber));
 on("#hide", "click", () => sketch.edit(maskBottom));
-on("#flip", "click", () => sketch.edit((level) => (level !== null && Math.random() < FLIPPED ? 255 - level : level)));
+on("#flip", "click", () =>
+  sketch.edit((level) => (level !== null && Math.random() < FLIPPED ? 255 - level : level)),
+);
 on("#clear", "click", () => sketch.edit(() => 0));
 on("#undo", "click", () => sketch.undo());
 on("#play", "click", () => (timer ? pause() : play(slider.value === slider.max ? 0 : slider.valueAsNumber)));

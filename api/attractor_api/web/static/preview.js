@@ -10,17 +10,34 @@ const [button, status] = [$("button", place), $("[role=status]", place)];
 async function firstPictures({ id, result }) {
   request("DELETE", `/v1/models/${result.model}`).catch(() => {});
   const { width, height, strips } = await read("GET", `/v1/jobs/${id}/figures/recall.json`);
-  const levels = Uint8Array.from(atob(strips[0].pixels.replaceAll("-", "+").replaceAll("_", "/")), (c) => c.charCodeAt(0));
+  const levels = Uint8Array.from(atob(strips[0].pixels.replaceAll("-", "+").replaceAll("_", "/")), (c) =>
+    c.charCodeAt(0),
+  );
   const size = width * height;
-  return Array.from({ length: levels.length / size }, (_, i) => thumbnail(levels.subarray(i * size, (i + 1) * size), width));
+  return Array.from({ length: levels.length / size }, (_, i) =>
+    thumbnail(levels.subarray(i * size, (i + 1) * size), width),
+  );
 }
 
 async function show() {
   button.disabled = true;
-  const spec = { kind: "recall", data: { name: place.dataset.name, rows: 10 }, model: "nearest", explain: false, watch: 0 };
+  const spec = {
+    kind: "recall",
+    data: { name: place.dataset.name, rows: 10 },
+    model: "nearest",
+    explain: false,
+    watch: 0,
+  };
   try {
-    const pictures = await borrow(spec, firstPictures, (job) => (status.textContent = job.waiting || job.progress.message));
-    place.replaceChildren(el("h2", {}, "The first rows"), el("div", { class: "thumbs large", role: "img", "aria-label": "The first rows" }, pictures));
+    const pictures = await borrow(
+      spec,
+      firstPictures,
+      (job) => (status.textContent = job.waiting || job.progress.message),
+    );
+    place.replaceChildren(
+      el("h2", {}, "The first rows"),
+      el("div", { class: "thumbs large", role: "img", "aria-label": "The first rows" }, pictures),
+    );
   } catch (error) {
     status.textContent = error.message;
     button.disabled = false;

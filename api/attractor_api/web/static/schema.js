@@ -21,7 +21,8 @@ export function tag(arm) {
   return field && [field, arm.properties[field].const];
 }
 
-export const literals = (arm) => arm.enum ?? ("const" in arm ? [arm.const] : arm.type === "boolean" ? [true, false] : []);
+export const literals = (arm) =>
+  arm.enum ?? ("const" in arm ? [arm.const] : arm.type === "boolean" ? [true, false] : []);
 
 /** For a map from dotted fields to lists of values, as a sweep's grid is. */
 export function isGrid(arm) {
@@ -42,7 +43,10 @@ function list(text) {
   const whole = loose(text.startsWith("[") ? text : `[${text}]`);
   if (Array.isArray(whole)) return whole;
   const items = text.replace(/^\[|\]$/g, "").split(",");
-  return items.map((item) => item.trim()).filter(Boolean).map(loose);
+  return items
+    .map((item) => item.trim())
+    .filter(Boolean)
+    .map(loose);
 }
 
 /** Typed text as the value that these arms take: 10, "auto", or the list in "1, 2, 3". */
@@ -59,6 +63,7 @@ export function parse(text, arms) {
 export function format(value, arms) {
   if (value == null) return "";
   const word = (item) => (typeof item === "string" && loose(item) === item ? item : JSON.stringify(item));
-  const text = typeof value === "string" ? value : Array.isArray(value) ? value.map(word).join(", ") : word(value);
+  const text =
+    typeof value === "string" ? value : Array.isArray(value) ? value.map(word).join(", ") : word(value);
   return text && JSON.stringify(parse(text, arms)) === JSON.stringify(value) ? text : JSON.stringify(value);
 }

@@ -1,7 +1,8 @@
 import { request } from "./api.js";
 import { $, say } from "./dom.js";
 
-const EXPIRED = "This link has expired, or belongs to another service. “attractor token --link” prints a new one.";
+const EXPIRED =
+  "This link has expired, or belongs to another service. `attractor token --link` prints a new one.";
 
 /** The page that was asked for, provided that it is one of this service's. */
 function destination() {

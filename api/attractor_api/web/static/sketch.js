@@ -63,14 +63,18 @@ export class Sketch {
 
   place({ clientX, clientY }) {
     const box = this.canvas.getBoundingClientRect();
-    return [((clientX - box.left) / box.width) * this.width, ((clientY - box.top) / box.height) * this.height];
+    return [
+      ((clientX - box.left) / box.width) * this.width,
+      ((clientY - box.top) / box.height) * this.height,
+    ];
   }
 
   /** A quick hand skips pixels between events, so the way from the last place is filled in. */
   strokeTo([x, y]) {
     const [fromX, fromY] = this.last;
     const count = Math.ceil(2 * Math.hypot(x - fromX, y - fromY)) || 1;
-    for (let i = 1; i <= count; i++) this.dab(fromX + ((x - fromX) * i) / count, fromY + ((y - fromY) * i) / count);
+    for (let i = 1; i <= count; i++)
+      this.dab(fromX + ((x - fromX) * i) / count, fromY + ((y - fromY) * i) / count);
     this.last = [x, y];
     this.show();
   }
@@ -83,7 +87,8 @@ export class Sketch {
       for (let across = 0; across < this.brush; across++) {
         const [column, index] = [left + across, (top + down) * this.width + left + across];
         const inside = column >= 0 && column < this.width && index >= 0 && index < this.levels.length;
-        if (inside && Math.hypot(across - middle, down - middle) <= this.brush / 2) this.levels[index] = LEVELS[this.tool];
+        if (inside && Math.hypot(across - middle, down - middle) <= this.brush / 2)
+          this.levels[index] = LEVELS[this.tool];
       }
     }
   }
@@ -108,6 +113,11 @@ export class Sketch {
     this.key = [within(x, this.width), within(y, this.height)];
     const [across, down] = [100 / this.width, 100 / this.height];
     const [left, top] = [this.key[0] * across, this.key[1] * down];
-    Object.assign(this.pointer.style, { left: `${left}%`, top: `${top}%`, width: `${across}%`, height: `${down}%` });
+    Object.assign(this.pointer.style, {
+      left: `${left}%`,
+      top: `${top}%`,
+      width: `${across}%`,
+      height: `${down}%`,
+    });
   }
 }

@@ -1,8 +1,11 @@
 import { NO_ANSWER, finished, refusal } from "./api.js";
 import { $, setup } from "./dom.js";
-import { Form, showErrors } from "./form.js";
+import { showErrors } from "./errors.js";
+import { Form } from "./form.js";
 
-const [form, bar, stage, button] = ["#upload", "#upload progress", "#stage", "#upload .primary"].map((each) => $(each));
+const [form, bar, stage, button] = ["#upload", "#upload progress", "#stage", "#upload .primary"].map((each) =>
+  $(each),
+);
 const { schema } = setup();
 const reading = new Form(schema).object(schema, {}, "");
 $("#reading").append(...reading.elements);
@@ -31,20 +34,26 @@ const send = (parts) =>
     const call = new XMLHttpRequest();
     call.open("POST", "/v1/datasets");
     call.upload.onprogress = ({ loaded, total }) => report("Uploading", loaded / (total || 1));
-    call.onload = () => (call.status === 202 ? resolve(JSON.parse(call.response)) : reject(refusal(call.status, call.response)));
-    call.onerror = () => reject(new Error(`The upload broke off: the file may be over the size limit. Or else: ${NO_ANSWER}`));
+    call.onload = () =>
+      call.status === 202 ? resolve(JSON.parse(call.response)) : reject(refusal(call.status, call.response));
+    call.onerror = () =>
+      reject(new Error(`The upload broke off: the file may be over the size limit. Or else: ${NO_ANSWER}`));
     call.send(parts);
   });
 
 // A file and a folder are alternatives: choosing one drops the other.
-for (const [chosen, other] of [["file", "folder"], ["folder", "file"]]) {
+for (const [chosen, other] of [
+  ["file", "folder"],
+  ["folder", "file"],
+]) {
   $(`#field-${chosen}`).addEventListener("change", () => ($(`#field-${other}`).value = ""));
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   const parts = body();
-  if (!parts.has("file")) return showErrors(form, { errors: [{ field: "file", message: "Choose a file or a folder." }] });
+  if (!parts.has("file"))
+    return showErrors(form, { errors: [{ field: "file", message: "Choose a file or a folder." }] });
   showErrors(form);
   report("Uploading");
   try {
