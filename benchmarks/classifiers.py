@@ -201,4 +201,24 @@ def tiny(lab):
     yield Measurement(f"RBF SVM, 200 x 10, time over {INTELEX}", f"{over:.0f} ms", "20 ms", over <= 20)
 
 
+def lecture(lab):
+    """The lecture's three settings, on all of MNIST and on its first rows."""
+    for name, model, quoted in [
+        ("Linear SVM, C 1", {"kernel": "linear"}, "87.22%"),
+        ("RBF SVM, gamma 1/784, C 1", {"gamma": "auto"}, "87.22%"),
+        ("RBF SVM, gamma 0.01, C 1000", {"gamma": 0.01, "C": 1000}, "97.56%"),
+    ]:
+        for rows in (20_000, 60_000):
+            result = lab.run(
+                {"kind": "classify", "data": {"name": "mnist", "rows": rows}, "model": model}
+            ).result
+            measured = (
+                f"{result.metrics['accuracy']:.2%}, {result.metrics['support_vectors']:,} support vectors"
+            )
+            yield Measurement(
+                f"{name}, {rows:,} rows", measured, f"lecture: {quoted}", bool(result.metrics["converged"])
+            )
+
+
+LONG_CASES = [lecture]
 CASES = [svm_memory, svm_mnist, svm_images, svm_tables, svm_linear, search, knn, pca, tiny]

@@ -329,6 +329,16 @@ def test_wild_rows_do_not_disturb_the_others_in_their_batch(kernel):
     assert (predict(model, batch)[:200] == predict(model, x)).all()
 
 
+def test_huge_multipliers_cancel_in_prediction():
+    random = np.random.default_rng(0)
+    x = random.integers(0, 2, (2000, 5)).astype(np.float32)
+    y = (x.sum(1) + random.normal(size=2000) > 2.5).astype(np.int64)
+    model = fit(x, y, C=1e5, gamma=0.8)
+    beta = model.alpha.sum(1) * (1 - 2 * model.labels)
+    exact = rbf_kernel(x.astype(float), x[model.support].astype(float), gamma=0.8) @ beta + model.bias[0, 1]
+    assert (predict(model, x) == (exact < 0))[np.abs(exact) > 1e-5].all()
+
+
 def test_a_saved_model_answers_alike():
     x, y = digits(500)
     for kernel in ("rbf", "linear"):

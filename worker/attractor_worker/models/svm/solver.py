@@ -88,9 +88,13 @@ class Solver:
 
         `likely` scores the rows that are expected to become support vectors.
         """
-        self.steps, self._rounds, self._limit = 0, 0, limit
+        gram = self.cache.gram
+        # In float32, large features hide small ones from a dot product, which shows only as slow progress.
+        on_trial = not gram.is_precise and gram.kernel.type != "rbf"
+        self.steps, self._rounds, self._limit = 0, 0, limit // 8 if on_trial else limit
         self._ascend(self.cache, dual, self.tol, likely)
-        if self._is_rough(dual):
+        self._limit = limit
+        if self._is_rough(dual) or (on_trial and dual.gap >= self.tol and self.steps < limit):
             self.cache = RowCache(self.cache.gram.precise(), self.cache.budget)
             support = np.flatnonzero(dual.beta)
             dual.gradient = dual.target.copy()
@@ -100,8 +104,9 @@ class Solver:
 
     def _noise(self, dual: Dual) -> float:
         gram = self.cache.gram
-        # A large linear problem has exact gradients: rounding in its blocks can only slow it.
-        lenient = gram.kernel.type == "linear" and len(gram) > WHOLE and gram.rows.is_cpu
+        # A large linear problem on whole numbers has exact gradients: rounding in its blocks can only slow it.
+        whole = not gram.points.values.is_floating_point()
+        lenient = gram.kernel.type == "linear" and len(gram) > WHOLE and whole
         return gram.noise(dual.beta) / (100 if lenient else 1)
 
     def _is_rough(self, dual: Dual) -> bool:

@@ -30,23 +30,23 @@ class Voters:
         groups: list[tuple[int, Points | None, Tensor]] = []
         for label in range(classes):
             own = np.flatnonzero(self.labels == label)
-            for part in slices(len(own), 1024):
+            for part in slices(len(own), 512):
                 weights = self.alpha[:, own[part]].transpose(0, 2, 1).reshape(machines * classes, -1)
                 ids = self.ids[own[part]]
                 weights_there = torch.from_numpy(weights).to(device)
                 if linear:  # the support vectors sum to one normal a pair
                     groups.append((label, None, gram.kernel.weight * weights_there @ _plain(gram, ids)))
                 else:
-                    groups.append((label, gram.points.take(ids), weights_there.to(gram.dtype)))
+                    groups.append((label, gram.points.take(ids), weights_there))
 
         def weigh(part: slice) -> None:
             rows = _plain(gram, queries[part]) if linear else None
             points = gram.points.take(queries[part])
             for label, support, weights in groups:
-                values = gram.block(points, support) if rows is None else rows
+                values = gram.block(points, support).double() if rows is None else rows
                 pulls[part, :, label] += (values @ weights.T).view(-1, machines, classes)
 
-        spread(weigh, slices(len(queries), 384 if device.type == "cpu" else 16_384))
+        spread(weigh, slices(len(queries), 256 if device.type == "cpu" else 16_384))
         bias = torch.from_numpy(self.bias).to(device)
         return (pulls + bias) - (pulls + bias).mT
 
@@ -61,7 +61,7 @@ class Voters:
         if gram.is_precise or gram.kernel.type == "linear":
             return winners
         noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
-        noise += 1e-7 * gram.largest * float(self.alpha.sum(1).max())  # from summing in float32
+        noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
         least = votes(decisions, noise).gather(-1, winners[..., None])
         rivals = (votes(decisions, -noise) >= least).sum(-1) > 1
         close = rivals.any(1).nonzero()[:, 0]
