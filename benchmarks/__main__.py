@@ -44,7 +44,7 @@ def main():
         sys.exit("No case has such a name.")
     with tempfile.TemporaryDirectory() as home, attractor.local(home) as lab:
         deadline = time.monotonic() + 120
-        while len(lab.workers()) < 3 and time.monotonic() < deadline:
+        while sum(worker.warm for worker in lab.workers()) < 3 and time.monotonic() < deadline:
             time.sleep(0.1)
         print("| Work | Ours | Peer | Ratio | Target | | Quality |\n|---|---|---|---|---|---|---|")
         for case in cases:

@@ -22,7 +22,7 @@ from tests.stacks import BOUND, RECALL, Served, command, training, until
 @contextmanager
 def own_stack(**settings):
     with tempfile.TemporaryDirectory() as folder, Served(Path(folder, "home"), **settings) as stack:
-        until(lambda: len(stack.lab.workers()) >= 3)
+        until(lambda: sum(worker.warm for worker in stack.lab.workers()) >= 3)
         yield stack
 
 

@@ -60,9 +60,9 @@ def _describe_guard(app: FastAPI) -> None:
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 operation["security"] = [] if is_public(path) else [{"token": []}]
-                refusal = operation["responses"].get("default", {}).get("content", {})
-                if "application/json" in refusal:
-                    refusal[problems.MEDIA_TYPE] = refusal.pop("application/json")
+                refusal = operation["responses"]["default"]
+                (content,) = refusal["content"].values()  # FastAPI gives it the route's own media type.
+                refusal["content"] = {problems.MEDIA_TYPE: content}
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]

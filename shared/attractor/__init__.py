@@ -18,15 +18,22 @@ from attractor.errors import (
 if TYPE_CHECKING:
     from attractor.client import Client
     from attractor.client.job import Job
+    from attractor.client.upload import DataWarning
     from attractor.stack.local import local
 
 # Imported on first use, so that the command line starts quickly.
-_LAZY = {"Client": "attractor.client", "Job": "attractor.client.job", "local": "attractor.stack.local"}
+_LAZY = {
+    "Client": "attractor.client",
+    "DataWarning": "attractor.client.upload",
+    "Job": "attractor.client.job",
+    "local": "attractor.stack.local",
+}
 
 __all__ = [
     "AttractorError",
     "Client",
     "Conflict",
+    "DataWarning",
     "InvalidInput",
     "Job",
     "JobFailed",

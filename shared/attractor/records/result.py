@@ -57,3 +57,8 @@ class Result(Record):
     dataset: str | None = Field(None, description="The id of the data set that the job imported.")
     timings: dict[str, float] = Field({}, description="Seconds in the worker, by stage.")
     provenance: dict[str, Any] = Field({}, description="The data's hash, the versions and the device.")
+
+    def _repr_html_(self) -> str:
+        from attractor.display.notebook import result_html
+
+        return result_html(self)

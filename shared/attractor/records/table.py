@@ -32,6 +32,11 @@ class Table(Record):
 
         return pandas.DataFrame(self.rows, columns=self.columns)
 
+    def _repr_html_(self) -> str:
+        from attractor.display.notebook import table_html
+
+        return table_html(self)
+
     def to_csv(self) -> str:
         text = io.StringIO()
         writer = csv.writer(text)

@@ -14,4 +14,5 @@ class Worker(Record):
     lane: Lane
     device: str
     threads: int
+    warm: bool = Field(False, description="It has loaded and compiled what usual jobs need.")
     job: str | None = Field(None, description="The job that it is running.")

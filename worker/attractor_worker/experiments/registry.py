@@ -5,6 +5,7 @@ from typing import Any
 
 from attractor.specs.base import ModelSpec
 
+# By name, so that a worker's first job imports only the model that it needs.
 MODELS = {
     "hopfield": "hopfield:Hopfield",
     "dense": "dense:Dense",

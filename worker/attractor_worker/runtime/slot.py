@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import os
 import socket
 import threading
@@ -15,10 +16,12 @@ from redis import RedisError
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.store import Store
+from attractor_worker.runtime import warm_up
 from attractor_worker.runtime.attempt import Attempt
-from attractor_worker.runtime.warm_up import warm_up
 
 log = logging.getLogger(__name__)
+
+_IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 
 
 class Slot:
@@ -39,9 +42,24 @@ class Slot:
                 "threads": torch.get_num_threads(),
             }
         )
-        warm_up(self.device)
-        gc.freeze()  # A full collection over torch's own objects would stall a job for 100 ms.
-        threading.Thread(target=self._stay_listed, daemon=True).start()
+        self._busy, self._idle_since = threading.Lock(), time.monotonic()
+        for chore in (self._stay_listed, self._warm_up):
+            threading.Thread(target=chore, daemon=True).start()
+
+    def _warm_up(self) -> None:
+        """Only between jobs, so that the first job after a start does not wait for all of it."""
+        for step in warm_up.steps(self.store.settings, self.device):
+            while time.monotonic() - self._idle_since < _IDLE or not self._busy.acquire(blocking=False):
+                time.sleep(0.05)
+            try:
+                step()
+            except Exception:  # A job that meets the same fault will report it.
+                log.exception("A step of the warm-up failed")
+            finally:
+                gc.freeze()  # A full collection over the libraries' own objects would stall a job for 100 ms.
+                self._busy.release()
+        with self._busy:
+            self.worker = self.worker.model_copy(update={"warm": True})
 
     def _stay_listed(self) -> None:
         listed, when = None, 0.0
@@ -55,15 +73,17 @@ class Slot:
 
     def run(self, job_id: str) -> None:
         """Lets nothing escape: a MemoryError that reached Celery would stop the whole worker."""
-        idle = self.worker
-        try:
-            if claim := self.store.jobs.claim(job_id, idle):
-                self.worker = idle.model_copy(update={"job": job_id})
-                Attempt(self.store, claim, self.device).run()
-        except Exception:
-            log.exception("job=%s was left to the reaper", job_id)
-        finally:
-            self.worker = idle
+        self._idle_since = math.inf
+        with self._busy:
+            idle = self.worker
+            try:
+                if claim := self.store.jobs.claim(job_id, idle):
+                    self.worker = idle.model_copy(update={"job": job_id})
+                    Attempt(self.store, claim, self.device).run()
+            except Exception:
+                log.exception("job=%s was left to the reaper", job_id)
+            finally:
+                self.worker, self._idle_since = idle, time.monotonic()
 
 
 this_slot = cache(Slot)
