@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 from attractor_worker.bounds.likelihood import independent_bits, independent_normals
 from attractor_worker.bounds.partition import exact_log_z
 from attractor_worker.models.protocols import Ending, ModelError
-from attractor_worker.models.rbm import RBM, samplers, warm_up
+from attractor_worker.models.rbm import RBM, samplers
 from attractor_worker.models.rbm.learning import Learner, gradients
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.units import GAUSSIAN
@@ -203,20 +203,3 @@ def test_stuck_units_are_counted_and_noted(bits):
 def test_unsound_weights_are_refused(change, message):
     with pytest.raises(ModelError, match=message):
         RBM().load(loaded(tiny_machine(4, 3)).state() | change)
-
-
-def test_warming_up_leaves_nothing_for_a_job_to_compile():
-    from attractor_worker.models import logistic
-    from attractor_worker.models.rbm import sparse
-
-    warm_up()
-    loops = (
-        sparse._sum_rows,
-        sparse._pack,
-        sparse._pack_transposed,
-        logistic._flip_coins,
-        logistic._softplus_sums,
-    )
-    before = [len(loop.signatures) for loop in loops]
-    RBM(hidden=200, epochs=1).learn(torch.eye(300), Run())
-    assert [len(loop.signatures) for loop in loops] == before == [2, 1, 1, 1, 1]

@@ -22,7 +22,10 @@ from attractor.specs.data import AnyData
 Width = Annotated[int, Field(ge=1, le=50_000)]
 Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 Share = Annotated[float, Field(ge=0, le=0.9)]
+Penalty = Annotated[float, Field(ge=0, le=100)]
 Activation = Literal["sigmoid", "tanh", "relu", "gelu"]
+
+_PENALTY = "The L2 penalty: this times half the sum of squared weights."
 
 EXACT_UNITS = 30  # the most whose states `exact` will sum over
 _AUTO_EXACT_UNITS, _AUTO_EXACT_TERMS = 25, 2**35
@@ -43,9 +46,6 @@ class Descent(ModelSpec):
         None,
         description="The peak rate: it rises briefly, then falls in a line to zero. By default, one that "
         "suits the model and the optimizer.",
-    )
-    weight_decay: float = Field(
-        0, ge=0, le=100, description="The L2 penalty: this times half the sum of squared weights."
     )
 
     def weights(self, sizes: Sizes) -> int:
@@ -77,9 +77,7 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     )
     steps: int = Field(5, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
     batch_size: int = Field(100, ge=1, le=100_000, description="The most rows in one step.")
-    weight_decay: float = Field(
-        1e-4, ge=0, le=100, description=Descent.model_fields["weight_decay"].description
-    )
+    weight_decay: Penalty = Field(1e-4, description=_PENALTY)
     centered: bool = Field(True, description="Take the gradient about each layer's mean.")
     chains: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
         None, description="Persistent chains, at each temperature. By default `batch_size`, up to 1,000."
@@ -162,9 +160,7 @@ class SignNetwork(Network, EncoderSpec, MemorySpec):
         description="The hidden layer that serves as the code, counting from 1. By default the narrowest "
         "that is nearest the middle.",
     )
-    weight_decay: float = Field(
-        1e-4, ge=0, le=100, description=Descent.model_fields["weight_decay"].description
-    )
+    weight_decay: Penalty = Field(1e-4, description=_PENALTY)
 
     @model_validator(mode="after")
     def _feature_layer_exists(self) -> Self:
@@ -212,6 +208,7 @@ class Autoencoder(Pretrainable, EncoderSpec, MemorySpec):
         description="The encoder's widths, ending with the code's. The decoder mirrors them.",
     )
     activation: Activation = Field("gelu", description="Of the hidden units; `sigmoid` under `pretrain`.")
+    weight_decay: Penalty | None = Field(None, description=f"{_PENALTY} By default 0.001, or 0 in a memory.")
 
     def widths(self, sizes: Sizes) -> list[int]:
         return [sizes.features, *self.layers, *reversed(self.layers[:-1]), sizes.features]
@@ -228,6 +225,7 @@ class MLP(Pretrainable, ClassifierSpec):
         "borrowed layers, and by default there are none.",
     )
     activation: Activation = Field("sigmoid", description="Of the hidden units.")
+    weight_decay: Penalty = Field(0, description=_PENALTY)
     start_from: Name | None = Field(
         None,
         description="A saved rbm, sign_network, autoencoder or mlp whose first layers this one starts with.",

@@ -20,7 +20,7 @@ from attractor_worker.models.layers import (
 )
 from attractor_worker.models.pretraining import pretrained_layers, within_unit_range
 from attractor_worker.models.protocols import Coding, Recall, Report
-from attractor_worker.models.run import Corrupt, Cues, Run, State
+from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.settle import settle
 from attractor_worker.models.training import Schedule, epochs_for, hold_out, train
 
@@ -38,7 +38,7 @@ class Autoencoder:
     batch_size: int = 128
     learning_rate: float | None = None
     optimizer: Literal["adam", "sgd"] = "adam"
-    weight_decay: float = 0.0
+    weight_decay: float | None = None
     input_dropout: float = 0.0
     validation: float = 0.1
     patience: int | None = 20
@@ -52,11 +52,11 @@ class Autoencoder:
         return "real"
 
     def learn(self, rows: Tensor, run: Run) -> None:
-        self._train(rows, self.validation, None, run)
+        self._train(rows, run, memorize=False)
 
     def store(self, patterns: Tensor, run: Run) -> None:
         """Learn every pattern, none held out, from clean and damaged cues."""
-        self._train(patterns, 0.0, run.corrupt, run)
+        self._train(patterns, run, memorize=True)
 
     def encode(self, rows: Tensor) -> Tensor:
         return forward(self.first_layers(), rows)
@@ -85,8 +85,8 @@ class Autoencoder:
     def _filled(self, cues: Cues) -> Tensor:
         return cues.values if cues.known is None else cues.values.where(cues.known, self.mean)
 
-    def _train(self, rows: Tensor, held_out: float, corrupt: Corrupt | None, run: Run) -> None:
-        training, validation = hold_out(len(rows), held_out, run)
+    def _train(self, rows: Tensor, run: Run, *, memorize: bool) -> None:
+        training, validation = hold_out(len(rows), 0.0 if memorize else self.validation, run)
         self.mean, bounded = rows.mean(0), within_unit_range(rows)
         pretraining = 0.2 if self.pretrain else 0.0
         if self.pretrain:
@@ -100,8 +100,8 @@ class Autoencoder:
 
         def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
             inputs = targets = rows.index_select(0, batch)
-            if noise and corrupt:
-                inputs = torch.cat([targets, self._filled(corrupt(targets, noise))])
+            if noise and memorize and run.corrupt:
+                inputs = torch.cat([targets, self._filled(run.corrupt(targets, noise))])
                 targets = targets.repeat(2, 1)
             fields = last_fields(
                 self.network, drop(inputs, self.input_dropout, noise), rough=noise is not None
@@ -111,7 +111,10 @@ class Autoencoder:
 
         learner = Backpropagation(self.network, loss, training, validation)
         history = train(
-            learner, len(training), self._schedule(len(training)), run.part("network", pretraining, 1)
+            learner,
+            len(training),
+            self._schedule(len(training), memorize),
+            run.part("network", pretraining, 1),
         )
         self._report = history.report("squared error")
         if self.layers[-1] >= rows.shape[1]:
@@ -129,12 +132,13 @@ class Autoencoder:
         start = self.mean.logit(0.01) if bounded else self.mean.clone()
         return [*network, Layer(last.weights / 10, start, last.activation)]
 
-    def _schedule(self, count: int) -> Schedule:
+    def _schedule(self, count: int, memorize: bool) -> Schedule:
+        penalty = 0.0 if memorize else 1e-3  # it helps on unseen rows, and blurs the stored ones
         return Schedule(
-            epochs=self.epochs or epochs_for(count, self.batch_size, steps=1000, least=15, most=500),
+            epochs=self.epochs or epochs_for(count, self.batch_size, steps=1000, least=15, most=1000),
             batch_size=self.batch_size,
             learning_rate=self.learning_rate or (0.003 if self.optimizer == "sgd" else 0.002),
-            weight_decay=self.weight_decay,
+            weight_decay=penalty if self.weight_decay is None else self.weight_decay,
             optimizer=self.optimizer,
             patience=self.patience,
         )

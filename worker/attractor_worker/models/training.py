@@ -94,10 +94,8 @@ def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History
         epoch, batch = divmod(loop.step, batches)
         run.progress(loop.step / total, f"Epoch {epoch + 1} of {schedule.epochs}")
         if order is None or batch == 0:
-            shuffle = run.part(f"epoch {epoch}").generator() if batches > 1 else None
-            order = torch.arange(count, device=run.device)
-            if shuffle:
-                order = torch.randperm(count, generator=shuffle, device=run.device)
+            shuffle = run.part(f"epoch {epoch}").generator()  # its own stream, so a retry can draw it again
+            order = torch.randperm(count, generator=shuffle, device=run.device)
         # Batches differ by at most one row, so no short one at the end gives a noisy step.
         loop.descend(order[count * batch // batches : count * (batch + 1) // batches], total)
         if loop.step == total or loop.step % (batches * check_every) == 0:

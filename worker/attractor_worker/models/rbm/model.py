@@ -21,7 +21,7 @@ _STUCK = 0.01  # a unit is dead or saturated if no row moves it further than thi
 _MEAN_FIELD_STEPS = 20
 _RECALL_STEPS = 100
 _SAMPLE_STEPS = 1000
-_SAMPLE_BATCH = 1024
+_BATCH = 1024  # chains or cues at a time
 _KEPT_CHAINS = 100
 # With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
 # on MNIST without weight decay, that cost 2,000 nats.
@@ -108,34 +108,36 @@ class RBM:
         machine = self.machine
 
         def update(now: Cues, _: Tensor | None) -> Tensor:
-            visible = self.standardize(now.values)
-            if now.known is not None:
-                visible = self._fill(visible, now.known)
-            fields = machine.visible_fields(machine.encode(visible, sparse=False), sparse=False)
+            hidden = machine.encode(self.standardize(now.values), sparse=False)
+            fields = machine.visible_fields(hidden, sparse=False)
             return self._restore(machine.visible.mean(fields) if self.grey else machine.visible.mode(fields))
 
         def energy(states: Tensor) -> Tensor:
             return machine.free_energy(self.standardize(states)).float()
 
-        tolerance = 0.0 if self.coding == "bit" else 1e-3 * float(self.spread.min())
-        return settle(
+        filled, stage = self._fill(cues, run.part("fill", 0, 0.7)), run.part("descend", 0.7, 1)
+        close = 0.0 if self.coding == "bit" else 1e-3 * float(self.spread.min())
+        recall = settle(
             update,
-            cues,
-            run,
+            filled,
+            stage,
             clamp=clamp,
             limit=_RECALL_STEPS,
             watch=watch,
             energy=energy,
-            tolerance=tolerance,
+            tolerance=close,
         )
+        if recall.path is not None:
+            recall.path[0] = cues.values[:watch]
+        return recall
 
     def sample(self, count: int, run: Run, steps: int = _SAMPLE_STEPS) -> Tensor:
         """One sample from each of `count` long Gibbs chains."""
         machine, generator = self.machine, run.generator()
         bridge = Bridge(machine, machine.visible_bias)
         samples = []
-        for first in range(0, count, _SAMPLE_BATCH):
-            size = min(_SAMPLE_BATCH, count - first)
+        for first in range(0, count, _BATCH):
+            size = min(_BATCH, count - first)
             if self._starts is None:  # weights from elsewhere: cool slowly from independent units instead
                 chains = bridge.start(size, generator)
             else:
@@ -222,13 +224,22 @@ class RBM:
             return samplers.Tempering(self.steps, chains.visible, bridge.base, self.temperatures)
         return samplers.Persistent(self.steps, chains.fields)
 
-    def _fill(self, visible: Tensor, known: Tensor) -> Tensor:
+    def _fill(self, cues: Cues, run: Run) -> Cues:
         """Mean field for the unknown values, from the model's own average."""
-        machine = self.machine
-        guess = machine.visible.mean(machine.visible_bias) if self._starts is None else self._starts.mean(0)
-        for _ in range(_MEAN_FIELD_STEPS):
-            guess = machine.decode(machine.encode(visible.where(known, guess), sparse=False))
-        return visible.where(known, guess)
+        if cues.known is None:
+            return cues
+        machine, filled = self.machine, cues.values.clone()
+        average = machine.visible.mean(machine.visible_bias) if self._starts is None else self._starts.mean(0)
+        for first in range(0, len(filled), _BATCH):
+            values, known = filled[first : first + _BATCH], cues.known[first : first + _BATCH]
+            visible, guess = self.standardize(values), average
+            for step in range(_MEAN_FIELD_STEPS):
+                run.progress(
+                    (first + len(values) * step / _MEAN_FIELD_STEPS) / len(filled), "Filling the gaps"
+                )
+                guess = machine.decode(machine.encode(visible.where(known, guess), sparse=False))
+            values.copy_(values.where(known, self._restore(guess)))
+        return Cues(filled, cues.known)
 
     def _describe(self, history: History, sampler: samplers.Sampler, rows: Tensor, run: Run) -> Report:
         report = history.report("squared error of reconstruction")
