@@ -43,6 +43,13 @@ def test_an_allowance_leaves_neurons_undecided():
     assert (found.separable, found.undecided, len(found.witnesses)) == (0, 7, 3)
 
 
+def test_the_linear_program_copes_with_thousands_of_real_images(mnist):
+    found = separability(
+        digit_spins(mnist, 2500)[:, [400, *range(400), *range(401, 784)]], Run(), rounds=0, programs=1
+    )
+    assert (found.separable, found.witnesses) == (1, [])
+
+
 def test_ten_digits_are_separable_and_correlated(mnist):
     patterns = digit_spins(mnist, 10)
     assert separability(patterns, Run()) == (784, 0, []) and len(span(patterns)) == 10

@@ -98,13 +98,13 @@ def _witness(inputs: Tensor, neuron: int) -> Witness | None:
     others = others * np.where(others.sum(0) < 0, -1, 1)
     fullest = others[:, [others.sum(0).argmax()]]
     equations = np.unique(np.hstack([fullest, (others - fullest) / 2]).T, axis=0) * x[:, neuron]
-    rows = sparse.vstack([sparse.csr_array(equations), np.ones((1, len(x)))])
-    found = linprog(
-        np.zeros(len(x)), A_eq=rows, b_eq=np.append(np.zeros(len(equations)), 1.0), bounds=(0, None)
-    )
-    if found.status == 2:
-        return None
+    # The most weight, up to 1, that a witness can have. Asking for exactly 1 leaves the solver to prove a
+    # system infeasible, at which it fails on real images.
+    ones, zeros = np.ones(len(x)), np.zeros(len(equations))
+    found = linprog(-ones, A_ub=ones[None], b_ub=[1], A_eq=sparse.csr_array(equations), b_eq=zeros)
     if found.status != 0:
         raise ModelError(f"The linear program for neuron {neuron} failed ({found.message}). Try fewer rows.")
+    if -found.fun < 0.5:
+        return None
     used = np.flatnonzero(found.x > 1e-10)
     return Witness(neuron, used.tolist(), found.x[used].tolist())
