@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 from attractor.compare import compare, overlays
-from attractor.display import notebook, prose, words
+from attractor.display import prose, words
 from attractor.records.figure import Lines, Series
 from attractor.records.table import Table
 
@@ -68,9 +68,9 @@ def test_a_notebook_gets_a_fragment_and_data_frames(projection):
 
 
 def test_a_notebook_shows_a_result_and_a_table(hebb):
-    shown = notebook.result_html(hebb.result)
+    shown = hebb.result._repr_html_()
     assert all(told in shown for told in (hebb.result.summary, "nearest", "the projection rule"))
-    shown = notebook.table_html(Table(columns=["<b>"], rows=[[2000 + row] for row in range(150)]))
+    shown = Table(columns=["<b>"], rows=[[2000 + row] for row in range(150)])._repr_html_()
     assert all(told in shown for told in ("&lt;b&gt;", ">2099<", "The first 100 of 150 rows"))
 
 
