@@ -106,6 +106,9 @@ def svm_tables(lab):
         ("RBF SVM, 10,000 x 8, well separated", (10_000, 8, 0, 2, 2.0), {}),
         ("RBF SVM, 20,000 x 54, half of them free support vectors", (20_000, 54, 0.1), {"C": 10}),
         ("RBF SVM, 15,000 x 16, 26 classes", (15_000, 16, 0.02, 26, 2.0), {"C": 10}),
+        ("RBF SVM, 10,000 x 100, noisy", (10_000, 100, 0.3), {}),
+        ("RBF SVM, 80,000 x 10", (80_000, 10, 0.1), {}),
+        ("Sigmoid SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "sigmoid", "gamma": 0.005}),
         ("Polynomial SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "poly", "coef0": 1}),
     ]:
         yield _svm(lab, work, _table(*shape), fields)

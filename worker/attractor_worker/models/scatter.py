@@ -1,5 +1,6 @@
 """The scatter matrix of centred rows, on their shorter side, and its leading eigenvectors."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -38,9 +39,9 @@ def scatter(rows: Tensor, run: Run, *, precise: bool) -> Scatter:
     lattice = None if precise else find_lattice(rows)
     guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
     matrix, sums = _moments(lattice or rows, guess, run)
-    matrix -= torch.outer(sums, sums / count)
+    matrix.addr_(sums, sums, alpha=-1 / count)
     if lattice:
-        return Scatter(matrix * lattice.step**2, lattice.centre + lattice.step * sums / count, True)
+        return Scatter(matrix.mul_(lattice.step**2), lattice.centre + lattice.step * sums / count, True)
     return Scatter(matrix, guess + sums / count, precise)
 
 
@@ -65,8 +66,10 @@ def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, T
     for batch in slices(count, 16 * _CHUNK * threads):
         run.progress(batch.start / count, "Summing products")
         spread(add, list(zip(totals, values[batch].tensor_split(threads), strict=True)))
-    upper = totals.sum(0).triu_()
-    return (upper + upper.triu(1).T)[:width, :width], upper[:width, width]
+    whole = reduce(Tensor.add_, totals)
+    for band in slices(width + 1, _BAND):
+        whole[band.stop :, band] = whole[band, band.stop :].T
+    return whole[:width, :width], whole[:width, width].clone()
 
 
 def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -76,7 +76,7 @@ class Gram:
     @property
     def is_narrow(self) -> bool:
         """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
-        single = self.kernel.type in ("rbf", "poly") and self.rows.is_cpu and not self.is_precise
+        single = self.kernel.type in ("rbf", "poly", "sigmoid") and self.rows.is_cpu and not self.is_precise
         return single and self.rows.shape[1] <= _NARROW
 
     @property

@@ -24,6 +24,7 @@ _POWER_OF_TWO = tuple(
 
 _FUSED = {"contract", "nnan", "nsz"}
 _LEAST_POWER = np.float32(LEAST_EXPONENT / np.log(2))
+EXP, TANH = 0, -1
 STRIP = 512  # columns that `add_narrow` keeps in the first-level cache
 
 
@@ -51,16 +52,16 @@ def gaussian(
             row[j] = _power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_FUSED)
+@numba.njit(nogil=True, cache=True, fastmath=_FUSED, error_model="numpy")
 def add_narrow(
     sources: Array, weights: Floats, strips: Array, factor: float, degree: int, total: Floats
 ) -> None:
     """total[j] += sum over i of weights[i] f(factor sources[i] . column j), for rows too narrow for BLAS.
 
-    f is a power, or the exponential where `degree` is 0. strips: (S, N, STRIP), the columns side by side.
+    f is a power, unless `degree` is EXP or TANH. strips: (S, N, STRIP), the columns side by side.
     N and the number of sources are multiples of four.
     """
-    rate = np.float32(factor if degree else factor / np.log(2))
+    rate, one = np.float32(factor if degree > 0 else factor / np.log(2)), np.float32(1)
     sums, powers = np.zeros((4, STRIP), np.float32), np.empty(STRIP, np.float32)
     a, b, c, d = sums[0], sums[1], sums[2], sums[3]
     for s in range(len(strips)):
@@ -76,8 +77,13 @@ def add_narrow(
                     c[j], d[j] = _add_dot(c[j], r, column), _add_dot(d[j], t, column)
             for m in range(4):
                 row, weight = sums[m], weights[i + m]
-                for j in range(STRIP):
-                    powers[j] = rate * row[j] if degree else _power_of_two(rate * row[j])
+                if degree == TANH:
+                    for j in range(STRIP):
+                        small = _power_of_two(np.float32(-2) * abs(rate * row[j]))
+                        powers[j] = np.copysign((one - small) / (one + small), row[j])
+                else:
+                    for j in range(STRIP):
+                        powers[j] = _power_of_two(rate * row[j]) if degree == EXP else rate * row[j]
                 for _ in range(degree - 1):
                     for j in range(STRIP):
                         powers[j] *= rate * row[j]

@@ -23,16 +23,16 @@ def add_plane(sources: Points, weights: Floats, targets: Points, total: Floats) 
 def add_narrow(
     kernel: Kernel, sources: Points, weights: Floats, strips: Array, parts: list[slice], total: Floats
 ) -> None:
-    """For an `rbf` or `poly` kernel, whose argument becomes one product of rows with two more columns.
+    """For a single kernel, whose argument becomes one product of rows with two more columns.
 
     |v - w|^2 = (-2v, |v|^2, 1).(w, 1, |w|^2), and x.z = (step^2 v, shift(x), 1).(w, 1, shift(z)).
     """
     count, width, unit = len(sources), sources.values.shape[1], sources.step**2
     if kernel.type == "rbf":
-        scale, own, factor, degree = -2.0, sources.squares, -kernel.gamma * unit, 0
+        scale, own, factor, degree = -2.0, sources.squares, -kernel.gamma * unit, loops.EXP
     else:
         scale, own = unit, sources.shifts + kernel.coef0 / kernel.gamma
-        factor, degree = kernel.gamma, kernel.degree
+        factor, degree = kernel.gamma, kernel.degree if kernel.type == "poly" else loops.TANH
     left = np.zeros((count + -count % 4, strips.shape[1]), np.float32)
     left[:count, :width] = sources.values.numpy()[:count] * np.float32(scale)
     left[:count, width], left[:count, width + 1] = own.numpy(), 1

@@ -104,7 +104,7 @@ class Solver:
 
     def _noise(self, dual: Dual) -> float:
         gram = self.cache.gram
-        # A large linear problem on whole numbers has exact gradients: rounding in its blocks can only slow it.
+        # A large linear problem on whole numbers has exact gradients: rounding in blocks can only slow it.
         whole = not gram.points.values.is_floating_point()
         lenient = gram.kernel.type == "linear" and len(gram) > WHOLE and whole
         return gram.noise(dual.beta) / (100 if lenient else 1)
