@@ -1,5 +1,6 @@
 """A multipart form, streamed into the blob store. No file is ever whole in memory, or read here."""
 
+import asyncio
 import json
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
@@ -161,12 +162,18 @@ async def submit_upload(
 
 
 async def _pour(request: Request, feed: Callable[[list[bytes]], None]) -> None:
-    batch, size = [], 0
-    async for chunk in request.stream():
-        batch.append(chunk)
-        if (size := size + len(chunk)) >= _BATCH:
-            await run_in_threadpool(feed, batch)
-            batch, size = [], 0
+    """A thread writes each batch while the next one arrives."""
+    batch, size, writing = [], 0, None
+    try:
+        async for chunk in request.stream():
+            batch.append(chunk)
+            if (size := size + len(chunk)) >= _BATCH:
+                if writing:
+                    await writing
+                writing, batch, size = asyncio.create_task(run_in_threadpool(feed, batch)), [], 0
+    finally:
+        if writing:
+            await writing
     await run_in_threadpool(feed, batch)
 
 
@@ -179,7 +186,7 @@ def _discard(form: Form, store: Store, job_id: str) -> None:
 
 
 def _spec(kind: type[JobSpec], form: Form, roles: Collection[Role], fixed: dict[str, Any]) -> JobSpec:
-    """Reading options stand beside the job's own fields. `options` may hold any of them, as one JSON object."""
+    """Reading options stand beside the job's own fields. `options` may hold any of them, as JSON."""
     given: dict[str, Any] = {}
     for name, values in form.fields.items():
         texts = [value.decode(errors="replace") for value in values if value]

@@ -235,4 +235,4 @@ def test_options_settle_what_the_file_leaves_open():
     assert read(b"2019,2020\n1,2\n3,4\n", header=True).names == ["2019", "2020"]
     assert read(as_csv(BIRDS), label=0, drop=["island", "Bill"]).names == ["mass"]
     assert read(b"1,2\n3,4\n5,6\n", skip_rows=1).arrays.x.tolist() == [[3, 4], [5, 6]]
-    assert read("label,x\nДа,1\n".encode("koi8-r"), encoding="koi8-r").labels == ["Да"]
+    assert read("label,x\nЩи,1\n".encode("koi8-r"), encoding="koi8-r").labels == ["Щи"]

@@ -12,6 +12,7 @@ from PIL import Image
 
 from attractor import InvalidInput
 from attractor.client.upload import DataWarning
+from attractor_worker.experiments.apply.blots import largest_rectangles
 from tests.data.files import (
     as_csv,
     as_idx,
@@ -76,7 +77,7 @@ def test_predictions_do_not_depend_on_the_form_or_order_of_the_rows(lab, classif
 def test_a_row_alone_is_answered_as_in_a_batch_and_in_the_quick_lane(classifier):
     batch = classifier.predict(FRAME)
     for at in (0, 5, 7, 15, 29):  # Two of these have a gap.
-        for source in (FRAME.iloc[[at]], dict(zip(NEW[0], NEW[at + 1], strict=True))):
+        for source in (FRAME.iloc[[at]], FRAME.iloc[at], dict(zip(NEW[0], NEW[at + 1], strict=True))):
             alone = classifier.predict(source)
             assert (alone.tolist(), alone.job.lane, alone.job.spec["uploads"]) == ([batch[at]], "quick", {})
 
@@ -150,16 +151,18 @@ def damaged(kind, image):
     rgba = np.dstack([image] * 3 + [np.full_like(image, 255)])
     if kind == "specks":
         return np.where(np.random.default_rng(0).random(image.shape) < 0.05, 255 - image, image)
-    rgba[9:] = {"red": (255, 0, 0, 255), "transparent": (0, 0, 0, 0), "mask": (0, 0, 0, 255)}[kind]
+    rgba[9:] = {"red": (255, 0, 0, 255), "transparent": 0, "wiped": 255}.get(kind, (0, 0, 0, 255))
     return rgba
 
 
-@pytest.mark.parametrize("kind", ["specks", "red", "transparent", "mask"])
+@pytest.mark.parametrize("kind", ["specks", "red", "transparent", "mask", "wiped", "painted"])
 def test_restored_images_come_back_under_their_own_names(memory, tmp_path, kind):
     names = [f"scans/{'ab'[at % 2]}{at}.png" for at in range(5)] + ["last.png"]
     cues = folder(tmp_path / "cues", (damaged(kind, black_on_white(shape)) for shape in SHAPES), names)
     lower = np.arange(16)[:, None].repeat(16, 1) >= 9
-    unknown = {"specks": None, "mask": write(tmp_path / "mask.png", as_picture(lower))}.get(kind, kind)
+    unknown = {"red": kind, "transparent": kind, "mask": write(tmp_path / "mask.png", as_picture(lower))}.get(
+        kind
+    )
     restored = memory.recall(cues, unknown=unknown)
     restored.save(tmp_path / "out")
     with (tmp_path / "out" / "matches.csv").open() as table:
@@ -206,6 +209,26 @@ def test_cues_in_another_coding_are_answered_in_it(lab, low, high, dtype):
     hidden = np.arange(90) >= 50
     restored = model.recall(np.where(hidden, low, x).astype(dtype), unknown=hidden)
     assert restored.dtype == dtype and np.array_equal(restored, x)
+
+
+def test_the_largest_rectangle_is_that_of_brute_force():
+    flats = np.random.default_rng(0).random((30, 5, 6)) < 0.75
+    spans = [slice(start, end) for start in range(6) for end in range(start + 1, 7)]
+    for flat, found in zip(flats, largest_rectangles(flats), strict=True):
+        assert flat[found].all()
+        assert found.sum() == max(flat[a, b].size for a in spans for b in spans if flat[a, b].all())
+
+
+def test_a_row_with_gaps_is_completed_as_it_was_written(lab, tmp_path):
+    whole = FRAME.dropna().drop(columns="Species")
+    restored = train(lab, "recall", whole, model="nearest").recall(whole[:3].assign(island=None))
+    restored.save(tmp_path)
+    assert pd.read_csv(tmp_path / "recalled.csv").to_numpy().tolist() == whole[:3].to_numpy().tolist()
+
+
+def test_a_zero_among_spins_is_unknown(lab):
+    x = np.random.default_rng(0).choice([-1, 1], (4, 90))
+    assert np.array_equal(train(lab, "recall", x).recall(x * (np.arange(90) < 30)), x)
 
 
 def test_names_in_an_archive_cannot_leave_the_folder(memory, tmp_path):

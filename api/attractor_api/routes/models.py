@@ -48,7 +48,7 @@ async def apply_model(
     idempotency_key: IdempotencyKey = None,
     prefer: Prefer = None,
 ) -> Response:
-    """Answers with an `apply` job on the uploaded rows. They are read as the model's own were, and not kept."""
+    """Answers with an `apply` job on the uploaded rows. They are read as the model's own were."""
     await run_in_threadpool(store.models.get, name)
     return await submit_upload(
         request, Apply, _ROWS, {"model": name, "data": None, "rows": None}, idempotency_key

@@ -140,7 +140,7 @@ def save(model: ModelName, path: Path = Path(), /) -> None:
 
 @app.command
 def add(path: Path, /, *, name: str | None = None, type: str | None = None, json: Json = False) -> None:
-    """Upload a file that `models save` wrote, or an .npz of an RBM's weights, visible_bias and hidden_bias."""
+    """Upload a file that `models save` wrote, or an .npz of an RBM's weights and biases."""
     with connect() as lab:
         model = lab.models.add(path, type=type, name=name)
     if json:

@@ -22,7 +22,9 @@ class Answers(np.ndarray):
     @classmethod
     def of(cls, job: Job, name: str, shape: tuple[int, ...] | None = None) -> Self:
         """`shape` is used if it fits."""
-        array = job.array(name)
+        table = job.outcome().tables.get("predictions")
+        # A few predictions came with the job itself, which saves a request.
+        array = np.array(table.column("prediction")) if table and not table.omitted else job.array(name)
         answers = (array.reshape(shape) if shape and np.prod(shape) == array.size else array).view(cls)
         answers.job, answers.name = job, name
         return answers

@@ -46,7 +46,7 @@ class Model(ModelRecord):
         return _answers(finish(self.submit("predict", source, labels=labels, **options)), "predictions")
 
     def recall(self, source: Any, *, unknown: Any = None, **options: Any) -> "Answers":
-        """The restored rows, in the source's own coding. A cue that matches nothing stored comes back unchanged.
+        """The restored rows, in the source's own coding. A cue that matches nothing comes back unchanged.
 
         `unknown` is a colour, such as "red" or "transparent"; or a mask, as an array or a path, that is true
         or white where a value is unknown. NaN and empty cells are unknown too.
@@ -106,7 +106,7 @@ class Models:
         self._client = client
 
     def add(self, path: str | os.PathLike[str], *, type: str | None = None, name: str | None = None) -> Model:
-        """Upload a file that `model.save` wrote, or an .npz of an RBM's weights. Raises InvalidInput for any other."""
+        """Upload a file that `model.save` wrote, or an .npz of an RBM's weights."""
         job = finish(
             upload(self._client.transport, _PATH, {"file": Path(path)}, {"type": type, "name": name})
         )

@@ -1,4 +1,4 @@
-"""Files, folders, arrays and data frames, as the bytes of an upload. Nothing is parsed or copied whole here."""
+"""Files, folders, arrays and data frames, as the bytes of an upload. Nothing is parsed here."""
 
 import io
 import json
@@ -62,13 +62,15 @@ def as_array(source: Any, field: str = "file") -> "npt.NDArray[Any]":
         if len(set(map(str, source.columns))) < len(source.columns):
             raise InvalidInput("The data frame has two columns of one name. Rename one.", field=field)
         return _records({str(name): source[name].to_numpy() for name in source.columns}, field)
+    if field == "file" and hasattr(source, "to_dict") and all(isinstance(key, str) for key in source.index):
+        source = [source.to_dict()]  # One row of a pandas data frame.
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
         names = dict.fromkeys(name for row in source for name in row)
         return _records({str(name): [row.get(name) for row in source] for name in names}, field)
     if isinstance(source, Mapping):
         return _records({str(name): np.atleast_1d(values) for name, values in source.items()}, field)
     if np.ma.isMaskedArray(source):
-        return np.asarray(source.astype(float).filled(np.nan))
+        return np.asarray(np.ma.filled(source.astype(float), np.nan))
     try:
         array = np.asarray(source)
     except ValueError:
@@ -124,8 +126,8 @@ def _of_array(field: str, array: "npt.NDArray[Any]") -> Part:
 
 def _of_bytes(field: str, name: str, *pieces: bytes | memoryview) -> Part:
     def chunks() -> Iterator[memoryview]:
-        for piece in map(memoryview, pieces):
-            yield from (piece[start : start + _CHUNK] for start in range(0, len(piece), _CHUNK))
+        for piece in pieces:
+            yield from (memoryview(piece)[start : start + _CHUNK] for start in range(0, len(piece), _CHUNK))
 
     return Part(field, name, sum(map(len, pieces)), chunks)
 

@@ -62,7 +62,7 @@ def upload(transport: Transport, path: str, sources: Mapping[str, Any], options:
 
 
 def check_read(job: Job) -> Job:
-    """For a finished job: raises InvalidInput if its input was at fault, and JobFailed for any other failure."""
+    """Raises InvalidInput if a finished job's input was at fault, and JobFailed for any other failure."""
     if job.error and job.error.status < 500:
         raise job.error.exception()
     return job.check()

@@ -24,8 +24,8 @@ class Apply(JobSpec):
     )
     data: AnyData | None = Field(
         None,
-        description="An added or built-in set: its test rows if it has any, unless only `rows` or `per_class` "
-        "is given. The model brings its own scaling. For `decode`, the rows are codes.",
+        description="An added or built-in set: its test rows if it has any, unless only `rows` or "
+        "`per_class` is given. The model brings its own scaling. For `decode`, the rows are codes.",
     )
     rows: InlineRows | None = Field(
         None,

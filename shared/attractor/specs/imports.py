@@ -97,7 +97,7 @@ class Reading(Spec):
     )
     shape: Annotated[Text, BeforeValidator(_as_size), AfterValidator(_size)] | None = Field(
         None,
-        description="Height and width, as `28x28`: picture files are fitted to it, and rows are folded to it. "
+        description="Height and width, as `28x28`: picture files are fitted to it, and rows folded. "
         "`none` says that rows are not images.",
     )
     scale: Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_two_levels)] | None = Field(

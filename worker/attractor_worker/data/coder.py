@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -74,7 +75,7 @@ class Coder:
 
     def _encode_block(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
         # float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail.
-        exact = np.float32 if values.itemsize == 1 else np.float64
+        exact: type[np.floating[Any]] = np.float32 if values.itemsize == 1 else np.float64
         low, span = self.low.astype(exact), self.span.astype(exact)
         if self.binarize:
             level = (values - low) / span if draws or (span < 0).any() else None
@@ -124,7 +125,7 @@ class Coder:
             if (is_on | (array == off)).all():
                 low, high = np.array(self.record.scale).astype(self.record.dtype)
                 if low.dtype.kind not in "iu":
-                    return np.where(is_on, high, low)
+                    return np.asarray(np.where(is_on, high, low))
                 with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
                     return np.asarray(is_on.view(np.uint8).astype(low.dtype) * (high - low) + low)
         dtype = np.float32 if self.record.shape else np.float64

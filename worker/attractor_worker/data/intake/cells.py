@@ -85,7 +85,8 @@ class Cells:
             return None
         remedy = "" if required else " If the column holds categories, list it in `categories`."
         raise InvalidInput(
-            f"The column {column.name!r} of {self._sheet.name!r} holds numbers, but data row {faults[0] + 1:,} has "
+            f"The column {column.name!r} of {self._sheet.name!r} holds numbers, but data row "
+            f"{faults[0] + 1:,} has "
             f"{some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
         )
 

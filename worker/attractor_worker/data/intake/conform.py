@@ -131,8 +131,10 @@ def _check_polarity(block: Block, like: DatasetRecord, session: Session) -> None
         # A few images of any set have ink all round their edge.
         report = session.warn if opposite > 0.2 else session.note
         report(
-            f"The polarity looks wrong: {math.ceil(100 * opposite)}% of the images of {block.name!r} are {theirs}, "
-            f"and those of {like.name!r} are {ours}. {'Leave out' if session.options.invert else 'Set'} `invert`."
+            f"The polarity looks wrong: {math.ceil(100 * opposite)}% of the images of {block.name!r} "
+            f"are {theirs}, "
+            f"and those of {like.name!r} are {ours}. "
+            f"{'Leave out' if session.options.invert else 'Set'} `invert`."
         )
 
 

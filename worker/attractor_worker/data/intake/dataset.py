@@ -105,7 +105,8 @@ def _keep_labelled(block: Block, session: Session) -> None:
     else:
         first = present.arg_min() or 0
         session.warn(
-            f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without a label, first data row {first + 1:,}."
+            f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without "
+            f"a label, first data row {first + 1:,}."
         )
         block.x, block.labels = block.x[present.to_numpy()], block.labels.filter(present)
         block.names = block.names and [name for name, kept in zip(block.names, present, strict=True) if kept]
@@ -147,7 +148,8 @@ def _note_columns(block: Block, session: Session) -> None:
         where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
         how = "with zero" if block.shape else "with the column's mean, taken from its training rows alone"
         session.note(
-            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` says what marks a gap."
+            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` "
+            "says what marks a gap."
         )
 
 
@@ -156,5 +158,6 @@ def _report_copies(x: Array, test_x: Array, session: Session) -> None:
     trained = {hash(row.astype(common, copy=False).tobytes()) for row in x}
     if count := sum(hash(row.astype(common, copy=False).tobytes()) in trained for row in test_x):
         session.warn(
-            f"{count:,} of the {len(test_x):,} test rows are copies of training rows, so test scores will flatter."
+            f"{count:,} of the {len(test_x):,} test rows are copies of training rows, so test scores "
+            "will flatter."
         )

@@ -14,6 +14,7 @@ from attractor_worker.data.readers.images import border
 
 _LARGEST = 1e30  # Models compute in float32.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_STORED_AS = {"float16": "float32", "float128": "float64"}
 _BLOCK = 2**20
 _SAMPLED = 2000
 
@@ -44,10 +45,7 @@ def flatten(block: Block, session: Session) -> None:
     if x.ndim == 3 and as_images:
         block.shape = (x.shape[1], x.shape[2])
     block.dtype = block.dtype or x.dtype.name
-    dtype = (
-        {2: np.dtype(np.float32), 16: np.dtype(np.float64)}.get(x.itemsize) if x.dtype.kind == "f" else None
-    )
-    block.x = np.ascontiguousarray(x, dtype or x.dtype.newbyteorder("=")).reshape(len(x), -1)
+    block.x = np.ascontiguousarray(x, _STORED_AS.get(x.dtype.name, x.dtype.name)).reshape(len(x), -1)
     _check_finite(block)
 
 
@@ -57,14 +55,18 @@ def choose_shape(block: Block, session: Session) -> None:
         block.shape = None
     elif size:
         if math.prod(size) != features or any(column.categories for column in block.columns or ()):
-            message = f"The rows of {block.name!r} have {features:,} values, and {size[0]}x{size[1]} needs {math.prod(size):,} numbers."
+            message = (
+                f"The rows of {block.name!r} have {features:,} values, and {size[0]}x{size[1]} needs "
+                f"{math.prod(size):,} numbers."
+            )
             raise InvalidInput(message, field="shape")
         block.shape = size
     elif not block.shape and _looks_like_pixels(block):
         side = math.isqrt(features)
         block.shape = (side, side)
         session.note(
-            f"Rows of {features:,} values were taken for {side}x{side} images. `shape` sets another size, or `none`."
+            f"Rows of {features:,} values were taken for {side}x{side} images. `shape` sets another "
+            "size, or `none`."
         )
 
 
@@ -164,7 +166,10 @@ def _grey(x: Array, name: str, session: Session) -> Array:
     """(n, height, width, channels) or (n, channels, height, width) to (n, height, width)."""
     axis = next((axis for axis in (3, 1) if x.shape[axis] in (1, 3)), None)
     if axis is None:
-        message = f"{name!r} has the shape {x.shape}, and images have 1 or 3 channels. `none` makes plain rows of it."
+        message = (
+            f"{name!r} has the shape {x.shape}, and images have 1 or 3 channels. `none` makes plain "
+            "rows of it."
+        )
         raise InvalidInput(message, field="shape")
     x = np.moveaxis(x, axis, 3)
     if x.shape[3] == 1:
@@ -197,6 +202,7 @@ def _check_finite(block: Block) -> None:
         row, column = np.unravel_index((np.abs(block.x) > _LARGEST).argmax(), block.x.shape)
         name = block.columns[column].name if block.columns else int(column)
         raise InvalidInput(
-            f"Data row {row + 1:,} of {block.name!r} has {block.x[row, column]:g} in the column {name!r}. Values "
+            f"Data row {row + 1:,} of {block.name!r} has {block.x[row, column]:g} in the column "
+            f"{name!r}. Values "
             f"must be within ±{_LARGEST:g}. Mend it, or leave the cell empty to make it a gap."
         )

@@ -26,7 +26,7 @@ _LABELS = re.compile(r"(?i)label|(^|[^a-z])y([^a-z]|$)")
 
 
 def resolve(uploads: dict[str, Source], session: Session) -> dict[str, Source]:
-    """Each role's file, unpacked, or its folder of pictures. What the user names beats what an archive holds."""
+    """Each role's file, unpacked, or its folder of pictures. The user's own roles beat an archive's."""
     found: dict[str, Source] = {}
     for role, upload in uploads.items():
         inside = _open(upload, session)

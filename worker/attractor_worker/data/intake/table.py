@@ -1,4 +1,4 @@
-"""A table's cells to rows of numbers: which column is the label, which are left out, and which are categories."""
+"""A table's cells to rows of numbers: the label, the categories, and the columns that are left out."""
 
 import math
 import re
@@ -122,7 +122,8 @@ def _matched(sheet: Sheet, like: DatasetRecord, session: Session) -> dict[str, s
             if like.shape and len(missing) == len(wanted):
                 return None
             raise InvalidInput(
-                f"{sheet.name!r} lacks the column{'s' * (len(missing) > 1)} {some(missing)}, which {like.name!r} has. "
+                f"{sheet.name!r} lacks the column{'s' * (len(missing) > 1)} {some(missing)}, which "
+                f"{like.name!r} has. "
                 f"Add {'them' if missing[1:] else 'it'}; empty cells are filled in. It has {some(given, 12)}."
             )
         if extra := sorted(present - set(found.values())):
@@ -143,7 +144,8 @@ def _matched(sheet: Sheet, like: DatasetRecord, session: Session) -> dict[str, s
             return dict(zip(names, given, strict=True))
     if wanted and not like.shape:
         raise InvalidInput(
-            f"{sheet.name!r} has {counted(len(given), 'column')}, where {like.name!r} has these {len(wanted):,}: "
+            f"{sheet.name!r} has {counted(len(given), 'column')}, where {like.name!r} has these "
+            f"{len(wanted):,}: "
             f"{some(wanted, 12)}. Give just those, or add a header."
         )
     return None
@@ -265,13 +267,14 @@ def _coded(
         categories = categories + new
     elif new:
         session.warn(
-            f"The column {column.name!r} has {some(new)}, which the model never saw, and counts as none of its categories."
+            f"The column {column.name!r} has {some(new)}, which the model never saw, and counts as "
+            "none of its categories."
         )
     return categories, column.replace_strict(meant, default=None, return_dtype=pl.Float64)
 
 
 def _narrowed(x: Array) -> Array:
-    """Bytes where they lose nothing, and float64 otherwise, so that a table has one form whatever its format."""
+    """Bytes where they lose nothing, and float64 otherwise, so that every format gives one form."""
     if x.dtype.kind == "b" or x.dtype == np.uint8:
         return x
     if (x[0] != x[0].round()).any():

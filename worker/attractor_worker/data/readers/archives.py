@@ -30,7 +30,7 @@ _COMPRESSIONS: dict[tuple[bytes, ...], Callable[..., Any]] = {
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     (b"\xfd7zXZ\0",): lzma.open,
 }
-_DAMAGE = (
+_DAMAGE: tuple[type[Exception], ...] = (
     EOFError,
     OSError,
     zlib.error,

@@ -114,7 +114,7 @@ def _head(text: _Text, session: Session) -> tuple[list[int], list[list[str]]]:
 
 
 def _likely_types(names: list[str], body: list[list[str]], session: Session) -> tuple[dict[str, Any], str]:
-    """Columns that start as plain numbers are tried as numbers. Pixels take an eighth of the room as bytes."""
+    """Columns that start as plain numbers are tried as numbers. Pixels, as bytes, take less room."""
     columns = list(zip(*(row for row in body if len(row) >= len(names)), strict=False)) or [()] * len(names)
     joined = [
         "".join(f"{cell}\n" for cell in column if cell and cell.lower() not in GAPS) for column in columns
@@ -153,8 +153,8 @@ def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: st
             frame.width - 1
         ):
             return None
-    texts = (column for column in frame.select(pl.col(pl.String)))
-    return None if any(column.str.contains('^ +"').any() for column in texts) else frame
+    texts = frame.select(pl.col(pl.String))  # polars takes no quotation mark after a space.
+    return None if any(column.str.starts_with(" ").any() for column in texts) else frame
 
 
 def _read_tidied(
@@ -170,7 +170,8 @@ def _read_tidied(
             if any(row[width:]):
                 raise InvalidInput(
                     f"Line {line:,} of {name!r} has {len(row):,} cells, and the table has {width:,} columns. "
-                    "Put quotation marks round a cell that holds the separator, or set `delimiter` or `skip_rows`."
+                    "Put quotation marks round a cell that holds the separator, or set `delimiter` "
+                    "or `skip_rows`."
                 )
             if len(row) < width:
                 short.append((line, len(row)))
@@ -206,7 +207,8 @@ def _report_short_rows(
         )
     if lines_at_fault := [line for line, cells in short if cells > 1]:
         session.warn(
-            f"{counted(len(lines_at_fault), 'row')} of {file.name!r} had fewer than {width:,} cells, first in line "
+            f"{counted(len(lines_at_fault), 'row')} of {file.name!r} had fewer than {width:,} cells, "
+            "first in line "
             f"{lines_at_fault[0]:,}. The last cells were taken for gaps: check that no value has moved."
         )
 
@@ -221,7 +223,7 @@ def _parse(
         if file.size * row_bytes > MOST_BYTES:  # Only then could there be too many lines.
             rows = sum(chunk.count(b"\n") for chunk in file.chunks())
             within(rows * row_bytes, MOST_BYTES, "bytes of values", file.name)
-        # Only a label may be called NA, and polars takes one list of gaps for all columns or one gap for each.
+        # A label may be called NA, so that is a gap only among numbers.
         numbers = [name for name, dtype in schema.items() if dtype != pl.String]
         for gaps in (None, dict.fromkeys(numbers, "NA")):
             with suppress(pl.exceptions.PolarsError):

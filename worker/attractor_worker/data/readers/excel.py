@@ -53,7 +53,8 @@ def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
     chosen = max(map(book.get_sheet_by_name, shown), key=lambda sheet: sheet.height * sheet.width)
     if others := [name for name in shown if name != chosen.name]:
         session.note(
-            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, and not {some(others)}. `sheet` chooses."
+            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, and not {some(others)}. "
+            "`sheet` chooses."
         )
     return chosen
 

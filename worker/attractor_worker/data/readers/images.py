@@ -152,7 +152,8 @@ def _view_all(folder: Folder, viewer: _Viewer, session: Session) -> list[tuple[s
     if faults:
         session.skipped += [(name, str(fault)) for name, fault in faults]
         session.warn(
-            f"Skipped {counted(len(faults), 'image')} that could not be read, probably from a failed download: "
+            f"Skipped {counted(len(faults), 'image')} that could not be read, probably from a failed "
+            "download: "
             f"{some(name for name, _ in faults)}."
         )
     return found
@@ -181,7 +182,7 @@ def _view(member: Member, viewer: _Viewer) -> _Picture | None:
 
 
 def _classes(paths: list[str], session: Session) -> tuple[list[str | None], pl.Series | None]:
-    """Each image's name, or None to skip it; and its class, which is the first folder in which paths differ."""
+    """Each image's name, or None to skip it; and its class: the first folder in which paths differ."""
     parts = [path.split("/") for path in paths]
     depth = 0
     while all(len(each) > depth + 1 and each[depth] == parts[0][depth] for each in parts):
@@ -246,7 +247,8 @@ def _marker(colour: str | None) -> tuple[int, ...] | None:
 def _note_choices(viewer: _Viewer, refitted: int, shape: tuple[int, int], session: Session) -> None:
     if count := viewer.seen["transparent"]:
         session.note(
-            f"{counted(count, 'image')} with transparency: drawn on {'white' if viewer.backdrop else 'black'}."
+            f"{counted(count, 'image')} with transparency: drawn on "
+            f"{'white' if viewer.backdrop else 'black'}."
         )
     if count := viewer.seen["colour"]:
         session.note(f"{counted(count, 'image')} in colour: made grey.")
@@ -257,5 +259,6 @@ def _note_choices(viewer: _Viewer, refitted: int, shape: tuple[int, int], sessio
             else " That is the most common size, within 128x128 pixels; `shape` sets another."
         )
         session.note(
-            f"{counted(count, 'image')} of another size: scaled to fit {shape[0]}x{shape[1]}.{why * (not session.options.size)}"
+            f"{counted(count, 'image')} of another size: scaled to fit "
+            f"{shape[0]}x{shape[1]}.{why * (not session.options.size)}"
         )

@@ -18,6 +18,8 @@ def encoding_of(file: File, session: Session) -> str:
         # Plain ASCII says nothing about the encoding, so the library is shown the first part that is not.
         parts = iter(lambda: stream.read(_SAMPLE) + stream.readline(_SAMPLE // 2), b"")
         sample = next((part for part in parts if not part.isascii()), None) or file.head(2**12)
+    if sample.isascii() and b"\0" not in sample:
+        return "utf-8"
     found = chardet.detect(sample, prefer_superset=True)["encoding"]
     if not found:
         raise InvalidInput(
@@ -25,8 +27,6 @@ def encoding_of(file: File, session: Session) -> str:
             field="encoding",
         )
     name = codecs.lookup(found).name
-    if sample.isascii() and b"\0" not in sample:
-        return "utf-8"
     if not name.startswith("utf-8"):
         session.note(f"{file.name!r} was read as {found} text. If letters look wrong, set `encoding`.")
     return name

@@ -6,11 +6,10 @@ from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor_worker.data.readers.base import counted
-from attractor_worker.experiments.apply.files import add_patterns
+from attractor_worker.experiments.apply.files import add_patterns, as_written
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import gallery
-from attractor_worker.experiments.recall import in_own_units
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Gallery
 from attractor_worker.models.run import Run
@@ -50,7 +49,7 @@ def sample(trained: Trained, count: int, run: Run) -> Output:
 
 def _patterns(summary: str, name: str, coded: Tensor, trained: Trained) -> Output:
     output = Output(
-        summary=summary, metrics={"rows": len(coded)}, arrays={name: in_own_units(coded, trained.coder)}
+        summary=summary, metrics={"rows": len(coded)}, arrays={name: as_written(coded, trained.coder)}
     )
     output.figures[name] = gallery(Gallery(name.capitalize(), coded), trained.coder)
     add_patterns(output, name, output.arrays[name], trained.coder.record)

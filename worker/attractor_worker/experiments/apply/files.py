@@ -7,14 +7,30 @@ from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
+from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor_worker.data.arrays import Array
+from attractor_worker.data.coder import Coder
 from attractor_worker.data.readers.images import SUFFIX
 from attractor_worker.experiments.imports.preview import rows_table
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.recall import in_own_units
 
 _MOST_CELLS = 2**22
+
+
+def as_written(coded: Tensor, coder: Coder) -> Array:
+    """In the user's own units. A table's numbers lose the digits that are only float32's rounding."""
+    x = in_own_units(coded, coder)
+    if x.dtype.kind != "f" or coder.record.scale:
+        return x
+    sizes = np.maximum(coder.span, np.abs(coder.fill - coder.offset))[
+        np.unique(coder.source, return_index=True)[1]
+    ]
+    steps = 10.0 ** (5 - np.floor(np.log10(sizes)))
+    rounded: Array = (x * steps).round() / steps
+    return rounded
 
 
 def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:

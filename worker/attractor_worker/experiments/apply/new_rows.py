@@ -22,6 +22,8 @@ from attractor_worker.data.readers.header import column_names
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.uploads import opened
 
+_OWN_COLUMNS = ("row", "0", "prediction", "label", "match", "distance", "steps")
+
 
 @dataclass(frozen=True)
 class NewRows:
@@ -35,7 +37,7 @@ class NewRows:
         columns: dict[str, list[Cell]] = {"row": self.index.tolist()}
         if self.block.names:
             own = self.block.identifier
-            columns[own if own and own.lower() != "row" else "id" if own else "file"] = list(self.block.names)
+            columns["id" if own in _OWN_COLUMNS else own or "file"] = list(self.block.names)
         return columns
 
 

@@ -37,7 +37,9 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
         if counts[at]
     )
     output = Output(
-        summary=f"Predicted {counted(len(x), 'row')}: {leaders}{' and others' * (len(counts.nonzero()[0]) > 4)}.",
+        summary=(
+            f"Predicted {counted(len(x), 'row')}: {leaders}{' and others' * (len(counts.nonzero()[0]) > 4)}."
+        ),
         metrics={"rows": len(x)},
         arrays={"predictions": np.array(trained.classes)[said]},
     )
@@ -55,7 +57,7 @@ def by_columns(title: str, columns: dict[str, list[Cell]]) -> Table:
 
 
 def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
-    """The labels that came with the rows, as the model spells them. Placeholders, such as all zeros, are none."""
+    """The labels that came with the rows, as the model spells them. None if it knows none of them."""
     if rows.block.labels is None:
         return None
     text = as_text(rows.block.labels)

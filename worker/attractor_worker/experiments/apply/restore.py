@@ -13,7 +13,8 @@ from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.damage import corrupter
 from attractor_worker.data.readers.base import counted
-from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
+from attractor_worker.experiments.apply.blots import mark_blots
+from attractor_worker.experiments.apply.files import add_patterns, as_written, png_names, png_zip
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.apply.predict import by_columns
 from attractor_worker.experiments.output import Output
@@ -34,12 +35,19 @@ _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lea
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, patterns = trained.coder, stored_patterns(trained)
     cues = _cues(spec, coder, rows, run)
-    recall, watched = _recall(spec, trained, cues, run.part("recall", 0, 0.7))
+    if cues.known is None and patterns is not None and coder.record.shape and spec.clamp and not spec.damage:
+        cues, marked = mark_blots(cues, patterns, coder, run.part("blots", 0, 0.2))
+        if marked:
+            rows.session.note(
+                f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a "
+                "stored pattern. `clamp` set to false takes every cue as it is."
+            )
+    recall, watched = _recall(spec, trained, cues, run.part("recall", 0.2, 0.8))
     count, before = len(cues.values), filled(cues, coder)
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
     columns, restored = rows.identities(), torch.ones(count, dtype=torch.bool, device=run.device)
     if patterns is not None:
-        found, matched = _judge(output, trained, patterns, cues, recall, run.part("match", 0.7, 1))
+        found, matched = _judge(output, trained, patterns, cues, recall, run.part("match", 0.8, 1))
         columns |= found
         # A model that learns a distribution completes rows that it never stored. A memory does not.
         restored = restored if isinstance(trained.model, Encoder) else matched
@@ -47,13 +55,14 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     if not restored.all():
         hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
         rows.session.warn(
-            f"No stored pattern matches {counted(int((~restored).sum()), 'cue')}, which came back unchanged.{hint}"
+            f"No stored pattern matches {counted(int((~restored).sum()), 'cue')}, which came back "
+            f"unchanged.{hint}"
         )
 
     after = torch.where(restored[:, None], recall.states, before)
     assert rows.conversion
-    output.arrays["cues"] = rows.conversion.undo(in_own_units(before, coder))
-    output.arrays["recalled"] = rows.conversion.undo(in_own_units(after, coder))
+    output.arrays["cues"] = rows.conversion.undo(as_written(before, coder))
+    output.arrays["recalled"] = rows.conversion.undo(as_written(after, coder))
     add_patterns(output, "recalled", output.arrays["recalled"], coder.record)
     if rows.block.pictures and rows.block.names and coder.record.shape:
         which = restored.cpu().numpy()
@@ -63,8 +72,8 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     shown = slice(figures.SHOWN)
     captions = [str(cell) for cell in columns.get("match", [])[shown]]
     strips = [
-        Row("cue", coder.unit(before[shown]), take(cues, shown).known),
-        Row("recalled", coder.unit(after[shown]), None, captions),
+        Row("cue", _as_seen(before[shown], coder), take(cues, shown).known),
+        Row("recalled", _as_seen(after[shown], coder), None, captions),
     ]
     output.figures["recall"] = pictures("Cues and their recall", strips, coder.record.shape)
     if watched.path is not None:
@@ -78,6 +87,10 @@ def _cues(spec: Apply, coder: Coder, rows: NewRows, run: Run) -> Cues:
     if spec.damage:
         cues = corrupter(spec.damage, coder, run.device)(cues.values, run.part("damage").generator())
     unknown = np.isnan(block.x) if block.unknown is None else np.isnan(block.x) | block.unknown
+    is_spins = coder.binarize and coder.record.scale == (-1, 1)
+    if is_spins and (block.x == 0).any() and np.isin(block.x, (-1, 0, 1)).all():
+        rows.session.note("Among values of -1 and +1, each 0 was taken as unknown.")
+        unknown = unknown | (block.x == 0)
     if not unknown.any():
         if block.unknown is not None:
             rows.session.warn("No pixel was marked as unknown. Check the colour in `unknown`, or the mask.")
@@ -124,7 +137,10 @@ def _judge(
 
     exact, found = int((reached & matched).sum()), sum(hits)
     output.metrics |= {"matched": found, "no_match": len(hits) - found, "exact": exact}
-    output.summary = f"{found:,} of {counted(len(hits), 'cue')} match a stored pattern, and recall reached it exactly for {exact:,}."
+    output.summary = (
+        f"{found:,} of {counted(len(hits), 'cue')} matched a stored pattern, and recall reached it exactly "
+        f"for {exact:,}."
+    )
     output.notes.append(
         "`distance` is from the cue to the nearest stored pattern, on the known values: the sum of squared "
         "differences in full scales, which for binary patterns counts the pixels that differ."
@@ -132,7 +148,8 @@ def _judge(
     if exact < found:
         output.notes.append(
             "Where `reached` is false, recall ended elsewhere than on the match. Known pixels are held even "
-            "if they are wrong, unless `clamp` is false; and a weak rule such as `hebb` loses similar patterns."
+            "if they are wrong, unless `clamp` is false; and a weak rule such as `hebb` loses "
+            "similar patterns."
         )
     return columns, matched
 
@@ -164,7 +181,7 @@ def _rows(trained: Trained, which: Tensor) -> Tensor:
 
 
 def _add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: Recall, cues: Cues) -> None:
-    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page to draw."""
+    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
     coder, path = trained.coder, recall.path
     assert path is not None
     frames = torch.cat([filled(cues, coder)[None], path[1:]])
@@ -198,6 +215,12 @@ def _add_path(output: Output, trained: Trained, patterns: Tensor | None, recall:
         "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
     }
     output.files["path.json"] = json.dumps(first).encode()
+
+
+def _as_seen(coded: Tensor, coder: Coder) -> Tensor:
+    """Figures draw 0 as black, so dark ink is turned round."""
+    background, ink = coder.record.scale or (0, 1)
+    return coder.unit(coded) if background < ink else 1 - coder.unit(coded)
 
 
 def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Notices new rows in other units than the training rows, which would otherwise give wrong answers in silence."""
+"""Notices new rows in other units than the training rows: they would get wrong answers in silence."""
 
 import math
 
@@ -32,8 +32,7 @@ def check_units(block: Block, coder: Coder, session: Session) -> None:
         0
     ]  # The median, gaps aside.
     mean, start, span = coder.fill[numbers], coder.low[numbers], coder.span[numbers]
-    margin = _OUTSIDE * span
-    outside = (typical < start - margin) | (typical > start + span + margin)
+    outside = (typical < start - _OUTSIDE * span) | (typical > start + span + _OUTSIDE * span)
     # Kilograms for grams may lie just below the range, or inside one that starts at zero.
     largest = np.fmax.reduce(np.abs(x))
     shrunk = (largest > 0) & (largest * _SHRUNK < np.abs(mean)) & ((count >= 5) | (2 * largest < start))
@@ -42,8 +41,9 @@ def check_units(block: Block, coder: Coder, session: Session) -> None:
     for at, name in zip(suspects[:_NAMED], names, strict=False):
         factor = _factor(mean[at], typical[at])
         session.warn(
-            f"The column {name!r} is about {typical[at]:.4g} here, and was {start[at]:.4g} to {start[at] + span[at]:.4g} "
-            f"in training. If it is in other units, set `multiply`, as in {name}={factor}."
+            f"The column {name!r} is about {typical[at]:.4g} here, and was {start[at]:.4g} to "
+            f"{start[at] + span[at]:.4g} in training, so the answers are not to be trusted. If it is in "
+            f"other units, set `multiply`, as in {name}={factor}."
         )
     if names[_NAMED:]:
         session.warn(f"So too the columns {some(names[_NAMED:])}.")

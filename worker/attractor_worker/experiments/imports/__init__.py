@@ -1,5 +1,7 @@
 """The import job: reads an upload, stores it by its content, and shows what was read."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from attractor.plan.builtin import BUILTIN
 from attractor.specs.imports import Import, own_name
 from attractor_worker.data.intake.dataset import assemble, content_id
@@ -24,9 +26,13 @@ def run(spec: Import, context: Context) -> Output:
             record, arrays = assemble(sources, name, session)
         context.run.progress(0.8, "Storing")
         with context.timed("store"):
-            record.id = context.data_hash = content_id(record, arrays)
+            written = session.new_file(name).path
+            with ThreadPoolExecutor(1) as aside:  # Hashing takes as long as writing, so both go on at once.
+                hashed = aside.submit(content_id, record, arrays)
+                arrays.save(written)
+            record.id = context.data_hash = hashed.result()
             with context.store.blobs.write(record.key) as path:
-                arrays.save(path)
+                written.replace(path)
         output = describe(record, arrays)
     output.tables |= skipped_table(session)
     output.metrics["warnings"] = len(session.warnings)

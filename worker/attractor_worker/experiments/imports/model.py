@@ -90,7 +90,8 @@ def _saved(file: File) -> Trained:
         raise InvalidInput(f"{file.name!r} holds tensors, but no model of attractor's. {_WANTED}")
     if metadata.get("format") != str(FORMAT):
         raise InvalidInput(
-            f"{file.name!r} has format {some([metadata.get('format')])}, and this version reads {FORMAT}. Upgrade attractor."
+            f"{file.name!r} has format {some([metadata.get('format')])}, and this version reads "
+            f"{FORMAT}. Upgrade attractor."
         )
     try:
         _check_record(ModelRecord.model_validate(json.loads(metadata["record"])))

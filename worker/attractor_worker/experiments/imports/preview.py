@@ -52,7 +52,7 @@ def describe(record: DatasetRecord, arrays: Arrays) -> Output:
 def rows_table(title: str, x: Array, record: DatasetRecord) -> Table:
     """Rows as stored, with their column names and categories."""
     columns = (record.columns or [])[: x.shape[1]]
-    rows: list[list[Cell]] = np.where(np.isnan(x), None, x).tolist() if x.dtype.kind == "f" else x.tolist()
+    rows: list[list[Cell]] = [[None if cell != cell else cell for cell in row] for row in x.tolist()]
     for at, column in enumerate(columns):
         for row, code in zip(rows, x[:, at], strict=True) if column.categories else ():
             row[at] = column.categories[int(code)] if column.categories and code >= 0 else None
