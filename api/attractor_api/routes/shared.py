@@ -10,6 +10,8 @@ from attractor.records.job import JobRecord
 from attractor.store import Store
 from attractor_api.changes import LONGEST_WAIT, preferred_wait
 
+_FIRST_LOOK = 0.02
+
 
 async def _store(request: Request) -> Store:
     store: Store = request.app.state.store
@@ -36,10 +38,12 @@ def _job(job_id: JobId, store: TheStore) -> JobRecord:
 TheJob = Annotated[JobRecord, Depends(_job)]
 
 
-async def awaited(request: Request, job_id: str, prefer: str | None) -> JobRecord:
+async def awaited(request: Request, job_id: str, prefer: str | None, *, new: bool = False) -> JobRecord:
     """The job, once it has ended or the client's preferred wait is over."""
     deadline = time.monotonic() + preferred_wait(prefer)
     with request.app.state.changes.waiter(job_id) as waiter:
+        if new and prefer:  # A read now would only take a core from the worker.
+            await waiter.pause(min(_FIRST_LOOK, deadline - time.monotonic()))
         while True:
             job: JobRecord = await run_in_threadpool(request.app.state.store.jobs.get, job_id)
             if job.done or (left := deadline - time.monotonic()) <= 0:
@@ -49,5 +53,5 @@ async def awaited(request: Request, job_id: str, prefer: str | None) -> JobRecor
 
 async def accepted(request: Request, job_id: str, prefer: str | None) -> Response:
     """202 with the new job, and where to find it."""
-    job = await awaited(request, job_id, prefer)
+    job = await awaited(request, job_id, prefer, new=True)
     return Response(job.model_dump_json(), 202, {"Location": f"/v1/jobs/{job_id}"}, "application/json")

@@ -1,5 +1,6 @@
 """A valid spec to an accepted job, or to a refusal."""
 
+from attractor.errors import InvalidInput
 from attractor.plan import plan, sweep
 from attractor.plan.work import GPU_COST
 from attractor.records.job import Lane
@@ -11,10 +12,13 @@ from attractor.store.jobs import new_id
 
 def admit(store: Store, spec: JobSpec, *, key: str | None = None, job_id: str | None = None) -> str:
     """Gives the job's id. An upload chooses `job_id` beforehand, to write its files under it."""
-    if key and (earlier := store.jobs.keyed(key, spec)):
-        return earlier
     lookup = store.lookup()
-    planned = sweep.children(spec, lookup) if isinstance(spec, Sweep) else [(spec, plan(spec, lookup))]
+    try:
+        planned = sweep.children(spec, lookup) if isinstance(spec, Sweep) else [(spec, plan(spec, lookup))]
+    except InvalidInput:  # A repeated submit gets its job even if the data has since been deleted.
+        if key and (earlier := store.jobs.keyed(key, spec)):
+            return earlier
+        raise
     gpu_alive = any(work.cost > GPU_COST for _, work in planned) and "gpu" in store.workers.lanes()
     jobs: list[tuple[JobSpec, Lane]] = [(each, work.lane(each.device, gpu_alive)) for each, work in planned]
     if isinstance(spec, Sweep):

@@ -53,6 +53,6 @@ class Queue:
 
     def send(self, job_id: str, lane: str) -> None:
         try:
-            self._app.send_task(TASK, (job_id,), queue=queue_name(lane), ignore_result=True, argsrepr=job_id)
+            self._app.send_task(TASK, (job_id,), queue=queue_name(lane), ignore_result=True, declare=[])
         except Exception as error:  # The job is recorded, and the reaper will send it again.
             log.warning("job=%s was not published: %s", job_id, error)

@@ -4,11 +4,13 @@ import logging
 import math
 import os
 import secrets
+import signal
 import socket
 import warnings
 from pathlib import Path
 from typing import Any
 
+import billiard
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
@@ -58,9 +60,12 @@ def main(lane: str, gpu: int | None) -> None:
     def hand_back(**_: Any) -> None:
         try:
             store.jobs.hand_back(node)
-            for worker in store.workers.alive():
-                if worker.node == node:
-                    store.workers.withdraw(worker.id)
+            listed = {worker.pid: worker.id for worker in store.workers.alive() if worker.node == node}
+            for child in billiard.active_children():
+                if child.pid in listed:
+                    store.workers.withdraw(listed[child.pid])
+                else:  # It is still importing torch, and Celery would wait for that.
+                    os.kill(child.pid, signal.SIGKILL)
         except RedisError as error:
             log.warning("Running jobs could not be handed back, and will wait for their leases: %s", error)
 
