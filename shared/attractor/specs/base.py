@@ -117,7 +117,7 @@ def variants(base: type[Spec]) -> dict[str, type[Spec]]:
         if isinstance(name := subclass.model_fields["type"].default, str):
             found[name] = subclass
         found |= variants(subclass)
-    return found
+    return dict(sorted(found.items()))
 
 
 def one_of(base: type[Spec], default: str | None = None) -> Any:
