@@ -180,3 +180,16 @@ def test_the_optimizers_take_the_steps_of_torchs_own(name, device):
         optimizer.step(0.05)
         peer.step()
     torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("count", [1, 60])
+@pytest.mark.parametrize("epochs", [1, 2, 8])
+def test_default_rates_are_safe_in_a_run_of_a_few_steps(count, epochs):
+    rows, mlp = ROWS[:count], MLP(epochs=epochs)
+    mlp.fit(rows, LABELS[:count], Run())
+    encoders = RBM(epochs=epochs), Autoencoder(epochs=epochs), SignNetwork(epochs=epochs)
+    for encoder in encoders:
+        encoder.learn(2 * rows.round() - 1 if encoder.coding == "spin" else rows.round(), Run())
+    for model in mlp, *encoders:
+        losses = model.report().curves["learning"].series["training"]
+        assert losses[-1] <= 1.2 * losses[0]

@@ -22,7 +22,7 @@ from attractor_worker.models.pretraining import pretrained_layers, within_unit_r
 from attractor_worker.models.protocols import Coding, Recall, Report
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.settle import settle
-from attractor_worker.models.training import Schedule, epochs_for, hold_out, train
+from attractor_worker.models.training import Schedule, epochs_for, hold_out, probe, train
 
 _RECALL_STEPS = 20
 _SETTLED = 0.01
@@ -113,7 +113,7 @@ class Autoencoder:
         history = train(
             learner,
             len(training),
-            self._schedule(len(training), memorize),
+            self._schedule(rows, len(training), memorize),
             run.part("network", pretraining, 1),
         )
         self._report = history.report("squared error")
@@ -132,12 +132,14 @@ class Autoencoder:
         start = self.mean.logit(0.01) if bounded else self.mean.clone()
         return [*network, Layer(last.weights / 10, start, last.activation)]
 
-    def _schedule(self, count: int, memorize: bool) -> Schedule:
+    def _schedule(self, rows: Tensor, count: int, memorize: bool) -> Schedule:
         penalty = 0.0 if memorize else 1e-3  # it helps on unseen rows, and blurs the stored ones
+        # Unlike Adam's, the steps of SGD grow with the error, which starts at the rows' variance.
+        sgd_rate = 0.1 / max(float(probe(rows).var(0, correction=0).sum()), 30)
         return Schedule(
             epochs=self.epochs or epochs_for(count, self.batch_size, steps=1000, least=15, most=1000),
             batch_size=self.batch_size,
-            learning_rate=self.learning_rate or (0.003 if self.optimizer == "sgd" else 0.002),
+            learning_rate=self.learning_rate or (sgd_rate if self.optimizer == "sgd" else 0.002),
             weight_decay=penalty if self.weight_decay is None else self.weight_decay,
             optimizer=self.optimizer,
             patience=self.patience,

@@ -14,6 +14,8 @@ from attractor_worker.models.run import Run, State
 _CHECKS = 100  # a run is measured after every epoch, but no more often than this in all
 _STEPS_A_CHECK = 20  # nor so often that measuring outweighs learning
 _WARM_UP = 0.03  # share of the steps over which the rate rises; it then falls in a line to zero
+_LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
+_EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
 _PROBE_ROWS = 500
 _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
 
@@ -137,6 +139,7 @@ class _Loop:
         self.generator = run.generator()
         self.history = History(schedule.epochs)
         self.best: list[Tensor] = []
+        self.weight_limit = _EXPLODED * max(self._largest_weight(), 1.0)
         self.optimizers = [
             Adam(group, decay, schedule.epsilon) if schedule.optimizer == "adam" else SGD(group, decay)
             for group, decay in ((learner.matrices, schedule.weight_decay), (learner.biases, 0.0))
@@ -149,7 +152,9 @@ class _Loop:
 
     def descend(self, batch: Tensor, total: int) -> None:
         self.learner.backward(batch, self.generator)
-        rate = min((self.step + 1) / math.ceil(_WARM_UP * total), 1) * (1 - self.step / total)
+        rate = min((self.step + 1) / max(math.ceil(_WARM_UP * total), _LEAST_WARM_UP), 1) * (
+            1 - self.step / total
+        )
         for optimizer in self.optimizers:
             optimizer.step(self.schedule.learning_rate * rate)
         self.step += 1
@@ -172,6 +177,8 @@ class _Loop:
         kept = losses[self.history.best or -1]
         if kept > 2 * losses[0] + 0.1:
             raise self._diverged(f"its loss rose from {losses[0]:.3g} to {kept:.3g}")
+        if (largest := self._largest_weight()) > self.weight_limit:
+            raise self._diverged(f"a weight grew to {largest:.3g}")
         for parameter, best in zip(self.parameters, self.best, strict=False):
             parameter.copy_(best)
 
@@ -196,6 +203,9 @@ class _Loop:
             value.copy_(saved[name])
         best = under("best.")
         self.best = [best[str(index)].to(self.parameters[0].device) for index in range(len(best))]
+
+    def _largest_weight(self) -> float:
+        return max(float(matrix.abs().max()) for matrix in self.learner.matrices)
 
     def _in_place(self) -> State:
         tensors = self.parameters + [value for optimizer in self.optimizers for value in optimizer.memory]
