@@ -17,6 +17,7 @@ from attractor_worker.models.svm.points import PAD, Points, prepare
 from attractor_worker.models.threads import shares, slices, spread
 
 _BAND = 256  # rows of a symmetric block that are computed from the diagonal on
+_AREA = 1 << 20  # values in a tile
 _SAMPLE = 48
 _NARROW = 30  # columns, up to which one compiled loop beats a product and a pass over it
 
@@ -178,8 +179,8 @@ class Gram:
         )
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
-        """Tiles that stay in a core's cache between the product and the formula."""
-        height, area = (384, 1 << 18) if self.rows.is_cpu else (4096, 1 << 25)
+        """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
+        height, area = (384, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
         width = 1 << (area // max(min(count, height), 2 * PAD)).bit_length() - 1
         for start in range(share.start, share.stop, width):
             for rows in slices(count, height):
