@@ -29,7 +29,8 @@ def chosen(prefixes):
 
 def line(row):
     if not isinstance(row, Comparison):
-        return f"| {row.work} | {row.measured} | | | {row.target} | {'met' if row.met else 'MISSED'} | |"
+        verdict = "" if not row.target else "met" if row.met else "MISSED"
+        return f"| {row.work} | {row.measured} | | | {row.target} | {verdict} | |"
     ratio = row.peer / row.ours
     target, verdict = (
         (f"{row.target:g}x", "met" if ratio >= row.target else "MISSED") if row.target else ("", "")

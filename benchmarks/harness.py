@@ -22,8 +22,8 @@ class Measurement:
 
     work: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool = True
 
 
 def timed(work, repeats=1):

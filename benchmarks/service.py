@@ -43,9 +43,7 @@ def command_line(lab):
         alone = {"env": os.environ | {"ATTRACTOR_HOME": home}, "check": True}
         for words in ("jobs", "recall"):
             seconds, _ = timed(lambda words=words: command(words, **alone), 3)
-            yield Measurement(
-                f"`attractor {words}`, starting and stopping a stack", f"{seconds:.1f} s", "", True
-            )
+            yield Measurement(f"`attractor {words}`, starting and stopping a stack", f"{seconds:.1f} s")
 
 
 def cancels(lab):
