@@ -127,7 +127,7 @@ def ais(lab):
 
 
 def mlp(lab):
-    """Each side takes the fewest epochs that reach the accuracy, at the best rate that we found for it."""
+    """Each side takes the fewest epochs that reach the accuracy, at a rate well above its default."""
     from sklearn.neural_network import MLPClassifier
 
     def spec(epochs):
