@@ -104,11 +104,27 @@ def test_a_binary_memory_works_behind_real_features(lab):
 def test_copied_test_rows_and_unseen_classes_are_pointed_out(lab):
     rows = np.flatnonzero(Y < 3)[:60]
     test = np.concatenate([rows[:7], np.flatnonzero(Y == 5)[:4]])
-    data = lab.datasets.add(X[rows], "classify-copies", labels=Y[rows], test=X[test], test_labels=Y[test])
+    with pytest.warns(attractor.DataWarning):
+        data = lab.datasets.add(X[rows], "classify-copies", labels=Y[rows], test=X[test], test_labels=Y[test])
     result = classify(lab, data=data.name).result
     assert (result.metrics["correct"], result.metrics["tested"]) == (7, 11)
     assert any("7 test rows are copies" in note for note in result.notes)
     assert any("class 5" in note for note in result.notes)
+
+
+def test_test_rows_without_labels_are_predicted(lab):
+    data = lab.datasets.add(X[:300], "classify-unlabelled", labels=Y[:300], test=X[300:340])
+    job = classify(lab, data=data.name)
+    assert "accuracy" not in job.result.metrics
+    assert (job.array("predictions") == Y[300:340]).mean() > 0.8
+
+
+def test_a_saved_encoder_must_encode_rows_of_the_same_layout(lab, birds):
+    encoder, svm = lab.run({"kind": "represent"}).result.model, classify(lab, data={"rows": 99}).result.model
+    with pytest.raises(attractor.InvalidInput, match="number of features"):
+        lab.submit({"kind": "classify", "data": "classify-birds", "features": encoder})
+    with pytest.raises(attractor.InvalidInput, match="does not encode"):
+        lab.submit({"kind": "classify", "features": svm})
 
 
 @pytest.mark.parametrize(

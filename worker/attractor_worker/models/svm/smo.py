@@ -99,9 +99,9 @@ def _smo(
         length = min(slope / curvature, room_i, room_j)
         beta[i] = high[i] if length == room_i else beta[i] + length
         beta[j] = low[j] if length == room_j else beta[j] - length
-        for k in (i, j):
-            no_rise[k] = 0 if beta[k] < high[k] else -np.inf
-            no_fall[k] = 0 if beta[k] > low[k] else np.inf
+        for moved in (i, j):
+            no_rise[moved] = 0 if beta[moved] < high[moved] else -np.inf
+            no_fall[moved] = 0 if beta[moved] > low[moved] else np.inf
         move = real(length)
     return limit
 
