@@ -16,7 +16,7 @@ _STEPS_A_CHECK = 20  # nor so often that measuring outweighs learning
 _WARM_UP = 0.03  # share of the steps over which the rate rises; it then falls in a line to zero
 _LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
 _EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
-_PROBE_ROWS = 500
+_PROBE_ROWS, _PROBE_VALUES = 500, 1 << 19
 _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
 
 
@@ -114,8 +114,9 @@ def epochs_for(count: int, batch_size: int, *, steps: int, least: int, most: int
 
 
 def probe(rows: Tensor) -> Tensor:
-    """A few hundred rows from all over the set, on which measuring is cheap."""
-    return rows[:: math.ceil(len(rows) / _PROBE_ROWS)]
+    """A few hundred rows from all over the set, or fewer if they are long, on which measuring is cheap."""
+    count = min(max(_PROBE_VALUES // rows[0].numel(), _PROBE_ROWS // 10), _PROBE_ROWS)
+    return rows[:: math.ceil(len(rows) / count)]
 
 
 def hold_out(count: int, share: float, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
