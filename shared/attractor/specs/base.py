@@ -16,9 +16,10 @@ Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or all of them."""
-    choices = list(choices)
-    close = difflib.get_close_matches(word[:200], choices, n=1)
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices[:40])}."
+    folded = {choice.casefold(): choice for choice in choices}
+    if close := difflib.get_close_matches(word[:200].casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
+    return f"Choose from: {', '.join(list(folded.values())[:40])}."
 
 
 class Spec(BaseModel):

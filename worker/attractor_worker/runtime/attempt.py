@@ -1,6 +1,7 @@
 """One attempt at a job: run the experiment, make its files durable, and only then name them."""
 
 import logging
+import os
 import platform
 import time
 from collections.abc import Callable
@@ -157,7 +158,16 @@ class Attempt:
         if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
             self._store.blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+            _free_gpu()
+
+
+def _free_gpu() -> None:
+    try:
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+    except RuntimeError:  # Some CUDA faults last as long as the process, and would fail every later job.
+        log.exception("The GPU is in a fault, so this process exits to be replaced")
+        os._exit(1)
 
 
 @cache

@@ -7,6 +7,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
@@ -15,6 +16,7 @@ from redis import RedisError
 
 from attractor.records.worker import Worker
 from attractor.settings import Settings
+from attractor.stack.home import lock
 from attractor.store import Store
 from attractor_worker.runtime import warm_up
 from attractor_worker.runtime.attempt import Attempt
@@ -47,19 +49,29 @@ class Slot:
             threading.Thread(target=chore, daemon=True).start()
 
     def _warm_up(self) -> None:
-        """Only between jobs, so that the first job after a start does not wait for all of it."""
+        """Only while the machine has no job, and one process at a time, so each loop is compiled once."""
         for step in warm_up.steps(self.store.settings, self.device):
-            while time.monotonic() - self._idle_since < _IDLE or not self._busy.acquire(blocking=False):
-                time.sleep(0.05)
-            try:
-                step()
-            except Exception:  # A job that meets the same fault will report it.
-                log.exception("A step of the warm-up failed")
-            finally:
-                gc.freeze()  # A full collection over the libraries' own objects would stall a job for 100 ms.
-                self._busy.release()
+            while not self._warm_up_if_idle(step):
+                time.sleep(0.1)
         with self._busy:
             self.worker = self.worker.model_copy(update={"warm": True})
+
+    def _warm_up_if_idle(self, step: Callable[[], object]) -> bool:
+        if time.monotonic() - self._idle_since < _IDLE:
+            return False
+        try:
+            with (self.store.settings.folder() / "warm-up.lock").open("a") as turn:
+                others = self.store.workers.alive()
+                if any(other.job and other.host == self.worker.host for other in others) or not lock(turn):
+                    return False
+                with self._busy:
+                    step()
+                    gc.freeze()  # A full collection over the libraries' objects would stall a job for 100 ms.
+        except RedisError:
+            return False
+        except Exception:  # A job that meets the same fault will report it.
+            log.exception("A step of the warm-up failed")
+        return True
 
     def _stay_listed(self) -> None:
         listed, when = None, 0.0
