@@ -40,6 +40,12 @@ def test_ten_digits_under_hebb_fail_by_correlation(lab, reference_data):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_ten_small_digits_fail_by_correlation_whichever_random_patterns_are_drawn(lab, seed):
+    assert "load" not in guilty(found := diagnosis(lab, model=HEBB, seed=seed))
+    assert "correlation" in guilty(found)
+
+
 def test_200_random_patterns_fail_by_load(lab):
     assert guilty(diagnosis(lab, data=random(200, 784), model=HEBB)) == {"load"}
 

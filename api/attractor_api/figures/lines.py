@@ -83,8 +83,9 @@ def _series(axes: Axes, series: Series, number: int) -> Line2D:
     elif count > _MOST_MARKED:
         look["markevery"] = (number % 5 / 30, 1 / 6)
     if series.low and series.high and len(series.low) == len(series.high) == count:
-        if series.style == "points" or count == 1:
+        # A band alone is all but invisible where the curve is steep.
+        if series.style == "points" or count <= _MOST_MARKED:
             axes.vlines(x, series.low, series.high, color=colour, linewidth=1)
-        else:
+        if series.style != "points" and count > 1:
             axes.fill_between(x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
     return axes.plot(x, y, color=colour, linewidth=1.5, **look)[0]

@@ -6,8 +6,10 @@ from cyclopts import Parameter
 from attractor.cli.connect import connect, is_lasting
 from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
 from attractor.cli.spec_input import assign, read_spec
-from attractor.errors import InvalidInput
+from attractor.errors import InvalidInput, NotFound
 from attractor.records.job import Status
+
+_RECENT = 200  # The jobs among which a name is looked for.
 
 Detach = Annotated[bool, Parameter(help="Submit, print the job, and do not wait.")]
 Set = Annotated[list[str] | None, Parameter(name="--set", json_list=False, help="Change a field: a.b=c.")]
@@ -64,7 +66,7 @@ def jobs(
 
 
 def show(
-    job_id: str,
+    job_id: Annotated[str, Parameter(help="An id, or the name of a recent job.")],
     /,
     *,
     wait: Annotated[bool, Parameter(help="Wait for the job to end.")] = False,
@@ -72,7 +74,12 @@ def show(
     out: Out = None,
 ) -> None:
     with connect() as lab:
-        job = lab.jobs.get(job_id)
+        try:
+            job = lab.jobs.get(job_id)
+        except NotFound:
+            if not (named := [job for job in lab.jobs.list(limit=_RECENT) if job.name == job_id]):
+                raise
+            job = named[0].refresh()
         present(follow(job, cancel=False) if wait else job, json=json, out=out)
 
 

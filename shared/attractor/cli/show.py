@@ -26,7 +26,7 @@ Out = Annotated[
     Path | None, Parameter(name="--out", help="Save the report, figures, tables and arrays in this folder.")
 ]
 
-_SHOWN_ROWS = 12
+_SHOWN_ROWS, _WHOLE_ROWS = 12, 48
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -70,8 +70,13 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 
 def print_table(table: Table, most: int = _SHOWN_ROWS) -> None:
-    """Leaves out the columns that the terminal has no room for."""
+    """Leaves out empty columns, and those that the terminal has no room for."""
     shown = table.head(most)
+    if used := [i for i in range(len(shown.columns)) if any(row[i] is not None for row in shown.rows)]:
+        shown.columns, shown.rows = (
+            [shown.columns[i] for i in used],
+            [[row[i] for i in used] for row in shown.rows],
+        )
     lines: list[Sequence[Any]] = [shown.columns, *shown.rows]
     widths = [max(len(plain(row[i])) for row in lines) for i in range(len(shown.columns))]
     fit = max(
@@ -119,24 +124,36 @@ def print_job(job: Job) -> None:
     if result.metrics:
         out.print()
         _print_metrics(result)
-    for table in result.tables.values():
+    for position, table in enumerate(result.tables.values()):
         out.print()
-        print_table(table)
+        rows = len(table.rows) + table.omitted
+        if rows <= _WHOLE_ROWS or position < 2:
+            print_table(table, rows if rows <= _WHOLE_ROWS else _SHOWN_ROWS)
+        else:
+            say(f"{table.title}: {rows:,} rows; --out saves them.", "dim")
     if result.diagnosis:
         out.print()
         _print_diagnosis(result.diagnosis)
     out.print()
-    for name, basis in result.basis.items():
-        assumed = (
-            f" Assumes: {'; '.join(each.rstrip('.') for each in basis.assumptions)}."
-            if basis.assumptions
-            else ""
-        )
-        say(f"- {name} ({basis.kind}): {basis.statement}{assumed} {basis.source}".strip())
-    for note in result.notes:
+    _print_basis(result)
+    warnings = int(result.metrics.get("warnings", 0))  # They are the first notes.
+    for note in result.notes[warnings:]:
         say(f"- {note}")
+    for note in result.notes[:warnings]:
+        say(f"Warning: {note}", "yellow")
     saved = f", model {result.model}" if result.model else ""
     say(f"Job {job.id}{saved}, {result.timings.get('total', 0):.3g} s in the worker.", "dim")
+
+
+def _print_basis(result: Result) -> None:
+    """Figures that rest on the same claim share a line."""
+    claims: dict[str, list[str]] = {}
+    for name, basis in result.basis.items():
+        assumptions = "; ".join(each.rstrip(".") for each in basis.assumptions)
+        assumed = f" Assumes: {assumptions}." if assumptions else ""
+        claims.setdefault(f"({basis.kind}): {basis.statement}{assumed} {basis.source}", []).append(name)
+    for claim, names in claims.items():
+        say(f"- {', '.join(names)} {claim}".strip())
 
 
 def _print_metrics(result: Result) -> None:
@@ -182,7 +199,7 @@ def save(job: Job, folder: Path) -> None:
         np.save(path(f"{name}.npy"), job.array(name))
     for name in result.files:
         path(name).write_bytes(job.file(name))
-    err.print(f"Saved in {folder}.")
+    err.print(f"Saved in {folder}. Open {path('report.html')} to see it all.", soft_wrap=True)
 
 
 def present(job: Job, *, json: bool, out: Path | None = None) -> None:
@@ -193,4 +210,6 @@ def present(job: Job, *, json: bool, out: Path | None = None) -> None:
         print_job(job)
     if out:
         save(job, out)
+    elif not json and job.result and job.result.figures:
+        say(f"For the figures ({', '.join(job.result.figures)}): attractor show {job.id} --out FOLDER", "dim")
     job.check()

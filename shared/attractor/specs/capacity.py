@@ -4,12 +4,17 @@ from pydantic import BeforeValidator, Field
 
 from attractor.specs.base import JobSpec, MemorySpec
 from attractor.specs.damage import AnyDamage, Flip
-from attractor.specs.memories import Hopfield
+from attractor.specs.memories import Hopfield, by_rule
 from attractor.specs.models import AnyMemory
 
 
 def _listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
+
+
+def _flips(given: Any) -> Any:
+    """Damage of no stated type is of the default's type, which here is not a mask."""
+    return {"type": "flip"} | given if isinstance(given, dict) else given
 
 
 def _classics() -> list[MemorySpec]:
@@ -20,11 +25,11 @@ class Capacity(JobSpec):
     """Measures recall against load on random patterns, beside theory."""
 
     kind: Literal["capacity"] = "capacity"
-    models: Annotated[list[AnyMemory], BeforeValidator(_listed)] = Field(
+    models: Annotated[list[Annotated[AnyMemory, BeforeValidator(by_rule)]], BeforeValidator(_listed)] = Field(
         default_factory=_classics,
         min_length=1,
         max_length=12,
-        description="The memories. All get the same patterns and cues.",
+        description="The memories, or names of Hopfield rules. All get the same patterns and cues.",
     )
     neurons: Annotated[list[Annotated[int, Field(ge=2, le=10**6)]], BeforeValidator(_listed)] = Field(
         [200], min_length=1, max_length=12, description="The sizes of network."
@@ -35,7 +40,9 @@ class Capacity(JobSpec):
         max_length=200,
         description="Patterns for each neuron. Each is rounded to a whole number of patterns, at least one.",
     )
-    damage: AnyDamage = Field(default_factory=Flip, description="How a pattern becomes a cue.")
+    damage: Annotated[AnyDamage, BeforeValidator(_flips)] = Field(
+        default_factory=Flip, description="How a pattern becomes a cue."
+    )
     trials: int = Field(10, ge=1, le=10_000, description="Independent networks at each size and load.")
     cued: int = Field(50, ge=1, le=10**6, description="The most patterns that are cued in each network.")
     success: Literal["exact"] | Annotated[float, Field(gt=0, le=1)] = Field(

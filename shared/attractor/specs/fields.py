@@ -59,7 +59,7 @@ def _shown(value: Any) -> str:
     if isinstance(value, Spec):
         return tag(type(value)) or ""
     if isinstance(value, list) and any(isinstance(item, BaseModel) for item in value):
-        return f"[{', '.join(map(_shown, value))}]"
+        return f"[{', '.join(getattr(item, 'rule', None) or _shown(item) for item in value)}]"
     return "" if value is None else value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
 
 

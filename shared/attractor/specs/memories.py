@@ -1,8 +1,8 @@
 """Memories that store their patterns directly."""
 
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from attractor.specs.base import MemorySpec, Sizes
 
@@ -64,6 +64,14 @@ class Hopfield(MemorySpec):
         return 24.0 * p * n + (0 if factored else 28.0 * n * n)
 
 
+def by_rule(given: Any) -> Any:
+    """Lets a rule's name stand for the Hopfield network with that rule."""
+    spelt = {"type": given} if isinstance(given, str) else given
+    if isinstance(spelt, dict) and spelt.get("type") in get_args(Hopfield.model_fields["rule"].annotation):
+        return {"rule": spelt["type"]} | spelt | {"type": "hopfield"}
+    return given
+
+
 class Dense(MemorySpec):
     """Binary neurons whose energy falls steeply with the overlap, so that far more patterns fit."""
 
@@ -71,10 +79,17 @@ class Dense(MemorySpec):
     energy: Literal["polynomial", "exponential"] = Field(
         "exponential", description="Each pattern adds -overlap^`degree`, or -exp(`beta` overlap)."
     )
-    degree: int = Field(3, ge=2, le=500, description="For `polynomial`. 2 is the Hebb rule.")
+    degree: int = Field(
+        3, ge=2, le=500, description="For `polynomial`, which it implies. 2 is the Hebb rule."
+    )
     beta: float = Field(4.0, ge=1e-6, le=100, description="For `exponential`. Lower values blend neighbours.")
     update: Literal["sync", "async"] = Field("sync", description=_UPDATE)
     steps: int = Field(100, ge=1, le=10_000, description=_STEPS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _degree_implies_polynomial(cls, given: Any) -> Any:
+        return {"energy": "polynomial"} | given if isinstance(given, dict) and "degree" in given else given
 
     def answer_cost(self, sizes: Sizes) -> float:
         per_term = (

@@ -181,11 +181,14 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
     output.figures["overlap"] = figure("Overlap after recall", "mean overlap", overlaps, [])
     columns = ["model", "neurons", "measured_load", "theory_load", "theory"]
     output.tables["capacity"] = Table(title="Where half the cues succeed", columns=columns, rows=rows)
+    damage = ", ".join(f"{field} {value}" for field, value in spec.damage.model_dump().items())
     output.notes += [
+        f"The cues' damage is of {damage}.",
         f"A cue succeeds with {criterion}. Intervals are 95%, over {spec.trials} independent networks. Where "
         "all cues succeeded or none did, only the table `recall` shows the interval.",
         "The theories are for many neurons and, but for the exponential one under flips, for undamaged "
-        "cues. Damage lowers the measured load, and a small network blurs the edge.",
+        "cues. Damage lowers the measured load. A small network blurs the edge, and under hebb, clipped and "
+        "storkey puts it above the theory's.",
     ]
     return output
 

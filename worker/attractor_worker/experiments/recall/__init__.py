@@ -7,6 +7,7 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
+from attractor_worker.data.arrays import unpack_names
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
@@ -55,8 +56,9 @@ def run(spec: Recall, context: Context) -> Output:
             output.diagnosis = diagnose(tried, stable, replace(context, run=aside, timings={}))
     with context.timed("describe"):
         output.add_report(tried.model.report(), tried.coder)
-        describe(output, tried, kinds, nearest)
         output.model = _trained(tried, context)
+        files = output.model.extras.get("row_names")
+        describe(output, tried, kinds, nearest, [] if files is None else unpack_names(files.numpy()))
     return output
 
 
@@ -67,6 +69,24 @@ def _notes(tried: Attempt, checked: int) -> Iterator[str]:
         yield "At a temperature the last state is a sample, so judge by `overlap`, not `exact`."
     if len(tried.patterns) > 1 and torch.equal(tried.patterns[1:], tried.patterns[:-1]):
         yield "All the stored patterns are the same once coded, so recalling them shows nothing."
+    cues, coder = tried.cues, tried.coder
+    if cues.known is not None and not cues.known[0].any():
+        yield "The damage hides every value, so the cues say nothing about their patterns."
+    elif tried.spec.damage.type != "none" and tried.unharmed():
+        yield "The damage is too slight to change any cue. Raise it, or recall shows only what is stable."
+    if coder.binarize and not tried.spec.data.binarize and _has_more_than_two_levels(tried):
+        what, edge = ("pixel", "full scale") if coder.record.shape else ("value", "its column's range")
+        yield (
+            f"This memory is binary, so each {what} was set on or off at half of {edge}, and recall is "
+            "judged against that. `softmax` and `nearest` keep the values as they are."
+        )
+
+
+def _has_more_than_two_levels(tried: Attempt) -> bool:
+    """Judged by the first rows."""
+    coder, rows = tried.coder, tried.selection.train.x[:16]
+    levels = replace(coder, binarize=None, coding="unit").encode(rows, Run())
+    return bool(((levels > 0) & (levels < 1)).any())
 
 
 def _baselines(tried: Attempt, run: Run) -> dict[str, Metrics]:

@@ -53,6 +53,14 @@ class Attempt:
         own = getattr(self.model, "search", None)
         return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(self.patterns)
 
+    def unharmed(self) -> bool:
+        """Whether the damage left every cue whole."""
+        if self.cues.known is not None:
+            return bool(self.cues.known[0].all())  # Every cue has as many values hidden.
+        return all(
+            torch.equal(trial, self.originals) for trial in self.cues.values.split(len(self.originals))
+        )
+
     def stable(self, run: Run) -> Tensor:
         """Which of the first stored patterns stay as they are: those cued, and more if that is cheap."""
         cued = len(self.originals) if self.spec.cues == "stored" else 1

@@ -22,16 +22,19 @@ from attractor_worker.models.settle import take
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
 
 
-def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
-    """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended."""
-    _add_table(output, tried, kinds, nearest)
+def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor, files: list[str]) -> None:
+    """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended.
+
+    `files` names the stored patterns, if they were read from pictures.
+    """
+    _add_table(output, tried, kinds, nearest, files)
     _add_arrays(output, tried)
     _add_pictures(output, tried, kinds)
     _add_path(output, tried, nearest)
     _add_weights(output, tried)
 
 
-def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor, files: list[str]) -> None:
     selection = tried.selection
     rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
     sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
@@ -48,6 +51,10 @@ def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -
         columns["label"] = [selection.classes[y] for y in rows.y[sources].tolist()]
         columns["nearest_label"] = [selection.classes[y] for y in selection.train.y[ends].tolist()]
         output.metrics["same_class"] = int((rows.y[sources] == selection.train.y[ends]).sum())
+    if files:
+        if tried.spec.cues == "stored":
+            columns["file"] = [files[row] for row in sources.tolist()]
+        columns["nearest_file"] = [files[row] for row in ends.tolist()]
     cells = list(map(list, zip(*columns.values(), strict=True)))
     output.tables["outcomes"] = Table.model_construct(title="Each cue", columns=list(columns), rows=cells)
 

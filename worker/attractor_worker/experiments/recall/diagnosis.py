@@ -120,10 +120,13 @@ def _load(tried: Attempt, control: Control | None, blameless: bool) -> Cause:
         evidence += f" In theory this memory holds about {most} random ones ({limit.label})."
         found = count > limit.patterns
     if control and isinstance(model, Hopfield | Dense):
-        evidence += f" Of as many uncorrelated patterns, {control.stable:.0%} are fixed points."
+        evidence += f" Of {count:,} uncorrelated patterns, {control.stable:.0%} were fixed points here."
         metrics["random_stable"] = control.stable
         # At full rank the projection rule has no weights left, so everything is a fixed point.
-        found = control.stable < 1 or (found and control.exact < 1)
+        suspect, lost = found or control.stable < 1, 1 - float(tried.exact.float().mean())
+        found = suspect and 1 - control.exact >= lost / 2
+        if suspect and not found:
+            evidence += f" They lose {1 - control.exact:.0%} of their cues, too few to explain {lost:.0%}."
     return Cause(name="load", found=found and not blameless, evidence=evidence, metrics=metrics)
 
 

@@ -40,7 +40,7 @@ class Hopfield:
             case "clipped":
                 self.couplings = rules.clipped(self.patterns, run)
             case "storkey":
-                self.couplings = rules.storkey(self.patterns, run)
+                self.couplings, self._report = rules.storkey(self.patterns, run)
             case "max_margin":
                 self.couplings, self._report = max_margin(self.patterns, run, self.epochs)
             case "denoising":

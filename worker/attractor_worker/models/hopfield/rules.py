@@ -7,7 +7,10 @@ from torch import Tensor
 
 from attractor_worker.models.hopfield.couplings import Couplings
 from attractor_worker.models.products import product
+from attractor_worker.models.protocols import Report
 from attractor_worker.models.run import Run
+
+_LARGEST = 1e15  # Of a weight: far above any temperature, and far below where float32 ends.
 
 
 def hebb(patterns: Tensor) -> Couplings:
@@ -28,17 +31,29 @@ def clipped_unit(count: int, neurons: int) -> float:
     return math.sqrt(math.pi * count / 2) / neurons
 
 
-def storkey(patterns: Tensor, run: Run) -> Couplings:
-    """For each pattern in turn, W <- (1 + 2/N) W + (xx' - xh' - hx') / N with h = Wx (Storkey 1997)."""
-    count, n = patterns.shape
+def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
+    """For each pattern in turn, W <- (1 + 2/N) W + (xx' - xh' - hx') / N with h = Wx (Storkey 1997).
+
+    In directions that few patterns take, W grows like exp(2P/N). It is held times `scale`, to stay finite.
+    """
+    (count, n), scale = patterns.shape, 1.0
     weights = torch.zeros(n, n, dtype=torch.float64, device=patterns.device)
     for index, pattern in enumerate(patterns):
         run.progress(index / count, "Storing")
         x = pattern.double()
-        u = x / 2 - weights @ x  # xu' + ux' = xx' - xh' - hx'
+        u = scale * x / 2 - weights @ x  # xu' + ux' = xx' - xh' - hx'
         weights.addmm_(torch.stack([x, u], 1), torch.stack([u, x]), beta=1 + 2 / n, alpha=1 / n)
         weights.fill_diagonal_(0)
-    return Couplings(weights=((weights + weights.T) / 2).float())
+        if (index % 32 == 31 or index == count - 1) and (largest := float(weights.abs().max())) > _LARGEST:
+            weights *= _LARGEST / largest
+            scale *= _LARGEST / largest
+    report = Report()
+    if scale < 1:
+        report.notes.append(
+            "Storkey's weights grew without bound on so many similar patterns. They were scaled down, which "
+            "changes the energies but no neuron's sign."
+        )
+    return Couplings(weights=((weights + weights.T) / 2).float()), report
 
 
 def projection(patterns: Tensor) -> Couplings:

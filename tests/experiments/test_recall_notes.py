@@ -1,0 +1,77 @@
+"""What a recall or capacity job makes of a spec that may not say what its writer meant."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from attractor.specs.parse import parse
+from attractor_worker.experiments import dispatch
+from attractor_worker.experiments.context import Context
+from attractor_worker.models.hopfield import rules
+from attractor_worker.models.run import Run
+
+RANDOM = {"name": "random", "rows": 3, "features": 40}
+
+
+def notes(**fields):
+    spec = parse({"kind": "recall", "explain": False, **fields})
+    return " ".join(dispatch.run(spec, Context(run=Run())).notes)
+
+
+@pytest.mark.parametrize("kind", ["mask", "erase", "flip"])
+def test_damage_that_rounds_to_nothing_is_pointed_out(kind):
+    assert "too slight" in notes(data=RANDOM, damage={"type": kind, "fraction": 0.001}, trials=2)
+    assert notes(data=RANDOM, damage={"type": kind, "fraction": 0.1}, trials=2) == ""
+
+
+def test_damage_that_hides_everything_is_pointed_out():
+    assert "hides every value" in notes(damage={"fraction": 1})
+
+
+def test_a_binary_memory_says_that_it_thresholded_grey_values():
+    assert "This memory is binary" in notes()
+    assert "binary" not in notes(model="softmax") + notes(data={"rows": 5, "binarize": "threshold"})
+
+
+def test_a_rule_s_name_is_a_model():
+    assert parse({"kind": "recall", "model": "hebb"}) == parse({"kind": "recall", "model": {"rule": "hebb"}})
+    models = parse({"kind": "capacity", "models": ["storkey", {"type": "hebb", "steps": 3}, "dense"]}).models
+    assert (models[0].rule, models[1].rule, models[1].steps, models[2].type) == (
+        "storkey",
+        "hebb",
+        3,
+        "dense",
+    )
+
+
+def test_a_setting_alone_keeps_its_meaning():
+    assert parse({"kind": "capacity", "damage": {"fraction": 0.2}}).damage.type == "flip"
+    assert parse({"kind": "capacity", "damage": "mask"}).damage.type == "mask"
+    dense = parse({"kind": "recall", "model": {"type": "dense", "degree": 9}})
+    assert dense.model.energy == "polynomial" and parse(dense.model_dump()) == dense
+    plain = parse({"kind": "recall", "model": "dense"})
+    assert parse(plain.model_dump()).model.energy == "exponential"
+
+
+def test_storkey_s_runaway_weights_stay_finite():
+    patterns = np.random.default_rng(0).choice(np.int8([-1, 1]), (5000, 6))
+    patterns[:, :4] = patterns[:, :1]
+    couplings, report = rules.storkey(torch.from_numpy(patterns), Run())
+    assert couplings.energy(torch.from_numpy(patterns)).isfinite().all() and "scaled down" in report.notes[0]
+
+
+def test_scaling_storkey_s_weights_keeps_their_proportions(monkeypatch):
+    patterns = torch.from_numpy(np.random.default_rng(0).choice(np.int8([-1, 1]), (100, 30)))
+    whole = rules.storkey(patterns, Run())[0].matrix
+    monkeypatch.setattr(rules, "_LARGEST", 0.01)
+    scaled = rules.storkey(patterns, Run())[0].matrix
+    assert scaled.abs().max() <= 0.01 < whole.abs().max()
+    assert torch.allclose(scaled / scaled.norm(), whole / whole.norm(), atol=1e-6)
+
+
+def test_outcomes_name_the_pictures(lab, tmp_path):
+    for seed, name in enumerate(["exit.png", "stop.png"]):
+        Image.fromarray(np.random.default_rng(seed).random((9, 12)) > 0.7).save(tmp_path / name)
+    table = lab.run({"kind": "recall", "data": lab.datasets.add(tmp_path, name="signs").id}).table("outcomes")
+    assert table.column("file") == table.column("nearest_file") == ["exit.png", "stop.png"]
