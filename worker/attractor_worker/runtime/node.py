@@ -53,8 +53,9 @@ def main(lane: str, gpu: int | None) -> None:
     for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{pool}_NUM_THREADS"] = str(threads)
     # Idle pools must soon sleep: one that spins starves the other pools and lanes on the same cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "20000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages halve the cost of a new large tensor.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Repeatable sums on CUDA.
 
     def hand_back(**_: Any) -> None:
