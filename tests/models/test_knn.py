@@ -35,13 +35,19 @@ def rows_like(kind, count, random):
         "far away": lambda: 1e4 + random.normal(size=(count, 40)) * np.logspace(-2, 3, 40),
         "heavy tails": lambda: random.standard_cauchy((count, 40)),
         "bits": lambda: random.integers(0, 2, (count, 48)),
+        "narrow": lambda: random.normal(size=(count, 3)),
+        "narrow ties": lambda: random.integers(0, 40, (count, 2)),
         "huge": lambda: random.normal(size=(count, 5)) * 1e25,
         "tiny": lambda: random.normal(size=(count, 5)) * 1e-25,
     }[kind]().astype(np.float32)
 
 
-@pytest.mark.parametrize("kind", ["low rank", "round", "far away", "heavy tails", "bits", "huge", "tiny"])
-def test_no_sketch_loses_a_neighbour(kind, monkeypatch):
+@pytest.mark.parametrize(
+    "kind", ["low rank", "round", "far away", "heavy tails", "bits", "narrow", "narrow ties", "huge", "tiny"]
+)
+@pytest.mark.parametrize("tree_from", [0, 2**60])
+def test_no_shortcut_loses_a_neighbour(kind, tree_from, monkeypatch):
+    monkeypatch.setattr(neighbours, "_TREE_FROM", tree_from)
     monkeypatch.setattr(neighbours, "_SMALL", 0)
     random = np.random.default_rng(1)
     rows, queries = (torch.tensor(rows_like(kind, count, random)) for count in (4300, 100))

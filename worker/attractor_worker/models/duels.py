@@ -1,5 +1,6 @@
 """Many classes from two-class models: every pair of classes has a duel, and the most wins decide."""
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -21,4 +22,18 @@ def votes(decisions: Tensor, needed: float = 0.0) -> Tensor:
 
     As in LIBSVM, a decision of exactly zero goes to the later class.
     """
-    return ((decisions > needed).triu(1) | (decisions >= needed).tril(-1)).sum(-1)
+    classes = decisions.shape[-1]
+    wins = _count_wins(decisions.reshape(-1, classes, classes).contiguous().cpu().numpy(), needed)
+    return torch.from_numpy(wins).view(decisions.shape[:-1]).to(decisions.device)
+
+
+@numba.njit(nogil=True, cache=True)
+def _count_wins(decisions: NDArray[np.float64], needed: float) -> NDArray[np.int64]:
+    wins = np.empty(decisions.shape[:2], np.int64)
+    for row in range(len(decisions)):
+        for a in range(decisions.shape[1]):
+            duels, count = decisions[row, a], 0
+            for b in range(len(duels)):
+                count += ((b > a) & (duels[b] > needed)) | ((b < a) & (duels[b] >= needed))
+            wins[row, a] = count
+    return wins

@@ -11,6 +11,7 @@ from attractor_worker.models.kept import KeptPatterns
 from attractor_worker.models.neighbours import nearest
 from attractor_worker.models.protocols import Coding, ModelError, Report
 from attractor_worker.models.run import Run, State
+from attractor_worker.models.search import Patterns
 from attractor_worker.models.threads import slices
 
 _NEIGHBOURS_AT_ONCE = 1 << 23
@@ -28,7 +29,8 @@ class KNN:
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.examples, self.labels = KeptPatterns(), labels
-        self.examples.store(rows, run)
+        self.examples.search = Patterns(rows)  # `store` would also prepare a search that is not used here
+        run.progress(1.0, "Stored")
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         return self.predict_each([self], self.examples.patterns, self.labels, rows, run)[0]

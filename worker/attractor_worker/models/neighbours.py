@@ -1,4 +1,7 @@
-"""Exact nearest neighbours. A cheap sketch bounds every distance from below, and few rows survive it."""
+"""Exact nearest neighbours. A cheap sketch bounds every distance from below, and few rows survive it.
+
+Rows of a few columns go to a k-d tree instead.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,6 +10,7 @@ import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from attractor_worker.models.products import int8_is_fast, product, whole_product
@@ -15,6 +19,7 @@ from attractor_worker.models.threads import shares, slices, spread
 
 Array = NDArray[Any]
 
+_TREE_COLUMNS, _TREE_FROM = 6, 1 << 22  # columns, and pairs of rows, where a k-d tree is faster
 _COMPONENTS = 95
 _QUERIES, _ROWS = 256, 1024  # a tile of products that stays in a core's cache
 _GROUP = 64  # rows that fail the screen together
@@ -35,6 +40,24 @@ Sketcher = Callable[[Tensor], Sketch]
 
 def nearest(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> tuple[Tensor, Tensor]:
     """(Q, k) squared distances in float64, rising, and the labels at them. Equally near rows go by label."""
+    if rows.shape[1] > _TREE_COLUMNS or len(rows) * len(queries) < _TREE_FROM or 8 * k > len(rows):
+        return _by_sketch(rows, labels, queries, k, run)
+    x, y, z = (tensor.contiguous().cpu().numpy() for tensor in (rows, labels, queries))
+    tree = KDTree(x, balanced_tree=False, compact_nodes=False)
+    distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
+    tied = np.zeros(len(z), np.bool_)
+    for q in slices(len(z), 2**17 // k + 1):
+        run.progress(q.start / len(z) / 2, "Finding neighbours")
+        lengths, ids = tree.query(z[q], k + 1, workers=torch.get_num_threads())
+        _measure(ids, z[q], x, y, distances[q], found[q])
+        tied[q] = lengths[:, k] <= lengths[:, k - 1] * (1 + 1e-9)
+    if tied.any():  # the tree may have chosen among equally near rows by their order
+        again = queries[torch.from_numpy(tied).to(queries.device)]
+        distances[tied], found[tied] = _by_sketch(rows, labels, again, k, run.part("ties", 0.5, 1))
+    return torch.from_numpy(distances), torch.from_numpy(found)
+
+
+def _by_sketch(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> tuple[Tensor, Tensor]:
     sketcher = _choose_sketcher(rows, len(queries))
     stored, asked = _sketch_all(sketcher, rows), _sketch_all(sketcher, queries)
     multiply = whole_product if stored.values.dtype == torch.int8 else product
@@ -55,10 +78,12 @@ def nearest(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> 
 
 
 def _choose_sketcher(rows: Tensor, queries: int) -> Sketcher:
-    sample = rows[:: max(1, len(rows) // 2048)]
-    centre, width = sample.mean(0), rows.shape[1]
+    width = rows.shape[1]
+    small = width < 32 or queries < 64 or rows.numel() * queries < _SMALL
+    sample = rows[:: max(1, len(rows) // (16 if small else 2048))]
+    centre = sample.mean(0)
     plain = _plain(centre, float((sample - centre).abs().max()) or 1.0)
-    if width < 32 or queries < 64 or rows.numel() * queries < _SMALL:
+    if small:
         return plain
     if width > 3 * _COMPONENTS and len(sample) > _COMPONENTS:
         _, singular, basis = torch.svd_lowrank(sample - centre, _COMPONENTS, niter=1)
@@ -117,6 +142,8 @@ def _squares(rows: Tensor) -> Tensor:
 
 def _sketch_all(sketcher: Sketcher, rows: Tensor) -> Sketch:
     size = max(256, 2**18 // rows.shape[1] // 256 * 256)
+    if len(rows) <= size:
+        return sketcher(rows)
     groups = spread(lambda share: [*map(sketcher, rows[share].split(size))], shares(len(rows), size))
     values, squares, errors, units = zip(*(part for group in groups for part in group), strict=True)
     return Sketch(torch.cat(values), np.concatenate(squares), np.concatenate(errors), units[0])
@@ -156,6 +183,13 @@ def _scan(
                 if _may_be_near(own + squares[j], dots[j], reach + errors[j]):
                     _enter(_distance(queries[q], rows[j]), labels[j], best, found[q])
                     reach = np.float32(np.sqrt(best[-1]) / unit * 1.000001 + own_errors[q])
+
+
+@numba.njit(nogil=True, cache=True)
+def _measure(ids: Array, queries: Array, rows: Array, labels: Array, distances: Array, found: Array) -> None:
+    for q in range(len(queries)):
+        for j in ids[q]:
+            _enter(_distance(queries[q], rows[j]), labels[j], distances[q], found[q])
 
 
 @numba.njit(inline="always")

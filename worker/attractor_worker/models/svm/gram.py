@@ -40,15 +40,18 @@ class Gram:
     ) -> "Gram":
         """Only the first `typical` rows place the middle, so that a wild row after them harms no other."""
         leading = rows[:typical] if typical else rows
-        middle = leading[:: max(1, len(leading) // 64)].median(0).values
+        sample = leading[:: max(1, len(leading) // 32)]
+        lengths = torch.linalg.vector_norm(sample, dim=1)
+        middle = sample[lengths <= lengths.median()].mean(0)  # outliers have no say
         points = prepare(rows, middle, origin, torch.float32)
         return cls(kernel, rows, np.arange(len(rows)), middle, origin, points, (0, 0)).using(kernel)
 
     def using(self, kernel: Kernel) -> "Gram":
         """Another kernel on the same prepared rows."""
         gram = replace(self, kernel=kernel)
-        longest = self.points.squares.topk(min(len(self), _SAMPLE // 6)).indices.cpu().numpy()
-        sample = gram.take(np.union1d(longest, np.linspace(0, len(self) - 1, _SAMPLE).astype(np.int64)))
+        count = _SAMPLE if self.rows.shape[1] < 2048 else _SAMPLE // 4
+        longest = self.points.squares.topk(min(len(self), count // 6)).indices.cpu().numpy()
+        sample = gram.take(np.union1d(longest, np.linspace(0, len(self) - 1, count).astype(np.int64)))
         errors = (sample.block() - sample.precise().block()).abs()
         gram = replace(gram, roughness=(float(errors.square().mean().sqrt()), float(errors.max())))
         return gram if errors.max() <= 1e-3 * sample.largest < 1e20 else gram.precise()

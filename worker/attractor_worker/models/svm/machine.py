@@ -13,6 +13,7 @@ from attractor_worker.models.duels import number_classes
 from attractor_worker.models.kept import KeptPatterns
 from attractor_worker.models.protocols import Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
+from attractor_worker.models.search import Patterns
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
 from attractor_worker.models.svm.loops import Floats, Indices, measure_rows
@@ -50,9 +51,7 @@ class SVM:
         self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
         self.support = np.flatnonzero(self._found.alpha[0].any(1))
         self._kept = KeptPatterns()
-        self._kept.store(
-            rows.index_select(0, torch.from_numpy(self.support).to(rows.device)), run.part("keep", 1, 1)
-        )
+        self._kept.search = Patterns(rows.index_select(0, torch.from_numpy(self.support).to(rows.device)))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
 

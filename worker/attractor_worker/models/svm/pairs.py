@@ -49,7 +49,9 @@ def train_pairs(
     members = [np.flatnonzero(labels == label) for label in range(classes)]
     # Neighbouring labels first, so that every class has support vectors to offer after a few pairs.
     pairs = sorted(combinations(range(classes), 2), key=lambda pair: (pair[1] - pair[0], pair[0] % 2))
-    threads = torch.get_num_threads() if len(pairs) >= 2 * torch.get_num_threads() else 1
+    # Threads on tiny pairs would only wait for one another's Python.
+    pair_work = (2 * len(labels) / classes) ** 2 * (gram.row_bytes + 400)
+    threads = torch.get_num_threads() if len(pairs) >= 2 * torch.get_num_threads() and pair_work > 4e7 else 1
     progress = _Progress(run, len(pairs) * len(costs), tol)
 
     easy_cost = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)

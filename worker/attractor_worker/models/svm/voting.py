@@ -47,8 +47,8 @@ class Voters:
                 pulls[part, :, label] += (values @ weights.T).view(-1, machines, classes)
 
         spread(weigh, slices(len(queries), 256 if device.type == "cpu" else 16_384))
-        bias = torch.from_numpy(self.bias).to(device)
-        return (pulls + bias) - (pulls + bias).mT
+        pulls += torch.from_numpy(self.bias).to(device)
+        return pulls - pulls.mT
 
     def winners(self, gram: Gram, queries: Indices) -> Tensor:
         """(Q, M): the class with most votes, the lowest on a tie.
