@@ -91,7 +91,11 @@ def _xlsx(path, x, y):
 
     def read():
         with path.open("rb") as file:
-            return np.array(CalamineWorkbook.from_filelike(file).get_sheet_by_index(0).to_python()[1:])
+            return np.array(
+                CalamineWorkbook.from_filelike(file)
+                .get_sheet_by_index(0, load_merged_cells=False)
+                .to_python()[1:]
+            )
 
     return read
 

@@ -122,6 +122,7 @@ def long_parquet():
     return content.getvalue()
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize(
     ("make", "what"),
     [

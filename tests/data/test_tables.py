@@ -165,6 +165,8 @@ def test_gaps_and_categories_are_noted():
         ("specimenID", range(5000, 5600, 10)),
         ("k", np.random.default_rng(0).permutation(60).tolist()),
         ("ring", [f"R{at}" for at in range(60)]),
+        ("seen", [f"2026-10-{1 + at // 3:02}" for at in range(60)]),
+        ("seen", [f"{1 + at // 3}.10.2026 08:15" for at in range(60)]),
     ],
 )
 def test_a_row_number_is_left_out_unless_kept(name, values):
@@ -187,6 +189,11 @@ def test_the_test_file_follows_the_training_columns():
 def test_a_table_without_a_header_loses_no_row():
     found = read(as_csv([[*row[2:], row[0]] for row in BIRDS[1:]]))
     assert found.labels == [row[0] for row in BIRDS[1:]]
+
+
+def test_a_column_name_is_never_a_pattern(size):
+    found = read(as_csv([["label", "^a$", "*"], *[["x", "red", 1.5]] * 9]), categories="*")
+    assert found.rows() == [["x", "red", "1.5"]] * 9
 
 
 def test_columns_parted_by_spaces():

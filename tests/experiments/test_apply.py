@@ -173,6 +173,12 @@ def test_restored_images_come_back_under_their_own_names(memory, tmp_path, kind)
         assert float(lines[name]["distance"]) < float(lines[name]["runner_up_distance"])
 
 
+def test_wrong_known_pixels_are_mended_too(memory):
+    cue = black_on_white(SHAPES[2]).astype(float)
+    cue[0, :3], cue[12:] = 0, np.nan
+    assert np.array_equal(memory.recall(cue), black_on_white(SHAPES[2]))
+
+
 def test_distances_count_the_known_pixels_that_differ(memory):
     cue = black_on_white(SHAPES[2]).astype(float)
     cue[0, :3], cue[12:] = 0, np.nan
@@ -187,6 +193,8 @@ def test_a_cue_that_matches_nothing_is_not_restored(memory, tmp_path):
     with pytest.warns(DataWarning, match="No stored pattern matches 2 cues"):
         restored = memory.recall(folder(tmp_path / "cues", [black_on_white(SHAPES[4]), *strangers]))
     assert restored.table.column("match") == [NAMES[4], "no match", "no match"]
+    apart = (black_on_white(SHAPES) != strangers[0]).sum((1, 2))
+    assert restored.table.column("runner_up")[1] == NAMES[apart.argmin()]
     assert np.array_equal(restored[1:].reshape(2, 16, 16), strangers)
     restored.save(tmp_path / "out")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["matches.csv", NAMES[0]]

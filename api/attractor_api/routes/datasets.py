@@ -12,7 +12,7 @@ from attractor.specs.imports import Import, Role
 from attractor.store import janitor
 from attractor.store.admit import admit
 from attractor_api.changes import LONGEST_WAIT
-from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, names_a_record
+from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, entry, names_a_record
 from attractor_api.routes.shared import Cursor, IdempotencyKey, Limit, Prefer, TheStore, awaited
 from attractor_api.uploads import form_schema, submit_upload
 
@@ -63,7 +63,7 @@ async def get_dataset_file(name: EntryName, request: Request, store: TheStore) -
 
 @router.get("/{name:path}")
 def get_dataset(name: EntryName, store: TheStore) -> DatasetRecord:
-    return BUILTIN.get(name) or store.datasets.get(name)
+    return BUILTIN.get(name) or entry(store.datasets, name)
 
 
 @router.delete("/{name:path}", status_code=204)

@@ -7,7 +7,7 @@ from attractor.records.model import ModelRecord
 from attractor.specs.apply import Apply
 from attractor.specs.imports import Import, Role
 from attractor.store import janitor
-from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, names_a_record
+from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, entry, names_a_record
 from attractor_api.routes.shared import Cursor, IdempotencyKey, Limit, Prefer, TheStore
 from attractor_api.uploads import form_schema, submit_upload
 
@@ -49,7 +49,7 @@ async def apply_model(
     prefer: Prefer = None,
 ) -> Response:
     """Answers with an `apply` job on the uploaded rows. They are read as the model's own were."""
-    await run_in_threadpool(store.models.get, name)
+    await run_in_threadpool(entry, store.models, name)
     return await submit_upload(
         request, Apply, _ROWS, {"model": name, "data": None, "rows": None}, idempotency_key
     )
@@ -64,13 +64,13 @@ def list_models(store: TheStore, cursor: Cursor = None, limit: Limit = 50) -> Pa
 def get_model_file(name: EntryName, request: Request, store: TheStore) -> Response:
     """Safetensors, with the preprocessing, column names and labels. Any installation can add it."""
     if names_a_record(request):
-        return as_json(store.models.get(f"{name}/file"))
-    return download(store, store.models.get(name))
+        return as_json(entry(store.models, f"{name}/file"))
+    return download(store, entry(store.models, name))
 
 
 @router.get("/{name:path}")
 def get_model(name: EntryName, store: TheStore) -> ModelRecord:
-    return store.models.get(name)
+    return entry(store.models, name)
 
 
 @router.delete("/{name:path}", status_code=204)

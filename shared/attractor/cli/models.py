@@ -105,13 +105,15 @@ def encode(
 @app.default
 @app.command(name="list")
 def list_models(*, limit: int = 50, json: Json = False) -> None:
-    """List saved models, newest first."""
+    """List saved models: those with names first, and the newest first."""
     with connect() as lab:
-        models = lab.models.list(limit)
+        models = sorted(lab.models.list(), key=lambda model: not model.name)
     if json:
-        print_json(models)
-    else:
-        _print_models(models)
+        print_json(models[:limit])
+        return
+    _print_models(models[:limit])
+    if models[limit:]:
+        say(f"... {len(models[limit:]):,} more; --limit shows them.", "dim")
 
 
 @app.command

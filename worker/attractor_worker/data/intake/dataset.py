@@ -72,6 +72,9 @@ def _training_rows(sources: dict[str, Source], session: Session) -> Block:
     block = read_rows(sources["file"], sources.get("labels"), session)
     if block.unknown is not None:
         raise InvalidInput("Only cues have unknown pixels. Give this when you use a model.", field="unknown")
+    if (options.scale or options.invert) and any(column.categories for column in block.columns or ()):
+        field = "scale" if options.scale else "invert"
+        raise InvalidInput("A table with categories has no background and ink. Leave this out.", field=field)
     _keep_labelled(block, session)
     layout.multiply(block, session)
     layout.choose_shape(block, session)

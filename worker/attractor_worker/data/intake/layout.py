@@ -137,7 +137,7 @@ def turned(x: Array, shape: tuple[int, int]) -> Array:
 def inverted(x: Array, scale: tuple[float, float]) -> Array:
     if x.dtype.kind == "b":
         return ~x
-    if x.dtype.kind in "iu" and all(end % 1 == 0 for end in scale):
+    if x.dtype.kind in "iu" and all(end % 1 == 0 and abs(end) < 2**53 for end in scale):
         with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
             return np.asarray(np.array(int(sum(scale))).astype(x.dtype) - x)
     return sum(scale) - x
@@ -178,7 +178,7 @@ def _grey(x: Array, name: str, session: Session) -> Array:
         f"{counted(len(x), 'image')} in colour: made grey. `shape` set to `none` keeps every channel."
     )
     grey = np.concatenate([part @ _LUMA for part in np.array_split(x, -(-x.size // _BLOCK))])
-    return grey if x.dtype.kind == "f" else grey.round().astype(x.dtype)
+    return grey if x.dtype.kind == "f" or x.itemsize > 2 else grey.round().astype(x.dtype)
 
 
 def _looks_like_pixels(block: Block) -> bool:

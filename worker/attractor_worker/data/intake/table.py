@@ -23,6 +23,10 @@ _LABELS = ("label", "class", "target", "labels")
 _IDENTIFIER = re.compile(
     r"(.* )?id|index|idx|row( ?(no|nr|num|number|name|names))?|no|nr|#|unnamed: 0|index level 0"
 )
+_DATE = (
+    r"^(\d{4}([-/.]\d\d?){2}|\d{4}-\d\d$|(\d\d?[-/.]){2}(\d\d){1,2}\b"  # In figures,
+    r"|\d\d?[- ]\pL{3,9}[- ]\d{2,4}|\d\d?:\d\d)"  # with the month's name, or a time of day.
+)
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|average|mean):?")
 
 
@@ -215,6 +219,8 @@ def _unfit(column: pl.Series, leads: bool) -> str | None:
     named = bool(_IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", column.name))))
     if column.dtype == pl.String:
         distinct = column.n_unique()
+        if column.drop_nulls().head(100).str.contains(_DATE).all():
+            return "holds dates or times, which new rows will not repeat"
         if distinct == rows and rows >= (2 if named else 10):
             return "has a different text in every row, as names do"
         return (
@@ -227,7 +233,7 @@ def _unfit(column: pl.Series, leads: bool) -> str | None:
     values = column.to_numpy()
     span = float(values.max()) - float(values.min()) + 1
     counts_up = span == rows and (rows >= 10 or (leads and column.name == "0"))
-    if (named or counts_up) and (values % 1 == 0).all() and column.n_unique() == rows:
+    if (named or counts_up) and (values == values.round()).all() and column.n_unique() == rows:
         return "numbers the rows, and in a sorted sheet that alone gives the class away"
     return None
 

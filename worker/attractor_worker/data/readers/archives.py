@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from isal import igzip, isal_zlib
+from isal import igzip
+from isal.igzip_lib import IsalError
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
 from attractor.errors import InvalidInput, TooLarge
@@ -30,11 +31,11 @@ _COMPRESSIONS: dict[tuple[bytes, ...], Callable[..., Any]] = {
     tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
     (b"\xfd7zXZ\0",): lzma.open,
 }
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     EOFError,
     OSError,
     zlib.error,
-    isal_zlib.error,
+    IsalError,
     lzma.LZMAError,
     zipfile.BadZipFile,
     NotImplementedError,

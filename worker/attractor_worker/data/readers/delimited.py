@@ -1,7 +1,7 @@
 """CSV, TSV and their relatives.
 
-polars reads a regular file at full speed. Whatever it stumbles over, such as padding, ragged rows or another
-encoding, is first written out again in a regular form.
+polars reads a regular file at full speed. Whatever it stumbles over, such as padding or ragged rows, is first
+written out again in a regular form.
 """
 
 import csv
@@ -73,8 +73,8 @@ def read(file: File, session: Session) -> Sheet:
 
     types, decimal = _likely_types(names, body, session)
     frame = None
-    if file.size > SMALL_BYTES and encoding.startswith("utf-8") and text.delimiter != " ":
-        frame = _read_as_it_is(text, skipped, types, decimal)
+    if file.size > SMALL_BYTES and text.delimiter != " ":
+        frame = _read_as_it_is(_in_utf8(text, session), skipped, types, decimal)
     if frame is None:
         frame = _read_tidied(text, skipped, types, decimal, session)
     likely = "," if decimal == "," else None
@@ -139,10 +139,19 @@ def _likely_types(names: list[str], body: list[list[str]], session: Session) -> 
     return types, decimal
 
 
+def _in_utf8(text: _Text, session: Session) -> _Text:
+    """polars reads only UTF-8, with lines that end in a line feed."""
+    head = text.file.head(SMALL_BYTES)
+    if text.encoding.startswith("utf-8") and b"\r" not in head.replace(b"\r\n", b"")[:-1]:
+        return text
+    copy = session.new_file(text.file.name)
+    with copy.path.open("w", encoding="utf-8", newline="") as stream:
+        stream.writelines(lines(text.file, text.encoding))
+    return _Text(copy, "utf-8", text.delimiter)
+
+
 def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: str) -> pl.DataFrame | None:
     file = text.file
-    if b"\r" in file.head(SMALL_BYTES).replace(b"\r\n", b"")[:-1]:
-        return None
     frame = _parse(file, text.delimiter, skipped, types, decimal)
     if frame is None:
         return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -37,12 +38,13 @@ def read(file: File, session: Session) -> Sheet:
 
 
 def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if wanted := session.options.sheet:
         names = {name.casefold(): name for name in book.sheet_names}
         if wanted.casefold() not in names:
             message = f"{file.name!r} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}"
             raise InvalidInput(message, field="sheet")
-        return book.get_sheet_by_name(names[wanted.casefold()])
+        return load(names[wanted.casefold()])
     shown = [
         about.name
         for about in book.sheets_metadata
@@ -50,7 +52,7 @@ def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
     ]
     if not shown:
         raise InvalidInput(f"{file.name!r} shows no sheet. Name a hidden one.", field="sheet")
-    chosen = max(map(book.get_sheet_by_name, shown), key=lambda sheet: sheet.height * sheet.width)
+    chosen = max(map(load, shown), key=lambda sheet: sheet.height * sheet.width)
     if others := [name for name in shown if name != chosen.name]:
         session.note(
             f"Read {chosen.name!r}, the largest sheet of {file.name!r}, and not {some(others)}. "

@@ -57,6 +57,8 @@ def column_names(cells: Iterable[str]) -> list[str]:
     repeats: Counter[str] = Counter()
     for position, cell in enumerate(cells):
         name = stem = " ".join(clean(cell).split()) or str(position)
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
+            name = stem = f"{name} "  # polars would take it for a pattern.
         while name in names:
             repeats[stem] += 1
             name = f"{stem} ({repeats[stem] + 1})"

@@ -18,7 +18,7 @@ def read(file: File, session: Session) -> Sheet:
             scan = scan.with_columns(pl.lit(None, pl.String).alias(name) for name in nested)
         narrow = all(dtype in (pl.UInt8, pl.Int8, pl.Boolean) for dtype in schema.values())
         check_size(scan.select(pl.len()).collect().item(), len(schema), 1 if narrow else 8, file.name)
-        frame = scan.collect()
+        frame = scan.with_columns(pl.col(pl.Duration).dt.total_microseconds() / 1e6).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(file.name, "Parquet", error) from None
     frame.columns = column_names(frame.columns)

@@ -1,6 +1,5 @@
 """Recall from a user's own cues: what each became, and which stored pattern it is, if any."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,17 +8,18 @@ from torch import Tensor
 
 from attractor.records.table import Cell
 from attractor.specs.apply import Apply
-from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.damage import corrupter
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.blots import mark_blots
 from attractor_worker.experiments.apply.files import add_patterns, as_written, png_names, png_zip
 from attractor_worker.experiments.apply.new_rows import NewRows
+from attractor_worker.experiments.apply.path import add_path, stored_names
 from attractor_worker.experiments.apply.predict import by_columns
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
-from attractor_worker.experiments.recall import figures, in_own_units, match, stored_patterns
+from attractor_worker.experiments.recall import figures, match, stored_patterns
+from attractor_worker.experiments.recall.matching import Matches
 from attractor_worker.experiments.recall.scoring import compare, filled
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.products import product
@@ -29,11 +29,12 @@ from attractor_worker.models.settle import take
 
 NO_MATCH = "no match"
 _SCORES = 2**22
-_FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, patterns = trained.coder, stored_patterns(trained)
+    # A model that learns a distribution completes rows that it never stored. A memory does not.
+    generalises = isinstance(trained.model, Encoder)
     cues = _cues(spec, coder, rows, run)
     if cues.known is None and patterns is not None and coder.record.shape and spec.clamp and not spec.damage:
         cues, marked = mark_blots(cues, patterns, coder, run.part("blots", 0, 0.2))
@@ -47,10 +48,13 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
     columns, restored = rows.identities(), torch.ones(count, dtype=torch.bool, device=run.device)
     if patterns is not None:
-        found, matched = _judge(output, trained, patterns, cues, recall, run.part("match", 0.8, 1))
+        matches = match(cues, patterns, coder, run.part("match", 0.8, 0.9))
+        # A trial, or a watched cue, shows what the clamp itself does.
+        if cues.known is not None and spec.clamp and not (spec.damage or spec.watch or generalises):
+            recall = _released(trained, patterns, recall, matches, rows, run.part("release", 0.9, 1))
+        found, matched = _judge(output, trained, patterns, cues, recall, matches), matches.matched
         columns |= found
-        # A model that learns a distribution completes rows that it never stored. A memory does not.
-        restored = restored if isinstance(trained.model, Encoder) else matched
+        restored = restored if generalises else matched
     output.tables["matches"] = by_columns("Each cue", columns | {"steps": recall.steps.tolist()})
     if not restored.all():
         hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
@@ -77,7 +81,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     ]
     output.figures["recall"] = pictures("Cues and their recall", strips, coder.record.shape)
     if watched.path is not None:
-        _add_path(output, trained, patterns, watched, take(cues, slice(watched.path.shape[1])))
+        add_path(output, trained, patterns, watched, take(cues, slice(watched.path.shape[1])))
     return output
 
 
@@ -114,13 +118,41 @@ def _recall(spec: Apply, trained: Trained, cues: Cues, run: Run) -> tuple[Recall
     return replace(recall, **merged), recall
 
 
+def _reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder) -> Tensor:
+    return compare(recall.states, patterns, coder, nearest).same & (recall.endings != Ending.CYCLE)
+
+
+def _released(
+    trained: Trained, patterns: Tensor, recall: Recall, matches: Matches, rows: NewRows, run: Run
+) -> Recall:
+    """Known values can be wrong too, as a JPEG's fringe is. Let go of them, where that leads to the match."""
+    stuck = (matches.matched & ~_reached(recall, patterns, matches.nearest, trained.coder)).nonzero()[:, 0]
+    if not len(stuck):
+        return recall
+    free: Recall = trained.model.recall(Cues(recall.states[stuck]), run, clamp=False)
+    arrived = _reached(free, patterns, matches.nearest[stuck], trained.coder)
+    which = (stuck[arrived],)
+    if count := int(arrived.sum()):
+        rows.session.note(
+            f"In {counted(count, 'cue')}, known values that differ from the match were mended too."
+        )
+    return replace(
+        recall,
+        states=recall.states.index_put(which, free.states[arrived]),
+        endings=recall.endings.index_put(which, free.endings[arrived]),
+        steps=recall.steps.index_put(which, free.steps[arrived], accumulate=True),
+    )
+
+
 def _judge(
-    output: Output, trained: Trained, patterns: Tensor, cues: Cues, recall: Recall, run: Run
-) -> tuple[dict[str, list[Cell]], Tensor]:
-    nearest, matched = match(cues, patterns, trained.coder, run)
+    output: Output, trained: Trained, patterns: Tensor, cues: Cues, recall: Recall, matches: Matches
+) -> dict[str, list[Cell]]:
+    nearest, matched = matches
     distance, rival, rival_distance = _distances(cues, patterns, nearest, trained.coder)
-    reached = compare(recall.states, patterns, trained.coder, nearest).same & (recall.endings != Ending.CYCLE)
-    hits, names = matched.tolist(), _names(trained, nearest)
+    # Where nothing matches, the nearest pattern is itself the runner-up.
+    rival, rival_distance = rival.where(matched, nearest), rival_distance.where(matched, distance)
+    reached = _reached(recall, patterns, nearest, trained.coder)
+    hits, names = matched.tolist(), stored_names(trained, nearest)
     columns: dict[str, list[Cell]] = {
         "match": [name if hit else NO_MATCH for name, hit in zip(names, hits, strict=True)]
     }
@@ -129,7 +161,7 @@ def _judge(
         columns["label"] = [classes[at] if hit else None for at, hit in zip(positions, hits, strict=True)]
     columns["distance"] = distance.double().round(decimals=3).tolist()
     alone = len(patterns) == 1
-    columns["runner_up"] = [None] * len(hits) if alone else list(_names(trained, rival))
+    columns["runner_up"] = [None] * len(hits) if alone else list(stored_names(trained, rival))
     columns["runner_up_distance"] = (
         [None] * len(hits) if alone else rival_distance.double().round(decimals=3).tolist()
     )
@@ -147,11 +179,10 @@ def _judge(
     )
     if exact < found:
         output.notes.append(
-            "Where `reached` is false, recall ended elsewhere than on the match. Known pixels are held even "
-            "if they are wrong, unless `clamp` is false; and a weak rule such as `hebb` loses "
-            "similar patterns."
+            "Where `reached` is false, recall ended elsewhere than on the match. One weight matrix blends "
+            "similar patterns, most of all under `hebb`; a `dense` memory keeps them apart."
         )
-    return columns, matched
+    return columns
 
 
 def _distances(cues: Cues, patterns: Tensor, nearest: Tensor, coder: Coder) -> tuple[Tensor, Tensor, Tensor]:
@@ -170,58 +201,7 @@ def _distances(cues: Cues, patterns: Tensor, nearest: Tensor, coder: Coder) -> t
     return distance, rival, rival_distance
 
 
-def _names(trained: Trained, which: Tensor) -> list[str]:
-    if "row_names" in trained.extras:
-        return unpack_names(trained.extras["row_names"][which].cpu().numpy())
-    return [f"row {row}" for row in _rows(trained, which).tolist()]
-
-
-def _rows(trained: Trained, which: Tensor) -> Tensor:
-    return trained.extras["index"][which] if "index" in trained.extras else which
-
-
-def _add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: Recall, cues: Cues) -> None:
-    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
-    coder, path = trained.coder, recall.path
-    assert path is not None
-    frames = torch.cat([filled(cues, coder)[None], path[1:]])
-    output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
-    overlaps, names, shown = None, [], frames[:0, 0]
-    if patterns is not None:
-        overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
-        followed = min(_FOLLOWED * path.shape[1], len(patterns))
-        memories = (
-            overlaps[[0, -1]]
-            .argsort(dim=2, stable=True)
-            .argsort(dim=2)
-            .amax((0, 1))
-            .topk(followed)
-            .indices.sort()
-            .values
-        )
-        overlaps, names, shown = overlaps[..., memories], _names(trained, memories), patterns[memories]
-        output.arrays["path_overlap"] = overlaps.cpu().numpy()
-        output.arrays["path_memories"] = _rows(trained, memories).cpu().numpy()
-        output.arrays["memories"] = in_own_units(shown, coder)
-    if recall.energy is not None:
-        output.arrays["energy"] = recall.energy.cpu().numpy()
-    output.figures |= figures.path_figures(recall, cues, coder, overlaps, names)
-    first = {
-        "shape": coder.record.shape,
-        "path": _ink(frames[:, 0], coder),
-        "energy": None if recall.energy is None else recall.energy[:, 0].nan_to_num().tolist(),
-        "memories": names,
-        "pictures": _ink(shown, coder),
-        "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
-    }
-    output.files["path.json"] = json.dumps(first).encode()
-
-
 def _as_seen(coded: Tensor, coder: Coder) -> Tensor:
     """Figures draw 0 as black, so dark ink is turned round."""
     background, ink = coder.record.scale or (0, 1)
     return coder.unit(coded) if background < ink else 1 - coder.unit(coded)
-
-
-def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:
-    return (255 * coder.unit(coded).clamp(0, 1)).round().int().tolist()

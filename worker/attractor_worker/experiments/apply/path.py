@@ -1,0 +1,68 @@
+"""The way of the watched cues, step by step, and the names of the memories along it."""
+
+import json
+
+import torch
+from torch import Tensor
+
+from attractor_worker.data.arrays import unpack_names
+from attractor_worker.data.coder import Coder
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.recall import figures, in_own_units
+from attractor_worker.experiments.recall.scoring import filled
+from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Recall
+from attractor_worker.models.run import Cues
+
+_FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
+
+
+def add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: Recall, cues: Cues) -> None:
+    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
+    coder, path = trained.coder, recall.path
+    assert path is not None
+    frames = torch.cat([filled(cues, coder)[None], path[1:]])
+    output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
+    overlaps, names, shown = None, [], frames[:0, 0]
+    if patterns is not None:
+        overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
+        followed = min(_FOLLOWED * path.shape[1], len(patterns))
+        memories = (
+            overlaps[[0, -1]]
+            .argsort(dim=2, stable=True)
+            .argsort(dim=2)
+            .amax((0, 1))
+            .topk(followed)
+            .indices.sort()
+            .values
+        )
+        overlaps, names, shown = overlaps[..., memories], stored_names(trained, memories), patterns[memories]
+        output.arrays["path_overlap"] = overlaps.cpu().numpy()
+        output.arrays["path_memories"] = _rows(trained, memories).cpu().numpy()
+        output.arrays["memories"] = in_own_units(shown, coder)
+    if recall.energy is not None:
+        output.arrays["energy"] = recall.energy.cpu().numpy()
+    output.figures |= figures.path_figures(recall, cues, coder, overlaps, names)
+    first = {
+        "shape": coder.record.shape,
+        "path": _ink(frames[:, 0], coder),
+        "energy": None if recall.energy is None else recall.energy[:, 0].nan_to_num().tolist(),
+        "memories": names,
+        "pictures": _ink(shown, coder),
+        "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
+    }
+    output.files["path.json"] = json.dumps(first).encode()
+
+
+def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:
+    return (255 * coder.unit(coded).clamp(0, 1)).round().int().tolist()
+
+
+def stored_names(trained: Trained, which: Tensor) -> list[str]:
+    if "row_names" in trained.extras:
+        return unpack_names(trained.extras["row_names"][which].cpu().numpy())
+    return [f"row {row}" for row in _rows(trained, which).tolist()]
+
+
+def _rows(trained: Trained, which: Tensor) -> Tensor:
+    return trained.extras["index"][which] if "index" in trained.extras else which
