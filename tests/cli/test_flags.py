@@ -5,6 +5,7 @@ import json
 import pytest
 
 from attractor.cli import kinds
+from attractor.cli.compare import compare
 from attractor.cli.jobs import show
 from attractor.cli.show import print_job
 from attractor.errors import InvalidInput
@@ -80,6 +81,8 @@ def test_a_job_is_shown_by_name_with_its_warnings_marked(lab, capsys):
     job = lab.run({"kind": "bound", "bound": "gardner", "name": "shown by name"})
     show("shown by name")
     assert job.id in capsys.readouterr().out
+    compare(["shown by name", lab.run({"kind": "bound", "bound": "cover"}).id], csv=True)
+    assert "gardner" in capsys.readouterr().out
     job.result.metrics["warnings"], job.result.notes = 1, ["Wrong units.", "A header."]
     print_job(job)
     assert "- A header.\nWarning: Wrong units.\n" in capsys.readouterr().out

@@ -34,6 +34,25 @@ def test_a_binary_memory_says_that_it_thresholded_grey_values():
     assert "binary" not in notes(model="softmax") + notes(data={"rows": 5, "binarize": "threshold"})
 
 
+def test_a_grid_too_coarse_to_place_the_edge_is_pointed_out():
+    spec = parse({"kind": "capacity", "models": "hebb", "neurons": 100, "loads": [0.03, 0.9], "trials": 2})
+    assert "from a load of 0.03 to 0.9" in dispatch.run(spec, Context(run=Run())).notes[0]
+
+
+def test_likelihood_can_score_only_the_rows_that_training_held_out(lab):
+    data = {"name": "digits", "rows": 100}
+    job = lab.run({"kind": "represent", "data": data, "model": {"type": "rbm", "hidden": 4, "epochs": 2}})
+    model = lab.models.get(job.result.model)
+
+    def scores(**more):
+        bound = {"type": "likelihood", "model": model.id, "data": data | more}
+        return lab.run({"kind": "bound", "bound": bound}).array("log_likelihoods")
+
+    codes = np.asarray(model.encode(lab.datasets.get("digits").arrays()["x"][:100]))
+    held_out = np.abs(job.array("codes")[:, None] - codes).sum(2).argmin(1)
+    assert len(held_out) == 20 and scores(test_rows=20) == pytest.approx(scores()[held_out])
+
+
 def test_a_rule_s_name_is_a_model():
     assert parse({"kind": "recall", "model": "hebb"}) == parse({"kind": "recall", "model": {"rule": "hebb"}})
     models = parse({"kind": "capacity", "models": ["storkey", {"type": "hebb", "steps": 3}, "dense"]}).models

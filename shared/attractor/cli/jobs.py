@@ -6,6 +6,8 @@ from cyclopts import Parameter
 from attractor.cli.connect import connect, is_lasting
 from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
 from attractor.cli.spec_input import assign, read_spec
+from attractor.client import Client
+from attractor.client.job import Job
 from attractor.errors import InvalidInput, NotFound
 from attractor.records.job import Status
 
@@ -65,6 +67,16 @@ def jobs(
     print_rows(["id", "kind", "status", "created", ""], rows)
 
 
+def find(lab: Client, id_or_name: str) -> Job:
+    try:
+        return lab.jobs.get(id_or_name)
+    except NotFound:
+        for job in lab.jobs.list(limit=_RECENT):
+            if job.name == id_or_name:
+                return job.refresh()
+        raise
+
+
 def show(
     job_id: Annotated[str, Parameter(help="An id, or the name of a recent job.")],
     /,
@@ -74,12 +86,7 @@ def show(
     out: Out = None,
 ) -> None:
     with connect() as lab:
-        try:
-            job = lab.jobs.get(job_id)
-        except NotFound:
-            if not (named := [job for job in lab.jobs.list(limit=_RECENT) if job.name == job_id]):
-                raise
-            job = named[0].refresh()
+        job = find(lab, job_id)
         present(follow(job, cancel=False) if wait else job, json=json, out=out)
 
 

@@ -67,6 +67,14 @@ class Curve:
         beyond = f"over {self.loads[-1]:.3g}" if self.success[-1][0] >= 0.5 else f"under {self.loads[0]:.3g}"
         return f"{beyond} for {self.label}"
 
+    def gap(self) -> tuple[float, float] | None:
+        """Neighbouring loads between which the whole fall happens, so that the crossing is a guess."""
+        for index, (before, after) in enumerate(itertools.pairwise(self.success)):
+            left, right = self.loads[index : index + 2]
+            if before[0] - after[0] > 0.9 and (right - left) * self.neurons > 1.5:
+                return left, right
+        return None
+
     def band(self) -> Series:
         """The bands of all curves at 0 and at 1 would be the same, and hide the rest."""
         points = [point if 0 < point[0] < 1 else (point[0],) * 3 for point in self.success]
@@ -160,6 +168,11 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
     for curve, limit in zip(curves, limits, strict=True):
         load = limit.patterns / curve.neurons if limit and limit.log_patterns < 700 else None
         rows.append([curve.name, curve.neurons, curve.crossing(), load, limit.label if limit else None])
+        if gap := curve.gap():
+            output.notes.append(
+                f"For {curve.label}, success falls in one step, from a load of {gap[0]:.3g} to {gap[1]:.3g}. "
+                "Add `loads` between them to place the edge."
+            )
         if not limit:
             continue
         output.basis[limit.name] = theory.BASES[limit.name]
@@ -188,7 +201,7 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
         "all cues succeeded or none did, only the table `recall` shows the interval.",
         "The theories are for many neurons and, but for the exponential one under flips, for undamaged "
         "cues. Damage lowers the measured load. A small network blurs the edge, and under hebb, clipped and "
-        "storkey puts it above the theory's.",
+        "storkey tends to put it above the theory's.",
     ]
     return output
 

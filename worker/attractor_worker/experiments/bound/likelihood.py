@@ -39,7 +39,7 @@ _BINARIZATIONS = {
 def run(spec: Likelihood, context: Context) -> Output:
     trained = context.model(spec.model, "bound.model")
     rbm: RBM = trained.model
-    selection = context.select(spec.data, field="bound.data")
+    selection = context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
     coder = _coder(trained, selection)
     with context.timed("data"):
         spread = selection.train.x[:: math.ceil(len(selection.train) / _RATE_ROWS)]
@@ -95,7 +95,8 @@ def _data_notes(selection: Selection, coder: Coder, trained: Trained, rate_rows:
         if selection.test
         else (
             f"{name} has no test rows, so all {len(selection.train):,} selected rows were scored. "
-            "Any that the model was trained on flatter it."
+            "Any that the model was trained on flatter it. To score only the rows that its job held out, "
+            "give that job's `data` and `seed`, with their count as `data.test_rows`."
         )
     )
     notes = [f"{scored} Base rates and the independent baseline come from {rate_rows:,} training rows."]
