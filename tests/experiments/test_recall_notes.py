@@ -9,7 +9,10 @@ from attractor.specs.parse import parse
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 from attractor_worker.models.hopfield import rules
-from attractor_worker.models.run import Run
+from attractor_worker.models.nearest import Nearest
+from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.softmax import Softmax
 
 RANDOM = {"name": "random", "rows": 3, "features": 40}
 
@@ -78,6 +81,14 @@ def test_storkey_s_runaway_weights_stay_finite():
     patterns[:, :4] = patterns[:, :1]
     couplings, report = rules.storkey(torch.from_numpy(patterns), Run())
     assert couplings.energy(torch.from_numpy(patterns)).isfinite().all() and "scaled down" in report.notes[0]
+
+
+@pytest.mark.parametrize("memory", [Nearest, Softmax])
+def test_values_whose_squares_overflow_get_a_reason(memory):
+    patterns, model = torch.tensor([[1e28, 0], [-1e28, 1]]), memory()
+    with pytest.raises(ModelError, match="overflow"):
+        model.store(patterns, Run())
+        model.recall(Cues(patterns), Run(), clamp=False)
 
 
 def test_scaling_storkey_s_weights_keeps_their_proportions(monkeypatch):

@@ -15,7 +15,7 @@ from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Recall, Report
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, Similarity
-from attractor_worker.models.search.view import columns_of
+from attractor_worker.models.search.view import check_squares, columns_of
 from attractor_worker.models.settle import settle
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
@@ -42,6 +42,7 @@ class Softmax(KeptPatterns):
         self.search = Patterns(patterns, self.similarity)
         sample = patterns[:: max(1, len(patterns) // 1024)]
         self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
+        check_squares(self._spread**2)
         self._beta = self.beta or SHARPNESS / self._spread ** (1 if self.similarity == "manhattan" else 2)
         run.progress(1.0, "Stored")
 

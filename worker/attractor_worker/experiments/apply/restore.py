@@ -16,6 +16,7 @@ from attractor_worker.experiments.apply.files import add_patterns, as_written, p
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.apply.path import add_path, stored_names
 from attractor_worker.experiments.apply.predict import by_columns
+from attractor_worker.experiments.apply.shifts import align
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.recall import figures, match, stored_patterns
@@ -43,7 +44,16 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
                 f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a "
                 "stored pattern. `clamp` set to false takes every cue as it is."
             )
-    recall, watched = _recall(spec, trained, cues, run.part("recall", 0.2, 0.8))
+    if (
+        rows.block.pictures
+        and patterns is not None
+        and coder.record.shape
+        and not (spec.damage or generalises)
+    ):
+        cues, moved = align(cues, patterns, coder, run.part("shifts", 0.2, 0.3))
+        if moved:
+            rows.session.note(f"{counted(moved, 'picture')} fitted far better once moved by a few pixels.")
+    recall, watched = _recall(spec, trained, cues, run.part("recall", 0.3, 0.8))
     count, before = len(cues.values), filled(cues, coder)
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
     columns, restored = rows.identities(), torch.ones(count, dtype=torch.bool, device=run.device)

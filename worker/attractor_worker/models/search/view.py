@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor_worker.models.products import product
+from attractor_worker.models.protocols import ModelError
 
 # q . x, -|q - x|^2 / 2 and -|q - x|_1. The first two rank patterns of equal length alike.
 Similarity = Literal["dot", "euclidean", "manhattan"]
@@ -59,7 +60,9 @@ class View:
     def slack(self, cues: Tensor) -> Tensor:
         """(c,): more than rounding can have taken from the scores or bounds just given."""
         lengths = (self._known(cues) - self.mean).square().sum(1) + self._longest
-        return _ROUNDING * (lengths + (self.mean.square().sum() if self.similarity == "dot" else 0))
+        lengths += self.mean.square().sum() if self.similarity == "dot" else 0
+        check_squares(float(lengths.max()))
+        return _ROUNDING * lengths
 
     def _known(self, rows: Tensor) -> Tensor:
         return rows[:, self.columns]
@@ -100,6 +103,14 @@ class View:
             out[:, :-2], out[:, -2], out[:, -1] = _sketch(v, basis), self._own(v), 1
         self._longest = float(_lengths(keys[:, :-2]).max())
         return basis, keys
+
+
+def check_squares(largest: float) -> None:
+    if not largest < 1e37:
+        raise ModelError(
+            "The values are so large that their squares overflow. Leave `data.scale` at `auto`, and check "
+            "that the cues are in the units of the stored patterns."
+        )
 
 
 def columns_of(mask: Tensor | None) -> slice | Tensor:
