@@ -1,0 +1,40 @@
+"""A home that any released version wrote opens whole. `write_home.py` made each archive, once."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.stacks import Served
+
+HOMES = sorted(Path(__file__).parent.glob("home-*.tar.gz"))
+
+
+def test_there_is_a_home_of_today_s_format():
+    from attractor.records.base import FORMAT
+
+    assert f"home-{FORMAT}.tar.gz" in [path.name for path in HOMES]
+
+
+@pytest.mark.parametrize("archive", HOMES, ids=lambda path: path.name)
+def test_a_stored_home_opens_whole(archive, tmp_path):
+    with tarfile.open(archive) as files:
+        files.extractall(tmp_path / "home", filter="data")
+    expected = json.loads((tmp_path / "home" / "expected.json").read_text())
+    with Served(tmp_path / "home", quick_slots=1) as stack:
+        lab = stack.lab
+        for job_id, metrics in expected["metrics"].items():
+            job = lab.jobs.get(job_id)
+            assert job.result.metrics == metrics and job.report()
+            assert all(job.array(name) is not None for name in job.result.arrays)
+            assert all(job.table(name).columns for name in job.result.tables)
+        for name, rows in expected["datasets"].items():
+            assert np.array_equal(lab.datasets.get(name).arrays()["x"], np.array(rows, float), equal_nan=True)
+        for use in expected["uses"]:
+            answer = lab.run(use["spec"]).array(use["array"])
+            assert answer.ravel().tolist() == pytest.approx(use["answer"], abs=1e-3), use["spec"]
+        assert lab.jobs.get(expected["canceled"]).status == "canceled"
+        waiting = lab.jobs.get(expected["unfinished"])
+        assert waiting.spec["device"] == "cuda" and waiting.cancel().done
