@@ -70,11 +70,11 @@ def jobs(
 def find(lab: Client, id_or_name: str) -> Job:
     try:
         return lab.jobs.get(id_or_name)
-    except NotFound:
+    except NotFound as missing:
         for job in lab.jobs.list(limit=_RECENT):
             if job.name == id_or_name:
                 return job.refresh()
-        raise
+        raise NotFound(f"{missing} A name is looked for only among the last {_RECENT}.") from None
 
 
 def show(
