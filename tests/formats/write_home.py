@@ -11,6 +11,7 @@ import redis
 
 from attractor.records.base import FORMAT
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
+from attractor.store.queue import queue_name
 from tests.stacks import BOUND, Served, until
 
 SMALL = {"epochs": 20, "hidden": 6, "layers": [6, 4]}
@@ -55,6 +56,7 @@ def compacted(stack):
         for process in writers:
             process.suspend()
         server.delete("attractor:workers", *server.keys("attractor:worker:*"))
+        server.delete(queue_name("gpu"))
         server.bgrewriteaof()
         until(lambda: not server.info("persistence")["aof_rewrite_in_progress"])
         yield
