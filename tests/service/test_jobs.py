@@ -46,6 +46,14 @@ def test_the_same_spec_and_seed_give_the_same_result(lab):
     assert not np.array_equal(first.array("cues"), other.array("cues"))
 
 
+def test_a_spec_takes_the_sdk_s_own_data_sets_and_models(lab):
+    job = lab.run({"kind": "recall", "data": {"name": lab.datasets.get("digits"), "rows": 3}})
+    basin = lab.run({"kind": "bound", "bound": {"type": "basin", "model": lab.models.get(job)}})
+    assert basin.spec["bound"]["model"] == job.result.model
+    with pytest.raises(attractor.InvalidInput, match="A spec is an object"):
+        lab.run("spec.yaml")
+
+
 def test_one_key_makes_one_job(lab):
     with ThreadPoolExecutor(8) as pool:
         assert len(set(pool.map(lambda _: lab.submit(BOUND, key="once").id, range(8)))) == 1

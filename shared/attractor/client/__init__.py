@@ -13,6 +13,8 @@ from attractor.client.models import Models
 from attractor.client.transport import Transport, is_loopback
 from attractor.errors import InvalidInput, Unavailable
 from attractor.records.base import Page
+from attractor.records.dataset import DatasetRecord
+from attractor.records.model import ModelRecord
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 
@@ -88,7 +90,9 @@ def _local_url(settings: Settings) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Typed specs, numpy values and ranges, as JSON has them."""
+    """Typed specs, data sets, saved models, numpy values and ranges, as a spec has them."""
+    if isinstance(value, DatasetRecord | ModelRecord):
+        return value.id
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if isinstance(value, Mapping):

@@ -112,8 +112,9 @@ class Models:
         )
         return self.get(job.outcome().model)
 
-    def get(self, name: str | None) -> Model:
-        """By id, or the newest of that name."""
+    def get(self, name: str | Job | None) -> Model:
+        """By id, the newest of that name, or the one that a job saved."""
+        name = name.outcome().model if isinstance(name, Job) else name
         if not name:
             raise InvalidInput("No model was named. Only `recall`, `classify` and `represent` jobs save one.")
         return Model.of(

@@ -99,6 +99,8 @@ def _message(error: Mapping[str, Any]) -> str:
             return f"This is required. {suggest('', KINDS)}"
         case "union_tag_not_found":
             return "This is required."
+        case "model_attributes_type" if not error["loc"]:
+            return 'A spec is an object, such as {"kind": "recall"}.'
         case "string_pattern_mismatch":
             return "Leave out line breaks and other control characters."
     text = str(error["msg"]).removeprefix("Value error, ").replace("Input should", "It should")
