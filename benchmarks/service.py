@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -110,19 +111,28 @@ def kills(_):
     yield Measurement("Longest pause after a kill", measured, "15 s", max(pauses.values()) < 15)
 
 
+def _fill(stack, count):
+    redis_url = stack.process("api").environ()["ATTRACTOR_REDIS_URL"]
+    store, spec = Store(Settings(home=stack.home, redis_url=redis_url)), parse(BOUND | {"device": "cuda"})
+    store.redis.config_set("appendfsync", "no")  # Only to fill it sooner.
+    for _ in range(count):
+        store.jobs.cancel(admit(store, spec))
+    store.redis.config_set("appendfsync", "always")
+    until(lambda: not store.redis.info("persistence")["aof_rewrite_in_progress"])
+
+
 def listing(_):
-    with own_stack() as stack:
-        redis_url = stack.process("api").environ()["ATTRACTOR_REDIS_URL"]
-        store, spec = Store(Settings(home=stack.home, redis_url=redis_url)), parse(BOUND | {"device": "cuda"})
-        seconds, stored = [], 0
-        for size in (1_000, 100_000):
-            for _ in range(size - stored):
-                store.jobs.cancel(admit(store, spec))
-            stored = size
-            time.sleep(5)
-            seconds.append(timed(lambda: stack.lab.jobs.list(status="canceled", kind="bound"), 300)[0])
-    measured = f"{seconds[0] * 1e3:.1f} ms at 1,000 stored jobs, {seconds[1] * 1e3:.1f} ms at 100,000"
-    yield Measurement("Listing 50 jobs", measured, "level", seconds[1] < 1.25 * seconds[0])
+    """Two services are asked in turn, so that the machine's drift falls on both alike."""
+    with own_stack() as small, own_stack() as large:
+        _fill(small, 1_000)
+        _fill(large, 100_000)
+        turns = [
+            [timed(lambda lab=lab: lab.jobs.list(status="canceled"), 20)[0] for lab in (small.lab, large.lab)]
+            for _ in range(30)
+        ]
+    few, many = map(statistics.median, zip(*turns, strict=True))
+    measured = f"{few * 1e3:.1f} ms at 1,000 stored jobs, {many * 1e3:.1f} ms at 100,000"
+    yield Measurement("Listing 50 jobs", measured, "level", many < 1.25 * few)
 
 
 def memory(_):

@@ -56,9 +56,9 @@ def test_a_spec_takes_the_sdk_s_own_data_sets_and_models(lab):
 
 def test_one_key_makes_one_job(lab):
     with ThreadPoolExecutor(8) as pool:
-        assert len(set(pool.map(lambda _: lab.submit(BOUND, key="once").id, range(8)))) == 1
+        assert len(set(pool.map(lambda _: lab.submit(BOUND, key="one job").id, range(8)))) == 1
     with pytest.raises(attractor.InvalidInput, match="another spec"):
-        lab.submit(RECALL, key="once")
+        lab.submit(RECALL, key="one job")
 
 
 def test_events_resume_after_the_last_one_seen(lab, http):

@@ -170,6 +170,8 @@ SPECS = [
         "data": "mnist",
         "model": {"type": "autoencoder", "layers": [30], "pretrain": True},
     },
+    {"kind": "recall", "model": "hebb"},
+    {"kind": "capacity", "models": ["storkey", "dense"], "damage": {"fraction": 0.2}},
     {"kind": "capacity", "success": "exact", "neurons": [50]},
     {"kind": "bound", "bound": {"type": "capacity", "data": {"name": "digits", "rows": 5}}},
     {"kind": "apply", "model": "m", "rows": [[1, None]], "read": {"scale": [0, 1], "multiply": {"a": 2}}},

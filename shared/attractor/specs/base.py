@@ -129,5 +129,7 @@ def one_of(base: type[Spec], default: str | None = None) -> Any:
             return {"type": given}
         return {"type": default} | given if default and isinstance(given, dict) else given
 
-    union: Any = reduce(or_, variants(base).values())
+    # The default comes first, which is how the form and the help know it.
+    arms = sorted(variants(base).items(), key=lambda arm: arm[0] != default)
+    union: Any = reduce(or_, (spec for _, spec in arms))
     return Annotated[union, Field(discriminator="type"), BeforeValidator(spell_out)]

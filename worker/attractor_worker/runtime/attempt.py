@@ -109,14 +109,13 @@ class Attempt:
         if output.dataset:
             made.append(output.dataset.model_copy(update=origin))
         if trained := output.model:
-            brought = trained.record if claim.kind == "import" else None
-            record = trained.describe(
-                f"model_{claim.id.removeprefix('job_')}_{claim.attempt}",
-                name=spec.name or (brought.name if brought else None),
-                trained_by=brought.trained_by if brought else None if claim.kind == "import" else claim.spec,
-                metrics=brought.metrics if brought else output.metrics,
-                **origin,
-            )
+            history: dict[str, Any] = {"trained_by": claim.spec, "metrics": output.metrics}
+            if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
+                history = trained.record.model_dump(include={"name", "trained_by", "metrics"})
+            if spec.name:
+                history["name"] = spec.name
+            model_id = f"model_{claim.id.removeprefix('job_')}_{claim.attempt}"
+            record = trained.describe(model_id, **history, **origin)
             with self._store.blobs.write(record.key) as path:
                 trained.save(path, record)
             self._written.append(record.key)

@@ -166,7 +166,9 @@ export class Form {
 
   object(arm, value, path) {
     const [field, name] = tag(arm) ?? [];
-    const given = isObject(value) ? value : typeof value === "string" && !field ? { name: value } : {};
+    // A bare word that is not this type's own names a data set, or a Hopfield rule.
+    const bare = typeof value === "string" && value !== name && { [field ? "rule" : "name"]: value };
+    const given = isObject(value) ? value : bare || {};
     const names = Object.keys(arm.properties).filter((each) => each !== field);
     const widgets = new Map(
       names.map((each) => [each, this.widget(arm.properties[each], given[each], below(path, each))]),
