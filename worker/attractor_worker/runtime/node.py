@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import socket
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,8 @@ def main(lane: str, gpu: int | None) -> None:
                     store.workers.withdraw(listed[child.pid])
                 else:  # It is still importing torch, and Celery would wait for that.
                     os.kill(child.pid, signal.SIGKILL)
+            if not listed:  # Leave Celery's loop now, or it replaces them.
+                sys.exit(0)
         except RedisError as error:
             log.warning("Running jobs could not be handed back, and will wait for their leases: %s", error)
 

@@ -91,7 +91,8 @@ export class Form {
     const options = arms.flatMap((arm) => this.options(arm, path));
     const start = value === undefined ? field.default : value;
     const bare = options.findIndex((option) => option.name === start); // As in "model": "svm".
-    const fitting = bare >= 0 ? bare : options.findIndex((option) => option.fits(start));
+    const typed = isObject(start) && field.default?.type ? { type: field.default.type, ...start } : start;
+    const fitting = bare >= 0 ? bare : options.findIndex((option) => option.fits(typed));
     const menu = el(
       "select",
       { name: path, "aria-label": `${labelOf(path)}: which` },
