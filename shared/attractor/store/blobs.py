@@ -36,13 +36,18 @@ class Blobs:
     @contextmanager
     def write(self, key: str) -> Iterator[Path]:
         """A path to write to. When the block ends the file is durable under its key, or else it is gone."""
-        draft = self.root / "drafts" / secrets.token_hex(8)
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with self._draft() as draft:
             yield draft
             if shutil.disk_usage(draft.parent).free < _RESERVE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             self._keep(draft, key)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        draft = self.root / "drafts" / secrets.token_hex(8)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
         finally:
             draft.unlink(missing_ok=True)
 
@@ -103,16 +108,13 @@ class S3Blobs(Blobs):
         with suppress(FileNotFoundError):
             os.utime(self.root / key)
             return self.root / key
-        draft = self.root / "drafts" / secrets.token_hex(8)
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                file.writelines(self._bucket.get(key).stream())
-            self._cache(draft, key)
-        except FileNotFoundError:
-            raise _missing(key) from None
-        finally:
-            draft.unlink(missing_ok=True)
+        with self._draft() as draft:
+            try:
+                with draft.open("wb") as file:
+                    file.writelines(self._bucket.get(key).stream())
+                self._cache(draft, key)
+            except FileNotFoundError:
+                raise _missing(key) from None
         return self.root / key
 
     def _cache(self, draft: Path, key: str) -> None:
