@@ -63,8 +63,8 @@ def test_erase_and_flip_touch_exactly_their_share(coding, count):
     assert torch.allclose(coder.unit(flipped.values)[changed], 1 - coder.unit(patterns)[changed], atol=1e-6)
 
 
-def test_every_set_of_places_is_as_likely():
-    places = random_places(np.full(30_000, 2), 5, Run().generator())
+def test_every_set_of_places_is_as_likely(device):
+    places = random_places(torch.full((30_000,), 2, device=device), 5, Run(device=device).generator())
     counts = places.unique(dim=0, return_counts=True)[1]
     assert len(counts) == 10 and (counts - 3000).abs().max() < 200
 

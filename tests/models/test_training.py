@@ -177,7 +177,7 @@ def test_the_optimizers_take_the_steps_of_torchs_own(name, device):
     }[name]
     for gradient in torch.randn(10, 7, 5, device=device):
         ours.grad, theirs.grad = gradient.T, gradient.T.contiguous()
-        optimizer.step(0.05)
+        optimizer.step(torch.tensor(0.05, device=device))
         peer.step()
     torch.testing.assert_close(ours, theirs)
 

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.units import BINARY
+from attractor_worker.models.replay import replayed
 from attractor_worker.models.run import Run
 
 _RESAMPLES = 1000
@@ -59,15 +60,21 @@ def anneal(bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run)
     mean Z(0) / Z(1). Both kinds travel in one batch, which costs little more than one of them.
     """
     generator, betas = run.generator(), schedule(steps, run.device)
-    now = bridge.at(torch.cat([bridge.start(chains, generator).visible, returning]))
-    forward = torch.arange(len(now.visible), device=run.device)[:, None] < chains
-    log_weights = torch.zeros(len(forward), dtype=torch.float64, device=run.device)
-    beta = torch.where(forward, betas[0], betas[steps])
-    for step in range(1, steps + 1):
-        run.progress(step / steps, "Annealing")
-        now = bridge.move(now, beta, generator)
-        before, beta = beta, torch.where(forward, betas[step], betas[steps - step])
-        log_weights += bridge.gain(now, before, beta)
+    fields = bridge.at(torch.cat([bridge.start(chains, generator).visible, returning])).fields
+    log_weights = torch.zeros(len(fields), dtype=torch.float64, device=run.device)
+    ladders = torch.stack([betas, betas.flip(0)], 1)
+    ladder_of_chain = (torch.arange(len(fields), device=run.device) >= chains).long()
+
+    def climb(rungs: Tensor) -> None:
+        old, new = rungs.index_select(1, ladder_of_chain)[..., None]
+        now = bridge.move(fields, old, generator)
+        log_weights.add_(bridge.gain(now, old, new))
+        fields.copy_(now.fields)
+
+    with replayed(climb, generator) as step:
+        for rung in range(steps):
+            run.progress((rung + 1) / steps, "Annealing")
+            step(ladders[rung : rung + 2])
     return log_weights[:chains], log_weights[chains:]
 
 

@@ -13,14 +13,22 @@ from attractor_worker.models.run import Corrupt, Cues
 
 
 def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt:
-    """The function that draws this damage on (C, width) patterns in the coder's coding."""
+    """The function that draws this damage on (C, width) patterns in the coder's coding.
+
+    Networks call it inside a `replayed` step, so all that it needs goes to the device first.
+    """
     off, on = coder.levels(device)
     shape, columns = coder.record.shape, coder.record.features
+    source = torch.tensor(coder.source, device=device) if coder.width != columns else slice(None)
+    masked = _side(shape, columns, damage).to(device) if isinstance(damage, Mask) else None
 
     def hide(patterns: Tensor, hidden: Tensor) -> Cues:
         # All the inputs that stand for one column of categories are hidden together.
-        known = ~(hidden if coder.width == columns else hidden[:, coder.source]).to(device)
+        known = ~hidden[:, source]
         return Cues(patterns * known.float(), known.expand(patterns.shape))
+
+    def to_levels(patterns: Tensor) -> Tensor:
+        return (patterns - off).div_(on - off)
 
     def from_levels(levels: Tensor) -> Cues:
         if coder.coding in ("spin", "bit"):
@@ -31,38 +39,40 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
 
     def corrupt(patterns: Tensor, generator: torch.Generator) -> Cues:
         match damage:
-            case Mask(side=side, fraction=fraction):
-                return hide(patterns, _side(shape, columns, side, fraction))
+            case Mask():
+                assert masked is not None
+                return hide(patterns, masked)
             case Erase(fraction=fraction):
-                counts = np.full(len(patterns), _share(fraction, columns))
+                counts = torch.full((len(patterns),), _share(fraction, columns), device=device)
                 return hide(patterns, random_places(counts, columns, generator))
             case Flip(fraction=fraction):
-                counts = np.full(len(patterns), _share(fraction, coder.width))
+                counts = torch.full((len(patterns),), _share(fraction, coder.width), device=device)
                 return Cues(flip(patterns, counts, off + on, generator))
             case Noise(sigma=sigma):
                 noise = torch.randn(patterns.shape, generator=generator, device=device)
-                return from_levels(coder.unit(patterns).add_(noise, alpha=sigma))
+                return from_levels(to_levels(patterns).add_(noise, alpha=sigma))
             case Downscale(factor=factor):
                 assert shape
-                return from_levels(_block_means(coder.unit(patterns), shape, factor))
+                return from_levels(_block_means(to_levels(patterns), shape, factor))
         return Cues(patterns)
 
     return corrupt
 
 
-def flip(
-    patterns: Tensor, counts: NDArray[np.int64], ends: Tensor | float, generator: torch.Generator
-) -> Tensor:
+def flip(patterns: Tensor, counts: Tensor, ends: Tensor | float, generator: torch.Generator) -> Tensor:
     """Invert so many random values of each row. `ends` is background plus full ink."""
-    places = random_places(counts, patterns.shape[1], generator).to(patterns.device)
+    places = random_places(torch.as_tensor(counts, device=patterns.device), patterns.shape[1], generator)
     inverted = ends - patterns
     return torch.lerp(patterns, inverted, places.view(torch.uint8).float(), out=inverted)
 
 
-def random_places(counts: NDArray[np.int64], width: int, generator: torch.Generator) -> Tensor:
+def random_places(counts: Tensor, width: int, generator: torch.Generator) -> Tensor:
     """(rows, width) bool, with exactly `counts` places set in each row."""
-    draws = torch.rand(len(counts), int(counts.max()), generator=generator, device=generator.device)
-    return torch.from_numpy(_floyd(draws.cpu().numpy(), counts, width))
+    if not counts.is_cpu:
+        keys = torch.rand(len(counts), width, generator=generator, device=counts.device)
+        return keys.argsort(1) < counts[:, None]
+    draws = torch.rand(len(counts), int(counts.max()), generator=generator)
+    return torch.from_numpy(_floyd(draws.numpy(), counts.numpy(), width))
 
 
 @numba.njit(nogil=True, cache=True)
@@ -81,11 +91,11 @@ def _share(fraction: float, count: int) -> int:
     return int(fraction * count + 0.5)
 
 
-def _side(shape: tuple[int, int] | None, columns: int, side: str, fraction: float) -> Tensor:
+def _side(shape: tuple[int, int] | None, columns: int, mask: Mask) -> Tensor:
     hidden = torch.zeros(shape or (columns,), dtype=torch.bool)
-    lines = hidden.T if shape and side in ("left", "right") else hidden
-    count = _share(fraction, len(lines))
-    lines[slice(count) if side in ("top", "left") else slice(len(lines) - count, None)] = True
+    lines = hidden.T if shape and mask.side in ("left", "right") else hidden
+    count = _share(mask.fraction, len(lines))
+    lines[slice(count) if mask.side in ("top", "left") else slice(len(lines) - count, None)] = True
     return hidden.view(1, -1)
 
 

@@ -12,7 +12,7 @@ class Adam:
         self.steps = parameters[0].new_zeros(())
         self.memory = [*self.means, *self.squares, self.steps]
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         steps = [self.steps.add_(1)] * len(self.parameters)
         torch._fused_adam_(
             self.parameters,
@@ -36,7 +36,7 @@ class SGD:
         self.parameters, self.weight_decay = parameters, weight_decay
         self.memory = [torch.zeros_like(parameter) for parameter in parameters]
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: Tensor) -> None:
         torch._fused_sgd_(
             self.parameters,
             _take_gradients(self.parameters),

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from attractor_worker.models.optimizers import SGD, Adam
 from attractor_worker.models.protocols import Curve, ModelError, Report
+from attractor_worker.models.replay import replayed
 from attractor_worker.models.run import Run, State
 
 _CHECKS = 100  # a run is measured after every epoch, but no more often than this in all
 _STEPS_A_CHECK = 20  # nor so often that measuring outweighs learning
-_WARM_UP = 0.03  # share of the steps over which the rate rises; it then falls in a line to zero
+_WARM_UP = 0.03  # share of the steps over which the rate rises
 _LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
 _EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
 _PROBE_ROWS, _PROBE_VALUES = 500, 1 << 19
@@ -28,7 +29,7 @@ class Learner(Protocol):
     memory: State  # whatever else it carries from step to step
 
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
-        """Set every `grad` to that of the mean loss over the rows with these indices."""
+        """Set every `grad` to that of the mean loss over the rows with these indices. It is `replayed`."""
 
     def measure(self) -> dict[str, float]:
         """The loss on `training` rows and, if some were held out, on `validation` rows."""
@@ -43,6 +44,11 @@ class Schedule:
     optimizer: Literal["adam", "sgd"] = "adam"
     epsilon: float = 1e-8  # Adam magnifies no gradient that is smaller than this
     patience: int | None = None
+
+    def rate(self, step: int, total: int) -> float:
+        """It rises over the first few steps, and then falls in a line to zero."""
+        rising = (step + 1) / max(math.ceil(_WARM_UP * total), _LEAST_WARM_UP)
+        return self.learning_rate * min(rising, 1) * (1 - step / total)
 
 
 @dataclass
@@ -92,17 +98,20 @@ def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History
     )
     loop = _Loop(learner, schedule, run)
     order = None
-    while loop.step < total and not loop.out_of_patience():
-        epoch, batch = divmod(loop.step, batches)
-        run.progress(loop.step / total, f"Epoch {epoch + 1} of {schedule.epochs}")
-        if order is None or batch == 0:
-            shuffle = run.part(f"epoch {epoch}").generator()  # its own stream, so a retry can draw it again
-            order = torch.randperm(count, generator=shuffle, device=run.device)
-        # Batches differ by at most one row, so no short one at the end gives a noisy step.
-        loop.descend(order[count * batch // batches : count * (batch + 1) // batches], total)
-        if loop.step == total or loop.step % (batches * check_every) == 0:
-            loop.check(epoch + 1)
-        run.checkpoint(loop.state)
+    with replayed(loop.descend, loop.generator) as descend:
+        while loop.step < total and not loop.out_of_patience():
+            epoch, batch = divmod(loop.step, batches)
+            run.progress(loop.step / total, f"Epoch {epoch + 1} of {schedule.epochs}")
+            if order is None or batch == 0:
+                shuffle = run.part(f"epoch {epoch}").generator()  # its own stream, so a retry draws it again
+                order = torch.randperm(count, generator=shuffle, device=run.device)
+            loop.rate.fill_(schedule.rate(loop.step, total))
+            # Batches differ by at most one row, so no short one at the end gives a noisy step.
+            descend(order[count * batch // batches : count * (batch + 1) // batches])
+            loop.step += 1
+            if loop.step == total or loop.step % (batches * check_every) == 0:
+                loop.check(epoch + 1)
+            run.checkpoint(loop.state)
     loop.finish()
     run.progress(1.0, "Trained")
     return loop.history
@@ -137,7 +146,7 @@ class _Loop:
     def __init__(self, learner: Learner, schedule: Schedule, run: Run) -> None:
         self.learner, self.schedule, self.step = learner, schedule, 0
         self.parameters = learner.matrices + learner.biases
-        self.generator = run.generator()
+        self.generator, self.rate = run.generator(), torch.zeros((), device=run.device)
         self.history = History(schedule.epochs)
         self.best: list[Tensor] = []
         self.weight_limit = _EXPLODED * max(self._largest_weight(), 1.0)
@@ -151,14 +160,10 @@ class _Loop:
         else:
             self.check(0)
 
-    def descend(self, batch: Tensor, total: int) -> None:
+    def descend(self, batch: Tensor) -> None:
         self.learner.backward(batch, self.generator)
-        rate = min((self.step + 1) / max(math.ceil(_WARM_UP * total), _LEAST_WARM_UP), 1) * (
-            1 - self.step / total
-        )
         for optimizer in self.optimizers:
-            optimizer.step(self.schedule.learning_rate * rate)
-        self.step += 1
+            optimizer.step(self.rate)
 
     def check(self, epoch: int) -> None:
         with torch.no_grad():

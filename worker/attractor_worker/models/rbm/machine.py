@@ -98,9 +98,9 @@ class Bridge:
         hidden = self.machine.hidden.log_partition(torch.zeros_like(self.machine.hidden_bias)[None].double())
         return float(visible + hidden)
 
-    def move(self, chains: Chains, beta: Tensor | float, generator: torch.Generator) -> Chains:
+    def move(self, hidden_fields: Tensor, beta: Tensor | float, generator: torch.Generator) -> Chains:
         """One Gibbs step that leaves the machine at beta unchanged."""
-        hidden = self.machine.hidden.sample(beta * chains.fields, generator)
+        hidden = self.machine.hidden.sample(beta * hidden_fields, generator)
         fields = torch.lerp(self.base, self.machine.visible_fields(hidden), beta)
         return self.at(self.machine.visible.sample(fields, generator))
 

@@ -145,7 +145,7 @@ class RBM:
             for step in range(steps):
                 run.progress((first + size * step / steps) / count, "Sampling")
                 beta = min(1.25 * step / steps, 1.0) if self._starts is None else 1.0
-                chains = bridge.move(chains, beta, generator)
+                chains = bridge.move(chains.fields, beta, generator)
             samples.append(self._restore(chains.visible))
         return torch.cat(samples)
 

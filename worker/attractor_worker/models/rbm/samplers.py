@@ -47,32 +47,34 @@ class Tempering:
 
     def __init__(self, steps: int, visible: Tensor, base: Tensor, temperatures: int) -> None:
         self.steps, self.base, self.count = steps, base, len(visible)
-        self.ladder = torch.linspace(1, 0, temperatures).to(base)
-        self.betas = self.ladder.repeat_interleave(self.count)[:, None]
+        self.betas = torch.linspace(1, 0, temperatures).to(base).repeat_interleave(self.count)[:, None]
+        self.places = torch.arange(len(self.betas), device=base.device)
         self.memory: State = {
             "visible": visible.repeat(temperatures, 1),
             "swaps": base.new_zeros(temperatures - 1),  # a running share, for each pair of neighbours
-            "turn": torch.zeros((), dtype=torch.int64),
+            "turn": self.places.new_zeros(()),
         }
 
     def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
         bridge = Bridge(machine, self.base)
         chains = bridge.at(self.memory["visible"])
         for _ in range(self.steps):
-            chains = self._swap(bridge, bridge.move(chains, self.betas, generator), generator)
+            chains = self._swap(bridge, bridge.move(chains.fields, self.betas, generator), generator)
         self.memory["visible"].copy_(chains.visible)
         return Chains(chains.visible[: self.count], chains.fields[: self.count])
 
     def _swap(self, bridge: Bridge, chains: Chains, generator: torch.Generator) -> Chains:
         """Metropolis trades, between even and odd pairs of rungs in turn."""
-        places = torch.arange(len(self.betas), device=self.betas.device).view(-1, self.count)
-        first = int(self.memory["turn"].add_(1)) % 2
-        cold, hot = places[first:-1:2], places[first + 1 :: 2]
-        partners = places.flatten().clone()
-        partners[cold], partners[hot] = hot, cold
+        places, count = self.places, self.count
+        is_colder = (places // count + self.memory["turn"].add_(1)) % 2 == 0
+        partners = torch.where(is_colder, places + count, places - count)
+        partners = partners.where((partners >= 0) & (partners < len(places)), places)
         gains = bridge.gain(chains, self.betas, self.betas[partners])
-        chances = (gains[cold] + gains[hot]).exp()
-        accepted = torch.empty_like(chances).uniform_(generator=generator) < chances
-        self.memory["swaps"][first::2].lerp_(accepted.to(self.betas.dtype).mean(1), 0.02)
-        partners[cold], partners[hot] = hot.where(accepted, cold), cold.where(accepted, hot)
-        return Chains(chains.visible.index_select(0, partners), chains.fields.index_select(0, partners))
+        draws = torch.empty_like(gains).uniform_(generator=generator)[places.minimum(partners)]  # one a pair
+        accepted = draws < (gains + gains[partners]).exp()
+        swaps = self.memory["swaps"]
+        swaps.lerp_(
+            accepted[:-count].view(-1, count).to(swaps).mean(1), 0.02 * is_colder[:-count:count].to(swaps)
+        )
+        sources = partners.where(accepted, places)
+        return Chains(chains.visible.index_select(0, sources), chains.fields.index_select(0, sources))
