@@ -5,6 +5,7 @@ Comparisons and Measurements. A case is named `module.function`.
 """
 
 import importlib
+import os
 import pkgutil
 import sys
 import tempfile
@@ -39,13 +40,19 @@ def line(row):
     return f"| {row.work} | {times} | {target} | {verdict} | {row.quality} |"
 
 
+def is_warm(workers):
+    return len(workers) >= 3 and all(worker.warm for worker in workers)
+
+
 def main():
     cases = list(chosen(sys.argv[1:]))
     if not cases:
         sys.exit("No case has such a name.")
+    if not any(case.__module__ == "benchmarks.devices" for case in cases):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The other cases' peers run on the CPU.
     with tempfile.TemporaryDirectory() as home, attractor.local(home) as lab:
         deadline = time.monotonic() + 120
-        while sum(worker.warm for worker in lab.workers()) < 3 and time.monotonic() < deadline:
+        while not is_warm(lab.workers()) and time.monotonic() < deadline:
             time.sleep(0.1)
         print("| Work | Ours | Peer | Ratio | Target | | Quality |\n|---|---|---|---|---|---|---|")
         for case in cases:
