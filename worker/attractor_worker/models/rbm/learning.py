@@ -1,6 +1,6 @@
 """The gradient of an RBM's likelihood, written by hand, in the form that the training loop asks for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -64,8 +64,13 @@ class Learner:
         self.memory: State = self.sampler.memory | {"offset": self.h_offset}
 
     def machine(self) -> Machine:
-        a, b = self.a - self.weights @ self.h_offset, self.b - self.v_offset @ self.weights
-        return Machine(self.weights, a, b, self.start.visible, self.start.hidden)
+        """In plain coordinates, whose biases are a - Wl and b - W'm."""
+        machine = replace(
+            self.start, weights=self.weights, visible_bias=self.a.clone(), hidden_bias=self.b.clone()
+        )
+        machine.visible_bias.copy_(machine.visible_fields(-self.h_offset[None])[0])
+        machine.hidden_bias.copy_(machine.hidden_fields(-self.v_offset[None])[0])
+        return machine
 
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
         machine, visible = self.machine(), self.rows.index_select(0, batch)
@@ -76,7 +81,7 @@ class Learner:
         hidden = machine.hidden.mean(fields)
         if self.centered:  # a moves with the offsets, so that the distribution stays as it is
             self.h_offset.lerp_(hidden.mean(0), _DRIFT)
-            torch.addmv(machine.visible_bias, self.weights, self.h_offset, out=self.a)
+            self.a.copy_(machine.visible_fields(self.h_offset[None])[0])
         self.weights.grad, self.a.grad, self.b.grad = gradients(
             (visible, hidden),
             (chains.visible, machine.hidden.mean(chains.fields)),

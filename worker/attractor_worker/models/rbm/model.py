@@ -89,7 +89,7 @@ class RBM:
 
     def encode(self, rows: Tensor) -> Tensor:
         """E[h | v]."""
-        return forward(self.first_layers(), rows)
+        return self.machine.encode(self.standardize(rows), sparse=self.coding == "bit")
 
     def decode(self, codes: Tensor) -> Tensor:
         """E[v | h]."""

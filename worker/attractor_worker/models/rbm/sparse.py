@@ -24,7 +24,7 @@ from attractor_worker.models.rbm.lanes import (
     transpose_square,
 )
 
-_SPARSE_FROM = 1 << 21  # multiplications; below this, packing costs more than it saves
+_SPARSE_FROM = 1 << 15  # entries of the matrix; below this, packing costs more than it saves
 _WORD = 64
 _WORDS = 2  # so many words' worth of weight rows are 32 kB, and stay in the first-level cache
 _BLOCK = 256  # states whose running totals are kept at once
@@ -43,7 +43,7 @@ class Matrix:
     def times(self, rows: Tensor, bias: Tensor | None = None, *, sparse: bool = True) -> Tensor:
         """(B, K) -> `rows @ values + bias`. `sparse` is only a hint, that most of `rows` is zero."""
         depth, width = self.values.shape
-        large = width >= WIDTH and depth >= SQUARE and rows.numel() * width >= _SPARSE_FROM
+        large = width >= WIDTH and depth >= SQUARE and depth * width >= _SPARSE_FROM
         if not (sparse and large and rows.is_cpu and rows.dtype == torch.float32):
             return product(rows, self.values.T, bias)
         if rows.shape[1] != depth or (bias is not None and bias.shape != (width,)):
