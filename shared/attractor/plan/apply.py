@@ -7,13 +7,12 @@ from attractor.records.model import Action, ModelRecord
 from attractor.specs.apply import Apply
 from attractor.specs.base import ModelSpec
 from attractor.specs.data import Data
+from attractor.specs.parse import parse_model
 
 _SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
 
 
 def plan(spec: Apply, lookup: Lookup) -> Work:
-    from attractor.specs.parse import parse_model  # It imports every spec, sweeps and their plans included.
-
     model = lookup.model(spec.model)
     action, sizes = chosen_action(spec, model), trained_sizes(model)
     if spec.damage and action != "recall":

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from attractor.specs import classifiers, memory_bounds, networks  # noqa: F401 - they define the variants
+from attractor.specs import classifiers, memory_bounds, rbm  # noqa: F401 - they define the variants
 from attractor.specs.base import BoundSpec, JobSpec, one_of
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from attractor.specs import classifiers, memories, networks  # noqa: F401 - they define the variants
+from attractor.specs import classifiers, memories, networks, rbm  # noqa: F401 - they define the variants
 from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, Sizes, one_of
 
 if TYPE_CHECKING:

@@ -1,123 +1,15 @@
-"""The RBM, the three feed-forward networks, and the RBM's likelihood."""
+"""The three feed-forward networks."""
 
-import math
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from attractor.errors import InvalidInput
-from attractor.specs.base import (
-    BoundSpec,
-    ClassifierSpec,
-    EncoderSpec,
-    MemorySpec,
-    ModelSpec,
-    Name,
-    Sizes,
-    field_error,
-)
-from attractor.specs.data import AnyData
+from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, Name, Sizes, field_error
+from attractor.specs.descent import PENALTY, Descent, Epochs, Penalty, Width
 
-Width = Annotated[int, Field(ge=1, le=50_000)]
-Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 Share = Annotated[float, Field(ge=0, le=0.9)]
-Penalty = Annotated[float, Field(ge=0, le=100)]
 Activation = Literal["sigmoid", "tanh", "relu", "gelu"]
-
-_PENALTY = "The L2 penalty: this times half the sum of squared weights."
-
-EXACT_UNITS = 30  # the most whose states `exact` will sum over
-_AUTO_EXACT_UNITS, _AUTO_EXACT_TERMS = 25, 2**35
-_STEP_OVERHEAD = 3e7  # the Python around one step, in operations
-_DEFAULT_STEPS, _DEFAULT_EPOCHS = 2000, 15  # about what the models choose, for estimates of cost
-
-
-class Descent(ModelSpec):
-    """What all models that are trained by gradient share."""
-
-    epochs: Epochs | None = Field(
-        None,
-        description="Passes over the rows. By default 10 to 20 for a large set, and more for a small one.",
-    )
-    batch_size: int = Field(128, ge=1, le=100_000, description="The most rows in one step.")
-    optimizer: Literal["adam", "sgd"] = Field("adam", description="Adam, or SGD with momentum 0.9.")
-    learning_rate: Annotated[float, Field(gt=0, le=1e6)] | None = Field(
-        None,
-        description="The peak rate: it rises briefly, then falls in a line to zero. By default, one that "
-        "suits the model and the optimizer.",
-    )
-
-    def weights(self, sizes: Sizes) -> int:
-        raise NotImplementedError
-
-    def training_cost(self, sizes: Sizes) -> float:
-        batches = math.ceil(sizes.rows / self.batch_size)
-        steps = self.epochs * batches if self.epochs else max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * batches)
-        return steps * (6.0 * self.weights(sizes) * min(sizes.rows, self.batch_size) + _STEP_OVERHEAD)
-
-    def answer_cost(self, sizes: Sizes) -> float:
-        return 10.0 * self.weights(sizes)
-
-    def footprint(self, sizes: Sizes) -> float:
-        return 32.0 * self.weights(sizes)  # with gradients, Adam's moments, the best so far and a checkpoint
-
-
-class RBM(Descent, EncoderSpec, MemorySpec):
-    """A restricted Boltzmann machine: a distribution over rows, with one layer of binary hidden units."""
-
-    type: Literal["rbm"] = "rbm"
-    hidden: Width = Field(256, description="Hidden units.")
-    visible: Literal["binary", "gaussian"] = Field("binary", description="`gaussian` models real values.")
-    method: Literal["auto", "cd", "pcd", "tempering"] = Field(
-        "auto",
-        description="Where the model's samples come from: chains started at the data (contrastive "
-        "divergence), persistent chains, or persistent chains under parallel tempering. `auto` is `cd` "
-        "for a memory, and otherwise `pcd`.",
-    )
-    steps: int = Field(5, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
-    batch_size: int = Field(100, ge=1, le=100_000, description="The most rows in one step.")
-    weight_decay: Penalty = Field(1e-4, description=_PENALTY)
-    centered: bool = Field(True, description="Take the gradient about each layer's mean.")
-    chains: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
-        None, description="Persistent chains, at each temperature. By default `batch_size`, up to 1,000."
-    )
-    temperatures: int = Field(10, ge=2, le=100, description="For `tempering`: rungs of the ladder.")
-    grey: bool = Field(
-        False,
-        description="For binary units: take grey levels as probabilities, and draw fresh bits for every "
-        "batch, rather than binarising once.",
-    )
-    sigma: float = Field(
-        0.5,
-        ge=0.01,
-        le=10,
-        description="For Gaussian units: their noise, as a share of a column's deviation.",
-    )
-
-    @model_validator(mode="after")
-    def _grey_is_for_binary_units(self) -> Self:
-        if self.grey and self.visible == "gaussian":
-            raise field_error("grey", "Gaussian units take grey levels as they are. Leave this out.")
-        return self
-
-    def weights(self, sizes: Sizes) -> int:
-        return sizes.features * self.hidden
-
-    def training_cost(self, sizes: Sizes) -> float:
-        chains = self._chains() / min(sizes.rows, self.batch_size)
-        return super().training_cost(sizes) * (1 + self.steps * chains) / 2
-
-    def answer_cost(self, sizes: Sizes) -> float:
-        return 150.0 * self.weights(sizes)
-
-    def footprint(self, sizes: Sizes) -> float:
-        states = self._chains() + min(sizes.rows, self.batch_size)
-        return super().footprint(sizes) + 24.0 * states * (sizes.features + self.hidden)
-
-    def _chains(self) -> int:
-        chains = self.chains or min(self.batch_size, 1000)
-        return chains * self.temperatures if self.method == "tempering" else chains
 
 
 class Network(Descent):
@@ -160,7 +52,7 @@ class SignNetwork(Network, EncoderSpec, MemorySpec):
         description="The hidden layer that serves as the code, counting from 1. By default the narrowest "
         "that is nearest the middle.",
     )
-    weight_decay: Penalty = Field(1e-4, description=_PENALTY)
+    weight_decay: Penalty = Field(1e-4, description=PENALTY)
 
     @model_validator(mode="after")
     def _feature_layer_exists(self) -> Self:
@@ -208,7 +100,7 @@ class Autoencoder(Pretrainable, EncoderSpec, MemorySpec):
         description="The encoder's widths, ending with the code's. The decoder mirrors them.",
     )
     activation: Activation = Field("gelu", description="Of the hidden units; `sigmoid` under `pretrain`.")
-    weight_decay: Penalty | None = Field(None, description=f"{_PENALTY} By default 0.001, or 0 in a memory.")
+    weight_decay: Penalty | None = Field(None, description=f"{PENALTY} By default 0.001, or 0 in a memory.")
 
     def widths(self, sizes: Sizes) -> list[int]:
         return [sizes.features, *self.layers, *reversed(self.layers[:-1]), sizes.features]
@@ -225,7 +117,7 @@ class MLP(Pretrainable, ClassifierSpec):
         "borrowed layers, and by default there are none.",
     )
     activation: Activation = Field("sigmoid", description="Of the hidden units.")
-    weight_decay: Penalty = Field(0, description=_PENALTY)
+    weight_decay: Penalty = Field(0, description=PENALTY)
     start_from: Name | None = Field(
         None,
         description="A saved rbm, sign_network, autoencoder or mlp whose first layers this one starts with.",
@@ -237,8 +129,6 @@ class MLP(Pretrainable, ClassifierSpec):
     freeze: bool = Field(False, description="Leave the borrowed layers as they are.")
     dropout: Share = Field(0, description="The share of hidden units that each step leaves out.")
     label_smoothing: Share = Field(0, description="The share of each label that is spread over all classes.")
-
-    start_types: ClassVar[tuple[str, ...]] = ("rbm", "sign_network", "autoencoder", "mlp")
 
     @model_validator(mode="after")
     def _borrowing_is_whole(self) -> Self:
@@ -254,57 +144,3 @@ class MLP(Pretrainable, ClassifierSpec):
     def widths(self, sizes: Sizes) -> list[int]:
         borrowed = [1000] if self.start_from else []  # a guess: the saved model is not at hand
         return [sizes.features, *borrowed, *self.layers, max(len(sizes.classes), 2)]
-
-
-class Likelihood(BoundSpec):
-    """The mean log-probability that a saved RBM gives to rows, by way of its partition function Z."""
-
-    type: Literal["likelihood"] = "likelihood"
-    model: Name = Field(description="A saved RBM's name or id.")
-    data: AnyData = Field(
-        description="Its test rows are scored, or all rows of a set that has none, unless `test_rows` holds "
-        "some out. Without `binarize`, they are binarised as the model's training rows were."
-    )
-    method: Literal["auto", "exact", "ais"] = Field(
-        "auto",
-        description=f"`exact` sums over the states of the smaller binary layer, which may have {EXACT_UNITS} "
-        f"units. `ais` is annealed importance sampling. `auto` is exact up to about "
-        f"{_AUTO_EXACT_UNITS} units.",
-    )
-    chains: int = Field(200, ge=2, le=10_000, description="For AIS: independent runs.")
-    temperatures: int = Field(14_500, ge=2, le=10_000_000, description="For AIS: steps in each run.")
-
-    model_types: ClassVar[tuple[str, ...]] = ("rbm",)
-
-    def is_exact(self, visible: int, rbm: ModelSpec) -> bool:
-        units, others = _summed(visible, rbm)
-        affordable = units <= _AUTO_EXACT_UNITS and others << units <= _AUTO_EXACT_TERMS
-        return self.method == "exact" or (self.method == "auto" and affordable)
-
-    def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
-        assert sizes
-        units, _ = _summed(sizes.features, model)
-        if self.method == "exact" and units > EXACT_UNITS:
-            raise InvalidInput(
-                f"The exact sum would run over 2^{units} states, and the limit is 2^{EXACT_UNITS}. "
-                "Use `ais`.",
-                field="method",
-            )
-
-    def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
-        assert sizes and isinstance(model, RBM)
-        scoring = 2.0 * model.weights(sizes) * (sizes.rows + sizes.test_rows)
-        if self.is_exact(sizes.features, model):
-            units, others = _summed(sizes.features, model)
-            return scoring + 50.0 * (others << units)
-        return scoring + 1.5 * self.temperatures * (
-            4.0 * model.weights(sizes) * self.chains + _STEP_OVERHEAD / 5
-        )
-
-
-def _summed(visible: int, rbm: ModelSpec | None) -> tuple[int, int]:
-    """Units of the layer whose states an exact sum runs over, and of the other."""
-    assert isinstance(rbm, RBM)
-    return (
-        (visible, rbm.hidden) if rbm.visible == "binary" and visible < rbm.hidden else (rbm.hidden, visible)
-    )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
-from attractor.specs.networks import Likelihood
+from attractor.specs.rbm import Likelihood
 from attractor_worker.bounds.likelihood import (
     RISK,
     Annealed,
