@@ -3,19 +3,24 @@
 import socket
 import sys
 
-import uvicorn
-
 from attractor import logs
-from attractor.settings import Settings
-from attractor_api.app import create_app
+from attractor.loading import loading
 
 logs.configure()
-settings = Settings()
+with loading():
+    import uvicorn
+
+    from attractor.settings import Settings
+    from attractor_api.app import create_app
+
+    settings = Settings()
+    app = create_app(settings)
 config = uvicorn.Config(
-    create_app(settings),
+    app,
     host=settings.host,
     port=settings.port,
     log_config=None,
+    ws="none",
     access_log=False,
     server_header=False,
     timeout_keep_alive=30,

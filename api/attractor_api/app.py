@@ -9,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 
 from attractor.settings import Settings
 from attractor.store import Store
-from attractor_api import problems, upkeep, web
+from attractor_api import problems, upkeep, warm_up, web
 from attractor_api.changes import Changes
 from attractor_api.guard import Guard, is_public
 from attractor_api.routes import datasets, jobs, models, results, service
@@ -25,6 +25,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         chores = [asyncio.create_task(c) for c in (changes.listen(), upkeep.reap(store), upkeep.tidy(store))]
+        warm_up.start()
         yield
         for chore in chores:
             chore.cancel()

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_data_path
-from pydantic import Field, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from attractor.errors import InvalidInput, Unavailable
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="ATTRACTOR_", env_ignore_empty=True)
+class Settings(BaseModel):
+    """Importing pydantic-settings for this would add a tenth to the start of every command."""
+
+    model_config = ConfigDict(extra="forbid", validate_default=True)
 
     home: Path = Field(
         default_factory=lambda: user_data_path("attractor"),
@@ -52,8 +53,9 @@ class Settings(BaseSettings):
     checkpoint_interval: float = Field(30, ge=0, description="Seconds between checkpoints of long training.")
 
     def __init__(self, **given: Any):
+        variables = {name: os.environ.get(f"ATTRACTOR_{name.upper()}") for name in Settings.model_fields}
         try:
-            super().__init__(**given)
+            super().__init__(**{name: text for name, text in variables.items() if text} | given)
         except ValidationError as error:
             messages = {
                 f"ATTRACTOR_{str(each['loc'][0]).upper()}": f"{each['msg']}." for each in error.errors()

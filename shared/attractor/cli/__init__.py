@@ -1,5 +1,6 @@
 """The command line: thin commands over the SDK. Each is imported only when it runs, so help is quick."""
 
+import gc
 import sys
 from typing import Any
 
@@ -79,3 +80,5 @@ def main() -> None:
 
         print_error(error)
         sys.exit(next((code for kind, code in _CODES.items() if isinstance(error, kind)), 3))
+    finally:
+        gc.freeze()  # Or the exit would spend a tenth of the command's time collecting its libraries.

@@ -7,8 +7,10 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from attractor.errors import Unavailable
 from attractor.settings import Settings
@@ -144,10 +146,7 @@ def _url(listener: socket.socket) -> str:
 
 
 def _healthy(url: str) -> bool:
-    import httpx2
-
-    with suppress(httpx2.TransportError):
-        return httpx2.get(
-            f"{url}/health", headers={"Host": "localhost"}, timeout=1, trust_env=False
-        ).is_success
+    with suppress(OSError, HTTPException), closing(HTTPConnection(urlsplit(url).netloc, timeout=1)) as api:
+        api.request("GET", "/health", headers={"Host": "localhost"})
+        return api.getresponse().status == 200
     return False

@@ -5,8 +5,9 @@ import os
 import platform
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from attractor.records.result import Result
 from attractor.specs.base import JobSpec
 from attractor.specs.parse import parse_stored
 from attractor.store import Store, bundle
+from attractor.store.blobs import Blobs
 from attractor.store.jobs import Claim
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
@@ -31,15 +33,21 @@ from attractor_worker.runtime.lease import Lease, Stopped
 log = logging.getLogger(__name__)
 
 _INLINE_ROWS = 100
+_SECOND_WRITER = ThreadPoolExecutor(1)
 T = TypeVar("T")
+Entries = list[DatasetRecord | ModelRecord]
 
 
 class Attempt:
-    def __init__(self, store: Store, claim: Claim, device: torch.device):
-        self._store, self._claim, self._device = store, claim, device
+    def __init__(self, store: Store, claim: Claim, device: str):
+        self._store, self._claim, self._device = store, claim, torch.device(device)
         self._lease = Lease(store.jobs, claim)
         self._checkpoints = StoredCheckpoints(store, claim)
         self._written: list[str] = []
+
+    @cached_property
+    def _blobs(self) -> Blobs:
+        return self._store.blobs
 
     def run(self) -> None:
         claim, jobs = self._claim, self._store.jobs
@@ -70,6 +78,8 @@ class Attempt:
         spec = parse_stored(claim.spec)
         if torch.get_num_threads() != claim.threads:
             torch.set_num_threads(claim.threads)
+        if self._device.type == "cuda":
+            torch.cuda.set_device(self._device)
         run = Run(
             seed=spec.seed,
             device=self._device,
@@ -86,26 +96,37 @@ class Attempt:
         output = dispatch.run(spec, context)
         run.progress(1, "saving")
         with context.timed("save"):
-            key, made = self._patiently(lambda: (self._save_bundle(output), self._save_entries(spec, output)))
+            key, made = self._patiently(lambda: self._save(spec, output))
         context.timings["total"] = time.perf_counter() - start
         result = self._result(output, context, made)
         return self._patiently(lambda: self._store.jobs.succeed(claim, result, key, made))
+
+    def _save(self, spec: JobSpec, output: Output) -> tuple[str | None, Entries]:
+        """The result's bundle and the model are written at once, so that they wait for the disk together."""
+        if not (output.model or output.dataset):
+            return self._save_bundle(output), []
+        saving_bundle = _SECOND_WRITER.submit(self._save_bundle, output)
+        try:
+            made = self._save_entries(spec, output)
+        finally:
+            wait([saving_bundle])
+        return saving_bundle.result(), made
 
     def _save_bundle(self, output: Output) -> str | None:
         long_tables = {name: table for name, table in output.tables.items() if len(table.rows) > _INLINE_ROWS}
         if not (output.arrays or long_tables or output.figures or output.files):
             return None
         key = f"results/{self._claim.id}.{self._claim.attempt}.zip"
-        with self._store.blobs.write(key) as path:
+        with self._blobs.write(key) as path:
             bundle.write(path, output.arrays, long_tables, output.figures, output.files)
         self._written.append(key)
         return key
 
-    def _save_entries(self, spec: JobSpec, output: Output) -> list[DatasetRecord | ModelRecord]:
+    def _save_entries(self, spec: JobSpec, output: Output) -> Entries:
         """The experiment itself writes a data set's file, under the hash of its content."""
         claim = self._claim
         origin: dict[str, Any] = {"job": claim.id, "created": datetime.now(UTC)}
-        made: list[DatasetRecord | ModelRecord] = []
+        made: Entries = []
         if output.dataset:
             made.append(output.dataset.model_copy(update=origin))
         if trained := output.model:
@@ -116,13 +137,13 @@ class Attempt:
                 history["name"] = spec.name
             model_id = f"model_{claim.id.removeprefix('job_')}_{claim.attempt}"
             record = trained.describe(model_id, **history, **origin)
-            with self._store.blobs.write(record.key) as path:
+            with self._blobs.write(record.key) as path:
                 trained.save(path, record)
             self._written.append(record.key)
             made.append(record)
         return made
 
-    def _result(self, output: Output, context: Context, made: list[DatasetRecord | ModelRecord]) -> Result:
+    def _result(self, output: Output, context: Context, made: Entries) -> Result:
         device = torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else "cpu"
         return Result(
             summary=output.summary,
@@ -152,10 +173,10 @@ class Attempt:
         """What this misses, the janitor finds."""
         if outcome != "succeeded":
             for key in self._written:
-                self._store.blobs.delete(key)
+                self._blobs.delete(key)
         has_scratch = self._claim.spec.get("uploads") or self._checkpoints.may_exist
         if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
-            self._store.blobs.clear(f"scratch/{self._claim.id}")
+            self._blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":
             _free_gpu()
 

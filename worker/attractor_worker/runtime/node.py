@@ -4,14 +4,11 @@ import logging
 import math
 import os
 import secrets
-import signal
 import socket
-import sys
 import warnings
 from pathlib import Path
-from typing import Any
 
-import billiard
+import billiard.util
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
@@ -20,6 +17,7 @@ from attractor import logs
 from attractor.settings import Settings
 from attractor.store import Store
 from attractor.store.queue import TASK, celery_app, queue_name
+from attractor_worker.runtime.slot import this_slot
 
 log = logging.getLogger(__name__)
 
@@ -28,18 +26,10 @@ app = celery_app(Settings())
 
 @app.task(name=TASK)  # type: ignore[untyped-decorator]
 def run_job(job_id: str) -> None:
-    from attractor_worker.runtime.slot import this_slot
-
     this_slot().run(job_id)
 
 
-def _warm_up(**_: Any) -> None:
-    from attractor_worker.runtime.slot import this_slot
-
-    this_slot()
-
-
-signals.worker_process_init.connect(_warm_up)
+signals.worker_process_init.connect(lambda **_: this_slot(), weak=False)
 signals.setup_logging.connect(lambda **_: logs.configure(), weak=False)
 
 
@@ -59,26 +49,29 @@ def main(lane: str, gpu: int | None) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages halve the cost of a new large tensor.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Repeatable sums on CUDA.
 
-    def hand_back(**_: Any) -> None:
-        try:
-            store.jobs.hand_back(node)
-            listed = {worker.pid: worker.id for worker in store.workers.alive() if worker.node == node}
-            for child in billiard.active_children():
-                if child.pid in listed:
-                    store.workers.withdraw(listed[child.pid])
-                else:  # It is still importing torch, and Celery would wait for that.
-                    os.kill(child.pid, signal.SIGKILL)
-            if not listed:  # Leave Celery's loop now, or it replaces them.
-                sys.exit(0)
-        except RedisError as error:
-            log.warning("Running jobs could not be handed back, and will wait for their leases: %s", error)
-
-    signals.worker_shutting_down.connect(hand_back, weak=False)
+    signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.conf.include = [__name__]
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])
+
+
+def _leave(store: Store, node: str) -> None:
+    """Hand the running jobs back, and exit. Celery's own shutdown would only sit out two seconds of polls."""
+    try:
+        store.jobs.hand_back(node)
+        for worker in store.workers.alive():
+            if worker.node == node:
+                store.workers.withdraw(worker.id)
+    except RedisError as error:
+        log.warning("Running jobs could not be handed back, and will wait for their leases: %s", error)
+        return
+    # Of all that billiard does at exit, only freeing its named semaphores (priority 0) outlasts the process.
+    for (priority, _), finalize in list(billiard.util._finalizer_registry.items()):
+        if priority == 0:
+            finalize()
+    os._exit(0)  # The tether ends the children.
 
 
 def _cores() -> int:

@@ -1,62 +1,68 @@
-"""A worker's child process, which runs one job at a time."""
+"""A worker's child process, which runs one job at a time.
 
-import gc
+It loads torch only when it gets a job or stands idle, so a stack that starts for one job loads it once.
+"""
+
 import logging
 import math
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import TYPE_CHECKING
 
-import torch
 from redis import RedisError
 
+from attractor.loading import loading
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.stack.home import lock
 from attractor.store import Store
 from attractor_worker.runtime import warm_up
-from attractor_worker.runtime.attempt import Attempt
+
+if TYPE_CHECKING:
+    from attractor_worker.runtime.attempt import Attempt
 
 log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
+_FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
 
 
 class Slot:
     def __init__(self) -> None:
         self.store = Store(Settings())
         node, lane = os.environ["_ATTRACTOR_NODE"], os.environ["_ATTRACTOR_LANE"]
-        self.device = torch.device(f"cuda:{os.environ['_ATTRACTOR_GPU']}" if lane == "gpu" else "cpu")
-        if self.device.type == "cuda":
-            torch.cuda.set_device(self.device)
-        self.worker = Worker.model_validate(
-            {
-                "id": f"{node}/{os.getpid()}",
-                "node": node,
-                "host": socket.gethostname(),
-                "pid": os.getpid(),
-                "lane": lane,
-                "device": str(self.device),
-                "threads": torch.get_num_threads(),
-            }
+        self.worker = Worker(
+            id=f"{node}/{os.getpid()}",
+            node=node,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            lane=lane,
+            device=f"cuda:{os.environ['_ATTRACTOR_GPU']}" if lane == "gpu" else "cpu",
+            threads=int(os.environ["OMP_NUM_THREADS"]),
         )
-        self._busy, self._idle_since = threading.Lock(), time.monotonic()
+        self._busy, self._idle_since = threading.Lock(), time.monotonic() + _FIRST_JOB
         for chore in (self._stay_listed, self._warm_up):
             threading.Thread(target=chore, daemon=True).start()
 
     def _warm_up(self) -> None:
-        """Only while the machine has no job, and one process at a time, so each loop is compiled once."""
-        for step in warm_up.steps(self.store.settings, self.device):
-            while not self._warm_up_if_idle(step):
-                time.sleep(0.1)
+        settings = self.store.settings
+        self._take_when_idle(warm_up.imports())
+        warm_up.compile_loops(settings)
+        self._take_when_idle(warm_up.rehearsals(settings, self.worker.device))
         with self._busy:
             self.worker = self.worker.model_copy(update={"warm": True})
 
-    def _warm_up_if_idle(self, step: Callable[[], object]) -> bool:
+    def _take_when_idle(self, steps: list[warm_up.Step]) -> None:
+        for step in steps:
+            while not self._take_if_idle(step):
+                time.sleep(0.1)
+
+    def _take_if_idle(self, step: warm_up.Step) -> bool:
+        """Only while the machine has no job, and one process at a time, so that a core stays free."""
         if time.monotonic() - self._idle_since < _IDLE:
             return False
         try:
@@ -64,9 +70,8 @@ class Slot:
                 others = self.store.workers.alive()
                 if any(other.job and other.host == self.worker.host for other in others) or not lock(turn):
                     return False
-                with self._busy:
+                with self._busy, loading():
                     step()
-                    gc.freeze()  # A full collection over the libraries' objects would stall a job for 100 ms.
         except RedisError:
             return False
         except Exception:  # A job that meets the same fault will report it.
@@ -89,13 +94,21 @@ class Slot:
         with self._busy:
             idle = self.worker
             try:
+                attempt = _load_attempt()  # Before the lease begins: loading torch holds the GIL.
                 if claim := self.store.jobs.claim(job_id, idle):
                     self.worker = idle.model_copy(update={"job": job_id})
-                    Attempt(self.store, claim, self.device).run()
+                    attempt(self.store, claim, idle.device).run()
             except Exception:
                 log.exception("job=%s was left to the reaper", job_id)
             finally:
                 self.worker, self._idle_since = idle, time.monotonic()
+
+
+@cache
+def _load_attempt() -> "type[Attempt]":
+    with loading():
+        from attractor_worker.runtime.attempt import Attempt
+    return Attempt
 
 
 this_slot = cache(Slot)

@@ -1,21 +1,23 @@
-"""Tiny jobs that pay for imports, compilation and first calls before a user's job has to."""
+"""Imports and tiny jobs that pay for compilation and first calls before a user's job has to."""
 
-from collections.abc import Callable, Iterator
+import os
+import subprocess
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
-
-import torch
 
 from attractor.settings import Settings
 from attractor.specs.parse import parse
-from attractor_worker import experiments
-from attractor_worker.experiments import dispatch
-from attractor_worker.experiments.context import Context
-from attractor_worker.models.run import Run
+from attractor.stack.children import python
+from attractor.stack.home import lock
 
-_FEW = {"rows": 60}
+Step = Callable[[], object]
+
 # The likeliest first, and each small: a job that arrives meanwhile waits for the one in hand.
+_EXPERIMENTS = ["recall", "classify", "represent", "imports", "apply", "sweep", "capacity"]
+_FEW = {"rows": 60}
 _SPECS: list[dict[str, Any]] = [
     {"kind": "recall"},
     {"kind": "bound", "bound": {"type": "capacity"}},
@@ -28,11 +30,37 @@ _SPECS: list[dict[str, Any]] = [
     {"kind": "represent", "data": _FEW, "model": {"type": "rbm", "epochs": 1}},
     {"kind": "classify", "data": _FEW, "model": {"type": "mlp", "epochs": 1}},
 ]
-_MODULES = ["imports", "apply", "sweep", "capacity"]
 
 
-def steps(settings: Settings, device: torch.device) -> Iterator[Callable[[], object]]:
-    for spec in _SPECS:
-        yield partial(dispatch.run, parse(spec), Context(run=Run(device=device), settings=settings))
-    for name in _MODULES:
-        yield partial(import_module, f"{experiments.__name__}.{name}")
+def imports() -> list[Step]:
+    modules = ["runtime.attempt", *(f"experiments.{name}" for name in _EXPERIMENTS)]
+    return [partial(import_module, f"attractor_worker.{module}") for module in modules]
+
+
+def rehearsals(settings: Settings, device: str) -> list[Step]:
+    return [partial(_rehearse, spec, settings, device) for spec in _SPECS]
+
+
+def compile_loops(settings: Settings) -> None:
+    """Fill numba's cache, once for each installation, in a process that no job has to wait for."""
+    stamp = settings.folder("cache") / f"compiled-{version('attractor')}-{version('numba')}"
+    with stamp.open("a") as file:
+        lock(file, wait=True)
+        if not stamp.stat().st_size and subprocess.run(python(__name__)).returncode == 0:
+            file.write("done")
+
+
+def _rehearse(spec: dict[str, Any], settings: Settings, device: str) -> None:
+    import torch
+
+    from attractor_worker.experiments import dispatch
+    from attractor_worker.experiments.context import Context
+    from attractor_worker.models.run import Run
+
+    dispatch.run(parse(spec), Context(run=Run(device=torch.device(device)), settings=settings))
+
+
+if __name__ == "__main__":
+    os.nice(19)
+    for step in rehearsals(Settings(), "cpu"):
+        step()

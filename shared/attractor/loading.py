@@ -1,0 +1,17 @@
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """For imports and other work whose objects last as long as the process: the collector leaves them be.
+
+    Its passes would add a third to the time of the imports, and each later one would stall a job for 100 ms.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
