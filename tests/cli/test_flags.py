@@ -81,7 +81,7 @@ def test_a_job_is_shown_by_name_with_its_warnings_marked(lab, capsys):
     job = lab.run({"kind": "bound", "bound": "gardner", "name": "shown by name"})
     show("shown by name")
     assert job.id in capsys.readouterr().out
-    with pytest.raises(InvalidInput, match="among the last 200"):
+    with pytest.raises(InvalidInput, match="There is no job"):
         show("no such name")
     compare(["shown by name", lab.run({"kind": "bound", "bound": "cover"}).id], csv=True)
     assert "gardner" in capsys.readouterr().out

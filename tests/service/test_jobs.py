@@ -182,3 +182,17 @@ def test_the_examples_in_the_api_docs_run(lab, http):
     assert len(examples) > 3
     for example in examples.values():
         assert lab.run(example["value"]).result.summary, json.dumps(example)
+
+
+def test_a_part_needs_no_suffix_and_a_wrong_route_says_where_to_look(lab, http):
+    job = lab.run(RECALL)
+    assert http.get(f"/v1/jobs/{job.id}/tables/outcomes").json() == job.table("outcomes").model_dump()
+    assert http.get(f"/v1/jobs/{job.id}/figures/recall").content == job.figure("recall")
+    assert "Did you mean 'outcomes'" in http.get(f"/v1/jobs/{job.id}/tables/outcome").json()["detail"]
+    lost = http.get("/v1/job")
+    assert lost.status_code == 404 and "/docs" in lost.json()["detail"]
+
+
+def test_a_name_means_its_newest_job(lab):
+    _, newest = (lab.run(BOUND | {"name": "a/b.c"}) for _ in range(2))
+    assert lab.jobs.get("a/b.c").id == newest.id

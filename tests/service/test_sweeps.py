@@ -62,3 +62,10 @@ def test_a_sweep_of_1000_does_not_starve_a_single_job(lab):
     ]
     assert len(overtook) <= 4  # The two that were queued, and two that a worker had just drawn.
     sweep.delete()
+
+
+def test_a_grid_can_number_models_that_the_base_does_not_list(lab):
+    base = {"kind": "capacity", "neurons": 20, "loads": 0.1, "trials": 1}
+    sweep = lab.run({"kind": "sweep", "base": base, "grid": {"models.0.rule": ["hebb", "storkey"]}})
+    rules = [[model["rule"] for model in child.spec["models"]] for child in sweep.children()]
+    assert rules == [["hebb"], ["storkey"]]

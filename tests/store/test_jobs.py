@@ -221,3 +221,14 @@ def test_a_failed_write_leaves_nothing(store):
         path.write_text("half")
         raise ZeroDivisionError
     assert keys(store) == set()
+
+
+def test_a_name_is_found_however_old_its_job(store):
+    first, second = (submit(store, BOUND | {"name": "old"}) for _ in range(2))
+    store.jobs.cancel(first)
+    for _ in range(1100):
+        store.jobs.cancel(submit(store, BOUND | {"name": "older"}))
+    page = store.jobs.page(name="old", limit=1)
+    rest = store.jobs.page(name="old", cursor=page.next)
+    assert [job.id for job in page.items + rest.items] == [second, first] and rest.next is None
+    assert [job.id for job in store.jobs.page(name="old", status="canceled").items] == [first]

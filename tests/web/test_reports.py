@@ -67,6 +67,12 @@ def test_a_notebook_gets_a_fragment_and_data_frames(projection):
     assert list(projection.table("outcomes").to_frame()["row"]) == list(range(10))
 
 
+def test_a_notebook_shows_a_figure_as_a_picture(hebb):
+    png, svg = hebb.figure("recall"), hebb.figure("recall", "svg")
+    assert png._repr_png_() == png and png._repr_svg_() is None
+    assert "<svg" in svg._repr_svg_() and svg._repr_png_() is None
+
+
 def test_a_notebook_shows_a_result_and_a_table(hebb):
     shown = hebb.result._repr_html_()
     assert all(told in shown for told in (hebb.result.summary, "nearest", "the projection rule"))

@@ -47,10 +47,11 @@ def list_jobs(
     status: Status | None = None,
     kind: str | None = None,
     parent: Annotated[str | None, Query(description="List this sweep's children, hidden otherwise.")] = None,
+    name: Annotated[str | None, Query(description="Only the jobs of exactly this name.")] = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[JobRecord]:
-    return store.jobs.page(status=status, kind=kind, parent=parent, cursor=cursor, limit=limit)
+    return store.jobs.page(status=status, kind=kind, parent=parent, name=name, cursor=cursor, limit=limit)
 
 
 @router.get("/{job_id}")

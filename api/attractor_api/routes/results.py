@@ -54,6 +54,16 @@ def get_figure(name: str, format: Literal["png", "svg", "json"], parts: TheParts
     return Response(content, media_type=_MEDIA[format])
 
 
+@router.get("/tables/{name}", include_in_schema=False)
+def get_table_as_json(name: str, parts: TheParts) -> Response:
+    return get_table(name, "json", parts)
+
+
+@router.get("/figures/{name}", include_in_schema=False)
+def get_figure_as_png(name: str, parts: TheParts) -> Response:
+    return get_figure(name, "png", parts)
+
+
 @router.get("/files/{name}", **_gives("*/*"))
 def get_file(name: str, parts: TheParts) -> Response:
     media_type = mimetypes.guess_type(name)[0] or _BYTES

@@ -1,9 +1,11 @@
 """The pages. They are rendered here; their scripts change things through the same API as any client."""
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
+from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
+from attractor.errors import NotFound
 from attractor_api.web import catalogue, comparison, experiment, jobs, playground, report, sign_in
 from attractor_api.web.render import error_page
 
@@ -14,16 +16,15 @@ def install(app: FastAPI) -> None:
     for pages in (sign_in, jobs, comparison, experiment, catalogue, playground):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", _Fresh(packages=[(__name__, "static"), ("attractor.display", "static")]))
-    unroutable = app.router.default
+    app.router.default = _lost
 
-    async def lost(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not scope["path"].startswith("/v1/"):
-            request = Request(scope)
-            if "text/html" in request.headers.get("accept", ""):
-                return await error_page(404, "There is no page at this address.")(scope, receive, send)
-        return await unroutable(scope, receive, send)
 
-    app.router.default = lost
+async def _lost(scope: Scope, receive: Receive, send: Send) -> None:
+    """A browser gets a page, and any other client a problem."""
+    path, accepted = scope["path"], Headers(scope=scope).get("accept", "")
+    if path.startswith("/v1/") or "text/html" not in accepted:
+        raise NotFound(f"There is no route {path[:200]!r}. /docs lists them.")
+    await error_page(404, "There is no page at this address.")(scope, receive, send)
 
 
 class _Fresh(StaticFiles):

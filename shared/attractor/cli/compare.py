@@ -4,7 +4,6 @@ from cyclopts import Parameter
 
 from attractor import compare as comparison
 from attractor.cli.connect import connect
-from attractor.cli.jobs import find
 from attractor.cli.show import Json, print_json, print_rows
 from attractor.display.words import number
 from attractor.records.table import Cell
@@ -20,7 +19,7 @@ def compare(
     job_ids = list(dict.fromkeys(job_ids))
     comparison.check_count(len(job_ids))
     with connect() as lab:
-        table = comparison.compare([find(lab, job_id) for job_id in job_ids])
+        table = comparison.compare([lab.jobs.get(job_id) for job_id in job_ids])
     if json:
         print_json(table)
     elif csv:

@@ -1,23 +1,15 @@
-from contextlib import AbstractContextManager
-
 from attractor.client import Client
 from attractor.settings import Settings
+from attractor.stack.home import running
+from attractor.stack.local import local
 
 
-def connect() -> AbstractContextManager[Client]:
+def connect() -> Client:
     """The configured service, or the one running in the home, or one started for as long as it is needed."""
-    if Settings().url:
-        return Client()
-    from attractor.stack.local import local
-
-    return local()
+    return Client() if Settings().url else local()
 
 
 def is_lasting() -> bool:
     """Whether there is a service that this command need not start."""
     settings = Settings()
-    if settings.url:
-        return True
-    from attractor.stack.home import running
-
-    return running(settings.home) is not None
+    return bool(settings.url or running(settings.home))

@@ -6,12 +6,8 @@ from cyclopts import Parameter
 from attractor.cli.connect import connect, is_lasting
 from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
 from attractor.cli.spec_input import assign, read_spec
-from attractor.client import Client
-from attractor.client.job import Job
-from attractor.errors import InvalidInput, NotFound
+from attractor.errors import InvalidInput
 from attractor.records.job import Status
-
-_RECENT = 200  # The jobs among which a name is looked for.
 
 Detach = Annotated[bool, Parameter(help="Submit, print the job, and do not wait.")]
 Set = Annotated[list[str] | None, Parameter(name="--set", json_list=False, help="Change a field: a.b=c.")]
@@ -67,18 +63,8 @@ def jobs(
     print_rows(["id", "kind", "status", "created", ""], rows)
 
 
-def find(lab: Client, id_or_name: str) -> Job:
-    try:
-        return lab.jobs.get(id_or_name)
-    except NotFound as missing:
-        for job in lab.jobs.list(limit=_RECENT):
-            if job.name == id_or_name:
-                return job.refresh()
-        raise NotFound(f"{missing} A name is looked for only among the last {_RECENT}.") from None
-
-
 def show(
-    job_id: Annotated[str, Parameter(help="An id, or the name of a recent job.")],
+    job_id: Annotated[str, Parameter(help="An id, or a name, which means its newest job.")],
     /,
     *,
     wait: Annotated[bool, Parameter(help="Wait for the job to end.")] = False,
@@ -86,7 +72,7 @@ def show(
     out: Out = None,
 ) -> None:
     with connect() as lab:
-        job = find(lab, job_id)
+        job = lab.jobs.get(job_id)
         present(follow(job, cancel=False) if wait else job, json=json, out=out)
 
 
@@ -101,6 +87,6 @@ def cancel(job_ids: list[str], /, *, json: Json = False) -> None:
 
 def delete(job_ids: list[str], /) -> None:
     with connect() as lab:
-        for job_id in job_ids:
-            lab.jobs.get(job_id).delete()
-            say(f"{job_id} deleted")
+        for job in map(lab.jobs.get, job_ids):
+            job.delete()
+            say(f"{job.id} deleted")

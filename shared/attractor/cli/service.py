@@ -11,6 +11,8 @@ from attractor.cli.show import Json, print_json, print_rows
 from attractor.errors import Unavailable
 from attractor.records.job import Lane
 from attractor.settings import Settings
+from attractor.stack.children import python, require
+from attractor.stack.home import running
 from attractor.tickets import sign_in_link
 
 Host = Annotated[str | None, Parameter(help="The address to listen on. By default, 127.0.0.1.")]
@@ -40,8 +42,6 @@ def serve(*, host: Host = None, port: Port = None) -> None:
 
 
 def api(*, host: Host = None, port: Port = None) -> None:
-    from attractor.stack.children import python, require
-
     require("fastapi", "celery", extra="api")
     _settings(host=host, port=port).shared_redis()
     os.execv(sys.executable, python("attractor_api"))
@@ -78,8 +78,6 @@ def workers(*, json: Json = False) -> None:
 
 
 def token(*, link: Annotated[bool, Parameter(help="As a link that signs a browser in.")] = False) -> None:
-    from attractor.stack.home import running
-
     settings = Settings()
     stack = running(settings.home)
     url = settings.url or (stack.url if stack else f"http://127.0.0.1:{settings.port}")

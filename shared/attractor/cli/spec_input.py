@@ -1,7 +1,6 @@
 """Specs from files and from flags."""
 
 import json
-import re
 import sys
 import tomllib
 from pathlib import Path
@@ -34,13 +33,7 @@ def read_spec(path: Path) -> dict[str, Any]:
 def assign(spec: dict[str, Any], assignments: list[tuple[str, str]]) -> dict[str, Any]:
     """Whole objects are set before their fields, so `--model.rule hebb --model hopfield` keeps the rule."""
     ordered = sorted(assignments, key=lambda pair: pair[0].count("."))
-    changes = {field: _value(field, text) for field, text in ordered}
-    numbered = {field.split(".")[1] for field in changes if re.match(r"models\.\d", field)}
-    if numbered and "models" not in spec:
-        spec = spec | {"models": [{} for _ in numbered]}
-        if isinstance(changes.get("models"), str):
-            changes["models"] = [changes["models"]]
-    return with_changes(spec, changes)
+    return with_changes(spec, {field: _value(field, text) for field, text in ordered})
 
 
 def _value(field: str, text: str) -> Any:

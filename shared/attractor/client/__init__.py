@@ -17,6 +17,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.records.worker import Worker
 from attractor.settings import Settings
+from attractor.stack.home import running
 
 AnySpec = Mapping[str, Any] | BaseModel
 
@@ -31,9 +32,8 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60):
         settings = Settings()
         self.url = (url or settings.url or _local_url(settings)).rstrip("/")
-        own = not (url or settings.url) or is_loopback(
-            self.url
-        )  # The home's token never leaves this machine.
+        # The home's token never leaves this machine.
+        own = not (url or settings.url) or is_loopback(self.url)
         self.token = token or settings.token or (settings.stored_token() if own else None)
         self.transport = Transport(self.url, self.token, patience)
         self.jobs = Jobs(self.transport)
@@ -78,14 +78,11 @@ class Client:
 
 
 def _local_url(settings: Settings) -> str:
-    if (settings.home / "stack.json").exists():
-        from attractor.stack.home import running  # POSIX only, like the stack that wrote the file.
-
-        if stack := running(settings.home):
-            return stack.url
+    if stack := running(settings.home):
+        return stack.url
     raise Unavailable(
         f"No service runs in {settings.home}. Start one with `attractor serve`, "
-        "use `with attractor.local() as lab:`, or set ATTRACTOR_URL."
+        "use `attractor.local()`, or set ATTRACTOR_URL."
     )
 
 

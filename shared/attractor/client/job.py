@@ -11,7 +11,7 @@ import httpx2
 from pydantic import PrivateAttr
 
 from attractor.client.transport import Transport, segment
-from attractor.errors import JobFailed
+from attractor.errors import JobFailed, NotFound
 from attractor.records.job import Event, JobRecord, Status
 from attractor.records.result import Result
 from attractor.records.table import Table
@@ -20,6 +20,19 @@ if TYPE_CHECKING:
     import numpy.typing as npt
 
 _LONG_POLL = 30
+
+
+class Picture(bytes):
+    """A figure's file, which a notebook shows as a picture."""
+
+    def _repr_png_(self) -> bytes | None:
+        return bytes(self) if self.startswith(b"\x89PNG") else None
+
+    def _repr_svg_(self) -> str | None:
+        return self.decode() if self.startswith(b"<") else None
+
+    def __repr__(self) -> str:
+        return f"<Picture of {len(self):,} bytes>"
 
 
 class Job(JobRecord):
@@ -114,7 +127,8 @@ class Job(JobRecord):
         return Table.model_validate_json(self._request("GET", f"/tables/{segment(name)}.json").content)
 
     def figure(self, name: str, format: Literal["png", "svg", "json"] = "png") -> bytes:
-        return self._request("GET", f"/figures/{segment(name)}.{format}").content
+        content = self._request("GET", f"/figures/{segment(name)}.{format}").content
+        return content if format == "json" else Picture(content)
 
     def file(self, name: str) -> bytes:
         return self._request("GET", f"/files/{segment(name)}").content
@@ -127,7 +141,10 @@ class Job(JobRecord):
         """A sweep's jobs, in the order of its grid."""
         return Jobs(self._transport).list(parent=self.id, limit=None)[::-1]
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
+        """The service draws the figures, so once the client is closed there is only the result."""
+        if self._transport.closed:
+            return self.result._repr_html_() if self.result else None
         return self._request("GET", "/report", params={"embed": "true"}).text
 
     def __repr__(self) -> str:
@@ -141,7 +158,13 @@ class Jobs:
         self._transport = transport
 
     def get(self, job_id: str) -> Job:
-        return Job.of(self._transport, self._transport.request("GET", f"/v1/jobs/{segment(job_id)}"))
+        """By id, or else the newest job of that name."""
+        try:
+            return Job.of(self._transport, self._transport.request("GET", f"/v1/jobs/{segment(job_id)}"))
+        except NotFound:
+            if named := self.list(name=job_id, limit=1):
+                return named[0]
+            raise
 
     def list(
         self,
@@ -149,8 +172,9 @@ class Jobs:
         status: Status | None = None,
         kind: str | None = None,
         parent: str | None = None,
+        name: str | None = None,
         limit: int | None = 50,
     ) -> list[Job]:
         """Newest first; `limit=None` gives all. A sweep's children are listed only under their `parent`."""
-        filters = {"status": status, "kind": kind, "parent": parent}
+        filters = {"status": status, "kind": kind, "parent": parent, "name": name}
         return [Job.of(self._transport, item) for item in self._transport.pages("/v1/jobs", limit, **filters)]

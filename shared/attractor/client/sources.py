@@ -37,9 +37,8 @@ def are_paths(source: Any, field: str = "file") -> bool:
 
 def parts(field: str, source: Any) -> list[Part]:
     if are_paths(source, field):
-        return _of_paths(
-            field, [Path(path).expanduser() for path in ([source] if is_path(source) else source)]
-        )
+        paths = [source] if is_path(source) else source
+        return _of_paths(field, [Path(path).expanduser() for path in paths])
     if hasattr(source, "save") and hasattr(source, "getbands"):  # A Pillow image.
         picture = io.BytesIO()
         (source.convert("RGB") if source.mode == "CMYK" else source).save(picture, "PNG")
@@ -89,13 +88,15 @@ def _plain(array: "npt.NDArray[Any]") -> "npt.NDArray[Any]":
     if array.dtype.kind not in "OMmT":
         return array
     cells = [None if _is_gap(cell) else cell for cell in array.ravel()]
-    if all(
-        cell is None
-        or (isinstance(cell, int | float | np.number) and not isinstance(cell, bool | np.timedelta64))
-        for cell in cells
-    ):
+    if all(cell is None or _is_number(cell) for cell in cells):
         return np.array(cells, np.float64).reshape(array.shape)
     return np.array(["" if cell is None else str(cell) for cell in cells]).reshape(array.shape)
+
+
+def _is_number(cell: Any) -> bool:
+    import numpy as np
+
+    return isinstance(cell, int | float | np.number) and not isinstance(cell, bool | np.timedelta64)
 
 
 def _is_gap(cell: Any) -> bool:
@@ -142,9 +143,8 @@ def _of_paths(field: str, paths: list[Path]) -> list[Part]:
     found = [entry for path in absolute for entry in _walk(path, frozenset())]
     if not found:
         raise InvalidInput(f"The folder {str(paths[0])!r} holds no file.", field=field)
-    whole = Part(
-        field, _printable(root.name) or "files", sum(size for _, size in found), lambda: _read(found)
-    )
+    name = _printable(root.name) or "files"
+    whole = Part(field, name, sum(size for _, size in found), lambda: _read(found))
     if root.is_file():
         return [whole]
     skip = len(str(root.parent).rstrip(os.sep)) + 1
@@ -158,9 +158,7 @@ def _walk(path: str, above: frozenset[str]) -> Iterator[tuple[str, int]]:
         yield path, Path(path).stat().st_size
     elif (real := os.path.realpath(path)) not in above:
         for entry in sorted(os.scandir(path), key=lambda entry: entry.name):
-            hidden = entry.name.startswith(
-                "."
-            )  # It will be listed as skipped, so its content need not travel.
+            hidden = entry.name.startswith(".")  # It will be listed as skipped, so only its name travels.
             if hidden or entry.is_file():
                 yield entry.path, 0 if hidden else entry.stat().st_size
             elif entry.is_dir():
@@ -168,22 +166,21 @@ def _walk(path: str, above: frozenset[str]) -> Iterator[tuple[str, int]]:
 
 
 def _read(files: list[tuple[str, int]]) -> Iterator[bytes]:
-    """In chunks of one size, however small the files are."""
-    pending = bytearray()
+    """Small files are joined, since each chunk costs a send."""
+    pieces, size = [], 0
     for path, left in files:
         if not left:
             continue
         with open(path, "rb", buffering=0) as stream:  # noqa: PTH123 - a Path for each of many files is slow
             while left:
-                chunk = stream.read(min(left, _CHUNK))
-                if not chunk:
+                if not (piece := stream.read(min(left, _CHUNK))):
                     raise InvalidInput(f"{path!r} shrank while it was being uploaded. Try again.")
-                left -= len(chunk)
-                pending += chunk
-                if len(pending) >= _CHUNK:
-                    yield bytes(pending)
-                    pending.clear()
-    yield bytes(pending)
+                pieces.append(piece)
+                left, size = left - len(piece), size + len(piece)
+                if size >= _CHUNK:
+                    yield b"".join(pieces)
+                    pieces, size = [], 0
+    yield b"".join(pieces)
 
 
 def _printable(name: str) -> str:

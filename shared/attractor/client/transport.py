@@ -42,6 +42,10 @@ class Transport:
     def close(self) -> None:
         self._http.close()
 
+    @property
+    def closed(self) -> bool:
+        return self._http.is_closed
+
     def request(self, method: str, path: str, **options: Any) -> httpx2.Response:
         """Every request must be safe to repeat, as a submit is with its idempotency key."""
         return self._send(method, path, False, options)
@@ -65,6 +69,11 @@ class Transport:
         return items
 
     def _send(self, method: str, path: str, stream: bool, options: dict[str, Any]) -> httpx2.Response:
+        if self.closed:
+            raise Unavailable(
+                "This client is closed. Fetch what you need inside its `with` block, or keep it open, as "
+                "`lab = attractor.local()` does. `lab.jobs.get(job.id)` gives the job on a new client."
+            )
         failing_since, pause = None, 0.05
         while True:
             try:

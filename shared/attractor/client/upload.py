@@ -1,5 +1,6 @@
 """A multipart form that streams, and the job that answers it."""
 
+import base64
 import json
 import secrets
 import sys
@@ -24,7 +25,8 @@ class _Form:
     """It can be iterated again, so the transport can repeat the request."""
 
     def __init__(self, files: list[Part], options: Mapping[str, Any]):
-        self.boundary = secrets.token_hex(16)
+        # The server's search for it is fastest if it is long, with few digits.
+        self.boundary = base64.b32encode(secrets.token_bytes(40)).decode()
         self.on_sent: Callable[[int], None] = lambda _: None
         text = json.dumps(options, default=_plain).encode()
         self._parts = [(self._head('name="options"'), Part("options", "", len(text), lambda: iter([text])))]

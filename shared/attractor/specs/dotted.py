@@ -1,15 +1,25 @@
 """Specs addressed by dotted fields, as grids, searches and flags do."""
 
 import copy
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from attractor.errors import InvalidInput
 
+_NUMBERED = re.compile(r"models\.(\d+)")
+
 
 def with_changes(spec: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of a plain spec with each dotted field set. A number indexes a list."""
+    """A copy of a plain spec with each dotted field set. A number indexes a list.
+
+    Where the spec lists no `models`, it gets those that the changes number, as in `models.0.rule`.
+    """
     changed = copy.deepcopy(dict(spec))
+    if numbered := {found[1] for dotted in changes if (found := _NUMBERED.match(dotted))}:
+        changes = {"models": changed.get("models", [{} for _ in numbered])} | dict(changes)
+        if isinstance(changes["models"], str):
+            changes["models"] = [changes["models"]]
     for dotted, value in changes.items():
         *parents, last = dotted.split(".")
         node: Any = changed

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from attractor.errors import Unavailable
-from attractor.stack import tether
+from attractor.stack import home, tether
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +21,7 @@ _LONGEST_PAUSE = 4.0
 
 
 def require(*modules: str, extra: str) -> None:
+    home.require_posix()
     if missing := [module for module in modules if not find_spec(module)]:
         raise Unavailable(
             f"This needs attractor's `{extra}` extra, which has {', '.join(missing)}. Install that "

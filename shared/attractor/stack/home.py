@@ -1,11 +1,13 @@
 """How processes find the stack of a home, and how they tell that it lives: by file locks, which die with
 their holders."""
 
-import fcntl
 import json
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO
+
+from attractor.errors import Unavailable
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,17 @@ class Running:
     processes: dict[str, int]  # The leader of each child's process group.
 
 
+def require_posix() -> None:
+    if sys.platform == "win32":
+        raise Unavailable(
+            "The service runs on Linux and macOS. On Windows, run `attractor serve` in WSL, in Docker or on "
+            "another machine, and set ATTRACTOR_URL and ATTRACTOR_TOKEN here."
+        )
+
+
 def lock(file: IO[str], *, shared: bool = False, wait: bool = False) -> bool:
+    import fcntl  # Windows lacks it, and imports this module only to find that no stack runs.
+
     try:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
     except BlockingIOError:

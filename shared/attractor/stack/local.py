@@ -1,10 +1,10 @@
 """A service on this machine, for as long as a program needs one."""
 
+import atexit
 import os
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 from attractor.client import Client
@@ -16,30 +16,45 @@ from attractor.stack.children import python, require
 _LOG_BYTES = 2**22
 
 
-@contextmanager
-def local(home: str | os.PathLike[str] | None = None) -> Iterator[Client]:
+def local(home: str | os.PathLike[str] | None = None) -> Client:
     """Join the stack that runs in this home, or start one. One started so stops when its last user leaves.
 
-    Jobs that are unfinished by then go on at the next start.
+    A user leaves at the end of a `with` block, at `close()`, or when its program ends. Jobs that are
+    unfinished by then go on at the next start.
     """
-    settings = Settings(home=Path(home)) if home else Settings()
-    launcher = None
-    with (settings.folder() / "users.lock").open("a") as users:
-        homes.lock(users, shared=True, wait=True)  # A stack that is stopping holds this until it has stopped.
-        with (settings.home / "start.lock").open("a") as turn:
-            homes.lock(turn, wait=True)
-            if not (stack := homes.running(settings.home)):
-                launcher, stack = _start(settings)
-        try:
-            with Client(stack.url, settings.service_token()) as client:
-                yield client
-        finally:
-            last = stack.transient and homes.lock(users)
-            users.close()
-            while last and homes.is_held(settings.home / "stack.lock") and _stays_unused(settings):
-                time.sleep(0.02)
-            if launcher:
-                launcher.poll()
+    homes.require_posix()
+    return _User(Settings(home=Path(home)) if home else Settings())
+
+
+class _User(Client):
+    """A client that keeps a transient stack alive, by its share of the home's `users.lock`."""
+
+    def __init__(self, settings: Settings):
+        self._settings, self._launcher = settings, None
+        with ExitStack() as if_failed:
+            self._share = if_failed.enter_context((settings.folder() / "users.lock").open("a"))
+            homes.lock(self._share, shared=True, wait=True)  # A stack that is stopping holds this to its end.
+            with (settings.home / "start.lock").open("a") as turn:
+                homes.lock(turn, wait=True)
+                if not (stack := homes.running(settings.home)):
+                    self._launcher, stack = _start(settings)
+            self._transient = stack.transient
+            super().__init__(stack.url, settings.service_token())
+            if_failed.pop_all()
+        atexit.register(self.close)
+
+    def close(self) -> None:
+        """The last user waits until the stack has stopped."""
+        if self._share.closed:
+            return
+        atexit.unregister(self.close)
+        super().close()
+        last = self._transient and homes.lock(self._share)
+        self._share.close()
+        while last and homes.is_held(self._settings.home / "stack.lock") and _stays_unused(self._settings):
+            time.sleep(0.02)
+        if self._launcher:
+            self._launcher.poll()
 
 
 def _stays_unused(settings: Settings) -> bool:

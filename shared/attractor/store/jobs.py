@@ -1,9 +1,10 @@
 """The job records, which are the truth. jobs.lua makes every change; this reads, and sends the messages."""
 
 import hashlib
+import itertools
 import json
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -212,16 +213,32 @@ class Jobs:
         status: Status | None = None,
         kind: str | None = None,
         parent: str | None = None,
+        name: str | None = None,
         cursor: str | None = None,
         limit: int = 50,
     ) -> Page[JobRecord]:
         """A sweep's children are listed only under their `parent`."""
         index = f"{PREFIX}index:{parent or kind or '*'}:{status or '*'}"
-        found = self._redis.zrevrangebyscore(
-            index, f"({cursor or '+inf'}", "-inf", start=0, num=limit + 1, withscores=True
-        )
+        older = self._named(index, cursor, name) if name else self._older(index, cursor, limit + 1)
+        found = list(itertools.islice(older, limit + 1))
         jobs = [job for job in self._many(job_id for job_id, _ in found[:limit]) if kind in (None, job.kind)]
-        return Page(items=jobs, next=str(int(found[limit - 1][1])) if len(found) > limit else None)
+        return Page(items=jobs, next=found[limit - 1][1] if len(found) > limit else None)
+
+    def _older(self, index: str, cursor: str | None, count: int) -> list[tuple[str, str]]:
+        """Ids, newest first, each with the cursor that follows it."""
+        found = self._redis.zrevrangebyscore(
+            index, f"({cursor or '+inf'}", "-inf", start=0, num=count, withscores=True
+        )
+        return [(job_id, str(int(order))) for job_id, order in found]
+
+    def _named(self, index: str, cursor: str | None, name: str) -> Iterator[tuple[str, str]]:
+        """Names have no index, so this reads the specs."""
+        while batch := self._older(index, cursor, 1000):
+            specs = self.fields((job_id for job_id, _ in batch), "spec")
+            for entry, (spec,) in zip(batch, specs, strict=True):
+                if spec and json.loads(spec)["name"] == name:
+                    yield entry
+            cursor = batch[-1][1]
 
     def children(self, job_id: str) -> list[JobRecord]:
         return self._many(self._redis.lrange(f"{PREFIX}children:{job_id}", 0, -1))
