@@ -9,15 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import xlsxwriter
+import xlwt
 from PIL import Image
 
 from attractor.client.sources import parts
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.imports import Reading
 from attractor_worker.data.arrays import Arrays
-from attractor_worker.data.intake.dataset import assemble, content_id
+from attractor_worker.data.intake.dataset import assemble
 from attractor_worker.data.readers.archives import indexed
-from attractor_worker.data.readers.base import File, Session
+from attractor_worker.data.readers.base import File, Reader
 
 
 class Read(NamedTuple):
@@ -53,11 +54,7 @@ def read(source, **options):
         uploads = {
             role: _upload(role, each, Path(scratch)) for role, each in sources.items() if each is not None
         }
-        record, arrays = assemble(
-            uploads, "sample", Session(options=Reading(**options), scratch=Path(scratch))
-        )
-        record.id = content_id(record, arrays)
-        return Read(record, arrays)
+        return Read(*assemble(uploads, "sample", Reader(options=Reading(**options), scratch=Path(scratch))))
 
 
 def _upload(role, source, folder):
@@ -90,6 +87,16 @@ def as_xlsx(rows, top=0, left=0, **other_sheets):
             sheet = book.add_worksheet(name)
             for at, row in enumerate(cells):
                 sheet.write_row(top + at, left, row)
+    return content.getvalue()
+
+
+def as_xls(rows):
+    content, book = io.BytesIO(), xlwt.Workbook()
+    sheet = book.add_sheet("table")
+    for line, row in enumerate(rows):
+        for at, cell in enumerate(row):
+            sheet.write(line, at, cell)
+    book.save(content)
     return content.getvalue()
 
 

@@ -35,9 +35,11 @@ def with_palette(colours, **options):
         as_picture(~SYMBOL),
         *(as_picture(SEEN, format) for format in ("BMP", "GIF", "TIFF", "PPM")),
         as_picture(SEEN, "WEBP", lossless=True),
+        as_picture(SEEN, "AVIF", quality=100),
+        as_picture(np.dstack([np.zeros((16, 16, 3), np.uint8), 255 - SEEN]), "AVIF", quality=100),
         Image.fromarray(SEEN),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_picture_is_what_a_person_sees(content):
     found = read(content)
@@ -50,10 +52,11 @@ def test_sixteen_bit_greys_are_not_clipped():
     assert np.array_equal(read(as_picture(greys * 257)).arrays.x[0], greys.ravel())
 
 
-def test_a_photo_is_turned_upright_and_scaled_down():
+@pytest.mark.parametrize("format", ["JPEG", "AVIF", "TIFF", "WEBP"])
+def test_a_photo_is_turned_upright_and_scaled_down(format):
     upright, exif = np.kron(SEEN, np.ones((32, 64), np.uint8)), Image.Exif()
     exif[0x0112] = 6
-    found = read(as_picture(np.dstack([np.rot90(upright)] * 3), "JPEG", exif=exif))
+    found = read(as_picture(np.dstack([np.rot90(upright)] * 3), format, exif=exif))
     height, width = found.record.shape
     assert height * width <= 128 * 128 and width / height == pytest.approx(2, abs=0.03)
     expected = np.asarray(Image.fromarray(upright).resize((width, height)))
@@ -107,10 +110,11 @@ def test_a_broken_image_among_good_ones_is_reported(classes):
     assert "2 images that could not be read, probably from a failed download" in found.record.notes[0]
 
 
-def test_train_and_test_folders_are_a_split(classes, tmp_path):
-    shutil.copytree(classes, tmp_path / "all" / "train")
-    write(tmp_path / "all" / "test" / "dog" / "9.png", as_picture(SEEN))
-    found = read(tmp_path / "all")
+@pytest.mark.parametrize("top", ["all", "test"])
+def test_train_and_test_folders_are_a_split(classes, tmp_path, top):
+    shutil.copytree(classes, tmp_path / top / "train")
+    write(tmp_path / top / "test" / "dog" / "9.png", as_picture(SEEN))
+    found = read(tmp_path / top)
     assert (found.record.classes, found.record.rows, found.arrays.test_y.tolist()) == (["cat", "dog"], 4, [1])
 
 

@@ -24,6 +24,7 @@ from tests.data.files import (
     as_npz,
     as_parquet,
     as_picture,
+    as_xls,
     as_xlsx,
     birds,
     read,
@@ -39,6 +40,8 @@ BINARY = {
     "jpeg": as_picture(IMAGES.reshape(24, 24), "JPEG"),
     "xlsx": as_xlsx(birds(9)),
     "parquet": as_parquet(birds(9)),
+    "xls": as_xls(birds(90)),
+    "avif": as_picture(IMAGES.reshape(24, 24), "AVIF"),
 }
 TEXT = {"csv": as_csv(birds(9)), "arff": as_arff(birds(9)), "libsvm": b"1 1:0.5 3:2\n-1 2:7 4:1e3\n" * 3}
 
@@ -55,7 +58,7 @@ TEXT = {"csv": as_csv(birds(9)), "arff": as_arff(birds(9)), "libsvm": b"1 1:0.5 
         b"404: Not Found",
         *(content[: len(content) * share // 10] for content in BINARY.values() for share in (1, 7)),
     ],
-    ids=range(23),
+    ids=range(27),
 )
 def test_a_failed_download_is_called_one(content):
     with pytest.raises(InvalidInput, match="probably a failed download"):
@@ -71,6 +74,14 @@ def test_damage_gives_data_or_a_refusal_and_never_a_fault(kind):
         content[random.integers(0, len(content), 2)] = random.integers(0, 256, 2)
         with suppress(InvalidInput):
             assert read(content.tobytes()).record.rows
+
+
+def test_an_archive_posing_as_an_array_is_refused():
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("x.npy", zip_of_zeros())
+    with pytest.raises(InvalidInput, match="archive inside another"):
+        read(content.getvalue())
 
 
 class Trap:

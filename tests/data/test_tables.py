@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from attractor import InvalidInput
 from attractor_worker.data.readers import delimited
-from tests.data.files import as_arff, as_csv, as_frame, as_parquet, as_xlsx, birds, read
+from tests.data.files import as_arff, as_csv, as_frame, as_parquet, as_xls, as_xlsx, birds, read
 
 BIRDS = birds()
 TITLE = [["Survey of 2024"], [], ["Exported by", "the field office"], []]
@@ -36,6 +36,7 @@ FORMS = {
     "gzip": lambda rows: gzip.compress(as_csv(rows)),
     "zip": lambda rows: zipped(as_csv(rows)),
     "xlsx": as_xlsx,
+    "xls": as_xls,
     "parquet": as_parquet,
     "arff": as_arff,
     "polars": as_frame,
@@ -62,6 +63,7 @@ MESSES = {
     "units in cells": lambda rows: as_csv([rows[0], *([*row[:3], f"{row[3]} g"] for row in rows[1:])]),
     "decomposed accents": lambda rows: as_csv(rows).replace("é".encode(), "e\u0301".encode(), 3),
     "no last newline": lambda rows: as_csv(rows).rstrip(),
+    "xls with a title": lambda rows: as_xls(TITLE + rows),
     "xlsx with margins": lambda rows: as_xlsx(TITLE + rows, top=2, left=1, cover=[["See the next sheet"]]),
 }
 
@@ -201,6 +203,24 @@ def test_columns_parted_by_spaces():
         [1.5, 2.25],
         [10.5, -3],
     ]
+
+
+def test_a_space_in_a_list_of_labels_parts_nothing():
+    assert read(np.eye(3), labels=b"red wine\nwhite wine\nred wine\n").record.classes == [
+        "red wine",
+        "white wine",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(encoding):
+    rows = [["label", "x"], *[["Gentoo", 1.5]] * 30_000, *[["Adélie", 2.5]] * 9]
+    assert read(as_csv(rows, encoding=encoding)).record.classes == ["Adélie", "Gentoo"]
+
+
+@pytest.mark.parametrize("form", ["xlsx", "xls"])
+def test_a_workbooks_truth_values_stay_so(form):
+    assert repr(read(FORMS[form]([["label", "x"], [True, 1.5], [False, 2]])).labels) == "[True, False]"
 
 
 def test_a_row_without_a_label_is_left_out_aloud():

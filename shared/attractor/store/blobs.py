@@ -51,6 +51,16 @@ class Blobs:
         finally:
             draft.unlink(missing_ok=True)
 
+    @contextmanager
+    def workspace(self) -> Iterator[Path]:
+        """A folder for the length of the block. It lies among the drafts, where the janitor looks."""
+        with self._draft() as folder:
+            folder.mkdir()
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
     def _keep(self, draft: Path, key: str) -> None:
         path = self.root / key
         new_folders = [folder for folder in path.parents if not folder.exists()]

@@ -2,7 +2,6 @@
 
 import gzip
 import hashlib
-import os
 import zlib
 from functools import cache
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 
 from attractor.errors import InvalidInput
 from attractor.settings import Settings
+from attractor.store.blobs import Blobs
 from attractor_worker.data.arrays import Array, Arrays
 
 _HOSTS = {
@@ -47,8 +47,7 @@ def random_patterns(rows: int, features: int, seed: int) -> Arrays:
 
 
 def load(name: str, settings: Settings) -> Arrays:
-    path = _cached(name, settings)
-    return Arrays.load(path)
+    return Arrays.load(_cached(name, settings))
 
 
 def content_hash(name: str, settings: Settings) -> str:
@@ -63,16 +62,10 @@ def _file_hash(path: Path) -> str:
 
 
 def _cached(name: str, settings: Settings) -> Path:
-    path = settings.home / "cache" / "builtin" / f"{name}.safetensors"
-    if not path.exists():
-        draft = settings.folder("cache", "builtin") / f"{name}.{os.getpid()}.part"
-        try:
+    key = f"builtin/{name}.safetensors"
+    if not (path := settings.home / "cache" / key).exists():
+        with Blobs(settings.folder("cache")).write(key) as draft:
             (_digits() if name == "digits" else _mnist_like(name, settings)).save(draft)
-            with draft.open("rb") as written:
-                os.fsync(written.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     return path
 
 

@@ -1,24 +1,22 @@
 """A job's uploads, as the readers take them."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 
 from attractor.errors import InvalidInput, NotFound
-from attractor.records.table import Table
+from attractor.records.table import Cell, Table
 from attractor.specs.imports import Reading, Role, Upload, upload_key
 from attractor_worker.data.intake.sources import Source
 from attractor_worker.data.readers.archives import indexed
-from attractor_worker.data.readers.base import File, Session
+from attractor_worker.data.readers.base import File, Reader
 from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.output import Output
 
 
 @contextmanager
 def opened(
     uploads: Mapping[Role, Upload], options: Reading, context: Context
-) -> Iterator[tuple[dict[str, Source], Session]]:
-    """Unpacked copies go among the blob store's drafts, where the janitor finds those of a killed process."""
+) -> Iterator[tuple[dict[str, Source], Reader]]:
     blobs = context.store.blobs
     sources: dict[str, Source] = {}
     try:
@@ -30,16 +28,14 @@ def opened(
         raise InvalidInput(
             "Uploaded rows go when their job ends. Upload them again.", field="uploads"
         ) from None
-    (blobs.root / "drafts").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=blobs.root / "drafts") as scratch:
-        yield sources, Session(options=options, scratch=Path(scratch), run=context.run.part("read", 0, 0.8))
+    with blobs.workspace() as scratch:
+        yield sources, Reader(options=options, scratch=scratch, run=context.run.part("read", 0, 0.8))
 
 
-def skipped_table(session: Session) -> dict[str, Table]:
-    if not session.skipped:
-        return {}
-    return {
-        "skipped": Table(
-            title="Skipped files", columns=["file", "reason"], rows=[list(row) for row in session.skipped]
-        )
-    }
+def add_reading(output: Output, reader: Reader) -> None:
+    """What the reader noted. The warnings come first, and the metric `warnings` says how many they are."""
+    output.notes = reader.warnings + output.notes + reader.choices()
+    output.metrics["warnings"] = len(reader.warnings)
+    if reader.skipped:
+        rows: list[list[Cell]] = [list(row) for row in reader.skipped]
+        output.tables["skipped"] = Table(title="Skipped files", columns=["file", "reason"], rows=rows)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import cached_property
 
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Session, Sheet, some
+from attractor_worker.data.readers.base import Reader, Sheet, some
 from attractor_worker.data.readers.header import GAPS, NUMBER_GAPS
 
 _GROUPS = {".": r"[, '’]", ",": r"[. '’]"}  # noqa: RUF001 - the Swiss write either apostrophe
@@ -27,15 +28,23 @@ def by_value(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.
     changed = change(distinct)
     if changed.equals(distinct, check_dtypes=True):
         return column
-    return column.replace_strict(distinct, changed, default=None, return_dtype=changed.dtype)
+    return changed.gather(positions(column, distinct))
+
+
+def positions(column: pl.Series, distinct: pl.Series) -> pl.Series:
+    """Where each cell is among the column's distinct values. A gap stays one."""
+    if column.dtype == pl.String:  # Three times as fast.
+        return column.cast(pl.Enum(distinct)).to_physical()
+    return column.replace_strict(distinct, range(len(distinct)), default=None)
 
 
 def tidy(column: pl.Series) -> pl.Series:
     """Text without padding and with one spelling for each accent. An empty cell is null."""
-    text = column.cast(pl.String)
-    return by_value(
-        text, lambda v: v.str.strip_chars().str.strip_chars("\0").str.normalize("NFC").replace("", None)
-    )
+
+    def change(text: pl.Series) -> pl.Series:
+        return text.str.strip_chars().str.strip_chars("\0").str.normalize("NFC").replace("", None)
+
+    return by_value(column.cast(pl.String), change)
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -45,11 +54,12 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 class Cells:
-    def __init__(self, sheet: Sheet, session: Session):
-        self._sheet, self._session = sheet, session
-        own = session.options.missing
-        self._own = session.like.missing if own is None and session.like else own
-        self._marks: set[str] | None = None
+    """Reads one sheet's columns, which share their marks for a gap and for decimals."""
+
+    def __init__(self, sheet: Sheet, reader: Reader):
+        self._sheet, self._name, self._reader = sheet, sheet.name, reader
+        own = reader.options.missing
+        self._own_gaps = reader.like.missing if own is None and reader.like else own
 
     def categories(self, column: pl.Series) -> pl.Series:
         return by_value(column, lambda values: self._without(as_text(values), GAPS))
@@ -60,16 +70,14 @@ class Cells:
             return column
         if column.dtype.is_numeric():
             column = column.cast(pl.Float64) if column.dtype == pl.Decimal else column
-            codes = (
-                pl.Series(self._own, dtype=pl.String).cast(pl.Float64, strict=False) if self._own else None
-            )
-            return (
-                column if codes is None else column.set(column.cast(pl.Float64).is_in(codes.implode()), None)
-            )
+            if not self._own_gaps:
+                return column
+            gaps = pl.Series(self._own_gaps).cast(pl.Float64, strict=False)
+            return column.set(column.cast(pl.Float64).is_in(gaps.implode()), None)
         if not required and len(column) > _SAMPLED and self._has_only_words(column):
             return None
         plain = column.cast(pl.Float64, strict=False)
-        is_plain = plain.null_count() == column.null_count() and not self._own
+        is_plain = plain.null_count() == column.null_count() and not self._own_gaps
         # Among decimal commas, a point parts thousands.
         if is_plain and not (column.str.contains(".", literal=True).any() and self._mark(column) == ","):
             return plain
@@ -85,9 +93,8 @@ class Cells:
             return None
         remedy = "" if required else " If the column holds categories, list it in `categories`."
         raise InvalidInput(
-            f"The column {column.name!r} of {self._sheet.name!r} holds numbers, but data row "
-            f"{faults[0] + 1:,} has "
-            f"{some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
+            f"The column {column.name!r} of {self._name!r} holds numbers, but data row {faults[0] + 1:,} "
+            f"has {some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
         )
 
     def _has_only_words(self, column: pl.Series) -> bool:
@@ -96,27 +103,21 @@ class Cells:
         return len(words) > _SAMPLED / 10 and not words.str.contains(r"(?i)\d|^(true|false)$").any()
 
     def _without(self, text: pl.Series, usual: Iterable[str]) -> pl.Series:
-        gaps = list(usual) if self._own is None else [gap.strip().lower() for gap in self._own]
+        gaps = list(usual) if self._own_gaps is None else [gap.strip().lower() for gap in self._own_gaps]
         return text.set(text.str.to_lowercase().is_in(gaps).fill_null(False), None)
 
     def _parsed(self, text: pl.Series) -> pl.Series:
         text = self._without_unit(text.str.replace("\N{MINUS SIGN}", "-"))
         mark = self._mark(text)
-        grouped = text.str.contains(rf"^[-+]?\d{{1,3}}({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$").fill_null(
-            False
-        )
+        in_threes = rf"^[-+]?\d{{1,3}}({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$"
+        grouped = text.str.contains(in_threes).fill_null(False)
         if grouped.any():
-            self._session.note(f"Thousands separators were removed in {self._sheet.name!r}.")
+            self._reader.note(f"Thousands separators were removed in {self._name!r}.")
             text = text.str.replace_all(_GROUPS[mark], "").zip_with(grouped, text)
         values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
-        if (
-            mark == ","
-            and not self._session.options.decimal
-            and (values.is_not_null() & text.str.contains(",")).any()
-        ):
-            self._session.note(
-                f"Commas in {self._sheet.name!r} were read as decimal marks. `decimal` changes that."
-            )
+        guessed = mark == "," and not self._reader.options.decimal
+        if guessed and (values.is_not_null() & text.str.contains(",")).any():
+            self._reader.note(f"Commas in {self._name!r} were read as decimal marks. `decimal` changes that.")
         return values
 
     def _without_unit(self, text: pl.Series) -> pl.Series:
@@ -124,37 +125,36 @@ class Cells:
         present = text.drop_nulls()
         found = _UNIT.fullmatch(present[0]) if len(present) else None
         before, after = (found[1] or "", found[2] or "") if found else ("", "")
-        if (
-            not (before or after)
-            or not (present.str.starts_with(before) & present.str.ends_with(after)).all()
-        ):
+        if not (before + after and (present.str.starts_with(before) & present.str.ends_with(after)).all()):
             return text
-        self._session.note(f"The unit {(before + after).strip()!r} was taken off the column {text.name!r}.")
+        self._reader.note(f"The unit {(before + after).strip()!r} was taken off the column {text.name!r}.")
         return text.str.strip_prefix(before).str.strip_suffix(after)
 
     def _mark(self, text: pl.Series) -> str:
         """The decimal mark: what this column shows, or else what the others do."""
-        if self._session.options.decimal:
-            return self._session.options.decimal
+        if self._reader.options.decimal:
+            return self._reader.options.decimal
         if len(own := _shown_marks([text])) == 1:
             return own.pop()
-        if self._marks is None:
-            self._marks = _shown_marks(map(tidy, self._sheet.frame.select(pl.col(pl.String))))
-            if any(
-                dtype.is_float() and (self._sheet.frame[name] % 1 > 0).any()
-                for name, dtype in self._sheet.frame.schema.items()
-            ):
-                self._marks.add(self._sheet.decimal or ".")
-        if len(self._marks) == 1 and not own:
-            return next(iter(self._marks))
+        if not own and len(self._sheet_marks) == 1:
+            return next(iter(self._sheet_marks))
         doubtful = text.filter(text.str.contains(_EITHER))
         if len(doubtful) and not self._sheet.decimal and not text.str.contains(r"\d,\d{3},\d").any():
             raise InvalidInput(
-                f"In the column {text.name!r} of {self._sheet.name!r}, the comma of {doubtful[0]!r} may be a "
+                f"In the column {text.name!r} of {self._name!r}, the comma of {doubtful[0]!r} may be a "
                 "decimal mark or part thousands. Say which the decimal mark is: `,` or `.`.",
                 field="decimal",
             )
         return self._sheet.decimal or "."
+
+    @cached_property
+    def _sheet_marks(self) -> set[str]:
+        """The decimal marks that any column shows, or that it was already read with."""
+        frame = self._sheet.frame
+        marks = _shown_marks(map(tidy, frame.select(pl.col(pl.String))))
+        if any(column.dtype.is_float() and (column % 1 > 0).any() for column in frame):
+            marks.add(self._sheet.decimal or ".")
+        return marks
 
 
 def _shown_marks(columns: Iterable[pl.Series]) -> set[str]:

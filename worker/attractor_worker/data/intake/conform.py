@@ -11,10 +11,12 @@ from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake import layout
-from attractor_worker.data.readers.base import Block, Session
+from attractor_worker.data.readers.base import Block, Reader
+from attractor_worker.data.readers.images import is_on_dark
 
 Scale = tuple[float, float]
 _CODINGS: tuple[Scale, ...] = ((0, 1), (-1, 1), (0, 255))
+_POLARITIES = ("dark on light", "light on dark")
 
 
 @dataclass(frozen=True)
@@ -32,28 +34,28 @@ class Conversion:
         if self.inverted and like.scale:
             x = layout.inverted(x, like.scale)
         if self.own_scale and like.scale:
-            x = rescaled(x, _dark_to_light(like), self.own_scale)
+            x = _rescaled(x, _dark_to_light(like), self.own_scale)
         if self.transposed and like.shape:
             x = layout.turned(x, like.shape)
         return _in_type(x, self.dtype)
 
 
-def conform(block: Block, session: Session, *, upright: bool = False) -> Conversion:
+def conform(block: Block, reader: Reader, *, upright: bool = False) -> Conversion:
     """`upright` rows come from a data set, which was turned when it was added."""
-    like, options = session.like, session.options
+    like, options = reader.like, reader.options
     assert like
     turn = options.transpose
     if turn is None:
         turn = like.transposed and not (block.pictures or upright)
     turn = turn and not (block.pictures and like.transposed and like.source != "image")
-    _fit_size(block, like, bool(turn), session)
-    layout.multiply(block, session)
-    own = None if options.multiply else _own_scale(block, like, session)
+    _fit_size(block, like, bool(turn), reader)
+    layout.multiply(block, reader)
+    own = None if options.multiply else _own_scale(block, like, reader)
     if own:
-        block.x = rescaled(block.x, own, _dark_to_light(like))
+        block.x = _rescaled(block.x, own, _dark_to_light(like))
         if not block.pictures:
             low, high = _dark_to_light(like)
-            session.note(
+            reader.note(
                 f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} to "
                 f"{high:g} of {like.name!r}. `scale` says what range they have."
             )
@@ -61,11 +63,11 @@ def conform(block: Block, session: Session, *, upright: bool = False) -> Convers
         if not like.scale:
             raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, like.scale)
-    _check_polarity(block, like, session)
+    _check_polarity(block, like, reader)
     return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn))
 
 
-def rescaled(x: Array, source: Scale, target: Scale) -> Array:
+def _rescaled(x: Array, source: Scale, target: Scale) -> Array:
     shares = (x.astype(np.float32) - source[0]) / (source[1] - source[0])
     values: Array = shares * (target[1] - target[0]) + target[0]
     return values
@@ -76,17 +78,17 @@ def _dark_to_light(like: DatasetRecord) -> Scale:
     return (0, 255) if like.source == "image" else (min(like.scale), max(like.scale))
 
 
-def _fit_size(block: Block, like: DatasetRecord, turn: bool, session: Session) -> None:
+def _fit_size(block: Block, like: DatasetRecord, turn: bool, reader: Reader) -> None:
     if like.shape and not block.shape and block.x.shape[1] == like.features:
         block.shape = like.shape[::-1] if turn else like.shape
     if turn:
         layout.transpose(block)
-        if session.options.transpose is None:
-            session.note(
+        if reader.options.transpose is None:
+            reader.note(
                 f"The images were transposed, as those of {like.name!r} were. `transpose` can deny that."
             )
     if like.shape and block.shape and block.shape != like.shape:
-        session.note(
+        reader.note(
             f"Images of {block.shape[0]}x{block.shape[1]} were scaled to {like.shape[0]}x{like.shape[1]}."
         )
         block.scale = block.scale or layout.usual_scale(block.x, images=True)
@@ -101,12 +103,12 @@ def _fit_size(block: Block, like: DatasetRecord, turn: bool, session: Session) -
         )
 
 
-def _own_scale(block: Block, like: DatasetRecord, session: Session) -> Scale | None:
+def _own_scale(block: Block, like: DatasetRecord, reader: Reader) -> Scale | None:
     """The rows' own dark and light, where these are plainly not the model's."""
     if not like.scale:
         return None
     wanted = _dark_to_light(like)
-    own = (0, 255) if block.pictures else session.options.scale or block.scale
+    own = (0, 255) if block.pictures else reader.options.scale or block.scale
     if own:
         return None if sorted(own) == list(wanted) else (min(own), max(own))
     low, high = layout.value_range(block.x)
@@ -120,21 +122,19 @@ def _own_scale(block: Block, like: DatasetRecord, session: Session) -> Scale | N
     return None
 
 
-def _check_polarity(block: Block, like: DatasetRecord, session: Session) -> None:
+def _check_polarity(block: Block, like: DatasetRecord, reader: Reader) -> None:
     if not (like.shape and like.scale) or abs(like.border - 0.5) < 0.2:
         return
     ink = layout.border_ink(block, like.scale)
     opposite = float((np.abs(ink - like.border) > 0.6).mean())
     if opposite:
-        dark = (like.scale[0] < like.scale[1]) == (like.border < 0.5)
-        theirs, ours = ("dark on light", "light on dark")[:: 1 if dark else -1]
+        theirs, ours = _POLARITIES if is_on_dark(like) else _POLARITIES[::-1]
         # A few images of any set have ink all round their edge.
-        report = session.warn if opposite > 0.2 else session.note
+        report = reader.warn if opposite > 0.2 else reader.note
         report(
             f"The polarity looks wrong: {math.ceil(100 * opposite)}% of the images of {block.name!r} "
-            f"are {theirs}, "
-            f"and those of {like.name!r} are {ours}. "
-            f"{'Leave out' if session.options.invert else 'Set'} `invert`."
+            f"are {theirs}, and those of {like.name!r} are {ours}. "
+            f"{'Leave out' if reader.options.invert else 'Set'} `invert`."
         )
 
 

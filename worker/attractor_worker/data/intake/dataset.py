@@ -1,9 +1,9 @@
 """Uploaded files to a data set: its arrays, and the record that describes them."""
 
-import hashlib
 from dataclasses import replace
 
 import numpy as np
+from blake3 import blake3
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
@@ -12,102 +12,101 @@ from attractor_worker.data.intake import labels, layout
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.conform import conform
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
-from attractor_worker.data.readers.base import Block, Session, counted, some
+from attractor_worker.data.readers.base import Block, Reader, counted, some
 
 _LISTED = 100
 # These say where a set came from, not what it holds.
 _NOT_CONTENT = {"id", "name", "notes", "skipped", "job", "created", "source"}
 
 
-def assemble(uploads: dict[str, Source], name: str, session: Session) -> tuple[DatasetRecord, Arrays]:
-    """The record has no id yet: see `content_id`."""
-    sources, run = resolve(uploads, session), session.run
-    session.run = run.part("rows", 0, 0.8 if "test" in sources else 1)
-    train = _training_rows(sources, session)
-    record, test = _describe(train, name, session), None
+def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[DatasetRecord, Arrays]:
+    """The record's id is a hash of the content."""
+    sources, run = resolve(uploads, reader), reader.run
+    reader.run = run.part("rows", 0, 0.8 if "test" in sources else 1)
+    train = _training_rows(sources, reader)
+    record, test = _describe(train, name, reader), None
     if "test" in sources:
-        # A test folder may have one class alone, which only these names can tell from a plain folder.
-        record.classes = (
-            train.labels.unique().to_list() if train.pictures and train.labels is not None else []
-        )
-        aside = replace(session, like=record, run=run.part("test rows", 0.8, 1))
-        test = read_rows(sources["test"], sources.get("test_labels"), aside, grow=True)
-        conform(test, aside)
-        test.labels = test.labels if train.labels is not None else None
-        _keep_labelled(test, session)
+        test = _test_rows(sources, train, record, replace(reader, like=record, run=run.part("test", 0.8, 1)))
         record.test_rows = len(test.x)
         if record.columns and test.columns and not record.shape:
-            record.columns = test.columns
-        _report_copies(train.x, test.x, session)
+            record.columns = test.columns  # With the categories that only the test rows have.
 
     parts = [block.labels for block in (train, test) if block and block.labels is not None]
     y: list[Array | None] = [None, None]
     if parts:
-        record.classes, y[: len(parts)] = labels.encode(parts, train.name, session)
+        record.classes, y[: len(parts)] = labels.encode(parts, train.name, reader)
         record.counts = np.bincount(np.asarray(y[0]), minlength=len(record.classes)).tolist()
     elif train.columns and not train.shape:
-        session.note("No column is the label. To train a classifier, name one in `label`.")
-    _note_columns(train, session)
-    if session.skipped:
-        session.note(
-            f"Skipped {counted(len(session.skipped), 'file')}: {some(name for name, _ in session.skipped)}."
-        )
-    record.notes = session.warnings + session.notes
-    record.skipped = [name for name, _ in session.skipped[:_LISTED]]
+        reader.note("No column is the label. To train a classifier, name one in `label`.")
+    _note_columns(train, reader)
+    record.notes = reader.warnings + reader.choices()
+    record.skipped = [name for name, _ in reader.skipped[:_LISTED]]
     names = pack_names(train.names) if train.names else None
-    return record, Arrays(train.x, y[0], test.x if test else None, y[1], names)
+    arrays = Arrays(train.x, y[0], test.x if test else None, y[1], names)
+    record.id = _content_id(record, arrays)
+    return record, arrays
 
 
-def content_id(record: DatasetRecord, arrays: Arrays) -> str:
-    digest = hashlib.sha256(record.model_dump_json(exclude=_NOT_CONTENT).encode())
+def _content_id(record: DatasetRecord, arrays: Arrays) -> str:
+    digest = blake3(record.model_dump_json(exclude=_NOT_CONTENT).encode(), max_threads=blake3.AUTO)
     for name, array in vars(arrays).items():
         if array is not None:
             digest.update(f"{name} {array.dtype} {array.shape}".encode())
-            digest.update(array.data)
+            digest.update(array.reshape(-1).view(np.uint8).data)
     return f"data_{digest.hexdigest()[:24]}"
 
 
-def _training_rows(sources: dict[str, Source], session: Session) -> Block:
-    options = session.options
-    block = read_rows(sources["file"], sources.get("labels"), session)
+def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
+    options = reader.options
+    block = read_rows(sources["file"], sources.get("labels"), reader)
     if block.unknown is not None:
         raise InvalidInput("Only cues have unknown pixels. Give this when you use a model.", field="unknown")
-    if (options.scale or options.invert) and any(column.categories for column in block.columns or ()):
+    if (options.scale or options.invert) and block.has_categories:
         field = "scale" if options.scale else "invert"
         raise InvalidInput("A table with categories has no background and ink. Leave this out.", field=field)
-    _keep_labelled(block, session)
-    layout.multiply(block, session)
-    layout.choose_shape(block, session)
+    _keep_labelled(block, reader)
+    layout.multiply(block, reader)
+    layout.choose_shape(block, reader)
     if options.transpose:
         layout.transpose(block)
-        session.note("The images were transposed. So will be new arrays and tables for a model of this set.")
+        reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
     if options.invert:
-        scale = (
-            (0, 255)
-            if block.pictures
-            else options.scale or layout.usual_scale(block.x, images=bool(block.shape))
-        )
+        given = (0, 255) if block.pictures else options.scale
+        scale = given or layout.usual_scale(block.x, images=bool(block.shape))
         if not scale:
             raise InvalidInput(f"The rows of {block.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, scale)
-        session.note("Dark and light were swapped.")
-    layout.choose_scale(block, session)
+        reader.note("Dark and light were swapped.")
+    layout.choose_scale(block, reader)
     if block.shape and not block.pictures and not options.transpose:
-        session.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
+        reader.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
     return block
 
 
-def _keep_labelled(block: Block, session: Session) -> None:
+def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, reader: Reader) -> Block:
+    if train.pictures and train.labels is not None:
+        # A test folder may have one class alone, which only these names can tell from a plain folder.
+        record.classes = train.labels.unique().to_list()
+    test = read_rows(sources["test"], sources.get("test_labels"), reader, grow=True)
+    conform(test, reader)
+    if train.labels is None:
+        test.labels = None
+    _keep_labelled(test, reader)
+    _report_copies(train.x, test.x, reader)
+    return test
+
+
+def _keep_labelled(block: Block, reader: Reader) -> None:
     if block.labels is None or not as_text(block.labels.unique()).has_nulls():
         return
     present = as_text(block.labels).is_not_null()
     if not present.any():
-        if not session.like and block.label:
+        if not reader.like and block.label:
             raise InvalidInput(f"The column {block.label!r} of {block.name!r} is empty.", field="label")
         block.labels = None
     else:
         first = present.arg_min() or 0
-        session.warn(
+        reader.warn(
             f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without "
             f"a label, first data row {first + 1:,}."
         )
@@ -115,8 +114,8 @@ def _keep_labelled(block: Block, session: Session) -> None:
         block.names = block.names and [name for name, kept in zip(block.names, present, strict=True) if kept]
 
 
-def _describe(block: Block, name: str, session: Session) -> DatasetRecord:
-    has_border = block.shape and block.scale
+def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
+    border = layout.border_ink(block, block.scale).mean() if block.shape and block.scale else 0
     return DatasetRecord(
         id="",
         name=name,
@@ -127,22 +126,20 @@ def _describe(block: Block, name: str, session: Session) -> DatasetRecord:
         label=block.label,
         scale=block.scale,
         dtype=block.dtype or block.x.dtype.name,
-        source=session.source,
+        source=reader.source,
         header=block.header,
         left_out=block.left_out,
         identifier=block.identifier,
-        missing=session.options.missing,
+        missing=reader.options.missing,
         index_base=block.index_base,
         transposed=block.transposed,
-        border=round(float(layout.border_ink(block, block.scale).mean()), 3)
-        if has_border and block.scale
-        else 0,
+        border=round(float(border), 3),
     )
 
 
-def _note_columns(block: Block, session: Session) -> None:
+def _note_columns(block: Block, reader: Reader) -> None:
     if names := [column.name for column in block.columns or () if column.categories]:
-        session.note(
+        reader.note(
             f"Category columns: {some(names)}. Each job encodes them as one input for each category that its "
             "training rows have."
         )
@@ -150,17 +147,17 @@ def _note_columns(block: Block, session: Session) -> None:
         gaps = np.isnan(block.x).sum(0)
         where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
         how = "with zero" if block.shape else "with the column's mean, taken from its training rows alone"
-        session.note(
+        reader.note(
             f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` "
             "says what marks a gap."
         )
 
 
-def _report_copies(x: Array, test_x: Array, session: Session) -> None:
+def _report_copies(x: Array, test_x: Array, reader: Reader) -> None:
     common = np.result_type(x, test_x)
     trained = {hash(row.astype(common, copy=False).tobytes()) for row in x}
     if count := sum(hash(row.astype(common, copy=False).tobytes()) in trained for row in test_x):
-        session.warn(
+        reader.warn(
             f"{count:,} of the {len(test_x):,} test rows are copies of training rows, so test scores "
             "will flatter."
         )

@@ -11,12 +11,13 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake.cells import as_text
-from attractor_worker.data.readers.base import Block, Session, Sheet, some
+from attractor_worker.data.intake.cells import as_text, positions
+from attractor_worker.data.readers.base import Block, Reader, Sheet, some
 from attractor_worker.data.readers.header import name_key
+from attractor_worker.data.readers.npy import as_series
 
 
-def encode(parts: list[pl.Series], name: str, session: Session) -> tuple[list[Label], list[Array]]:
+def encode(parts: list[pl.Series], name: str, reader: Reader) -> tuple[list[Label], list[Array]]:
     """The classes of all the parts together, and each part's positions among them."""
     distinct = [part.unique() for part in parts]
     texts = [as_text(values).alias("") for values in distinct]
@@ -24,12 +25,12 @@ def encode(parts: list[pl.Series], name: str, session: Session) -> tuple[list[La
     within(len(spellings), MOST_CLASSES, "classes", name, "Check that the label column holds classes.")
     meaning = meanings(spellings.to_list())
     classes = sorted(set(meaning.values()))
-    warn_of_lookalikes(map(str, classes), "The labels", session)
+    warn_of_lookalikes(map(str, classes), "The labels", reader)
     position = {label: at for at, label in enumerate(classes)}
-    codes = {text: position[label] for text, label in meaning.items()}
+    codes = [np.array([position[meaning[each]] for each in text], np.int64) for text in texts]
     return classes, [
-        part.replace_strict(values, [codes[each] for each in text], return_dtype=pl.Int64).to_numpy()
-        for part, values, text in zip(parts, distinct, texts, strict=True)
+        code[positions(part, values).to_numpy()]
+        for part, values, code in zip(parts, distinct, codes, strict=True)
     ]
 
 
@@ -39,30 +40,27 @@ def meanings(spellings: list[str]) -> dict[str, Label]:
         return {text: text.lower() == "true" for text in spellings}
     text = pl.Series(spellings, dtype=pl.String)
     numbers = text.cast(pl.Float64, strict=False)
-    exact = (
-        numbers.null_count() == 0 and (numbers.abs() < 2**53).all() and not text.str.contains(r"^0\d").any()
-    )
+    padded = text.str.contains(r"^0\d").any()
+    exact = not numbers.has_nulls() and (numbers.abs() < 2**53).all() and not padded
     if exact and (numbers % 1 == 0).all():
         return dict(zip(spellings, numbers.cast(pl.Int64), strict=True))
     return dict(zip(spellings, numbers if exact and numbers.n_unique() == len(text) else text, strict=True))
 
 
-def warn_of_lookalikes(values: Iterable[str], whose: str, session: Session) -> None:
+def warn_of_lookalikes(values: Iterable[str], whose: str, reader: Reader) -> None:
     groups = defaultdict(list)
     for value in values:
         groups[name_key(value) if value[:1].isalpha() and len(value) > 1 else value].append(value)
     if alike := [value for group in groups.values() if len(group) > 1 for value in group]:
-        session.warn(
-            f"{whose} {some(alike)} look alike, and were kept apart. If they are one, mend the file."
-        )
+        reader.warn(f"{whose} {some(alike)} look alike, and were kept apart. If they are one, mend the file.")
 
 
-def from_file(content: Block | Sheet, rows: Block, session: Session) -> pl.Series:
+def from_file(content: Block | Sheet, rows: Block, reader: Reader) -> pl.Series:
     """A file of labels: one for each row, in order, or a table that names each image's file."""
     if isinstance(content, Block):
-        labels = _from_array(content, session)
+        labels = _from_array(content, reader)
     elif rows.pictures and rows.names and content.frame.width > 1:
-        return _by_file_name(content, rows.names, session)
+        return _by_file_name(content, rows.names, reader)
     else:
         labels = content.frame.to_series(content.frame.width - 1)
         # Whether the first line is a name or a label, only the count can tell.
@@ -76,24 +74,24 @@ def from_file(content: Block | Sheet, rows: Block, session: Session) -> pl.Serie
             "Check that the two belong together."
         )
     if rows.pictures:
-        session.note("The labels were given to the images in order; a folder's order is that of their names.")
+        reader.note("The labels were given to the images in order; a folder's order is that of their names.")
     return labels
 
 
-def _from_array(block: Block, session: Session) -> pl.Series:
+def _from_array(block: Block, reader: Reader) -> pl.Series:
     y = block.x.reshape(-1) if block.x.size in block.x.shape or not block.x.ndim else block.x
     if y.dtype.kind not in "biuf":
         raise InvalidInput(f"{block.name!r} holds values of type {y.dtype}. Labels are numbers or text.")
     if y.ndim == 2 and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
-        session.note(f"The one-hot rows of {block.name!r} became the labels 0 to {y.shape[1] - 1}.")
+        reader.note(f"The one-hot rows of {block.name!r} became the labels 0 to {y.shape[1] - 1}.")
         y = y.argmax(1)
     if y.ndim != 1:
         raise InvalidInput(f"{block.name!r} has the shape {y.shape}, and so is not one label for each row.")
-    return pl.Series(np.array(y, np.float64 if y.dtype.kind == "f" else y.dtype.newbyteorder("=")))
+    return as_series(y)
 
 
-def _by_file_name(sheet: Sheet, names: list[str], session: Session) -> pl.Series:
-    wanted = name_key(session.options.label or "")
+def _by_file_name(sheet: Sheet, names: list[str], reader: Reader) -> pl.Series:
+    wanted = name_key(reader.options.label or "")
     label = next((column for column in sheet.frame if name_key(column.name) == wanted), sheet.frame[:, -1])
     files = as_text(sheet.frame.drop(label.name).to_series())
     known = {file: value for file, value in zip(files, as_text(label), strict=True) if file}

@@ -1,16 +1,16 @@
 """Which rows are images, which way up they are, and what background and full ink are."""
 
 import math
-import re
 
 import numpy as np
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake.table import LEAST_PIXELS, find_column
-from attractor_worker.data.readers.base import Block, Session, counted
-from attractor_worker.data.readers.images import border
+from attractor_worker.data.intake.columns import find_column, is_square_image, stems
+from attractor_worker.data.readers.base import Block, Reader, counted
+from attractor_worker.data.readers.picture import border
+from attractor_worker.models.threads import slices
 
 _LARGEST = 1e30  # Models compute in float32.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -19,29 +19,29 @@ _BLOCK = 2**20
 _SAMPLED = 2000
 
 
-def flatten(block: Block, session: Session) -> None:
+def flatten(block: Block, reader: Reader) -> None:
     """Make `x` two-dimensional, native and finite, and take the image size from its axes."""
-    x, like = block.x, session.like
+    x, like = block.x, reader.like
     if x.dtype.kind not in "biuf":
         raise InvalidInput(f"{block.name!r} holds values of type {x.dtype}. Give real numbers or booleans.")
     if not x.size or not x.ndim:
         raise InvalidInput(
             f"{block.name!r} has the shape {x.shape}, and so no rows. Give one row for each example."
         )
-    size = like.shape if like else session.options.size
+    size = like.shape if like else reader.options.size
     is_table = block.columns or block.pictures or block.labels is not None
-    if (x.ndim == 1 and like and like.features > 1) or (
-        x.shape == size and x.shape[1] != math.prod(size) and not is_table
-    ):
+    is_one_row = x.ndim == 1 and like and like.features > 1
+    is_one_image = x.shape == size and x.shape[1] != math.prod(size) and not is_table
+    if is_one_row or is_one_image:
         x = x[None]
     elif x.ndim == 1 and not like:
-        session.note(
+        reader.note(
             f"{block.name!r} has one axis, so each value is a row. A single pattern needs the shape (1, n)."
         )
     check_size(len(x), x.size // len(x), x.itemsize, block.name)
-    as_images = session.options.shape != "none" and not (like and not like.shape)
+    as_images = reader.options.shape != "none" and not (like and not like.shape)
     if x.ndim == 4 and as_images:
-        x = _grey(x, block.name, session)
+        x = _grey(x, block.name, reader)
     if x.ndim == 3 and as_images:
         block.shape = (x.shape[1], x.shape[2])
     block.dtype = block.dtype or x.dtype.name
@@ -49,12 +49,12 @@ def flatten(block: Block, session: Session) -> None:
     _check_finite(block)
 
 
-def choose_shape(block: Block, session: Session) -> None:
-    features, size = block.x.shape[1], session.options.size
-    if session.options.shape == "none":
+def choose_shape(block: Block, reader: Reader) -> None:
+    features, size = block.x.shape[1], reader.options.size
+    if reader.options.shape == "none":
         block.shape = None
     elif size:
-        if math.prod(size) != features or any(column.categories for column in block.columns or ()):
+        if math.prod(size) != features or block.has_categories:
             message = (
                 f"The rows of {block.name!r} have {features:,} values, and {size[0]}x{size[1]} needs "
                 f"{math.prod(size):,} numbers."
@@ -64,24 +64,24 @@ def choose_shape(block: Block, session: Session) -> None:
     elif not block.shape and _looks_like_pixels(block):
         side = math.isqrt(features)
         block.shape = (side, side)
-        session.note(
-            f"Rows of {features:,} values were taken for {side}x{side} images. `shape` sets another "
-            "size, or `none`."
+        reader.note(
+            f"Rows of {features:,} values were taken for {side}x{side} images. "
+            "`shape` sets another size, or `none`."
         )
 
 
-def choose_scale(block: Block, session: Session) -> None:
-    if session.options.scale:
-        block.scale = session.options.scale
+def choose_scale(block: Block, reader: Reader) -> None:
+    if reader.options.scale:
+        block.scale = reader.options.scale
     elif block.pictures:
         dark, light = float(block.x.min()), float(block.x.max())
         dark, light = (dark, light) if dark < light else (0, 255)
         on_light = np.median(_borders(block)) > (dark + light) / 2
         block.scale = (light, dark) if on_light else (dark, light)
-    elif not any(column.categories for column in block.columns or ()):
+    elif not block.has_categories:
         block.scale = usual_scale(block.x, images=block.shape is not None)
-    if block.scale and not session.options.scale:
-        session.note(
+    if block.scale and not reader.options.scale:
+        reader.note(
             f"Background is {block.scale[0]:g} and full ink is {block.scale[1]:g}. `scale` changes that."
         )
 
@@ -106,8 +106,7 @@ def value_range(x: Array) -> tuple[float, float]:
 
 
 def is_two_valued(x: Array, low: float, high: float) -> bool:
-    step = max(1, _BLOCK // 16 // x.shape[1])
-    parts = (x[start : start + step] for start in range(0, len(x), step))
+    parts = (x[rows] for rows in slices(len(x), max(1, _BLOCK // 16 // x.shape[1])))
     return not any(((part > low) & (part < high)).any() for part in parts)
 
 
@@ -143,38 +142,33 @@ def inverted(x: Array, scale: tuple[float, float]) -> Array:
     return sum(scale) - x
 
 
-def multiply(block: Block, session: Session) -> None:
-    if not session.options.multiply:
+def multiply(block: Block, reader: Reader) -> None:
+    if not reader.options.multiply:
         return
-    layout = block.columns or (session.like and session.like.columns)
-    names = [column.name for column in layout] if layout else [str(at) for at in range(block.x.shape[1])]
-    factors, categories = (
-        np.ones(len(names)),
-        [at for at, column in enumerate(layout or ()) if column.categories],
-    )
-    for name, factor in session.options.multiply.items():
+    columns = block.columns or (reader.like and reader.like.columns) or []
+    names = [column.name for column in columns] or [str(at) for at in range(block.x.shape[1])]
+    factors = np.ones(len(names))
+    for name, factor in reader.options.multiply.items():
         factors[slice(None) if name == "*" else names.index(find_column(name, names, "multiply"))] = factor
-        session.note(
-            f"{'Every column' if name == '*' else f'The column {name!r}'} was multiplied by {factor:g}."
-        )
-    factors[categories] = 1
+        which = "Every column" if name == "*" else f"The column {name!r}"
+        reader.note(f"{which} was multiplied by {factor:g}.")
+    factors[[at for at, column in enumerate(columns) if column.categories]] = 1
     block.x, block.dtype = block.x * factors, "float64"
     _check_finite(block)
 
 
-def _grey(x: Array, name: str, session: Session) -> Array:
+def _grey(x: Array, name: str, reader: Reader) -> Array:
     """(n, height, width, channels) or (n, channels, height, width) to (n, height, width)."""
     axis = next((axis for axis in (3, 1) if x.shape[axis] in (1, 3)), None)
     if axis is None:
         message = (
-            f"{name!r} has the shape {x.shape}, and images have 1 or 3 channels. `none` makes plain "
-            "rows of it."
+            f"{name!r} has the shape {x.shape}, and images have 1 or 3 channels. `none` makes it plain rows."
         )
         raise InvalidInput(message, field="shape")
     x = np.moveaxis(x, axis, 3)
     if x.shape[3] == 1:
         return x[..., 0]
-    session.note(
+    reader.note(
         f"{counted(len(x), 'image')} in colour: made grey. `shape` set to `none` keeps every channel."
     )
     grey = np.concatenate([part @ _LUMA for part in np.array_split(x, -(-x.size // _BLOCK))])
@@ -182,11 +176,11 @@ def _grey(x: Array, name: str, session: Session) -> Array:
 
 
 def _looks_like_pixels(block: Block) -> bool:
-    x, columns = block.x, block.columns or []
-    if x.shape[1] < LEAST_PIXELS or math.isqrt(x.shape[1]) ** 2 != x.shape[1]:
+    x, names = block.x, [column.name for column in block.columns or ()]
+    if not is_square_image(x.shape[1]) or block.has_categories or len(stems(names)) > 1:
         return False
-    if any(column.categories for column in columns) or len({re.sub(r"\d", "", c.name) for c in columns}) > 1:
-        return False
+    if x.dtype == np.uint8:
+        return True
     low, high = value_range(x)
     sample = x[:: -(-len(x) // 200)].astype(np.float64)
     return (low >= -1 and high <= 1) or (low >= 0 and high <= 255 and not (sample % 1 > 0).any())
@@ -202,7 +196,6 @@ def _check_finite(block: Block) -> None:
         row, column = np.unravel_index((np.abs(block.x) > _LARGEST).argmax(), block.x.shape)
         name = block.columns[column].name if block.columns else int(column)
         raise InvalidInput(
-            f"Data row {row + 1:,} of {block.name!r} has {block.x[row, column]:g} in the column "
-            f"{name!r}. Values "
-            f"must be within ±{_LARGEST:g}. Mend it, or leave the cell empty to make it a gap."
+            f"Data row {row + 1:,} of {block.name!r} has {block.x[row, column]:g} in the column {name!r}. "
+            f"Values must be within ±{_LARGEST:g}. Mend it, or leave the cell empty to make it a gap."
         )

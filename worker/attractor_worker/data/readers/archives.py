@@ -20,7 +20,7 @@ from attractor_worker.data.readers.base import (
     File,
     Folder,
     Member,
-    Session,
+    Reader,
     failed_download,
     unreadable,
 )
@@ -44,13 +44,13 @@ _MOST_LAYERS = 3
 _INDEX = TypeAdapter(list[tuple[str, NonNegativeInt]])
 
 
-def unpack(file: File, session: Session) -> File | Folder:
+def unpack(file: File, reader: Reader) -> File | Folder:
     most = most_unpacked(file.size)
     for _ in range(_MOST_LAYERS):
         head = file.head(512)
         if opener := next((each for signs, each in _COMPRESSIONS.items() if head.startswith(signs)), None):
-            file = spill(file.name, _stream(file.name, partial(opener, file.path)), most, session)
-        elif head.startswith((b"PK\3\4", b"PK\5\6")) and not zip_format(file):
+            file = spill(file.name, _stream(file.name, partial(opener, file.path)), most, reader)
+        elif zip_format(file) == "archive":
             return _zip(file)
         elif head[257:262] == b"ustar":
             return _tar(file)
@@ -59,12 +59,12 @@ def unpack(file: File, session: Session) -> File | Folder:
     raise InvalidInput(f"{file.name!r} is compressed again and again. Unpack it first.")
 
 
-def spill(name: str, chunks: Iterable[bytes], most: int, session: Session) -> File:
+def spill(name: str, chunks: Iterable[bytes], most: int, reader: Reader) -> File:
     """Content as a file of its own, which a library can map."""
-    file, size = session.new_file(name), 0
+    file, size = reader.new_file(name), 0
     with file.path.open("wb") as copy:
         for chunk in chunks:
-            session.run.progress(0, "Unpacking")
+            reader.run.progress(0, "Unpacking")
             if (size := size + copy.write(chunk)) > most:
                 raise _bomb(name, most)
     return file
@@ -78,9 +78,7 @@ def indexed(file: File, index: File) -> Folder:
     except ValidationError:
         listing = []
     if not listing or sum(size for _, size in listing) != file.size:
-        raise InvalidInput(
-            f"The index of {file.name!r} does not list its files' names and sizes. Send it again."
-        )
+        raise InvalidInput(f"The index of {file.name!r} lacks its files' names and sizes. Send it again.")
     within(len(listing), MOST_FILES, "files", file.name)
     members, start = [], 0
     for name, size in listing:

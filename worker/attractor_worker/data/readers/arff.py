@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import arff
 import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_COLUMNS, check_size, within
-from attractor_worker.data.readers.base import File, Session, Sheet
+from attractor_worker.data.readers.base import File, Reader, Sheet
 from attractor_worker.data.readers.header import column_names
 from attractor_worker.data.readers.text import encoding_of, lines
 
@@ -16,9 +17,9 @@ _ATTRIBUTE = re.compile(r"""(?i)^\s*@attribute\s+('[^']*'|"[^"]*"|\S+)\s+(date\b
 _BATCH = 2**20  # Values held as Python objects at a time.
 
 
-def read(file: File, session: Session) -> Sheet:
+def read(file: File, reader: Reader) -> Sheet:
     try:
-        content = arff.load(_tidied(file, session), return_type=arff.DENSE_GEN)
+        content = arff.load(_tidied(file, reader), return_type=arff.DENSE_GEN)
         attributes = content["attributes"]
         within(len(attributes), MOST_COLUMNS, "columns", file.name)
         check_size(sum(chunk.count(b"\n") for chunk in file.chunks()), len(attributes), 8, file.name)
@@ -26,8 +27,8 @@ def read(file: File, session: Session) -> Sheet:
         types = [pl.Float64 if kind in ("NUMERIC", "REAL") else pl.String for _, kind in attributes]
         schema, rows = dict(zip(names, types, strict=True)), content["data"]
         frames = [pl.DataFrame(schema=schema)]
-        while batch := [row for _, row in zip(range(_BATCH // len(names) + 1), rows, strict=False)]:
-            session.run.progress(0, "Reading")
+        while batch := list(islice(rows, _BATCH // len(names) + 1)):
+            reader.run.progress(0, "Reading")
             frames.append(pl.DataFrame(batch, schema=schema, orient="row"))
     except (arff.ArffException, ValueError, IndexError, ZeroDivisionError) as error:
         raise InvalidInput(
@@ -36,20 +37,15 @@ def read(file: File, session: Session) -> Sheet:
         ) from None
     nominal = [name for name, (_, kind) in zip(names, attributes, strict=True) if isinstance(kind, list)]
     label = names[-1] if names[-1] in nominal else None
+    frame = pl.concat(frames)
     return Sheet(
-        name=file.name,
-        frame=pl.concat(frames),
-        header=True,
-        label=label,
-        nominal=nominal,
-        decimal=".",
-        typed=True,
+        name=file.name, frame=frame, header=True, label=label, nominal=nominal, decimal=".", typed=True
     )
 
 
-def _tidied(file: File, session: Session) -> Iterator[str]:
+def _tidied(file: File, reader: Reader) -> Iterator[str]:
     """The library knows no dates, wants spaces in declarations, and cuts the fraction off an `integer`."""
-    for line in lines(file, encoding_of(file, session)):
+    for line in lines(file, encoding_of(file, reader)):
         if found := _ATTRIBUTE.match(line):
             kind = "string" if found[2] else re.sub(r"(?i)^integer.*", "numeric", line[found.end() :].strip())
             line = f"@attribute {found[1]} {kind}"

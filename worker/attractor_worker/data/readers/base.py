@@ -1,4 +1,4 @@
-"""What readers take and give."""
+"""What each format's `read` takes and gives."""
 
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -31,6 +31,9 @@ class File:
     def head(self, count: int) -> bytes:
         with self.path.open("rb") as stream:
             return stream.read(count)
+
+    def tail(self, count: int) -> bytes:
+        return b"".join(self.chunks(max(0, self.size - count)))
 
     def chunks(self, start: int = 0, size: int | None = None) -> Iterator[bytes]:
         left = self.size - start if size is None else size
@@ -76,7 +79,7 @@ class Sheet:
 
 @dataclass(kw_only=True)
 class Block:
-    """Rows of numbers, with NaN for a gap. Readers may leave `x` with more or fewer than two axes."""
+    """Rows of numbers, with NaN for a gap. `x` may have any number of axes until `layout.flatten`."""
 
     name: str
     x: Array
@@ -95,20 +98,27 @@ class Block:
     left_out: dict[str, int] = field(default_factory=dict)
     identifier: str | None = None
 
+    @property
+    def has_categories(self) -> bool:
+        return any(column.categories for column in self.columns or ())
+
 
 @dataclass(kw_only=True)
-class Session:
-    """One reading of a user's files.
+class Reader:
+    """What goes with a user's files through every step: the user's options, and a log of each choice.
 
-    like: the layout that test rows and new rows must be brought to.
+    like: the set whose layout test rows and new rows must be brought to.
+    of_labels: the file in hand lists labels, not rows.
+    source: the format that the first rows turned out to have.
     warnings: notes about something that is probably wrong.
+    skipped: each file's name, and why.
     """
 
     options: Reading = field(default_factory=Reading)
     scratch: Path = Path()
     run: Run = field(default_factory=Run)
     like: DatasetRecord | None = None
-    format: str | None = None
+    of_labels: bool = False
     source: str | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -121,6 +131,12 @@ class Session:
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
+
+    def choices(self) -> list[str]:
+        """The notes, and one about the skipped files."""
+        names = [name for name, _ in self.skipped]
+        skipped = [f"Skipped {counted(len(names), 'file')}: {some(names)}."] if names else []
+        return self.notes + skipped
 
     def new_file(self, name: str) -> File:
         return File(name, self.scratch / secrets.token_hex(8))

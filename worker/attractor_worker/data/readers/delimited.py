@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import clevercsv
@@ -16,17 +17,16 @@ import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, check_size, within
-from attractor_worker.data.readers.base import File, Session, Sheet, counted, failed_download
-from attractor_worker.data.readers.header import GAPS, column_names, find_start
-from attractor_worker.data.readers.text import encoding_of, lines
+from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
+from attractor_worker.data.readers.header import GAPS, column_names, find_start, head_rows
+from attractor_worker.data.readers.text import encoding_of, is_utf8, lines
 
 SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
-_HEAD_ROWS, _HEAD_CELLS, _DIALECT_CHARACTERS = 200, 10_000, 4_000
+_DIALECT_LINES, _DIALECT_WIDTH = 30, 200  # The sample that the separator is told from.
 _TEXT_BYTES = 16  # What polars needs for a cell of text.
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
-
-_SPACED = re.compile(r" *([-+.\deE]+ +)+[^\s,;|]* *")
+_DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")  # Before three digits, it may part thousands.
 
 csv.field_size_limit(2**24)
 
@@ -41,28 +41,28 @@ class _Text:
         """Each row's last line number, and its cells without padding."""
         text = lines(self.file, self.encoding)
         spaced = self.delimiter == " "
-        reader = csv.reader(
+        parsed = csv.reader(
             (line.strip().replace("\t", " ") for line in text) if spaced else text,
             delimiter=self.delimiter,
             skipinitialspace=True,
         )
         try:
-            for row in reader:
-                yield reader.line_num, [cell.strip() for cell in row]
+            for row in parsed:
+                yield parsed.line_num, [cell.strip() for cell in row]
         except csv.Error as error:
-            message = f"Line {reader.line_num:,} of {self.file.name!r} cannot be read ({error})."
             raise InvalidInput(
-                f"{message} Look above it for a quotation mark that is never closed."
+                f"Line {parsed.line_num:,} of {self.file.name!r} cannot be read ({error}). "
+                "Look above it for a quotation mark that is never closed."
             ) from None
 
 
-def read(file: File, session: Session) -> Sheet:
-    if b"".join(file.chunks(max(0, file.size - 512))) == bytes(512):
+def read(file: File, reader: Reader) -> Sheet:
+    if file.tail(512) == bytes(512):
         raise failed_download(file.name, "ends in zero bytes, as a file does that was never filled")
-    encoding = encoding_of(file, session)
-    text = _Text(file, encoding, session.options.delimiter or _delimiter(file, encoding, session))
-    ends, head = _head(text, session)
-    start = find_start(head, file.name, session)
+    encoding = encoding_of(file, reader)
+    text = _Text(file, encoding, reader.options.delimiter or _delimiter(file, encoding, reader))
+    ends, head = _head(text, reader)
+    start = find_start(head, file.name, reader)
     body = [row for row in head[start.body :] if any(row)]
     header = [] if start.header is None else head[start.header]
     width = len(header) or max(map(len, body[:1]), default=0)
@@ -71,66 +71,51 @@ def read(file: File, session: Session) -> Sheet:
     names = column_names(header or [""] * width)
     skipped = ends[start.body - 1] if start.body else 0
 
-    types, decimal = _likely_types(names, body, session)
+    types, decimal = _likely_types(names, body, reader)
     frame = None
     if file.size > SMALL_BYTES and text.delimiter != " ":
-        frame = _read_as_it_is(_in_utf8(text, session), skipped, types, decimal)
+        frame = _read_as_it_is(_in_utf8(text, reader), skipped, types, decimal)
     if frame is None:
-        frame = _read_tidied(text, skipped, types, decimal, session)
+        frame = _read_tidied(text, skipped, types, decimal, reader)
     likely = "," if decimal == "," else None
     return Sheet(name=file.name, frame=frame, header=bool(header), decimal=likely)
 
 
-def _delimiter(file: File, encoding: str, session: Session) -> str:
-    sample: list[str] = []
-    for line in lines(file, encoding):
-        if declared := re.fullmatch(r'"?sep=([\t,;|])"?\s*', line):
-            return declared[1]
-        sample += [line[: _DIALECT_CHARACTERS // 8].rstrip("\n")] if line.strip() else []
-        if len(sample) >= 60 or sum(map(len, sample)) > _DIALECT_CHARACTERS:
-            break
-    # Spaces part columns of numbers, but among words they are part of the text.
-    spaced = sum(bool(_SPACED.fullmatch(line)) for line in sample) > len(sample) / 2
-    candidates = [" "] if spaced else [mark for mark in _DELIMITERS if mark != " "]
-    dialect = clevercsv.Detector().detect("\n".join(sample).replace("\0", ""), delimiters=candidates)
-    found: str = (dialect and dialect.delimiter) or ","
+def _delimiter(file: File, encoding: str, reader: Reader) -> str:
+    filled = (line[:_DIALECT_WIDTH].strip(" \n\0") for line in lines(file, encoding) if line.strip())
+    sample = "\n".join(islice(filled, _DIALECT_LINES)).replace("\0", "")
+    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
+    # Text with none of these is one column, where one will do. Otherwise it is as `numpy.savetxt` writes it.
+    one_will_do = reader.of_labels or (reader.like and reader.like.features == 1)
+    found: str = (dialect and dialect.delimiter) or ("," if one_will_do else " ")
     if found != ",":
-        session.note(
-            f"Cells in {file.name!r} are parted by {_DELIMITERS.get(found, found)}. `delimiter` changes that."
-        )
+        reader.note(f"Cells in {file.name!r} are parted by {_DELIMITERS[found]}. `delimiter` changes that.")
     return found
 
 
-def _head(text: _Text, session: Session) -> tuple[list[int], list[list[str]]]:
-    ends, rows, cells, above = [], [], 0, session.options.skip_rows or 0
+def _head(text: _Text, reader: Reader) -> tuple[list[int], list[list[str]]]:
+    """The first rows, and the line on which each ends."""
+    ends, rows, width = [], [], 1
     for end, row in text.rows():
         within(len(row), MOST_COLUMNS, "columns", text.file.name, "Save it as .npy.")
         ends.append(end)
         rows.append(row)
-        cells += len(row)
-        if len(rows) - above >= (_HEAD_ROWS if cells < _HEAD_CELLS else 12):
+        width = max(width, len(row))
+        if len(rows) >= head_rows(width, reader):
             break
     return ends, rows
 
 
-def _likely_types(names: list[str], body: list[list[str]], session: Session) -> tuple[dict[str, Any], str]:
+def _likely_types(names: list[str], body: list[list[str]], reader: Reader) -> tuple[dict[str, Any], str]:
     """Columns that start as plain numbers are tried as numbers. Pixels, as bytes, take less room."""
     columns = list(zip(*(row for row in body if len(row) >= len(names)), strict=False)) or [()] * len(names)
-    joined = [
-        "".join(f"{cell}\n" for cell in column if cell and cell.lower() not in GAPS) for column in columns
-    ]
-    commas = any(
-        "," in cells and _PLAIN[","].fullmatch(cells) and re.search(r",(\d\d?|\d{4,})\n", cells)
-        for cells in joined
-    )
-    decimal = session.options.decimal or ("," if commas else ".")
-    options, like = session.options, session.like
+    joined = ["".join(f"{c}\n" for c in column if c and c.lower() not in GAPS) for column in columns]
+    commas = any(_DECIMAL_COMMA.search(cells) and _PLAIN[","].fullmatch(cells) for cells in joined)
+    options, like = reader.options, reader.like
+    decimal = options.decimal or ("," if commas else ".")
     # The spelling of a label or a category matters: 007 is not 7. So does the user's own mark for a gap.
-    as_text = (
-        options.categories
-        or options.missing is not None
-        or (like and (like.missing or like.width > like.features))
-    )
+    inherited = like and (like.missing or like.width > like.features)
+    as_text = options.categories or options.missing is not None or inherited
     types: dict[str, Any] = {}
     for name, cells in zip(names, joined, strict=False):
         is_number = not as_text and _PLAIN[decimal].fullmatch(cells) and not re.search(r"(?m)^0\d", cells)
@@ -139,38 +124,36 @@ def _likely_types(names: list[str], body: list[list[str]], session: Session) -> 
     return types, decimal
 
 
-def _in_utf8(text: _Text, session: Session) -> _Text:
+def _in_utf8(text: _Text, reader: Reader) -> _Text:
     """polars reads only UTF-8, with lines that end in a line feed."""
     head = text.file.head(SMALL_BYTES)
-    if text.encoding.startswith("utf-8") and b"\r" not in head.replace(b"\r\n", b"")[:-1]:
+    if is_utf8(text.encoding) and b"\r" not in head.replace(b"\r\n", b"")[:-1]:
         return text
-    copy = session.new_file(text.file.name)
+    copy = reader.new_file(text.file.name)
     with copy.path.open("w", encoding="utf-8", newline="") as stream:
         stream.writelines(lines(text.file, text.encoding))
     return _Text(copy, "utf-8", text.delimiter)
 
 
 def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: str) -> pl.DataFrame | None:
-    file = text.file
-    frame = _parse(file, text.delimiter, skipped, types, decimal)
+    """None if the file needs tidying first."""
+    frame = _parse(text.file, text.delimiter, skipped, types, decimal)
     if frame is None:
         return None
-    last = frame.to_series(frame.width - 1)
-    if last.null_count():  # polars fills a short row up without a word.
+    if frame[:, -1].has_nulls():  # polars fills a short row up without a word.
         filled = frame.height - frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        if sum(chunk.count(text.delimiter.encode()) for chunk in file.chunks()) != (filled + skipped) * (
-            frame.width - 1
-        ):
+        delimiters = sum(chunk.count(text.delimiter.encode()) for chunk in text.file.chunks())
+        if delimiters != (filled + skipped) * (frame.width - 1):
             return None
     texts = frame.select(pl.col(pl.String))  # polars takes no quotation mark after a space.
     return None if any(column.str.starts_with(" ").any() for column in texts) else frame
 
 
 def _read_tidied(
-    text: _Text, skipped: int, types: dict[str, Any], decimal: str, session: Session
+    text: _Text, skipped: int, types: dict[str, Any], decimal: str, reader: Reader
 ) -> pl.DataFrame:
     name, width = text.file.name, len(types)
-    tidy, rows, short, last = session.new_file(name), 0, [], 0
+    tidy, rows, short, last = reader.new_file(name), 0, {}, 0
     with tidy.path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, delimiter=";", lineterminator="\n")
         for line, row in text.rows():
@@ -179,46 +162,36 @@ def _read_tidied(
             if any(row[width:]):
                 raise InvalidInput(
                     f"Line {line:,} of {name!r} has {len(row):,} cells, and the table has {width:,} columns. "
-                    "Put quotation marks round a cell that holds the separator, or set `delimiter` "
-                    "or `skip_rows`."
+                    "Quote a cell that holds the separator, or set `delimiter` or `skip_rows`."
                 )
             if len(row) < width:
-                short.append((line, len(row)))
+                short[line] = len(row)
             writer.writerow(row[:width] + [""] * (width - len(row)))
             rows, last = rows + 1, line
             if not rows % 1024:
-                session.run.progress(0, "Reading")
+                reader.run.progress(0, "Reading")
                 check_size(rows, width, 1, name)
-    _report_short_rows(text, short, last, width, session)
+    if short:
+        _report_short_rows(text.file, short, last, width, reader)
     if not rows:
         return pl.DataFrame(schema=dict.fromkeys(types, pl.String))
     frame = _parse(tidy, ";", 0, types, decimal) if text.file.size > SMALL_BYTES else None
-    if frame is None:
-        within(
-            rows * width * _TEXT_BYTES, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly."
-        )
-        frame = pl.read_csv(
-            tidy.path, has_header=False, separator=";", schema=dict.fromkeys(types, pl.String)
-        )
-    return frame
+    if frame is not None:
+        return frame
+    within(rows * width * _TEXT_BYTES, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly.")
+    return pl.read_csv(tidy.path, has_header=False, separator=";", schema=dict.fromkeys(types, pl.String))
 
 
-def _report_short_rows(
-    text: _Text, short: list[tuple[int, int]], last: int, width: int, session: Session
-) -> None:
-    file = text.file
-    if not short:
-        return
-    tail = b"".join(file.chunks(max(0, file.size - 4)))
-    if short[-1][0] == last and (short[-1][1] > 1 or len(short) == 1) and not re.search(rb"[\r\n]\0*$", tail):
-        raise failed_download(
-            file.name, f"breaks off in line {last:,}, after {short[-1][1]:,} of {width:,} cells"
-        )
-    if lines_at_fault := [line for line, cells in short if cells > 1]:
-        session.warn(
-            f"{counted(len(lines_at_fault), 'row')} of {file.name!r} had fewer than {width:,} cells, "
-            "first in line "
-            f"{lines_at_fault[0]:,}. The last cells were taken for gaps: check that no value has moved."
+def _report_short_rows(file: File, short: dict[int, int], last: int, width: int, reader: Reader) -> None:
+    """`short` has the count of cells in each such line. A line of one cell is a remark."""
+    is_cut = last in short and (short[last] > 1 or len(short) == 1)
+    if is_cut and not re.search(rb"[\r\n]\0*$", file.tail(4)):
+        sign = f"breaks off in line {last:,}, after {short[last]:,} of {width:,} cells"
+        raise failed_download(file.name, sign)
+    if faulty := [line for line, cells in short.items() if cells > 1]:
+        reader.warn(
+            f"{counted(len(faulty), 'row')} of {file.name!r} had fewer than {width:,} cells, first in line "
+            f"{faulty[0]:,}. The last cells were taken for gaps: check that no value has moved."
         )
 
 
@@ -233,17 +206,16 @@ def _parse(
             rows = sum(chunk.count(b"\n") for chunk in file.chunks())
             within(rows * row_bytes, MOST_BYTES, "bytes of values", file.name)
         # A label may be called NA, so that is a gap only among numbers.
-        numbers = [name for name, dtype in schema.items() if dtype != pl.String]
-        for gaps in (None, dict.fromkeys(numbers, "NA")):
-            with suppress(pl.exceptions.PolarsError):
-                return pl.read_csv(
-                    file.path,
-                    has_header=False,
-                    separator=separator,
-                    skip_lines=skipped,
-                    schema=schema,
-                    null_values=gaps,
-                    decimal_comma=decimal == ",",
-                    glob=False,
-                )
+        gaps = {name: "NA" for name, dtype in schema.items() if dtype != pl.String}
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_csv(
+                file.path,
+                has_header=False,
+                separator=separator,
+                skip_lines=skipped,
+                schema=schema,
+                null_values=gaps,
+                decimal_comma=decimal == ",",
+                glob=False,
+            )
     return None

@@ -1,10 +1,13 @@
 """Excel workbooks: xlsx, and the older xls."""
 
 import re
+from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -12,34 +15,32 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import within
 from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
-from attractor_worker.data.readers.base import File, Member, Session, Sheet, some, unreadable
-from attractor_worker.data.readers.header import column_names, find_start
+from attractor_worker.data.readers.base import File, Member, Reader, Sheet, some, unreadable
+from attractor_worker.data.readers.header import column_names, find_start, head_rows
 
 MOST_CELLS = 100_000_000
-_HEAD_ROWS, _HEAD_CELLS = 200, 10_000
-_FAR = re.compile(rb' r="(?:[B-Z][A-Z]{2}|[A-Z]{1,3}\d{5})')  # Past column 1,378 or row 9,999.
+_FAR = re.compile(rb'r="(?:[B-Z][A-Z]{2}|[A-Z]++\d{5})')  # Past column 1,378 or row 9,999.
 
 
-def read(file: File, session: Session) -> Sheet:
+def read(file: File, reader: Reader) -> Sheet:
     if file.head(2) == b"PK":
         _check_extent(file)
     try:
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            rows = _chosen_sheet(book, file, session).to_python(skip_empty_area=False)
+            rows = _chosen_sheet(book, file, reader).to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise unreadable(file.name, "a workbook without a password", error) from None
-    count = max(12, min(_HEAD_ROWS, _HEAD_CELLS // len(rows[0]))) if rows else 0
-    head = rows[: count + (session.options.skip_rows or 0)]
-    start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, session)
+    head = rows[: head_rows(len(rows[0]), reader)] if rows else []
+    start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, reader)
     header = [""] * len(rows[0]) if start.header is None else map(_text, rows[start.header])
     columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
     frame = pl.DataFrame(dict(zip(column_names(header), map(_series, columns), strict=True)))
     return Sheet(name=file.name, frame=frame, header=start.header is not None)
 
 
-def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
+def _chosen_sheet(book: CalamineWorkbook, file: File, reader: Reader) -> Any:
     load = partial(book.get_sheet_by_name, load_merged_cells=False)
-    if wanted := session.options.sheet:
+    if wanted := reader.options.sheet:
         names = {name.casefold(): name for name in book.sheet_names}
         if wanted.casefold() not in names:
             message = f"{file.name!r} has no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}"
@@ -54,9 +55,8 @@ def _chosen_sheet(book: CalamineWorkbook, file: File, session: Session) -> Any:
         raise InvalidInput(f"{file.name!r} shows no sheet. Name a hidden one.", field="sheet")
     chosen = max(map(load, shown), key=lambda sheet: sheet.height * sheet.width)
     if others := [name for name in shown if name != chosen.name]:
-        session.note(
-            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, and not {some(others)}. "
-            "`sheet` chooses."
+        reader.note(
+            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, not {some(others)}. `sheet` chooses."
         )
     return chosen
 
@@ -89,8 +89,9 @@ def _column_number(letters: bytes) -> int:
 
 
 def _series(cells: tuple[Any, ...]) -> pl.Series:
-    if set(map(type, cells)) <= {float, int}:
-        return pl.Series(cells, dtype=pl.Float64)
+    if cells and type(cells[0]) is not bool:
+        with suppress(TypeError):  # Numbers alone, found without a look at each cell.
+            return pl.Series(np.frombuffer(array("d", cells)))
     if all(cell == "" or type(cell) in (float, int) for cell in cells):
         return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
     return pl.Series([_text(cell) for cell in cells], dtype=pl.String)

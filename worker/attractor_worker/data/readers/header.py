@@ -7,28 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import polars as pl
+
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Session, counted
+from attractor_worker.data.readers.base import Reader, Sheet, counted
 
 Rows = Sequence[Sequence[str]]
 
-GAPS = frozenset(
-    {
-        "na",
-        "n/a",
-        "nan",
-        "null",
-        "?",
-        "#n/a",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-        "<na>",
-    }
-)
+_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+GAPS = {"na", "n/a", "<na>", "nan", "null", "?"} | _SHEET_ERRORS
 NUMBER_GAPS = GAPS | {"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "missing"}
 _NUMBER = re.compile(
     r"(?i)[-+\N{MINUS SIGN}$€£]*[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?( ?[%€]| \S{1,6})?|true|false|[-+]?inf"
@@ -42,10 +29,6 @@ class Start(NamedTuple):
     body: int
 
 
-def clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip().strip("\0")
-
-
 def name_key(name: str) -> str:
     """Names match whatever their case, and whether spaces or underscores part their words."""
     return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
@@ -56,7 +39,7 @@ def column_names(cells: Iterable[str]) -> list[str]:
     names: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for position, cell in enumerate(cells):
-        name = stem = " ".join(clean(cell).split()) or str(position)
+        name = stem = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split()) or str(position)
         if name == "*" or (name.startswith("^") and name.endswith("$")):
             name = stem = f"{name} "  # polars would take it for a pattern.
         while name in names:
@@ -66,9 +49,23 @@ def column_names(cells: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def find_start(rows: Rows, name: str, session: Session) -> Start:
+def typed_sheet(name: str, columns: Sequence[pl.Series], names: Sequence[str] = ()) -> Sheet:
+    """A table that a program made. Names that are only positions are no header."""
+    positions = [str(at) for at in range(len(columns))]
+    frame = pl.DataFrame(dict(zip(column_names(names or positions), columns, strict=True)))
+    return Sheet(
+        name=name, frame=frame, header=list(names or positions) != positions, decimal=".", typed=True
+    )
+
+
+def head_rows(width: int, reader: Reader) -> int:
+    """How many rows `find_start` needs of a table so wide."""
+    return (reader.options.skip_rows or 0) + max(12, min(200, 10_000 // width))
+
+
+def find_start(rows: Rows, name: str, reader: Reader) -> Start:
     """`rows` are the file's first, as stripped text, blank ones included."""
-    options = session.options
+    options = reader.options
     filled = [at for at in range(options.skip_rows or 0, len(rows)) if any(rows[at])]
     if not filled:
         raise InvalidInput(f"{name!r} has no rows. Check the export that made it.")
@@ -77,62 +74,64 @@ def find_start(rows: Rows, name: str, session: Session) -> Start:
     first = filled[0]
     if options.skip_rows is None:
         first = next(at for at in filled if _count(rows[at]) > 1 or usual < 3)
-    candidates = [at for at in filled if at >= first]
-    header = _header([rows[at] for at in candidates], session) if options.header is not False else None
-    if header is None and options.header:
-        header = 0
-    if header is None:
-        start = Start(None, first)
-        if options.header is None:
-            session.note(f"{name!r} has no header, so its first row is data. If it is not, set `header`.")
+    table = [at for at in filled if at >= first]
+    found = None if options.header is False else _header([rows[at] for at in table], reader)
+    if found is None and not options.header:
+        top, start = first, Start(None, first)
+        choice = f"{name!r} has no header, so its first row is data. If it is not, set `header`."
     else:
-        after = candidates[header + 1 :]
-        units = options.header is None and len(after) > 1 and _is_units([rows[at] for at in after])
-        start = Start(candidates[header], (after[0] if units else candidates[header]) + 1)
-        if units:
-            session.note(
-                f"Row {after[0] + 1} of {name!r} was taken for units, and skipped. `header` keeps it."
-            )
-        if options.header is None:
-            session.note(f"Row {candidates[header] + 1} of {name!r} is its header. `header` can deny that.")
-    top = start.body if start.header is None else start.header
-    if above := sum(at < top for at in filled):
-        session.note(
+        top, *below = table[found or 0 :]
+        start = Start(top, top + 1)
+        choice = f"Row {top + 1} of {name!r} is its header. `header` can deny that."
+        if options.header is None and len(below) > 1 and _is_units([rows[at] for at in below]):
+            start = Start(top, below[0] + 1)
+            reader.note(f"Row {start.body} of {name!r} was taken for units, and skipped. `header` keeps it.")
+    if options.header is None:
+        reader.note(choice)
+    if above := filled.index(top):
+        reader.note(
             f"Skipped {counted(above, 'row')} above the table in {name!r}. `skip_rows` sets how many."
         )
     return start
 
 
-def _header(rows: Rows, session: Session) -> int | None:
-    like, options = session.like, session.options
-    searched = range(1 if options.skip_rows is not None else min(len(rows), _SEARCHED))
-    known = [
-        options.label or "",
-        *([column.name for column in like.columns] if like and like.columns else []),
-    ]
-    if wanted := {name_key(name) for name in known[:_COLUMNS] if not _is_number(name)} - {"", "none"}:
-        hits = [len(wanted.intersection(map(name_key, rows[at][: 2 * _COLUMNS]))) for at in searched]
-        best = max(searched, key=lambda at: (hits[at], _count(rows[at]) * hits[at]))
-        if hits[best] and 2 * _count(rows[best]) > max(_count(rows[at]) for at in searched):
-            return best
+def _header(rows: Rows, reader: Reader) -> int | None:
+    """Which row is the header, by the surest sign that any row gives."""
+    searched = rows[: _SEARCHED if reader.options.skip_rows is None else 1]
+    if (named := _with_known_names(searched, reader)) is not None:
+        return named
     numeric = _numeric_columns(rows)
-    wordy = [at for at in searched if _is_wordy(rows[at], numeric)]
-    if wordy:
-        best = max(wordy, key=lambda at: len(set(rows[at]) - {""}))
-        if all(at in wordy or _count(rows[at]) < _count(rows[best]) for at in range(best)):
-            return best
+    if (wordy := _with_words_over_numbers(searched, numeric)) is not None:
+        return wordy
     if _counts_up(rows[0]) and not any(map(_counts_up, rows[1:2])):
         return 0
-    if numeric:
+    if numeric or (len(rows) == 1 and reader.like):
         return None
-    # All text: a header's names are distinct, and do not come again in their own columns.
-    best = max(searched, key=lambda at: _count(rows[at]))
-    again = any(
-        cell and cell == other
-        for row in rows[best + 1 :]
-        for cell, other in zip(rows[best], row, strict=False)
-    )
-    return None if again or (len(rows) == 1 and like) else best
+    # All text: a header's names do not come again in their own columns.
+    fullest = max(range(len(searched)), key=lambda at: _count(rows[at]))
+    pairs = (pair for row in rows[fullest + 1 :] for pair in zip(rows[fullest], row, strict=False))
+    return None if any(name and name == cell for name, cell in pairs) else fullest
+
+
+def _with_known_names(rows: Rows, reader: Reader) -> int | None:
+    """The row with most of the label's name and the training columns', unless it is only a title."""
+    columns = (reader.like and reader.like.columns) or []
+    known = [reader.options.label or "", *(column.name for column in columns)][:_COLUMNS]
+    wanted = {name_key(name) for name in known if not _is_number(name)} - {"", "none"}
+    if not wanted:
+        return None
+    hits = [len(wanted.intersection(map(name_key, row[: 2 * _COLUMNS]))) for row in rows]
+    best = max(range(len(rows)), key=lambda at: (hits[at], _count(rows[at])))
+    return best if hits[best] and 2 * _count(rows[best]) > max(map(_count, rows)) else None
+
+
+def _with_words_over_numbers(rows: Rows, numeric: list[int]) -> int | None:
+    """Of the rows with words in the columns of numbers, the most varied, unless data stands above it."""
+    wordy = [at for at, row in enumerate(rows) if _is_wordy(row, numeric)]
+    if not wordy:
+        return None
+    best = max(wordy, key=lambda at: len(set(rows[at]) - {""}))
+    return best if all(at in wordy or _count(rows[at]) < _count(rows[best]) for at in range(best)) else None
 
 
 def _count(row: Sequence[str]) -> int:
@@ -150,15 +149,13 @@ def _is_word(cell: str) -> bool:
 def _numeric_columns(rows: Rows) -> list[int]:
     """Those in which the later rows hold more numbers than words."""
     later, width = rows[len(rows) // 2 :][-50:], max(map(len, rows))
-    columns = (
-        range(width) if width <= _COLUMNS else [*range(_COLUMNS // 2), *range(width - _COLUMNS // 2, width)]
-    )
-    cells = {column: [row[column] for row in later if column < len(row)] for column in columns}
-    return [
-        column
-        for column, values in cells.items()
-        if sum(map(_is_number, values)) > sum(map(_is_word, values))
-    ]
+    numeric = []
+    for column in range(width):
+        if min(column, width - 1 - column) < _COLUMNS // 2:
+            cells = [row[column] for row in later if column < len(row)]
+            if sum(map(_is_number, cells)) > sum(map(_is_word, cells)):
+                numeric.append(column)
+    return numeric
 
 
 def _is_wordy(row: Sequence[str], numeric: list[int]) -> bool:

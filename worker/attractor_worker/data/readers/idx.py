@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Block, File, Session, failed_download
+from attractor_worker.data.readers.base import Block, File, Reader, failed_download
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
 
-def read(file: File, session: Session) -> Block:
+def read(file: File, reader: Reader) -> Block:
     head = file.head(20)
     if len(head) < 4 or head[:2] != b"\0\0" or head[2] not in _TYPES or not 1 <= head[3] <= 4:
         raise InvalidInput(f"{file.name!r} does not start as an IDX file does.", field="format")

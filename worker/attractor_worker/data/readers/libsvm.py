@@ -6,10 +6,10 @@ from sklearn.datasets import load_svmlight_file
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
-from attractor_worker.data.readers.base import Block, File, Session, counted, some
+from attractor_worker.data.readers.base import Block, File, Reader, counted, some
 
 
-def read(file: File, session: Session) -> Block:
+def read(file: File, reader: Reader) -> Block:
     try:
         with file.path.open("rb") as stream:
             stream.seek(3 if file.head(3) == b"\xef\xbb\xbf" else 0)
@@ -19,12 +19,12 @@ def read(file: File, session: Session) -> Block:
             f"{file.name!r} is not sound LIBSVM text ({str(error)[:200]}). Each line is one number for the "
             "label, then rising `index:value` pairs. If it breaks off, it is probably a failed download."
         ) from None
-    base, width = _layout(file, sparse.indices, session)
+    base, width = _layout(file, sparse.indices, reader)
     check_size(sparse.shape[0], width, 8, file.name)
     outside = (sparse.indices < base) | (sparse.indices >= base + width)
     if outside.any():
         lost = np.unique(sparse.indices[outside]).tolist()
-        session.warn(
+        reader.warn(
             f"{file.name!r} uses the indices {some(lost)}, outside the {base} to {base + width - 1} that the "
             f"training file fixed. They were left out ({counted(int(outside.sum()), 'value')}). "
             "`index_base` and `features` set the range."
@@ -36,16 +36,17 @@ def read(file: File, session: Session) -> Block:
     return Block(name=file.name, x=x, labels=pl.Series(labels), index_base=base)
 
 
-def _layout(file: File, indices: np.ndarray, session: Session) -> tuple[int, int]:
+def _layout(file: File, indices: np.ndarray, reader: Reader) -> tuple[int, int]:
     """The first index and the width. No test file or new file may change them."""
-    options, like = session.options, session.like
-    known = (each for each in (options.index_base, like and like.index_base) if isinstance(each, int))
-    base = next(known, 0 if (indices == 0).any() else 1)
+    options, like = reader.options, reader.like
+    base = options.index_base
+    if base is None:
+        base = like.index_base if like and like.index_base is not None else int(0 not in indices)
     width = like.features if like else options.features or int(indices.max(initial=0)) + 1 - base
     if width < 1:
         raise InvalidInput(f"{file.name!r} holds labels, but no `index:value` pair.")
     if not like or like.index_base is None:
-        session.note(
+        reader.note(
             f"The indices of {file.name!r} run from {base} to {base + width - 1}. "
             "`index_base` and `features` change that."
         )

@@ -10,8 +10,8 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, within
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.archives import checked_zip, spill, zipped
-from attractor_worker.data.readers.base import Block, File, Member, Session, Sheet, some, unreadable
-from attractor_worker.data.readers.header import column_names
+from attractor_worker.data.readers.base import Block, File, Member, Reader, Sheet, some, unreadable
+from attractor_worker.data.readers.header import typed_sheet
 
 _MOST_HEADER = 2**22  # It lists the columns of a data frame.
 _ROLES = {
@@ -22,21 +22,17 @@ _ROLES = {
 }
 
 
-def read(file: File, session: Session) -> Block | Sheet:
+def read(file: File, reader: Reader) -> Block | Sheet:
     array = load(file)
     if names := array.dtype.names:  # Records, which is how the SDK sends a data frame.
         within(len(names), MOST_COLUMNS, "columns", file.name)
         if array.ndim != 1 or any(array.dtype[name].kind not in "biufUS" for name in names):
             raise InvalidInput(f"The fields of {file.name!r} must each hold one number or one text.")
-        columns = [_series(array[name]) for name in names]
-        frame = pl.DataFrame(dict(zip(column_names(names), columns, strict=True)))
-        positional = list(names) == [str(position) for position in range(len(names))]
-        return Sheet(name=file.name, frame=frame, header=not positional, decimal=".", typed=True)
+        return typed_sheet(file.name, [as_series(array[name]) for name in names], names)
     if array.dtype.kind in "US" and array.ndim in (1, 2) and array.size:
         cells = array.reshape(len(array), -1)
         within(cells.shape[1], MOST_COLUMNS, "columns", file.name)
-        frame = pl.DataFrame({str(position): _series(column) for position, column in enumerate(cells.T)})
-        return Sheet(name=file.name, frame=frame, header=False, decimal=".", typed=True)
+        return typed_sheet(file.name, list(map(as_series, cells.T)))
     return Block(name=file.name, x=array)
 
 
@@ -59,11 +55,11 @@ def members(file: File) -> dict[str, Member]:
     return {entry.filename.removesuffix(".npy"): zipped(archive, entry) for entry in archive.infolist()}
 
 
-def extract(file: File, key: str, member: Member, session: Session) -> File:
-    return spill(f"{file.name}: {key}", member.chunks(), MOST_BYTES, session)
+def extract(file: File, key: str, member: Member, reader: Reader) -> File:
+    return spill(f"{file.name}: {key}", member.chunks(), MOST_BYTES, reader)
 
 
-def roles(file: File, session: Session) -> dict[str, File]:
+def roles(file: File, reader: Reader) -> dict[str, File]:
     """An .npz holds one array of any name, or arrays whose names say what they are."""
     found = members(file)
     keys = {"file": next(iter(found))} if len(found) == 1 else _by_role(found)
@@ -73,10 +69,10 @@ def roles(file: File, session: Session) -> dict[str, File]:
             f"{file.name!r} holds the arrays {some(found)}. Save one array, or name them "
             f"`x`, `y`, `test_x` and `test_y`.{model}"
         )
-    session.skipped += [
+    reader.skipped += [
         (f"{file.name}: {key}", "not x, y, test_x or test_y") for key in found if key not in keys.values()
     ]
-    return {role: extract(file, key, found[key], session) for role, key in keys.items()}
+    return {role: extract(file, key, found[key], reader) for role, key in keys.items()}
 
 
 def _by_role(keys: Iterable[str]) -> dict[str, str]:
@@ -84,7 +80,7 @@ def _by_role(keys: Iterable[str]) -> dict[str, str]:
     return {role: lowered[name] for role, names in _ROLES.items() for name in names[::-1] if name in lowered}
 
 
-def _series(column: Array) -> pl.Series:
+def as_series(column: Array) -> pl.Series:
     if column.dtype.kind == "S":
         column = np.strings.decode(column, errors="replace")
     dtype = np.float64 if column.dtype.kind == "f" else column.dtype.newbyteorder("=")

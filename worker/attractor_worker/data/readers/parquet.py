@@ -1,18 +1,20 @@
+"""Parquet. Its size is checked from its footer, before any value is read."""
+
 import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_COLUMNS, check_size, within
-from attractor_worker.data.readers.base import File, Session, Sheet, some, unreadable
+from attractor_worker.data.readers.base import File, Reader, Sheet, some, unreadable
 from attractor_worker.data.readers.header import column_names
 
 
-def read(file: File, session: Session) -> Sheet:
+def read(file: File, reader: Reader) -> Sheet:
     try:
         scan = pl.scan_parquet(file.path, glob=False)
         schema = scan.collect_schema()
         within(len(schema), MOST_COLUMNS, "columns", file.name)
         if nested := [name for name, dtype in schema.items() if dtype.is_nested() or dtype == pl.Binary]:
-            if not set(nested) <= set(session.options.drop):
+            if not set(nested) <= set(reader.options.drop):
                 message = f"In {file.name!r}, {some(nested)} hold lists, records or bytes. Leave them out."
                 raise InvalidInput(message, field="drop")
             scan = scan.with_columns(pl.lit(None, pl.String).alias(name) for name in nested)

@@ -4,10 +4,10 @@ import re
 import zipfile
 
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import File, Session, failed_download, unreadable
+from attractor_worker.data.readers.base import File, Reader, failed_download, unreadable
 
 PICTURE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|....ftypavif"
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|....ftypavi[fs]"
     rb"|P[1-6]\s+(#.*?\n\s*)?\d+\s+\d+\s",
     re.DOTALL,
 )
@@ -20,6 +20,7 @@ _BINARY = {
 }
 _UNSUPPORTED = {
     "a pickle, which can run code and is never loaded": rb"\x80[\x02-\x05]",
+    "an archive inside another": rb"PK\x03\x04",
     "a PDF document": rb"%PDF-",
     "an HDF5 file": rb"\x89HDF",
     "a MATLAB file": rb"MATLAB \d",
@@ -38,11 +39,11 @@ _LIBSVM = re.compile(
 )
 
 
-def format_of(file: File, session: Session) -> str:
+def format_of(file: File, reader: Reader) -> str:
     head = file.head(2**16)
     refuse_placeholders(file.name, head)
-    if head.startswith(b"PK\3\4"):
-        return zip_format(file) or "zip"
+    if zip_format(file) == "excel":
+        return "excel"
     for kind, signature in _BINARY.items():
         if signature.match(head):
             return kind
@@ -52,9 +53,8 @@ def format_of(file: File, session: Session) -> str:
     if _ARFF.search(head):
         return "arff"
     # A row of zeros is a bare label, so a file of new rows may show no pair at all.
-    all_bare = (
-        session.like and session.like.index_base is not None and re.fullmatch(rb"([-+.\d]+ *\r?\n)+", head)
-    )
+    expected = reader.like and reader.like.index_base is not None
+    all_bare = expected and re.fullmatch(rb"([-+.\d]+ *\r?\n)+", head)
     return "libsvm" if all_bare or _LIBSVM.search(head) else "csv"
 
 
@@ -70,7 +70,9 @@ def refuse_placeholders(name: str, head: bytes) -> None:
 
 
 def zip_format(file: File) -> str | None:
-    """Workbooks and .npz files are zips too. None for a plain archive."""
+    """`excel`, `npz`, or `archive` for any other zip. None for a file that is no zip."""
+    if file.head(4) not in (b"PK\3\4", b"PK\5\6"):
+        return None
     try:
         with zipfile.ZipFile(file.path) as archive:
             names = archive.namelist()
@@ -82,4 +84,5 @@ def zip_format(file: File) -> str | None:
         raise InvalidInput(f"{file.name!r} is a workbook of a kind that is not read. Save it as xlsx or CSV.")
     if "xl/workbook.xml" in names:
         return "excel"
-    return "npz" if names and all(name.endswith(".npy") and "/" not in name for name in names) else None
+    is_npz = names and all(name.endswith(".npy") and "/" not in name for name in names)
+    return "npz" if is_npz else "archive"

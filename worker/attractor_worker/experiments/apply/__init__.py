@@ -6,12 +6,12 @@ import numpy as np
 
 from attractor.plan.apply import chosen_action
 from attractor.specs.apply import Apply
-from attractor_worker.data.readers.base import Session, counted, some
+from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply import codes, new_rows, predict, restore
 from attractor_worker.experiments.apply.units import check_units
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.uploads import skipped_table
+from attractor_worker.experiments.uploads import add_reading
 
 
 def run(spec: Apply, context: Context) -> Output:
@@ -22,34 +22,22 @@ def run(spec: Apply, context: Context) -> Output:
             return codes.sample(trained, spec.count, context.run)
     with context.timed("read"):
         rows = new_rows.gather(spec, None if action == "decode" else trained.coder.record, context)
-    session, x = rows.session, rows.block.x
+    reader, x = rows.reader, rows.block.x
     if action != "decode":
-        check_units(rows.block, trained.coder, session)
+        check_units(rows.block, trained.coder, reader)
     if trained.coder.binarize == "sample":
-        session.note(
+        reader.note(
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."
         )
         trained = replace(trained, coder=replace(trained.coder, binarize="threshold"))
     if action != "recall" and x.dtype.kind == "f" and (gaps := int(np.isnan(x).sum())):
-        session.note(f"{counted(gaps, 'gap')}: imputed from the model's training rows.")
+        reader.note(f"{counted(gaps, 'gap')}: imputed from the model's training rows.")
     stage = context.run.part(action, 0.8 if spec.uploads else 0, 1)
     with context.timed(action):
         if action == "recall":
             output = restore.run(spec, trained, rows, stage)
         else:
-            output = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action](
-                trained, rows, stage
-            )
-    _add_notes(output, session)
+            act = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action]
+            output = act(trained, rows, stage)
+    add_reading(output, reader)
     return output
-
-
-def _add_notes(output: Output, session: Session) -> None:
-    """The warnings come first, and the metric `warnings` says how many they are."""
-    if session.skipped:
-        session.note(
-            f"Skipped {counted(len(session.skipped), 'file')}: {some(name for name, _ in session.skipped)}."
-        )
-    output.notes = session.warnings + output.notes + session.notes
-    output.metrics["warnings"] = len(session.warnings)
-    output.tables |= skipped_table(session)

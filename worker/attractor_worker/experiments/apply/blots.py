@@ -6,6 +6,7 @@ from torch import Tensor
 
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
+from attractor_worker.data.readers.base import Reader, counted
 from attractor_worker.experiments.recall import match
 from attractor_worker.models.run import Cues, Run
 
@@ -13,29 +14,31 @@ _FLAT = 0.1  # Of full scale: how near to background or to full ink a blot's pix
 _STRAY = 0.02  # The mean squared difference that the rest of the cue may have from its pattern.
 
 
-def mark_blots(cues: Cues, patterns: Tensor, coder: Coder, run: Run) -> tuple[Cues, int]:
-    """Take a cue's largest flat rectangle for unknown, if the rest is then plainly one stored pattern.
-
-    Gives the cues, and how many were marked so.
-    """
+def mark_blots(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: Run) -> Cues:
+    """Take a cue's largest flat rectangle for unknown, if the rest is then plainly one stored pattern."""
     assert coder.record.shape and cues.known is None
     levels, memories = coder.unit(cues.values), coder.unit(patterns)
     known = torch.ones_like(levels, dtype=torch.bool)
     nearest, settled = match(cues, patterns, coder, run)
     least = torch.where(settled, (levels - memories[nearest]).square().sum(1), torch.inf)
     for flat in (levels <= _FLAT, levels >= 1 - _FLAT):
-        open_ = (least > 0).nonzero()[:, 0]
-        if not len(open_):
+        unsure = (least > 0).nonzero()[:, 0]
+        if not len(unsure):
             break
-        blots = largest_rectangles(flat[open_].view(-1, *coder.record.shape).cpu().numpy())
+        blots = largest_rectangles(flat[unsure].view(-1, *coder.record.shape).cpu().numpy())
         rest = ~torch.from_numpy(blots).flatten(1).to(levels.device)
-        nearest, matched = match(Cues(cues.values[open_] * rest, rest), patterns, coder, run)
-        distance = ((levels[open_] - memories[nearest]) * rest).square().sum(1)
-        has_shape = (rest & ~flat[open_]).any(1) & (rest & flat[open_]).any(1)
-        better = matched & has_shape & (distance <= _STRAY * rest.sum(1)) & (2 * distance < least[open_])
-        known[open_[better]], least[open_[better]] = rest[better], distance[better]
-    marked = int((~known.all(1)).sum())
-    return Cues(cues.values * known, known) if marked else cues, marked
+        nearest, matched = match(Cues(cues.values[unsure] * rest, rest), patterns, coder, run)
+        distance = ((levels[unsure] - memories[nearest]) * rest).square().sum(1)
+        has_shape = (rest & ~flat[unsure]).any(1) & (rest & flat[unsure]).any(1)
+        better = matched & has_shape & (distance <= _STRAY * rest.sum(1)) & (2 * distance < least[unsure])
+        known[unsure[better]], least[unsure[better]] = rest[better], distance[better]
+    if not (marked := int((~known.all(1)).sum())):
+        return cues
+    reader.note(
+        f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a stored "
+        "pattern. `clamp` set to false takes every cue as it is."
+    )
+    return Cues(cues.values * known, known)
 
 
 def largest_rectangles(flat: Array) -> Array:
@@ -45,21 +48,16 @@ def largest_rectangles(flat: Array) -> Array:
     """
     count, height, width = flat.shape
     each, columns = np.arange(count), np.arange(width)
-    tall, left, right = (
-        np.zeros((count, width), int),
-        np.zeros((count, width), int),
-        np.full((count, width), width),
-    )
+    tall, left = np.zeros((2, count, width), int)
+    right = np.full((count, width), width)
     best = np.zeros((5, count), int)  # area, top, bottom, left, right
     for y in range(height):
         line = flat[:, y]
         starts = np.maximum.accumulate(np.where(line, 0, columns + 1), 1)
         ends = np.minimum.accumulate(np.where(line, width, columns)[:, ::-1], 1)[:, ::-1]
         tall = np.where(line, tall + 1, 0)
-        left, right = (
-            np.where(line, np.maximum(left, starts), 0),
-            np.where(line, np.minimum(right, ends), width),
-        )
+        left = np.where(line, np.maximum(left, starts), 0)
+        right = np.where(line, np.minimum(right, ends), width)
         areas = tall * (right - left)
         at = each, areas.argmax(1)
         found = np.stack([areas[at], y + 1 - tall[at], np.full(count, y + 1), left[at], right[at]])

@@ -13,15 +13,16 @@ from attractor_worker.experiments.pictures import gallery
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Gallery
 from attractor_worker.models.run import Run
+from attractor_worker.models.threads import slices
 
 _VALUES = 2**22  # Encoded at a time.
 
 
 def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x, step, parts = rows.block.x, max(1, _VALUES // trained.coder.width), []
-    for start in range(0, len(x), step):
-        run.progress(start / len(x), "Encoding")
-        parts.append(trained.model.encode(trained.coder.encode(x[start : start + step], run)).cpu().numpy())
+    x, parts = rows.block.x, []
+    for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
+        run.progress(part.start / len(x), "Encoding")
+        parts.append(trained.model.encode(trained.coder.encode(x[part], run)).cpu().numpy())
     codes = np.concatenate(parts)
     return Output(
         summary=f"Encoded {counted(len(x), 'row')} as {counted(codes.shape[1], 'number')} each.",

@@ -12,12 +12,13 @@ from torch import Tensor
 from attractor.records.dataset import DatasetRecord
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
-from attractor_worker.data.readers.images import SUFFIX
-from attractor_worker.experiments.imports.preview import rows_table
+from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import in_own_units
+from attractor_worker.experiments.tables import rows_table
 
 _MOST_CELLS = 2**22
+_UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
 
 
 def as_written(coded: Tensor, coder: Coder) -> Array:
@@ -25,9 +26,8 @@ def as_written(coded: Tensor, coder: Coder) -> Array:
     x = in_own_units(coded, coder)
     if x.dtype.kind != "f" or coder.record.scale:
         return x
-    sizes = np.maximum(coder.span, np.abs(coder.fill - coder.offset))[
-        np.unique(coder.source, return_index=True)[1]
-    ]
+    first_inputs = np.unique(coder.source, return_index=True)[1]
+    sizes = np.maximum(coder.span, np.abs(coder.fill - coder.offset))[first_inputs]
     steps = 10.0 ** (5 - np.floor(np.log10(sizes)))
     rounded: Array = (x * steps).round() / steps
     return rounded
@@ -43,14 +43,9 @@ def png_names(names: Iterable[str]) -> list[str]:
     """Each file's own name, made safe to unpack on any system, and distinct whatever the case."""
     taken: dict[str, str] = {}
     for name in names:
-        parts = [
-            re.sub(r'[\x00-\x1f\x7f-\x9f<>:"|?*]', "_", part)
-            for part in re.split(r"[/\\]", SUFFIX.sub("", name))
-        ]
-        stem = (
-            "/".join(part.encode()[:240].decode(errors="ignore") for part in parts if part.strip(". "))
-            or "image"
-        )
+        parts = _UNSAFE.sub("_", SUFFIX.sub("", name)).replace("\\", "/").split("/")
+        short = [part.encode()[:240].decode(errors="ignore") for part in parts if part.strip(". ")]
+        stem = "/".join(short) or "image"
         safe, copy = f"{stem}.png", 1
         while safe.casefold() in taken:
             copy += 1
@@ -61,11 +56,9 @@ def png_names(names: Iterable[str]) -> list[str]:
 
 def png_zip(names: Iterable[str], greys: Array, shape: tuple[int, int]) -> bytes:
     """greys: (n, pixels), from 0 for black to 255 for white."""
-    content = io.BytesIO()
+    content, levels = io.BytesIO(), greys.astype(np.float32).round().clip(0, 255).astype(np.uint8)
     with zipfile.ZipFile(content, "w") as archive:
-        for name, row in zip(
-            names, greys.astype(np.float32).round().clip(0, 255).astype(np.uint8), strict=True
-        ):
+        for name, row in zip(names, levels, strict=True):
             picture = io.BytesIO()
             Image.fromarray(row.reshape(shape)).save(picture, "PNG")
             archive.writestr(zipfile.ZipInfo(name), picture.getvalue())

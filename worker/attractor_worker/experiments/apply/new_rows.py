@@ -7,7 +7,7 @@ import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.apply import takes_test_rows
-from attractor.records.dataset import DatasetRecord
+from attractor.records.dataset import Column, DatasetRecord
 from attractor.records.table import Cell
 from attractor.specs.apply import Apply
 from attractor.specs.data import Data
@@ -17,8 +17,9 @@ from attractor_worker.data.intake import layout
 from attractor_worker.data.intake.conform import Conversion, conform
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.table import tabulate
-from attractor_worker.data.readers.base import Block, Session, Sheet
-from attractor_worker.data.readers.header import column_names
+from attractor_worker.data.readers.base import Block, Reader, Sheet
+from attractor_worker.data.readers.header import typed_sheet
+from attractor_worker.data.readers.npy import as_series
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.uploads import opened
 
@@ -28,7 +29,7 @@ _OWN_COLUMNS = ("row", "0", "prediction", "label", "match", "distance", "steps")
 @dataclass(frozen=True)
 class NewRows:
     block: Block
-    session: Session
+    reader: Reader
     conversion: Conversion | None
     index: Array  # In the file or the data set, from 0.
 
@@ -43,47 +44,43 @@ class NewRows:
 
 def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows:
     """Without `like` the rows are codes, and are taken as they are."""
-    options = (
-        spec.read
-        if like
-        else spec.read.model_copy(update={"label": spec.read.label or "none", "shape": "none"})
-    )
+    options = spec.read
+    if not like:
+        options = options.model_copy(update={"label": options.label or "none", "shape": "none"})
     if spec.uploads:
-        with opened(spec.uploads, options, context) as (uploads, session):
-            session.like = like
-            sources = resolve(uploads, session)
-            if "test" in sources:
-                session.warn("The upload has training rows and test rows. The training rows were used.")
-            block = read_rows(sources["file"], sources.get("labels"), session)
-            conversion = conform(block, session) if like else None
-            if like and "mask" in sources:
-                marked = _mask(sources["mask"], block, session)
-                block.unknown = marked if block.unknown is None else block.unknown | marked
-        return NewRows(block, session, conversion, np.arange(len(block.x)))
-    session = Session(options=options, like=like)
+        with opened(spec.uploads, options, context) as (uploads, reader):
+            return _from_uploads(uploads, replace(reader, like=like))
+    reader = Reader(options=options, like=like)
     if spec.data:
-        content, index = _from_set(spec.data, session, context)
+        content, index = _from_set(spec.data, reader, context)
     else:
         content, index = _inline(spec.rows or [], like), np.arange(len(spec.rows or []))
-    block = tabulate(content, session) if isinstance(content, Sheet) else content
-    layout.flatten(block, session)
-    return NewRows(block, session, conform(block, session, upright=bool(spec.data)) if like else None, index)
+    block = tabulate(content, reader) if isinstance(content, Sheet) else content
+    layout.flatten(block, reader)
+    return NewRows(block, reader, conform(block, reader, upright=bool(spec.data)) if like else None, index)
 
 
-def _from_set(data: Data, session: Session, context: Context) -> tuple[Block | Sheet, Array]:
+def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
+    sources = resolve(uploads, reader)
+    if "test" in sources:
+        reader.warn("The upload has training rows and test rows. The training rows were used.")
+    block = read_rows(sources["file"], sources.get("labels"), reader)
+    conversion = conform(block, reader) if reader.like else None
+    if reader.like and "mask" in sources:
+        marked = _mask(sources["mask"], block, reader)
+        block.unknown = marked if block.unknown is None else block.unknown | marked
+    return NewRows(block, reader, conversion, np.arange(len(block.x)))
+
+
+def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | Sheet, Array]:
     selection = context.select(data)
-    record, like = selection.record, session.like
+    record, like = selection.record, reader.like
     rows = selection.test if selection.test and takes_test_rows(record, data) else selection.train
     if record.test_rows:
-        session.note(f"These are {'test' if rows is selection.test else 'training'} rows of {record.name!r}.")
+        reader.note(f"These are {'test' if rows is selection.test else 'training'} rows of {record.name!r}.")
     labels = None if rows.y is None else pl.Series([str(label) for label in selection.classes]).gather(rows.y)
     if like and record.columns and like.columns and record.columns != like.columns and not record.shape:
-        cells = {}
-        for column, values in zip(record.columns, rows.x.T, strict=True):
-            series = pl.Series(np.ascontiguousarray(values), nan_to_null=True)
-            cells[column.name] = (
-                pl.Series(column.categories).gather(series.cast(pl.Int64)) if column.categories else series
-            )
+        cells = _cells(rows.x, record.columns)
         if labels is not None and like.label and record.header:
             cells[like.label] = labels
         return Sheet(
@@ -104,6 +101,14 @@ def _from_set(data: Data, session: Session, context: Context) -> tuple[Block | S
     return block, rows.index
 
 
+def _cells(x: Array, columns: list[Column]) -> dict[str, pl.Series]:
+    """Stored rows as a table again, to be matched with a model's other columns and categories."""
+    return {
+        column.name: pl.Series(column.categories).gather(cells.cast(pl.Int64)) if column.categories else cells
+        for column, cells in zip(columns, map(as_series, x.T), strict=True)
+    }
+
+
 def _inline(rows: list[list[Cell]] | list[dict[str, Cell]], like: DatasetRecord | None) -> Block | Sheet:
     names = list(dict.fromkeys(name for row in rows if isinstance(row, dict) for name in row))
     cells = [[row.get(name) for name in names] if isinstance(row, dict) else row for row in rows]
@@ -117,21 +122,20 @@ def _inline(rows: list[list[Cell]] | list[dict[str, Cell]], like: DatasetRecord 
     columns = [
         pl.Series([cell if cell is None else str(cell) for cell in column], dtype=pl.String)
         if any(isinstance(cell, str | bool) for cell in column)
-        else pl.Series(np.array(column, np.float64), nan_to_null=True)
+        else as_series(np.array(column, np.float64))
         for column in zip(*cells, strict=True)
     ]
-    frame = pl.DataFrame(dict(zip(column_names(names or [""] * len(columns)), columns, strict=True)))
-    return Sheet(name="rows", frame=frame, header=bool(names), decimal=".", typed=True)
+    return typed_sheet("rows", columns, names)
 
 
-def _mask(source: Source, block: Block, session: Session) -> Array:
+def _mask(source: Source, block: Block, reader: Reader) -> Array:
     """True where a value is unknown. A folder's masks go to the images of the same names."""
-    assert session.like
-    plain = session.like.model_copy(
+    assert reader.like
+    plain = reader.like.model_copy(
         update={"scale": (0, 1), "border": 0, "source": None, "label": None, "left_out": {}}
     )
-    options = Reading(label="none", transpose=session.options.transpose)
-    aside = replace(session, options=options, like=plain, notes=[], warnings=[])
+    options = Reading(label="none", transpose=reader.options.transpose)
+    aside = replace(reader, options=options, like=plain, notes=[], warnings=[])
     mask = read_rows(source, None, aside)
     mask.scale = (0, 1)  # An array's values are taken as they are.
     conform(mask, aside)

@@ -5,8 +5,8 @@ import json
 import torch
 from torch import Tensor
 
-from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.coder import Coder
+from attractor_worker.experiments.apply.matches import stored_names, stored_rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import figures, in_own_units
 from attractor_worker.experiments.recall.scoring import filled
@@ -27,18 +27,11 @@ def add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: 
     if patterns is not None:
         overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
         followed = min(_FOLLOWED * path.shape[1], len(patterns))
-        memories = (
-            overlaps[[0, -1]]
-            .argsort(dim=2, stable=True)
-            .argsort(dim=2)
-            .amax((0, 1))
-            .topk(followed)
-            .indices.sort()
-            .values
-        )
+        ranks = overlaps[[0, -1]].argsort(dim=2, stable=True).argsort(dim=2)
+        memories = ranks.amax((0, 1)).topk(followed).indices.sort().values
         overlaps, names, shown = overlaps[..., memories], stored_names(trained, memories), patterns[memories]
         output.arrays["path_overlap"] = overlaps.cpu().numpy()
-        output.arrays["path_memories"] = _rows(trained, memories).cpu().numpy()
+        output.arrays["path_memories"] = stored_rows(trained, memories).cpu().numpy()
         output.arrays["memories"] = in_own_units(shown, coder)
     if recall.energy is not None:
         output.arrays["energy"] = recall.energy.cpu().numpy()
@@ -56,13 +49,3 @@ def add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: 
 
 def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:
     return (255 * coder.unit(coded).clamp(0, 1)).round().int().tolist()
-
-
-def stored_names(trained: Trained, which: Tensor) -> list[str]:
-    if "row_names" in trained.extras:
-        return unpack_names(trained.extras["row_names"][which].cpu().numpy())
-    return [f"row {row}" for row in _rows(trained, which).tolist()]
-
-
-def _rows(trained: Trained, which: Tensor) -> Tensor:
-    return trained.extras["index"][which] if "index" in trained.extras else which

@@ -1,9 +1,11 @@
 """A classifier's answers, in the user's own labels."""
 
+from collections import Counter
+
 import numpy as np
 
 from attractor.records.base import Label
-from attractor.records.table import Cell, Table
+from attractor.records.table import Cell
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
 from attractor_worker.data.readers.base import counted, some
@@ -11,35 +13,28 @@ from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.run import Run
+from attractor_worker.models.threads import slices
 
 _VALUES = 2**26  # Coded at a time.
+_NAMED = 4  # Classes in the summary.
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x, step = rows.block.x, max(1, _VALUES // trained.coder.width)
-    if rows.block.unknown is not None:
-        x = np.where(rows.block.unknown, np.nan, x)
-    starts = range(0, len(x), step)
-    said = np.concatenate(
-        [
-            predict(trained, x[at : at + step], run.part("rows", at / len(x), min(1, (at + step) / len(x))))
-            for at in starts
-        ]
-    )
+    x = rows.block.x if rows.block.unknown is None else np.where(rows.block.unknown, np.nan, rows.block.x)
+    parts = []
+    for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
+        parts.append(predict(trained, x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
+    said = np.concatenate(parts)
     answers = [trained.classes[at] for at in said.tolist()]
     columns = rows.identities() | {"prediction": list(answers)}
-    counts = np.bincount(said)
-    leaders = ", ".join(
-        f"{counts[at]:,} {trained.classes[at]!r}"
-        for at in np.argsort(-counts, kind="stable")[:4]
-        if counts[at]
-    )
+    commonest = Counter(answers).most_common()
+    leaders = ", ".join(f"{count:,} {label!r}" for label, count in commonest[:_NAMED])
+    leaders += " and others" if commonest[_NAMED:] else ""
     output = Output(
-        summary=(
-            f"Predicted {counted(len(x), 'row')}: {leaders}{' and others' * (len(counts.nonzero()[0]) > 4)}."
-        ),
+        summary=f"Predicted {counted(len(x), 'row')}: {leaders}.",
         metrics={"rows": len(x)},
         arrays={"predictions": np.array(trained.classes)[said]},
     )
@@ -48,12 +43,6 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
         _score(output, answers, truth)
     output.tables["predictions"] = by_columns("Predictions", columns)
     return output
-
-
-def by_columns(title: str, columns: dict[str, list[Cell]]) -> Table:
-    return Table.model_construct(
-        title=title, columns=list(columns), rows=list(map(list, zip(*columns.values(), strict=True)))
-    )
 
 
 def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
@@ -69,19 +58,15 @@ def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
     if not known & set(meant.values()):
         return None
     if strange := sorted({str(label) for label in meant.values() if label not in known}):
-        rows.session.note(f"The model has no class {some(strange)}, so those rows count as mistakes.")
+        rows.reader.note(f"The model has no class {some(strange)}, so those rows count as mistakes.")
     return [meant.get(each) for each in text]
 
 
 def _score(output: Output, answers: list[Label], truth: list[Cell]) -> None:
-    labelled = [label for label in truth if label is not None]
-    tested, correct = (
-        len(labelled),
-        sum(answer == label for answer, label in zip(answers, truth, strict=True)),
-    )
+    counts = Counter(label for label in truth if label is not None)
+    tested = counts.total()
+    correct = sum(answer == label for answer, label in zip(answers, truth, strict=True))
     output.metrics |= {"tested": tested, "correct": correct, "accuracy": correct / tested}
     output.intervals["accuracy"] = share_interval(correct, tested)
-    output.baselines["majority"] = {
-        "accuracy": int(np.unique(list(map(str, labelled)), return_counts=True)[1].max()) / tested
-    }
+    output.baselines["majority"] = {"accuracy": max(counts.values()) / tested}
     output.summary += f" {correct:,} of the {tested:,} that came with a label are right."

@@ -6,7 +6,7 @@ import numpy as np
 
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.intake.layout import value_range
-from attractor_worker.data.readers.base import Block, Session, some
+from attractor_worker.data.readers.base import Block, Reader, some
 
 _SAMPLED = 1000
 _NAMED = 3  # Columns that get a warning of their own.
@@ -14,13 +14,13 @@ _OUTSIDE = 0.5  # Of the training range's width.
 _SHRUNK = 50
 
 
-def check_units(block: Block, coder: Coder, session: Session) -> None:
+def check_units(block: Block, coder: Coder, reader: Reader) -> None:
     record = coder.record
     if record.scale:
         (low, high), (least, most) = value_range(block.x), sorted(record.scale)
         margin = max(most - least, 255 * block.pictures)
         if low < least - margin or high > most + margin:
-            session.warn(
+            reader.warn(
                 f"The values run from {low:g} to {high:g}, and the model's from {least:g} to {most:g}. "
                 "Give their own range in `scale`, or a factor in `multiply`."
             )
@@ -28,9 +28,7 @@ def check_units(block: Block, coder: Coder, session: Session) -> None:
     numbers = coder.category < 0
     x = block.x[:: -(-len(block.x) // _SAMPLED), coder.source[numbers]].astype(np.float64)
     count = (~np.isnan(x)).sum(0)
-    typical = np.take_along_axis(np.sort(x, 0), np.maximum(count - 1, 0)[None] // 2, 0)[
-        0
-    ]  # The median, gaps aside.
+    typical = np.sort(x, 0)[np.maximum(count - 1, 0) // 2, np.arange(len(count))]  # The median, gaps aside.
     mean, start, span = coder.fill[numbers], coder.low[numbers], coder.span[numbers]
     outside = (typical < start - _OUTSIDE * span) | (typical > start + span + _OUTSIDE * span)
     # Kilograms for grams may lie just below the range, or inside one that starts at zero.
@@ -40,13 +38,13 @@ def check_units(block: Block, coder: Coder, session: Session) -> None:
     names = [record.columns[at].name if record.columns else str(at) for at in coder.source[numbers][suspects]]
     for at, name in zip(suspects[:_NAMED], names, strict=False):
         factor = _factor(mean[at], typical[at])
-        session.warn(
+        reader.warn(
             f"The column {name!r} is about {typical[at]:.4g} here, and was {start[at]:.4g} to "
             f"{start[at] + span[at]:.4g} in training, so the answers are not to be trusted. If it is in "
             f"other units, set `multiply`, as in {name}={factor}."
         )
     if names[_NAMED:]:
-        session.warn(f"So too the columns {some(names[_NAMED:])}.")
+        reader.warn(f"So too the columns {some(names[_NAMED:])}.")
 
 
 def _factor(mean: float, typical: float) -> str:

@@ -18,9 +18,10 @@ from attractor.specs.base import Name
 from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
 from attractor_worker.data.coder import Coder
+from attractor_worker.data.intake.columns import is_square_image
 from attractor_worker.data.intake.sources import Source
 from attractor_worker.data.readers import npy
-from attractor_worker.data.readers.base import File, Session, some, unreadable
+from attractor_worker.data.readers.base import File, Reader, some, unreadable
 from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.output import Output
@@ -36,13 +37,13 @@ _WANTED = (
 )
 
 
-def import_model(file: Source, name: str, session: Session) -> Output:
+def import_model(file: Source, name: str, reader: Reader) -> Output:
     if not isinstance(file, File):
         raise InvalidInput(f"A model is one file. {_WANTED}", field="file")
     head = file.head(1024)
     refuse_placeholders(file.name, head)
-    if head.startswith(b"PK\3\4") and zip_format(file) == "npz":
-        trained = _bare_rbm(file, name, session)
+    if zip_format(file) == "npz":
+        trained = _bare_rbm(file, name, reader)
     elif head[8:9] == b"{":
         trained = _saved(file)
     else:
@@ -50,32 +51,29 @@ def import_model(file: Source, name: str, session: Session) -> Output:
     assert trained.record
     trained.record.name = trained.record.name or name
     summary = f"Added a saved {trained.spec.type} that takes {trained.coder.record.features:,} values a row."
-    return Output(summary=summary, notes=session.notes, model=trained)
+    return Output(summary=summary, notes=reader.notes, model=trained)
 
 
-def _bare_rbm(file: File, name: str, session: Session) -> Trained:
+def _bare_rbm(file: File, name: str, reader: Reader) -> Trained:
     found = npy.members(file)
     if missing := [part for part in _RBM_PARTS if part not in found]:
         raise InvalidInput(f"{file.name!r} lacks {some(missing)}; it holds {some(found)}. {_WANTED}")
-    arrays = {part: npy.load(npy.extract(file, part, found[part], session)) for part in _RBM_PARTS}
+    arrays = {part: npy.load(npy.extract(file, part, found[part], reader)) for part in _RBM_PARTS}
     if any(array.dtype.kind not in "iuf" for array in arrays.values()):
         raise InvalidInput(f"The arrays of {file.name!r} must hold real numbers.")
     model = build(parse_model("rbm"))
     model.load({part: torch.tensor(np.array(array, np.float32)) for part, array in arrays.items()})
     features, side = len(arrays["weights"]), math.isqrt(len(arrays["weights"]))
-    shape = session.options.size or ((side, side) if side * side == features >= 64 else None)
+    shape = reader.options.size or ((side, side) if is_square_image(features) else None)
     if shape and math.prod(shape) != features:
         raise InvalidInput(f"The RBM has {features:,} visible units, which is not that size.", field="shape")
-    session.note(
-        f"It was taken for a binary RBM with {features:,} visible and {model.hidden:,} hidden units."
-    )
+    reader.note(f"It was taken for a binary RBM with {features:,} visible and {model.hidden:,} hidden units.")
     record = DatasetRecord(
         id="unknown", name=name, rows=0, features=features, shape=shape, scale=(0, 1), dtype="uint8"
     )
     coder = Coder.fit(record, np.zeros((1, features), np.uint8), Data(scale="none"), model.coding)
-    trained = Trained(
-        spec=parse_model({"type": "rbm", "hidden": model.hidden}), model=model, coder=coder, rows=0
-    )
+    spec = parse_model({"type": "rbm", "hidden": model.hidden})
+    trained = Trained(spec=spec, model=model, coder=coder, rows=0)
     trained.record = trained.describe("")
     return trained
 
@@ -118,10 +116,8 @@ def _check_record(record: ModelRecord) -> None:
     TypeAdapter(Name | None).validate_python(record.name)
     _require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
     _require(0 < data.features <= MOST_FEATURES and record.rows >= 0, "its sizes are out of range")
-    _require(
-        not data.shape or (min(data.shape) > 0 and math.prod(data.shape) == data.features),
-        "its image size is wrong",
-    )
+    shape = data.shape or (1, data.features)
+    _require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
     _require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
     _require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
     _require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
@@ -161,7 +157,5 @@ def _try_out(trained: Trained) -> None:
     if isinstance(model, Encoder):
         _require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
     else:
-        _require(
-            model.recall(Cues(coded), Run(), clamp=False).states.shape == coded.shape,
-            "it recalls another width",
-        )
+        recalled = model.recall(Cues(coded), Run(), clamp=False).states
+        _require(recalled.shape == coded.shape, "it recalls another width")

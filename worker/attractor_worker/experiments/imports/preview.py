@@ -5,11 +5,11 @@ import torch
 
 from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images
-from attractor.records.table import Cell, Table
-from attractor_worker.data.arrays import Array, Arrays, unpack_names
+from attractor_worker.data.arrays import Arrays, unpack_names
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.tables import by_columns, rows_table
 
 _ROWS, _COLUMNS = 10, 40
 _SHEET_WIDTH, _SHEET_ROWS = 10, 4
@@ -29,14 +29,10 @@ def describe(record: DatasetRecord, arrays: Arrays) -> Output:
             "features": record.features,
             "classes": len(record.classes),
         },
-        notes=list(record.notes),
         dataset=record,
     )
     if record.classes:
-        counts: list[list[Cell]] = [
-            [label, count] for label, count in zip(record.classes, record.counts, strict=True)
-        ]
-        output.tables["classes"] = Table(title="Classes", columns=["class", "rows"], rows=counts)
+        output.tables["classes"] = by_columns("Classes", {"class": record.classes, "rows": record.counts})
     if record.shape:
         output.figures["preview"] = _contact_sheet(record, arrays)
     else:
@@ -47,17 +43,6 @@ def describe(record: DatasetRecord, arrays: Arrays) -> Output:
                 row.insert(0, record.classes[y])
         output.tables["first_rows"] = first
     return output
-
-
-def rows_table(title: str, x: Array, record: DatasetRecord) -> Table:
-    """Rows as stored, with their column names and categories."""
-    columns = (record.columns or [])[: x.shape[1]]
-    rows: list[list[Cell]] = [[None if cell != cell else cell for cell in row] for row in x.tolist()]
-    for at, column in enumerate(columns):
-        for row, code in zip(rows, x[:, at], strict=True) if column.categories else ():
-            row[at] = column.categories[int(code)] if column.categories and code >= 0 else None
-    names = [column.name for column in columns] or [str(at) for at in range(x.shape[1])]
-    return Table.model_construct(title=title, columns=names, rows=rows)
 
 
 def _contact_sheet(record: DatasetRecord, arrays: Arrays) -> Images:
