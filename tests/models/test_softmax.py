@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from attractor_worker.models.nearest import Nearest
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns
+from attractor_worker.models.search import Patterns, sketch
 from attractor_worker.models.softmax import Softmax, sparsemax
 from tests.models.spins import erased, exact, random_spins, stored, top_half
 
@@ -62,7 +62,9 @@ def test_a_step_matches_the_formula(similarity, separation, damage, beta, clamp,
 def test_the_screen_changes_no_answer(similarity, beta, separation):
     patterns, cues = smooth(4100, 260), top_half(smooth(10, 260, 1))
     memory = stored(Softmax(beta=beta, similarity=similarity, separation=separation, steps=1), patterns)
-    screened = next(memory.search.scores(cues, memory._window())).indices is not None
+    screened = memory.search.by_scores(
+        cues, memory._window(), lambda _, s: torch.tensor([s.indices is not None])
+    )
     assert screened == (beta > 1 or separation == "max")
     expected = one_step(cues, patterns, beta, similarity, separation)
     assert torch.allclose(memory.recall(cues, Run(), clamp=False).states, expected, atol=1e-3)
@@ -137,3 +139,36 @@ def test_grey_cues_against_two_valued_patterns():
     patterns, cues = random_spins(30, 20), Cues(smooth(9, 20) * 2 - 1)
     expected = similarities(cues, patterns, "euclidean").argmax(1)
     assert torch.equal(Patterns(patterns).nearest(cues, Run()), expected)
+
+
+@pytest.mark.parametrize("int8", [True, False])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (3, 1000)])
+def test_a_sketch_rules_out_no_pattern_within_reach(scale, shift, int8, monkeypatch):
+    monkeypatch.setattr(sketch, "int8_is_fast", lambda _: int8)
+    rows = smooth(400, 200)
+    rows[::50] *= 30  # these are clipped
+    rows = rows * scale + shift
+    patterns, cues = rows[:300], rows[290:]
+    distances = torch.cdist(cues.double(), patterns.double()).float()
+    nearness, least_within = sketch.Sketch(patterns, slice(None)).compare(cues)
+    assert all((nearness[:, p] >= least_within(distances[:, p])).all() for p in range(300))
+    assert (nearness >= least_within(distances.amin(1))[:, None]).sum(1).median() < 10
+
+
+@pytest.mark.parametrize("damage", [*DAMAGE, lambda x: Cues(x * 0.99)])
+@pytest.mark.parametrize("separation", ["softmax", "max"])
+def test_attention_on_eight_bit_images_matches_the_formula(damage, separation):
+    rows = (smooth(2105, 260) * 255).round() / 255
+    patterns, cues = rows[5:], damage(rows[:5])
+    memory = stored(Softmax(beta=1, similarity="dot", separation=separation, steps=1), patterns)
+    expected = one_step(cues, patterns, 1, "dot", separation)
+    assert torch.allclose(memory.recall(cues, Run(), clamp=False).states, expected, atol=2e-5)
+
+
+def test_blocks_that_the_screen_cannot_thin_are_scored_in_full():
+    patterns = smooth(4100, 130)
+    cues = Cues(torch.cat([patterns[:1023], 30 * smooth(20, 130, 1)]))
+    assert torch.equal(
+        Patterns(patterns).nearest(cues, Run()),
+        torch.cdist(cues.values.double(), patterns.double()).argmin(1),
+    )

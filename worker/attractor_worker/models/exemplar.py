@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.nearest import Nearest
 from attractor_worker.models.protocols import Coding, Memory, Report
 from attractor_worker.models.run import Cues, Run, State
 
@@ -27,8 +28,9 @@ class Exemplar:
         self.examples.store(rows, Run())
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        recalled = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False)
-        return self.labels[self.examples.search.nearest(Cues(recalled.states), run.part("match", 0.7, 1))]
+        if not isinstance(self.memory, Nearest):  # whose search is the one below
+            rows = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False).states
+        return self.labels[self.examples.search.nearest(Cues(rows), run.part("match", 0.7, 1))]
 
     def state(self) -> State:
         memory = self.memory.state()

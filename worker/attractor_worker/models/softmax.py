@@ -5,6 +5,7 @@ With the dot product and softmax, a step is one head of attention (Ramsauer et a
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import torch
@@ -14,9 +15,9 @@ from attractor_worker.models.kept import KeptPatterns
 from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Recall, Report
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns, Similarity
-from attractor_worker.models.search.view import check_squares, columns_of
-from attractor_worker.models.settle import settle
+from attractor_worker.models.search import Patterns, Scores, Similarity
+from attractor_worker.models.search.rows import check_squares, columns_of, even_sample
+from attractor_worker.models.settle import settle, shared
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
 LOST = 1e-7  # the most weight that a step may leave out: less than float32 can show
@@ -40,31 +41,27 @@ class Softmax(KeptPatterns):
 
     def store(self, patterns: Tensor, run: Run) -> None:
         self.search = Patterns(patterns, self.similarity)
-        sample = patterns[:: max(1, len(patterns) // 1024)]
+        sample = even_sample(patterns)
         self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
         check_squares(self._spread**2)
         self._beta = self.beta or SHARPNESS / self._spread ** (1 if self.similarity == "manhattan" else 2)
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
-        rows = self.search.rows
-        columns: dict[bytes, Tensor] = {}
+        # Values that every cue holds need no reading out.
+        held = shared(cues.known) if clamp and cues.known is not None else None
+        rows, wanted = self.patterns, columns_of(~held[0] if held is not None and len(held) == 1 else None)
+        columns = cache(lambda: rows[:, wanted].contiguous())
+
+        def weighted_mean(_: slice, scores: Scores) -> Tensor:
+            weights = self._separate(scores.values)
+            if scores.indices is None:
+                return product(weights, columns().T)
+            return _sum_rows(rows, weights, scores.indices)[:, wanted]
 
         def update(current: Cues, free: Tensor | None) -> Tensor:
-            new, start = torch.zeros_like(current.values), 0
-            for scores in self.search.scores(current, self._window()):
-                weights, out = self._separate(scores.values), new[start : start + len(scores.values)]
-                start += len(out)
-                if scores.indices is not None:
-                    out[:] = _sum_rows(rows, weights, scores.indices)
-                elif free is None or len(free) > 1:
-                    out[:] = product(weights, rows.T)
-                elif free.any():  # values that are held need no reading out
-                    key = free.cpu().numpy().tobytes()
-                    if key not in columns:
-                        columns.clear()
-                        columns[key] = rows[:, columns_of(free[0])].contiguous()
-                    out[:, free[0]] = product(weights, columns[key].T)
+            new = current.values.clone()
+            new[:, wanted] = self.search.by_scores(current, self._window(), weighted_mean)
             return new
 
         energy = None if self.similarity == "manhattan" else self._energy
@@ -85,7 +82,7 @@ class Softmax(KeptPatterns):
 
     def _window(self) -> float:
         """How far below the best score a pattern can be and still have weight."""
-        logits = {"softmax": math.log(len(self.search.rows) / LOST), "sparsemax": 1.0, "max": 0.0}
+        logits = {"softmax": math.log(len(self.patterns) / LOST), "sparsemax": 1.0, "max": 0.0}
         return logits[self.separation] / self._beta
 
     def _separate(self, scores: Tensor) -> Tensor:
@@ -104,20 +101,17 @@ class Softmax(KeptPatterns):
 
         The entropy is Shannon's for softmax and Gini's for sparsemax. No step raises it.
         """
-        energies, start = [], 0
-        for found in self.search.scores(Cues(states), self._window()):
-            s = states[start : start + len(found.values)].double()
-            start += len(s)
-            best = self.search.rows[found.best()].double()
-            top = (s * best).sum(1) if self.similarity == "dot" else (s - best).square().sum(1) / -2
+
+        def energy(part: slice, found: Scores) -> Tensor:
+            s, best = states[part].double(), self.patterns[found.best()].double()
+            top = (s * (best - s / 2)).sum(1) if self.similarity == "dot" else (s - best).square().sum(1) / -2
             below = (found.values - found.values.amax(1, keepdim=True)).clamp_(min=-1e30)
             p = self._separate(found.values)
-            entropy = (
-                torch.special.entr(p).sum(1) if self.separation == "softmax" else (1 - p.square().sum(1)) / 2
-            )
-            energy = -(top + (p * below).sum(1) + entropy / self._beta)
-            energies.append(energy + s.square().sum(1) / 2 if self.similarity == "dot" else energy)
-        return torch.cat(energies)
+            shannon = self.separation == "softmax"
+            entropy = torch.special.entr(p).sum(1) if shannon else (1 - p.square().sum(1)) / 2
+            return -(top + (p * below).sum(1) + entropy / self._beta)
+
+        return self.search.by_scores(Cues(states), self._window(), energy)
 
 
 def _sum_rows(rows: Tensor, weights: Tensor, indices: Tensor) -> Tensor:

@@ -103,9 +103,7 @@ def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -
         for step in range(rounds):
             done, total = batch * rounds + step, len(parts) * rounds
             flips = (low + high + 1) // 2
-            cues = Cues(
-                flip(originals, flips.clamp(max=neurons).repeat_interleave(trials).numpy(), 0.0, generator)
-            )
+            cues = Cues(flip(originals, flips.clamp(max=neurons).repeat_interleave(trials), 0.0, generator))
             found = memory.recall(cues, run.part(str(done), done / total, (done + 1) / total), clamp=False)
             back = (largest_difference(found.states, originals) == 0) & (found.endings != Ending.CYCLE)
             repaired = back.view(-1, trials).all(1).cpu() & (flips < high)

@@ -14,9 +14,10 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt
-from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, blocks, filled
+from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, filled
 from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.search import blocks
 from attractor_worker.models.settle import take
 
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.

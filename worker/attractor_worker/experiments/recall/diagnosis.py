@@ -17,6 +17,7 @@ from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_rand
 from attractor_worker.experiments.recall.correlation import Correlation, correlation
 from attractor_worker.experiments.recall.remedies import MOST_CUES, Budget, remedies, smaller
 from attractor_worker.models.run import Run
+from attractor_worker.models.search import Scores
 from attractor_worker.models.settle import take
 
 _FINDINGS = {
@@ -192,13 +193,14 @@ def _separability(patterns: Tensor, budget: Budget, run: Run) -> Cause:
 
 def _fits_another(tried: Attempt, failed: Tensor, groups: Tensor) -> Tensor:
     """For each of these cues, whether a pattern unlike its own is among the nearest to it."""
-    own, found, start = groups[tried.sources[failed]], [], 0
-    for values, indices in tried.search.scores(take(tried.cues, failed), 0.0):
-        best = values.amax(1, keepdim=True)
-        rivals = (groups if indices is None else groups[indices]) != own[start : start + len(values), None]
-        found.append((rivals & (values >= best - 1e-6 * best.abs())).any(1))
-        start += len(values)
-    return torch.cat(found)
+    own = groups[tried.sources[failed]]
+
+    def has_rival(part: slice, scores: Scores) -> Tensor:
+        best = scores.values.amax(1, keepdim=True)
+        others = (groups if scores.indices is None else groups[scores.indices]) != own[part, None]
+        return (others & (scores.values >= best - 1e-6 * best.abs())).any(1)
+
+    return tried.search.by_scores(take(tried.cues, failed), 0.0, has_rival)
 
 
 def _share(name: str, guilty: Tensor, what: str) -> Cause:

@@ -12,6 +12,7 @@ from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.products import product
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns
+from attractor_worker.models.threads import slices
 
 _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some stored pattern.
 _SIDING = 1 / 3  # Two thirds for a pattern, less one third for its rival.
@@ -38,10 +39,9 @@ def match(cues: Cues, patterns: Tensor, coder: Coder, run: Run) -> Matches:
     nearest = Patterns(patterns).nearest(cues, run)
     memories = as_spins(patterns, coder)
     squares = memories.square()
-    matched, size = [], max(64, _SCORES // len(patterns))
-    for start in range(0, len(nearest), size):
-        run.progress(start / len(nearest), "Matching")
-        part = slice(start, start + size)
+    matched = []
+    for part in slices(len(nearest), max(64, _SCORES // len(patterns))):
+        run.progress(part.start / len(nearest), "Matching")
         known = torch.ones_like(cues.values[part]) if cues.known is None else cues.known[part].float()
         q, x = as_spins(cues.values[part], coder) * known, memories[nearest[part]] * known
         count = known.sum(1)

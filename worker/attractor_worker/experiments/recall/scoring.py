@@ -10,13 +10,12 @@ from attractor.records.result import Metrics
 from attractor_worker.data.coder import Coder
 from attractor_worker.models.protocols import Ending, Recall
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns
+from attractor_worker.models.search import Patterns, blocks
 
 OUTCOMES = ("right memory", "wrong memory", "inverse", "spurious", "cycle", "step limit")
 RIGHT, WRONG, INVERSE, SPURIOUS, CYCLE, STEP_LIMIT = range(6)
 
 TOLERANCE = 1.001 / 255  # Of full scale. The excess lets one whole grey level pass after rounding.
-_VALUES = 1 << 19
 
 
 class Comparison(NamedTuple):
@@ -32,12 +31,6 @@ class Comparison(NamedTuple):
             "overlap": float(self.overlap.double().mean()),
             "squared_error": float(self.squared_error.double().mean()),
         }
-
-
-def blocks(rows: Tensor) -> list[slice]:
-    """Slices small enough to work on in the cache. There is always one."""
-    size = max(1, _VALUES // rows.shape[1])
-    return [slice(start, start + size) for start in range(0, max(1, len(rows)), size)]
 
 
 def as_spins(coded: Tensor, coder: Coder) -> Tensor:

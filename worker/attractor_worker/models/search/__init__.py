@@ -1,6 +1,7 @@
 """Exact search among stored patterns."""
 
 from attractor_worker.models.search.patterns import Patterns, Scores
+from attractor_worker.models.search.rows import blocks
 from attractor_worker.models.search.view import Similarity
 
-__all__ = ["Patterns", "Scores", "Similarity"]
+__all__ = ["Patterns", "Scores", "Similarity", "blocks"]

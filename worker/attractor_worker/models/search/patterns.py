@@ -1,19 +1,23 @@
 """Finds the stored patterns that are most like a cue, exactly, by the values that the cue knows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from attractor_worker.models import neighbours
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search.bits import BitPatterns
-from attractor_worker.models.search.view import COMPONENTS, GROUP, VALUES, Similarity, View
+from attractor_worker.models.search.rows import blocks, check_squares, squares
+from attractor_worker.models.search.sketch import COMPONENTS, GROUP
+from attractor_worker.models.search.view import Similarity, View
 from attractor_worker.models.settle import shared, take
+from attractor_worker.models.threads import slices, spread
 
 _SCORES = 1 << 22  # held at a time
-_TERMS = 1 << 35  # summed between two reports of progress
+_TERMS = 1 << 37  # summed between two reports of progress
 _BITS_FROM = 64  # patterns
 _SCREEN_FROM = 4096  # patterns
 _FEW_PAIRS = 1 << 15
@@ -48,63 +52,72 @@ class Patterns:
 
     def nearest(self, cues: Cues, run: Run) -> Tensor:
         """For each cue, the index of the first of its most similar patterns."""
-        found, size = [], max(256, _TERMS // self.rows.numel())
-        for start in range(0, len(cues.values), size):
-            run.progress(start / len(cues.values), "Searching")
-            found.append(self._nearest(take(cues, slice(start, start + size))))
+        found, count, (patterns, width) = [], len(cues.values), self.rows.shape
+        for part in slices(count, max(256, _TERMS // (patterns * (width + 64)))):
+            stage = run.part("search", part.start / count, part.stop / count)
+            stage.progress(0, "Searching")
+            found.append(self._nearest(take(cues, part), stage))
         return torch.cat(found)
 
-    def _nearest(self, cues: Cues) -> Tensor:
+    def _nearest(self, cues: Cues, run: Run) -> Tensor:
         if self.similarity != "dot" and self._bits and (bits := self._as_bits(cues)) is not None:
             return self._bits[0].nearest(bits, None if cues.known is None else shared(cues.known))
-        return torch.cat([scores.best() for scores in self.scores(cues, 0.0)])
+        count, width = self.rows.shape
+        if self.similarity == "euclidean" and cues.known is None and self.rows.is_cpu and width <= COMPONENTS:
+            check_squares(float(squares(self.rows).max() + squares(cues.values).max()))
+            return neighbours.nearest(self.rows, torch.arange(count), cues.values, 1, run)[1][:, 0]
+        return self.by_scores(cues, 0.0, lambda _, scores: scores.best())
 
-    def scores(self, cues: Cues, window: float) -> Iterator[Scores]:
-        """Block by block of cues, the scores of at least all patterns within `window` of the best."""
+    def by_scores(self, cues: Cues, window: float, answer: Callable[[slice, Scores], Tensor]) -> Tensor:
+        """Joins the `answer` for each block of cues, given scores for all within `window` of their best."""
         known = None if cues.known is None else shared(cues.known)
         uneven = known is not None and len(known) > 1
         view = self._view(None if known is None or uneven else known[0])
         # Few patterns can be within a narrow window. Those are scored again, exactly, and the rest dropped.
-        narrow = window == 0 or (len(self.rows) >= _SCREEN_FROM and window < view.spread / 4)
-        screen = narrow and len(self.rows) >= _SCREEN_FROM and view.width > 2 * COMPONENTS
-        screen &= not uneven and self.similarity != "manhattan"
-        start = 0
-        while start < len(cues.values):
-            # A full product must be tall, or it waits on memory for the patterns.
-            size = max(_SCORES // len(self.rows), 32 if screen else 256)
-            values = cues.values[start : start + size]
-            mask = known[start : start + size] if known is not None and uneven else known
-            if screen:
-                found = self._close(values, mask, view.upper_bounds(values), window + view.slack(values))
-                if found is None:
-                    screen = False
-                    continue
-            else:
-                every = view.scores(values, mask if uneven else None)
-                found = (
-                    self._close(values, mask, every, window + view.slack(values), exact=True)
-                    if narrow
-                    else None
-                )
-                found = found or Scores(every)
-            yield found
-            start += size
+        many = len(self.rows) >= _SCREEN_FROM
+        narrow = window == 0 or (many and window < view.spread / 4)
+
+        def in_full(part: slice) -> Scores:
+            values, mask = cues.values[part], known[part] if known is not None and uneven else known
+            every = view.scores(values, mask if uneven else None)
+            if not narrow:
+                return Scores(every)
+            margin = window + view.slack(values)
+            return self._close(values, mask, every, lambda top, _: top - margin) or Scores(every)
+
+        def screened(part: slice) -> Scores | None:
+            values = cues.values[part]
+            nearness, least_within = view.sketch.compare(values)
+
+            def floor(_: Tensor, best: Tensor) -> Tensor:
+                scores = self._pair_scores(values, known, torch.arange(len(best), device=best.device), best)
+                return least_within((2 * (window - scores)).sqrt())
+
+            return self._close(values, known, nearness, floor)
+
+        count, size = len(cues.values), _SCORES // len(self.rows)
+        if narrow and many and self.similarity == "euclidean" and view.width > COMPONENTS and not uneven:
+            first, *rest = slices(count, max(size, 32))
+            if found := screened(first):
+                others = spread(lambda part: answer(part, screened(part) or in_full(part)), rest)
+                return torch.cat([answer(first, found), *others])
+        # A full product must be tall, or it waits on memory for the patterns.
+        return torch.cat([answer(part, in_full(part)) for part in slices(count, max(size, 256))])
 
     def _close(
-        self, cues: Tensor, known: Tensor | None, bounds: Tensor, window: Tensor, exact: bool = False
+        self, cues: Tensor, known: Tensor | None, rough: Tensor, floor_of: Callable[[Tensor, Tensor], Tensor]
     ) -> Scores | None:
-        """Score, value by value, the patterns whose upper `bounds` come within `window` of a real score."""
+        """Score, value by value, the patterns whose `rough` scores reach a floor, unless they are too many.
+
+        Each cue's floor comes from its highest rough score, and the pattern that has it.
+        """
         count, total = len(cues), len(self.rows)
-        if spare := -bounds.shape[1] % GROUP:
-            bounds = torch.nn.functional.pad(bounds, (0, spare), value=-torch.inf)
-        groups = bounds.view(count, -1, GROUP)
+        if spare := -rough.shape[1] % GROUP:
+            rough = torch.nn.functional.pad(rough, (0, spare), value=-torch.inf)
+        groups = rough.view(count, -1, GROUP)
         tops = groups.amax(2)
-        every = torch.arange(count, device=cues.device)
-        floor, best = tops.max(1)
-        if not exact:
-            best = best * GROUP + groups[every, best].argmax(1)
-            floor = self._pair_scores(cues, known, every, best)
-        floor = (floor - window)[:, None]
+        top, group = tops.max(1)
+        floor = floor_of(top, group * GROUP + groups[range(count), group].argmax(1))[:, None]
         cue, group = (tops >= floor).nonzero().T
         pair, place = (groups[cue, group] >= floor[cue]).nonzero().T
         if len(pair) > max(count * total // _CROWD, _FEW_PAIRS):
@@ -117,15 +130,14 @@ class Patterns:
         return Scores(values, torch.zeros_like(values, dtype=torch.long).index_put_((cue, column), pattern))
 
     def _pair_scores(self, cues: Tensor, known: Tensor | None, cue: Tensor, pattern: Tensor) -> Tensor:
-        scores, size = [], max(1, VALUES // cues.shape[1])
-        weights = None if known is None else known.float()
-        for c, p in zip(cue.split(size), pattern.split(size), strict=True):
-            q, x = cues.index_select(0, c), self.rows.index_select(0, p)
+        scores, weights = [], None if known is None else known.float()
+        for part in blocks(cues[:1].expand(len(cue), -1)):
+            q, x = cues.index_select(0, cue[part]), self.rows.index_select(0, pattern[part])
             terms = x.mul_(q) if self.similarity == "dot" else x.sub_(q).abs_()
             if self.similarity == "euclidean":
                 terms.square_()
             if weights is not None:
-                terms *= weights if len(weights) == 1 else weights[c]
+                terms *= weights if len(weights) == 1 else weights[cue[part]]
             scores.append(terms.sum(1))
         return torch.cat(scores) * {"dot": 1, "euclidean": -0.5, "manhattan": -1}[self.similarity]
 
@@ -151,13 +163,13 @@ class Patterns:
 
 def _two_valued(cues: Cues, low: float, high: float) -> Tensor | None:
     """Where the values are `high`, or None if a known value is neither that nor `low`."""
-    bits, size = torch.empty_like(cues.values, dtype=torch.bool), max(1, VALUES // cues.values.shape[1])
-    for start in range(0, len(bits), size):
-        part = cues.values[start : start + size]
-        stray = (part - low).mul_(part - high).abs_()
+    bits = torch.empty_like(cues.values, dtype=torch.bool)
+    for part in blocks(bits):
+        values = cues.values[part]
+        stray = (values - low).mul_(values - high).abs_()
         if cues.known is not None:
-            stray *= shared(cues.known[start : start + size]).float()
+            stray *= shared(cues.known[part]).float()
         if stray.amax() > 0:
             return None
-        torch.gt(part, (low + high) / 2, out=bits[start : start + size])
+        torch.gt(values, (low + high) / 2, out=bits[part])
     return bits

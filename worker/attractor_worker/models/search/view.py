@@ -1,4 +1,4 @@
-"""Scores of real-valued cues against all patterns, and cheap upper bounds on them."""
+"""Scores of real-valued cues against all patterns."""
 
 from functools import cached_property
 from typing import Literal
@@ -6,130 +6,85 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from attractor_worker.models.products import product
-from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.lattice import find_lattice
+from attractor_worker.models.products import product, whole_product
+from attractor_worker.models.search.rows import check_squares, columns_of, even_sample, squares
+from attractor_worker.models.search.sketch import Sketch
 
 # q . x, -|q - x|^2 / 2 and -|q - x|_1. The first two rank patterns of equal length alike.
 Similarity = Literal["dot", "euclidean", "manhattan"]
 
-VALUES = 1 << 19  # worked on at a time, to stay in the cache
-COMPONENTS = 61
-GROUP = 64  # patterns that pass or fail the screen together, at first
 _ROUNDING = 1e-5  # of a float32 product, as a share of the squared lengths
+_CODES_FROM = 1 << 19  # values
 
 
 class View:
-    """The patterns through one mask, centred so that their products lose little to rounding.
-
-    With u = q - mean and v = x - mean, q . x and -|q - x|^2 / 2 are both u . v + of_cue(u) + of_pattern(v).
-    """
+    """The patterns through one mask. For distances they are centred, so as to lose little to rounding."""
 
     def __init__(self, rows: Tensor, known: Tensor | None, similarity: Similarity) -> None:
         self.rows, self.similarity = rows, similarity
         self.columns = columns_of(known)
-        self.sample = self._known(rows[:: max(1, len(rows) // 1024)])
-        self.mean, self.width = self.sample.mean(0), self.sample.shape[1]
-        self.spread = float(_lengths(self.sample - self.mean).mean())
-        self._longest = 0.0  # the largest squared length that has gone into a product
+        sample = even_sample(rows)[:, self.columns]
+        self.mean, self.width = sample.mean(0), sample.shape[1]
+        self.spread = float(squares(sample - self.mean).mean())
+        self._origin = torch.zeros_like(self.mean) if similarity == "dot" else self.mean
 
     def scores(self, cues: Tensor, known: Tensor | None) -> Tensor:
         """(c, P), over the columns of this view or, in the view of all columns, over each cue's `known`."""
         if not self.width:
             return cues.new_zeros(len(cues), len(self.rows))
+        u = cues[:, self.columns] - self._origin
         if self.similarity == "dot":  # an unknown value is 0 already
-            return product(self._known(cues).contiguous(), self._plain)
-        keys, bias = self._keys
-        u = self._known(cues) - self.mean
+            dots = self._whole_dots(u)
+            return product(u, self._keys) if dots is None else dots
         if known is not None:
-            u = u * known
+            u *= known
         if self.similarity == "manhattan":
-            scores = torch.cdist(u, keys, p=1).neg_()
-            return scores if known is None else scores.add_(product((~known).float(), keys.abs()))
+            scores = torch.cdist(u, self._keys, p=1).neg_()
+            return scores if known is None else scores.add_(product((~known).float(), self._keys.abs()))
         if known is None:
-            return product(u, keys, bias)
-        return product(u, keys).add_(product(known.float(), self._squares), alpha=-0.5)
-
-    def upper_bounds(self, cues: Tensor) -> Tensor:
-        """(c, P) from a few leading components. What they leave of u . v is at most the lengths left."""
-        basis, keys = self._sketches
-        u = self._known(cues) - self.mean
-        own = self._own(u) + (self.mean.square().sum() if self.similarity == "dot" else 0)
-        ones = torch.ones_like(own)
-        return product(torch.cat([_sketch(u, basis), torch.stack([ones, own], 1)], 1), keys)
+            return product(u, self._keys, self._lengths / -2)
+        return product(u, self._keys).add_(product(known.float(), self._squared_keys), alpha=-0.5)
 
     def slack(self, cues: Tensor) -> Tensor:
-        """(c,): more than rounding can have taken from the scores or bounds just given."""
-        lengths = (self._known(cues) - self.mean).square().sum(1) + self._longest
-        lengths += self.mean.square().sum() if self.similarity == "dot" else 0
+        """(c,): more than rounding can have taken from their `scores`."""
+        lengths = squares(cues[:, self.columns] - self._origin) + self._lengths.max()
         check_squares(float(lengths.max()))
         return _ROUNDING * lengths
 
-    def _known(self, rows: Tensor) -> Tensor:
-        return rows[:, self.columns]
+    @cached_property
+    def sketch(self) -> Sketch:
+        check_squares(self.spread)
+        return Sketch(self.rows, self.columns)
 
-    def _own(self, centred: Tensor) -> Tensor:
-        return centred @ self.mean if self.similarity == "dot" else _lengths(centred) / -2
+    def _whole_dots(self, cues: Tensor) -> Tensor | None:
+        """In int8, if the patterns are centre + step * codes and the cues 0 to 255 steps, as in images."""
+        if not self._codes:
+            return None
+        codes, sums, step = self._codes
+        counts = (cues / step).round_().clamp_(0, 255)
+        if not torch.allclose(counts * step, cues, rtol=3e-7, atol=0):
+            return None
+        dots = whole_product(counts.sub_(128).to(torch.int8), codes).sub_(sums)
+        return dots.view(torch.float32).copy_(dots).mul_(step**2)
 
     @cached_property
-    def _keys(self) -> tuple[Tensor, Tensor]:
-        keys = self._known(self.rows) - self.mean
-        lengths = _lengths(keys)
-        self._longest = float(lengths.max())
-        return keys, lengths / -2
+    def _codes(self) -> tuple[Tensor, Tensor, float] | None:
+        """The codes, their product with a cue of zeros, and their step."""
+        if self.rows.numel() < _CODES_FROM or not (lattice := find_lattice(self.rows)):
+            return None
+        codes = lattice.codes[:, self.columns].contiguous()
+        return codes, whole_product(codes.new_full((1, self.width), -128), codes), lattice.step
 
     @cached_property
-    def _plain(self) -> Tensor:
-        rows = self._known(self.rows).contiguous()
-        self._longest = max(self._longest, float(_lengths(rows).max()))
-        return rows
+    def _keys(self) -> Tensor:
+        rows = self.rows[:, self.columns]
+        return rows.contiguous() if self.similarity == "dot" else rows - self.mean
 
     @cached_property
-    def _squares(self) -> Tensor:
-        return self._keys[0].square()
+    def _lengths(self) -> Tensor:
+        return squares(self.rows[:, self.columns] if self.similarity == "dot" else self._keys)
 
     @cached_property
-    def _sketches(self) -> tuple[Tensor, Tensor]:
-        # Subspace iteration. Any orthonormal basis gives true bounds, and a good one gives tight ones.
-        sample = self.sample - self.mean
-        basis = sample[:COMPONENTS].T
-        for _ in range(2):
-            basis = torch.linalg.qr((sample.T @ (sample @ basis)).double()).Q.float()
-        basis = basis.T.contiguous()
-        keys = self.rows.new_zeros(len(self.rows) + -len(self.rows) % GROUP, len(basis) + 3)
-        keys[len(self.rows) :, -2] = -1e30  # whole groups, filled up with patterns that never pass
-        size = max(1, VALUES // self.rows.shape[1])
-        for part, out in zip(self.rows.split(size), keys[: len(self.rows)].split(size), strict=True):
-            v = self._known(part) - self.mean
-            out[:, :-2], out[:, -2], out[:, -1] = _sketch(v, basis), self._own(v), 1
-        self._longest = float(_lengths(keys[:, :-2]).max())
-        return basis, keys
-
-
-def check_squares(largest: float) -> None:
-    if not largest < 1e37:
-        raise ModelError(
-            "The values are so large that their squares overflow. Leave `data.scale` at `auto`, and check "
-            "that the cues are in the units of the stored patterns."
-        )
-
-
-def columns_of(mask: Tensor | None) -> slice | Tensor:
-    """The places set in an (N,) mask: a slice, which copies nothing, where they are all together."""
-    if mask is None:
-        return slice(None)
-    places = mask.nonzero()[:, 0]
-    together = len(places) and places[-1] - places[0] == len(places) - 1
-    return slice(int(places[0]), int(places[-1]) + 1) if together else places
-
-
-def _sketch(centred: Tensor, basis: Tensor) -> Tensor:
-    """The coordinates in `basis`, then no less than the length of what they leave out."""
-    inside = product(centred, basis)
-    left = _lengths(centred) * (1 + _ROUNDING) - _lengths(inside)
-    return torch.cat([inside, left.relu().sqrt()[:, None]], 1)
-
-
-def _lengths(rows: Tensor) -> Tensor:
-    """Squared, in one pass."""
-    lengths: Tensor = torch.linalg.vector_norm(rows, dim=1)
-    return lengths.square_()
+    def _squared_keys(self) -> Tensor:
+        return self._keys.square()
