@@ -1,10 +1,12 @@
 """Imports beside the reading library alone, their growth with size, and a warm single-row prediction.
 
 Our time is the whole `lab.datasets.add`: the upload, made durable; the reading; and the stored set, hashed
-and made durable. The library's time is its one call on a local file, up to a NumPy array.
+and made durable. The library's time is its one call on a local file, up to a NumPy array. The floor
+adds to that one durable write of the upload, and one of the stored values.
 """
 
 import gzip
+import os
 import tempfile
 import threading
 import warnings
@@ -126,6 +128,17 @@ def _add(lab, path):
         return lab.datasets.add(path, name="benchmark")
 
 
+def _durable_write(folder, size):
+    content, names = np.random.default_rng(0).bytes(size), iter("abc")
+
+    def write():
+        with (folder / next(names)).open("wb", buffering=0) as file:
+            file.write(content)
+            os.fsync(file.fileno())
+
+    return timed(write, 3)[0]
+
+
 def formats(lab):
     mnist = lab.datasets.get("mnist").arrays()
     for work, rows, library, write in FORMATS:
@@ -134,8 +147,13 @@ def formats(lab):
             peer, _ = timed(write(path, mnist["x"][:rows], mnist["y"][:rows]), 3)
             _add(lab, path)  # Either of the quick lane's two processes may have yet to import the library.
             ours, data = timed(lambda path=path: _add(lab, path), 3)
+            sizes = (
+                sum(file.stat().st_size for file in [path, *path.rglob("*.png")]),
+                data.arrays()["x"].nbytes,
+            )
+            floor = peer + sum(_durable_write(path.parent, size) for size in sizes)
         stages = lab.jobs.get(data.job).result.timings
-        parts = f"reading {stages['read']:.3g} s, storing {stages['store']:.3g} s"
+        parts = f"reading {stages['read']:.3g} s, storing {stages['store']:.3g} s; floor {floor:.3g} s"
         yield Comparison(f"Import: {work}", ours, library, peer, 0.5, parts)
         lab.datasets.delete(data.id)
 

@@ -21,7 +21,7 @@ from attractor.store.blobs import Blobs
 
 _MOST_TEXT = 2**20  # Bytes, of all text fields together.
 _MOST_NAME = 1024
-_BATCH = 2**22  # Bytes handed to a thread at a time.
+_BATCH = 2**20  # Bytes handed to a thread at a time. They are still in the cache when it writes them.
 _INDEX = "_index"
 
 

@@ -1,13 +1,11 @@
 """Excel workbooks: xlsx, and the older xls."""
 
 import re
-from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -34,7 +32,7 @@ def read(file: File, reader: Reader) -> Sheet:
     start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, reader)
     header = [""] * len(rows[0]) if start.header is None else map(_text, rows[start.header])
     columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
-    frame = pl.DataFrame(dict(zip(column_names(header), map(_series, columns), strict=True)))
+    frame = pl.DataFrame(list(map(_series, column_names(header), columns)))
     return Sheet(name=file.name, frame=frame, header=start.header is not None)
 
 
@@ -88,13 +86,13 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-def _series(cells: tuple[Any, ...]) -> pl.Series:
-    if cells and type(cells[0]) is not bool:
-        with suppress(TypeError):  # Numbers alone, found without a look at each cell.
-            return pl.Series(np.frombuffer(array("d", cells)))
+def _series(name: str, cells: tuple[Any, ...]) -> pl.Series:
+    if cells and type(cells[0]) in (float, int):
+        with suppress(TypeError):  # polars finds out sooner than a look at each cell would.
+            return pl.Series(name, cells, pl.Float64)
     if all(cell == "" or type(cell) in (float, int) for cell in cells):
-        return pl.Series([None if cell == "" else cell for cell in cells], dtype=pl.Float64)
-    return pl.Series([_text(cell) for cell in cells], dtype=pl.String)
+        return pl.Series(name, [None if cell == "" else cell for cell in cells], pl.Float64)
+    return pl.Series(name, [_text(cell) for cell in cells], pl.String)
 
 
 def _text(cell: Any) -> str:
