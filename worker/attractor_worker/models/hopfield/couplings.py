@@ -6,9 +6,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from attractor_worker.models.products import product, whole_product
+from attractor_worker.models.products import int8_is_fast, product, whole_product
 
 ROUNDING = 1e-5  # of a field near 1, summed in float32
+
+
+def symmetric(half: Tensor) -> Tensor:
+    """A + A' with a zero diagonal. Copying the transpose first is up to four times as fast as adding it."""
+    return half.T.clone(memory_format=torch.contiguous_format).add_(half).fill_diagonal_(0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +33,8 @@ class Couplings:
 
     def fields(self, states: Tensor) -> Tensor:
         """h = W s + b for (C, N) int8 states."""
+        if self.weights is not None and self.weights.dtype == torch.int8 and int8_is_fast(states.device):
+            return whole_product(states, self.weights).float()
         if self.factors is None or 2 * len(self.factors) >= states.shape[1]:
             return product(states.to(self.matrix.dtype), self.matrix, self.bias)
         real = states.to(self._columns.dtype)
@@ -47,7 +54,7 @@ class Couplings:
     @cached_property
     def matrix(self) -> Tensor:
         if self.weights is not None:
-            return self.weights
+            return self.weights.float()
         return product(self._columns, self._columns).fill_diagonal_(0)
 
     @cached_property

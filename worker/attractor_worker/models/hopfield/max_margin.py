@@ -11,7 +11,7 @@ import math
 import torch
 from torch import Tensor
 
-from attractor_worker.models.hopfield.couplings import Couplings
+from attractor_worker.models.hopfield.couplings import Couplings, symmetric
 from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Report
 from attractor_worker.models.run import Run
@@ -21,41 +21,47 @@ GAP = 1e-2  # the duality gap, as a share of the objective, at which to stop
 
 
 def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Report]:
+    """With A = alpha * X, the weights are (A'X + X'A) / 2 without its diagonal, and the biases are A'1."""
     x = patterns.float()
-    columns = x.T.contiguous()
+    gram = product(x, x) / 2 + 1 if 3 * len(x) < 2 * x.shape[1] else None
 
-    def network(alpha: Tensor) -> tuple[Tensor, Tensor]:
-        """W = sym(A'X) without its diagonal and b = A'1, where A = alpha * X."""
-        signed = (alpha * x).T.contiguous()
-        half = product(signed, columns).mul_(0.5).fill_diagonal_(0)
-        return half + half.T, signed.sum(1)
+    def weights(signed: Tensor) -> Tensor:
+        return symmetric(product(signed.T.contiguous().div_(2), x.T))
+
+    def margins(alpha: Tensor) -> Tensor:
+        signed = alpha * x
+        if gram is None:
+            return product(x, weights(signed), signed.sum(0)).mul_(x)
+        # With few patterns, multiplying from the other end never builds the weights.
+        fields = product(gram, signed.T).add_(product(product(x, signed), x.T), alpha=0.5)
+        return fields.mul_(x).sub_(alpha.sum(0))
 
     rate = 1 / (_largest_eigenvalue(x) + 1 / C)
     alpha, ahead, momentum, gap = torch.zeros_like(x), torch.zeros_like(x), 1.0, 1.0
     for epoch in range(epochs):
         run.progress(epoch / epochs, "Widening the margins")
-        weights, bias = network(ahead)
-        shortfall = 1 - x * product(x, weights, bias)
-        if epoch % 10 == 0:
-            size = (weights.square().sum() + bias.square().sum()) / 2
-            primal = size + C / 2 * shortfall.relu().square().sum()
+        found = margins(ahead)
+        if epoch % 10 == 0 or epoch == epochs - 1:
+            size = (ahead * found).sum() / 2  # of the weights and biases
+            primal = size + C / 2 * (1 - found).relu().square().sum()
             gap = float(1 - (ahead.sum() - size - ahead.square().sum() / (2 * C)) / primal)
-            if gap < GAP:
+            if gap < GAP or epoch == epochs - 1:
                 break
-        new = (ahead + rate * (shortfall - ahead / C)).relu_()
-        if ((ahead - new) * (new - alpha)).sum() > 0:
+        new = (ahead * (1 - rate / C)).sub_(found, alpha=rate).add_(rate).relu_()
+        if torch.vdot((ahead - new).flatten(), (new - alpha).flatten()) > 0:
             momentum = 1.0
         following = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
-        alpha, ahead, momentum = new, new + (momentum - 1) / following * (new - alpha), following
+        alpha, ahead, momentum = new, new.lerp(alpha, (1 - momentum) / following), following
 
-    margin = float(1 - shortfall.max())
+    margin = float(found.min())
     notes = []
     if margin < 0.9:
         notes.append(
             f"The smallest margin is {margin:.2f}, where the rule aims for 1. "
             + ("No weights do much better." if gap < GAP else "Raise `model.epochs` to train for longer.")
         )
-    return Couplings(weights=weights, bias=bias), Report(metrics={"margin": margin}, notes=notes)
+    couplings = Couplings(weights=weights(ahead * x), bias=(ahead * x).sum(0))
+    return couplings, Report(metrics={"margin": margin}, notes=notes)
 
 
 def _largest_eigenvalue(x: Tensor) -> float:

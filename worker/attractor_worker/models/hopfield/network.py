@@ -1,6 +1,6 @@
 """The Hopfield network as a Memory."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
@@ -76,8 +76,8 @@ class Hopfield:
     def state(self) -> State:
         state = {"patterns": self.patterns}
         if self.rule not in _FROM_PATTERNS:
-            weights = self.couplings.matrix
-            state["weights"] = weights.to(torch.int8) if self.rule == "clipped" else weights
+            assert self.couplings.weights is not None
+            state["weights"] = self.couplings.weights
         if self.couplings.bias is not None:
             state["bias"] = self.couplings.bias
         return state
@@ -86,10 +86,10 @@ class Hopfield:
         self.patterns = state["patterns"]
         if self.rule in _FROM_PATTERNS:
             self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
-            return
-        self.couplings = Couplings(weights=state["weights"].float(), bias=state.get("bias"))
-        if self.rule == "clipped":
-            self.couplings = replace(self.couplings, unit=rules.clipped_unit(*self.patterns.shape), tie=0.5)
+        elif self.rule == "clipped":
+            self.couplings = rules.of_signs(state["weights"], len(self.patterns))
+        else:
+            self.couplings = Couplings(weights=state["weights"], bias=state.get("bias"))
 
     def report(self) -> Report:
         return self._report

@@ -2,15 +2,20 @@
 
 import math
 
+import numba
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.hopfield.couplings import Couplings
+from attractor_worker.models.hopfield.couplings import Couplings, symmetric
 from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Report
 from attractor_worker.models.run import Run
+from attractor_worker.models.threads import slices
 
-_LARGEST = 1e15  # Of a weight: far above any temperature, and far below where float32 ends.
+_LARGEST = 1e15  # of a weight: far above any temperature, and far below where float32 ends
+_BLOCK = 64  # patterns that Storkey's rule adds at once, or N if that is fewer
 
 
 def hebb(patterns: Tensor) -> Couplings:
@@ -21,30 +26,32 @@ def hebb(patterns: Tensor) -> Couplings:
 def clipped(patterns: Tensor, run: Run) -> Couplings:
     """W = sign(X'X). A coin settles each zero: a fixed choice would pull all neurons the same way."""
     sums = hebb(patterns).matrix
-    coins = torch.rand(sums.shape, generator=run.generator(), device=sums.device) - 0.5
-    upper = torch.where(sums + coins >= 0, 1.0, -1.0).triu_(1)
-    return Couplings(weights=upper + upper.T, unit=clipped_unit(*patterns.shape), tie=0.5)
+    coins = torch.rand(sums.shape, generator=run.generator(), device=sums.device).sub_(0.5)
+    upper = sums.add_(coins).ge_(0).to(torch.int8).mul_(2).sub_(1).triu_(1)
+    return of_signs(symmetric(upper), len(patterns))
 
 
-def clipped_unit(count: int, neurons: int) -> float:
-    """The scale at which a random stored pattern has a field near 1, as under the other rules."""
-    return math.sqrt(math.pi * count / 2) / neurons
+def of_signs(weights: Tensor, count: int) -> Couplings:
+    """Clipped weights, on the scale that gives each of `count` random patterns a field near 1."""
+    return Couplings(weights=weights, unit=math.sqrt(math.pi * count / 2) / len(weights), tie=0.5)
 
 
 def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
-    """For each pattern in turn, W <- (1 + 2/N) W + (xx' - xh' - hx') / N with h = Wx (Storkey 1997).
+    """For each pattern in turn, W <- (1 + 2/N) W + (xu' + ux') / N, where u = x/2 - Wx (Storkey 1997).
 
     In directions that few patterns take, W grows like exp(2P/N). It is held times `scale`, to stay finite.
     """
     (count, n), scale = patterns.shape, 1.0
-    weights = torch.zeros(n, n, dtype=torch.float64, device=patterns.device)
-    for index, pattern in enumerate(patterns):
-        run.progress(index / count, "Storing")
-        x = pattern.double()
-        u = scale * x / 2 - weights @ x  # xu' + ux' = xx' - xh' - hx'
-        weights.addmm_(torch.stack([x, u], 1), torch.stack([u, x]), beta=1 + 2 / n, alpha=1 / n)
-        weights.fill_diagonal_(0)
-        if (index % 32 == 31 or index == count - 1) and (largest := float(weights.abs().max())) > _LARGEST:
+    dtype = torch.float32 if count <= n else torch.float64  # rounding errors grow as W does
+    weights = patterns.new_zeros(n, n, dtype=dtype)
+    for block in slices(count, min(_BLOCK, n)):
+        run.progress(block.start / count, "Storing")
+        x = patterns[block].to(dtype)
+        fields = product(x, weights).double().cpu().numpy()
+        u = torch.from_numpy(_in_turn(patterns[block].cpu().numpy(), fields, scale)).to(x)
+        change = product(torch.cat([x.T, u.T], 1), torch.cat([u.T, x.T], 1))
+        weights = change.add_(weights, alpha=(1 + 2 / n) ** len(x)).fill_diagonal_(0)
+        if (largest := float(max(map(abs, weights.aminmax())))) > _LARGEST:
             weights *= _LARGEST / largest
             scale *= _LARGEST / largest
     report = Report()
@@ -53,7 +60,28 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
             "Storkey's weights grew without bound on so many similar patterns. They were scaled down, which "
             "changes the energies but no neuron's sign."
         )
-    return Couplings(weights=((weights + weights.T) / 2).float()), report
+    return Couplings(weights=symmetric(weights).div_(2).float()), report
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _in_turn(x: NDArray[np.int8], h: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
+    """Each pattern's u / N, as grown by the end of the block. The rule acts on the fields h = Wx, not on W."""
+    count, n = x.shape
+    u, growth = np.empty_like(h), 1 + 2 / n
+    for k in range(count):
+        for i in range(n):
+            u[k, i] = (scale * x[k, i] / 2 - h[k, i]) / n
+        for later in range(k + 1, count):
+            along_u = along_x = 0.0
+            for i in range(n):
+                along_u += x[later, i] * u[k, i]
+                along_x += x[later, i] * x[k, i]
+            for i in range(n):
+                diagonal = 2 * x[k, i] * u[k, i] * x[later, i]
+                h[later, i] = growth * h[later, i] + along_u * x[k, i] + along_x * u[k, i] - diagonal
+        for i in range(n):
+            u[k, i] *= growth ** (count - 1 - k)
+    return u
 
 
 def projection(patterns: Tensor) -> Couplings:
