@@ -22,20 +22,11 @@ from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.attempt import attempt_on_random
 from attractor_worker.experiments.recall.scoring import compare
+from attractor_worker.models.protocols import Coding
 
-_TRIAL_COLUMNS = [
-    "model",
-    "neurons",
-    "patterns",
-    "load",
-    "trial",
-    "cues",
-    "successes",
-    "exact",
-    "overlap",
-    "nearest",
-]
-_POINT_COLUMNS = ["model", "neurons", "patterns", "load", "success", "low", "high", "overlap", "nearest"]
+_WHERE = ["model", "neurons", "patterns", "load"]
+_TRIAL_COLUMNS = [*_WHERE, "trial", "cues", "successes", "exact", "overlap", "nearest"]
+_POINT_COLUMNS = [*_WHERE, "success", "low", "high", "overlap", "nearest"]
 
 
 @dataclass
@@ -88,12 +79,13 @@ def run(spec: Capacity, context: Context) -> Output:
     settings = [(curve, count) for curve in curves for count in spec.counts(curve.neurons)]
     trials: list[list[Cell]] = []
     points: list[list[Cell]] = []
+    baselines: dict[tuple[int, Coding], int] = {}
+    stream = replace(context.run, checkpoints=None)
     for done, (curve, count) in enumerate(settings):
         # The stream leaves the model out, so that all models meet the same patterns and cues.
-        part = context.run.part(f"{curve.neurons}/{count}", done / len(settings), (done + 1) / len(settings))
-        scores = [
-            _trial(spec, curve, count, trial, replace(context, run=part)) for trial in range(spec.trials)
-        ]
+        part = stream.part(f"{curve.neurons}/{count}", done / len(settings), (done + 1) / len(settings))
+        runs = [part.part(str(t), t / spec.trials, (t + 1) / spec.trials) for t in range(spec.trials)]
+        scores = [_trial(spec, curve, count, replace(context, run=run), baselines) for run in runs]
         cues, successes, _, overlap, nearest = np.array(scores).T
         curve.loads.append(count / curve.neurons)
         curve.success.append(rate_over_networks(successes, int(cues[0])))
@@ -104,6 +96,8 @@ def run(spec: Capacity, context: Context) -> Output:
 
     output = _describe(spec, curves)
     output.metrics["networks"] = len(trials)
+    if (load := curves[0].crossing()) is not None:
+        output.metrics["measured_load"] = load
     output.tables["recall"] = Table(title="Success by load", columns=_POINT_COLUMNS, rows=points)
     output.tables["trials"] = Table(title="Each network", columns=_TRIAL_COLUMNS, rows=trials)
     return output
@@ -123,24 +117,21 @@ def rate_over_networks(successes: np.ndarray, cues: int) -> tuple[float, float, 
     return p, *share_interval(p * count, count)
 
 
-def _trial(spec: Capacity, curve: Curve, count: int, trial: int, context: Context) -> tuple[float, ...]:
-    """One network's cues, successes, exact recalls and mean overlap, and the nearest pattern's recalls."""
+def _trial(
+    spec: Capacity, curve: Curve, count: int, context: Context, baselines: dict[tuple[int, Coding], int]
+) -> tuple[float, ...]:
+    """One network's cues, successes, exact recalls and mean overlap, and the nearest pattern's recalls.
+
+    The last is the same for all models with one stream and coding, and is kept in `baselines`.
+    """
     job = Recall(model=curve.model, damage=spec.damage, cued=spec.cued, clamp=spec.clamp, watch=0)
-    part = replace(
-        context.run.part(str(trial), trial / spec.trials, (trial + 1) / spec.trials), checkpoints=None
-    )
-    tried = attempt_on_random(job, count, curve.neurons, None, replace(context, run=part))
-    found = tried.search.nearest(tried.cues, part.part("nearest", 1, 1))
-    overlap = tried.comparison.overlap
-    successes = tried.exact if spec.success == "exact" else overlap >= spec.success - 1e-6
-    nearest = compare(tried.originals, tried.patterns, tried.coder, found).same
-    return (
-        len(overlap),
-        int(successes.sum()),
-        int(tried.exact.sum()),
-        float(overlap.mean()),
-        int(nearest.sum()),
-    )
+    tried = attempt_on_random(job, count, curve.neurons, None, context)
+    if (key := (context.run.seed, tried.coder.coding)) not in baselines:
+        found = tried.search.nearest(tried.cues, context.run.part("nearest", 1, 1))
+        baselines[key] = int(compare(tried.originals, tried.patterns, tried.coder, found).same.sum())
+    overlap, exact = tried.comparison.overlap, tried.exact
+    successes = exact if spec.success == "exact" else overlap >= spec.success - 1e-6
+    return len(overlap), int(successes.sum()), int(exact.sum()), float(overlap.mean()), baselines[key]
 
 
 def _names(models: Sequence[ModelSpec]) -> list[str]:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from attractor_worker.models.protocols import Ending, Recall
 from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.threads import slices
 
 # (current, free) -> new states. `current.known` is set at the first step only, while values are missing.
 # `free` marks the values that may change, or is None if all may. Both masks may be one row for all cues.
@@ -39,42 +40,38 @@ def settle(
     count, width = cues.values.shape
     states = torch.empty_like(cues.values)
     endings = torch.full((count,), Ending.STEP_LIMIT, device=states.device)
-    steps = torch.zeros_like(endings)
+    steps = torch.full_like(endings, limit)
     frames = [cues.values[:watch].to(dtype)]
-    batch = max(min(BATCH_VALUES // width, max(_BATCH_COST // cost, 16)), watch, 1)
 
-    for start in range(0, count, batch):
-        rows = torch.arange(start, min(start + batch, count), device=states.device)
-        before, now = None, cues.values[start : start + batch].to(dtype)
-        known = None if cues.known is None else shared(cues.known[start : start + batch])
+    for part in slices(count, max(min(BATCH_VALUES // width, max(_BATCH_COST // cost, 16)), watch, 1)):
+        rows = torch.arange(part.start, part.stop, device=states.device)  # the cues that still move
+        before, now = None, cues.values[part].to(dtype)
+        known = None if cues.known is None else shared(cues.known[part])
         free = ~known if clamp and known is not None else None
-        for step in range(1, limit + 1):
-            run.progress((start + min(batch, count - start) * (step - 1) / limit) / count, "Recalling")
+        for step in range(limit):
+            run.progress((part.start + (part.stop - part.start) * step / limit) / count, "Recalling")
             new = update(Cues(now, known), free)
             if free is not None:
                 new = torch.where(free, new, now)
-            if rows[0] < watch:
+            if watch and rows[0] < watch:
                 frames.append(frames[-1].index_put((rows[rows < watch],), new[rows < watch]))
-
-            settled = cycling = torch.zeros_like(rows, dtype=torch.bool)
-            if not random and known is None:  # filling in the gaps is a change, even with zeros
-                settled = largest_difference(new, now) <= tolerance
-                if before is not None:
-                    cycling = ~settled & (largest_difference(new, before) == 0)
-            done = settled | cycling | (step == limit)
-            before, now, known = (now if known is None else None), new, None
-            if not done.any():
+            if random or known is not None:  # filling in the gaps is a change, even with zeros
+                now, known = new, None
                 continue
 
-            endings[rows[settled]] = Ending.SETTLED
-            endings[rows[cycling]] = Ending.CYCLE
-            steps[rows[done]] = step - settled[done].long()
-            states.index_copy_(0, rows[done], _kept(new, done).float())
-            if done.all():
-                break
-            rows, now = rows[~done], _kept(now, ~done)
-            before = None if before is None else _kept(before, ~done)
-            free = free if free is None or len(free) == 1 else _kept(free, ~done)
+            settled = largest_difference(new, now) <= tolerance
+            done = settled if before is None else settled | (largest_difference(new, before) == 0)
+            before, now = now, new
+            if (gone := done.nonzero()[:, 0]).numel():
+                retired, cycling, left = rows[gone], ~settled[gone], (~done).nonzero()[:, 0]
+                states.index_copy_(0, retired, new.index_select(0, gone).float())
+                endings[retired] = torch.where(cycling, Ending.CYCLE, Ending.SETTLED)
+                steps[retired] = step + cycling
+                rows, before, now = (each.index_select(0, left) for each in (rows, before, now))
+                free = free if free is None or len(free) == 1 else free.index_select(0, left)
+                if not left.numel():
+                    break
+        states.index_copy_(0, rows, now.float())
 
     if not watch:
         return Recall(states, endings, steps)
@@ -105,7 +102,3 @@ def shared(mask: Tensor) -> Tensor:
 def largest_difference(a: Tensor, b: Tensor) -> Tensor:
     """(C, N) and (C, N) -> (C,). Several times faster than comparing and reducing booleans."""
     return (a - b).abs_().amax(1)
-
-
-def _kept(rows: Tensor, chosen: Tensor) -> Tensor:
-    return rows.index_select(0, chosen.nonzero()[:, 0])
