@@ -79,12 +79,15 @@ def _without_weights(x: Tensor, inputs: Tensor, rounds: int, run: Run) -> Tensor
     fields = before = torch.zeros_like(x)
     for done in range(rounds):
         run.progress(done / rounds, "Looking for weights")
-        ahead = fields + done / (done + 3) * (fields - before)
-        parts = left.T @ (x * (x * ahead).clamp_(min=1))
+        ahead = fields.lerp(before, -done / (done + 3))
+        parts = left.T @ ahead.mul_(x).clamp_(min=1).mul_(x)
         before, fields = fields, left @ (parts - lost * (lost * parts).sum(0))
-        open_ = (x * fields).amin(0) < 1e-4
-        neurons, x, fields, before, lost = (part[..., open_] for part in (neurons, x, fields, before, lost))
-        if not len(neurons):
+        open_ = torch.mul(x, fields, out=ahead).amin(0) < 1e-4
+        if not open_.all():
+            neurons, x, fields, before, lost = (
+                each[..., open_] for each in (neurons, x, fields, before, lost)
+            )
+        if not len(neurons) or torch.dist(fields, before) < 1e-6:  # the rest have come to a stop
             break
     return neurons
 
