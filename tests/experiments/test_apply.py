@@ -1,6 +1,7 @@
 """Saved models on new rows, through the service."""
 
 import csv
+import io
 import json
 import zipfile
 
@@ -171,6 +172,18 @@ def test_restored_images_come_back_under_their_own_names(memory, tmp_path, kind)
         assert np.array_equal(Image.open(tmp_path / "out" / name), black_on_white(shape))
         assert lines[name]["match"] == stored != lines[name]["runner_up"]
         assert float(lines[name]["distance"]) < float(lines[name]["runner_up_distance"])
+
+
+@pytest.mark.parametrize("paper", [0, 255])
+def test_figures_show_pictures_as_they_were_given(lab, tmp_path, paper):
+    dot = np.full((16, 16), paper, np.uint8)
+    dot[7:9, 7:9] = 255 - paper
+    data = lab.datasets.add(folder(tmp_path, [dot]))
+    trial = lab.run({"kind": "recall", "data": data.id})
+    applied = lab.models.get(trial).recall(tmp_path).job
+    for job, name in (lab.jobs.get(data.job), "preview"), (trial, "recall"), (applied, "recall"):
+        drawn = np.array(Image.open(io.BytesIO(job.figure(name, "png"))).convert("L"))
+        assert ((drawn == 0).sum() > 100**2) == (paper == 0), name
 
 
 def test_wrong_known_pixels_are_mended_too(memory):

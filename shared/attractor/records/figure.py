@@ -23,6 +23,7 @@ class Images(Record):
     width: int
     strips: list[Strip]
     signed: bool = Field(False, description="The pictures are weights, with zero at 128.")
+    dark_ink: bool = Field(False, description="The data is dark on light, and is drawn so.")
 
 
 class Series(Record):

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images, Strip
 from attractor_worker.data.coder import Coder
 from attractor_worker.models.protocols import Gallery
@@ -26,10 +27,10 @@ class Row:
     captions: Sequence[str] = ()
 
 
-def pictures(title: str, rows: Sequence[Row], shape: tuple[int, int] | None, signed: bool = False) -> Images:
+def pictures(title: str, rows: Sequence[Row], record: DatasetRecord, signed: bool = False) -> Images:
     """Rows that are not images are folded into the nearest rectangle."""
     count = rows[0].levels.shape[1]
-    height, width = shape or _rectangle(count)
+    height, width = record.shape or _rectangle(count)
     stride = math.ceil(max(height, width) / LONGEST_SIDE)
 
     def tiles(values: Tensor) -> bytes:
@@ -46,7 +47,8 @@ def pictures(title: str, rows: Sequence[Row], shape: tuple[int, int] | None, sig
         for row in rows
     ]
     height, width = math.ceil(height / stride), math.ceil(width / stride)
-    return Images(title=title, height=height, width=width, strips=strips, signed=signed)
+    dark_ink = bool(record.scale and record.scale[0] > record.scale[1])
+    return Images(title=title, height=height, width=width, strips=strips, signed=signed, dark_ink=dark_ink)
 
 
 def gallery(shown: Gallery, coder: Coder) -> Images:
@@ -54,7 +56,7 @@ def gallery(shown: Gallery, coder: Coder) -> Images:
     largest = rows.abs().amax(1, keepdim=True).clamp_min(1e-30)
     levels = 0.5 + rows / (2 * largest) if shown.signed else coder.unit(rows)
     strips = [Row("", strip) for strip in levels.split(_GALLERY_WIDTH)]
-    return pictures(shown.title, strips, coder.record.shape, shown.signed)
+    return pictures(shown.title, strips, coder.record, shown.signed)
 
 
 def _rectangle(count: int) -> tuple[int, int]:

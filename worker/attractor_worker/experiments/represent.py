@@ -72,7 +72,7 @@ def run(spec: Represent, context: Context) -> Output:
         baselines={name: {"squared_error": value} for name, value in baselines.items()},
         notes=list(selection.notes),
         figures={
-            "reconstructions": pictures("Test rows, rebuilt from their codes", strips, selection.record.shape)
+            "reconstructions": pictures("Test rows, rebuilt from their codes", strips, selection.record)
         },
         arrays={"codes": codes.cpu().numpy(), "squared_errors": errors, "test_index": test.index},
         model=Trained(spec=spec.model, model=model, coder=coder, rows=len(train), classes=selection.classes),

@@ -67,10 +67,10 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     shown = slice(figures.SHOWN)
     captions = [str(cell) for cell in columns.get("match", [])[shown]]
     strips = [
-        Row("cue", _as_seen(before[shown], coder), take(cues, shown).known),
-        Row("recalled", _as_seen(after[shown], coder), None, captions),
+        Row("cue", coder.unit(before[shown]), take(cues, shown).known),
+        Row("recalled", coder.unit(after[shown]), None, captions),
     ]
-    output.figures["recall"] = pictures("Cues and their recall", strips, coder.record.shape)
+    output.figures["recall"] = pictures("Cues and their recall", strips, coder.record)
     if watched.path is not None:
         add_path(output, trained, patterns, watched, take(cues, slice(watched.path.shape[1])))
     return output
@@ -143,9 +143,3 @@ def _released(
         endings=recall.endings.index_put(which, free.endings[arrived]),
         steps=recall.steps.index_put(which, free.steps[arrived], accumulate=True),
     )
-
-
-def _as_seen(coded: Tensor, coder: Coder) -> Tensor:
-    """Figures draw 0 as black, so dark ink is turned round."""
-    background, ink = coder.record.scale or (0, 1)
-    return coder.unit(coded) if background < ink else 1 - coder.unit(coded)

@@ -58,7 +58,5 @@ def run(spec: Separability, context: Context) -> Output:
         for side, shown in sides.items()
         if shown
     ]
-    output.figures["witness"] = pictures(
-        f"Patterns that contradict at neuron {neuron}", strips, coder.record.shape
-    )
+    output.figures["witness"] = pictures(f"Patterns that contradict at neuron {neuron}", strips, coder.record)
     return output

@@ -102,7 +102,7 @@ def _pictures(rows: Rows, captions: list[str], coder: Coder) -> Images:
         Row("", levels[start : start + _PER_STRIP], captions=captions[start : start + _PER_STRIP])
         for start in range(0, len(rows), _PER_STRIP)
     ]
-    return pictures("The worst mistakes", strips, coder.record.shape)
+    return pictures("The worst mistakes", strips, coder.record)
 
 
 def _ratio(part: int, whole: int) -> float | None:

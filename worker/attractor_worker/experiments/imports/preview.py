@@ -7,9 +7,11 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images
 from attractor_worker.data.arrays import Arrays, unpack_names
 from attractor_worker.data.readers.base import counted
+from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.tables import by_columns, rows_table
+from attractor_worker.models.threads import slices
 
 _ROWS, _COLUMNS = 10, 40
 _SHEET_WIDTH, _SHEET_ROWS = 10, 4
@@ -49,17 +51,16 @@ def _contact_sheet(record: DatasetRecord, arrays: Arrays) -> Images:
     """The classes take turns, so that a set sorted by class shows them all."""
     count, y = _SHEET_WIDTH * _SHEET_ROWS, arrays.y
     shown = np.arange(min(count, record.rows))
-    captions = unpack_names(arrays.names[shown]) if arrays.names is not None else []
+    names = [] if arrays.names is None else unpack_names(arrays.names[shown])
+    captions = [SUFFIX.sub("", name) for name in names]
     if y is not None:
         each = max(1, count // len(record.classes))
         shown = np.concatenate(
             [np.flatnonzero(y == at)[:each] for at in range(min(count, len(record.classes)))]
         )
         captions = [str(record.classes[at]) for at in y[shown]]
-    low, high = sorted(record.scale or (0, 1))  # As a person sees them, whichever is the ink.
-    levels = torch.tensor(np.nan_to_num((arrays.x[shown].astype(np.float32) - low) / (high - low)))
-    strips = [
-        Row("", levels[start : start + _SHEET_WIDTH], None, captions[start : start + _SHEET_WIDTH])
-        for start in range(0, len(shown), _SHEET_WIDTH)
-    ]
-    return pictures("What was read", strips, record.shape)
+    background, ink = record.scale or (0, 1)
+    shares = (arrays.x[shown].astype(np.float32) - background) / (ink - background)
+    levels = torch.tensor(np.nan_to_num(shares))
+    strips = [Row("", levels[line], None, captions[line]) for line in slices(len(shown), _SHEET_WIDTH)]
+    return pictures("What was read", strips, record)

@@ -24,7 +24,7 @@ def before_and_after(
         Row("cue", coder.unit(cues.values), cues.known),
         Row("recalled", coder.unit(states), None, captions),
     ]
-    return pictures(title, rows, coder.record.shape)
+    return pictures(title, rows, coder.record)
 
 
 def path_overlaps(path: Tensor, known: Tensor | None, patterns: Tensor, coder: Coder) -> Tensor:
@@ -59,7 +59,7 @@ def path_figures(
         strips.append(
             Row(f"cue {cue}", coder.unit(recall.path[steps, cue]), known, [f"step {s}" for s in steps])
         )
-    figures: dict[str, Figure] = {"path": pictures("Step by step", strips, coder.record.shape)}
+    figures: dict[str, Figure] = {"path": pictures("Step by step", strips, coder.record)}
     if recall.energy is not None:
         lines = {f"cue {cue}": recall.energy[: end + 1, cue] for cue, end in enumerate(last)}
         figures["energy"] = _by_step("Energy by step", "energy", lines)
