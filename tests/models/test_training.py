@@ -137,6 +137,11 @@ def test_early_stopping_keeps_the_weights_that_validation_liked_best():
     assert "stopped early" in history.report("loss").notes[0]
 
 
+def test_training_stops_at_a_loss_that_is_low_enough():
+    history = train(Bowl(), 20, Schedule(epochs=100, batch_size=1, learning_rate=0.002, enough=0.3), Run())
+    assert history.losses["training"][-1] <= 0.3 < history.losses["training"][-2]
+
+
 def test_the_penalty_is_on_weights_and_not_on_biases():
     bowl = Bowl()
     bowl.measure = lambda: {"training": 0.0}

@@ -44,6 +44,7 @@ class Schedule:
     optimizer: Literal["adam", "sgd"] = "adam"
     epsilon: float = 1e-8  # Adam magnifies no gradient that is smaller than this
     patience: int | None = None
+    enough: float | None = None  # a training loss at which to stop
 
     def rate(self, step: int, total: int) -> float:
         """It rises over the first few steps, and then falls in a line to zero."""
@@ -99,7 +100,7 @@ def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History
     loop = _Loop(learner, schedule, run)
     order = None
     with replayed(loop.descend, loop.generator) as descend:
-        while loop.step < total and not loop.out_of_patience():
+        while loop.step < total and not loop.may_stop():
             epoch, batch = divmod(loop.step, batches)
             run.progress(loop.step / total, f"Epoch {epoch + 1} of {schedule.epochs}")
             if order is None or batch == 0:
@@ -174,9 +175,15 @@ class _Loop:
             if "validation" in losses and self.history.best == len(self.history.epochs) - 1:
                 self.best = [parameter.clone() for parameter in self.parameters]
 
-    def out_of_patience(self) -> bool:
-        since = len(self.history.epochs) - 1 - self.history.best
-        return self.schedule.patience is not None and since >= self.schedule.patience
+    def may_stop(self) -> bool:
+        patience, enough, losses = (
+            self.schedule.patience,
+            self.schedule.enough,
+            self.history.losses["training"],
+        )
+        if enough is not None and len(losses) > 1 and losses[-1] <= enough:
+            return True
+        return patience is not None and len(losses) - 1 - self.history.best >= patience
 
     def finish(self) -> None:
         losses = self.history.losses["training"]
