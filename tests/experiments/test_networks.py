@@ -48,6 +48,21 @@ def test_annealing_agrees_with_the_exact_sum_and_labels_every_figure(lab, rbm):
     assert "by threshold" in " ".join(annealed.notes)
 
 
+def test_without_data_the_rows_that_training_held_out_are_scored(lab, tmp_path):
+    data = {"name": "digits", "rows": 500}
+    job = lab.run(
+        {"kind": "represent", "seed": 7, "data": data, "model": {"type": "rbm", "hidden": 8, "epochs": 5}}
+    )
+    bound = {"kind": "bound", "bound": {"type": "likelihood", "model": job.result.model}}
+    held_out = lab.run(bound).array("log_likelihoods")
+    every = lab.run(bound | {"bound": bound["bound"] | {"data": data}}).array("log_likelihoods")
+    assert len(held_out) == 100 and held_out == pytest.approx(every[job.array("test_index")])
+
+    outside = add_rbm(lab, tmp_path, np.ones((64, 2)), np.zeros(64), np.zeros(2))
+    with pytest.raises(attractor.InvalidInput, match=r"bound\.data: This model was trained elsewhere"):
+        likelihood(lab, outside, None)
+
+
 def test_a_hasty_run_says_that_it_cannot_be_trusted(lab, rbm):
     result = likelihood(lab, rbm.result.model, method="ais", temperatures=3, chains=10)
     assert "Raise `temperatures`" in " ".join(result.notes)

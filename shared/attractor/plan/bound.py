@@ -1,8 +1,12 @@
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup, trained_sizes
 from attractor.plan.work import Work
+from attractor.records.model import ModelRecord
 from attractor.specs.bound import Bound
-from attractor.specs.parse import parse_model
+from attractor.specs.parse import parse_model, parse_stored
+from attractor.specs.rbm import Likelihood
+from attractor.specs.recall import Recall
+from attractor.specs.represent import Represent
 
 
 def plan(spec: Bound, lookup: Lookup) -> Work:
@@ -15,6 +19,8 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
             wanted = " or ".join(bound.model_types)
             message = f"This bound is about a model of type {wanted}, and {name!r} is of type {record.type}."
             raise InvalidInput(message, field="bound.model")
+        if isinstance(bound, Likelihood) and not bound.data:
+            sizes = lookup.sizes(training_job(record).data, field="bound.data")
         if sizes and sizes.features != record.data.width:
             message = f"Its rows have {sizes.features} values, and the model's have {record.data.width}."
             raise InvalidInput(message, field="bound.data")
@@ -25,3 +31,11 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
         raise refusal.within("bound") from None
     footprint = 8.0 * sizes.rows * sizes.features if sizes else 0.0
     return Work(bound.cost(sizes, model), footprint, gpu=model is not None)
+
+
+def training_job(rbm: ModelRecord) -> Represent | Recall:
+    """Its data goes by id, since the name may since have passed to another set."""
+    job = parse_stored(rbm.trained_by) if rbm.trained_by else None
+    if not isinstance(job, Represent | Recall):
+        raise InvalidInput("This model was trained elsewhere. Name the set to score.", field="bound.data")
+    return job.model_copy(update={"data": job.data.model_copy(update={"name": rbm.data.id})})

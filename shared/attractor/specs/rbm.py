@@ -75,9 +75,11 @@ class Likelihood(BoundSpec):
 
     type: Literal["likelihood"] = "likelihood"
     model: Name = Field(description="A saved RBM's name or id.")
-    data: AnyData = Field(
-        description="Its test rows are scored, or all rows of a set that has none, unless `test_rows` holds "
-        "some out. Without `binarize`, they are binarised as the model's training rows were."
+    data: AnyData | None = Field(
+        None,
+        description="By default, the test rows of the job that trained the model. Of a set named here, "
+        "the test rows are scored, or all rows if it has none. Without `binarize`, they are binarised as "
+        "the model's training rows were.",
     )
     method: Literal["auto", "exact", "ais"] = Field(
         "auto",

@@ -6,9 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from attractor.plan.bound import training_job
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
+from attractor.specs.represent import Represent
 from attractor_worker.bounds.likelihood import (
     RISK,
     Annealed,
@@ -39,7 +41,7 @@ _BINARIZATIONS = {
 def run(spec: Likelihood, context: Context) -> Output:
     trained = context.model(spec.model, "bound.model")
     rbm: RBM = trained.model
-    selection = context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
+    selection = _select(spec, trained, context)
     coder = _coder(trained, selection)
     with context.timed("data"):
         spread = selection.train.x[:: math.ceil(len(selection.train) / _RATE_ROWS)]
@@ -78,6 +80,19 @@ def run(spec: Likelihood, context: Context) -> Output:
     return output
 
 
+def _select(spec: Likelihood, trained: Trained, context: Context) -> Selection:
+    if spec.data:
+        return context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
+    assert trained.record
+    job = training_job(trained.record)
+    as_then = replace(context, run=replace(context.run, seed=job.seed))  # The seed chose the held-out rows.
+    selection = as_then.select(
+        job.data, split=isinstance(job, Represent) or job.cues == "test", field="bound.data"
+    )
+    context.data_hash = as_then.data_hash
+    return selection
+
+
 def _coder(trained: Trained, selection: Selection) -> Coder:
     """The model's own, except that bits are cut from the data's full scale wherever that is known."""
     coder, data = trained.coder, selection.spec
@@ -95,8 +110,8 @@ def _data_notes(selection: Selection, coder: Coder, trained: Trained, rate_rows:
         if selection.test
         else (
             f"{name} has no test rows, so all {len(selection.train):,} selected rows were scored. "
-            "Any that the model was trained on flatter it. To score only the rows that its job held out, "
-            "give that job's `data` and `seed`, with their count as `data.test_rows`."
+            "Any that the model was trained on flatter it. Without `data`, only the rows that a `represent` "
+            "job held out are scored."
         )
     )
     notes = [f"{scored} Base rates and the independent baseline come from {rate_rows:,} training rows."]
