@@ -102,6 +102,19 @@ def test_any_finite_numbers_can_be_drawn(values, log):
         assert "t" in texts(figure)
 
 
+@pytest.mark.parametrize("log", [False, True])
+def test_a_point_is_drawn_level_with_the_numbers_that_it_has(log):
+    series = [Series(label="", x=[0, 3, 5], y=[1, 100, 1000] if log else [10, 100, 120], style="points")]
+    svg = ElementTree.fromstring(
+        draw(Lines(title="", x_label="", y_label="", series=series, log_y=log), "svg")
+    )
+    labels, point = {node.text: node for node in svg.findall(".//{*}text")}, svg.findall(".//{*}use")[1]
+    assert float(point.get("x")) == pytest.approx(float(labels["3"].get("x")))
+    assert float(point.get("y")) == pytest.approx(
+        float(labels["100"].get("y")), abs=3
+    )  # Text has a baseline.
+
+
 def test_numbers_are_as_short_as_tells_them_apart():
     assert numbers([0.5, 20000, 1e-9]) == ["0.5", "20,000", "1e\N{MINUS SIGN}9"]
     assert numbers([451.21, 451.28]) == ["451.2", "451.3"]

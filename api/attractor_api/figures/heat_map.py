@@ -3,7 +3,6 @@ import math
 
 import matplotlib
 import numpy as np
-from matplotlib.colors import Normalize
 
 from attractor.records.figure import HeatMap
 from attractor_api.figures.colours import INK, SIGNED, UNSIGNED
@@ -24,7 +23,6 @@ def draw(figure: HeatMap) -> Sheet:
     if figure.signed:
         low, high = -max(-low, high), max(-low, high)
     key = scale([low, high], most=5)
-    shade = Normalize(key.low, key.high)
     colours = matplotlib.colormaps[SIGNED if figure.signed else UNSIGNED].with_extremes(bad=_ABSENT)
 
     rows = _names(figure.rows, count_down, int(_TALLEST / _LINE))
@@ -39,9 +37,8 @@ def draw(figure: HeatMap) -> Sheet:
 
     sheet = Sheet(figure.title, max(height + below + 16, key_height))
     sheet.name_axes(left, height + below + 10, width, height, figure.x_label, figure.y_label)
-    axes = sheet.axes(left, 0, width, height)
-    axes.set_axis_off()
-    axes.imshow(colours(shade(values), bytes=True), interpolation="none", aspect="auto")
+    shaded = colours(key.share(values), bytes=True)
+    sheet.picture(left, 0, width, height, shaded)
     for row, name in rows.items():
         sheet.write(left - 5, (row + 0.5) * cell_height, name, ha="right")
     for column, name in columns.items():
@@ -52,17 +49,12 @@ def draw(figure: HeatMap) -> Sheet:
     amounts = [numbers([values[row, column]])[0] for row, column in cells]
     size = min(SMALL, SMALL * (cell_width - 3) / max(widest(amounts), 1), cell_height - 2)
     for (row, column), amount in zip(cells, amounts, strict=True) if size >= 6 else ():
-        dark = np.dot(colours(shade(values[row, column]))[:3], (0.3, 0.59, 0.11)) < 0.5
+        dark = np.dot(shaded[row, column, :3], (0.3, 0.59, 0.11)) < 128
         x, y = left + (column + 0.5) * cell_width, (row + 0.5) * cell_height
         sheet.write(x, y, amount, size, ha="center", color="white" if dark else INK)
 
-    bar = sheet.axes(left + width + 14, 0, 9, key_height)
-    ramp = colours(np.linspace(1, 0, 128)[:, None], bytes=True)
-    bar.imshow(ramp, aspect="auto", extent=(0, 1, key.low, key.high), interpolation="none")
-    bar.spines[:].set_visible(False)
-    bar.set_xticks([])
-    bar.set_yticks(key.ticks, key.labels)
-    bar.yaxis.tick_right()
+    sheet.picture(left + width + 14, 0, 9, key_height, colours(np.linspace(1, 0, 128)[:, None], bytes=True))
+    sheet.axis_up(left + width + 14, 9, key_height, key, side=1)
     label = fit(figure.value_label, key_height, TEXT)
     sheet.write(left + width + right - MARGIN - 4, key_height / 2, label, TEXT, ha="center", rotation=90)
     return sheet

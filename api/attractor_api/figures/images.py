@@ -4,7 +4,6 @@ import matplotlib
 import numpy as np
 import numpy.typing as npt
 from matplotlib.colors import to_rgba
-from matplotlib.patches import Rectangle
 
 from attractor.records.figure import Images, Strip
 from attractor_api.figures.colours import MUTED, SIGNED, UNKNOWN
@@ -37,20 +36,17 @@ def draw(figure: Images) -> Sheet:
     tops = np.cumsum([0, *(max(height, 24) + extra + _GAP for extra in below)]).tolist()
 
     mosaic = np.full((_pixels(tops[-1]), _pixels(across * pitch), 4), 255, np.uint8)
+    frame_grey = 215 if figure.signed else 48
     for top, (_, tiles, _) in zip(tops, lines, strict=False):
         for column, tile in enumerate(tiles.repeat(zoom, 1).repeat(zoom, 2)):
             place = mosaic[_pixels(top) :, _pixels(column * pitch) :]
-            place[: tile.shape[0] + 2 * _FRAME, : tile.shape[1] + 2 * _FRAME, :3] = (
-                215 if figure.signed else 48
-            )
+            place[: tile.shape[0] + 2 * _FRAME, : tile.shape[1] + 2 * _FRAME, :3] = frame_grey
             place[_FRAME:, _FRAME:][: tile.shape[0], : tile.shape[1]] = tile
 
     key = _key(figure)
     whole = max(WIDTH, math.ceil(left + across * pitch + MARGIN))
     sheet = Sheet(figure.title, tops[-1] + 16 * bool(key), whole)
-    axes = sheet.axes(left, 0, across * pitch, tops[-1])
-    axes.set_axis_off()
-    axes.imshow(mosaic, interpolation="none", aspect="auto")
+    sheet.picture(left, 0, across * pitch, tops[-1], mosaic)
     for top, label, line in zip(tops, labels, captions, strict=False):
         sheet.write(left - 7, top + height / 2, label, ha="right")
         for column, caption in enumerate(line):
@@ -58,8 +54,7 @@ def draw(figure: Images) -> Sheet:
             sheet.write(x, top + height + 6, caption, _CAPTION, ha="center", va="top", color=MUTED)
     x = left
     for name, colour in key.items():
-        corner_x, corner_y, *size = sheet.box(x, tops[-1] + 5, 9, 9)
-        sheet.figure.add_artist(Rectangle((corner_x, corner_y), *size, facecolor=colour))
+        sheet.block(x, tops[-1] + 5, 9, 9, colour)
         sheet.write(x + 13, tops[-1] + 10, name, color=MUTED)
         x += 70
     return sheet
@@ -81,7 +76,8 @@ def _lines(strip: Strip, figure: Images) -> list[tuple[str, Pixels, list[str]]]:
     if not count:
         return []
     levels = np.frombuffer(strip.pixels, np.uint8, count * area)
-    tiles: Pixels = np.array(matplotlib.colormaps[SIGNED if figure.signed else "gray"](levels, bytes=True))
+    colours = SIGNED if figure.signed else "gray_r" if figure.dark_ink else "gray"
+    tiles: Pixels = np.array(matplotlib.colormaps[colours](levels, bytes=True))
     if strip.unknown:
         unknown = np.flatnonzero(np.frombuffer(strip.unknown[: len(levels)], np.uint8))
         tiles[unknown] = np.round(np.array(to_rgba(UNKNOWN)) * 255)

@@ -1,17 +1,21 @@
 import math
+from dataclasses import dataclass
 from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from attractor.records.figure import Lines, Series
+from attractor.records.figure import Lines, Mark, Series
 from attractor_api.figures.colours import MUTED, SERIES, SHAPES
-from attractor_api.figures.sheet import MARGIN, SMALL, WIDTH, Sheet, fit, nothing, widest
-from attractor_api.figures.ticks import scale
+from attractor_api.figures.sheet import MARGIN, WIDTH, Sheet, fit, nothing, widest
+from attractor_api.figures.ticks import Scale, scale
 
 _HEIGHT, _BELOW = 200.0, 36.0
 _KEY_ROW, _KEY_SAMPLE, _MOST_KEYS = 13.5, 42.0, 40
 _MOST_MARKED = 30  # A longer line has no marker at each point.
+_DASHES = ((1, 2), (5, 2, 1, 2), (8, 3))
+
+Look = dict[str, Any]
 
 
 def draw(figure: Lines) -> Sheet:
@@ -29,63 +33,76 @@ def draw(figure: Lines) -> Sheet:
     keys = dict(list(keys.items())[: _MOST_KEYS * needs_key])
     left = MARGIN + 24 + widest(up.labels)
     width = WIDTH - left - max(MARGIN + 4, widest(across.labels[-1:]) / 2)
-    rows = math.ceil(len(keys) / max(1, int((WIDTH - 2 * MARGIN) / (widest(keys.values()) + _KEY_SAMPLE))))
+    key_width = widest(keys.values()) + _KEY_SAMPLE
+    rows = math.ceil(len(keys) / max(1, int((WIDTH - 2 * MARGIN) / key_width)))
 
     sheet = Sheet(figure.title, _HEIGHT + _BELOW + rows * _KEY_ROW + 4 * bool(rows))
     sheet.name_axes(left, _HEIGHT + 27, width, _HEIGHT, figure.x_label, figure.y_label)
-    axes = sheet.axes(left, 0, width, _HEIGHT)
-    if across.log:
-        axes.set_xscale("log", nonpositive="mask")
-    if up.log:
-        axes.set_yscale("log", nonpositive="mask")
-    axes.set(xlim=(across.low, across.high), ylim=(up.low, up.high))
-    axes.set_xticks(across.ticks, across.labels)
-    axes.set_yticks(up.ticks, up.labels)
-    axes.minorticks_off()
-    axes.grid()
+    sheet.axis_across(left, width, _HEIGHT, across)
+    sheet.axis_up(left, width, _HEIGHT, up)
+    plot = _Plot(sheet, left, width, across, up)
 
     names = [series.group or index for index, series in enumerate(shown)]
     groups = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    drawn = [_series(axes, series, groups[name]) for series, name in zip(shown, names, strict=True)]
-    for number, mark in enumerate(figure.marks):
-        grouped = mark.group is not None and mark.group in groups
-        colour = SERIES[groups[mark.group or ""] % len(SERIES)] if grouped else MUTED
-        dashes = (1, 2) if grouped else ((1, 2), (5, 2, 1, 2), (8, 3))[number % 3]
-        rule = axes.axvline if mark.axis == "x" else axes.axhline
-        drawn.append(rule(mark.value, color=colour, linewidth=1.2, dashes=dashes))
-    if keys:
-        sheet.figure.legend(
-            [drawn[index] for index in keys],
-            list(keys.values()),
-            loc="upper center",
-            bbox_to_anchor=sheet.at(WIDTH / 2, _HEIGHT + _BELOW + 3),
-            ncols=math.ceil(len(keys) / rows),
-            frameon=False,
-            fontsize=SMALL,
-            borderpad=0,
-            borderaxespad=0,
-            columnspacing=1.4,
-            handlelength=2.4,
-            labelspacing=0.5,
-        )
+    looks = [plot.series(series, groups[name]) for series, name in zip(shown, names, strict=True)]
+    looks += [plot.mark(mark, groups.get(mark.group or ""), turn) for turn, mark in enumerate(figure.marks)]
+    start = (WIDTH - math.ceil(len(keys) / max(rows, 1)) * key_width) / 2
+    for place, (index, label) in enumerate(keys.items()):
+        x, y = start + place // rows * key_width + 7, _HEIGHT + _BELOW + 8 + place % rows * _KEY_ROW
+        sheet.line([x, x + 10, x + 20], [y, y, y], **looks[index] | {"markevery": [1]})
+        sheet.write(x + 27, y, label)
     return sheet
 
 
-def _series(axes: Axes, series: Series, number: int) -> Line2D:
-    colour, count = SERIES[number % len(SERIES)], min(len(series.x), len(series.y))
-    x, y = series.x[:count], series.y[:count]
-    look: dict[str, Any] = {"marker": SHAPES[number % len(SHAPES)], "markersize": 4.5, "markeredgewidth": 0}
-    if series.style == "points":
+@dataclass(frozen=True)
+class _Plot:
+    """Each method draws, and gives the look of what it drew, for the key."""
+
+    sheet: Sheet
+    left: float
+    width: float
+    across: Scale
+    up: Scale
+
+    def _x(self, values: ArrayLike) -> NDArray[np.float64]:
+        return self.left + self.width * self.across.share(values)
+
+    def _y(self, values: ArrayLike) -> NDArray[np.float64]:
+        return _HEIGHT * (1 - self.up.share(values))
+
+    def series(self, series: Series, group: int) -> Look:
+        colour, count = SERIES[group % len(SERIES)], min(len(series.x), len(series.y))
+        look: Look = {"color": colour, "linewidth": 1.5, "marker": SHAPES[group % len(SHAPES)]}
+        look |= {"markersize": 4.5, "markeredgewidth": 0}
         crowded = count > _MOST_MARKED
-        look |= {"linestyle": "none", "markersize": 3.6 if crowded else 6, "alpha": 0.75 if crowded else 1}
-    elif series.style == "dashed" and count > 1:
-        look |= {"dashes": (4, 2), "marker": ""}
-    elif count > _MOST_MARKED:
-        look["markevery"] = (number % 5 / 30, 1 / 6)
-    if series.low and series.high and len(series.low) == len(series.high) == count:
-        # A band alone is all but invisible where the curve is steep.
-        if series.style == "points" or count <= _MOST_MARKED:
-            axes.vlines(x, series.low, series.high, color=colour, linewidth=1)
-        if series.style != "points" and count > 1:
-            axes.fill_between(x, series.low, series.high, color=colour, alpha=0.16, linewidth=0)
-    return axes.plot(x, y, color=colour, linewidth=1.5, **look)[0]
+        if series.style == "points":
+            look |= {
+                "linestyle": "none",
+                "markersize": 3.6 if crowded else 6,
+                "alpha": 0.75 if crowded else 1,
+            }
+        elif series.style == "dashed" and count > 1:
+            look |= {"dashes": (4, 2), "marker": ""}
+        elif crowded:
+            look["markevery"] = slice(group % 5 * count // 30, None, count // 6)
+        xs, ys = np.array(series.x[:count]), np.array(series.y[:count])
+        off_scale = (self.across.log & (xs <= 0)) | (self.up.log & (ys <= 0))
+        x = self._x(xs)
+        if series.low and series.high and len(series.low) == len(series.high) == count:
+            low, high = self._y(series.low), self._y(series.high)
+            if series.style == "points" or not crowded:  # A band alone hardly shows where the curve is steep.
+                self.sheet.strokes(x, low, x, high, color=colour, linewidth=1)
+            if series.style != "points" and count > 1:
+                self.sheet.fill(np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour, alpha=0.16)
+        self.sheet.line(x, np.where(off_scale, np.nan, self._y(ys)), **look)
+        return look
+
+    def mark(self, mark: Mark, group: int | None, turn: int) -> Look:
+        look: Look = {"color": MUTED, "linewidth": 1.2, "dashes": _DASHES[turn % len(_DASHES)]}
+        if group is not None:
+            look |= {"color": SERIES[group % len(SERIES)], "dashes": _DASHES[0]}
+        if mark.axis == "x":
+            self.sheet.line(self._x([mark.value] * 2), [0, _HEIGHT], **look)
+        else:
+            self.sheet.line([self.left, self.left + self.width], self._y([mark.value] * 2), **look)
+        return look

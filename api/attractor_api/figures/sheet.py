@@ -1,6 +1,7 @@
 """The page that a figure is drawn on, measured in points from its top left corner.
 
-Figures are laid out by measuring their text. matplotlib's own layout engines would draw each one twice.
+Figures are laid out by measuring their text. matplotlib's own layout engines would draw each one twice,
+and its axes take longer to make than all else takes to draw.
 """
 
 import io
@@ -13,34 +14,30 @@ from functools import lru_cache
 from typing import Any
 
 import matplotlib
-from matplotlib.axes import Axes
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import Polygon
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
+from numpy.typing import ArrayLike
 
 from attractor_api.figures.colours import GRID, INK, MUTED, RULE
+from attractor_api.figures.ticks import Scale
 
 WIDTH, MARGIN = 440.0, 10.0
 TITLE, TEXT, SMALL = 11.5, 9.5, 8.5
 LEADING = 1.35
 PIXELS_A_POINT = 2
 
+_QUICK_PNG = {"compress_level": 3}
+_TICK = 3.5
+_RULED: dict[str, Any] = {"color": RULE, "linewidth": 0.8, "zorder": 1}
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A label such as "$5 to $10" is not a formula.
     "text.color": INK,
     "font.size": TEXT,
-    "axes.edgecolor": RULE,
-    "axes.labelcolor": INK,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": GRID,
-    "xtick.color": RULE,
-    "ytick.color": RULE,
-    "xtick.labelcolor": MUTED,
-    "ytick.labelcolor": MUTED,
-    "xtick.labelsize": SMALL,
-    "ytick.labelsize": SMALL,
     # Text stays text, so a browser can set scripts that matplotlib's font lacks. These are all narrower.
     "svg.fonttype": "none",
     "font.family": "sans-serif",
@@ -90,22 +87,56 @@ class Sheet:
 
     def __init__(self, title: str, height: float, width: float = WIDTH):
         title = fit(title, (width - 2 * MARGIN) / 1.13, TITLE, lines=3)  # Bold type is that much wider.
-        self._top = MARGIN + depth(title, TITLE) + 8
-        self.width, self._height = width, float(round(self._top + height + MARGIN))
-        self.figure = Figure(figsize=(width / 72, self._height / 72), dpi=72 * PIXELS_A_POINT)
-        self.write(MARGIN, MARGIN - self._top, title, TITLE, va="top", weight="bold")
+        top = MARGIN + depth(title, TITLE) + 8
+        height = round(top + height + MARGIN)
+        self.figure = Figure(figsize=(width / 72, height / 72), dpi=72 * PIXELS_A_POINT)
+        self._shares = Affine2D().translate(0, top - height).scale(1 / width, -1 / height)
+        self._points = self._shares + self.figure.transFigure
+        self.write(MARGIN, MARGIN - top, title, TITLE, va="top", weight="bold")
 
-    def at(self, x: float, y: float) -> tuple[float, float]:
-        return x / self.width, 1 - (self._top + y) / self._height
+    def line(self, x: ArrayLike, y: ArrayLike, **look: Any) -> Line2D:
+        line = Line2D(x, y, transform=self._points, **look)
+        self.figure.add_artist(line)
+        return line
 
-    def box(self, x: float, y: float, width: float, height: float) -> tuple[float, float, float, float]:
-        return *self.at(x, y + height), width / self.width, height / self._height
+    def strokes(self, x0: ArrayLike, y0: ArrayLike, x1: ArrayLike, y1: ArrayLike, **look: Any) -> Line2D:
+        """Separate straight lines, as one artist."""
+        x0, y0, x1, y1, gap = np.broadcast_arrays(x0, y0, x1, y1, [np.nan])
+        x, y = (np.stack(ends, 1).ravel() for ends in ((x0, x1, gap), (y0, y1, gap)))
+        return self.line(x, y, solid_capstyle="butt", **look)
 
-    def axes(self, x: float, y: float, width: float, height: float) -> Axes:
-        return self.figure.add_axes(self.box(x, y, width, height))
+    def fill(self, x: ArrayLike, y: ArrayLike, colour: str, alpha: float = 1) -> None:
+        outline = np.column_stack([x, y])
+        self.figure.add_artist(Polygon(outline, transform=self._points, fc=colour, alpha=alpha, zorder=1))
+
+    def block(self, x: float, y: float, width: float, height: float, colour: str) -> None:
+        self.fill([x, x + width, x + width, x], [y, y, y + height, y + height], colour)
+
+    def picture(self, x: float, y: float, width: float, height: float, pixels: ArrayLike) -> None:
+        (left, bottom), (right, top) = self._shares.transform([(x, y + height), (x + width, y)])
+        axes = self.figure.add_axes((left, bottom, right - left, top - bottom))
+        axes.set_axis_off()
+        axes.imshow(pixels, interpolation="none", aspect="auto")
 
     def write(self, x: float, y: float, text: str, size: float = SMALL, **options: Any) -> None:
-        self.figure.text(*self.at(x, y), text, size=size, **{"va": "center", **options})
+        self.figure.text(x, y, text, size=size, transform=self._points, **{"va": "center", **options})
+
+    def axis_across(self, x: float, width: float, height: float, scale: Scale) -> None:
+        """The grid, base line and numbers of a plot at (x, 0)."""
+        places = x + width * scale.share(scale.ticks)
+        self.strokes(places, 0, places, height, color=GRID, linewidth=0.8, zorder=0)
+        self.strokes(places, height, places, height + _TICK, **_RULED)
+        self.line([x, x, x + width], [0, height, height], **_RULED)
+        for place, label in zip(places, scale.labels, strict=True):
+            self.write(place, height + 2 * _TICK, label, ha="center", va="top", color=MUTED)
+
+    def axis_up(self, x: float, width: float, height: float, scale: Scale, *, side: int = -1) -> None:
+        """The same upward. The numbers stand on the left, or with `side` 1 on the right."""
+        places, edge = height * (1 - scale.share(scale.ticks)), x if side < 0 else x + width
+        self.strokes(x, places, x + width, places, color=GRID, linewidth=0.8, zorder=-1)
+        self.strokes(edge, places, edge + side * _TICK, places, **_RULED)
+        for place, label in zip(places, scale.labels, strict=True):
+            self.write(edge + 2 * side * _TICK, place, label, ha="right" if side < 0 else "left", color=MUTED)
 
     def name_axes(self, x: float, y: float, width: float, height: float, across: str, down: str) -> None:
         """Labels centred on a plot at (x, 0): one along the left margin, and one at the height `y`."""
@@ -115,7 +146,8 @@ class Sheet:
     def save(self, format: str) -> bytes:
         file = io.BytesIO()
         unstamped = {"Date": None, "Creator": None, "Format": None, "Type": None}
-        self.figure.savefig(file, format=format, metadata=unstamped if format == "svg" else None)
+        options: dict[str, Any] = {"metadata": unstamped} if format == "svg" else {"pil_kwargs": _QUICK_PNG}
+        self.figure.savefig(file, format=format, **options)
         return file.getvalue()
 
 

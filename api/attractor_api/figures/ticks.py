@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import numpy.typing as npt
 from matplotlib.ticker import MaxNLocator
 
 # matplotlib's own arithmetic fails some way short of the largest and smallest floats.
@@ -17,6 +19,12 @@ class Scale:
     ticks: list[float]
     labels: list[str]
     log: bool = False
+
+    def share(self, values: npt.ArrayLike) -> npt.NDArray[np.float64]:
+        """How far along the axis each value lies, from 0 to 1. What lies beyond an end is put on it."""
+        ends, held = np.array([self.low, self.high]), np.clip(np.asarray(values, float), self.low, self.high)
+        (low, high), held = (np.log(ends), np.log(held)) if self.log else (ends, held)
+        return np.asarray((held - low) / (high - low))
 
 
 def scale(values: Sequence[float], *, log: bool = False, most: int = 7) -> Scale:
