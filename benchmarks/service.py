@@ -47,6 +47,31 @@ def command_line(lab):
             yield Measurement(f"`attractor {words}`, starting and stopping a stack", f"{seconds:.1f} s")
 
 
+def first_figure(_):
+    with own_stack() as stack:
+        job = stack.lab.run(RECALL)
+        figure, _ = timed(lambda: job.figure("recall"))
+        page, _ = timed(lambda: stack.lab.transport.request("GET", "/new"))
+    yield Measurement("After a start", f"first figure {figure:.3f} s, first page {page:.3f} s")
+
+
+def first_use(_):
+    """The README's commands as after an installation: no home, no compiled loop and no list of fonts."""
+    lines = [
+        "demo",
+        "recall --data mnist --data.rows 10 --model hebb",
+        "capacity --out capacity",
+        "classify --model svm --search auto",
+        "lecture",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        empty = {name: f"{folder}/{name}" for name in ("ATTRACTOR_HOME", "NUMBA_CACHE_DIR", "MPLCONFIGDIR")}
+        fresh = {"env": os.environ | empty, "cwd": folder, "check": True}
+        for line in lines:
+            first, again = (timed(lambda line=line: command(*line.split(), **fresh))[0] for _ in range(2))
+            yield Measurement(f"`attractor {line}`", f"{first:.1f} s at first, then {again:.1f} s")
+
+
 def cancels(lab):
     """From the cancel of a large job in mid-course to the start of the next job in its lane."""
     waits = {}
@@ -148,5 +173,5 @@ def memory(_):
     yield Measurement("API and workers over 10,000 more jobs", measured, "flat", after < 1.02 * before)
 
 
-CASES = [round_trip, command_line, cancels]
-LONG_CASES = [kills, listing, memory]
+CASES = [round_trip, command_line, first_figure, cancels]
+LONG_CASES = [first_use, kills, listing, memory]

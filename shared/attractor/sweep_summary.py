@@ -6,6 +6,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
+from attractor.display.words import number
 from attractor.records.figure import Bars, Figure, Lines, Series
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell, Table
@@ -26,6 +27,7 @@ class Estimate:
 @dataclass(frozen=True)
 class SweepSummary:
     metric: str | None
+    finding: str
     tables: dict[str, Table]
     figures: dict[str, Figure]
 
@@ -50,6 +52,7 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         ],
     )
     fields = [field for field in sweep.grid if field != "seed"]
+    seeded = len(sweep.grid.get("seed", ())) > 1
     groups: dict[tuple[Cell, ...], list[dict[str, float]]] = {}
     for point, metrics in zip(points, scores, strict=True):
         groups.setdefault(tuple(point[field] for field in fields), []).extend([metrics] if metrics else [])
@@ -58,7 +61,7 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         for key, group in groups.items()
     }
     results = Table(
-        title="Means over seeds, with 95% intervals",
+        title="Means over seeds, with 95% intervals" if seeded else "Each combination",
         columns=[*fields, "jobs", *(f"{name}{end}" for name in names for end in ("", "_low", "_high"))],
         rows=[
             [*key, len(groups[key]), *(cell for name in names for cell in _cells(row[name]))]
@@ -66,8 +69,26 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         ],
     )
     drawn = {key: found for key, row in estimates.items() if metric and (found := row[metric])}
-    figures = {"results": _figure(str(metric), fields, drawn)} if drawn else {}
-    return SweepSummary(metric, {"results": results, "jobs": jobs}, figures)
+    tables = {"results": results, "jobs": jobs}
+    if not metric or not drawn:
+        return SweepSummary(metric, "", tables, {})
+    title = (
+        f"{metric}: mean and 95% interval over seeds" if seeded else f"{metric} by {', '.join(sweep.grid)}"
+    )
+    figure = _figure(title, metric, fields, drawn)
+    return SweepSummary(metric, _finding(metric, fields, drawn), tables, {"results": figure})
+
+
+def _label(fields: list[str], key: tuple[Cell, ...], skip: int = -1) -> str:
+    return ", ".join(f"{fields[i]}={value}" for i, value in enumerate(key) if i != skip)
+
+
+def _finding(metric: str, fields: list[str], drawn: dict[tuple[Cell, ...], Estimate]) -> str:
+    lowest, highest = (end(drawn, key=lambda key: drawn[key].mean) for end in (min, max))
+    low, high = number(drawn[lowest].mean), number(drawn[highest].mean)
+    if low == high:
+        return f"`{metric}` averages {low}." if len(drawn) == 1 else f"`{metric}` is {low} throughout."
+    return f"`{metric}` goes from {low} ({_label(fields, lowest)}) to {high} ({_label(fields, highest)})."
 
 
 def _cell(value: Any) -> Cell:
@@ -95,13 +116,8 @@ def _student(degrees: int) -> float:
     return float(stdtrit(degrees, 0.975))
 
 
-def _figure(metric: str, fields: list[str], drawn: dict[tuple[Cell, ...], Estimate]) -> Figure:
+def _figure(title: str, metric: str, fields: list[str], drawn: dict[tuple[Cell, ...], Estimate]) -> Figure:
     """Lines along the numeric field with most values, or bars where there is none."""
-    title = f"{metric}: mean and 95% interval over seeds"
-
-    def label(key: tuple[Cell, ...], skip: int = -1) -> str:
-        return ", ".join(f"{fields[i]}={value}" for i, value in enumerate(key) if i != skip) or metric
-
     values = [{key[i] for key in drawn} for i in range(len(fields))]
     numeric = [
         i for i, seen in enumerate(values) if len(seen) > 1 and all(type(v) in (int, float) for v in seen)
@@ -110,13 +126,12 @@ def _figure(metric: str, fields: list[str], drawn: dict[tuple[Cell, ...], Estima
         shown = list(drawn)[:_MOST_BARS]
         title += _part(len(shown), len(drawn))
         mean, low, high = _columns([drawn[key] for key in shown])
-        return Bars(
-            title=title, value_label=metric, labels=[*map(label, shown)], values=mean, low=low, high=high
-        )
+        labels = [_label(fields, key) or metric for key in shown]
+        return Bars(title=title, value_label=metric, labels=labels, values=mean, low=low, high=high)
     axis = max(numeric, key=lambda i: len(values[i]))
     lines: dict[str, dict[Any, Estimate]] = {}
     for key, estimate in drawn.items():
-        lines.setdefault(label(key, axis), {})[key[axis]] = estimate
+        lines.setdefault(_label(fields, key, axis) or metric, {})[key[axis]] = estimate
     series = []
     for name, line in list(lines.items())[:_MOST_SERIES]:
         mean, low, high = _columns([line[x] for x in sorted(line)])

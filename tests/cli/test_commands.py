@@ -73,7 +73,9 @@ def test_exit_codes_tell_a_failed_job_from_bad_input_and_from_no_service():
     assert command("show", job["id"]).returncode == 1
     refused = command("recall", "--data.rws", "3")
     assert (refused.returncode, refused.stdout) == (2, "") and "Did you mean 'rows'?" in refused.stderr
-    assert command("run", "nowhere.json").returncode == command("jobs", "--status", "x").returncode == 2
+    missing, mistyped = command("run", "nowhere.json"), command("jobs", "--status", "x")
+    assert (missing.returncode, missing.stderr) == (2, "error: nowhere.json: No such file or directory.\n")
+    assert mistyped.returncode == 2 and mistyped.stderr.startswith("error: ") and "queued" in mistyped.stderr
     assert command("jobs", env=os.environ | {"ATTRACTOR_PORT": "many"}).returncode == 2
     assert command("jobs", env=os.environ | {"ATTRACTOR_TOKEN": "wrong"}).returncode == 3
     assert (

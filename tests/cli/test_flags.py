@@ -46,6 +46,7 @@ def test_a_bound_s_name_can_come_first(typed):
         ("recall --rule hebb", "--model.rule"),
         ("recall --model.beta 3", "--model dense or softmax"),
         ("recall --data.classes 3", "--data.classes '[3]'"),
+        ("recall --model hebbian", "Did you mean 'hebb'?"),
         ("recall --data /", "attractor data add"),
         ("recall --out", "one value"),
         ("recall --name my job", "quotes"),

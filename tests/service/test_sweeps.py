@@ -20,6 +20,9 @@ def test_a_sweep_gives_the_mean_and_interval_of_its_children(lab):
     assert (row["model.rule"], row["data.rows"], row["jobs"]) == ("projection", 10, 3)
     interval = stats.t.interval(0.95, 2, np.mean(alone), stats.sem(alone))
     assert [row["exact"], row["exact_low"], row["exact_high"]] == pytest.approx([np.mean(alone), *interval])
+    means = sweep.table("results").column("exact")
+    assert f"`exact` goes from {min(means):.4g} (model.rule=hebb, " in sweep.result.summary
+    assert f" to {max(means):.4g} (model.rule=projection, " in sweep.result.summary
     assert sweep.figure("results").startswith(b"\x89PNG")
     assert sweep.children()[0].id not in [job.id for job in lab.jobs.list()]
 

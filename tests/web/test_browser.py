@@ -243,6 +243,15 @@ def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
     assert mended.id not in [job.id for job in lab.jobs.list()]
 
 
+def test_a_job_s_page_leads_to_the_bounds_on_its_model(page, projection):
+    page.goto(f"/jobs/{projection.id}")
+    expect(page.get_by_role("link", name="Likelihood")).to_have_count(0)
+    page.get_by_role("link", name="Basin").click()
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("h1")).to_have_text("basin bound")
+    expect(page.locator(".status.succeeded")).to_be_visible()
+
+
 def test_ticked_jobs_are_compared(page, lab):
     jobs = [
         lab.run({"kind": "recall", "model": {"rule": rule}, "explain": False})
@@ -260,7 +269,7 @@ def test_ticked_jobs_are_compared(page, lab):
 
 
 def shown(canvas):
-    """1 for ink, 0 for background and -1 for unknown."""
+    """1 for white, 0 for black and -1 for unknown."""
     values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
     red, _, blue, _ = np.reshape(values, (-1, 4)).T
     return np.where(red == blue, red > 127, -1).tolist()
@@ -307,6 +316,16 @@ def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, project
     assert len(lab.jobs.list(kind="apply", limit=None)) == len(before)
 
 
+def test_the_playground_shows_dark_pictures_as_they_were_given(page, lab, tmp_path):
+    picture = np.full((8, 8), 255, np.uint8)
+    picture[1:3, 2:5] = 0
+    Image.fromarray(picture).save(tmp_path / "mark.png")
+    job = lab.run({"kind": "recall", "data": {"name": lab.datasets.add(tmp_path, "dark mark").id}})
+    page.goto(f"/playground?model={job.result.model}")
+    expect(page.locator(".overlaps")).to_have_count(1)
+    assert shown(page.locator(".pane .screen canvas")) == (picture.ravel() > 0).tolist()
+
+
 def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):
     page.set_viewport_size({"width": 360, "height": 700})
     compared = f"/compare?job={hebb.id}&job={projection.id}"
@@ -315,3 +334,10 @@ def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
         unnamed = "all => all.filter(c => !c.labels?.length && !c.ariaLabel).map(c => c.outerHTML)"
         assert page.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed) == [], path
+
+
+def test_a_notebook_s_own_styles_do_not_reach_into_a_report(visitor, hebb):
+    notebook = "<style>.output.html dl dt { float: left } .output.html tr th { text-align: right }</style>"
+    visitor.set_content(f'{notebook}<div class="output html">{hebb._repr_html_()}</div>')
+    expect(visitor.locator(".record dt").first).to_have_css("float", "none")
+    expect(visitor.locator(".metrics tbody th").first).to_have_css("text-align", "left")

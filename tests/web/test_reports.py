@@ -12,7 +12,8 @@ import httpx2
 import pytest
 
 from attractor.compare import compare, overlays
-from attractor.display import prose, words
+from attractor.display import words
+from attractor.display.markup import prose
 from attractor.records.figure import Lines, Series
 from attractor.records.table import Table
 
@@ -76,7 +77,9 @@ def test_a_notebook_shows_a_figure_as_a_picture(hebb):
 def test_a_notebook_shows_a_result_and_a_table(hebb):
     shown = hebb.result._repr_html_()
     assert all(told in shown for told in (hebb.result.summary, "nearest", "the projection rule"))
+    assert hebb.result.diagnosis.summary in hebb.result.diagnosis._repr_html_()
     shown = Table(columns=["<b>"], rows=[[2000 + row] for row in range(150)])._repr_html_()
+    assert "unused" not in Table(columns=["used", "unused"], rows=[[0, None]])._repr_html_()
     assert all(told in shown for told in ("&lt;b&gt;", ">2099<", "The first 100 of 150 rows"))
 
 

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Response
 
 from attractor import compare
-from attractor.display import inline
+from attractor.display.markup import inline
 from attractor.records.figure import Figure
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell

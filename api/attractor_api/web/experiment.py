@@ -57,13 +57,16 @@ def new_experiment(
     kind: str = "recall",
     data: str | None = None,
     model: str | None = None,
+    bound: str | None = None,
 ) -> Response:
-    """Starts from a job's spec, perhaps with one of its remedies; from an example; or from a kind."""
+    """Starts from a job's spec, perhaps with one of its remedies; an example; or a kind or bound."""
     job = store.jobs.get(job_id) if job_id else None
     spec: Any = {"kind": kind} | ({"model": _by_name(store.models, model)} if model else {})
     if data:
         data = _by_name(store.datasets, data)
         spec["data"] = {"name": data, "rows": 10} if kind == "recall" else {"name": data}
+    if bound and model:
+        spec = {"kind": "bound", "bound": {"type": bound, "model": spec["model"]}}
     if example in EXAMPLES:
         spec = EXAMPLES[example]["value"]
     if job:

@@ -3,6 +3,7 @@ from typing import Literal, get_args
 from fastapi import Response
 
 from attractor.records.job import Status
+from attractor.specs.base import BoundSpec, variants
 from attractor.specs.parse import KINDS
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import Cursor, TheJob, TheStore
@@ -42,4 +43,6 @@ def job_page(job: TheJob, store: TheStore) -> Response:
         job, Parts(store, job), lambda name: link(f"/v1/jobs/{job.id}/figures/{name}.svg", at=version)
     )
     model = store.models.find(job.result.model) if job.result and job.result.model else None
-    return page("job.html", model=model, playable=model and is_playable(model), served=True, **parts)
+    bounds = [name for name, spec in variants(BoundSpec).items() if model and model.type in spec.model_types]
+    playable = model and is_playable(model)
+    return page("job.html", model=model, playable=playable, bounds=bounds, served=True, **parts)

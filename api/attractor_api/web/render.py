@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from redis import RedisError
 
-from attractor.display import templates
+from attractor.display.markup import templates
 from attractor.errors import AttractorError
 from attractor.records.problem import Problem
 

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from attractor.display import inline, offline_policy
+from attractor.display.markup import inline, offline_policy
 from attractor.records.job import JobRecord
+from attractor.records.table import FIRST_ROWS
 from attractor_api import figures, problems
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheJob, TheStore
@@ -15,15 +16,13 @@ from attractor_api.web.render import TEMPLATES
 
 router = APIRouter(tags=["results"], responses=problems.RESPONSES)
 
-_SHOWN_ROWS = 100
-
 
 def contents(job: JobRecord, parts: Parts, source: Callable[[str], str]) -> dict[str, Any]:
     """What report.html shows. `source` gives the address of a figure, from its name."""
     titles, tables = (job.result.figures, job.result.tables) if job.result else ({}, {})
     if parts.partial:
         titles = {name: figure.title for name, figure in parts.partial.figures.items()}
-        tables = {name: table.head(_SHOWN_ROWS) for name, table in parts.partial.tables.items()}
+        tables = {name: table.head(FIRST_ROWS) for name, table in parts.partial.tables.items()}
     shown = [{"name": name, "title": title, "source": source(name)} for name, title in titles.items()]
     return {"job": job, "figures": shown, "tables": tables}
 

@@ -42,7 +42,7 @@ _COMMANDS = {
 }
 
 # Exit codes. Any other AttractorError is 3: the service could not be reached, started or used.
-_CODES: dict[type[BaseException], int] = {JobFailed: 1, InvalidInput: 2, OSError: 2}
+_CODES: dict[type[BaseException], int] = {JobFailed: 1, InvalidInput: 2, CycloptsError: 2, OSError: 2}
 
 
 def build() -> App:
@@ -63,19 +63,20 @@ def build() -> App:
             app.command(
                 f"{__name__}.{target}", name=name, help=summary, group=group, sort_key=order, **own_help
             )
+    group_of_flags = Group.create_ordered("Flags")
+    for flag in ("--help", "--version"):
+        app[flag].group = group_of_flags
     return app
 
 
 def main() -> None:
     try:
-        build()(exit_on_error=False, result_action="return_none")
-    except CycloptsError:
-        sys.exit(2)
+        build()(exit_on_error=False, print_error=False, result_action="return_none")
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         sys.exit(141)
-    except (AttractorError, OSError) as error:
+    except (AttractorError, CycloptsError, OSError) as error:
         from attractor.cli.show import print_error
 
         print_error(error)

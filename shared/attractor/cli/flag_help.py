@@ -48,7 +48,7 @@ def usage(kind: str, flags: Mapping[str, str]) -> Iterator[str]:
 
 
 def _entry(prefix: str, field: Described) -> str:
-    default = f"  [{field.default}]" if field.default else ""
+    default = {"": "", "required": "  (required)"}.get(field.default, f"  (default {field.default})")
     return f"  --{prefix}{field.name}  {field.accepts}{default}\n{_wrapped(field.description, first=6)}"
 
 

@@ -6,10 +6,12 @@ from cyclopts import Parameter
 from attractor.cli.connect import connect, is_lasting
 from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
 from attractor.cli.spec_input import assign, read_spec
+from attractor.display.words import title
 from attractor.errors import InvalidInput
-from attractor.records.job import Status
+from attractor.records.job import JobRecord, Status
 
 Detach = Annotated[bool, Parameter(help="Submit, print the job, and do not wait.")]
+JobIds = Annotated[list[str], Parameter(help="Ids, or names, each of which means its newest job.")]
 Set = Annotated[list[str] | None, Parameter(name="--set", json_list=False, help="Change a field: a.b=c.")]
 
 
@@ -43,7 +45,7 @@ def submit(spec: dict[str, Any], *, detach: bool, json: bool, out: Path | None) 
 def jobs(
     *,
     status: Status | None = None,
-    kind: str | None = None,
+    kind: Annotated[str | None, Parameter(help="Such as recall, sweep or import.")] = None,
     parent: Annotated[str | None, Parameter(help="List this sweep's children.")] = None,
     limit: int = 20,
     json: Json = False,
@@ -56,11 +58,13 @@ def jobs(
     if not found:
         say("There are no such jobs. `attractor demo` runs a few.")
         return
-    rows = [
-        [job.id, job.kind, job.status, f"{job.created.astimezone():%d %b %H:%M}", job.name or job.sentence]
-        for job in found
-    ]
-    print_rows(["id", "kind", "status", "created", ""], rows)
+    rows = [[job.id, job.status, f"{job.created.astimezone():%d %b %H:%M}", _account(job)] for job in found]
+    print_rows(["id", "status", "created", "what"], rows)
+
+
+def _account(job: JobRecord) -> str:
+    """What it runs, and its progress or its reason for failing."""
+    return title(job.spec) + (f": {job.sentence}" if job.sentence and not job.result else "")
 
 
 def show(
@@ -76,7 +80,7 @@ def show(
         present(follow(job, cancel=False) if wait else job, json=json, out=out)
 
 
-def cancel(job_ids: list[str], /, *, json: Json = False) -> None:
+def cancel(job_ids: JobIds, /, *, json: Json = False) -> None:
     with connect() as lab:
         for job in (lab.jobs.get(job_id).cancel() for job_id in job_ids):
             if json:
@@ -85,7 +89,7 @@ def cancel(job_ids: list[str], /, *, json: Json = False) -> None:
                 say(f"{job.id} {job.status}")
 
 
-def delete(job_ids: list[str], /) -> None:
+def delete(job_ids: JobIds, /) -> None:
     with connect() as lab:
         for job in map(lab.jobs.get, job_ids):
             job.delete()

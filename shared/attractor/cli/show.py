@@ -13,6 +13,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from attractor.client.job import Job
+from attractor.display.words import duration
 from attractor.errors import InvalidInput
 from attractor.records.result import Diagnosis, Result
 from attractor.records.table import Table
@@ -47,6 +48,8 @@ def print_json(record: Any) -> None:
 
 def print_error(error: Exception) -> None:
     lines = [str(error)]
+    if isinstance(error, OSError) and error.filename:
+        lines = [f"{error.filename}: {error.strerror}."]
     if isinstance(error, InvalidInput) and len(error.errors) > 1:
         lines = [f"{field}: {message}" for field, message in error.errors.items()]
     for line in lines:
@@ -71,12 +74,7 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
 
 def print_table(table: Table, most: int = _SHOWN_ROWS) -> None:
     """Leaves out empty columns, and those that the terminal has no room for."""
-    shown = table.head(most)
-    if used := [i for i in range(len(shown.columns)) if any(row[i] is not None for row in shown.rows)]:
-        shown.columns, shown.rows = (
-            [shown.columns[i] for i in used],
-            [[row[i] for i in used] for row in shown.rows],
-        )
+    shown = table.head(most).without_empty_columns()
     lines: list[Sequence[Any]] = [shown.columns, *shown.rows]
     widths = [max(len(plain(row[i])) for row in lines) for i in range(len(shown.columns))]
     fit = max(
@@ -142,7 +140,7 @@ def print_job(job: Job) -> None:
     for note in result.notes[:warnings]:
         say(f"Warning: {note}", "yellow")
     saved = f", model {result.model}" if result.model else ""
-    say(f"Job {job.id}{saved}, {result.timings.get('total', 0):.3g} s in the worker.", "dim")
+    say(f"Job {job.id}{saved}, {duration(job.seconds or 0)}.", "dim")
 
 
 def _print_basis(result: Result) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from attractor.client import Client
 
 _PATH = "/v1/datasets"
+_ROLES = {"x": "file", "y": "labels", "test_x": "test", "test_y": "test_labels"}
 
 
 class Dataset(DatasetRecord):
@@ -39,7 +40,7 @@ class Dataset(DatasetRecord):
         stored = safetensors.numpy.load(self._transport.request("GET", f"{_PATH}/{self.id}/file").content)
         return {
             name: np.array(self.classes)[stored[name]] if name.endswith("y") else stored[name]
-            for name in ("x", "y", "test_x", "test_y")
+            for name in _ROLES
             if name in stored
         }
 
@@ -74,12 +75,9 @@ class Datasets:
 
     def submit(self, source: Any, name: str | None = None, **options: Any) -> Job:
         """As `add`, but gives the import job as soon as the upload is stored."""
-        sources = {"file": source} | {
-            role: options.pop(role, None) for role in ("labels", "test", "test_labels")
-        }
+        sources = {role: options.pop(role, None) for role in _ROLES.values()} | {"file": source}
         if isinstance(source, Mapping) and "x" in source and getattr(source["x"], "ndim", 1) > 1:
-            roles = {"x": "file", "y": "labels", "test_x": "test", "test_y": "test_labels"}
-            sources |= {role: source[key] for key, role in roles.items() if key in source}
+            sources |= {role: source[key] for key, role in _ROLES.items() if key in source}
         return upload(self._transport, _PATH, sources, {"name": name, **options})
 
     def of_job(self, job: Job) -> Dataset:

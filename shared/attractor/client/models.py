@@ -52,9 +52,8 @@ class Model(ModelRecord):
         or white where a value is unknown. NaN and empty cells are unknown too.
         """
         is_colour = isinstance(unknown, str) and not Path(unknown).exists()
-        job = finish(
-            self.submit("recall", source, **{"unknown" if is_colour else "mask": unknown}, **options)
-        )
+        options = {"unknown" if is_colour else "mask": unknown} | options
+        job = finish(self.submit("recall", source, **options))
         return _answers(job, "recalled", getattr(source, "shape", None))
 
     def encode(self, source: Any, **options: Any) -> "Answers":
@@ -107,19 +106,16 @@ class Models:
 
     def add(self, path: str | os.PathLike[str], *, type: str | None = None, name: str | None = None) -> Model:
         """Upload a file that `model.save` wrote, or an .npz of an RBM's weights."""
-        job = finish(
-            upload(self._client.transport, _PATH, {"file": Path(path)}, {"type": type, "name": name})
-        )
-        return self.get(job.outcome().model)
+        job = upload(self._client.transport, _PATH, {"file": Path(path)}, {"type": type, "name": name})
+        return self.get(finish(job))
 
     def get(self, name: str | Job | None) -> Model:
         """By id, the newest of that name, or the one that a job saved."""
         name = name.outcome().model if isinstance(name, Job) else name
         if not name:
             raise InvalidInput("No model was named. Only `recall`, `classify` and `represent` jobs save one.")
-        return Model.of(
-            self._client, self._client.transport.request("GET", f"{_PATH}/{segment(name)}").json()
-        )
+        answer = self._client.transport.request("GET", f"{_PATH}/{segment(name)}")
+        return Model.of(self._client, answer.json())
 
     def list(self, limit: int | None = None) -> builtins.list[Model]:
         """Newest first."""

@@ -1,14 +1,13 @@
-"""Results and tables as a notebook shows them. A job shows its whole report, which the service makes."""
+"""Results and their parts as a notebook shows them. A job shows its whole report, which the service makes."""
 
 from functools import cache
 
 from jinja2 import Template
 
-from attractor.display import templates
-from attractor.records.result import Result
-from attractor.records.table import Table
-
-_SHOWN_ROWS = 100
+from attractor.display.markup import templates
+from attractor.records.base import Shown
+from attractor.records.result import Diagnosis, Result
+from attractor.records.table import FIRST_ROWS, Table
 
 
 @cache
@@ -16,9 +15,12 @@ def _template() -> Template:
     return templates(__package__).get_template("notebook.html")
 
 
-def result_html(result: Result) -> str:
-    return _template().render(result=result, tables=result.tables)
-
-
-def table_html(table: Table) -> str:
-    return _template().render(result=None, tables={"table": table.head(_SHOWN_ROWS)})
+def html(part: Shown) -> str:
+    match part:
+        case Result():
+            return _template().render(result=part, diagnosis=part.diagnosis, tables=part.tables)
+        case Diagnosis():
+            return _template().render(result=None, diagnosis=part, tables={})
+        case Table():
+            return _template().render(result=None, diagnosis=None, tables={"table": part.head(FIRST_ROWS)})
+    raise TypeError(type(part))

@@ -28,6 +28,8 @@ def setting(value: Any) -> str:
 def pretty(spec: Any, indent: str = "") -> str:
     """JSON in which whatever is short stays on one line."""
     line, deeper = json.dumps(spec, ensure_ascii=False), indent + "  "
+    if len(line) > 44 and isinstance(spec, list) and all(isinstance(item, dict) for item in spec):
+        return f"[{', '.join(pretty(item, indent) for item in spec)}]"
     if len(line) <= 44 or not isinstance(spec, dict):
         return line
     fields = [f"{deeper}{pretty(name)}: {pretty(value, deeper)}" for name, value in spec.items()]

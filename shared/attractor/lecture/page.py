@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from attractor.display import inline, templates
+from attractor.display.markup import inline, templates
 from attractor.lecture import Lecture
 from attractor.lecture.readings import random_field
 from attractor.lecture.steps import RULES, drift

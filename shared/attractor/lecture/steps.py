@@ -113,9 +113,9 @@ def later_steps(course: Course, jobs: Mapping[str, Job]) -> dict[str, Spec]:
         rows = list(dict.fromkeys([found.cue, found.reached, *found.stored]))
         steps["drift"] = course.recall(rows, _hopfield("hebb"), clamp=False, cued=2, watch=1)
     if jobs["rbm"].result:
-        tested = course.training() | ({"test_rows": 2000} if course.data.test_rows > 2000 else {})
+        fewer = {"data": course.training() | {"test_rows": 2000}} if course.data.test_rows > 2000 else {}
         effort = {"chains": 100, "temperatures": 3000}
-        steps["likelihood"] = _bound("likelihood", model=course.name("rbm"), data=tested, **effort)
+        steps["likelihood"] = _bound("likelihood", model=course.name("rbm"), **fewer, **effort)
     if jobs["clean_sign_layers"].result:
         cues = {"data": course.select(rows=course.some(course.unrolled)), "damage": {"type": "mask"}}
         steps["clean_sign_layers_cued"] = {"kind": "apply", "model": course.name("clean_sign_layers"), **cues}

@@ -51,6 +51,11 @@ class JobRecord(JobState):
         return self.spec.get("name")
 
     @property
+    def seconds(self) -> float | None:
+        """From its first start to its end."""
+        return (self.finished - self.started).total_seconds() if self.started and self.finished else None
+
+    @property
     def sentence(self) -> str:
         """The finding, the reason for failure, or what the job is doing."""
         if self.result:

@@ -2,7 +2,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from attractor.records.base import FORMAT, Record
+from attractor.records.base import FORMAT, Record, Shown
 from attractor.records.table import Table
 
 Metrics = dict[str, int | float]
@@ -34,13 +34,13 @@ class Remedy(Record):
     metrics: Metrics
 
 
-class Diagnosis(Record):
+class Diagnosis(Shown):
     summary: str
     causes: list[Cause]
     remedies: list[Remedy] = []
 
 
-class Result(Record):
+class Result(Shown):
     format: int = FORMAT
     summary: str = Field(description="The finding, in a sentence.")
     metrics: Metrics = {}
@@ -57,8 +57,3 @@ class Result(Record):
     dataset: str | None = Field(None, description="The id of the data set that the job imported.")
     timings: dict[str, float] = Field({}, description="Seconds in the worker, by stage.")
     provenance: dict[str, Any] = Field({}, description="The data's hash, the versions and the device.")
-
-    def _repr_html_(self) -> str:
-        from attractor.display.notebook import result_html
-
-        return result_html(self)

@@ -4,12 +4,13 @@ from typing import Any
 
 from pydantic import Field
 
-from attractor.records.base import Label, Record
+from attractor.records.base import Label, Shown
 
 Cell = Label | None
+FIRST_ROWS = 100  # Of a table, as many as a job's record holds and a page shows.
 
 
-class Table(Record):
+class Table(Shown):
     title: str = ""
     columns: list[str]
     rows: list[list[Cell]]
@@ -18,6 +19,11 @@ class Table(Record):
     def head(self, count: int) -> "Table":
         omitted = self.omitted + max(0, len(self.rows) - count)
         return self.model_copy(update={"rows": self.rows[:count], "omitted": omitted})
+
+    def without_empty_columns(self) -> "Table":
+        used = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]
+        columns, rows = [self.columns[i] for i in used], [[row[i] for i in used] for row in self.rows]
+        return self.model_copy(update={"columns": columns, "rows": rows}) if used else self
 
     def column(self, name: str) -> list[Cell]:
         index = self.columns.index(name)
@@ -31,11 +37,6 @@ class Table(Record):
         import pandas
 
         return pandas.DataFrame(self.rows, columns=self.columns)
-
-    def _repr_html_(self) -> str:
-        from attractor.display.notebook import table_html
-
-        return table_html(self)
 
     def to_csv(self) -> str:
         text = io.StringIO()

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -111,9 +111,12 @@ class BoundSpec(Spec):
         return 0.0
 
 
-def variants(base: type[Spec]) -> dict[str, type[Spec]]:
+Base = TypeVar("Base", bound=Spec)
+
+
+def variants(base: type[Base]) -> dict[str, type[Base]]:
     """The subclasses of `base` that a user can ask for, by their `type`."""
-    found: dict[str, type[Spec]] = {}
+    found: dict[str, type[Base]] = {}
     for subclass in base.__subclasses__():
         if isinstance(name := subclass.model_fields["type"].default, str):
             found[name] = subclass

@@ -97,6 +97,7 @@ class Child:
         self.process = subprocess.Popen(
             [sys.executable, "-I", "-S", tether.__file__, *self.command],
             stdin=self.lifeline,
+            stdout=subprocess.DEVNULL,  # They log to standard error. Only Celery's farewell would come here.
             env=self.environment,
             pass_fds=self.shared,
             start_new_session=True,

@@ -17,7 +17,7 @@ def run(spec: Sweep, context: Context) -> Output:
         raise InvalidInput(f"None of the {len(children)} jobs succeeded. {reason or ''}".strip())
     summary = summarise(spec, children)
     output = Output(
-        summary=f"{counts['succeeded']:,} of {len(children):,} jobs succeeded.",
+        summary=f"{counts['succeeded']:,} of {len(children):,} jobs succeeded. {summary.finding}".strip(),
         metrics={"jobs": len(children), **counts},
         tables=summary.tables,
         figures=summary.figures,

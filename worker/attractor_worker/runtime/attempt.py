@@ -17,6 +17,7 @@ from redis import RedisError
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.records.result import Result
+from attractor.records.table import FIRST_ROWS
 from attractor.specs.base import JobSpec
 from attractor.specs.parse import parse_stored
 from attractor.store import Store, bundle
@@ -32,7 +33,6 @@ from attractor_worker.runtime.lease import Lease, Stopped
 
 log = logging.getLogger(__name__)
 
-_INLINE_ROWS = 100
 _SECOND_WRITER = ThreadPoolExecutor(1)
 T = TypeVar("T")
 Entries = list[DatasetRecord | ModelRecord]
@@ -113,7 +113,7 @@ class Attempt:
         return saving_bundle.result(), made
 
     def _save_bundle(self, output: Output) -> str | None:
-        long_tables = {name: table for name, table in output.tables.items() if len(table.rows) > _INLINE_ROWS}
+        long_tables = {name: table for name, table in output.tables.items() if len(table.rows) > FIRST_ROWS}
         if not (output.arrays or long_tables or output.figures or output.files):
             return None
         key = f"results/{self._claim.id}.{self._claim.attempt}.zip"
@@ -153,7 +153,7 @@ class Attempt:
             basis=output.basis,
             diagnosis=output.diagnosis,
             notes=output.notes,
-            tables={name: table.head(_INLINE_ROWS) for name, table in output.tables.items()},
+            tables={name: table.head(FIRST_ROWS) for name, table in output.tables.items()},
             figures={name: figure.title for name, figure in output.figures.items()},
             arrays=list(output.arrays),
             files=list(output.files),

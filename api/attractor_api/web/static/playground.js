@@ -69,6 +69,8 @@ async function choose(model, beside) {
 
   const examples = await read("GET", `/playground/${model.id}/examples`).catch(() => []);
   if ($("#model").value !== model.id) return;
+  const [background, ink] = model.scale;
+  $(".stage").classList.toggle("dark-ink", ink < background);
   const start = (levels, index) =>
     el(
       "button",
@@ -83,6 +85,7 @@ async function choose(model, beside) {
     sketch.brush = Math.max(1, Math.round(model.width / 14));
     Object.assign($("#brush"), { max: Math.max(3, model.width >> 2), value: sketch.brush });
   }
+  sketch.show();
   panes.forEach((pane) => pane.element.remove());
   panes = [model, beside].filter(Boolean).map((each) => new Pane(each));
   $(".stage").append(...panes.map((pane) => pane.element));
