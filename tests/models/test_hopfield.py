@@ -25,21 +25,34 @@ def without_diagonal(matrix):
     return matrix - np.diag(np.diag(matrix))
 
 
+def storkey(x):
+    n = x.shape[1]
+    weights = np.zeros((n, n))
+    for row in x:
+        h = weights @ row
+        change = np.outer(row, row) - np.outer(row, h) - np.outer(h, row)
+        weights = without_diagonal((1 + 2 / n) * weights + change / n)
+    return weights
+
+
 @given(st.integers(1, 30), st.integers(2, 24), SEEDS)
 def test_rules_match_their_formulas(count, n, seed):
     patterns = random_spins(count, n, seed)
-    x, storkey = patterns.double().numpy(), np.zeros((n, n))
-    for row in x:
-        h = storkey @ row
-        change = np.outer(row, row) - np.outer(row, h) - np.outer(h, row)
-        storkey = without_diagonal((1 + 2 / n) * storkey + change / n)
-    formulas = {"hebb": x.T @ x / n, "storkey": storkey, "projection": np.linalg.pinv(x, 1e-10) @ x}
+    x = patterns.double().numpy()
+    formulas = {"hebb": x.T @ x / n, "storkey": storkey(x), "projection": np.linalg.pinv(x, 1e-10) @ x}
     states = random_spins(5, n, seed + 1)
     for rule, formula in formulas.items():
         couplings, weights = stored(Hopfield(rule=rule), patterns).couplings, without_diagonal(formula)
         assert np.allclose(couplings.matrix * couplings.unit, weights, atol=1e-5)
         fields = couplings.fields(states.to(torch.int8)) * couplings.unit
         assert np.allclose(fields, states.numpy() @ weights, atol=1e-4)
+
+
+@pytest.mark.parametrize(("count", "n"), [(150, 160), (200, 70)])
+def test_storkey_in_blocks_matches_one_pattern_at_a_time(count, n):
+    patterns = random_spins(count, n)
+    weights = stored(Hopfield(rule="storkey"), patterns).couplings.matrix
+    assert np.allclose(weights, storkey(patterns.double().numpy()), atol=1e-5)
 
 
 def test_clipped_weights_are_signs_and_zeros_fall_evenly():
@@ -49,8 +62,9 @@ def test_clipped_weights_are_signs_and_zeros_fall_evenly():
     assert (weights * sums >= 0).all() and weights[sums == 0].mean().abs() < 0.1
 
 
-def test_max_margin_matches_a_general_solver():
-    patterns = random_spins(5, 8)
+@pytest.mark.parametrize("count", [4, 7])
+def test_max_margin_matches_a_general_solver(count):
+    patterns = random_spins(count, 8)
     x, upper = patterns.double().numpy(), np.triu_indices(8, 1)
 
     def objective(w, b):
@@ -149,7 +163,7 @@ def test_denoising_resumes_from_a_checkpoint_as_if_never_stopped():
             return self.state
 
         def offer(self, name, state):
-            if len(state()["errors"]) == 10:
+            if state()["step"] == 10:
                 self.state = {key: value.clone() for key, value in state().items()}
 
     def corrupt(x, generator):
@@ -161,6 +175,20 @@ def test_denoising_resumes_from_a_checkpoint_as_if_never_stopped():
         for _ in range(2)
     )
     assert kept.state and torch.equal(whole.couplings.matrix, resumed.couplings.matrix)
+
+
+def test_denoising_stops_once_no_cue_has_a_wrong_value():
+    patterns = random_spins(5, 100)
+    network = stored(Hopfield(rule="denoising"), patterns, corrupt=top_half)
+    metrics = network.report().metrics
+    assert metrics["epochs"] < 100 and metrics["training_loss"] == 0
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 5])
+def test_brief_denoising_of_near_twins_is_not_taken_for_divergence(epochs):
+    patterns = flipped(random_spins(1, 1000).repeat(3, 1), 1)
+    network = stored(Hopfield(rule="denoising", epochs=epochs), patterns, corrupt=top_half)
+    assert network.report().metrics["epochs"] <= epochs
 
 
 def test_asynchronous_hebb_repairs_flips():

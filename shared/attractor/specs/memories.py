@@ -46,9 +46,9 @@ class Hopfield(MemorySpec):
             case "projection":
                 return 8.0 * p * n * min(p, n) + 30.0 * min(p, n) ** 3
             case "storkey":
-                return p * (50.0 * n * n + 2e6)
+                return (6.0 * p + 300) * n * n + 2e5 * p
             case "max_margin":
-                return self.epochs * ((4.0 * p + 100) * n * n + 5e6)
+                return self.epochs * (min((4.0 * p + 100) * n, 6.0 * p * p) * n + 300.0 * p * n + 5e6)
         return self.epochs * ((12.0 * max(p, 192) + 200) * n * n + 3e7)
 
     def answer_cost(self, sizes: Sizes) -> float:

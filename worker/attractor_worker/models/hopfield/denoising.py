@@ -7,89 +7,75 @@ pattern x: a freshly damaged cue, the state that the network makes of it, and x 
 import torch
 from torch import Tensor
 
-from attractor_worker.models.hopfield.couplings import Couplings
-from attractor_worker.models.products import product
-from attractor_worker.models.protocols import Curve, Report
-from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.hopfield.couplings import Couplings, symmetric
+from attractor_worker.models.products import bfloat16_is_fast, product
+from attractor_worker.models.protocols import Report
+from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.training import Schedule, train
 
 RATE = 1.4  # Adam's step, times the square root of the number of neurons
-# Of the loss at the three states. One step can seldom repair a cue, and at an equal share the attempt costs
-# the patterns their stability.
-SHARES = (0.03, 0.3, 1.0)
+# The loss at the cue and after a step, beside 1 at the pattern. One step can seldom repair a cue, and at an
+# equal share the attempt costs the patterns their stability.
+CUE_SHARE, STEP_SHARE = 0.03, 0.3
 BATCH = 384
-WARM_UP = 20  # steps
-PATIENCE = 50  # steps without one wrong value, after which training stops
+_OFFSET_UNIT = 10.0  # Adam moves all values alike, and an offset has further to go than a weight
 
 
 def denoising(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Report]:
-    count, neurons = patterns.shape
-    # Fields are W (s - mean) + offset. Without the centring, the background that all images share would
-    # swamp every gradient.
-    mean = patterns.mean(0, dtype=torch.float32)
-    weights, offset = mean.new_zeros(neurons, neurons), 2 * torch.atanh(0.99 * mean)
-    adam = torch.optim.Adam([{"params": [weights]}, {"params": [offset]}], betas=(0.9, 0.99), fused=True)
-    generator = run.generator()
-    copies, batches = max(1, BATCH // 2 // count), -(-count // BATCH)
-    errors: list[float] = []  # wrong values in a cue after one step, by epoch
-
-    def snapshot() -> State:
-        state = {"weights": weights, "offset": offset, "generator": generator.get_state()}
-        for index, moments in adam.state_dict()["state"].items():
-            state |= {f"adam.{index}.{name}": value for name, value in moments.items()}
-        return state | {"errors": torch.tensor(errors, dtype=torch.float64)}
-
-    if saved := run.resume():
-        weights.copy_(saved["weights"])
-        offset.copy_(saved["offset"])
-        generator.set_state(saved["generator"])
-        errors = saved["errors"].tolist()
-        moments = {
-            i: {name: saved[f"adam.{i}.{name}"] for name in ("step", "exp_avg", "exp_avg_sq")} for i in (0, 1)
-        }
-        adam.load_state_dict(adam.state_dict() | {"state": moments})
-
-    quiet = -(-PATIENCE // batches)
-    for epoch in range(len(errors), epochs):
-        if epoch >= quiet and not any(errors[-quiet:]):
-            break
-        wrong = mean.new_zeros(())
-        order = torch.randperm(count, generator=generator, device=mean.device)
-        for index, rows in enumerate(order.tensor_split(batches)):
-            done = (epoch + index / batches) / epochs
-            run.progress(done, "Learning to undo the damage")
-            rate = RATE / neurons**0.5 * min((epoch * batches + index + 1) / WARM_UP, 1, 2 * (1 - done))
-            adam.param_groups[0]["lr"], adam.param_groups[1]["lr"] = rate, 10 * rate
-            x = patterns[rows].float().repeat(copies, 1)
-            cues = run.corrupt(x, generator) if run.corrupt else Cues(x)
-            wrong += _backward(weights, offset, mean, x, cues)
-            adam.step()
-        errors.append(float(wrong) / (count * copies))
-        run.checkpoint(snapshot)
-
-    curve = Curve(
-        title="Training",
-        x_label="epoch",
-        y_label="wrong values in a cue after one step",
-        x=[float(epoch + 1) for epoch in range(len(errors))],
-        series={"fresh cues": errors},
-    )
-    # Glauber's rule at temperature 1 then gives the probabilities that the loss has fitted.
-    couplings = Couplings(weights=weights / 2, bias=(offset - weights @ mean) / 2)
-    return couplings, Report(metrics={"epochs": len(errors)}, curves={"training": curve})
+    """Training stops once it has gone from one check to the next without a wrong value."""
+    learner = _Denoiser(patterns, run)
+    rate = RATE / patterns.shape[1] ** 0.5
+    schedule = Schedule(epochs=epochs, batch_size=BATCH, learning_rate=rate, enough=0.0)
+    report = train(learner, len(patterns), schedule, run).report("wrong values in a cue after one step")
+    bias = _OFFSET_UNIT * learner.offset - learner.weights @ learner.mean
+    # Halved, Glauber's rule at temperature 1 gives the probabilities that the loss has fitted.
+    return Couplings(weights=learner.weights.div_(2), bias=bias / 2), report
 
 
-def _backward(weights: Tensor, offset: Tensor, mean: Tensor, x: Tensor, cues: Cues) -> Tensor:
-    """Set both gradients, and count the values that one step from the cues gets wrong."""
-    first = product(cues.values - mean, weights, offset)
-    after = first.sign()
-    wrong = (after != x).sum()
-    if cues.known is not None:
-        after = torch.where(cues.known, cues.values, after)
-    inputs = torch.cat([cues.values, after, x]).sub_(mean)
-    fields = torch.cat([first, product(inputs[len(x) :], weights, offset)]).view(3, *x.shape)
-    # The floor keeps the slopes out of the subnormal range, where arithmetic is slow.
-    slopes = fields.mul_(-x).clamp_(min=-30).sigmoid_().mul_(-x)
-    slopes = slopes.mul_(x.new_tensor(SHARES)[:, None, None]).flatten(0, 1)
-    gradient = product(slopes.T.contiguous(), inputs.T)
-    weights.grad, offset.grad = (gradient + gradient.T).fill_diagonal_(0), slopes.sum(0)
-    return wrong
+class _Denoiser:
+    """Its fields are W (s - mean) + offset. Uncentred, what all images share would swamp every gradient."""
+
+    def __init__(self, patterns: Tensor, run: Run) -> None:
+        count, neurons = patterns.shape
+        self.patterns, self.corrupt = patterns, run.corrupt or (lambda x, _: Cues(x))
+        self.copies = max(1, BATCH // 2 // count)  # cues from each pattern of a batch
+        self.rough = torch.bfloat16 if bfloat16_is_fast(run.device) else torch.float32
+        self.mean = patterns.mean(0, dtype=torch.float32).to(self.rough).float()
+        self.weights = self.mean.new_zeros(neurons, neurons)
+        self.offset = 2 * torch.atanh(0.99 * self.mean) / _OFFSET_UNIT
+        self.matrices, self.biases = [self.weights], [self.offset]
+        # Counted since the last check. Without weights, each neuron answers with its majority.
+        wrong = (patterns != self.offset.sign()).sum()
+        self.memory = {"wrong": wrong, "cues": torch.full_like(wrong, count)}
+
+    def backward(self, batch: Tensor, generator: torch.Generator) -> None:
+        weights, offset = self.weights.to(self.rough), (_OFFSET_UNIT * self.offset).to(self.rough)
+        patterns, mean = self.patterns[batch].to(self.rough), self.mean.to(self.rough)
+        x = patterns.repeat(self.copies, 1)
+        cues = self.corrupt(x.float(), generator)
+        cued = cues.values.to(self.rough)
+
+        at_cue = product(cued - mean, weights, offset)
+        after = at_cue.sign()
+        self.memory["wrong"] += (after - x).count_nonzero()
+        self.memory["cues"] += len(x)
+        if cues.known is not None:
+            after = torch.where(cues.known, cued, after)
+        inputs = torch.cat([cued, after, patterns]).sub_(mean)
+        at_step, at_pattern = product(inputs[len(x) :], weights, offset).split([len(x), len(patterns)])
+
+        losses = (at_cue, x, CUE_SHARE), (at_step, x, STEP_SHARE), (at_pattern, patterns, self.copies)
+        slopes = torch.cat([_slopes(*loss) for loss in losses])
+        self.weights.grad = symmetric(product(slopes.T, inputs.T)).float()
+        self.offset.grad = slopes.sum(0).float()
+
+    def measure(self) -> dict[str, float]:
+        wrong, cues = (int(self.memory[name]) for name in ("wrong", "cues"))
+        for total in self.memory.values():
+            total.zero_()
+        return {"training": wrong / cues}
+
+
+def _slopes(fields: Tensor, x: Tensor, share: float) -> Tensor:
+    """Of share * log(1 + exp(-x h)). The floor keeps them out of the slow, subnormal range."""
+    return fields.mul_(x).neg_().clamp_(min=-30).sigmoid_().mul_(x).mul_(-share)

@@ -65,7 +65,7 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
 def _in_turn(x: NDArray[np.int8], h: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
-    """Each pattern's u / N, as grown by the end of the block. The rule acts on the fields h = Wx, not on W."""
+    """Each pattern's u / N, as grown by the end of the block. The rule is applied to the fields h = Wx."""
     count, n = x.shape
     u, growth = np.empty_like(h), 1 + 2 / n
     for k in range(count):
