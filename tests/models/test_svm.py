@@ -14,6 +14,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from attractor_worker.models import products
+from attractor_worker.models.duels import number_duels
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.run import Run
 from attractor_worker.models.svm import SVM, loops
@@ -137,6 +138,22 @@ def test_an_indefinite_kernel_finds_libsvms_local_optimum(cost):
 @pytest.mark.parametrize("weights", [None, "balanced", {0: 0.5, 2: 8.0}])
 def test_unbalanced_classes(weights):
     assert_agrees(*table(1500, classes=3, weights=[0.9, 0.08, 0.02], noise=0.02), C=3, class_weight=weights)
+
+
+@pytest.mark.parametrize("cost", [1, 300])
+def test_many_small_classes_around_a_large_one(cost, device):
+    random = np.random.default_rng(0)
+    y = random.permutation(np.repeat(np.arange(20), [1, 2, 40, 600, *random.integers(3, 30, 16)]))
+    x = (random.normal(size=(20, 6))[y] + random.normal(size=(len(y), 6))).astype(np.float32)
+    fields = {"C": cost, "class_weight": "balanced"}
+    alone = assert_agrees(x, y, near=1e-3, ours={"cache_mb": 0}, **fields)  # no room to solve them in bulk
+    bulk = SVM(**fields)
+    bulk.fit(torch.tensor(x, device=device), torch.tensor(y, device=device), Run(device=device))
+    assert bulk.report().metrics["objective"] == pytest.approx(alone.report().metrics["objective"], rel=1e-5)
+    asked = (torch.tensor(array, device=device) for array in (x, y, (y + 7) % 20))
+    duels = SVC(**fields, decision_function_shape="ovo").fit(x, y).decision_function(x)
+    expected = duels[np.arange(len(y)), number_duels(20)[y, (y + 7) % 20]] * np.sign((y + 7) % 20 - y)
+    np.testing.assert_allclose(bulk.preference(*asked), expected, atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
@@ -344,7 +361,8 @@ def test_a_saved_model_answers_alike():
     for kernel in ("rbf", "linear"):
         model, loaded = fit(x, y, kernel=kernel), SVM(kernel=kernel)
         loaded.load(model.state())
-        assert torch.equal(loaded.decisions(torch.tensor(x)), model.decisions(torch.tensor(x)))
+        asked = torch.tensor(x), torch.tensor(y), torch.tensor(9 - y)
+        assert torch.equal(loaded.preference(*asked), model.preference(*asked))
 
 
 @pytest.mark.parametrize("classes", [2, 4])

@@ -13,9 +13,10 @@ from torch import Tensor
 
 from attractor_worker.models.run import Run
 from attractor_worker.models.svm import SVM
+from attractor_worker.models.svm.dual import Dual, square_norm
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.loops import Array, Floats, Indices
-from attractor_worker.models.svm.solver import Dual, Solver
+from attractor_worker.models.svm.solver import Solver
 from attractor_worker.models.threads import slices
 
 MOST_FREE = 6000  # support vectors of one pair, past which the span's matrix is not inverted
@@ -53,7 +54,7 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         alpha, signs = svm.alpha[ids, a + b - own], np.where(own == a, 1.0, -1.0)
         free, pair, fields = alpha < svm.costs[own], support.take(ids).precise(), np.zeros(len(ids))
         pair.add_rows(pair.points, alpha * signs, fields)
-        margins, square_norm = signs * (fields + svm.bias[a, b]), float((alpha * signs * fields).sum())
+        margins, w_squared = signs * (fields + svm.bias[a, b]), float((alpha * signs * fields).sum())
 
         has_span &= bool(free.sum() <= MOST_FREE)
         if has_span:
@@ -68,7 +69,7 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         hard &= bool(free.all())
         if hard:
             square = square_radius(rows, stage)
-            radius_margin, widest = radius_margin + 4 * square * square_norm, max(widest, square)
+            radius_margin, widest = radius_margin + 4 * square * w_squared, max(widest, square)
             hard = 4 * square * svm.costs[[a, b]].min() >= 1  # or else a refit could meet the limit C
     return LeaveOneOut(
         support_vectors=count,
@@ -90,7 +91,7 @@ def square_radius(gram: Gram, run: Run) -> float:
     gram.add_rows(gram.points.take(np.zeros(1, np.int64)), -np.ones(1), dual.gradient)
     tol = 1e-5 * float(np.ptp(dual.gradient)) + 1e-300
     Solver(gram, tol=tol, cache_bytes=2**28, on_round=lambda _: run.progress(0)).solve(dual, 1_000_000)
-    return max(2 * float(dual.gradient.max()) + dual.square_norm, 0.0)
+    return max(2 * float(dual.gradient.max()) + square_norm(dual), 0.0)
 
 
 def square_spans(gram: Gram, free: Array) -> Floats:

@@ -1,4 +1,7 @@
-"""Many classes from two-class models: every pair of classes has a duel, and the most wins decide."""
+"""Many classes from two-class models: every pair of classes has a duel, and the most wins decide.
+
+The D duels of K classes are numbered (0, 1), (0, 2) ... (1, 2) ..., and a decision is positive for the first.
+"""
 
 import numba
 import numpy as np
@@ -17,23 +20,25 @@ def number_classes(labels: Tensor) -> tuple[Tensor, NDArray[np.int64]]:
     return torch.from_numpy(classes), numbers
 
 
-def votes(decisions: Tensor, needed: float = 0.0) -> Tensor:
-    """(..., K, K), positive where the first class beats the second -> (..., K) wins by over `needed`.
-
-    As in LIBSVM, a decision of exactly zero goes to the later class.
-    """
-    classes = decisions.shape[-1]
-    wins = _count_wins(decisions.reshape(-1, classes, classes).contiguous().cpu().numpy(), needed)
-    return torch.from_numpy(wins).view(decisions.shape[:-1]).to(decisions.device)
+def number_duels(classes: int) -> NDArray[np.int64]:
+    """(K, K): the number of the duel between two different classes, in either order."""
+    duels = np.zeros((classes, classes), np.int64)
+    duels[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
+    return duels + duels.T
 
 
 @numba.njit(nogil=True, cache=True)
-def _count_wins(decisions: NDArray[np.float64], needed: float) -> NDArray[np.int64]:
-    wins = np.empty(decisions.shape[:2], np.int64)
-    for row in range(len(decisions)):
-        for a in range(decisions.shape[1]):
-            duels, count = decisions[row, a], 0
-            for b in range(len(duels)):
-                count += ((b > a) & (duels[b] > needed)) | ((b < a) & (duels[b] >= needed))
-            wins[row, a] = count
+def votes(decisions: NDArray[np.float64], classes: int, needed: float) -> NDArray[np.int64]:
+    """(D, Q) -> (K, Q): the duels that each class wins by over `needed`.
+
+    As in LIBSVM, a decision of exactly zero goes to the later class.
+    """
+    wins, duel = np.zeros((classes, decisions.shape[1]), np.int64), 0
+    for a in range(classes):
+        for b in range(a + 1, classes):
+            first, second, row = wins[a], wins[b], decisions[duel]
+            for q in range(len(row)):
+                first[q] += row[q] > needed
+                second[q] += -row[q] >= needed
+            duel += 1
     return wins

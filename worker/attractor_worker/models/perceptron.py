@@ -1,8 +1,7 @@
 """Rosenblatt's perceptron: the plane that an SVM improves on."""
 
 from dataclasses import dataclass
-from itertools import combinations
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numba
 import numpy as np
@@ -10,9 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.duels import number_classes, votes
+from attractor_worker.models.duels import number_classes, number_duels, votes
 from attractor_worker.models.protocols import Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
+from attractor_worker.models.threads import slices
+
+Array = NDArray[Any]
+
+_TERMS = 1 << 27  # summed between two reports of progress
 
 
 @dataclass(kw_only=True)
@@ -28,42 +32,32 @@ class Perceptron:
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.classes, numbers = number_classes(labels)
-        pairs = list(combinations(range(len(self.classes)), 2))
-        values, shuffler = rows.cpu().numpy(), np.random.default_rng(run.seed)
-        planes, self._margins, self._mistakes = [], [], 0
-        for turn, (a, b) in enumerate(pairs):
-            ids = np.flatnonzero((numbers == a) | (numbers == b))
-            x, y = values[ids], np.where(numbers[ids] == a, 1.0, -1.0)
-            # Centred, with a constant input as large as a typical row, the bias learns as fast as the rest.
-            centre = x.mean(0)
-            x -= centre
-            constant = float(np.sqrt(np.einsum("ij,ij->", x, x, dtype=np.float64) / len(x))) or 1.0
-            x = np.column_stack([x, np.full(len(x), constant, np.float32)])
-            plane, total = np.zeros((2, x.shape[1]))
-            for epoch in range(self.epochs):
-                run.progress((turn + epoch / self.epochs) / len(pairs), f"Pair {turn + 1} of {len(pairs)}")
-                mistakes = _epoch(x, y, shuffler.permutation(len(x)), plane, total)
-                self._mistakes += mistakes
-                if not mistakes:
-                    break
-            else:
-                plane = total / (self.epochs * len(x))
-            normal = plane[:-1]
-            self._margins.append(
-                float((y * np.einsum("ij,j->i", x, plane)).min() / (np.linalg.norm(normal) or 1))
-            )
-            planes.append(np.append(normal, plane[-1] * constant - normal @ centre))
-        self.planes = torch.from_numpy(np.stack(planes)).to(rows.device)
+        x, shuffler = rows.contiguous().cpu().numpy(), np.random.default_rng(run.seed)
+        duels, clouds = number_duels(len(self.classes)), _clouds(x, numbers, len(self.classes))
+        planes, total = np.zeros((2, duels.max() + 1, x.shape[1] + 1))
+        live, self._mistakes = np.ones(len(planes), np.bool_), 0
+        parts = slices(len(x), max(1, _TERMS // (len(duels) * x.shape[1])))
+        for epoch in range(self.epochs):
+            order, mistakes = shuffler.permutation(len(x)), np.zeros(len(planes), np.int64)
+            for part in parts:
+                seen = epoch * len(x) + part.start
+                run.progress(seen / (self.epochs * len(x)), f"Epoch {epoch + 1}")
+                to_come = self.epochs * len(x) - seen
+                _learn(x, numbers, order[part], duels, clouds, live, planes, total, to_come, mistakes)
+            live, self._mistakes = mistakes > 0, self._mistakes + int(mistakes.sum())
+            if not live.any():
+                break
+        planes[live] = total[live] / (self.epochs * len(x))
+        lengths = np.linalg.norm(planes[:, :-1], axis=1)
+        self._margins = _least_fields(x, numbers, duels, planes) / np.where(lengths > 0, lengths, 1)
+        self.planes = torch.from_numpy(planes).to(rows.device)
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        count, planes = len(self.classes), self.planes.to(rows.device)
-        first, second = torch.triu_indices(count, count, 1)
-        winners = []
-        for part in rows.split(max(1, 2**20 // max(count**2, rows.shape[1]))):
-            decisions = planes.new_zeros(len(part), count, count)
-            decisions[:, first, second] = part.double() @ planes[:, :-1].T + planes[:, -1]
-            winners.append(votes(decisions - decisions.mT).argmax(1))
-        return self.classes.to(rows.device)[torch.cat(winners)]
+        planes, winners = self.planes.to(rows.device), []
+        for part in rows.split(max(32, 2**19 // max(planes.shape))):
+            decisions = torch.addmm(planes[:, -1:], planes[:, :-1], part.double().T)
+            winners.append(votes(decisions.cpu().numpy(), len(self.classes), 0.0).argmax(0))
+        return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
 
     def state(self) -> State:
         return {"planes": self.planes, "classes": self.classes}
@@ -72,13 +66,13 @@ class Perceptron:
         self.planes, self.classes = state["planes"], state["classes"]
 
     def report(self) -> Report:
-        failed = sum(margin <= 0 for margin in self._margins)
+        margin, failed = float(self._margins.min()), int((self._margins <= 0).sum())
         note = (
             f"{failed} of {len(self._margins)} class pairs were not separated in {self.epochs} epochs, so "
             "the margin is not positive. Raise epochs, or use an SVM, which needs no separating plane."
         )
         return Report(
-            metrics={"margin": min(self._margins), "updates": self._mistakes, "converged": int(not failed)},
+            metrics={"margin": margin, "updates": self._mistakes, "converged": int(not failed)},
             notes=[note] if failed else [],
             galleries={
                 "planes": Gallery("The normal of each pair", self.planes[:50, :-1].float(), signed=True)
@@ -87,24 +81,74 @@ class Perceptron:
 
 
 @numba.njit(nogil=True, cache=True, fastmath=True)
-def _epoch(
-    x: NDArray[np.float32],
-    y: NDArray[np.float64],
-    order: NDArray[np.int64],
-    plane: NDArray[np.float64],
-    total: NDArray[np.float64],
-) -> int:
-    """One pass. `total` gains the plane as it stands after each row. Returns the mistakes."""
-    mistakes = 0
-    total += len(order) * plane
+def _learn(
+    x: Array,
+    labels: Array,
+    order: Array,
+    duels: Array,
+    clouds: tuple[Array, Array, Array],
+    live: Array,
+    planes: Array,
+    total: Array,
+    to_come: int,
+    mistakes: Array,
+) -> None:
+    """Show each row to the live planes of its class. `total` gains each change once for every row to come.
+
+    A pair sees its rows from their centre, with a constant input as large as a typical row, so that its bias
+    learns as fast as the rest.
+    """
+    counts, means, scatters = clouds
     for seen, i in enumerate(order):
-        row, field = x[i], 0.0
-        for j in range(len(plane)):
-            field += plane[j] * row[j]
-        if y[i] * field <= 0:
-            mistakes += 1
-            sign, lasting = y[i], y[i] * (len(order) - seen)
-            for j in range(len(plane)):
-                plane[j] += sign * row[j]
-                total[j] += lasting * row[j]
-    return mistakes
+        row, a = x[i], labels[i]
+        for b, duel in enumerate(duels[a]):
+            y, plane = 1.0 if a < b else -1.0, planes[duel]
+            if a == b or not live[duel] or y * _field(plane, row) > 0:
+                continue
+            mistakes[duel] += 1
+            mine, theirs, summed = means[a], means[b], total[duel]
+            count, lasting, apart, shift = counts[a] + counts[b], to_come - seen, 0.0, 0.0
+            share = counts[b] / count
+            for j in range(len(row)):
+                centre = mine[j] + share * (theirs[j] - mine[j])
+                step = y * (row[j] - centre)
+                plane[j] += step
+                summed[j] += lasting * step
+                apart += (theirs[j] - mine[j]) ** 2
+                shift += step * centre
+            square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart  # of a typical row
+            plane[-1] += y * square - shift
+            summed[-1] += lasting * (y * square - shift)
+
+
+@numba.njit(nogil=True, cache=True, fastmath=True)
+def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
+    """Of each class: its rows, their mean, and the sum of their squared distances from it (Welford)."""
+    counts, means, scatters = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
+    for i, a in enumerate(labels):
+        counts[a] += 1
+        row, mean, share, square = x[i], means[a], 1 / counts[a], 0.0
+        for j in range(len(row)):
+            square += (row[j] - mean[j]) ** 2
+            mean[j] += share * (row[j] - mean[j])
+        scatters[a] += (1 - share) * square
+    return counts, means, scatters
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _least_fields(x: Array, labels: Array, duels: Array, planes: Array) -> Array:
+    """Of each plane: the least y (w.x + b) among the rows of its pair."""
+    least = np.full(len(planes), np.inf)
+    for i, a in enumerate(labels):
+        for b, duel in enumerate(duels[a]):
+            if a != b:
+                least[duel] = min(least[duel], (1 if a < b else -1) * _field(planes[duel], x[i]))
+    return least
+
+
+@numba.njit(inline="always")
+def _field(plane: Array, row: Array) -> float:
+    field: float = plane[-1]
+    for j in range(len(row)):
+        field += plane[j] * row[j]
+    return field

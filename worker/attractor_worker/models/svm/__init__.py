@@ -1,8 +1,11 @@
-"""The soft-margin support vector machine.
+"""The soft-margin support vector machine. Read it from the top down:
 
-`machine` is the model, `pairs` its one-against-one training and `voting` its prediction. `solver` climbs one
-dual problem by working sets, which `smo` and `newton` solve. `kernels` holds the formulas, `gram` evaluates
-them on `points`, and `cache` keeps them. `shortcuts` and `loops` are there for speed alone.
+machine     the model
+pairs       one against one, into `solutions`; `small` takes the pairs of small classes in bulk
+solver      one `dual` problem, a working set at a time; `smo` and `newton` solve a working set
+cache       kernel rows that will be needed again
+gram        the formulas of `kernels`, evaluated on `points`; `narrow` and `loops` are for speed alone
+voting      prediction
 """
 
 from attractor_worker.models.svm.machine import SVM, scale_gamma

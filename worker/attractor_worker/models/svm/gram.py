@@ -4,22 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from attractor_worker.models.products import product, whole_product
 from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.svm import loops, shortcuts
+from attractor_worker.models.svm import loops, narrow
 from attractor_worker.models.svm.kernels import Kernel
 from attractor_worker.models.svm.loops import Array, Floats, Indices
-from attractor_worker.models.svm.points import PAD, Points, prepare
+from attractor_worker.models.svm.points import PAD, Points, padded, prepare
 from attractor_worker.models.threads import shares, slices, spread
 
 _BAND = 256  # rows of a symmetric block that are computed from the diagonal on
-_AREA = 1 << 20  # values in a tile
+_HEIGHT, _AREA = 512, 1 << 19  # the most rows and values in a tile
 _SAMPLE = 48
-_NARROW = 30  # columns, up to which one compiled loop beats a product and a pass over it
 
 
 @dataclass(frozen=True)
@@ -80,13 +80,8 @@ class Gram:
     @property
     def is_narrow(self) -> bool:
         """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
-        single = self.kernel.type in ("rbf", "poly", "sigmoid") and self.rows.is_cpu and not self.is_precise
-        return single and self.rows.shape[1] <= _NARROW
-
-    @property
-    def _is_fused(self) -> bool:
-        plain_rbf = self.kernel.type == "rbf" and self.kernel.weight == 1
-        return plain_rbf and self.rows.is_cpu and not self.is_precise
+        single = self.kernel.type in narrow.KERNELS and self.rows.is_cpu and not self.is_precise
+        return single and self.rows.shape[1] <= narrow.MOST_COLUMNS
 
     @cached_property
     def diagonal(self) -> Tensor:
@@ -116,8 +111,12 @@ class Gram:
 
     def noise(self, weights: Floats) -> float:
         """About the most that rounding adds to a sum of kernel values with these weights."""
-        typical, worst = self.roughness
-        return float(3 * typical * np.sqrt(np.square(weights).sum()) + worst * np.abs(weights).max(initial=0))
+        return rounding(self.roughness, weights)
+
+    def plain(self, ids: Indices) -> Tensor:
+        """Some rows in float64, as seen from the origin."""
+        rows = self.rows.index_select(0, torch.from_numpy(self.ids[ids]).to(self.rows.device)).double()
+        return rows if self.origin is None else rows.sub_(self.origin)
 
     def empty(self, rows: int, columns: int) -> Tensor:
         if self.rows.is_cpu:  # numpy asks for huge pages, which are several times cheaper to touch
@@ -153,11 +152,11 @@ class Gram:
         if not len(sources):
             return
         if self.kernel.type == "linear" and self.rows.is_cpu:
-            shortcuts.add_plane(sources, weights * self.kernel.weight, self.points, total)
+            _add_plane(sources, weights * self.kernel.weight, self.points, total)
             return
+        parts = self.shares(len(self), len(sources))
         if self.is_narrow and not keep:
-            parts = self.shares(len(self), len(sources))
-            shortcuts.add_narrow(self.kernel, sources, weights, self._strips, parts, total)
+            narrow.add_rows(self.kernel, sources, weights, self._strips, parts, total)
             return
 
         def add(share: slice) -> None:
@@ -172,19 +171,25 @@ class Gram:
                 self._fill(sources, rows, self.points, columns, table, slots, start)
                 add_stored_rows(table, slots, weights[rows], start, total[columns])
 
-        spread(add, self.shares(len(self), len(sources)))
+        spread(add, parts)
 
     def shares(self, columns: int, rows: int) -> list[slice]:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
         worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_narrow else 100_000)
         return (
-            shares(columns, loops.STRIP if self.is_narrow else 4 * PAD) if worthwhile else [slice(0, columns)]
+            shares(columns, narrow.STRIP if self.is_narrow else 4 * PAD)
+            if worthwhile
+            else [slice(0, columns)]
         )
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
-        height, area = (384, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
-        width = 1 << (area // max(min(count, height), 2 * PAD)).bit_length() - 1
+        most, area = (_HEIGHT, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
+        most = max(most, area // 4 // max(share.stop - share.start, 1))
+        height = (
+            -(-count // (-(-count // most) * PAD)) * PAD if count else PAD
+        )  # alike, so that none is a sliver
+        width = 1 << (area // max(height, 2 * PAD)).bit_length() - 1
         for start in range(share.start, share.stop, width):
             for rows in slices(count, height):
                 yield rows, slice(start, min(start + width, share.stop))
@@ -200,9 +205,9 @@ class Gram:
         start: int,
     ) -> None:
         multiply = whole_product if left.values.dtype == torch.int8 else product
-        products = multiply(left.values[_padded(rows)], right.values[_padded(columns)])
+        products = multiply(left.values[padded(rows)], right.values[padded(columns)])
         unit = left.step**2
-        if self._is_fused:
+        if self.kernel.type == "rbf" and self.kernel.weight == 1 and out.is_cpu and not self.is_precise:
             squares = left.squares.numpy()[rows], right.squares.numpy()[columns]
             loops.gaussian(products.numpy(), *squares, self.kernel.gamma * unit, out.numpy(), slots, start)
             return
@@ -220,7 +225,16 @@ class Gram:
 
     @cached_property
     def _strips(self) -> Array:
-        return shortcuts.strips_of(self.kernel, self.points)
+        return narrow.strips_of(self.kernel, self.points)
+
+
+@numba.njit(nogil=True, cache=True)
+def rounding(roughness: tuple[float, float], weights: Floats) -> float:
+    """About the most that errors of this roughness add to a sum with these weights."""
+    squares, largest = 0.0, 0.0
+    for weight in weights:
+        squares, largest = squares + weight**2, max(largest, abs(weight))
+    return float(3 * roughness[0] * squares**0.5 + roughness[1] * largest)
 
 
 def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
@@ -233,5 +247,12 @@ def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, 
         total += (torch.from_numpy(weights[part]).to(table.device) @ rows.double()).cpu().numpy()
 
 
-def _padded(part: slice) -> slice:
-    return slice(part.start, part.stop + (part.start - part.stop) % PAD)
+def _add_plane(sources: Points, weights: Floats, targets: Points, total: Floats) -> None:
+    """Under the linear kernel the sources sum to one normal vector, and no kernel value is needed."""
+    values, mass = targets.values.numpy(), weights.sum()
+    normal = np.zeros(values.shape[1])
+    loops.add_rows(sources.values.numpy(), np.arange(len(sources)), weights, 0, normal)
+    total += (normal * targets.pull).sum() + mass * np.square(targets.pull / targets.step).sum()
+    normal = normal * targets.step**2 + mass * targets.pull
+    parts = shares(len(targets), max(1, 1_000_000 // len(normal)))
+    spread(lambda part: loops.add_dots(values[part], normal, total[part]), parts)

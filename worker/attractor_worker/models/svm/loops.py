@@ -20,16 +20,12 @@ _POWER_OF_TWO = tuple(
     .coef[::-1]
     .astype(np.float32)
 )
-
-
-_FUSED = {"contract", "nnan", "nsz"}
+CONTRACT = {"contract", "nnan", "nsz"}  # fused multiply-adds, with sums left in their order
 _LEAST_POWER = np.float32(LEAST_EXPONENT / np.log(2))
-EXP, TANH = 0, -1
-STRIP = 512  # columns that `add_narrow` keeps in the first-level cache
 
 
-@numba.njit(inline="always", fastmath=_FUSED)
-def _power_of_two(exponent: Any) -> Any:
+@numba.njit(inline="always", fastmath=CONTRACT)
+def power_of_two(exponent: Any) -> Any:
     """In float32, for exponents up to zero. Unlike a call to the C library, it vectorises."""
     exponent = max(min(exponent, np.float32(0)), _LEAST_POWER)
     whole = np.rint(exponent)
@@ -39,7 +35,7 @@ def _power_of_two(exponent: Any) -> Any:
     return float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_FUSED)
+@numba.njit(nogil=True, cache=True, fastmath=CONTRACT)
 def gaussian(
     products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
 ) -> None:
@@ -49,57 +45,7 @@ def gaussian(
     for i in range(len(slots)):
         dots, row, own = products[i], out[slots[i], start:], left[i]
         for j in range(len(right)):
-            row[j] = _power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
-
-
-@numba.njit(nogil=True, cache=True, fastmath=_FUSED, error_model="numpy")
-def add_narrow(
-    sources: Array, weights: Floats, strips: Array, factor: float, degree: int, total: Floats
-) -> None:
-    """total[j] += sum over i of weights[i] f(factor sources[i] . column j), for rows too narrow for BLAS.
-
-    f is a power, unless `degree` is EXP or TANH. strips: (S, N, STRIP), the columns side by side.
-    N and the number of sources are multiples of four.
-    """
-    rate, one = np.float32(factor if degree > 0 else factor / np.log(2)), np.float32(1)
-    sums, powers = np.zeros((4, STRIP), np.float32), np.empty(STRIP, np.float32)
-    a, b, c, d = sums[0], sums[1], sums[2], sums[3]
-    for s in range(len(strips)):
-        out = total[s * STRIP : (s + 1) * STRIP]
-        for i in range(0, len(sources), 4):
-            for k in range(0, sources.shape[1], 4):
-                p, q = _four(sources[i], k), _four(sources[i + 1], k)
-                r, t = _four(sources[i + 2], k), _four(sources[i + 3], k)
-                w, x, y, z = strips[s, k], strips[s, k + 1], strips[s, k + 2], strips[s, k + 3]
-                for j in range(STRIP):
-                    column = w[j], x[j], y[j], z[j]
-                    a[j], b[j] = _add_dot(a[j], p, column), _add_dot(b[j], q, column)
-                    c[j], d[j] = _add_dot(c[j], r, column), _add_dot(d[j], t, column)
-            for m in range(4):
-                row, weight = sums[m], weights[i + m]
-                if degree == TANH:
-                    for j in range(STRIP):
-                        small = _power_of_two(np.float32(-2) * abs(rate * row[j]))
-                        powers[j] = np.copysign((one - small) / (one + small), row[j])
-                else:
-                    for j in range(STRIP):
-                        powers[j] = _power_of_two(rate * row[j]) if degree == EXP else rate * row[j]
-                for _ in range(degree - 1):
-                    for j in range(STRIP):
-                        powers[j] *= rate * row[j]
-                for j in range(len(out)):
-                    out[j] += weight * powers[j]
-                    row[j] = 0
-
-
-@numba.njit(inline="always")
-def _four(row: Array, start: int) -> Any:
-    return row[start], row[start + 1], row[start + 2], row[start + 3]
-
-
-@numba.njit(inline="always", fastmath=_FUSED)
-def _add_dot(total: Any, u: Any, v: Any) -> Any:
-    return total + u[0] * v[0] + u[1] * v[1] + u[2] * v[2] + u[3] * v[3]
+            row[j] = power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
 
 
 @numba.njit(nogil=True, cache=True)

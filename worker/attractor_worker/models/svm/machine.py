@@ -17,11 +17,12 @@ from attractor_worker.models.search import Patterns
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
 from attractor_worker.models.svm.loops import Floats, Indices, measure_rows
-from attractor_worker.models.svm.pairs import Solutions, train_pairs
+from attractor_worker.models.svm.pairs import train_pairs
+from attractor_worker.models.svm.solutions import Solutions
 from attractor_worker.models.svm.voting import Voters
 from attractor_worker.models.threads import slices
 
-_DECISIONS_AT_ONCE = 4_000_000
+_TERMS = 1 << 37  # summed between two reports of progress
 
 
 @dataclass(kw_only=True)
@@ -49,7 +50,8 @@ class SVM:
         self.origin = _origin(self._kernel(rows), rows)
         self.costs = self.C * self._class_weights(self.classes, numbers)
         self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
-        self.support = np.flatnonzero(self._found.alpha[0].any(1))
+        support = np.flatnonzero(self._found.alpha[0].any(1))
+        self.support = support[np.argsort(numbers[support], kind="stable")]  # as `Voters` will want them
         self._kept = KeptPatterns()
         self._kept.search = Patterns(rows.index_select(0, torch.from_numpy(self.support).to(rows.device)))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
@@ -60,25 +62,20 @@ class SVM:
         return self._kept.patterns
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        size = max(64, min(_DECISIONS_AT_ONCE // len(self.classes) ** 2, 16_384))
-        winners = torch.empty(len(rows), dtype=torch.int64, device=rows.device)
-        for part in slices(len(rows), size):
+        each = len(self.support) * (rows.shape[1] + 4 * len(self.classes))
+        winners = np.empty(len(rows), np.int64)
+        for part in slices(len(rows), min(max(_TERMS // max(each, 1), 256), 16_384)):
             run.progress(part.start / len(rows), "Predicting")
-            winners[part] = self._voters().winners(*self._beside_support(rows[part]))[:, 0]
-        return self.classes.to(rows.device)[winners]
-
-    def decisions(self, rows: Tensor) -> Tensor:
-        """(P, K, K): f(x) = sum(alpha y K(x_i, x)) + b of each pair of classes, positive for the first."""
-        return self._voters().decisions(*self._beside_support(rows))[:, 0]
+            voters, queries = self._voters(rows[part])
+            winners[part] = voters.winners(queries)[0]
+        return self.classes[winners].to(rows.device)
 
     def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
         """f(x) of each row between two labels. It is infinite against a label that was never learned."""
-        classes = self.classes.to(rows.device)
-        a, b = (
-            torch.searchsorted(classes, labels).clamp(max=len(classes) - 1) for labels in (chosen, rejected)
-        )
-        values = self.decisions(rows)[torch.arange(len(rows)), a, b]
-        return values.where(classes[b] == rejected, torch.inf)
+        classes, others = self.classes.numpy(), rejected.cpu().numpy()
+        a, b = np.searchsorted(classes, [chosen.cpu().numpy(), others]).clip(max=len(classes) - 1)
+        voters, queries = self._voters(rows)
+        return torch.from_numpy(np.where(classes[b] == others, voters.preference(queries, a, b), np.inf))
 
     def gram(self, rows: Tensor, typical: int | None = None) -> Gram:
         """The fitted kernel on any rows."""
@@ -111,10 +108,8 @@ class SVM:
             )
             found = model._train(gram, numbers, [models[index].C for index in indices], stage)
             support = np.flatnonzero(found.alpha.any((0, 2)))
-            voters = Voters(support, numbers[support], found.alpha[:, support], found.bias)
-            parts = slices(len(queries), max(64, _DECISIONS_AT_ONCE // found.bias.size))
-            winners = torch.cat([voters.winners(gram, queries[part]) for part in parts])
-            answers.update(zip(indices, classes.to(rows.device)[winners.T], strict=True))
+            voters = Voters(gram, support, numbers[support], found.alpha[:, support], found.bias)
+            answers.update(zip(indices, classes[voters.winners(queries)].to(rows.device), strict=True))
         return [answers[index] for index in range(len(models))]
 
     def state(self) -> State:
@@ -202,12 +197,12 @@ class SVM:
             gram, numbers, weights, costs, run, tol=self.tol, max_iter=self.max_iter, cache_bytes=cache
         )
 
-    def _voters(self) -> Voters:
-        return Voters(np.arange(len(self.labels)), self.labels, self.alpha[None], self.bias[None])
-
-    def _beside_support(self, rows: Tensor) -> tuple[Gram, Indices]:
-        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), len(self.vectors))
-        return gram, len(self.vectors) + np.arange(len(rows))
+    def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
+        """The fitted machine on a Gram of its support vectors and `rows`, and the places of those in it."""
+        count = len(self.support)
+        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), count)
+        voters = Voters(gram, np.arange(count), self.labels, self.alpha[None], self.bias[None])
+        return voters, count + np.arange(len(rows))
 
 
 def scale_gamma(rows: Tensor) -> float:

@@ -28,19 +28,22 @@ class Points:
     pull: Floats  # step * centre, so that shift(x) = pull.v + a constant
 
     def __len__(self) -> int:
-        return len(self.squares)
+        return self.squares.shape[0]
 
     def take(self, ids: Indices) -> "Points":
+        if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (np.diff(ids) == 1).all():  # no need to copy
+            run = slice(ids[0], ids[-1] + 1)
+            return Points(self.values[padded(run)], self.squares[run], self.shifts[run], self.step, self.pull)
         index = torch.from_numpy(np.concatenate([ids, np.zeros(-len(ids) % PAD, np.int64)]))
         index = index.to(self.values.device)
-        own = index[: len(ids)]
-        return Points(
-            self.values.index_select(0, index),
-            self.squares.index_select(0, own),
-            self.shifts.index_select(0, own),
-            self.step,
-            self.pull,
+        squares, shifts = (
+            vector.index_select(0, index[: len(ids)]) for vector in (self.squares, self.shifts)
         )
+        return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull)
+
+
+def padded(rows: slice) -> slice:
+    return slice(rows.start, rows.stop + (rows.start - rows.stop) % PAD)
 
 
 def prepare(rows: Tensor, middle: Tensor, origin: Tensor | None, dtype: torch.dtype) -> Points:

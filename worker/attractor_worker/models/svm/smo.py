@@ -1,13 +1,10 @@
-"""Sequential minimal optimisation on a kernel block that is held whole.
-
-The problem, in beta = y alpha: maximise y.beta - beta.K.beta / 2, with low <= beta <= high and sum(beta)
-fixed. Its gradient is y - K beta. It is solved when no gradient that may rise exceeds one that may fall.
-"""
+"""Sequential minimal optimisation on a kernel block that is held whole."""
 
 import numba
 import numpy as np
 
 from attractor_worker.models.bits import bits_of
+from attractor_worker.models.svm.dual import Dual, extremes
 from attractor_worker.models.svm.loops import Array, Floats, add_rows
 from attractor_worker.models.svm.newton import newton
 
@@ -16,29 +13,18 @@ _INDEX = LARGEST_BLOCK - 1
 _FLAT = 1e-12  # the least curvature, for repeated rows and kernels that are not positive definite
 
 
-@numba.njit(nogil=True, cache=True)
-def extremes(beta: Floats, gradient: Floats, low: Floats, high: Floats) -> tuple[float, float]:
-    """The largest gradient that may rise and the smallest that may fall. The KKT gap is their difference."""
-    top, bottom = -np.inf, np.inf
-    for k in range(len(beta)):
-        top = max(top, gradient[k] if beta[k] < high[k] else -np.inf)
-        bottom = min(bottom, gradient[k] if beta[k] > low[k] else np.inf)
-    return top, bottom
-
-
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def solve_block(
-    block: Array, beta: Floats, gradient: Floats, low: Floats, high: Floats, tol: float, limit: int
-) -> int:
+def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
     """Improve beta and its gradient in place until the gap is below `tol`. Returns the steps taken.
 
     SMO crawls where the kernel is ill-conditioned or C is large, so Newton steps get up to half of the work.
     """
+    _, low, high, beta, gradient = dual
     size, steps, credit = len(beta), 0, 0.0
     step_cost = size + 100.0
     local = np.empty(size, block.dtype)
     while steps < limit:
-        top, bottom = extremes(beta, gradient, low, high)
+        top, bottom = extremes(dual)
         if not top - bottom >= tol:
             break
         before = beta.copy()

@@ -5,70 +5,24 @@ gradient from the rows that moved. When few rows are still in doubt, they become
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from attractor_worker.models.svm.cache import RowCache
+from attractor_worker.models.svm.dual import Dual, bias, extremes, kkt_gap
 from attractor_worker.models.svm.gram import Gram
-from attractor_worker.models.svm.loops import Array, Floats, Indices
-from attractor_worker.models.svm.smo import LARGEST_BLOCK, extremes, solve_block
+from attractor_worker.models.svm.loops import Array, Indices
+from attractor_worker.models.svm.smo import LARGEST_BLOCK, solve_block
 
 WHOLE = 1024  # rows; up to here a problem is a single working set
 _FIRST = 192  # rows of each class in the first working set
-_FRESH = 256  # rows that then enter it from each side
-_LUCKY = 150  # how many of those may be drawn at random
-_KEPT = 768  # free variables that may stay in it
+_OPENING, _LATER = (
+    (128, 384),
+    (768, 256),
+)  # free variables that may stay in it, and rows that join from each side
+_LUCKY = 0.6  # the share of those that may be drawn at random
 _SHRINK_BELOW = 0.4  # the share of rows in doubt at which they become a problem of their own
 _MOST_STEPS = 500_000  # between two reports of progress
-
-
-@dataclass
-class Dual:
-    """Maximise target.beta - beta.K.beta / 2, with low <= beta <= high and sum(beta) as it starts."""
-
-    target: Floats
-    low: Floats
-    high: Floats
-    beta: Floats
-    gradient: Floats  # target - K beta
-
-    def take(self, ids: Indices) -> "Dual":
-        return Dual(self.target[ids], self.low[ids], self.high[ids], self.beta[ids], self.gradient[ids])
-
-    def adopt(self, ids: Indices, part: "Dual") -> tuple[Indices, Floats]:
-        """Take over a part's beta. Returns the rows that moved, and their weights in the gradient's step."""
-        change = self.beta[ids] - part.beta
-        self.beta[ids] = part.beta
-        return ids[change != 0], change[change != 0]
-
-    @property
-    def arrays(self) -> tuple[Floats, Floats, Floats, Floats]:
-        return self.beta, self.gradient, self.low, self.high
-
-    @property
-    def free(self) -> Array:
-        return (self.beta > self.low) & (self.beta < self.high)
-
-    @property
-    def gap(self) -> float:
-        top, bottom = extremes(*self.arrays)
-        return max(top - bottom, 0.0)
-
-    @property
-    def bias(self) -> float:
-        """The gradient that free variables share, or the middle of its allowed range if there are none."""
-        free = self.free
-        return float(self.gradient[free].mean()) if free.any() else sum(extremes(*self.arrays)) / 2
-
-    @property
-    def square_norm(self) -> float:
-        """|w|^2 = beta.K.beta."""
-        return float((self.beta * (self.target - self.gradient)).sum())
-
-    @property
-    def objective(self) -> float:
-        return float((self.beta * self.target).sum()) - self.square_norm / 2
 
 
 class Solver:
@@ -94,13 +48,13 @@ class Solver:
         self.steps, self._rounds, self._limit = 0, 0, limit // 8 if on_trial else limit
         self._ascend(self.cache, dual, self.tol, likely)
         self._limit = limit
-        if self._is_rough(dual) or (on_trial and dual.gap >= self.tol and self.steps < limit):
+        if self._is_rough(dual) or (on_trial and kkt_gap(dual) >= self.tol and self.steps < limit):
             self.cache = RowCache(self.cache.gram.precise(), self.cache.budget)
             support = np.flatnonzero(dual.beta)
-            dual.gradient = dual.target.copy()
+            dual.gradient[:] = dual.target
             self.cache.add_rows(support, -dual.beta[support], dual.gradient, dual.free)
             self._ascend(self.cache, dual, self.tol)
-        return dual.gap < self.tol and not (self.cache.gram.is_precise and self._noise(dual) > self.tol)
+        return kkt_gap(dual) < self.tol and not (self.cache.gram.is_precise and self._noise(dual) > self.tol)
 
     def _noise(self, dual: Dual) -> float:
         gram = self.cache.gram
@@ -113,7 +67,7 @@ class Solver:
         return not self.cache.gram.is_precise and self._noise(dual) > self.tol
 
     def _goes_on(self, dual: Dual, tol: float) -> bool:
-        gap = dual.gap
+        gap = kkt_gap(dual)
         # Rounds count too, or ones that get nowhere could go on for hours.
         if not gap >= tol or max(self.steps, 200 * self._rounds - 1000) >= self._limit:
             return False
@@ -135,16 +89,17 @@ class Solver:
         while self._goes_on(dual, tol):
             started, doubtful = dual.beta.any(), _doubtful(dual)
             if started and doubtful.mean() < _SHRINK_BELOW:
-                self._ascend_part(cache, dual, doubtful, max(tol, dual.gap / 30))
+                goal = kkt_gap(dual) / 30  # a second part would compute the same rows again
+                self._ascend_part(cache, dual, doubtful, goal if goal > 4 * tol else tol)
                 continue
-            cache.expect(int(((dual.beta != 0) | ((dual.gradient - dual.bias) * dual.target > 0)).sum()))
+            cache.expect(int(((dual.beta != 0) | ((dual.gradient - bias(dual)) * dual.target > 0)).sum()))
             ids, block = cache.block(
                 _working_set(dual, entered, random) if started else _first_set(dual, likely)
             )
             part = dual.take(ids)
             # The rows outside will move the optimum, so one digit is enough, unless the block is so
             # ill-conditioned that its variables need Newton steps to reach their bounds.
-            goal = max(tol / 2, part.gap * 2500 / patience)
+            goal = max(tol / 2, kkt_gap(part) * 2500 / patience)
             if self._solve_block(block, part, goal, patience) >= patience:
                 patience = min(2 * patience, _MOST_STEPS)
             cache.add_rows(*dual.adopt(ids, part), dual.gradient, dual.free)
@@ -163,17 +118,17 @@ class Solver:
             cache.add_rows(moved, change, dual.gradient, dual.free)
 
     def _solve_block(self, block: Array, dual: Dual, tol: float, most: int) -> int:
-        steps = solve_block(block, *dual.arrays, tol, min(most, self._limit - self.steps))
+        steps = solve_block(block, dual, tol, min(most, self._limit - self.steps))
         self.steps += steps
         return steps
 
 
 def _doubtful(dual: Dual) -> Array:
     """The rows that violate the KKT conditions, or are near enough to do so soon."""
-    top, bottom = extremes(*dual.arrays)
-    bias, slack = dual.bias, (top - bottom) / 10
-    may_rise = (dual.beta < dual.high) & (dual.gradient >= min(bias, top) - slack)
-    may_fall = (dual.beta > dual.low) & (dual.gradient <= max(bias, bottom) + slack)
+    top, bottom = extremes(dual)
+    level, slack = bias(dual), (top - bottom) / 10
+    may_rise = (dual.beta < dual.high) & (dual.gradient >= min(level, top) - slack)
+    may_fall = (dual.beta > dual.low) & (dual.gradient <= max(level, bottom) + slack)
     return may_rise | may_fall
 
 
@@ -192,14 +147,18 @@ def _working_set(dual: Dual, entered: Indices, random: np.random.Generator) -> I
     violate, some are drawn at random.
     """
     chosen, free, turn = np.zeros(len(dual.beta), np.bool_), dual.free, entered.max() + 1
-    chosen[_largest(entered, np.flatnonzero(free), _KEPT)] = True
-    excess = dual.gradient - dual.bias
+    excess = dual.gradient - bias(dual)
+    # While many rows have yet to move at all, polishing the others would be wasted.
+    kept, fresh = (
+        _OPENING if np.count_nonzero((dual.beta == 0) & (excess * dual.target > 0)) > WHOLE else _LATER
+    )
+    chosen[_largest(entered, np.flatnonzero(free), kept)] = True
     for violation, may_move in (excess, dual.beta < dual.high), (-excess, dual.beta > dual.low):
         waiting = may_move & ~chosen
         stuck = np.flatnonzero(waiting & ~free & (violation > 0))
-        lucky = random.choice(stuck, _LUCKY, replace=False) if len(stuck) > _FRESH else stuck[:0]
-        fresh = np.concatenate([lucky, _largest(violation, np.flatnonzero(waiting), _FRESH - len(lucky))])
-        chosen[fresh], entered[fresh] = True, turn
+        lucky = random.choice(stuck, int(_LUCKY * fresh), replace=False) if len(stuck) > fresh else stuck[:0]
+        joining = np.concatenate([lucky, _largest(violation, np.flatnonzero(waiting), fresh - len(lucky))])
+        chosen[joining], entered[joining] = True, turn
     return np.flatnonzero(chosen)
 
 
