@@ -13,7 +13,7 @@ from PIL import Image
 
 from attractor import InvalidInput
 from attractor.client.upload import DataWarning
-from attractor_worker.experiments.apply.blots import largest_rectangles
+from attractor_worker.experiments.apply.blots import heaviest_rectangles
 from tests.data.files import (
     as_csv,
     as_idx,
@@ -186,6 +186,12 @@ def test_figures_show_pictures_as_they_were_given(lab, tmp_path, paper):
         assert ((drawn == 0).sum() > 100**2) == (paper == 0), name
 
 
+def test_one_example_needs_no_axis_of_rows(memory, classifier):
+    in_colour = np.dstack([black_on_white(SHAPES[2])] * 3)
+    assert memory.recall(in_colour).table.column("match") == [NAMES[2]]
+    assert classifier.predict(NEW[1][1:]).tolist() == classifier.predict(FRAME[:1]).tolist()
+
+
 def test_wrong_known_pixels_are_mended_too(memory):
     cue = black_on_white(SHAPES[2]).astype(float)
     cue[0, :3], cue[12:] = 0, np.nan
@@ -232,12 +238,24 @@ def test_cues_in_another_coding_are_answered_in_it(lab, low, high, dtype):
     assert restored.dtype == dtype and np.array_equal(restored, x)
 
 
-def test_the_largest_rectangle_is_that_of_brute_force():
-    flats = np.random.default_rng(0).random((30, 5, 6)) < 0.75
+def test_the_heaviest_rectangle_is_that_of_brute_force():
+    random = np.random.default_rng(0)
+    flats, weights = random.random((30, 5, 6)) < 0.75, random.integers(0, 9, (5, 6))
     spans = [slice(start, end) for start in range(6) for end in range(start + 1, 7)]
-    for flat, found in zip(flats, largest_rectangles(flats), strict=True):
+    for flat, found in zip(flats, heaviest_rectangles(flats, weights), strict=True):
         assert flat[found].all()
-        assert found.sum() == max(flat[a, b].size for a in spans for b in spans if flat[a, b].all())
+        assert weights[found].sum() == max(
+            weights[a, b].sum() for a in spans for b in spans if flat[a, b].all()
+        )
+
+
+def test_a_wiped_part_is_found_although_a_margin_is_larger(lab):
+    drawings = np.pad(SHAPES, ((0, 0), (0, 0), (0, 30)))
+    drawings[:, :, 15] = True
+    wiped = drawings.copy()
+    wiped[:, 8:, :15] = False
+    restored = train(lab, "recall", drawings).recall(wiped)
+    assert np.array_equal(restored, drawings) and restored.table.column("distance") == [0] * 6
 
 
 def test_a_row_with_gaps_is_completed_as_it_was_written(lab, tmp_path):

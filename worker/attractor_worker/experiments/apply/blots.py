@@ -15,17 +15,23 @@ _STRAY = 0.02  # The mean squared difference that the rest of the cue may have f
 
 
 def mark_blots(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: Run) -> Cues:
-    """Take a cue's largest flat rectangle for unknown, if the rest is then plainly one stored pattern."""
-    assert coder.record.shape and cues.known is None
+    """Take a flat rectangle of a cue for unknown, if the rest is then plainly one stored pattern.
+
+    It is the one that hides most of the patterns. In a line drawing, the largest would be only a margin.
+    """
+    shape = coder.record.shape
+    assert shape and cues.known is None
     levels, memories = coder.unit(cues.values), coder.unit(patterns)
     known = torch.ones_like(levels, dtype=torch.bool)
     nearest, settled = match(cues, patterns, coder, run)
     least = torch.where(settled, (levels - memories[nearest]).square().sum(1), torch.inf)
-    for flat in (levels <= _FLAT, levels >= 1 - _FLAT):
+    for level in 0, 1:
+        flat = levels >= 1 - _FLAT if level else levels <= _FLAT
         unsure = (least > 0).nonzero()[:, 0]
         if not len(unsure):
             break
-        blots = largest_rectangles(flat[unsure].view(-1, *coder.record.shape).cpu().numpy())
+        hidden = (memories - level).abs().mean(0).view(shape).cpu().numpy()
+        blots = heaviest_rectangles(flat[unsure].view(-1, *shape).cpu().numpy(), hidden)
         rest = ~torch.from_numpy(blots).flatten(1).to(levels.device)
         nearest, matched = match(Cues(cues.values[unsure] * rest, rest), patterns, coder, run)
         distance = ((levels[unsure] - memories[nearest]) * rest).square().sum(1)
@@ -41,8 +47,8 @@ def mark_blots(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: 
     return Cues(cues.values * known, known)
 
 
-def largest_rectangles(flat: Array) -> Array:
-    """(n, height, width) bool to the same: the largest rectangle of true pixels in each.
+def heaviest_rectangles(flat: Array, weights: Array) -> Array:
+    """(n, height, width) bool to the same: in each, the rectangle of true pixels of most weight.
 
     Line by line, each pixel knows the column of true pixels that ends in it, and how far that can widen.
     """
@@ -50,7 +56,8 @@ def largest_rectangles(flat: Array) -> Array:
     each, columns = np.arange(count), np.arange(width)
     tall, left = np.zeros((2, count, width), int)
     right = np.full((count, width), width)
-    best = np.zeros((5, count), int)  # area, top, bottom, left, right
+    sums = np.pad(weights, (1, 0)).cumsum(0, float).cumsum(1)  # Of all that lies above and to the left.
+    best = np.zeros((5, count))  # weight, top, bottom, left, right
     for y in range(height):
         line = flat[:, y]
         starts = np.maximum.accumulate(np.where(line, 0, columns + 1), 1)
@@ -58,9 +65,10 @@ def largest_rectangles(flat: Array) -> Array:
         tall = np.where(line, tall + 1, 0)
         left = np.where(line, np.maximum(left, starts), 0)
         right = np.where(line, np.minimum(right, ends), width)
-        areas = tall * (right - left)
-        at = each, areas.argmax(1)
-        found = np.stack([areas[at], y + 1 - tall[at], np.full(count, y + 1), left[at], right[at]])
+        top = y + 1 - tall
+        weight = sums[y + 1, right] - sums[top, right] - (sums[y + 1, left] - sums[top, left])
+        at = each, weight.argmax(1)
+        found = np.stack([weight[at], top[at], np.full(count, y + 1), left[at], right[at]])
         best = np.where(found[0] > best[0], found, best)
     _, top, bottom, first, last = best[:, :, None, None]
     lines = np.arange(height)[:, None]
