@@ -57,6 +57,13 @@ def test_a_tuned_classifier_labels_new_rows(reference_data, tmp_path):
     assert sum(line["prediction"] == line["label"] for line in lines) >= 335
 
 
+def test_codes_are_saved_under_the_name_given(lab, tmp_path):
+    lab.run({"kind": "represent", "data": "digits", "model": {"components": 3}, "name": "three"})
+    rows = write(tmp_path / "rows.csv", as_csv(lab.datasets.get("digits").arrays()["x"][:5].tolist()))
+    assert command("models", "encode", "three", rows, "--out", tmp_path / "new" / "codes").returncode == 0
+    assert np.load(tmp_path / "new" / "codes").shape == (5, 3)
+
+
 def test_sets_and_models_are_shown_moved_and_deleted(lab, tmp_path):
     rows = [
         [cell.replace("King", "[red]") if isinstance(cell, str) else cell for cell in row] for row in birds()

@@ -198,6 +198,16 @@ def test_a_column_name_is_never_a_pattern(size):
     assert found.rows() == [["x", "red", "1.5"]] * 9
 
 
+def test_long_remarks_do_not_hide_the_separator():
+    rows = [["remark", "label", "x"], *(["worn, " * 150 + str(at), "a", at / 4] for at in range(12))]
+    assert read(as_csv(rows, ";")).rows() == [row[1:] for row in rows[1:]]
+
+
+def test_a_wide_table_may_have_a_title():
+    x = np.random.default_rng(0).normal(size=(4, 400))
+    assert np.array_equal(read(as_csv(TITLE + x.tolist(), "\t"), skip_rows=4).arrays.x, x)
+
+
 def test_columns_parted_by_spaces():
     assert read(b"  1.5   2.25  0\n 10.5  -3.00  1\n", label=-1).arrays.x.tolist() == [
         [1.5, 2.25],

@@ -1,5 +1,6 @@
 """Uploads, through the service."""
 
+import io
 import json
 import socket
 import time
@@ -132,6 +133,7 @@ def test_failed_uploads_leave_nothing(lab, http, tmp_path):
         (half, {"shape": "big"}, "shape: .*28x28"),
         (tmp_path / "absent.csv", {}, "no file or folder"),
         (object(), {}, "cannot be uploaded"),
+        (io.BytesIO(b"1,2"), {}, "cannot be uploaded"),
     ]:
         with pytest.raises(InvalidInput, match=message):
             lab.datasets.add(source, **options)
@@ -232,7 +234,7 @@ def test_an_automatic_split_keeps_copies_on_one_side(lab):
 
 
 def test_projection_holds_the_twelve_icons_and_hebb_one(lab, reference_data):
-    data = lab.datasets.add(sorted((reference_data / "samples" / "icons").glob("*/*-4x.png")))
+    data = lab.datasets.add((reference_data / "samples" / "icons").glob("*/*-4x.png"))
     assert len(np.unique(data.arrays()["x"] > 127, axis=0)) == 12
     for rule, stable in ("projection", 12), ("hebb", 1):
         spec = {"kind": "recall", "data": data.id, "model": {"rule": rule}, "explain": False}

@@ -1,5 +1,3 @@
-from contextlib import suppress
-
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
@@ -48,8 +46,11 @@ async def get_dataset_file(name: EntryName, request: Request, store: TheStore) -
     if names_a_record(request):
         return as_json(await run_in_threadpool(get_dataset, f"{name}/file", store))
     record = await run_in_threadpool(get_dataset, name, store)
-    with suppress(*[NotFound] if name in BUILTIN else []):
+    try:
         return await run_in_threadpool(download, store, record)
+    except NotFound:
+        if name not in BUILTIN:
+            raise
     # Only workers hold the built-in sets, so one is asked to put a copy in the blob store.
     job_id = await run_in_threadpool(admit, store, Import(makes="copy", name=name))
     job = await awaited(request, job_id, f"wait={LONGEST_WAIT}")

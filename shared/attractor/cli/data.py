@@ -94,15 +94,8 @@ def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
 
 
 def _print_sets(sets: list[Dataset]) -> None:
-    rows = [
-        [
-            s.name,
-            s.rows,
-            s.test_rows,
-            f"{s.shape[0]}x{s.shape[1]}" if s.shape else s.features,
-            len(s.classes),
-            s.id,
-        ]
-        for s in sets
-    ]
+    rows = []
+    for each in sets:
+        size = f"{each.shape[0]}x{each.shape[1]}" if each.shape else each.features
+        rows.append([each.name, each.rows, each.test_rows, size, len(each.classes), each.id])
     print_rows(["name", "rows", "test rows", "features", "classes", "id"], rows)

@@ -44,9 +44,8 @@ def predict(
 
     _spare(paths, out)
     with connect() as lab:
-        job = _shown(
-            lab.models.get(model).submit("predict", list(paths), labels=labels, **options(read)), json
-        )
+        saved = lab.models.get(model)
+        job = _shown(saved.submit("predict", list(paths), labels=labels, **options(read)), json)
         if out:
             out = out / "predictions.csv" if out.is_dir() else out
             save_table(job.table("predictions"), out)
@@ -99,7 +98,11 @@ def encode(
     _spare(paths, out)
     with connect() as lab:
         job = _shown(lab.models.get(model).submit("encode", list(paths), **options(read)), json)
-        np.save(out, job.array("codes"))
+        out = out / "codes.npy" if out.is_dir() else out
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("wb") as file:  # Given a path, NumPy would add an ending to it.
+            np.save(file, job.array("codes"))
+        err.print(f"Saved {plain(out)}.")
 
 
 @app.default

@@ -36,6 +36,8 @@ def are_paths(source: Any, field: str = "file") -> bool:
 
 
 def parts(field: str, source: Any) -> list[Part]:
+    if isinstance(source, Iterator) and not isinstance(source, io.IOBase):  # Such as `Path.glob` gives.
+        source = list(source)
     if are_paths(source, field):
         paths = [source] if is_path(source) else source
         return _of_paths(field, [Path(path).expanduser() for path in paths])
@@ -50,7 +52,7 @@ def as_array(source: Any, field: str = "file") -> "npt.NDArray[Any]":
     """A table becomes an array of records, which keeps its column names."""
     import numpy as np
 
-    if hasattr(source, "detach"):  # A tensor. NumPy has no bfloat16.
+    if hasattr(source, "to_dense"):  # A tensor. NumPy has no bfloat16.
         source = source.detach().cpu().to_dense()
         return np.asarray(
             source.float() if source.is_floating_point() and source.element_size() < 4 else source

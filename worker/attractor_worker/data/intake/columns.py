@@ -25,14 +25,14 @@ _DATE = (
 _EMPTY = "is empty"
 
 
-def find_column(wanted: str, names: Sequence[str], field: str) -> str:
+def find_column(wanted: str, names: Sequence[str], file: str, field: str) -> str:
     """By name, in any case, or else by position."""
     alike = [name for name in names if name_key(name) == name_key(wanted)]
     if wanted in names or (len(alike) == 1 and not wanted.startswith("-")):
         return wanted if wanted in names else alike[0]
     if re.fullmatch(r"-?\d{1,9}", wanted) and -len(names) <= int(wanted) < len(names):
         return names[int(wanted)]
-    raise InvalidInput(f"There is no column {wanted!r}. {suggest(wanted, names)}", field=field)
+    raise InvalidInput(f"{file!r} has no column {wanted!r}. {suggest(wanted, names)}", field=field)
 
 
 def is_square_image(values: int) -> bool:
@@ -47,7 +47,8 @@ def stems(names: Sequence[str]) -> set[str]:
 def choose_label(sheet: Sheet, reader: Reader) -> str | None:
     names = sheet.frame.columns
     if wanted := reader.options.label:
-        return None if wanted == "none" and wanted not in names else find_column(wanted, names, "label")
+        is_none = wanted == "none" and wanted not in names
+        return None if is_none else find_column(wanted, names, sheet.name, "label")
     lowered = {name.lower(): name for name in names}
     usual = next((lowered[name] for name in _LABELS if name in lowered), None)
     label = sheet.label or usual or _beside_pixels(sheet.frame, reader) or _lone_words(sheet)
@@ -81,7 +82,7 @@ def choose_features(
     """The kept columns, as numbers or as text for categories; and a left-out one that tells rows apart."""
     names = sheet.frame.columns
     keep, drop, nominal = (
-        {find_column(name, names, field) for name in getattr(reader.options, field)}
+        {find_column(name, names, sheet.name, field) for name in getattr(reader.options, field)}
         for field in ("keep", "drop", "categories")
     )
     kept, unfit = {}, {}

@@ -37,7 +37,9 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
         record.classes, y[: len(parts)] = labels.encode(parts, train.name, reader)
         record.counts = np.bincount(np.asarray(y[0]), minlength=len(record.classes)).tolist()
     elif train.columns and not train.shape:
-        reader.note("No column is the label. To train a classifier, name one in `label`.")
+        texts = [column.name for column in train.columns if column.categories]
+        example = f", such as {texts[-1]!r}" if texts else ""
+        reader.note(f"No column is the label. To train a classifier, name one in `label`{example}.")
     _note_columns(train, reader)
     record.notes = reader.warnings + reader.choices()
     record.skipped = [name for name, _ in reader.skipped[:_LISTED]]

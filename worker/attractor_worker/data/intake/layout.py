@@ -28,11 +28,7 @@ def flatten(block: Block, reader: Reader) -> None:
         raise InvalidInput(
             f"{block.name!r} has the shape {x.shape}, and so no rows. Give one row for each example."
         )
-    size = like.shape if like else reader.options.size
-    is_table = block.columns or block.pictures or block.labels is not None
-    is_one_row = x.ndim == 1 and like and like.features > 1
-    is_one_image = x.shape == size and x.shape[1] != math.prod(size) and not is_table
-    if is_one_row or is_one_image:
+    if _is_one_example(block, reader):
         x = x[None]
     elif x.ndim == 1 and not like:
         reader.note(
@@ -149,12 +145,27 @@ def multiply(block: Block, reader: Reader) -> None:
     names = [column.name for column in columns] or [str(at) for at in range(block.x.shape[1])]
     factors = np.ones(len(names))
     for name, factor in reader.options.multiply.items():
-        factors[slice(None) if name == "*" else names.index(find_column(name, names, "multiply"))] = factor
-        which = "Every column" if name == "*" else f"The column {name!r}"
-        reader.note(f"{which} was multiplied by {factor:g}.")
+        if name == "*":
+            factors[:] = factor
+            reader.note(f"Every column was multiplied by {factor:g}.")
+        else:
+            factors[names.index(find_column(name, names, block.name, "multiply"))] = factor
+            reader.note(f"The column {name!r} was multiplied by {factor:g}.")
     factors[[at for at, column in enumerate(columns) if column.categories]] = 1
     block.x, block.dtype = block.x * factors, "float64"
     _check_finite(block)
+
+
+def _is_one_example(block: Block, reader: Reader) -> bool:
+    """Whether `x` lacks the axis of rows. Only a known width or image size can tell."""
+    shape, like = block.x.shape, reader.like
+    size = like.shape if like else reader.options.size
+    if len(shape) == 1:
+        return bool(like and like.features > 1)
+    if not size or block.columns or block.pictures or block.labels is not None:
+        return False
+    is_in_colour = len(shape) == 3 and shape[2] <= 4 < min(size)
+    return is_in_colour or (shape == size and shape[1] != math.prod(size))
 
 
 def _grey(x: Array, name: str, reader: Reader) -> Array:

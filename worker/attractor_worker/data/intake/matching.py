@@ -40,7 +40,7 @@ def _by_position(
     sheet: Sheet, like: DatasetRecord, wanted: list[str], reader: Reader
 ) -> dict[str, str] | None:
     """The columns are all of the training file's, or all but its label, or only those that were kept."""
-    dropped = {find_column(name, sheet.frame.columns, "drop") for name in reader.options.drop}
+    dropped = {find_column(name, sheet.frame.columns, sheet.name, "drop") for name in reader.options.drop}
     given = [name for name in sheet.frame.columns if name not in dropped]
     places = range(like.features + len(like.left_out))
     left_out = {at: name for name, at in like.left_out.items()}

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import clevercsv
@@ -22,9 +21,9 @@ from attractor_worker.data.readers.header import GAPS, column_names, find_start,
 from attractor_worker.data.readers.text import encoding_of, is_utf8, lines
 
 SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
-_DIALECT_LINES, _DIALECT_WIDTH = 30, 200  # The sample that the separator is told from.
+_DIALECT_SAMPLE = 4000  # Characters that the separator is told from.
 _TEXT_BYTES = 16  # What polars needs for a cell of text.
-_DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
 _DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")  # Before three digits, it may part thousands.
 
@@ -68,6 +67,9 @@ def read(file: File, reader: Reader) -> Sheet:
     width = len(header) or max(map(len, body[:1]), default=0)
     if header and body and all(len(row) == width + 1 for row in body) and any(row[-1] for row in body):
         header, width = ["", *header], width + 1  # R names its rows, and gives that column no header.
+    if width > 1 and text.delimiter not in (",", reader.options.delimiter):
+        parted = _DELIMITERS[text.delimiter]
+        reader.note(f"Cells in {file.name!r} are parted by {parted}. `delimiter` changes that.")
     names = column_names(header or [""] * width)
     skipped = ends[start.body - 1] if start.body else 0
 
@@ -82,15 +84,14 @@ def read(file: File, reader: Reader) -> Sheet:
 
 
 def _delimiter(file: File, encoding: str, reader: Reader) -> str:
-    filled = (line[:_DIALECT_WIDTH].strip(" \n\0") for line in lines(file, encoding) if line.strip())
-    sample = "\n".join(islice(filled, _DIALECT_LINES)).replace("\0", "")
+    sample = ""
+    for line in lines(file, encoding):
+        if len(sample := sample + line[:_DIALECT_SAMPLE].replace("\0", "")) >= _DIALECT_SAMPLE:
+            break
     dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
     # Text with none of these is one column, where one will do. Otherwise it is as `numpy.savetxt` writes it.
     one_will_do = reader.of_labels or (reader.like and reader.like.features == 1)
-    found: str = (dialect and dialect.delimiter) or ("," if one_will_do else " ")
-    if found != ",":
-        reader.note(f"Cells in {file.name!r} are parted by {_DELIMITERS[found]}. `delimiter` changes that.")
-    return found
+    return (dialect and dialect.delimiter) or ("," if one_will_do else " ")
 
 
 def _head(text: _Text, reader: Reader) -> tuple[list[int], list[list[str]]]:

@@ -30,7 +30,8 @@ def read(file: File, reader: Reader) -> Block | Sheet:
             raise InvalidInput(f"The fields of {file.name!r} must each hold one number or one text.")
         return typed_sheet(file.name, [as_series(array[name]) for name in names], names)
     if array.dtype.kind in "US" and array.ndim in (1, 2) and array.size:
-        cells = array.reshape(len(array), -1)
+        is_one_row = array.ndim == 1 and reader.like and reader.like.features > 1
+        cells = array.reshape(1 if is_one_row else len(array), -1)
         within(cells.shape[1], MOST_COLUMNS, "columns", file.name)
         return typed_sheet(file.name, list(map(as_series, cells.T)))
     return Block(name=file.name, x=array)

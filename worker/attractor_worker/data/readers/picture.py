@@ -43,7 +43,8 @@ class Picture(NamedTuple):
     def marks(self, size: Size) -> Array:
         """(pixels,) bool: which of those levels are unknown."""
         assert self.unknown
-        return np.ravel(_centred(_spread(self.unknown, _inside(self.unknown.size, size)), size, 0)) > 0
+        marks = _centred(_spread(self.unknown, _inside(self.unknown.size, size)), size, 0)
+        return np.asarray(marks).ravel() > 0
 
 
 @dataclass
