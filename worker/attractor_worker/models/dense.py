@@ -7,6 +7,7 @@ G(m) = F(m + 1) - F(m - 1). Ties go as in the Hopfield network.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numba
@@ -15,15 +16,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.compiled import share_threads
-from attractor_worker.models.hopfield.dynamics import free_neurons, signs, sweep_order
+from attractor_worker.models.hopfield.dynamics import (
+    CUES_A_THREAD,
+    Indices,
+    Mask,
+    Spins,
+    in_random_order,
+    signs,
+)
 from attractor_worker.models.products import whole_product
 from attractor_worker.models.protocols import Coding, Recall, Report
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.search.bits import TILE, BitPatterns, Counts, Words, tile_distances
 from attractor_worker.models.settle import settle, unmoved
-
-Spins = NDArray[np.int8]
+from attractor_worker.models.threads import shares, spread
 
 TIE = 1e-9  # a field smaller than this share of the sum of its terms is zero
 _OVERLAPS = 1 << 22  # held at a time
@@ -91,24 +97,19 @@ class Dense:
         return torch.cat(energies)
 
     def _step(self, states: Tensor) -> Tensor:
-        if self.energy == "polynomial":
-            parts = states.split(max(1, _OVERLAPS // len(self.patterns)))
-            patterns = self.patterns.double()
-            return torch.cat([self._polynomial_step(part, patterns) for part in parts])
+        if self.energy == "exponential":
+            return self._exponential_step(states)
+        parts, patterns = states.split(max(1, _OVERLAPS // len(self.patterns))), self.patterns.double()
+        return torch.cat([self._polynomial_step(part, patterns) for part in parts])
+
+    def _exponential_step(self, states: Tensor) -> Tensor:
         new, bits = states.to("cpu", copy=True), self._bits
         # Patterns further than this beyond the nearest cannot move a field by a tie's worth, all together.
         reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
-        found = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
-        _exponential_step(
-            self.patterns.cpu().numpy(),
-            bits.order,
-            bits.tiles,
-            *found,
-            found[2].min(1),
-            new.numpy(),
-            self.beta,
-            reach,
-        )
+        words, masks, least = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
+        vote = partial(_vote, self.patterns.cpu().numpy(), bits.order, bits.tiles, self.beta, reach)
+        by_cue = words, masks, least, least.min(1), new.numpy()
+        spread(lambda part: vote(*(each[part] for each in by_cue)), shares(len(new), CUES_A_THREAD))
         return new.to(states.device)
 
     def _polynomial_step(self, states: Tensor, patterns: Tensor) -> Tensor:
@@ -125,12 +126,9 @@ class Dense:
         return signs(fields / shared.abs().sum(1, keepdim=True).clamp_(min=1e-300), states, TIE)
 
     def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator) -> Tensor:
-        new, columns = states.to("cpu", copy=True), self.patterns.T.contiguous().cpu().numpy()
-        overlaps = whole_product(states, self.patterns).cpu().numpy()
-        degree, order = self.degree if self.energy == "polynomial" else 0, sweep_order(states, generator)
-        share_threads()
-        _sweep(columns, overlaps, new.numpy(), free_neurons(free, states), *order, degree, self.beta)
-        return new.to(states.device)
+        degree = self.degree if self.energy == "polynomial" else 0
+        visit = partial(_sweep, self.patterns.T.contiguous().cpu().numpy(), degree, self.beta)
+        return in_random_order(visit, whole_product(states, self.patterns), states, free, generator)
 
 
 @numba.njit(nogil=True, cache=True, inline="always")
@@ -138,26 +136,24 @@ def _choose(up: float, down: float, current: int) -> int:
     return 1 if up - down + TIE * (abs(up) + abs(down)) * (1 if current > 0 else -1) > 0 else -1
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
-def _exponential_step(
+@numba.njit(nogil=True, cache=True)
+def _vote(
     patterns: Spins,
-    order: NDArray[np.int64],
+    order: Indices,
     tiles: Words,
+    beta: float,
+    reach: int,
     cues: Words,
     masks: Words,
     least: Counts,
     closest: Counts,
     states: Spins,
-    beta: float,
-    reach: int,
 ) -> None:
     """Each pattern votes with weight exp(-2 beta distance), the neuron's own value left out."""
     own = math.exp(-2 * beta)
-    for c in numba.prange(len(states)):
+    for c in range(len(states)):
         s, nearest, distances = states[c], closest[c], np.empty(TILE, np.int32)
-        up, down = np.empty(len(s)), np.empty(len(s))
-        for i in range(len(s)):  # np.zeros here would double the time to compile
-            up[i] = down[i] = 0.0
+        up, down = np.zeros(len(s)), np.zeros(len(s))
         for t in range(len(tiles)):
             if least[c, t] > nearest + reach:
                 continue
@@ -185,23 +181,23 @@ def _gains(overlaps: Counts, width: int, degree: int, beta: float) -> NDArray[np
     return gains
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@numba.njit(nogil=True, cache=True)
 def _sweep(
     columns: Spins,
-    overlaps: Counts,
-    states: Spins,
-    free: NDArray[np.bool_],
-    order: NDArray[np.int64],
-    starts: NDArray[np.int64],
     degree: int,
     beta: float,
+    overlaps: Counts,
+    states: Spins,
+    free: Mask,
+    order: Indices,
+    starts: Indices,
 ) -> None:
     width = len(columns)
-    for c in numba.prange(len(states)):
+    for c in range(len(states)):
         s, m = states[c], overlaps[c]
         gains = _gains(m, width, degree, beta)
         for i in order[starts[c] : starts[c] + width]:
-            if not free[np.int64(c) % len(free), i]:
+            if not free[c, i]:
                 continue
             x, up, down = columns[i], 0.0, 0.0
             for p in range(len(m)):

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.kept import packed, unpacked
 from attractor_worker.models.nearest import Nearest
 from attractor_worker.models.protocols import Coding, Memory, Report
 from attractor_worker.models.run import Cues, Run, State
+from attractor_worker.models.search import Patterns
 
 _MEMORY = "memory."
 
@@ -24,27 +25,28 @@ class Exemplar:
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.memory.store(rows, run)
-        self.examples, self.labels = KeptPatterns(), labels
-        self.examples.store(rows, Run())
+        self.examples, self.labels = Patterns(rows), labels
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         if not isinstance(self.memory, Nearest):  # whose search is the one below
             rows = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False).states
-        return self.labels[self.examples.search.nearest(Cues(rows), run.part("match", 0.7, 1))]
+        return self.labels[self.examples.nearest(Cues(rows), run.part("match", 0.7, 1))]
 
     def state(self) -> State:
         memory = self.memory.state()
         state = {_MEMORY + name: value for name, value in memory.items()} | {"labels": self.labels}
-        return state if hasattr(self.memory, "patterns") else state | self.examples.state()
+        return state if hasattr(self.memory, "patterns") else state | packed(self.examples.rows)
 
     def load(self, state: State) -> None:
         memory = {
             name.removeprefix(_MEMORY): value for name, value in state.items() if name.startswith(_MEMORY)
         }
         self.memory.load(memory)
-        self.examples, self.labels = KeptPatterns(), state["labels"]
         own = getattr(self.memory, "patterns", None)
-        self.examples.load(state if own is None else {"patterns": own.float()})
+        self.examples, self.labels = (
+            Patterns(unpacked(state) if own is None else own.float()),
+            state["labels"],
+        )
 
     def report(self) -> Report:
         return self.memory.report()

@@ -6,10 +6,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.compiled import share_threads
 from attractor_worker.models.protocols import Coding, Report
 from attractor_worker.models.run import Run, State
 from attractor_worker.models.search import Patterns
+from attractor_worker.models.threads import shares, spread
 
 
 class KeptPatterns:
@@ -29,31 +29,37 @@ class KeptPatterns:
         run.progress(1.0, "Stored")
 
     def state(self) -> State:
-        """A byte a value where that loses nothing, as with 8-bit images."""
-        first = self.patterns[0]
-        if not torch.equal((first * 255).round() / 255, first):
-            return {"patterns": self.patterns}
-        levels = torch.empty(self.patterns.shape, dtype=torch.uint8)
-        share_threads()
-        changed = _to_levels(self.patterns.cpu().contiguous().numpy(), levels.numpy())
-        return {"patterns": self.patterns} if changed else {"levels": levels}
+        return packed(self.patterns)
 
     def load(self, state: State) -> None:
-        self.store(state["levels"].float().div_(255) if "levels" in state else state["patterns"], Run())
+        self.store(unpacked(state), Run())
 
     def report(self) -> Report:
         return Report()
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+def packed(rows: Tensor) -> State:
+    """For saving: a byte a value where that loses nothing, as with 8-bit images."""
+    if torch.equal((rows[:1] * 255).round() / 255, rows[:1]):
+        values, levels = rows.cpu().contiguous().numpy(), np.empty(rows.shape, np.uint8)
+        changed = spread(
+            lambda part: _to_levels(values[part].ravel(), levels[part].ravel()), shares(len(rows), 2048)
+        )
+        if not any(changed):
+            return {"levels": torch.from_numpy(levels)}
+    return {"patterns": rows}
+
+
+def unpacked(state: State) -> Tensor:
+    return state["levels"].float().div_(255) if "levels" in state else state["patterns"]
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
 def _to_levels(values: NDArray[np.float32], levels: NDArray[np.uint8]) -> int:
     """Fill in the nearest 255ths, and count the values that this changes: one pass to torch's eight."""
     changed, full = 0, np.float32(255)
-    for row in numba.prange(len(values)):
-        count = 0
-        for i in range(values.shape[1]):
-            level = min(max(np.rint(values[row, i] * full), np.float32(0)), full)
-            levels[row, i] = np.int32(level)
-            count += level / full != values[row, i]
-        changed += count
+    for i in range(len(values)):
+        level = min(max(np.rint(values[i] * full), np.float32(0)), full)
+        levels[i] = np.int32(level)
+        changed += level / full != values[i]
     return changed

@@ -16,6 +16,7 @@ from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.protocols import Ending
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.settle import BATCH_VALUES, largest_difference
+from attractor_worker.models.threads import slices
 
 CERTIFIED = Basis(
     kind="theorem",
@@ -79,9 +80,9 @@ def run(spec: Basin, context: Context) -> Output:
 def _certified(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:
     size = 1 if isinstance(memory, Hopfield) else max(1, BATCH_VALUES // len(memory.patterns))
     radii = []
-    for start in range(0, len(chosen), size):
-        run.progress(start / len(chosen), "Certifying")
-        part = chosen[start : start + size]
+    for rows in slices(len(chosen), size):
+        run.progress(rows.start / len(chosen), "Certifying")
+        part = chosen[rows]
         if isinstance(memory, Hopfield):
             network = memory.couplings
             radii.append(torch.tensor([linear_radius(part[0], network.matrix, network.bias, network.tie)]))

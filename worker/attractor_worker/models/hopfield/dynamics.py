@@ -4,14 +4,22 @@ A neuron takes the sign of its field. On a tie it keeps its value, and an unknow
 background (-1). At a temperature T it is +1 with probability 1 / (1 + exp(-2h/T)) (Glauber).
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.compiled import share_threads
-from attractor_worker.models.hopfield.couplings import Couplings
+from attractor_worker.models.threads import shares, spread
+
+Spins = NDArray[np.int8]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+CUES_A_THREAD = 32  # at least, or handing them over costs more than it saves
 
 
 def signs(fields: Tensor, states: Tensor, tie: float) -> Tensor:
@@ -28,46 +36,43 @@ def heated(fields: Tensor, temperature: float, generator: torch.Generator) -> Te
     return fields.add_(uniform.logit_(1e-10), alpha=temperature / 2)
 
 
-def sweep_order(states: Tensor, generator: torch.Generator) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A random order of the neurons, written out twice, and for each cue a random place to begin in it."""
-    count, neurons = states.shape
-    order = torch.randperm(neurons, generator=generator, device=states.device)
-    starts = torch.randint(neurons, (count,), generator=generator, device=states.device)
-    return order.repeat(2).cpu().numpy(), starts.cpu().numpy()
-
-
-def free_neurons(free: Tensor | None, states: Tensor) -> NDArray[np.bool_]:
-    """The mask for a sweep: one row for all cues, or one for each."""
-    return np.ones((1, states.shape[1]), np.bool_) if free is None else free.cpu().contiguous().numpy()
-
-
-def sweep(
-    couplings: Couplings, fields: Tensor, states: Tensor, free: Tensor | None, generator: torch.Generator
+def in_random_order(
+    visit: Callable[[NDArray[Any], Spins, Mask, Indices, Indices], None],
+    running: Tensor,
+    states: Tensor,
+    free: Tensor | None,
+    generator: torch.Generator,
 ) -> Tensor:
-    """Visit every free neuron once, in random order. Overwrites `fields`."""
-    new = states.to("cpu", copy=True)
-    weights, order = couplings.matrix.cpu().numpy(), sweep_order(states, generator)
-    share_threads()
-    _sweep(weights, fields.cpu().numpy(), new.numpy(), free_neurons(free, states), *order, couplings.tie)
+    """The states after a compiled loop has visited every free neuron once, on the CPU.
+
+    `visit` is given some cues' `running` sums, states and masks, a random order of the neurons written out
+    twice, and for each cue a random place to begin in it. It changes the first two.
+    """
+    count, neurons = states.shape
+    order = torch.randperm(neurons, generator=generator, device=states.device).repeat(2).cpu().numpy()
+    starts = torch.randint(neurons, (count,), generator=generator, device=states.device).cpu().numpy()
+    new, sums = states.to("cpu", copy=True), running.cpu().numpy()
+    masks = np.full(states.shape, True if free is None else free.cpu().numpy())
+    spread(lambda c: visit(sums[c], new.numpy()[c], masks[c], order, starts[c]), shares(count, CUES_A_THREAD))
     return new.to(states.device)
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
-def _sweep(
+@numba.njit(nogil=True, cache=True)
+def sweep(
     weights: NDArray[np.float32],
-    fields: NDArray[np.float32],
-    states: NDArray[np.int8],
-    free: NDArray[np.bool_],
-    order: NDArray[np.int64],
-    starts: NDArray[np.int64],
     tie: float,
+    fields: NDArray[np.float32],
+    states: Spins,
+    free: Mask,
+    order: Indices,
+    starts: Indices,
 ) -> None:
-    for cue in numba.prange(len(states)):
-        h, s, may_change = fields[cue], states[cue], free[np.int64(cue) % len(free)]
+    """The fields are kept up to date, so a neuron that stays costs nothing."""
+    for cue in range(len(states)):
+        h, s = fields[cue], states[cue]
         for i in order[starts[cue] : starts[cue] + len(s)]:
             new = 2 * (h[i] + tie * s[i] > tie / 2) - 1
-            if new != s[i] and may_change[i]:
-                # The fields are kept up to date, so a neuron that stays costs nothing.
+            if new != s[i] and free[cue, i]:
                 change, row = np.float32(new - s[i]), weights[i]
                 for j in range(len(h)):
                     h[j] += change * row[j]

@@ -1,6 +1,7 @@
 """The Hopfield network as a Memory."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 from attractor_worker.models.hopfield import rules
 from attractor_worker.models.hopfield.couplings import Couplings
 from attractor_worker.models.hopfield.denoising import denoising
-from attractor_worker.models.hopfield.dynamics import heated, signs, sweep
+from attractor_worker.models.hopfield.dynamics import heated, in_random_order, signs, sweep
 from attractor_worker.models.hopfield.max_margin import max_margin
 from attractor_worker.models.protocols import Coding, Recall, Report
 from attractor_worker.models.run import Cues, Run, State
@@ -55,7 +56,8 @@ class Hopfield:
             fields = heated(couplings.fields(states), self.temperature / couplings.unit, generator)
             if self.update == "sync":
                 return signs(fields, states, couplings.tie)
-            return sweep(couplings, fields, states, free, generator)
+            visit = partial(sweep, couplings.matrix.cpu().numpy(), couplings.tie)
+            return in_random_order(visit, fields, states, free, generator)
 
         return settle(
             update,

@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_worker.models.compiled import share_threads
+from attractor_worker.models.threads import shares, spread
 
 Words = NDArray[np.uint32]
 Counts = NDArray[np.int32]
@@ -50,10 +50,13 @@ class BitPatterns:
         ones = _ones(words)
         ranges = np.stack([ones, ones + self.width - _ones(masks)], 1)
         order = ones.argsort()
-        firsts = np.searchsorted(self._ranges[:-1, 1], ones[order[::_CUES]])
         least = np.full((len(words), len(self.tiles)), _FAR, np.int32)
-        share_threads()
-        _least_by_tile(self.tiles, self._ranges, words, masks, ranges, order, firsts, reach, least)
+
+        def scan(part: slice) -> None:
+            firsts = np.searchsorted(self._ranges[:-1, 1], ones[order[part][::_CUES]])
+            _least_by_tile(self.tiles, self._ranges, words, masks, ranges, order[part], firsts, reach, least)
+
+        spread(scan, shares(len(order), 4 * _CUES))
         return words, masks, least
 
     def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:
@@ -102,7 +105,7 @@ def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, dist
                 distances[p] += first + second
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@numba.njit(nogil=True, cache=True)
 def _least_by_tile(
     tiles: Words,
     tile_ones: Indices,
@@ -115,10 +118,8 @@ def _least_by_tile(
     least: Counts,
 ) -> None:
     """Each block of cues in `order` starts at its tile in `firsts`, and works outwards in both directions."""
-    for block in numba.prange(len(firsts)):
-        distances, closest = np.empty(TILE, np.int32), np.empty(_CUES, np.int64)
-        for k in range(_CUES):
-            closest[k] = _FAR
+    for block in range(len(firsts)):
+        distances, closest = np.empty(TILE, np.int32), np.full(_CUES, _FAR)
         for step in range(len(tiles)):
             t = (firsts[block] + (step // 2 + 1 if step % 2 else -step // 2)) % len(tiles)
             for k in range(min(_CUES, len(order) - block * _CUES)):

@@ -24,6 +24,13 @@ _FEW_PAIRS = 1 << 15
 _CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
 
 
+_TERM: dict[Similarity, Callable[[Tensor, Tensor], Tensor]] = {
+    "dot": lambda x, q: x.mul_(q),
+    "euclidean": lambda x, q: x.sub_(q).square_(),
+    "manhattan": lambda x, q: x.sub_(q).abs_(),
+}
+
+
 class Scores(NamedTuple):
     """Similarities of some cues, each up to a constant of its own.
 
@@ -44,7 +51,7 @@ class Patterns:
 
     def __init__(self, rows: Tensor, similarity: Similarity = "euclidean") -> None:
         self.rows, self.similarity = rows, similarity
-        self._views: dict[bytes, View] = {}
+        self._views: dict[bytes | None, View] = {}
 
     def prepare(self) -> None:
         """Pack two-valued patterns now, and not during the first search."""
@@ -131,20 +138,20 @@ class Patterns:
 
     def _pair_scores(self, cues: Tensor, known: Tensor | None, cue: Tensor, pattern: Tensor) -> Tensor:
         scores, weights = [], None if known is None else known.float()
-        for part in blocks(cues[:1].expand(len(cue), -1)):
+        for part in blocks(cues, len(cue)):
             q, x = cues.index_select(0, cue[part]), self.rows.index_select(0, pattern[part])
-            terms = x.mul_(q) if self.similarity == "dot" else x.sub_(q).abs_()
-            if self.similarity == "euclidean":
-                terms.square_()
+            terms = _TERM[self.similarity](x, q)
             if weights is not None:
                 terms *= weights if len(weights) == 1 else weights[cue[part]]
             scores.append(terms.sum(1))
         return torch.cat(scores) * {"dot": 1, "euclidean": -0.5, "manhattan": -1}[self.similarity]
 
     def _view(self, known: Tensor | None) -> View:
-        key = b"" if known is None else known.cpu().numpy().tobytes()
+        """The view through all columns is kept, and so is the last through a mask."""
+        key = None if known is None else known.cpu().numpy().tobytes()
         if key not in self._views:
-            self._views = {name: view for name, view in self._views.items() if not name}
+            if key is not None:
+                self._views = {name: view for name, view in self._views.items() if name is None}
             self._views[key] = View(self.rows, known, self.similarity)
         return self._views[key]
 

@@ -9,9 +9,9 @@ from attractor_worker.models.threads import slices
 _VALUES = 1 << 19
 
 
-def blocks(rows: Tensor) -> list[slice]:
-    """Slices small enough to work on in the cache. There is always one."""
-    return slices(max(1, len(rows)), max(1, _VALUES // rows.shape[1]))
+def blocks(rows: Tensor, count: int = 0) -> list[slice]:
+    """Slices of the rows, or of `count` like them, that can be worked on in the cache. There is always one."""
+    return slices(max(1, count or len(rows)), max(1, _VALUES // rows.shape[1]))
 
 
 def even_sample(rows: Tensor) -> Tensor:
