@@ -52,7 +52,6 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         ],
     )
     fields = [field for field in sweep.grid if field != "seed"]
-    seeded = len(sweep.grid.get("seed", ())) > 1
     groups: dict[tuple[Cell, ...], list[dict[str, float]]] = {}
     for point, metrics in zip(points, scores, strict=True):
         groups.setdefault(tuple(point[field] for field in fields), []).extend([metrics] if metrics else [])
@@ -61,7 +60,7 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         for key, group in groups.items()
     }
     results = Table(
-        title="Means over seeds, with 95% intervals" if seeded else "Each combination",
+        title="Means over seeds, with 95% intervals" if sweep.has_seeds else "Each combination",
         columns=[*fields, "jobs", *(f"{name}{end}" for name in names for end in ("", "_low", "_high"))],
         rows=[
             [*key, len(groups[key]), *(cell for name in names for cell in _cells(row[name]))]
@@ -72,10 +71,8 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
     tables = {"results": results, "jobs": jobs}
     if not metric or not drawn:
         return SweepSummary(metric, "", tables, {})
-    title = (
-        f"{metric}: mean and 95% interval over seeds" if seeded else f"{metric} by {', '.join(sweep.grid)}"
-    )
-    figure = _figure(title, metric, fields, drawn)
+    along = ": mean and 95% interval over seeds" if sweep.has_seeds else f" by {', '.join(sweep.grid)}"
+    figure = _figure(metric + along, metric, fields, drawn)
     return SweepSummary(metric, _finding(metric, fields, drawn), tables, {"results": figure})
 
 

@@ -40,11 +40,10 @@ class Job(JobRecord):
 
     @classmethod
     def of(cls, transport: Transport, answer: httpx2.Response | dict[str, Any]) -> Self:
-        job = (
-            cls.model_validate(answer)
-            if isinstance(answer, dict)
-            else cls.model_validate_json(answer.content)
-        )
+        if isinstance(answer, dict):
+            job = cls.model_validate(answer)
+        else:
+            job = cls.model_validate_json(answer.content)
         job._transport = transport
         return job
 

@@ -34,6 +34,10 @@ class Sweep(JobSpec):
             raise field_error("grid", message)
         return self
 
+    @property
+    def has_seeds(self) -> bool:
+        return len(self.grid.get("seed", ())) > 1
+
     def points(self) -> list[dict[str, JsonValue]]:
         """Every combination, in the order of the children."""
         return [

@@ -8,7 +8,7 @@ from typing import Generic
 from attractor.errors import NotFound
 from attractor.plan.lookup import Entry
 from attractor.records.base import Page
-from attractor.store.connection import PREFIX, Redis
+from attractor.store.connection import PREFIX, Redis, newest_first
 
 
 class Shelf(Generic[Entry]):
@@ -35,15 +35,13 @@ class Shelf(Generic[Entry]):
         return list(self._redis.hscan(f"{self._key}-names", count=1000)[1])
 
     def page(self, cursor: str | None = None, limit: int = 50) -> Page[Entry]:
-        found = self._redis.zrevrangebyscore(
-            f"{self._key}-order", f"({cursor or '+inf'}", "-inf", start=0, num=limit + 1, withscores=True
-        )
+        found = newest_first(self._redis, f"{self._key}-order", cursor, limit + 1)
         with self._redis.pipeline(transaction=False) as reads:
             for member, _ in found[:limit]:
                 entry_id, name = member.split(" ", 1)
                 reads.hget(f"{self._key}:{entry_id}", name)
             items = [self._record.model_validate_json(entry) for entry in reads.execute() if entry]
-        return Page(items=items, next=str(int(found[limit - 1][1])) if len(found) > limit else None)
+        return Page(items=items, next=found[limit - 1][1] if len(found) > limit else None)
 
     def remove(self, name: str) -> None:
         """A name removes its own entry. An id removes the entry under each of its names."""

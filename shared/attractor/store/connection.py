@@ -20,3 +20,9 @@ def connect(settings: Settings) -> Redis:
         retry=Retry(ConstantBackoff(0.05), 2),
         max_connections=1000,
     )
+
+
+def newest_first(redis: Redis, key: str, cursor: str | None, count: int) -> list[tuple[str, str]]:
+    """Members of a set that is sorted by age, from `cursor` on, each with the cursor that follows it."""
+    found = redis.zrevrangebyscore(key, f"({cursor or '+inf'}", "-inf", start=0, num=count, withscores=True)
+    return [(member, str(int(order))) for member, order in found]

@@ -20,7 +20,7 @@ from attractor.records.result import Result
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.specs.base import JobSpec
-from attractor.store.connection import PREFIX, Redis
+from attractor.store.connection import PREFIX, Redis, newest_first
 from attractor.store.queue import Queue, queue_name
 from attractor.store.workers import Workers
 
@@ -219,21 +219,16 @@ class Jobs:
     ) -> Page[JobRecord]:
         """A sweep's children are listed only under their `parent`."""
         index = f"{PREFIX}index:{parent or kind or '*'}:{status or '*'}"
-        older = self._named(index, cursor, name) if name else self._older(index, cursor, limit + 1)
-        found = list(itertools.islice(older, limit + 1))
+        if name:
+            found = list(itertools.islice(self._named(index, cursor, name), limit + 1))
+        else:
+            found = newest_first(self._redis, index, cursor, limit + 1)
         jobs = [job for job in self._many(job_id for job_id, _ in found[:limit]) if kind in (None, job.kind)]
         return Page(items=jobs, next=found[limit - 1][1] if len(found) > limit else None)
 
-    def _older(self, index: str, cursor: str | None, count: int) -> list[tuple[str, str]]:
-        """Ids, newest first, each with the cursor that follows it."""
-        found = self._redis.zrevrangebyscore(
-            index, f"({cursor or '+inf'}", "-inf", start=0, num=count, withscores=True
-        )
-        return [(job_id, str(int(order))) for job_id, order in found]
-
     def _named(self, index: str, cursor: str | None, name: str) -> Iterator[tuple[str, str]]:
         """Names have no index, so this reads the specs."""
-        while batch := self._older(index, cursor, 1000):
+        while batch := newest_first(self._redis, index, cursor, 1000):
             specs = self.fields((job_id for job_id, _ in batch), "spec")
             for entry, (spec,) in zip(batch, specs, strict=True):
                 if spec and json.loads(spec)["name"] == name:

@@ -26,6 +26,6 @@ def run(spec: Sweep, context: Context) -> Output:
         output.notes.append(f"The means leave out jobs that did not succeed. The first to fail was {reason}")
     if spec.metric and spec.metric != summary.metric:
         output.notes.append(f"No job has a metric {spec.metric!r}, so the figure shows {summary.metric}.")
-    if len(spec.grid.get("seed", ())) < 2:
+    if not spec.has_seeds:
         output.notes.append('For intervals, add several seeds to the grid, as in "seed": [0, 1, 2].')
     return output
