@@ -128,30 +128,22 @@ def _add(lab, path):
         return lab.datasets.add(path, name="benchmark")
 
 
-def _durable_write(folder, size):
-    content, names = np.random.default_rng(0).bytes(size), iter("abc")
-
-    def write():
-        with (folder / next(names)).open("wb", buffering=0) as file:
-            file.write(content)
-            os.fsync(file.fileno())
-
-    return timed(write, 3)[0]
+def _durable_write(content):
+    with tempfile.TemporaryFile(buffering=0) as file:
+        return timed(lambda: (file.write(content), os.fsync(file.fileno())), 5)[0]
 
 
 def formats(lab):
     mnist = lab.datasets.get("mnist").arrays()
+    seconds_a_byte = _durable_write(mnist["x"]) / mnist["x"].nbytes
     for work, rows, library, write in FORMATS:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "data"
             peer, _ = timed(write(path, mnist["x"][:rows], mnist["y"][:rows]), 3)
             _add(lab, path)  # Either of the quick lane's two processes may have yet to import the library.
             ours, data = timed(lambda path=path: _add(lab, path), 3)
-            sizes = (
-                sum(file.stat().st_size for file in [path, *path.rglob("*.png")]),
-                data.arrays()["x"].nbytes,
-            )
-            floor = peer + sum(_durable_write(path.parent, size) for size in sizes)
+            uploaded = sum(file.stat().st_size for file in [path, *path.rglob("*.png")])
+        floor = peer + seconds_a_byte * (uploaded + data.rows * data.features * np.dtype(data.dtype).itemsize)
         stages = lab.jobs.get(data.job).result.timings
         parts = f"reading {stages['read']:.3g} s, storing {stages['store']:.3g} s; floor {floor:.3g} s"
         yield Comparison(f"Import: {work}", ours, library, peer, 0.5, parts)
