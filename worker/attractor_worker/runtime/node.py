@@ -21,6 +21,17 @@ from attractor_worker.runtime.slot import this_slot
 
 log = logging.getLogger(__name__)
 
+_TUNING = {
+    # Idle pools must soon sleep: one that spins starves the other pools and lanes on the same cores.
+    "GOMP_SPINCOUNT": "2000",
+    "OPENBLAS_THREAD_TIMEOUT": "18",
+    # Fresh pages are slow to touch. So glibc keeps those of freed tensors, and large tensors get huge ones.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # Repeatable sums on CUDA.
+}
+
 app = celery_app(Settings())
 
 
@@ -43,11 +54,7 @@ def main(lane: str, gpu: int | None) -> None:
     os.environ.update(_ATTRACTOR_NODE=node, _ATTRACTOR_LANE=lane, _ATTRACTOR_GPU=str(gpu or 0))
     for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
         os.environ[f"{pool}_NUM_THREADS"] = str(threads)
-    # Idle pools must soon sleep: one that spins starves the other pools and lanes on the same cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages halve the cost of a new large tensor.
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # Repeatable sums on CUDA.
+    os.environ.update({name: value for name, value in _TUNING.items() if name not in os.environ})
 
     signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
