@@ -7,11 +7,10 @@ from typing import ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
-from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.kept import packed, unpacked
 from attractor_worker.models.neighbours import nearest
 from attractor_worker.models.protocols import Coding, ModelError, Report
 from attractor_worker.models.run import Run, State
-from attractor_worker.models.search import Patterns
 from attractor_worker.models.threads import slices
 
 _NEIGHBOURS_AT_ONCE = 1 << 23
@@ -28,12 +27,11 @@ class KNN:
     coding: ClassVar[Coding] = "real"
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
-        self.examples, self.labels = KeptPatterns(), labels
-        self.examples.search = Patterns(rows)  # `store` would also prepare a search that is not used here
+        self.rows, self.labels = rows, labels
         run.progress(1.0, "Stored")
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        return self.predict_each([self], self.examples.patterns, self.labels, rows, run)[0]
+        return self.predict_each([self], self.rows, self.labels, rows, run)[0]
 
     @classmethod
     def predict_each(
@@ -61,11 +59,10 @@ class KNN:
         return labels.gather(1, totals.gather(1, labels).argmax(1, keepdim=True))[:, 0]
 
     def state(self) -> State:
-        return self.examples.state() | {"labels": self.labels}
+        return packed(self.rows) | {"labels": self.labels}
 
     def load(self, state: State) -> None:
-        self.examples, self.labels = KeptPatterns(), state["labels"]
-        self.examples.load(state)
+        self.rows, self.labels = unpacked(state), state["labels"]
 
     def report(self) -> Report:
         return Report()

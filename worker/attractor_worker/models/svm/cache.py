@@ -27,7 +27,7 @@ class RowCache:
         self._table: Tensor | None = None
         self._slot = np.full(len(self.gram), -1)
         self._owner = np.empty(0, np.int64)
-        self._last: tuple[Indices, Array] = self._owner, self.gram.empty(0, 0).cpu().numpy()
+        self._last: tuple[Indices, Array] = self._owner, self.gram.host_array(0, 0)
 
     @cached_property
     def whole(self) -> Array:
@@ -46,7 +46,7 @@ class RowCache:
         # Either the rows that stay from the last block, or the rows that are not kept, are set apart.
         apart = place[ids] >= 0 if held.all() else ~held
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
-        block, slots = gram.empty(len(ids), len(ids)).numpy(), self._slot[ids[:count]]
+        block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
         spread(lambda rows: gather(table.numpy(), slots[rows], ids, block[rows], 0), shares(count, 128))
         transpose(block[:count, count:], block[count:, :count])
         if held.all():

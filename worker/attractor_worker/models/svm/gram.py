@@ -1,5 +1,6 @@
 """Kernel values between rows, a tile at a time, in the cheapest arithmetic that the rows allow."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -119,9 +120,13 @@ class Gram:
         return rows if self.origin is None else rows.sub_(self.origin)
 
     def empty(self, rows: int, columns: int) -> Tensor:
-        if self.rows.is_cpu:  # numpy asks for huge pages, which are several times cheaper to touch
-            return torch.from_numpy(np.empty((rows, columns), np.float64 if self.is_precise else np.float32))
+        if self.rows.is_cpu:
+            return torch.from_numpy(self.host_array(rows, columns))
         return torch.empty(rows, columns, dtype=self.dtype, device=self.rows.device)
+
+    def host_array(self, rows: int, columns: int) -> Array:
+        """numpy asks for huge pages, which are several times cheaper to touch."""
+        return np.empty((rows, columns), np.float64 if self.is_precise else np.float32)
 
     def block(self, sources: Points | None = None, targets: Points | None = None) -> Tensor:
         """K(sources, targets), whole. Either is all of this matrix's rows unless given."""
@@ -175,20 +180,15 @@ class Gram:
 
     def shares(self, columns: int, rows: int) -> list[slice]:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
-        worthwhile = self.rows.is_cpu and rows * columns > (400_000 if self.is_narrow else 100_000)
-        return (
-            shares(columns, narrow.STRIP if self.is_narrow else 4 * PAD)
-            if worthwhile
-            else [slice(0, columns)]
-        )
+        least, unit = (400_000, narrow.STRIP) if self.is_narrow else (100_000, 4 * PAD)
+        return shares(columns, unit) if self.rows.is_cpu and rows * columns > least else [slice(0, columns)]
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
         most, area = (_HEIGHT, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
         most = max(most, area // 4 // max(share.stop - share.start, 1))
-        height = (
-            -(-count // (-(-count // most) * PAD)) * PAD if count else PAD
-        )  # alike, so that none is a sliver
+        bands = math.ceil(count / most) or 1  # of equal height, so that the last is no sliver
+        height = PAD * (math.ceil(count / bands / PAD) or 1)
         width = 1 << (area // max(height, 2 * PAD)).bit_length() - 1
         for start in range(share.start, share.stop, width):
             for rows in slices(count, height):

@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from attractor_worker.models.duels import number_classes
-from attractor_worker.models.kept import KeptPatterns
+from attractor_worker.models.kept import packed, unpacked
 from attractor_worker.models.protocols import Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
-from attractor_worker.models.search import Patterns
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
 from attractor_worker.models.svm.loops import Floats, Indices, measure_rows
@@ -52,14 +51,9 @@ class SVM:
         self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
         support = np.flatnonzero(self._found.alpha[0].any(1))
         self.support = support[np.argsort(numbers[support], kind="stable")]  # as `Voters` will want them
-        self._kept = KeptPatterns()
-        self._kept.search = Patterns(rows.index_select(0, torch.from_numpy(self.support).to(rows.device)))
+        self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
-
-    @property
-    def vectors(self) -> Tensor:
-        return self._kept.patterns
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         each = len(self.support) * (rows.shape[1] + 4 * len(self.classes))
@@ -115,7 +109,7 @@ class SVM:
     def state(self) -> State:
         arrays = {name: getattr(self, name) for name in ("support", "labels", "alpha", "bias", "costs")}
         return {name: torch.from_numpy(np.ascontiguousarray(value)) for name, value in arrays.items()} | {
-            **self._kept.state(),
+            **packed(self.vectors),
             "classes": self.classes,
             "scale": torch.tensor(self.scale, dtype=torch.float64),
             **({} if self.origin is None else {"origin": self.origin}),
@@ -124,8 +118,7 @@ class SVM:
     def load(self, state: State) -> None:
         self.support, self.labels = state["support"].cpu().numpy(), state["labels"].cpu().numpy()
         self.alpha, self.bias = state["alpha"].cpu().numpy(), state["bias"].cpu().numpy()
-        self._kept = KeptPatterns()
-        self._kept.load(state)
+        self.vectors = unpacked(state)
         self.classes, self.origin = state["classes"].cpu(), state.get("origin")
         self.costs, self.scale = state["costs"].cpu().numpy(), float(state["scale"])
 

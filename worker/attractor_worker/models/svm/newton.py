@@ -3,18 +3,17 @@
 import numba
 import numpy as np
 
+from attractor_worker.models.svm.dual import Dual
 from attractor_worker.models.svm.loops import Array, Floats, Indices, add_dots
 
 
 @numba.njit(nogil=True, cache=True, error_model="numpy")
-def newton(
-    block: Array, free: Indices, beta: Floats, gradient: Floats, low: Floats, high: Floats, allowance: float
-) -> float:
+def newton(block: Array, free: Indices, dual: Dual, allowance: float) -> float:
     """Head for the optimum over `free`, fixing each variable that meets a bound. Returns the work done.
 
     Every step has an exact line search, so an inexact direction costs time and never lowers the objective.
     """
-    size = len(free)
+    size, (_, low, high, beta, gradient) = len(free), dual
     kernel, slope, scale = np.empty((size, size)), np.empty(size), 0.0
     for a in range(size):
         for b in range(size):

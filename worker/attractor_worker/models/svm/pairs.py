@@ -34,13 +34,12 @@ def train_pairs(
     cache_bytes: int,
 ) -> Solutions:
     counts = np.bincount(labels)
-    is_small = counts <= WHOLE // 2
-    is_small &= is_small.sum() > 2 and np.square(counts[is_small]).sum() * gram.dtype.itemsize <= cache_bytes
+    is_small = _small_classes(counts, cache_bytes // gram.dtype.itemsize)
     small = SmallClasses(gram, labels, is_small, class_weights) if is_small.any() else None
     tasks = _tasks(counts, is_small, len(costs))
-    threads = (
-        torch.get_num_threads() if len(tasks) >= 2 * torch.get_num_threads() and len(labels) > WHOLE else 1
-    )
+    threads = torch.get_num_threads()
+    if len(tasks) < 2 * threads or len(labels) <= WHOLE:  # the threads are better used inside each task
+        threads = 1
     rungs = _ladder(gram, class_weights, costs)
 
     saved = run.resume()
@@ -65,7 +64,7 @@ def train_pairs(
     def train(task: Task) -> None:
         a, rivals = task
         if small and is_small[a] and is_small[rivals[0]]:
-            progress.round(2)
+            progress.round()
             small.solve(found, a, rivals, rungs, tol, max_iter or 2**62)
             rivals = rivals[found.failed[:, a, rivals].any(0)]
         for b in rivals:
@@ -91,6 +90,12 @@ def train_pairs(
     return found
 
 
+def _small_classes(counts: Indices, room: int) -> Array:
+    """Which classes to solve in bulk: none, unless they share their kernel values and there is `room`."""
+    small = counts[counts <= WHOLE // 2]
+    return counts <= (WHOLE // 2 if len(small) > 2 and small.sum() * small.max() <= room else 0)
+
+
 def _tasks(counts: Indices, is_small: Array, series: int) -> list[Task]:
     """Pairs of small classes in groups, then each other pair alone."""
     small, tasks = np.flatnonzero(is_small), []
@@ -105,22 +110,24 @@ def _tasks(counts: Indices, is_small: Array, series: int) -> list[Task]:
 
 
 def _ladder(gram: Gram, class_weights: Floats, costs: Sequence[float]) -> tuple[Indices, Floats]:
-    """Values of C that rise through `costs` at most tenfold at a time, each after the cost that it leads to.
+    """Rungs of C that rise through `costs`, at most tenfold at a time: the m that each leads to, and its C.
 
     From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
     """
     below = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)
     if not gram.kernel.is_inner_product:  # a start from a smaller C would end in another local optimum
         below = math.inf
-    goals, rungs = [], []
+    ladder = []
     for m, cost in enumerate(costs):
-        steps = [cost / 10**power for power in range(8, 0, -1) if cost / 10**power > 1.001 * below] + [cost]
-        goals, rungs, below = goals + [m] * len(steps), rungs + steps, cost
+        ladder += [(m, cost / 10**power) for power in range(8, 0, -1) if cost / 10**power > 1.001 * below]
+        ladder.append((m, cost))
+        below = cost
+    goals, rungs = zip(*ladder, strict=True)
     return np.array(goals), np.array(rungs, np.float64)
 
 
 class _Progress:
-    """Problems finished, and the way of the gap from 2 to `tol` in the present one. Safe across threads."""
+    """Problems finished, and the way of the gap from its first 2 to `tol` in this one. Thread-safe."""
 
     def __init__(self, run: Run, total: int, tol: float) -> None:
         self.run, self.total, self.tol = run, total, tol
@@ -128,7 +135,7 @@ class _Progress:
         self._shown = 0.0
         self._lock = Lock()
 
-    def round(self, gap: float) -> None:
+    def round(self, gap: float = 2) -> None:
         with self._lock:
             way = math.log(2 / gap) / math.log(2 / self.tol) if gap < 2 else 0.0
             self._shown = max(self._shown, (self.done + 0.95 * min(way, 1)) / self.total)

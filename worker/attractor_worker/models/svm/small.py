@@ -6,7 +6,7 @@ import numpy as np
 from attractor_worker.models.svm.dual import at_zero, kkt_gap, raise_costs
 from attractor_worker.models.svm.gram import Gram, rounding
 from attractor_worker.models.svm.loops import Array, Floats, Indices, transpose
-from attractor_worker.models.svm.smo import solve_block
+from attractor_worker.models.svm.smo import smo
 from attractor_worker.models.svm.solutions import Solutions, record
 
 _PATIENCE = 50  # steps a row, after which a pair is marked as failed and left to the full solver
@@ -20,8 +20,11 @@ class SmallClasses:
         self.ids = ids[np.argsort(labels[ids], kind="stable")]
         self.starts = np.searchsorted(labels[self.ids], np.arange(len(is_small) + 1))
         self.gram, self.weights = gram.take(self.ids), class_weights[labels[self.ids]]
-        blocks = [self._between(a, a, a).ravel() for a in np.flatnonzero(is_small)]
-        self.within = np.concatenate(blocks)
+        # Each row's kernel values against the rows of its own class.
+        self.within = gram.host_array(len(ids), int(np.diff(self.starts).max()))
+        for a in np.flatnonzero(is_small).tolist():
+            block = self._between(a, a, a)
+            self.within[self.starts[a] : self.starts[a + 1], : len(block)] = block
 
     def solve(
         self, found: Solutions, a: int, rivals: Indices, rungs: tuple[Indices, Floats], tol: float, limit: int
@@ -53,34 +56,35 @@ def _solve(
     tol: float,
     limit: int,
 ) -> None:
-    own, corners = starts[a + 1] - starts[a], np.zeros(len(starts), np.int64)
-    for c in range(len(starts) - 1):
-        corners[c + 1] = corners[c] + (starts[c + 1] - starts[c]) ** 2
     for b in rivals:
-        size, first = own + starts[b + 1] - starts[b], starts[b] - starts[rivals[0]]
-        block, rows = np.empty((size, size), across.dtype), np.empty(size, np.int64)
-        signs, costs = np.empty(size), np.empty(size)
+        block = _pair_block(within, across, starts, a, b, starts[b] - starts[rivals[0]])
+        size, own = len(block), starts[a + 1] - starts[a]
+        rows, signs, costs = np.empty(size, np.int64), np.empty(size), np.empty(size)
         for k in range(size):
-            c, place, offset = (a, k, 0) if k < own else (b, k - own, own)
-            count = starts[c + 1] - starts[c]
-            rows[k], costs[k], signs[k] = (
-                ids[starts[c] + place],
-                weights[starts[c] + place],
-                1 if c == a else -1,
-            )
-            _copy(within[corners[c] + place * count :], block[k, offset:], count)
-            if c == a:
-                _copy(across[k, first:], block[k, own:], size - own)
-        transpose(block[:own, own:], block[own:, :own])
+            place, signs[k] = (starts[a] + k, 1) if k < own else (starts[b] + k - own, -1)
+            rows[k], costs[k] = ids[place], weights[place]
         dual = at_zero(signs)
         for step, m in enumerate(goals):
             raise_costs(dual, rungs[step], costs)
-            allowed = min(_PATIENCE * size, limit - int(found.steps[m, a, b]))
-            steps = solve_block(block, dual, tol, allowed)
+            steps = smo(block, dual, tol, min(_PATIENCE * size, limit - int(found.steps[m, a, b])))
             converged = kkt_gap(dual) < tol and rounding(roughness, dual.beta) <= tol
             record(found, (m, a, b), rows, dual, steps, converged)
             if not converged:
                 break
+
+
+@numba.njit(nogil=True, cache=True)
+def _pair_block(within: Array, across: Array, starts: Indices, a: int, b: int, column: int) -> Array:
+    """The kernel among the rows of two classes. Those of b begin at this `column` of `across`."""
+    own, other = starts[a + 1] - starts[a], starts[b + 1] - starts[b]
+    block = np.empty((own + other, own + other), across.dtype)
+    for k in range(own):
+        _copy(within[starts[a] + k], block[k], own)
+        _copy(across[k, column:], block[k, own:], other)
+    for k in range(other):
+        _copy(within[starts[b] + k], block[own + k, own:], other)
+    transpose(block[:own, own:], block[own:, :own])
+    return block
 
 
 @numba.njit(inline="always")

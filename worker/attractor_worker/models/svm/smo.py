@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from attractor_worker.models.bits import bits_of
-from attractor_worker.models.svm.dual import Dual, extremes
+from attractor_worker.models.svm.dual import Dual, extremes, kkt_gap
 from attractor_worker.models.svm.loops import Array, Floats, add_rows
 from attractor_worker.models.svm.newton import newton
 
@@ -13,48 +13,64 @@ _INDEX = LARGEST_BLOCK - 1
 _FLAT = 1e-12  # the least curvature, for repeated rows and kernels that are not positive definite
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
 def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
-    """Improve beta and its gradient in place until the gap is below `tol`. Returns the steps taken.
+    """Improve `dual` in place until its gap is below `tol`. Returns the steps taken.
 
     SMO crawls where the kernel is ill-conditioned or C is large, so Newton steps get up to half of the work.
     """
-    _, low, high, beta, gradient = dual
-    size, steps, credit = len(beta), 0, 0.0
+    size, steps, credit = len(block), 0, 0.0
     step_cost = size + 100.0
-    local = np.empty(size, block.dtype)
+    while steps < limit and kkt_gap(dual) >= tol:
+        free = np.flatnonzero(dual.free)
+        if len(free) > 2 and steps >= 4 * size and credit > len(free) ** 3 / 8:
+            before = dual.beta.copy()
+            spent = newton(block, free, dual, credit)
+            _update_gradient(block, dual, before)
+            steps, credit = steps + int(spent / step_cost), min(credit - spent, 0.0)
+        else:
+            taken = smo(block, dual, tol, min(4 * size, limit - steps))
+            steps, credit = steps + taken, credit + taken * step_cost
+    return steps
+
+
+@numba.njit(nogil=True, cache=True, error_model="numpy")
+def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
+    """As `solve_block`, by SMO alone, two digits of the gap at a time.
+
+    Centred, a copy of the gradient in the block's own precision is enough for those.
+    """
+    steps, centred = 0, np.empty(len(block), block.dtype)
     while steps < limit:
         top, bottom = extremes(dual)
         if not top - bottom >= tol:
             break
-        before = beta.copy()
-        free = np.flatnonzero((beta > low) & (beta < high))
-        if steps >= 4 * size and len(free) > 2 and credit > len(free) ** 3 / 8:
-            spent = newton(block, free, beta, gradient, low, high, credit)
-            credit = min(credit - spent, 0.0)
-            steps += int(spent / step_cost)
-        else:
-            # Centred, and asked for only two digits, a copy in the block's own precision is enough.
-            for k in range(size):
-                local[k] = gradient[k] - (top + bottom) / 2
-            goal = max(0.98 * tol, (top - bottom) / 100)
-            taken = _smo(block, beta, local, low, high, goal, min(4 * size, limit - steps))
-            steps += taken + 1
-            credit += taken * step_cost
-        moved = np.flatnonzero(beta != before)
-        add_rows(block, moved, before[moved] - beta[moved], 0, gradient)
+        for k in range(len(block)):
+            centred[k] = dual.gradient[k] - (top + bottom) / 2
+        before, goal = dual.beta.copy(), max(0.98 * tol, (top - bottom) / 100)
+        steps += 1 + _move_pairs(block, dual.beta, centred, dual.low, dual.high, goal, limit - steps)
+        _update_gradient(block, dual, before)
     return steps
 
 
+@numba.njit(nogil=True, cache=True)
+def _update_gradient(block: Array, dual: Dual, before: Floats) -> None:
+    """In float64, for what beta has moved since it was `before`."""
+    moved, changes, count = np.empty(len(block), np.int64), np.empty(len(block)), 0
+    for k in range(len(block)):
+        moved[count], changes[count] = k, before[k] - dual.beta[k]
+        count += changes[count] != 0
+    add_rows(block, moved[:count], changes, 0, dual.gradient)
+
+
 @numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz", "nnan"})
-def _smo(
+def _move_pairs(
     block: Array, beta: Floats, gradient: Array, low: Floats, high: Floats, tol: float, limit: int
 ) -> int:
     """Move the pair chosen by second-order gain (Fan, Chen and Lin 2005), again and again."""
     size, real = len(beta), block.dtype.type
-    diagonal = np.empty_like(gradient)
+    diagonal = np.empty(size, block.dtype)
     # Added to a gradient, these take a variable at its bound out of the running without a branch.
-    no_rise, no_fall = np.empty_like(gradient), np.empty_like(gradient)
+    no_rise, no_fall = np.empty(size, block.dtype), np.empty(size, block.dtype)
     for k in range(size):
         diagonal[k] = block[k, k]
         no_rise[k] = 0 if beta[k] < high[k] else -np.inf

@@ -49,10 +49,10 @@ class Voters:
 
         def pick(part: slice) -> Floats:
             duels = self._duels[chosen[part], rejected[part]]
-            return self.decisions(queries[part])[duels, 0, np.arange(len(duels))]
+            return np.asarray(self.decisions(queries[part])[duels, 0, np.arange(len(duels))])
 
-        values: Floats = np.concatenate(spread(pick, self._parts(queries)))
-        return values * np.sign(rejected - chosen)
+        values: Floats = np.concatenate(spread(pick, self._parts(queries))) * np.sign(rejected - chosen)
+        return values
 
     def winners(self, queries: Indices) -> Indices:
         """(M, Q): the class with most votes, the lowest on a tie.
@@ -98,7 +98,9 @@ class Voters:
         for tile, runs in self._tiles:
             values = values_of(tile)
             for rows, duels, weights in runs:
-                total.index_add_(0, duels, weights @ values[rows])
+                total.index_add_(
+                    0, duels, (weights.flatten(0, 1) @ values[rows]).view(len(duels), *total.shape[1:])
+                )
 
     def _there(self, array: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.gram.rows.device)
