@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.specs.data import Data
-from attractor_worker.data.selection import copies, split_off
+from attractor_worker.data.selection import copies, count_copies, split_off
 from attractor_worker.experiments.context import Context
 from attractor_worker.models.run import Run
 
@@ -47,6 +47,15 @@ def test_a_split_is_seeded_and_stratified():
     assert sorted([*first.train.index, *first.test.index]) == list(range(1797))
     assert len(first.test) == Lookup().sizes(Data(), split=True).test_rows == 359
     assert np.abs(np.bincount(first.test.y) - np.array(first.record.counts) / 5).max() < 1
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("width", [3, 4])
+def test_copies_are_the_equal_rows_and_no_others(dtype, width):
+    x = np.random.default_rng(0).choice([-1, 1, 2], (60, width)).astype(dtype)  # many differ only in signs
+    rows = x.tolist()
+    assert copies(x).tolist() == [rows.index(row) for row in rows]
+    assert count_copies(x[:20], x[20:].astype("f4")) == sum(row in rows[:20] for row in rows[20:])
 
 
 @given(seed=st.integers(0, 1000), rows=st.integers(5, 80))

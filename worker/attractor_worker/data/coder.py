@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from attractor.specs.data import Data
 from attractor_worker.data.arrays import Array
 from attractor_worker.models.protocols import Coding
 from attractor_worker.models.run import Run, State
+from attractor_worker.models.threads import shares, slices, spread
 
 _BINARIZE = (None, "threshold", "sample")
 _BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
@@ -66,31 +67,36 @@ class Coder:
         coded = torch.empty((len(x), self.width), dtype=torch.float32)
         draws = np.random.default_rng(run.seed) if self.binarize == "sample" else None
         step = max(1, _BLOCK // self.width)
-        for start in range(0, len(x), step):
-            values = _expand(x[start : start + step], self.source, self.category)
-            if values.dtype.kind == "f" and np.isnan(values).any():
-                values = np.where(np.isnan(values), self.fill, values)
-            self._encode_block(values, coded[start : start + step].numpy(), draws)
+
+        def code(share: slice) -> None:
+            rows, out = x[share], coded.numpy()[share]
+            for block in slices(len(rows), step):
+                values = _expand(rows[block], self.source, self.category)
+                if values.dtype.kind == "f" and np.isnan(values).any():
+                    values = np.where(np.isnan(values), self.fill, values)
+                if self.binarize:
+                    self._binarize(values, out[block], draws)
+                else:
+                    self._scale(values, out[block])
+
+        spread(code, [slice(None)] if draws else shares(len(x), 2 * step))  # Draws must come in order.
         return coded.to(run.device)
 
-    def _encode_block(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
-        # float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail.
-        exact: type[np.floating[Any]] = np.float32 if values.itemsize == 1 else np.float64
-        low, span = self.low.astype(exact), self.span.astype(exact)
-        if self.binarize:
-            level = (values - low) / span if draws or (span < 0).any() else None
-            if level is None:
-                on = values > low + span / 2
-            else:
-                on = level > (draws.random(values.shape, np.float32) if draws else 0.5)
-            off_value, on_value = self._levels
-            np.multiply(on, on_value - off_value, out=out)
-            out += off_value
-            return
-        np.subtract(values, self.offset.astype(exact), out=out, casting="same_kind")
+    def _scale(self, values: Array, out: Array) -> None:
+        np.subtract(values, _beside(values, self.offset), out=out, casting="same_kind")
         out /= self.factor.astype(np.float32)
         if self.coding == "unit":
             np.clip(out, 0, 1, out=out)
+
+    def _binarize(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
+        low, span = _beside(values, self.low), _beside(values, self.span)
+        if draws or (span < 0).any():
+            is_on = (values - low) / span > (draws.random(values.shape, np.float32) if draws else 0.5)
+        else:
+            is_on = values > low + span / 2
+        off, on = self._levels
+        np.multiply(is_on, on - off, out=out)
+        out += off
 
     @cached_property
     def _levels(self) -> tuple[Array, Array]:
@@ -152,6 +158,11 @@ class Coder:
         return cls(record, coding, _BINARIZE[int(state["binarize"])], **vectors)
 
 
+def _beside(values: Array, vector: Array) -> Array:
+    """float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail."""
+    return vector.astype(np.float32) if values.itemsize == 1 else vector
+
+
 def _inputs(record: DatasetRecord, x: Array) -> tuple[Array, Array]:
     """One input for each number, and one for each category that the training rows have."""
     if not any(column.categories for column in record.columns or ()):
@@ -176,21 +187,35 @@ def _expand(x: Array, source: Array, category: Array) -> Array:
 
 
 def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Array, Array]:
-    """Each input's mean, deviation, least and greatest value, in one pass that skips gaps."""
-    width, step = len(source), max(1, _BLOCK // len(source))
-    count, total, squares = np.zeros((3, width))
-    low, high, centre = np.full((3, width), np.nan)
-    for start in range(0, len(x), step):
-        values = _expand(x[start : start + step], source, category).astype(np.float64)
-        low, high = np.fmin(low, np.fmin.reduce(values)), np.fmax(high, np.fmax.reduce(values))
-        centre = np.where(np.isnan(centre), low, centre)  # Sums about a real value do not cancel.
-        values -= centre
-        gaps = np.isnan(values)
-        values[gaps] = 0
-        count += len(values) - gaps.sum(0)
-        total += values.sum(0)
-        squares += np.einsum("ij,ij->j", values, values)
+    """Each input's mean, deviation, least and greatest value, skipping gaps."""
+    count, total, squares, centre = np.zeros((4, len(source)))
+    low, high = np.full(len(source), np.inf), np.full(len(source), -np.inf)
+    for block in slices(len(x), max(1, _BLOCK // len(source))):
+        values = _expand(x[block], source, category)
+        values = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+        _widen(values, low, high)
+        np.copyto(centre, low, where=count == 0)  # Sums about a real value do not cancel.
+        _add_powers(values, centre, count, total, squares)
     shift = total / np.maximum(count, 1)
     deviation = np.sqrt(np.maximum(squares / max(len(x), 1) - shift**2 * count / max(len(x), 1), 0))
-    mean, low, high = np.nan_to_num([centre + shift, low, high])
+    mean, low, high = (np.where(count > 0, vector, 0) for vector in (centre + shift, low, high))
     return mean, np.where(deviation > 0, deviation, 1), low, high
+
+
+@numba.njit(nogil=True, cache=True)
+def _widen(values: Array, low: Array, high: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(low)):
+            value, least, most = values[i, j], low[j], high[j]
+            low[j], high[j] = value if value < least else least, value if value > most else most
+
+
+@numba.njit(nogil=True, cache=True)
+def _add_powers(values: Array, centre: Array, count: Array, total: Array, squares: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(centre)):
+            step = values[i, j] - centre[j]
+            known, step = (0.0, 0.0) if np.isnan(step) else (1.0, step)
+            count[j] += known
+            total[j] += step
+            squares[j] += step * step

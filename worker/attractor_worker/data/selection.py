@@ -1,7 +1,9 @@
 """The rows that a job asks for, and a split where it needs test rows from a set that has none."""
 
+import math
 from dataclasses import dataclass, field
 
+import numba
 import numpy as np
 
 from attractor.errors import InvalidInput
@@ -74,9 +76,9 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
     if train.y is None:
         return Selection(record, data, train, test, [], notes)
     # Classes with training rows come first, so that a classifier's labels count from 0 without a gap.
-    present = np.unique(train.y)
+    present = np.flatnonzero(np.bincount(train.y))
     if test and test.y is not None:
-        present = np.concatenate([present, np.setdiff1d(test.y, present)])
+        present = np.concatenate([present, np.setdiff1d(np.flatnonzero(np.bincount(test.y)), present)])
     renumber = np.zeros(len(record.classes), np.int64)
     renumber[present] = np.arange(len(present))
 
@@ -118,8 +120,36 @@ def _rank_in_class(labels: Array) -> Array:
 
 def copies(x: Array) -> Array:
     """For each row, the position of the first row that equals it."""
-    first: dict[int, int] = {}
-    return np.fromiter((first.setdefault(hash(row.tobytes()), i) for i, row in enumerate(x)), np.int64)
+    _, first, group = np.unique(_fingerprints(x), return_index=True, return_inverse=True)
+    return np.asarray(first[group])
+
+
+def count_copies(known: Array, asked: Array) -> int:
+    """How many rows of `asked` equal some row of `known`."""
+    common = np.result_type(known, asked)
+    prints, wanted = (np.sort(_fingerprints(x.astype(common, copy=False))) for x in (known, asked))
+    return int((prints[np.searchsorted(prints, wanted).clip(max=len(prints) - 1)] == wanted).sum())
+
+
+def _fingerprints(x: Array) -> Array:
+    """64 bits a row, which two rows share by chance once in 10^19 pairs."""
+    word = math.gcd(x.shape[1] * x.itemsize, 8)
+    prints = np.empty(len(x), np.uint64)
+    _sum_scrambled(np.ascontiguousarray(x).view(f"u{word}"), prints)
+    return prints
+
+
+@numba.njit(nogil=True, cache=True)
+def _sum_scrambled(words: Array, sums: Array) -> None:
+    """Each word and its position go through the mixer of SplitMix64."""
+    for i in range(len(words)):
+        total = np.uint64(0)
+        for j in range(words.shape[1]):
+            z = np.uint64(words[i, j]) + np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
+            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            total += z ^ (z >> np.uint64(31))
+        sums[i] = total
 
 
 def split_off(groups: Array, labels: Array | None, count: int, seed: int) -> Array:

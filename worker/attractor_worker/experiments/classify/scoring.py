@@ -6,7 +6,7 @@ from attractor.records.figure import HeatMap, Images
 from attractor.records.table import Table
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
-from attractor_worker.data.selection import Rows, Selection
+from attractor_worker.data.selection import Rows, Selection, count_copies
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
@@ -74,7 +74,7 @@ def score(selection: Selection, predicted: Array, name: str) -> Output:
         output.notes.append(
             f"No training row is of class {', '.join(unlearned[:20])}, so it is never predicted."
         )
-    if repeated := _repeated(train.x, test.x):
+    if repeated := count_copies(train.x, test.x):
         output.notes.append(
             f"{repeated:,} test rows are copies of training rows, which flatters the accuracy."
         )
@@ -107,22 +107,3 @@ def _pictures(rows: Rows, captions: list[str], coder: Coder) -> Images:
 
 def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
-
-
-def _repeated(train: Array, test: Array) -> int:
-    """Test rows that equal some training row. Only rows whose quick fingerprints match are compared."""
-    if train.dtype != test.dtype:
-        return 0
-    word = next(size for size in (8, 4, 2, 1) if train[0].nbytes % size == 0)
-    mixer = np.random.default_rng(0).integers(
-        2**63, size=train[0].nbytes // word, dtype=np.uint64
-    ) | np.uint64(1)
-    known, asked = (
-        np.einsum("ij,j->i", np.ascontiguousarray(x).view(f"u{word}"), mixer) for x in (train, test)
-    )
-    ranked = np.sort(known)
-    suspect = ranked[np.searchsorted(ranked, asked).clip(max=len(ranked) - 1)] == asked
-    if not suspect.any():
-        return 0
-    originals = {row.tobytes() for row in train[np.isin(known, asked[suspect])]}
-    return sum(row.tobytes() in originals for row in test[suspect])

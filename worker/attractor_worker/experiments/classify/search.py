@@ -54,9 +54,8 @@ def cross_validate(
     alike = defaultdict(list)  # Candidates that get the same inputs, and are of one class.
     for index, ((_, spec), model) in enumerate(zip(candidates, models, strict=True)):
         parent = getattr(spec.model, "start_from", None)
-        alike[
-            repr((spec.data.scale, spec.data.binarize, spec.features, parent, model.coding, type(model)))
-        ].append(index)
+        traits = spec.data.scale, spec.data.binarize, spec.features, parent, model.coding, type(model)
+        alike[repr(traits)].append(index)
 
     saved = run.resume()
     correct = saved["correct"].numpy() if saved else np.full((len(candidates), folds), -1)
@@ -87,10 +86,9 @@ def _predict_each(
     models: list[Any], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run
 ) -> list[Tensor]:
     """A model class with a `predict_each` of its own shares work between its settings."""
-    answers: list[Tensor] = []
     if hasattr(models[0], "predict_each"):
-        answers += models[0].predict_each(models, rows, labels, held_out, run)
-        return answers
+        return list(models[0].predict_each(models, rows, labels, held_out, run))
+    answers = []
     for turn, settings in enumerate(models):
         # Every model draws the same random numbers, so that only its settings set it apart.
         stage, model = run.part("model", turn / len(models), (turn + 1) / len(models)), replace(settings)
