@@ -21,8 +21,7 @@ Array = NDArray[Any]
 
 _TREE_COLUMNS, _TREE_FROM = 6, 1 << 22  # columns, and pairs of rows, where a k-d tree is faster
 _COMPONENTS = 95
-_QUERIES, _ROWS = 256, 1024  # a tile of products that stays in a core's cache
-_GROUP = 64  # rows that fail the screen together
+_QUERIES, _ROWS = 256, 512  # a tile of products that stays in a core's cache
 _SMALL = 1 << 31  # multiplications, below which choosing a sketch costs more than it saves
 
 
@@ -43,7 +42,7 @@ def nearest(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> 
     if rows.shape[1] > _TREE_COLUMNS or len(rows) * len(queries) < _TREE_FROM or 8 * k > len(rows):
         return _by_sketch(rows, labels, queries, k, run)
     x, y, z = (tensor.contiguous().cpu().numpy() for tensor in (rows, labels, queries))
-    tree = KDTree(x, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(x, leafsize=32, balanced_tree=False, compact_nodes=False)
     distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
     tied = np.zeros(len(z), np.bool_)
     for q in slices(len(z), 2**17 // k + 1):
@@ -65,7 +64,7 @@ def _by_sketch(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) 
     distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
 
     def search(q: slice) -> None:
-        for r in slices(len(x), _ROWS if rows.is_cpu else 64 * _ROWS):
+        for r in slices(len(x), _ROWS if rows.is_cpu else 128 * _ROWS):
             products = multiply(asked.values[q], stored.values[r]).cpu().numpy()
             bounds = asked.squares[q], asked.errors[q], stored.squares[r], stored.errors[r], stored.unit
             _scan(products, *bounds, z[q], x[r], y[r], distances[q], found[q])
@@ -164,25 +163,20 @@ def _scan(
     found: Array,
 ) -> None:
     """Enter into each query's list those rows that their lower bound cannot rule out."""
+    passed = np.zeros(len(rows) + -len(rows) % 8, np.bool_)
+    eights = passed.view(np.uint64)  # few rows pass, so they are looked for eight at a time
     for q in range(len(queries)):
         dots, own, best = products[q], own_squares[q], distances[q]
-        reach = np.float32(np.sqrt(best[-1]) / unit * 1.000001 + own_errors[q])
-        for start in range(0, len(rows), _GROUP):
-            group = slice(start, start + _GROUP)
-            group_dots, group_squares, group_errors, passed = (
-                dots[group],
-                squares[group],
-                errors[group],
-                False,
-            )
-            for j in range(len(group_dots)):
-                passed |= _may_be_near(own + group_squares[j], group_dots[j], reach + group_errors[j])
-            if not passed:
+        reach = _reach(best[-1], unit, own_errors[q])
+        for j in range(len(rows)):
+            passed[j] = _may_be_near(own + squares[j], dots[j], reach + errors[j])
+        for eight in range(len(eights)):
+            if not eights[eight]:
                 continue
-            for j in range(start, start + len(group_dots)):
-                if _may_be_near(own + squares[j], dots[j], reach + errors[j]):
+            for j in range(8 * eight, 8 * eight + 8):
+                if passed[j] and _may_be_near(own + squares[j], dots[j], reach + errors[j]):
                     _enter(_distance(queries[q], rows[j]), labels[j], best, found[q])
-                    reach = np.float32(np.sqrt(best[-1]) / unit * 1.000001 + own_errors[q])
+                    reach = _reach(best[-1], unit, own_errors[q])
 
 
 @numba.njit(nogil=True, cache=True)
@@ -190,6 +184,12 @@ def _measure(ids: Array, queries: Array, rows: Array, labels: Array, distances: 
     for q in range(len(queries)):
         for j in ids[q]:
             _enter(_distance(queries[q], rows[j]), labels[j], distances[q], found[q])
+
+
+@numba.njit(inline="always")
+def _reach(square: float, unit: float, error: float) -> np.float32:
+    """How far from a query's sketch a row may lie and still be within this squared distance."""
+    return np.float32(np.sqrt(square) / unit * 1.000001 + error)
 
 
 @numba.njit(inline="always")

@@ -11,6 +11,7 @@ from attractor_worker.models.protocols import Coding, Curve, Ending, Gallery, Mo
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.scatter import leading_eigenvectors, scatter
 from attractor_worker.models.settle import shared
+from attractor_worker.models.threads import slices
 
 _VALUES = 1 << 20  # held in float64 at a time
 
@@ -34,9 +35,8 @@ class PCA:
         for precise in (False, True):
             found = scatter(rows, run.part("scatter", 0.45 * precise, 0.45 * (1 + precise)), precise=precise)
             values, vectors = leading_eigenvectors(found.matrix, kept)
-            if (
-                found.is_exact or values[-1] > 1e-4 * values[0]
-            ):  # else float32 has blurred the weak components
+            # Otherwise float32 has blurred the weak components.
+            if found.is_exact or values[-1] > 1e-4 * values[0]:
                 break
         if count < width:  # those were eigenvectors of X X', and X' takes them to those of X'X
             parts = zip(rows.split(4096, 1), found.mean.split(4096), strict=True)
@@ -62,10 +62,8 @@ class PCA:
         states = torch.empty_like(cues.values)
         known = None if cues.known is None else shared(cues.known)
         each = len(self.mean) * (len(self.axes) if known is not None and len(known) > 1 else 1)
-        size = max(1, 4 * _VALUES // each)
-        for start in range(0, len(states), size):
-            run.progress(start / len(states), "Recalling")
-            part = slice(start, start + size)
+        for part in slices(len(states), max(1, 4 * _VALUES // each)):
+            run.progress(part.start / len(states), "Recalling")
             mask = known if known is None or len(known) == 1 else known[part]
             states[part] = self.mean + self._likeliest_code(cues.values[part], mask) @ self.axes
         if clamp and known is not None:

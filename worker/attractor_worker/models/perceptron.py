@@ -80,7 +80,7 @@ class Perceptron:
         )
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _learn(
     x: Array,
     labels: Array,
@@ -100,28 +100,27 @@ def _learn(
     """
     counts, means, scatters = clouds
     for seen, i in enumerate(order):
-        row, a = x[i], labels[i]
-        for b, duel in enumerate(duels[a]):
-            y, plane = 1.0 if a < b else -1.0, planes[duel]
-            if a == b or not live[duel] or y * _field(plane, row) > 0:
+        a = labels[i]
+        for b in range(len(duels)):
+            y, duel = 1.0 if a < b else -1.0, duels[a, b]
+            if a == b or not live[duel] or y * _field(planes, duel, x, i) > 0:
                 continue
             mistakes[duel] += 1
-            mine, theirs, summed = means[a], means[b], total[duel]
             count, lasting, apart, shift = counts[a] + counts[b], to_come - seen, 0.0, 0.0
             share = counts[b] / count
-            for j in range(len(row)):
-                centre = mine[j] + share * (theirs[j] - mine[j])
-                step = y * (row[j] - centre)
-                plane[j] += step
-                summed[j] += lasting * step
-                apart += (theirs[j] - mine[j]) ** 2
-                shift += step * centre
+            for j in range(x.shape[1]):
+                gap = means[b, j] - means[a, j]
+                centre = means[a, j] + share * gap
+                step = y * (x[i, j] - centre)
+                planes[duel, j] += step
+                total[duel, j] += lasting * step
+                apart, shift = apart + gap**2, shift + step * centre
             square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart  # of a typical row
-            plane[-1] += y * square - shift
-            summed[-1] += lasting * (y * square - shift)
+            planes[duel, -1] += y * square - shift
+            total[duel, -1] += lasting * (y * square - shift)
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
 def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
     """Of each class: its rows, their mean, and the sum of their squared distances from it (Welford)."""
     counts, means, scatters = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
@@ -142,13 +141,14 @@ def _least_fields(x: Array, labels: Array, duels: Array, planes: Array) -> Array
     for i, a in enumerate(labels):
         for b, duel in enumerate(duels[a]):
             if a != b:
-                least[duel] = min(least[duel], (1 if a < b else -1) * _field(planes[duel], x[i]))
+                least[duel] = min(least[duel], (1 if a < b else -1) * _field(planes, duel, x, i))
     return least
 
 
 @numba.njit(inline="always")
-def _field(plane: Array, row: Array) -> float:
-    field: float = plane[-1]
-    for j in range(len(row)):
-        field += plane[j] * row[j]
+def _field(planes: Array, duel: int, x: Array, i: int) -> float:
+    """w.x + b. Taking the two rows as arrays would cost more than their product."""
+    field: float = planes[duel, -1]
+    for j in range(x.shape[1]):
+        field += planes[duel, j] * x[i, j]
     return field

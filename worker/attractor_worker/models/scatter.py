@@ -75,12 +75,11 @@ def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, T
 def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """(count,) eigenvalues, falling, and their (N, count) vectors."""
     width = count + 16
-    if len(matrix) > max(1024, 3 * _DEPTH * width):
+    if len(matrix) > 3 * _DEPTH * width:
         start = torch.randn(len(matrix), width, generator=torch.Generator().manual_seed(0)).to(matrix)
         vectors = torch.linalg.qr(start).Q
-        for _ in range(
-            len(matrix) // (_DEPTH * width) // 2 + 2
-        ):  # until a full decomposition would be cheaper
+        rounds = len(matrix) // (_DEPTH * width) // 2 + 2  # until a full decomposition would be cheaper
+        for _ in range(rounds):
             values, vectors, residuals = _lanczos(matrix, vectors)
             if residuals[:count].max() <= min(1e-8 * values[0], 1e-5 * values[count - 1]):
                 return values[:count], vectors[:, :count]
