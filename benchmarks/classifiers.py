@@ -30,7 +30,7 @@ def _svc():
     return lambda **fields: SVC(cache_size=2000, **fields)
 
 
-def _table(rows, columns, noise, classes=2, separation=1.0):
+def _table(rows, columns, noise, classes=2, separation=1.0, shares=None):
     x, y = make_classification(
         rows + 2000,
         columns,
@@ -39,6 +39,7 @@ def _table(rows, columns, noise, classes=2, separation=1.0):
         n_classes=classes,
         flip_y=noise,
         class_sep=separation,
+        weights=shares,
         random_state=0,
     )
     x = ((x - x.mean(0)) / x.std(0)).astype(np.float32)
@@ -112,6 +113,22 @@ def svm_tables(lab):
         ("Polynomial SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "poly", "coef0": 1}),
     ]:
         yield _svm(lab, work, _table(*shape), fields)
+
+
+def svm_others(lab):
+    """Sets that no setting of the solver was chosen on."""
+    x, y, test_x, test_y = _table(12_000, 36, 0.1)
+    units = np.logspace(-2, 4, 36, dtype=np.float32)
+    for work, arrays, fields in [
+        ("10,000 x 300", _table(10_000, 300, 0.1), {}),
+        ("10,000 x 1,500", _table(10_000, 1500, 0.05, 2, 3.0), {}),
+        ("12,000 x 128, 100 classes", _table(12_000, 128, 0.05, 100, 2.0), {}),
+        ("10,000 x 32, 300 classes", _table(10_000, 32, 0.05, 300, 2.0), {}),
+        ("15,000 x 80, one row in twenty rare", _table(15_000, 80, 0.01, shares=[0.95]), {"C": 10}),
+        ("12,000 x 36, C 10,000", (x, y, test_x, test_y), {"C": 10_000}),
+        ("12,000 x 36, not scaled", ((x + 3) * units, y, (test_x + 3) * units, test_y), {}),
+    ]:
+        yield _svm(lab, f"RBF SVM, {work}", arrays, fields)
 
 
 def svm_linear(lab):
@@ -224,4 +241,4 @@ def lecture(lab):
 
 
 LONG_CASES = [lecture]
-CASES = [svm_memory, svm_mnist, svm_images, svm_tables, svm_linear, search, knn, pca, tiny]
+CASES = [svm_memory, svm_mnist, svm_images, svm_tables, svm_others, svm_linear, search, knn, pca, tiny]
