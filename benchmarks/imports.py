@@ -129,8 +129,12 @@ def _add(lab, path):
 
 
 def _durable_write(content):
-    with tempfile.TemporaryFile(buffering=0) as file:
-        return timed(lambda: (file.write(content), os.fsync(file.fileno())), 5)[0]
+    """The best of several: on a virtual machine, memory that was long unused is far slower to fill."""
+    seconds = []
+    for _ in range(7):
+        with tempfile.TemporaryFile(buffering=0) as file:
+            seconds.append(timed(lambda: (file.write(content), os.fsync(file.fileno())))[0])
+    return min(seconds)
 
 
 def formats(lab):
