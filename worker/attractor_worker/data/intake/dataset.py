@@ -13,6 +13,7 @@ from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.conform import conform
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.readers.base import Block, Reader, counted, some
+from attractor_worker.data.selection import count_copies
 
 _LISTED = 100
 # These say where a set came from, not what it holds.
@@ -94,7 +95,11 @@ def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, 
     if train.labels is None:
         test.labels = None
     _keep_labelled(test, reader)
-    _report_copies(train.x, test.x, reader)
+    if copies := count_copies(train.x, test.x):
+        reader.warn(
+            f"{copies:,} of the {len(test.x):,} test rows are copies of training rows, "
+            "so test scores will flatter."
+        )
     return test
 
 
@@ -152,14 +157,4 @@ def _note_columns(block: Block, reader: Reader) -> None:
         reader.note(
             f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` "
             "says what marks a gap."
-        )
-
-
-def _report_copies(x: Array, test_x: Array, reader: Reader) -> None:
-    common = np.result_type(x, test_x)
-    trained = {hash(row.astype(common, copy=False).tobytes()) for row in x}
-    if count := sum(hash(row.astype(common, copy=False).tobytes()) in trained for row in test_x):
-        reader.warn(
-            f"{count:,} of the {len(test_x):,} test rows are copies of training rows, so test scores "
-            "will flatter."
         )
