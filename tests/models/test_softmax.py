@@ -70,6 +70,16 @@ def test_the_screen_changes_no_answer(similarity, beta, separation):
     assert torch.allclose(memory.recall(cues, Run(), clamp=False).states, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("similarity", SIMILARITIES)
+def test_tiles_of_patterns_add_up_to_the_whole(similarity, damage, device):
+    patterns, cues = smooth(4500, 6), damage(smooth(300, 6, 1))
+    memory = stored(Softmax(beta=20, similarity=similarity, steps=1), patterns.to(device))
+    there = Cues(*(part if part is None else part.to(device) for part in cues))
+    states = memory.recall(there, Run(device=device), clamp=False).states.cpu()
+    assert torch.allclose(states, one_step(cues, patterns, 20, similarity, "softmax"), atol=1e-5)
+
+
 def test_with_the_dot_product_a_step_is_attention():
     patterns, cues = smooth(50, 16), smooth(5, 16, 1)
     memory = stored(Softmax(beta=0.7, similarity="dot", steps=1), patterns)

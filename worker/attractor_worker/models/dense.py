@@ -108,8 +108,10 @@ class Dense:
         reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
         words, masks, least = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
         vote = partial(_vote, self.patterns.cpu().numpy(), bits.order, bits.tiles, self.beta, reach)
-        by_cue = words, masks, least, least.min(1), new.numpy()
-        spread(lambda part: vote(*(each[part] for each in by_cue)), shares(len(new), CUES_A_THREAD))
+        spread(
+            lambda c: vote(words[c], masks[c], least[c], least[c].min(1), new.numpy()[c]),
+            shares(len(new), CUES_A_THREAD),
+        )
         return new.to(states.device)
 
     def _polynomial_step(self, states: Tensor, patterns: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ def unmoved(step: Callable[[Tensor], Tensor], patterns: Tensor, run: Run) -> Ten
 
 
 def take(cues: Cues, which: Tensor | slice) -> Cues:
-    return Cues(cues.values[which], None if cues.known is None else cues.known[which])
+    return Cues(cues.values[which], None if cues.known is None else cues.known.expand_as(cues.values)[which])
 
 
 def shared(mask: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ With the dot product and softmax, a step is one head of attention (Ramsauer et a
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import torch
@@ -17,11 +16,14 @@ from attractor_worker.models.protocols import Recall, Report
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, Scores, Similarity
 from attractor_worker.models.search.rows import check_squares, columns_of, even_sample
-from attractor_worker.models.settle import settle, shared
+from attractor_worker.models.search.view import Scorer
+from attractor_worker.models.settle import settle, take
+from attractor_worker.models.threads import shares, slices, spread
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
 LOST = 1e-7  # the most weight that a step may leave out: less than float32 can show
 STILL = 1e-4  # a state has settled when it moves by less than this many standard deviations
+_CUES, _TILE = 512, 1024  # cues by patterns: scores that stay in a core's cache
 
 
 def sparsemax(logits: Tensor) -> Tensor:
@@ -48,20 +50,13 @@ class Softmax(KeptPatterns):
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
-        # Values that every cue holds need no reading out.
-        held = shared(cues.known) if clamp and cues.known is not None else None
-        rows, wanted = self.patterns, columns_of(~held[0] if held is not None and len(held) == 1 else None)
-        columns = cache(lambda: rows[:, wanted].contiguous())
-
-        def weighted_mean(_: slice, scores: Scores) -> Tensor:
-            weights = self._separate(scores.values)
-            if scores.indices is None:
-                return product(weights, columns().T)
-            return _sum_rows(rows, weights, scores.indices)[:, wanted]
-
         def update(current: Cues, free: Tensor | None) -> Tensor:
-            new = current.values.clone()
-            new[:, wanted] = self.search.by_scores(current, self._window(), weighted_mean)
+            # Values that every cue holds need no reading out.
+            new, wanted = (
+                current.values.clone(),
+                columns_of(None if free is None or len(free) > 1 else free[0]),
+            )
+            new[:, wanted] = self._step(current, wanted)
             return new
 
         energy = None if self.similarity == "manhattan" else self._energy
@@ -74,11 +69,42 @@ class Softmax(KeptPatterns):
             watch=watch,
             energy=energy,
             tolerance=STILL * self._spread,
-            cost=rows.numel() * (40 if self.similarity == "manhattan" else 1),
+            cost=self.patterns.numel() * (40 if self.similarity == "manhattan" else 1),
         )
 
     def report(self) -> Report:
         return Report(metrics={"beta": self._beta})
+
+    def _step(self, cues: Cues, columns: slice | Tensor) -> Tensor:
+        """For each cue, these columns of the patterns' weighted mean."""
+        rows, window = self.patterns, self._window()
+        if self.separation == "softmax" and not self.search.is_narrow(cues, window):
+            count = len(cues.values)
+            parts = slices(count, min(shares(count, 64)[0].stop, _CUES) if rows.is_cpu else 8 * _CUES)
+            scorers = [self.search.scorer(take(cues, part)) for part in parts]
+            return torch.cat(spread(lambda scorer: self._attend(scorer, columns), scorers))
+
+        def mean(_: slice, scores: Scores) -> Tensor:
+            weights = self._separate(scores.values)
+            if scores.indices is None:
+                return product(weights, rows.T)
+            return _sum_rows(rows, weights, scores.indices)
+
+        return self.search.by_scores(cues, window, mean)[:, columns]
+
+    def _attend(self, scorer: Scorer, columns: slice | Tensor) -> Tensor:
+        """The mean under softmax, a tile of patterns at a time. Weights count from the best score so far."""
+        rows = self.patterns
+        top, total, weighted = rows.new_full((), -torch.inf), rows.new_zeros(()), rows.new_zeros(())
+        per_unit = self._beta / math.log(2)  # on AMD processors, torch's exp2 is far faster than its exp
+        for tile in slices(len(rows), _TILE if rows.is_cpu else 16 * _TILE):
+            scores = scorer(tile)
+            before, top = top, torch.maximum(top, scores.amax(1, keepdim=True))
+            torch.threshold_(scores.sub_(top), -self._window(), -torch.inf)
+            weights, fading = scores.mul_(per_unit).exp2_(), ((before - top) * per_unit).exp2()
+            total = weights.sum(1, keepdim=True).addcmul_(total, fading)
+            weighted = product(weights, rows[tile, columns].contiguous().T).addcmul_(weighted, fading)
+        return weighted / total
 
     def _window(self) -> float:
         """How far below the best score a pattern can be and still have weight."""

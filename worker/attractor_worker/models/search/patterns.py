@@ -12,7 +12,7 @@ from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search.bits import BitPatterns
 from attractor_worker.models.search.rows import blocks, check_squares, squares
 from attractor_worker.models.search.sketch import COMPONENTS, GROUP
-from attractor_worker.models.search.view import Similarity, View
+from attractor_worker.models.search.view import Scorer, Similarity, View
 from attractor_worker.models.settle import shared, take
 from attractor_worker.models.threads import slices, spread
 
@@ -23,11 +23,10 @@ _SCREEN_FROM = 4096  # patterns
 _FEW_PAIRS = 1 << 15
 _CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
 
-
-_TERM: dict[Similarity, Callable[[Tensor, Tensor], Tensor]] = {
-    "dot": lambda x, q: x.mul_(q),
-    "euclidean": lambda x, q: x.sub_(q).square_(),
-    "manhattan": lambda x, q: x.sub_(q).abs_(),
+_TOTALS: dict[Similarity, Callable[[Tensor], Tensor]] = {
+    "dot": lambda products: products.sum(1),
+    "euclidean": lambda differences: differences.square_().sum(1) / -2,
+    "manhattan": lambda differences: -differences.abs_().sum(1),
 }
 
 
@@ -75,35 +74,42 @@ class Patterns:
             return neighbours.nearest(self.rows, torch.arange(count), cues.values, 1, run)[1][:, 0]
         return self.by_scores(cues, 0.0, lambda _, scores: scores.best())
 
+    def scorer(self, cues: Cues) -> Scorer:
+        view, uneven = self._view(cues)
+        return view.scorer(cues.values, cues.known if uneven else None)
+
+    def is_narrow(self, cues: Cues, window: float) -> bool:
+        """Whether so few patterns can be within `window` of the best that it pays to single them out."""
+        return window == 0 or (len(self.rows) >= _SCREEN_FROM and window < self._view(cues)[0].spread / 4)
+
     def by_scores(self, cues: Cues, window: float, answer: Callable[[slice, Scores], Tensor]) -> Tensor:
-        """Joins the `answer` for each block of cues, given scores for all within `window` of their best."""
-        known = None if cues.known is None else shared(cues.known)
-        uneven = known is not None and len(known) > 1
-        view = self._view(None if known is None or uneven else known[0])
-        # Few patterns can be within a narrow window. Those are scored again, exactly, and the rest dropped.
-        many = len(self.rows) >= _SCREEN_FROM
-        narrow = window == 0 or (many and window < view.spread / 4)
+        """Joins the `answer` for each block of cues, given scores for all within `window` of their best.
+
+        In a narrow window those patterns are scored again, exactly, and the rest are dropped.
+        """
+        (view, uneven), narrow = self._view(cues), self.is_narrow(cues, window)
 
         def in_full(part: slice) -> Scores:
-            values, mask = cues.values[part], known[part] if known is not None and uneven else known
-            every = view.scores(values, mask if uneven else None)
+            some = take(cues, part)
+            every = view.scorer(some.values, some.known if uneven else None)(slice(None))
             if not narrow:
                 return Scores(every)
-            margin = window + view.slack(values)
-            return self._close(values, mask, every, lambda top, _: top - margin) or Scores(every)
+            margin = window + view.slack(some.values)
+            return self._close(some, every, lambda top, _: top - margin) or Scores(every)
 
         def screened(part: slice) -> Scores | None:
-            values = cues.values[part]
-            nearness, least_within = view.sketch.compare(values)
+            some = take(cues, part)
+            nearness, least_within = view.sketch.compare(some.values)
 
             def floor(_: Tensor, best: Tensor) -> Tensor:
-                scores = self._pair_scores(values, known, torch.arange(len(best), device=best.device), best)
+                scores = self._pair_scores(some, torch.arange(len(best), device=best.device), best)
                 return least_within((2 * (window - scores)).sqrt())
 
-            return self._close(values, known, nearness, floor)
+            return self._close(some, nearness, floor)
 
         count, size = len(cues.values), _SCORES // len(self.rows)
-        if narrow and many and self.similarity == "euclidean" and view.width > COMPONENTS and not uneven:
+        sketchable = self.similarity == "euclidean" and view.width > COMPONENTS and not uneven
+        if narrow and sketchable and len(self.rows) >= _SCREEN_FROM:
             first, *rest = slices(count, max(size, 32))
             if found := screened(first):
                 others = spread(lambda part: answer(part, screened(part) or in_full(part)), rest)
@@ -112,13 +118,13 @@ class Patterns:
         return torch.cat([answer(part, in_full(part)) for part in slices(count, max(size, 256))])
 
     def _close(
-        self, cues: Tensor, known: Tensor | None, rough: Tensor, floor_of: Callable[[Tensor, Tensor], Tensor]
+        self, cues: Cues, rough: Tensor, floor_of: Callable[[Tensor, Tensor], Tensor]
     ) -> Scores | None:
         """Score, value by value, the patterns whose `rough` scores reach a floor, unless they are too many.
 
         Each cue's floor comes from its highest rough score, and the pattern that has it.
         """
-        count, total = len(cues), len(self.rows)
+        count, total = len(rough), len(self.rows)
         if spare := -rough.shape[1] % GROUP:
             rough = torch.nn.functional.pad(rough, (0, spare), value=-torch.inf)
         groups = rough.view(count, -1, GROUP)
@@ -132,28 +138,33 @@ class Patterns:
         cue, pattern = cue[pair], group[pair] * GROUP + place
         sizes = cue.bincount(minlength=count)
         column = torch.arange(len(cue), device=cue.device) - (sizes.cumsum(0) - sizes)[cue]
-        values = cues.new_full((count, int(sizes.max())), -torch.inf)
-        values[cue, column] = self._pair_scores(cues, known, cue, pattern)
+        values = cues.values.new_full((count, int(sizes.max())), -torch.inf)
+        values[cue, column] = self._pair_scores(cues, cue, pattern)
         return Scores(values, torch.zeros_like(values, dtype=torch.long).index_put_((cue, column), pattern))
 
-    def _pair_scores(self, cues: Tensor, known: Tensor | None, cue: Tensor, pattern: Tensor) -> Tensor:
-        scores, weights = [], None if known is None else known.float()
-        for part in blocks(cues, len(cue)):
-            q, x = cues.index_select(0, cue[part]), self.rows.index_select(0, pattern[part])
-            terms = _TERM[self.similarity](x, q)
+    def _pair_scores(self, cues: Cues, cue: Tensor, pattern: Tensor) -> Tensor:
+        scores, weights = [], None if cues.known is None else shared(cues.known).float()
+        for part in blocks(self.rows, len(cue)):
+            q, x = cues.values.index_select(0, cue[part]), self.rows.index_select(0, pattern[part])
+            terms = x.mul_(q) if self.similarity == "dot" else x.sub_(q)
             if weights is not None:
                 terms *= weights if len(weights) == 1 else weights[cue[part]]
-            scores.append(terms.sum(1))
-        return torch.cat(scores) * {"dot": 1, "euclidean": -0.5, "manhattan": -1}[self.similarity]
+            scores.append(_TOTALS[self.similarity](terms))
+        return torch.cat(scores)
 
-    def _view(self, known: Tensor | None) -> View:
-        """The view through all columns is kept, and so is the last through a mask."""
+    def _view(self, cues: Cues) -> tuple[View, bool]:
+        """Through the mask that the cues share, or through all columns; and whether their masks differ.
+
+        The view through all columns is kept, and so is the last through a mask.
+        """
+        masks = None if cues.known is None else shared(cues.known)
+        known = masks[0] if masks is not None and len(masks) == 1 else None
         key = None if known is None else known.cpu().numpy().tobytes()
         if key not in self._views:
             if key is not None:
                 self._views = {name: view for name, view in self._views.items() if name is None}
             self._views[key] = View(self.rows, known, self.similarity)
-        return self._views[key]
+        return self._views[key], masks is not None and known is None
 
     @cached_property
     def _bits(self) -> tuple[BitPatterns, float, float] | None:

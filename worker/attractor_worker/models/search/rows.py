@@ -10,7 +10,7 @@ _VALUES = 1 << 19
 
 
 def blocks(rows: Tensor, count: int = 0) -> list[slice]:
-    """Slices of the rows, or of `count` like them, that can be worked on in the cache. There is always one."""
+    """Slices of the rows, or of `count` like them, small enough for the cache. There is always one."""
     return slices(max(1, count or len(rows)), max(1, _VALUES // rows.shape[1]))
 
 

@@ -1,5 +1,6 @@
 """Scores of real-valued cues against all patterns."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Literal
 
@@ -13,6 +14,8 @@ from attractor_worker.models.search.sketch import Sketch
 
 # q . x, -|q - x|^2 / 2 and -|q - x|_1. The first two rank patterns of equal length alike.
 Similarity = Literal["dot", "euclidean", "manhattan"]
+# The scores of c cues against a slice of the patterns, each up to a constant of the cue's own.
+Scorer = Callable[[slice], Tensor]
 
 _ROUNDING = 1e-5  # of a float32 product, as a share of the squared lengths
 _CODES_FROM = 1 << 19  # values
@@ -29,25 +32,29 @@ class View:
         self.spread = float(squares(sample - self.mean).mean())
         self._origin = torch.zeros_like(self.mean) if similarity == "dot" else self.mean
 
-    def scores(self, cues: Tensor, known: Tensor | None) -> Tensor:
-        """(c, P), over the columns of this view or, in the view of all columns, over each cue's `known`."""
+    def scorer(self, cues: Tensor, known: Tensor | None) -> Scorer:
+        """Over the columns of this view or, in the view of all columns, over each cue's `known`."""
         if not self.width:
-            return cues.new_zeros(len(cues), len(self.rows))
+            return lambda tile: cues.new_zeros(len(cues), len(self.rows[tile]))
         u = cues[:, self.columns] - self._origin
-        if self.similarity == "dot":  # an unknown value is 0 already
-            dots = self._whole_dots(u)
-            return product(u, self._keys) if dots is None else dots
-        if known is not None:
-            u *= known
+        if self.similarity == "dot" and (whole := self._whole_scorer(u)):
+            return whole
+        keys, u = self._keys, u if known is None else u * known
+        if self.similarity == "dot":
+            return lambda tile: product(u, keys[tile])
         if self.similarity == "manhattan":
-            scores = torch.cdist(u, self._keys, p=1).neg_()
-            return scores if known is None else scores.add_(product((~known).float(), self._keys.abs()))
+            if known is None:
+                return lambda tile: torch.cdist(u, keys[tile], p=1).neg_()
+            gaps = (~known).float()
+            return lambda tile: product(gaps, keys[tile].abs()).sub_(torch.cdist(u, keys[tile], p=1))
         if known is None:
-            return product(u, self._keys, self._lengths / -2)
-        return product(u, self._keys).add_(product(known.float(), self._squared_keys), alpha=-0.5)
+            halves = self._lengths / -2
+            return lambda tile: product(u, keys[tile], halves[tile])
+        mask, squared = known / -2, self._squared_keys
+        return lambda tile: product(u, keys[tile]).add_(product(mask, squared[tile]))
 
     def slack(self, cues: Tensor) -> Tensor:
-        """(c,): more than rounding can have taken from their `scores`."""
+        """(c,): more than rounding can have taken from their scores."""
         lengths = squares(cues[:, self.columns] - self._origin) + self._lengths.max()
         check_squares(float(lengths.max()))
         return _ROUNDING * lengths
@@ -57,7 +64,7 @@ class View:
         check_squares(self.spread)
         return Sketch(self.rows, self.columns)
 
-    def _whole_dots(self, cues: Tensor) -> Tensor | None:
+    def _whole_scorer(self, cues: Tensor) -> Scorer | None:
         """In int8, if the patterns are centre + step * codes and the cues 0 to 255 steps, as in images."""
         if not self._codes:
             return None
@@ -65,8 +72,13 @@ class View:
         counts = (cues / step).round_().clamp_(0, 255)
         if not torch.allclose(counts * step, cues, rtol=3e-7, atol=0):
             return None
-        dots = whole_product(counts.sub_(128).to(torch.int8), codes).sub_(sums)
-        return dots.view(torch.float32).copy_(dots).mul_(step**2)
+        levels = counts.sub_(128).to(torch.int8)
+
+        def score(tile: slice) -> Tensor:
+            dots = whole_product(levels, codes[tile]).sub_(sums[:, tile])
+            return dots.view(torch.float32).copy_(dots).mul_(step**2)
+
+        return score
 
     @cached_property
     def _codes(self) -> tuple[Tensor, Tensor, float] | None:
