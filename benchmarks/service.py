@@ -7,6 +7,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -27,10 +28,15 @@ def own_stack(**settings):
         yield stack
 
 
+def in_turns(*works):
+    """The median seconds of each. They alternate, so that the machine's drift falls on all alike."""
+    turns = [[timed(work, 20)[0] for work in works] for _ in range(30)]
+    return map(statistics.median, zip(*turns, strict=True))
+
+
 def round_trip(lab):
     timed(lambda: lab.run(BOUND), 50)
-    health, _ = timed(lambda: lab.transport.request("GET", "/health"), 500)
-    bound, _ = timed(lambda: lab.run(BOUND), 500)
+    health, bound = in_turns(lambda: lab.transport.request("GET", "/health"), lambda: lab.run(BOUND))
     measured = f"{bound * 1e3:.2f} ms: {bound / health:.1f} trips of {health * 1e3:.2f} ms to /health"
     yield Measurement("A closed-form bound, submit to result", measured, "10 trips", bound <= 10 * health)
 
@@ -147,15 +153,10 @@ def _fill(stack, count):
 
 
 def listing(_):
-    """Two services are asked in turn, so that the machine's drift falls on both alike."""
     with own_stack() as small, own_stack() as large:
         _fill(small, 1_000)
         _fill(large, 100_000)
-        turns = [
-            [timed(lambda lab=lab: lab.jobs.list(status="canceled"), 20)[0] for lab in (small.lab, large.lab)]
-            for _ in range(30)
-        ]
-    few, many = map(statistics.median, zip(*turns, strict=True))
+        few, many = in_turns(*(partial(stack.lab.jobs.list, status="canceled") for stack in (small, large)))
     measured = f"{few * 1e3:.1f} ms at 1,000 stored jobs, {many * 1e3:.1f} ms at 100,000"
     yield Measurement("Listing 50 jobs", measured, "level", many < 1.25 * few)
 
