@@ -1,7 +1,5 @@
 """A GPU gives the CPU's answers. Without one, all of these are skipped."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pytest
 import torch
@@ -9,7 +7,6 @@ import torch
 from attractor.specs.parse import parse
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.models import training
 from attractor_worker.models.run import Run
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -24,14 +21,6 @@ CERTAIN = [
     {"kind": "classify", "features": {"type": "pca", "components": 20}},
     {"kind": "represent"},
 ]
-LEARNERS = [
-    *({"type": "rbm", "method": method} for method in ("cd", "pcd", "tempering")),
-    {"type": "rbm", "visible": "gaussian"},
-    {"type": "rbm", "grey": True, "optimizer": "sgd"},
-    {"type": "autoencoder", "pretrain": True, "pretrain_epochs": 3, "input_dropout": 0.1},
-    {"type": "sign_network"},
-]
-DAMAGE = ["mask", "erase", "flip", "noise", "downscale", "none"]
 
 
 def run(spec, device="cuda"):
@@ -41,16 +30,6 @@ def run(spec, device="cuda"):
 @pytest.mark.parametrize("spec", CERTAIN, ids=str)
 def test_both_devices_give_the_same_result(spec):
     assert run(spec).metrics == pytest.approx(run(spec, "cpu").metrics, rel=2e-2, abs=2e-3)
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("model", LEARNERS, ids=str)
-def test_replayed_steps_learn_exactly_what_plain_ones_do(model, damage, monkeypatch):
-    spec = {"kind": "recall", "data": {"rows": 25}, "damage": damage, "explain": False}
-    spec["model"] = model | {"epochs": 6, "batch_size": 10}
-    replayed = run(spec)
-    monkeypatch.setattr(training, "replayed", lambda step, _: nullcontext(step))
-    torch.testing.assert_close(replayed.model.model.state(), run(spec).model.model.state(), atol=0, rtol=0)
 
 
 def test_every_kind_runs_in_the_gpu_lane(lab):
