@@ -313,12 +313,25 @@ def test_memory_follows_the_cache_and_not_the_square_of_the_rows():
 
 
 def test_the_cache_sums_the_right_rows_through_evictions():
-    x, random = table(300, 80)[0], np.random.default_rng(0)
+    x, random = scale(table(300, 80)[0].astype(float)).astype(np.float32), np.random.default_rng(0)
     cache = RowCache(Gram.of(Kernel(type="rbf", gamma=0.01), torch.tensor(x)), 40 * 300 * 4)
     for _ in range(30):
         ids, weights, total = random.choice(100, 25, replace=False), random.normal(size=25), np.zeros(300)
         cache.add_rows(ids, weights, total, random.random(300) < 0.5)
         np.testing.assert_allclose(total, weights @ rbf_kernel(x[ids], x, gamma=0.01), atol=1e-4)
+
+
+def test_a_cache_completed_by_symmetry_holds_the_same_matrix():
+    x, random = scale(table(700, 300)[0].astype(float)).astype(np.float32), np.random.default_rng(0)
+    cache = RowCache(Gram.of(Kernel(type="rbf", gamma=0.003), torch.tensor(x)), 2**22)
+    matrix, weights, total = rbf_kernel(x, gamma=0.003), random.normal(size=200), np.zeros(700)
+    first, second = random.choice(700, (2, 200), replace=False)
+    cache.add_rows(first, weights, total, np.ones(700, bool))
+    cache.expect(700)
+    cache.add_rows(second, weights, total, np.ones(700, bool))
+    np.testing.assert_allclose(total, weights @ (matrix[first] + matrix[second]), atol=1e-4)
+    ids, block = cache.block(np.arange(0, 700, 2))
+    np.testing.assert_allclose(block, matrix[np.ix_(ids, ids)], atol=1e-5)
 
 
 def test_the_compiled_exponential_is_as_exact_as_float32():

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from attractor_worker.models.svm.gram import Gram, add_stored_rows
 from attractor_worker.models.svm.loops import Array, Floats, Indices, gather, transpose
-from attractor_worker.models.threads import shares, spread
+from attractor_worker.models.threads import shares, slices, spread
 
 _SMALL = 64 << 20  # bytes
 
@@ -25,8 +25,9 @@ class RowCache:
     def _clear(self) -> None:
         self._capacity = min(len(self.gram), self.budget // self._row_bytes) if self._worthwhile else 0
         self._table: Tensor | None = None
-        self._slot = np.full(len(self.gram), -1)
-        self._owner = np.empty(0, np.int64)
+        self._slot = np.full(len(self.gram), -1)  # where the table has each row
+        self._column = np.arange(len(self.gram))
+        self._owner = np.empty(0, np.int64)  # which row is in each slot
         self._last: tuple[Indices, Array] = self._owner, self.gram.host_array(0, 0)
 
     @cached_property
@@ -47,7 +48,8 @@ class RowCache:
         apart = place[ids] >= 0 if held.all() else ~held
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
         block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
-        spread(lambda rows: gather(table.numpy(), slots[rows], ids, block[rows], 0), shares(count, 128))
+        columns = self._column[ids]
+        spread(lambda rows: gather(table.numpy(), slots[rows], columns, block[rows], 0), shares(count, 128))
         transpose(block[:count, count:], block[count:, :count])
         if held.all():
             gather(last_block, place[others], place[others], block[count:], count)
@@ -57,14 +59,26 @@ class RowCache:
         return ids, block
 
     def expect(self, rows: int) -> None:
-        """If over half of the rows are still to come, symmetry makes it cheaper to compute them all now.
+        """Compute all the missing rows now, by symmetry, if that is cheaper than the `rows` needed in all.
 
         Early guesses run high, so none is believed before a twelfth of the rows are here.
         """
-        size, used = len(self.gram), len(self._owner)
-        if self.gram.is_dear and self._capacity == size and used > size / 12 and rows - used > 0.6 * size:
-            self._clear()
-            self._table, self._slot, self._owner = self.gram.block(), np.arange(size), np.arange(size)
+        size, used, table = len(self.gram), len(self._owner), self._table
+        if table is None or not self.gram.is_dear or self._capacity < size or not size / 12 < used < size:
+            return
+        if (rows - used) * size < 0.7 * (size - used) ** 2:
+            return
+        missing, values = np.flatnonzero(self._slot < 0), table.numpy()
+        # With the columns in the order of the slots, what is missing is one square.
+        self._owner = order = np.concatenate([self._owner, missing])
+        self._slot = self._column = np.argsort(order)
+
+        def reorder(band: slice) -> None:
+            gather(values[band].copy(), np.arange(band.stop - band.start), order, values[band], 0)
+            transpose(values[band, used:], values[used:, band])
+
+        spread(reorder, slices(used, 128))
+        self.gram.take(missing).fill_by_symmetry(table, used)
 
     def part(self, ids: Indices) -> "RowCache":
         """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""
@@ -83,11 +97,12 @@ class RowCache:
         if self._table is None:
             self._table = gram.empty(self._capacity, len(gram))
         table, held = self._table, self._slot[ids] >= 0
-        slots, held_weights = self._slot[ids[held]], weights[held]
+        slots, held_weights, sums = self._slot[ids[held]], weights[held], np.zeros(len(gram))
         spread(
-            lambda share: add_stored_rows(table, slots, held_weights, share.start, total[share]),
+            lambda share: add_stored_rows(table, slots, held_weights, share.start, sums[share]),
             gram.shares(len(gram), len(slots) // 4),
         )
+        total += sums[self._column]
         missing = np.flatnonzero(~held)
         missing = missing[np.argsort(~wanted[ids[missing]], kind="stable")]
         slots = self._admit(ids[missing], wanted)

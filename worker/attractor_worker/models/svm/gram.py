@@ -138,17 +138,24 @@ class Gram:
             for rows, columns in self._tiles(len(left), share):
                 self._fill(left, rows, right, columns, out, slots[rows], columns.start)
 
-        def fill_and_mirror(band: slice) -> None:
-            for _, columns in self._tiles(_BAND, slice(band.start, len(right))):
-                self._fill(left, band, right, columns, out, slots[band], columns.start)
-                below = slice(max(columns.start, band.stop), columns.stop)
-                loops.transpose(out.numpy()[band, below], out.numpy()[below, band])
-
-        if left is right and self.is_dear and len(left) > _BAND:
-            spread(fill_and_mirror, slices(len(left), _BAND))
+        if left is right is self.points and self.is_dear and len(left) > _BAND:
+            self.fill_by_symmetry(out, 0)
         else:
             spread(fill, self.shares(len(right), len(left)))
         return out
+
+    def fill_by_symmetry(self, table: Tensor, corner: int) -> None:
+        """table[corner:, corner:] = the whole matrix, of which half is computed. The table is on the CPU."""
+        points, out = self.points, table.numpy()[corner:, corner:]
+
+        def fill_and_mirror(band: slice) -> None:
+            slots = corner + np.arange(band.start, band.stop)
+            for _, columns in self._tiles(_BAND, slice(band.start, len(self))):
+                self._fill(points, band, points, columns, table, slots, corner + columns.start)
+                below = slice(max(columns.start, band.stop), columns.stop)
+                loops.transpose(out[band, below], out[below, band])
+
+        spread(fill_and_mirror, slices(len(self), _BAND))
 
     def add_rows(
         self, sources: Points, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None

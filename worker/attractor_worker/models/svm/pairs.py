@@ -52,7 +52,7 @@ def train_pairs(
     progress.finish(len(costs) * sum(len(rivals) for _, rivals in tasks[:finished]))
 
     def train_pair(a: int, b: int) -> None:
-        ids = np.concatenate([np.flatnonzero(labels == a), np.flatnonzero(labels == b)])
+        ids = np.flatnonzero((labels == a) | (labels == b))
         dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), class_weights[labels[ids]]
         solver = Solver(gram.take(ids), tol=tol, cache_bytes=cache_bytes // threads, on_round=progress.round)
         limit, found.steps[:, a, b] = max_iter or max(10_000_000, 2000 * len(ids)), 0
