@@ -16,6 +16,8 @@ def test_hebb_fails_near_its_critical_load_and_projection_does_not(lab):
     )
     assert edges["hebb", 400]["theory_load"] == pytest.approx(0.137906, abs=1e-6)
 
+    assert job.result.metrics["measured_load"] == edges["hebb", 100]["measured_load"]
+
     trials = job.table("trials").records()
     assert len(trials) == 2 * 2 * 4 * 4 == job.result.metrics["networks"]
     for point in job.table("recall").records():

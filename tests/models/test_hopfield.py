@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from attractor_worker.models.hopfield import Hopfield, max_margin
+from attractor_worker.models.hopfield import Hopfield, denoising, max_margin
 from attractor_worker.models.hopfield.couplings import Couplings
 from attractor_worker.models.protocols import Ending
 from attractor_worker.models.run import Cues, Run
@@ -177,11 +177,14 @@ def test_denoising_resumes_from_a_checkpoint_as_if_never_stopped():
     assert kept.state and torch.equal(whole.couplings.matrix, resumed.couplings.matrix)
 
 
-def test_denoising_stops_once_no_cue_has_a_wrong_value():
+@pytest.mark.parametrize("rough", [True, False])
+def test_denoising_stops_once_no_cue_has_a_wrong_value(rough, monkeypatch):
+    monkeypatch.setattr(denoising, "bfloat16_is_fast", lambda _: rough)
     patterns = random_spins(5, 100)
     network = stored(Hopfield(rule="denoising"), patterns, corrupt=top_half)
     metrics = network.report().metrics
     assert metrics["epochs"] < 100 and metrics["training_loss"] == 0
+    assert exact(network, top_half(patterns), patterns) == 5
 
 
 @pytest.mark.parametrize("epochs", [1, 2, 5])

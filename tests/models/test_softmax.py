@@ -151,6 +151,13 @@ def test_grey_cues_against_two_valued_patterns():
     assert torch.equal(Patterns(patterns).nearest(cues, Run()), expected)
 
 
+def test_the_view_through_a_mask_outlasts_a_search_without_one():
+    search, cues = Patterns(smooth(30, 200)), smooth(3, 200, 1)
+    masked = search._view(top_half(cues))[0]
+    search.nearest(Cues(cues), Run())
+    assert search._view(top_half(cues))[0] is masked
+
+
 @pytest.mark.parametrize("int8", [True, False])
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (3, 1000)])
 def test_a_sketch_rules_out_no_pattern_within_reach(scale, shift, int8, monkeypatch):

@@ -1,4 +1,4 @@
-"""A cheap lower bound on Euclidean distances, from 128 bytes a row.
+"""A cheap lower bound on Euclidean distances, from a short sketch of each row.
 
 A row's sketch is its leading components and the length of what they leave out, clipped and counted in whole
 steps. Only the rounding can move two rows apart, so |q - x| >= step (|sketch(q) - sketch(x)| - both errors).
@@ -13,7 +13,7 @@ from attractor_worker.models.products import int8_is_fast, product, whole_produc
 from attractor_worker.models.search.rows import blocks, check_squares, even_sample, squares
 from attractor_worker.models.threads import spread
 
-COMPONENTS = 127
+COMPONENTS = 127  # in int8; half as many in float32, where each costs three times as much
 GROUP = 64  # patterns that pass or fail a screen together, at first
 _DEVIATIONS = 4  # of a component, that fit without clipping
 _ROUNDING = 3e-3  # of a row's length: the root of what float32 does to its square
@@ -25,15 +25,16 @@ class Sketch:
     def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
         sample = even_sample(rows)[:, columns]
         self.columns, self.mean, self.int8 = columns, sample.mean(0), int8_is_fast(rows.device)
-        deviation = float(squares(sample - self.mean).median() / COMPONENTS) ** 0.5
+        count = COMPONENTS if self.int8 else COMPONENTS // 2
+        deviation = float(squares(sample - self.mean).median() / count) ** 0.5
         self.step = _DEVIATIONS * deviation / 127 or 1.0
         sample = (sample - self.mean) / self.step
-        self.basis = _leading_directions(sample)
+        self.basis = _leading_directions(sample, count)
         self.middle = self._components(sample).median(0).values
 
         keys, lengths, errors = zip(*spread(lambda part: self._of(rows[part]), blocks(rows)), strict=True)
         spare = -len(rows) % GROUP  # whole groups, filled up with patterns that never pass
-        self.keys = torch.cat([*keys, keys[0].new_zeros(spare, COMPONENTS + 1)])
+        self.keys = torch.cat([*keys, keys[0].new_zeros(spare, count + 1)])
         halves = torch.cat([*lengths, lengths[0].new_full((spare,), 2**30)]) // 2
         self.halves, self.error = halves.int() if self.int8 else halves, torch.cat(errors).max()
 
@@ -63,13 +64,13 @@ class Sketch:
         return torch.cat([inside, (squares(centred) - squares(inside)).relu_().sqrt_()[:, None]], 1)
 
 
-def _leading_directions(sample: Tensor) -> Tensor:
+def _leading_directions(sample: Tensor, count: int) -> Tensor:
     """Orthonormal rows, by subspace iteration. Any would give true bounds, and good ones give tight ones.
 
     A random rotation then spreads the variance evenly among them, so that one step suits all.
     """
-    basis = sample[:COMPONENTS].T
+    basis = sample[:count].T
     for _ in range(2):
         basis = torch.linalg.qr((sample.T @ (sample @ basis)).double()).Q.float()
-    rotation = torch.randn(COMPONENTS, COMPONENTS, generator=torch.Generator().manual_seed(0)).double()
+    rotation = torch.randn(count, count, generator=torch.Generator().manual_seed(0)).double()
     return (torch.linalg.qr(rotation).Q.to(basis) @ basis.T).contiguous()  # type: ignore[no-any-return]
