@@ -140,6 +140,11 @@ def test_unbalanced_classes(weights):
     assert_agrees(*table(1500, classes=3, weights=[0.9, 0.08, 0.02], noise=0.02), C=3, class_weight=weights)
 
 
+def test_a_linear_machine_with_more_duels_than_rows():
+    x = np.random.default_rng(0).normal(3, size=(24, 40)).astype(np.float32)
+    assert_agrees(x, np.arange(24) // 2, kernel="linear")
+
+
 @pytest.mark.parametrize("cost", [1, 300])
 def test_many_small_classes_around_a_large_one(cost, device):
     random = np.random.default_rng(0)

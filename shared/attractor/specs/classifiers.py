@@ -21,7 +21,7 @@ from attractor.specs.base import (
 
 MOST_PAIRED_CLASSES = 300
 MOST_KERNELS = 16
-_PAIR_COST = 2e7  # What setting up one pair of classes takes, in operations.
+_PAIR_COST = 4e6  # What even the smallest pair of classes takes, in operations.
 
 BasicKernel = Literal["linear", "rbf", "poly", "sigmoid"]
 Gamma = Annotated[float, Field(gt=0, le=1e12)] | Literal["scale", "auto"]
@@ -133,11 +133,13 @@ class Perceptron(ClassifierSpec):
         _check_pairs(sizes)
 
     def training_cost(self, sizes: Sizes) -> float:
-        classes = len(sizes.classes)
-        return self.epochs * classes * (sizes.rows * (20.0 * sizes.features + 1000) + classes * 2e5)
+        return self.epochs * len(sizes.classes) * sizes.rows * (20.0 * sizes.features + 1000)
 
     def answer_cost(self, sizes: Sizes) -> float:
         return 4.0 * sizes.features * len(sizes.classes) ** 2
+
+    def footprint(self, sizes: Sizes) -> float:
+        return 16.0 * sizes.features * len(sizes.classes) ** 2  # Four float64 planes a pair, at the peak.
 
 
 class KNN(ClassifierSpec):

@@ -76,7 +76,7 @@ class Gram:
     @property
     def is_dear(self) -> bool:
         """Whether computing a value costs several times what copying it from across the diagonal does."""
-        return self.rows.is_cpu and self.row_bytes > 1024
+        return self.rows.is_cpu and self.row_bytes > 640
 
     @property
     def is_narrow(self) -> bool:

@@ -30,7 +30,8 @@ class Voters:
         self._biases = self._there(bias[:, *np.triu_indices(self.classes, 1)].T)
         self._tiles = [(np.arange(len(ids))[tile], self._runs(tile)) for tile in slices(len(ids), _TILE)]
         self._normals = None
-        if gram.kernel.type == "linear":  # the support vectors sum to one normal a duel
+        # Under the linear kernel the support vectors sum to one normal a duel, which helps if duels are few.
+        if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
             self._normals = self._biases.new_zeros(*self._biases.shape, gram.rows.shape[1])
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
