@@ -34,7 +34,8 @@ def match(cues: Cues, patterns: Tensor, coder: Coder, run: Run) -> Matches:
     """A cue matches its nearest pattern if it equals it wherever it is known, or else passes two tests.
 
     It must correlate with the pattern better than noise would with any. And where the pattern differs from
-    the next nearest, the cue must side with it two times in three: a mere lookalike splits evenly.
+    the next nearest, the cue must side with it two times in three: most lookalikes split evenly.
+    A stricter share would also turn away blurred and shifted copies.
     """
     nearest = Patterns(patterns).nearest(cues, run)
     memories = as_spins(patterns, coder)
