@@ -43,10 +43,8 @@ class Exemplar:
         }
         self.memory.load(memory)
         own = getattr(self.memory, "patterns", None)
-        self.examples, self.labels = (
-            Patterns(unpacked(state) if own is None else own.float()),
-            state["labels"],
-        )
+        rows = unpacked(state) if own is None else own.float()
+        self.examples, self.labels = Patterns(rows), state["labels"]
 
     def report(self) -> Report:
         return self.memory.report()

@@ -25,7 +25,6 @@ class KeptPatterns:
 
     def store(self, patterns: Tensor, run: Run) -> None:
         self.search = Patterns(patterns)
-        self.search.prepare()
         run.progress(1.0, "Stored")
 
     def state(self) -> State:

@@ -32,7 +32,7 @@ def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Repo
         signed = alpha * x
         if gram is None:
             return product(x, weights(signed), signed.sum(0)).mul_(x)
-        # With few patterns, multiplying from the other end never builds the weights.
+        # With few patterns, XW + b = (XX'/2 + 1) A + (XA') X / 2 less the diagonal's part is cheaper.
         fields = product(gram, signed.T).add_(product(product(x, signed), x.T), alpha=0.5)
         return fields.mul_(x).sub_(alpha.sum(0))
 
@@ -47,6 +47,7 @@ def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Repo
             gap = float(1 - (ahead.sum() - size - ahead.square().sum() / (2 * C)) / primal)
             if gap < GAP or epoch == epochs - 1:
                 break
+        # A step along the dual's gradient, 1 - margins - alpha / C.
         new = (ahead * (1 - rate / C)).sub_(found, alpha=rate).add_(rate).relu_()
         if torch.vdot((ahead - new).flatten(), (new - alpha).flatten()) > 0:
             momentum = 1.0

@@ -1,7 +1,6 @@
 """Finds the stored patterns that are most like a cue, exactly, by the values that the cue knows."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -9,16 +8,15 @@ from torch import Tensor
 
 from attractor_worker.models import neighbours
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search.bits import BitPatterns
 from attractor_worker.models.search.rows import blocks, check_squares, squares
 from attractor_worker.models.search.sketch import COMPONENTS, GROUP
+from attractor_worker.models.search.two_valued import TwoValued
 from attractor_worker.models.search.view import Scorer, Similarity, View
 from attractor_worker.models.settle import shared, take
 from attractor_worker.models.threads import slices, spread
 
 _SCORES = 1 << 22  # held at a time
 _TERMS = 1 << 37  # summed between two reports of progress
-_BITS_FROM = 64  # patterns
 _SCREEN_FROM = 4096  # patterns
 _FEW_PAIRS = 1 << 15
 _CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
@@ -51,10 +49,7 @@ class Patterns:
     def __init__(self, rows: Tensor, similarity: Similarity = "euclidean") -> None:
         self.rows, self.similarity = rows, similarity
         self._views: dict[bytes | None, View] = {}
-
-    def prepare(self) -> None:
-        """Pack two-valued patterns now, and not during the first search."""
-        self._bits  # noqa: B018
+        self._two_valued = TwoValued.of(rows) if similarity == "euclidean" else None
 
     def nearest(self, cues: Cues, run: Run) -> Tensor:
         """For each cue, the index of the first of its most similar patterns."""
@@ -66,8 +61,8 @@ class Patterns:
         return torch.cat(found)
 
     def _nearest(self, cues: Cues, run: Run) -> Tensor:
-        if self.similarity != "dot" and self._bits and (bits := self._as_bits(cues)) is not None:
-            return self._bits[0].nearest(bits, None if cues.known is None else shared(cues.known))
+        if self._two_valued and (found := self._two_valued.nearest(cues)) is not None:
+            return found
         count, width = self.rows.shape
         if self.similarity == "euclidean" and cues.known is None and self.rows.is_cpu and width <= COMPONENTS:
             check_squares(float(squares(self.rows).max() + squares(cues.values).max()))
@@ -165,29 +160,3 @@ class Patterns:
                 self._views = {name: view for name, view in self._views.items() if name is None}
             self._views[key] = View(self.rows, known, self.similarity)
         return self._views[key], masks is not None and known is None
-
-    @cached_property
-    def _bits(self) -> tuple[BitPatterns, float, float] | None:
-        """The packed patterns with their two values, if they have only two and are worth packing."""
-        if len(self.rows) < _BITS_FROM or len(self.rows[:8].unique()) > 2:
-            return None
-        low, high = (float(end) for end in self.rows.aminmax())
-        bits = _two_valued(Cues(self.rows), low, high)
-        return None if bits is None else (BitPatterns(bits), low, high)
-
-    def _as_bits(self, cues: Cues) -> Tensor | None:
-        return _two_valued(cues, *self._bits[1:]) if self._bits else None
-
-
-def _two_valued(cues: Cues, low: float, high: float) -> Tensor | None:
-    """Where the values are `high`, or None if a known value is neither that nor `low`."""
-    bits = torch.empty_like(cues.values, dtype=torch.bool)
-    for part in blocks(bits):
-        values = cues.values[part]
-        stray = (values - low).mul_(values - high).abs_()
-        if cues.known is not None:
-            stray *= shared(cues.known[part]).float()
-        if stray.amax() > 0:
-            return None
-        torch.gt(values, (low + high) / 2, out=bits[part])
-    return bits

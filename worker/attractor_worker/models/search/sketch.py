@@ -30,7 +30,7 @@ class Sketch:
         self.step = _DEVIATIONS * deviation / 127 or 1.0
         sample = (sample - self.mean) / self.step
         self.basis = _leading_directions(sample, count)
-        self.middle = self._components(sample).median(0).values
+        self.middle = self._components(sample).mean(0)
 
         keys, lengths, errors = zip(*spread(lambda part: self._of(rows[part]), blocks(rows)), strict=True)
         spare = -len(rows) % GROUP  # whole groups, filled up with patterns that never pass
