@@ -116,7 +116,7 @@ def svm_tables(lab):
 
 
 def svm_others(lab):
-    """Sets that no setting of the solver was chosen on."""
+    """Wide rows, many classes, a rare class, a large C and features of very different sizes."""
     x, y, test_x, test_y = _table(12_000, 36, 0.1)
     units = np.logspace(-2, 4, 36, dtype=np.float32)
     for work, arrays, fields in [

@@ -75,8 +75,8 @@ class Gram:
 
     @property
     def is_dear(self) -> bool:
-        """Whether computing a value costs several times what copying it from across the diagonal does."""
-        return self.rows.is_cpu and self.row_bytes > 640
+        """Whether computing a value costs clearly more than copying it from across the diagonal."""
+        return self.rows.is_cpu and self.row_bytes > 320
 
     @property
     def is_narrow(self) -> bool:
