@@ -45,6 +45,12 @@ def test_each_pair_learns_as_rosenblatts_rule_does_on_its_centred_rows(offset, d
         np.testing.assert_allclose(x @ learned[:-1] + learned[-1], z @ total / len(order), atol=1e-6)
 
 
+def test_equal_rows_get_their_commoner_label():
+    model = Perceptron()
+    model.fit(torch.ones(10, 3), (torch.arange(10) > 7).long(), Run())
+    assert model.predict(torch.ones(1, 3), Run()).tolist() == [0]
+
+
 def test_it_says_when_no_plane_separates():
     model = Perceptron(epochs=20)
     model.fit(torch.tensor([[0.0, 0], [1, 1], [0, 1], [1, 0]]), torch.tensor([0, 0, 1, 1]), Run())

@@ -115,7 +115,8 @@ def _learn(
                 planes[duel, j] += step
                 total[duel, j] += lasting * step
                 apart, shift = apart + gap**2, shift + step * centre
-            square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart  # of a typical row
+            # The constant input, squared: the mean of |x - centre|^2 over the pair.
+            square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart or 1.0
             planes[duel, -1] += y * square - shift
             total[duel, -1] += lasting * (y * square - shift)
 
