@@ -56,6 +56,11 @@ def summarise(output: Output, matched: Tensor, reached: Tensor) -> None:
         "`distance` is from the cue to the nearest stored pattern, on the known values: the sum of squared "
         "differences in full scales, which for binary patterns counts the pixels that differ."
     )
+    if found:
+        output.notes.append(
+            "A match is the nearest stored pattern. A lookalike that was never stored can pass for a damaged "
+            "copy of it, so check the matches with a large `distance`."
+        )
     if exact < found:
         output.notes.append(
             "Where `reached` is false, recall ended elsewhere than on the match. One weight matrix blends "
