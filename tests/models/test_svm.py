@@ -394,6 +394,21 @@ def test_a_shared_search_predicts_as_separate_fits_do(classes):
         assert (answer != model.predict(held, Run())).sum() <= 2
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_bias_is_the_middle_of_its_range_where_every_row_is_at_its_bound(seed):
+    """Balanced weights cancel only to a rounding, which must not count as a free support vector."""
+    x, y = table(150, classes=3, weights=[0.6, 0.3, 0.1], seed=seed)
+    rows, labels = torch.tensor(x), torch.tensor(y)
+    models = [SVM(C=cost, class_weight="balanced") for cost in (0.003, 0.01)]
+    searched = SVM.predict_each(models, rows, labels, rows, Run())[1]
+    model = fit(x, y, C=0.01, class_weight="balanced")
+    beta = np.zeros(len(y))
+    beta[model.support] = model.alpha[np.arange(len(model.labels)), 1 - model.labels] * (model.labels < 2)
+    fields = rbf_kernel(x, gamma=model.scale) @ (beta * (1 - 2 * y))
+    assert model.bias[0, 1] == pytest.approx(-(fields[y == 0].max() + fields[y == 1].min()) / 2, abs=1e-5)
+    assert (searched.numpy() == predict(model, x)).all()
+
+
 class Interrupted(Exception):
     pass
 

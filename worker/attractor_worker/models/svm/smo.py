@@ -10,6 +10,7 @@ from attractor_worker.models.svm.newton import newton
 
 LARGEST_BLOCK = 1 << 12
 _INDEX = LARGEST_BLOCK - 1
+_SLIVER = 1e-12  # of a multiplier: what thousands of steps may have rounded away
 _FLAT = 1e-12  # the least curvature, for repeated rows and kernels that are not positive definite
 
 
@@ -99,8 +100,10 @@ def _move_pairs(
         room_i, room_j = high[i] - beta[i], beta[j] - low[j]
         curvature = max(own + diagonal[j] - row_i[j] - row_i[j], real(_FLAT))
         length = min(slope / curvature, room_i, room_j)
-        beta[i] = high[i] if length == room_i else beta[i] + length
-        beta[j] = low[j] if length == room_j else beta[j] - length
+        # A variable left a rounding short of its bound would count as free, and set the bias.
+        reach = length + _SLIVER * (length + abs(beta[i]) + abs(beta[j]))
+        beta[i] = high[i] if reach >= room_i else beta[i] + length
+        beta[j] = low[j] if reach >= room_j else beta[j] - length
         for moved in (i, j):
             no_rise[moved] = 0 if beta[moved] < high[moved] else -np.inf
             no_fall[moved] = 0 if beta[moved] > low[moved] else np.inf
