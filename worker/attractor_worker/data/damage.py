@@ -61,7 +61,7 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
 
 def flip(patterns: Tensor, counts: Tensor, ends: Tensor | float, generator: torch.Generator) -> Tensor:
     """Invert so many random values of each row. `ends` is background plus full ink."""
-    places = random_places(torch.as_tensor(counts, device=patterns.device), patterns.shape[1], generator)
+    places = random_places(counts.to(patterns.device), patterns.shape[1], generator)
     inverted = ends - patterns
     return torch.lerp(patterns, inverted, places.view(torch.uint8).float(), out=inverted)
 

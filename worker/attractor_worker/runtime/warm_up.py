@@ -29,6 +29,12 @@ _SPECS: list[dict[str, Any]] = [
     {"kind": "recall", "model": "softmax"},
     {"kind": "represent", "data": _FEW, "model": {"type": "rbm", "epochs": 1}},
     {"kind": "classify", "data": _FEW, "model": {"type": "mlp", "epochs": 1}},
+    {  # Real values and a large C take the SVM through its other loops.
+        "kind": "classify",
+        "data": {"classes": [5, 8], "scale": "standard"},
+        "features": {"type": "pca", "components": 2},
+        "model": {"C": 1e4},
+    },
 ]
 
 
