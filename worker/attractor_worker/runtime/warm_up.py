@@ -49,7 +49,9 @@ def rehearsals(settings: Settings, device: str) -> list[Step]:
 
 def compile_loops(settings: Settings) -> None:
     """Fill numba's cache, once for each installation, in a process that no job has to wait for."""
-    stamp = settings.folder("cache") / f"compiled-{version('attractor')}-{version('numba')}"
+    from attractor_worker import loop_cache
+
+    stamp = settings.folder("cache") / f"compiled-{loop_cache.stamp()}-{version('numba')}"
     with stamp.open("a") as file:
         lock(file, wait=True)
         if not stamp.stat().st_size and subprocess.run(python(__name__)).returncode == 0:
