@@ -27,7 +27,7 @@ _TUNING = {
     "OPENBLAS_THREAD_TIMEOUT": "18",
     # Fresh pages are slow to touch. So glibc keeps those of freed tensors, and large tensors get huge ones.
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
     "THP_MEM_ALLOC_ENABLE": "1",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # Repeatable sums on CUDA.
 }
