@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import numpy as np
+import psutil
 import pytest
 
 import attractor
@@ -196,3 +197,14 @@ def test_a_part_needs_no_suffix_and_a_wrong_route_says_where_to_look(lab, http):
 def test_a_name_means_its_newest_job(lab):
     _, newest = (lab.run(BOUND | {"name": "a/b.c"}) for _ in range(2))
     assert lab.jobs.get("a/b.c").id == newest.id
+
+
+def test_a_worker_lets_go_of_saved_models_before_other_work(lab):
+    patterns = {"name": "random", "rows": 20_000, "features": 2000}
+    size = 4 * patterns["rows"] * patterns["features"]
+    model = lab.run({"kind": "recall", "data": patterns, "model": "nearest", "cued": 5}).result.model
+    assert lab.run({"kind": "apply", "model": model, "rows": np.ones((30, 2000)).tolist()}).lane == "cpu"
+    process = psutil.Process(next(worker.pid for worker in lab.workers() if worker.lane == "cpu"))
+    holding = process.memory_info().rss
+    assert lab.run(training(epochs=300)).lane == "cpu"
+    until(lambda: process.memory_info().rss < holding - size / 2, 10, "the model's memory")

@@ -29,6 +29,10 @@ class Lookup:
     models: Shelf[ModelRecord] | None = None
     pinned: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def has_model(self) -> bool:
+        return any(name.startswith("model:") for name in self.pinned)
+
     def dataset(self, data: Data, field: str = "data") -> DatasetRecord:
         if data.name == "random":
             return random_record(data)

@@ -75,6 +75,13 @@ class Context:
             return _load_model(self.store.blobs.path(record.key), self.run.device)
 
 
+def forget_models() -> bool:
+    """Let go of the saved models that earlier jobs loaded. Says whether there were any."""
+    held = _load_model.cache_info().currsize
+    _load_model.cache_clear()
+    return held > 0
+
+
 @lru_cache(maxsize=4)
 def _load_model(path: Path, device: torch.device) -> Trained:
     return Trained.load(path, device)

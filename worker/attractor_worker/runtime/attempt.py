@@ -1,7 +1,6 @@
 """One attempt at a job: run the experiment, make its files durable, and only then name them."""
 
 import logging
-import os
 import platform
 import time
 from collections.abc import Callable
@@ -18,29 +17,33 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.records.result import Result
 from attractor.records.table import FIRST_ROWS
+from attractor.records.worker import Worker
 from attractor.specs.base import JobSpec
 from attractor.specs.parse import parse_stored
 from attractor.store import Store, bundle
 from attractor.store.blobs import Blobs
 from attractor.store.jobs import Claim
 from attractor_worker.experiments import dispatch
-from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.context import Context, forget_models
 from attractor_worker.experiments.output import Output
 from attractor_worker.models.run import Run
+from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
 from attractor_worker.runtime.failures import explain
 from attractor_worker.runtime.lease import Lease, Stopped
 
 log = logging.getLogger(__name__)
 
+_BRIEF = 0.2  # Seconds. A job this short frees too little to be worth touching afresh.
 _SECOND_WRITER = ThreadPoolExecutor(1)
 T = TypeVar("T")
 Entries = list[DatasetRecord | ModelRecord]
 
 
 class Attempt:
-    def __init__(self, store: Store, claim: Claim, device: str):
-        self._store, self._claim, self._device = store, claim, torch.device(device)
+    def __init__(self, store: Store, claim: Claim, worker: Worker):
+        self._store, self._claim = store, claim
+        self._lane, self._device = worker.lane, torch.device(worker.device)
         self._lease = Lease(store.jobs, claim)
         self._checkpoints = StoredCheckpoints(store, claim)
         self._written: list[str] = []
@@ -50,7 +53,7 @@ class Attempt:
         return self._store.blobs
 
     def run(self) -> None:
-        claim, jobs = self._claim, self._store.jobs
+        claim, jobs, start = self._claim, self._store.jobs, time.monotonic()
         log.info("job=%s attempt=%d started", claim.id, claim.attempt)
         with self._lease:
             try:
@@ -63,6 +66,8 @@ class Attempt:
                 outcome = "failed" if self._patiently(lambda: jobs.fail(claim, problem)) else "stopped"
         log.info("job=%s attempt=%d %s", claim.id, claim.attempt, outcome)
         self._tidy(outcome)
+        if time.monotonic() - start > _BRIEF:
+            memory.free_heap()
 
     def _patiently(self, step: Callable[[], T]) -> T:
         """A Redis outage is no fault of the job: wait, and take the step again."""
@@ -86,12 +91,11 @@ class Attempt:
             on_progress=self._lease.progress,
             checkpoints=self._checkpoints,
         )
+        lookup = self._store.lookup(dict(claim.pinned))
+        if self._lane != "quick" and not lookup.has_model and forget_models():
+            memory.free_heap()
         context = Context(
-            run=run,
-            settings=self._store.settings,
-            lookup=self._store.lookup(dict(claim.pinned)),
-            service=self._store,
-            job=claim.id,
+            run=run, settings=self._store.settings, lookup=lookup, service=self._store, job=claim.id
         )
         output = dispatch.run(spec, context)
         run.progress(1, "saving")
@@ -178,16 +182,7 @@ class Attempt:
         if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
             self._blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":
-            _free_gpu()
-
-
-def _free_gpu() -> None:
-    try:
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()
-    except RuntimeError:  # Some CUDA faults last as long as the process, and would fail every later job.
-        log.exception("The GPU is in a fault, so this process exits to be replaced")
-        os._exit(1)
+            memory.free_gpu()
 
 
 @cache

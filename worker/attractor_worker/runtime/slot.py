@@ -97,7 +97,7 @@ class Slot:
                 attempt = _load_attempt()  # Before the lease begins: loading torch holds the GIL.
                 if claim := self.store.jobs.claim(job_id, idle):
                     self.worker = idle.model_copy(update={"job": job_id})
-                    attempt(self.store, claim, idle.device).run()
+                    attempt(self.store, claim, idle).run()
             except Exception:
                 log.exception("job=%s was left to the reaper", job_id)
             finally:

@@ -1,0 +1,26 @@
+"""Handing back the memory that earlier jobs used, so that a job's peak is its own."""
+
+import ctypes
+import logging
+import os
+
+import torch
+
+log = logging.getLogger(__name__)
+
+_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it.
+
+
+def free_heap() -> None:
+    """glibc keeps freed pages that lie among used ones. Large tensors are mapped apart, and get none."""
+    if _TRIM:
+        _TRIM(0)
+
+
+def free_gpu() -> None:
+    try:
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+    except RuntimeError:  # Some CUDA faults last as long as the process, and would fail every later job.
+        log.exception("The GPU is in a fault, so this process exits to be replaced")
+        os._exit(1)
