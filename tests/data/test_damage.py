@@ -11,8 +11,9 @@ from attractor.specs.damage import Downscale, Erase, Flip, Mask, NoDamage, Noise
 from attractor.specs.data import Data
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.damage import corrupter, random_places
-from attractor_worker.experiments.recall import match
+from attractor_worker.experiments.apply.matcher import Matcher
 from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.search import Patterns
 
 CODINGS = ["spin", "bit", "unit", "real"]
 IMAGES = np.random.default_rng(0).integers(256, size=(20, 35), dtype=np.uint8)
@@ -99,13 +100,38 @@ def test_a_column_of_categories_is_hidden_whole():
 @pytest.mark.parametrize("coding", ["spin", "real"])
 def test_damaged_digits_match_and_strangers_do_not(mnist, coding):
     patterns, coder = coded(mnist["x"][:10], coding, (28, 28))
+    match = Matcher(Patterns(patterns), coder).match
     for damage in (NoDamage(), Mask(), Erase(), Flip(fraction=0.15), Noise(), Downscale()):
-        found = match(damaged(damage, patterns, coder), patterns, coder, Run())
+        found = match(damaged(damage, patterns, coder), Run())
         assert found.matched.all() and found.nearest.tolist() == list(range(10))
 
     noise = np.random.default_rng(0).integers(256, size=(50, 784), dtype=np.uint8)
     blank = np.repeat(np.uint8([[0], [255]]), 784, 1)
     strangers = coder.encode(np.vstack([noise, blank, 255 - mnist["x"][:10]]), Run())
-    assert not match(Cues(strangers), patterns, coder, Run()).matched.any()
+    assert not match(Cues(strangers), Run()).matched.any()
     unseen = coder.encode(mnist["x"][np.isin(mnist["y"], [6, 7, 8])][:200], Run())
-    assert match(Cues(unseen), patterns, coder, Run()).matched.float().mean() < 0.25
+    assert match(Cues(unseen), Run()).matched.float().mean() < 0.25
+
+
+@given(st.sampled_from(["spin", "real"]), st.sampled_from([None, (8, 8)]), st.integers(0, 10**6))
+def test_a_match_is_judged_against_the_nearest_pattern_that_is_no_twin(coding, shape, seed):
+    rng = np.random.default_rng(seed)
+    kin = np.where(rng.random((6, 64)) < 0.15, rng.random((6, 64)), rng.random(64)) ** rng.uniform(1, 3, 64)
+    patterns, coder = coded(255 * kin[[0, 0, 0, 1, 1, 2, 3, 4, 5]], coding, shape)
+    blends = torch.tensor(rng.random((40, 64)) < rng.random((40, 1)))
+    known = torch.tensor(rng.random((40, 64)) < 0.9)
+    values = torch.where(blends, patterns[0], patterns[rng.integers(3, 9, 40)]) * known
+    found = Matcher(Patterns(patterns), coder).match(Cues(values, known), Run())
+
+    for cue, mask, nearest, matched, runner_up in zip(values, known, *found, strict=True):
+        q, stored = (2 * coder.unit(rows).double()[..., mask] - 1 for rows in (cue, patterns))
+        distances, apart = ((stored - row).square().sum(1) for row in (q, stored[nearest]))
+        unlike = (apart > 1e-5 * len(q)).nonzero()[:, 0]
+        rivals = unlike[distances[unlike] < distances[unlike].min() + 1e-6]
+        sidings = (distances[rivals] - distances[nearest]) / apart[rivals]
+        correlated = np.corrcoef(q, stored[nearest])[0, 1] > np.sqrt(2 * np.log(9 / 0.01) / len(q))
+        if (q - stored[nearest]).abs().max() < 2 / 255 or (correlated and sidings.min() > 0.334):
+            second = distances[torch.arange(9) != nearest].min()
+            assert matched and runner_up != nearest and distances[runner_up] == pytest.approx(second)
+        elif not correlated or sidings.max() < 0.333:
+            assert not matched and runner_up == nearest

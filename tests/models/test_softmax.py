@@ -145,6 +145,19 @@ def test_search_tells_near_twins_apart(count, damage):
     assert torch.equal(Patterns(patterns).nearest(damage(patterns[chosen]), Run()), chosen)
 
 
+@given(
+    st.sampled_from([2, 70, 257, 4100]), st.sampled_from([20, 260]), st.sampled_from(DAMAGE), st.booleans()
+)
+def test_a_search_can_pass_over_one_pattern(count, width, damage, binary):
+    rows = random_spins(count + 20, width) if binary else smooth(count + 20, width)
+    patterns, cues = rows[:count], damage(rows[-22:])
+    scores = similarities(cues, patterns, "euclidean")
+    besides = scores.argmax(1)
+    besides[-5:] = count - 1
+    expected = scores.scatter(1, besides[:, None], -torch.inf).argmax(1)
+    assert torch.equal(Patterns(patterns).nearest(cues, Run(), besides), expected)
+
+
 def test_grey_cues_against_two_valued_patterns():
     patterns, cues = random_spins(30, 20), Cues(smooth(9, 20) * 2 - 1)
     expected = similarities(cues, patterns, "euclidean").argmax(1)

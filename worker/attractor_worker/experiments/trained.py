@@ -1,6 +1,7 @@
 """A trained model with all that it needs for new rows, and its safetensors file."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from attractor_worker.data.coder import Coder
 from attractor_worker.experiments.registry import build
 from attractor_worker.models.protocols import Classifier, Encoder, Memory, Sampler
 from attractor_worker.models.run import State
+from attractor_worker.models.search import Patterns, search_of
 
 _ACTIONS: dict[Action, type] = {
     "predict": Classifier,
@@ -41,6 +43,12 @@ class Trained:
     encoder: Any = None
     extras: State = field(default_factory=dict)
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
+
+    @cached_property
+    def search(self) -> Patterns | None:
+        """Among a memory's patterns, in its coding. `extras["index"]` has their row numbers."""
+        patterns = self.extras.get("stored", getattr(self.model, "patterns", None))
+        return None if patterns is None else search_of(self.model, patterns.float())
 
     def describe(self, model_id: str, **origin: Any) -> ModelRecord:
         return ModelRecord(

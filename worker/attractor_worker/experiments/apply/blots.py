@@ -2,49 +2,60 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.readers.base import Reader, counted
-from attractor_worker.experiments.recall import match
+from attractor_worker.experiments.apply.matcher import Matcher, Matches
 from attractor_worker.models.run import Cues, Run
+from attractor_worker.models.search.rows import even_sample
+from attractor_worker.models.settle import take
 
 _FLAT = 0.1  # Of full scale: how near to background or to full ink a blot's pixels are.
 _STRAY = 0.02  # The mean squared difference that the rest of the cue may have from its pattern.
 
 
-def mark_blots(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: Run) -> Cues:
+def mark_blots(
+    cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: Run
+) -> tuple[Cues, Matches]:
     """Take a flat rectangle of a cue for unknown, if the rest is then plainly one stored pattern.
 
     It is the one that hides most of the patterns. In a line drawing, the largest would be only a margin.
     """
-    shape = coder.record.shape
+    coder, patterns, shape = matcher.coder, matcher.patterns, matcher.coder.record.shape
     assert shape and cues.known is None
-    levels, memories = coder.unit(cues.values), coder.unit(patterns)
+    levels = coder.unit(cues.values)
     known = torch.ones_like(levels, dtype=torch.bool)
-    nearest, settled = match(cues, patterns, coder, run)
-    least = torch.where(settled, (levels - memories[nearest]).square().sum(1), torch.inf)
+    least = (levels - coder.unit(patterns[matches.nearest])).square().sum(1).where(matches.matched, torch.inf)
     for level in 0, 1:
-        flat = levels >= 1 - _FLAT if level else levels <= _FLAT
-        unsure = (least > 0).nonzero()[:, 0]
-        if not len(unsure):
+        if not len(unsure := (least > 0).nonzero()[:, 0]):
             break
-        hidden = (memories - level).abs().mean(0).view(shape).cpu().numpy()
-        blots = heaviest_rectangles(flat[unsure].view(-1, *shape).cpu().numpy(), hidden)
+        flat = levels[unsure] >= 1 - _FLAT if level else levels[unsure] <= _FLAT
+        hidden = (coder.unit(even_sample(patterns)) - level).abs().mean(0).view(shape).cpu().numpy()
+        blots = heaviest_rectangles(flat.view(-1, *shape).cpu().numpy(), hidden)
         rest = ~torch.from_numpy(blots).flatten(1).to(levels.device)
-        nearest, matched = match(Cues(cues.values[unsure] * rest, rest), patterns, coder, run)
-        distance = ((levels[unsure] - memories[nearest]) * rest).square().sum(1)
-        has_shape = (rest & ~flat[unsure]).any(1) & (rest & flat[unsure]).any(1)
-        better = matched & has_shape & (distance <= _STRAY * rest.sum(1)) & (2 * distance < least[unsure])
+        has_shape = (rest & ~flat).any(1) & (rest & flat).any(1) & ~rest.all(1)
+        if not has_shape.any():
+            continue
+        unsure, rest, stage = (
+            unsure[has_shape],
+            rest[has_shape],
+            run.part("level", level / 2, (level + 1) / 2),
+        )
+        tried = Cues(cues.values[unsure] * rest, rest)
+        nearest = matcher.search.nearest(tried, stage.part("nearest", 0, 0.5))
+        distance = ((levels[unsure] - coder.unit(patterns[nearest])) * rest).square().sum(1)
+        close = ((distance <= _STRAY * rest.sum(1)) & (2 * distance < least[unsure])).nonzero()[:, 0]
+        found = matcher.match(take(tried, close), stage.part("match", 0.5, 1), nearest[close])
+        better = close[found.matched]
         known[unsure[better]], least[unsure[better]] = rest[better], distance[better]
+        matches = matches.replaced(unsure[better], found.kept())
     if not (marked := int((~known.all(1)).sum())):
-        return cues
+        return cues, matches
     reader.note(
         f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a stored "
         "pattern. `clamp` set to false takes every cue as it is."
     )
-    return Cues(cues.values * known, known)
+    return Cues(cues.values * known, known), matches
 
 
 def heaviest_rectangles(flat: Array, weights: Array) -> Array:

@@ -1,23 +1,17 @@
 """Which stored pattern each cue is a damaged copy of, and how sure that is."""
 
-import torch
 from torch import Tensor
 
 from attractor.records.table import Cell
 from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.readers.base import counted
+from attractor_worker.experiments.apply.matcher import Matches
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall.matching import Matches
 from attractor_worker.experiments.recall.scoring import compare
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Ending, Recall
 from attractor_worker.models.run import Cues
-from attractor_worker.models.settle import take
-from attractor_worker.models.threads import slices
-
-_SCORES = 2**22  # Of a cue against a pattern, at a time.
 
 
 def has_reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder) -> Tensor:
@@ -27,21 +21,18 @@ def has_reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder)
 def match_columns(
     trained: Trained, patterns: Tensor, cues: Cues, matches: Matches, reached: Tensor
 ) -> dict[str, list[Cell]]:
-    nearest, matched = matches
-    distance, rival, rival_distance = _distances(cues, patterns, nearest, trained.coder)
-    # Where nothing matches, the nearest pattern is itself the runner-up.
-    rival, rival_distance = rival.where(matched, nearest), rival_distance.where(matched, distance)
+    nearest, matched, runner_up = matches
     hits, names = matched.tolist(), stored_names(trained, nearest)
     columns: dict[str, list[Cell]] = {}
     columns["match"] = [name if hit else "no match" for name, hit in zip(names, hits, strict=True)]
     if "row_classes" in trained.extras:
         classes, positions = trained.coder.record.classes, trained.extras["row_classes"][nearest].tolist()
         columns["label"] = [classes[at] if hit else None for at, hit in zip(positions, hits, strict=True)]
-    columns["distance"] = distance.double().round(decimals=3).tolist()
+    columns["distance"] = _distances(cues, patterns[nearest], trained.coder)
     columns["runner_up"] = columns["runner_up_distance"] = [None] * len(hits)
     if len(patterns) > 1:
-        columns["runner_up"] = list(stored_names(trained, rival))
-        columns["runner_up_distance"] = rival_distance.double().round(decimals=3).tolist()
+        columns["runner_up"] = list(stored_names(trained, runner_up))
+        columns["runner_up_distance"] = _distances(cues, patterns[runner_up], trained.coder)
     return columns | {"reached": reached.tolist()}
 
 
@@ -78,17 +69,8 @@ def stored_rows(trained: Trained, which: Tensor) -> Tensor:
     return trained.extras["index"][which] if "index" in trained.extras else which
 
 
-def _distances(cues: Cues, patterns: Tensor, nearest: Tensor, coder: Coder) -> tuple[Tensor, Tensor, Tensor]:
-    """To the nearest pattern; and the next nearest, with the distance to it."""
-    memories, parts = coder.unit(patterns), []
-    squares = memories.square()
-    for rows in slices(len(nearest), max(1, _SCORES // len(patterns))):
-        part, own = take(cues, rows), nearest[rows]
-        known = torch.ones_like(part.values) if part.known is None else part.known.float()
-        levels = coder.unit(part.values) * known
-        further = product(known, squares) - 2 * product(levels, memories)
-        rival = further.scatter_(1, own[:, None], torch.inf).argmin(1)
-        first, second = (((levels - memories[which]) * known).square().sum(1) for which in (own, rival))
-        parts.append((first, rival, second))
-    distance, rival, rival_distance = map(torch.cat, zip(*parts, strict=True))
-    return distance, rival, rival_distance
+def _distances(cues: Cues, patterns: Tensor, coder: Coder) -> list[Cell]:
+    """Row by row, on the known values."""
+    squares = (coder.unit(cues.values) - coder.unit(patterns)).square_()
+    known = squares if cues.known is None else squares * cues.known
+    return list(known.sum(1).double().round(decimals=3).tolist())

@@ -17,14 +17,15 @@ from attractor_worker.models.run import Cues
 _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
 
 
-def add_path(output: Output, trained: Trained, patterns: Tensor | None, recall: Recall, cues: Cues) -> None:
+def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> None:
     """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
     coder, path = trained.coder, recall.path
     assert path is not None
     frames = torch.cat([filled(cues, coder)[None], path[1:]])
     output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
     overlaps, names, shown = None, [], frames[:0, 0]
-    if patterns is not None:
+    if trained.search:
+        patterns = trained.search.rows
         overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
         followed = min(_FOLLOWED * path.shape[1], len(patterns))
         ranks = overlaps[[0, -1]].argsort(dim=2, stable=True).argsort(dim=2)

@@ -14,14 +14,14 @@ from attractor_worker.data.damage import corrupter
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.blots import mark_blots
 from attractor_worker.experiments.apply.files import add_patterns, as_written, png_names, png_zip
+from attractor_worker.experiments.apply.matcher import Matcher, Matches
 from attractor_worker.experiments.apply.matches import has_reached, match_columns, summarise
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.apply.path import add_path
 from attractor_worker.experiments.apply.shifts import align
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
-from attractor_worker.experiments.recall import figures, match, stored_patterns
-from attractor_worker.experiments.recall.matching import Matches
+from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.scoring import filled
 from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.trained import Trained
@@ -31,22 +31,21 @@ from attractor_worker.models.settle import take
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
-    coder, patterns = trained.coder, stored_patterns(trained)
+    coder, search = trained.coder, trained.search
     # A model that learns a distribution completes rows that it never stored. A memory does not.
     generalises = isinstance(trained.model, Encoder)
-    cues = _cues(spec, coder, rows, run)
-    if patterns is not None and coder.record.shape and not spec.damage:
-        if cues.known is None and spec.clamp:
-            cues = mark_blots(cues, patterns, coder, rows.reader, run.part("blots", 0, 0.2))
-        if rows.block.pictures and not generalises:
-            cues = align(cues, patterns, coder, rows.reader, run.part("shifts", 0.2, 0.3))
-    recall, watched = _recall(spec, trained, cues, run.part("recall", 0.3, 0.8))
+    cues, matches = _cues(spec, coder, rows, run), None
+    if search:
+        cues, matches = _matched(
+            spec, cues, Matcher(search, coder), rows, generalises, run.part("match", 0, 0.5)
+        )
+    recall, watched = _recall(spec, trained, cues, run.part("recall", 0.5, 0.9))
 
     count, columns = len(cues.values), rows.identities()
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
     restored = torch.ones(count, dtype=torch.bool, device=run.device)
-    if patterns is not None:
-        matches = match(cues, patterns, coder, run.part("match", 0.8, 0.9))
+    if search and matches:
+        patterns = search.rows
         # A trial, or a watched cue, shows what the clamp itself does.
         if cues.known is not None and spec.clamp and not (spec.damage or spec.watch or generalises):
             recall = _released(trained, patterns, recall, matches, rows, run.part("release", 0.9, 1))
@@ -72,7 +71,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     ]
     output.figures["recall"] = pictures("Cues and their recall", strips, coder.record)
     if watched.path is not None:
-        add_path(output, trained, patterns, watched, take(cues, slice(watched.path.shape[1])))
+        add_path(output, trained, watched, take(cues, slice(watched.path.shape[1])))
     return output
 
 
@@ -107,6 +106,19 @@ def _cues(spec: Apply, coder: Coder, rows: NewRows, run: Run) -> Cues:
     known = torch.tensor(~unknown[:, coder.source], device=run.device)
     known = known if cues.known is None else known & cues.known
     return Cues(cues.values * known, known)
+
+
+def _matched(
+    spec: Apply, cues: Cues, matcher: Matcher, rows: NewRows, generalises: bool, run: Run
+) -> tuple[Cues, Matches]:
+    """The cues, with blots marked and pictures centred where that makes them match, and their matches."""
+    matches = matcher.match(cues, run.part("as given", 0, 0.3))
+    if matcher.coder.record.shape and not spec.damage:
+        if cues.known is None and spec.clamp:
+            cues, matches = mark_blots(cues, matches, matcher, rows.reader, run.part("blots", 0.3, 0.8))
+        if rows.block.pictures and not generalises:
+            cues, matches = align(cues, matches, matcher, rows.reader, run.part("shifts", 0.8, 1))
+    return cues, matches
 
 
 def _recall(spec: Apply, trained: Trained, cues: Cues, run: Run) -> tuple[Recall, Recall]:

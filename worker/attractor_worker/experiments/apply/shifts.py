@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.readers.base import Reader, counted
-from attractor_worker.experiments.recall import match
+from attractor_worker.experiments.apply.matcher import Matcher, Matches
 from attractor_worker.experiments.recall.scoring import filled
 from attractor_worker.models.products import product
 from attractor_worker.models.run import Cues, Run
@@ -15,16 +14,16 @@ _SIDE_A_PIXEL, _FURTHEST = 24, 4  # A picture may move one pixel for so many of 
 _MOST_TERMS = 1e9  # For one picture.
 
 
-def align(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: Run) -> Cues:
+def align(cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: Run) -> tuple[Cues, Matches]:
     """Moves each picture that then matches a pattern at under half the distance.
 
     Among so many moves one always fits somewhat better, so a small gain shows nothing.
     """
-    shape = coder.record.shape
+    coder, patterns, shape = matcher.coder, matcher.patterns, matcher.coder.record.shape
     assert shape
     reach = min(min(shape) // _SIDE_A_PIXEL, _FURTHEST)
     if not reach or (2 * reach + 1) ** 2 * patterns.numel() > _MOST_TERMS:
-        return cues
+        return cues, matches
     memories, (off, on) = coder.unit(patterns), coder.levels(patterns.device)
     squares = memories.square()
     ink = coder.unit(filled(cues, coder))
@@ -45,15 +44,17 @@ def align(cues: Cues, patterns: Tensor, coder: Coder, reader: Reader, run: Run) 
             moved[row], ink[row] = True, inks[best]
             hidden[row] = 0 if holes is None else holes[best]
     if not moved.any():
-        return cues
+        return cues, matches
     known = hidden[moved] == 0
     values = torch.addcmul(off, ink[moved], on - off) * known
-    matched = match(Cues(values, known), patterns, coder, run.part("match", 0.9, 1)).matched
+    found = matcher.match(Cues(values, known), run.part("match", 0.9, 1))
+    matched = found.matched
     which = (moved.nonzero()[matched, 0],)
     if count := int(matched.sum()):
         reader.note(f"{counted(count, 'picture')} fitted far better once moved by a few pixels.")
     now_known = None if cues.known is None else cues.known.index_put(which, known[matched])
-    return Cues(cues.values.index_put(which, values[matched]), now_known)
+    aligned = Cues(cues.values.index_put(which, values[matched]), now_known)
+    return aligned, matches.replaced(*which, found.kept())
 
 
 def _moves(picture: Tensor, shape: tuple[int, int], reach: int) -> Tensor:

@@ -25,7 +25,6 @@ from attractor_worker.data.readers.base import File, Reader, some, unreadable
 from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall import stored_patterns
 from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Classifier, Encoder, Memory
@@ -140,7 +139,8 @@ def _check_parts(trained: Trained) -> None:
         (trained.extras.get("row_classes"), record.classes),
     ):
         _require(labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class")
-    if isinstance(trained.model, Memory) and (patterns := stored_patterns(trained)) is not None:
+    if isinstance(trained.model, Memory) and trained.search:
+        patterns = trained.search.rows
         kept = [
             trained.extras[name] for name in ("index", "row_names", "row_classes") if name in trained.extras
         ]

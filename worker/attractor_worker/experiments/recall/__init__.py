@@ -13,14 +13,13 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
 from attractor_worker.experiments.recall.describe import describe, in_own_units
 from attractor_worker.experiments.recall.diagnosis import diagnose
-from attractor_worker.experiments.recall.matching import match, stored_patterns
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, compare, filled, joined, outcomes
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.run import Run
 from attractor_worker.models.search import blocks
 from attractor_worker.models.settle import take
 
-__all__ = ["in_own_units", "match", "run", "stored_patterns"]
+__all__ = ["in_own_units", "run"]
 
 
 def run(spec: Recall, context: Context) -> Output:

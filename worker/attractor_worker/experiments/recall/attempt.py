@@ -20,7 +20,7 @@ from attractor_worker.experiments.registry import build
 from attractor_worker.models import protocols
 from attractor_worker.models.protocols import Ending, Memory
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns
+from attractor_worker.models.search import Patterns, search_of
 
 _STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
 
@@ -50,8 +50,7 @@ class Attempt:
 
     @cached_property
     def search(self) -> Patterns:
-        own = getattr(self.model, "search", None)
-        return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(self.patterns)
+        return search_of(self.model, self.patterns)
 
     def unharmed(self) -> bool:
         """Whether the damage left every cue whole."""

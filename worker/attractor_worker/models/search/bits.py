@@ -59,11 +59,15 @@ class BitPatterns:
         spread(scan, shares(len(order), 4 * _CUES))
         return words, masks, least
 
-    def nearest(self, cues: Tensor, known: Tensor | None) -> Tensor:
-        """For each cue, the first of the patterns nearest to it."""
-        words, masks, least = self.search(cues, known, 0)
+    def nearest(self, cues: Tensor, known: Tensor | None, besides: Tensor | None = None) -> Tensor:
+        """For each cue, the first of the patterns nearest to it, but for the one in `besides`."""
+        words, masks, least = self.search(cues, known, 0 if besides is None else self.width)
+        barred, limits = np.full(len(words), -1), least.min(1)
+        if besides is not None:  # It spoils one tile at most, so the second best tile has a pattern to offer.
+            barred = besides.cpu().numpy()
+            limits = np.sort(least, 1)[:, :2].max(1)
         found = np.full(len(words), self.count)
-        _first_nearest(self.tiles, self.order, words, masks, least, least.min(1), found)
+        _first_nearest(self.tiles, self.order, words, masks, least, limits, barred, found)
         return torch.from_numpy(found).to(cues.device)
 
 
@@ -135,13 +139,24 @@ def _least_by_tile(
 
 @numba.njit(nogil=True, cache=True)
 def _first_nearest(
-    tiles: Words, order: Indices, cues: Words, masks: Words, least: Counts, closest: Counts, found: Indices
+    tiles: Words,
+    order: Indices,
+    cues: Words,
+    masks: Words,
+    least: Counts,
+    limits: Counts,
+    barred: Indices,
+    found: Indices,
 ) -> None:
+    """Among the tiles whose least distance is within each cue's limit."""
     distances = np.empty(TILE, np.int32)
     for c in range(len(cues)):
+        closest = _FAR
         for t in range(len(tiles)):
-            if least[c, t] == closest[c]:
+            if least[c, t] <= limits[c]:
                 tile_distances(tiles, t, cues, masks, c, distances)
                 for p in range(min(TILE, len(order) - t * TILE)):
-                    if distances[p] == closest[c]:
-                        found[c] = min(found[c], order[t * TILE + p])
+                    pattern = order[t * TILE + p]
+                    if distances[p] <= closest and pattern != barred[c]:
+                        found[c] = min(found[c], pattern) if distances[p] == closest else pattern
+                        closest = distances[p]

@@ -51,23 +51,25 @@ class Patterns:
         self._views: dict[bytes | None, View] = {}
         self._two_valued = TwoValued.of(rows) if similarity == "euclidean" else None
 
-    def nearest(self, cues: Cues, run: Run) -> Tensor:
-        """For each cue, the index of the first of its most similar patterns."""
+    def nearest(self, cues: Cues, run: Run, besides: Tensor | None = None) -> Tensor:
+        """For each cue, the index of the first of its most similar patterns, but for the one in `besides`."""
         found, count, (patterns, width) = [], len(cues.values), self.rows.shape
         for part in slices(count, max(256, _TERMS // (patterns * (width + 64)))):
             stage = run.part("search", part.start / count, part.stop / count)
             stage.progress(0, "Searching")
-            found.append(self._nearest(take(cues, part), stage))
+            found.append(self._nearest(take(cues, part), None if besides is None else besides[part], stage))
         return torch.cat(found)
 
-    def _nearest(self, cues: Cues, run: Run) -> Tensor:
-        if self._two_valued and (found := self._two_valued.nearest(cues)) is not None:
+    def _nearest(self, cues: Cues, besides: Tensor | None, run: Run) -> Tensor:
+        if self._two_valued and (found := self._two_valued.nearest(cues, besides)) is not None:
             return found
         count, width = self.rows.shape
         if self.similarity == "euclidean" and cues.known is None and self.rows.is_cpu and width <= COMPONENTS:
             check_squares(float(squares(self.rows).max() + squares(cues.values).max()))
-            return neighbours.nearest(self.rows, torch.arange(count), cues.values, 1, run)[1][:, 0]
-        return self.by_scores(cues, 0.0, lambda _, scores: scores.best())
+            wanted = 1 if besides is None else 2
+            found = neighbours.nearest(self.rows, torch.arange(count), cues.values, wanted, run)[1]
+            return found[:, 0] if besides is None else found[:, 0].where(found[:, 0] != besides, found[:, 1])
+        return self.by_scores(cues, 0.0, lambda _, scores: scores.best(), besides)
 
     def scorer(self, cues: Cues) -> Scorer:
         view, uneven = self._view(cues)
@@ -77,16 +79,26 @@ class Patterns:
         """Whether so few patterns can be within `window` of the best that it pays to single them out."""
         return window == 0 or (len(self.rows) >= _SCREEN_FROM and window < self._view(cues)[0].spread / 4)
 
-    def by_scores(self, cues: Cues, window: float, answer: Callable[[slice, Scores], Tensor]) -> Tensor:
+    def by_scores(
+        self,
+        cues: Cues,
+        window: float,
+        answer: Callable[[slice, Scores], Tensor],
+        besides: Tensor | None = None,
+    ) -> Tensor:
         """Joins the `answer` for each block of cues, given scores for all within `window` of their best.
 
         In a narrow window those patterns are scored again, exactly, and the rest are dropped.
         """
         (view, uneven), narrow = self._view(cues), self.is_narrow(cues, window)
 
+        def barred(rough: Tensor, part: slice) -> Tensor:
+            lowest = -torch.inf if rough.is_floating_point() else -(2**30)
+            return rough if besides is None else rough.scatter_(1, besides[part, None], lowest)
+
         def in_full(part: slice) -> Scores:
             some = take(cues, part)
-            every = view.scorer(some.values, some.known if uneven else None)(slice(None))
+            every = barred(view.scorer(some.values, some.known if uneven else None)(slice(None)), part)
             if not narrow:
                 return Scores(every)
             margin = window + view.slack(some.values)
@@ -100,7 +112,7 @@ class Patterns:
                 scores = self._pair_scores(some, torch.arange(len(best), device=best.device), best)
                 return least_within((2 * (window - scores)).sqrt())
 
-            return self._close(some, nearness, floor)
+            return self._close(some, barred(nearness, part), floor)
 
         count, size = len(cues.values), _SCORES // len(self.rows)
         sketchable = self.similarity == "euclidean" and view.width > COMPONENTS and not uneven
@@ -160,3 +172,9 @@ class Patterns:
                 self._views = {name: view for name, view in self._views.items() if name is None}
             self._views[key] = View(self.rows, known, self.similarity)
         return self._views[key], masks is not None and known is None
+
+
+def search_of(model: object, patterns: Tensor) -> Patterns:
+    """By distance, among a memory's patterns: its own search if it has one, since that is warm."""
+    own = getattr(model, "search", None)
+    return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(patterns)

@@ -26,10 +26,10 @@ class TwoValued(NamedTuple):
         bits = _as_bits(Cues(rows), low, high)
         return None if bits is None else cls(BitPatterns(bits), low, high)
 
-    def nearest(self, cues: Cues) -> Tensor | None:
+    def nearest(self, cues: Cues, besides: Tensor | None) -> Tensor | None:
         """None if the cues have other values."""
         bits, known = _as_bits(cues, self.low, self.high), None if cues.known is None else shared(cues.known)
-        return None if bits is None else self.packed.nearest(bits, known)
+        return None if bits is None else self.packed.nearest(bits, known, besides)
 
 
 def _as_bits(cues: Cues, low: float, high: float) -> Tensor | None:
