@@ -2,7 +2,9 @@
 
 import threading
 import time
+import warnings
 from collections import Counter, defaultdict
+from functools import partial
 
 import numpy as np
 import psutil
@@ -103,6 +105,32 @@ def binary(lab):
         yield Comparison(work, ours, "faiss binary", theirs, 1, f"{jobs[0].result.metrics['exact']:,} exact")
 
 
+def own_cues(lab):
+    """The peer only finds each cue's nearest pattern. The job also judges the match, and recalls."""
+
+    def peer(cues):
+        known, values = (~cues.isnan()).float(), cues.nan_to_num()
+        lengths = known[:1] if (known == known[0]).all() else known
+        return torch.addmm(lengths @ stored.square().T, values, stored.T, alpha=-2).argmin(1)
+
+    jobs = {
+        name: lab.run(MNIST | {"model": name, "cues": "test", "cued": 2000}) for name in ("softmax", "dense")
+    }
+    stored = torch.tensor(jobs["softmax"].array("stored")).float()
+    erased = torch.rand(2000, 784, generator=torch.Generator().manual_seed(0)) < 0.3
+    for what, cues in {
+        "one half cue": stored[:1].where(torch.arange(784) < TOP, torch.nan),
+        "2,000 half cues": stored[:2000].where(torch.arange(784) < TOP, torch.nan),
+        "2,000 with 30% erased": stored[:2000].where(~erased, torch.nan),
+        "2,000 with 30% inverted": stored[:2000].where(~erased, 255 - stored[:2000]),
+    }.items():
+        theirs, _ = timed(partial(peer, cues))
+        for name, job in jobs.items():
+            with warnings.catch_warnings(action="ignore"):
+                ours, _ = timed(partial(lab.models.get(job.result.model).recall, cues.numpy()), 3)
+            yield Comparison(f"A saved {name} memory of 60,000, {what}", ours, "torch search", theirs)
+
+
 def one_matrix(lab):
     spec = MNIST | {"data": {"name": "mnist", "rows": 300}, "model": {"rule": "denoising"}}
     seconds, job = timed(lambda: lab.run(spec))
@@ -152,5 +180,5 @@ def choosing(lab):
         yield Measurement(name, f"{', '.join(cells)}; {seconds:.2g} s for 300 mask", "", True)
 
 
-CASES = [synchronous, asynchronous, softmax, binary, one_matrix, all_digits]
+CASES = [synchronous, asynchronous, softmax, binary, own_cues, one_matrix, all_digits]
 LONG_CASES = [choosing]

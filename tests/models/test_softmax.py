@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from attractor_worker.models.nearest import Nearest
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, sketch
+from attractor_worker.models.search.rounded import Rounded
 from attractor_worker.models.softmax import Softmax, sparsemax
 from tests.models.spins import erased, exact, random_spins, stored, top_half
 
@@ -180,9 +181,21 @@ def test_a_sketch_rules_out_no_pattern_within_reach(scale, shift, int8, monkeypa
     rows = rows * scale + shift
     patterns, cues = rows[:300], rows[290:]
     distances = torch.cdist(cues.double(), patterns.double()).float()
-    nearness, least_within = sketch.Sketch(patterns, slice(None)).compare(cues)
+    nearness, least_within = sketch.Sketch(patterns, slice(None)).compare(Cues(cues))
     assert all((nearness[:, p] >= least_within(distances[:, p])).all() for p in range(300))
     assert (nearness >= least_within(distances.amin(1))[:, None]).sum(1).median() < 10
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (3, 1000)])
+def test_rounding_rules_out_no_pattern_within_reach(scale, shift, damage):
+    rows = smooth(400, 200)
+    rows[300::10] *= 3  # these are clipped
+    patterns, cues = rows[:300] * scale + shift, damage(rows[290:] * scale + shift)
+    distances = (-2 * similarities(cues, patterns, "euclidean")).sqrt().float()
+    nearness, least_within = Rounded(patterns).compare(cues)
+    assert all((nearness[:, p] >= least_within(distances[:, p])).all() for p in range(300))
+    assert (nearness >= least_within(distances.amin(1))[:, None]).sum(1).median() < 5
 
 
 @pytest.mark.parametrize("damage", [*DAMAGE, lambda x: Cues(x * 0.99)])

@@ -1,6 +1,7 @@
 """Finds the stored patterns that are most like a cue, exactly, by the values that the cue knows."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,8 +9,9 @@ from torch import Tensor
 
 from attractor_worker.models import neighbours
 from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search.rows import blocks, check_squares, squares
-from attractor_worker.models.search.sketch import COMPONENTS, GROUP
+from attractor_worker.models.search.rounded import Rounded
+from attractor_worker.models.search.rows import GROUP, NEVER, blocks, check_squares, squares
+from attractor_worker.models.search.sketch import COMPONENTS, Sketch
 from attractor_worker.models.search.two_valued import TwoValued
 from attractor_worker.models.search.view import Scorer, Similarity, View
 from attractor_worker.models.settle import shared, take
@@ -93,7 +95,7 @@ class Patterns:
         (view, uneven), narrow = self._view(cues), self.is_narrow(cues, window)
 
         def barred(rough: Tensor, part: slice) -> Tensor:
-            lowest = -torch.inf if rough.is_floating_point() else -(2**30)
+            lowest = -torch.inf if rough.is_floating_point() else NEVER
             return rough if besides is None else rough.scatter_(1, besides[part, None], lowest)
 
         def in_full(part: slice) -> Scores:
@@ -104,9 +106,9 @@ class Patterns:
             margin = window + view.slack(some.values)
             return self._close(some, every, lambda top, _: top - margin) or Scores(every)
 
-        def screened(part: slice) -> Scores | None:
+        def screened(screen: Sketch | Rounded, part: slice) -> Scores | None:
             some = take(cues, part)
-            nearness, least_within = view.sketch.compare(some.values)
+            nearness, least_within = screen.compare(some)
 
             def floor(_: Tensor, best: Tensor) -> Tensor:
                 scores = self._pair_scores(some, torch.arange(len(best), device=best.device), best)
@@ -114,12 +116,14 @@ class Patterns:
 
             return self._close(some, barred(nearness, part), floor)
 
+        def answered(screen: Sketch | Rounded, part: slice) -> Tensor:
+            return answer(part, screened(screen, part) or in_full(part))
+
         count, size = len(cues.values), _SCORES // len(self.rows)
-        sketchable = self.similarity == "euclidean" and view.width > COMPONENTS and not uneven
-        if narrow and sketchable and len(self.rows) >= _SCREEN_FROM:
-            first, *rest = slices(count, max(size, 32))
-            if found := screened(first):
-                others = spread(lambda part: answer(part, screened(part) or in_full(part)), rest)
+        for screen in view.screens(uneven) if narrow and len(self.rows) >= _SCREEN_FROM else ():
+            first, *rest = slices(count, max(size, screen.fewest))
+            if found := screened(screen, first):
+                others = spread(partial(answered, screen), rest)
                 return torch.cat([answer(first, found), *others])
         # A full product must be tall, or it waits on memory for the patterns.
         return torch.cat([answer(part, in_full(part)) for part in slices(count, max(size, 256))])

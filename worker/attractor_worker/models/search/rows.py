@@ -6,6 +6,8 @@ from torch import Tensor
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.threads import slices
 
+GROUP = 64  # patterns that pass or fail a screen together, at first
+NEVER = -(2**30)  # a whole-number score that passes no screen
 _VALUES = 1 << 19
 
 

@@ -10,17 +10,19 @@ import torch
 from torch import Tensor
 
 from attractor_worker.models.products import int8_is_fast, product, whole_product
-from attractor_worker.models.search.rows import blocks, check_squares, even_sample, squares
+from attractor_worker.models.run import Cues
+from attractor_worker.models.search.rows import GROUP, blocks, check_squares, even_sample, squares
 from attractor_worker.models.threads import spread
 
 COMPONENTS = 127  # in int8; half as many in float32, where each costs three times as much
-GROUP = 64  # patterns that pass or fail a screen together, at first
 _DEVIATIONS = 4  # of a component, that fit without clipping
 _ROUNDING = 3e-3  # of a row's length: the root of what float32 does to its square
 
 
 class Sketch:
     """Of the `columns` of (P, N) patterns. Its whole numbers are int8 where that is fast, or else float32."""
+
+    fewest = 32  # cues in a product, or it waits on memory for the keys
 
     def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
         sample = even_sample(rows)[:, columns]
@@ -38,9 +40,9 @@ class Sketch:
         halves = torch.cat([*lengths, lengths[0].new_full((spare,), 2**30)]) // 2
         self.halves, self.error = halves.int() if self.int8 else halves, torch.cat(errors).max()
 
-    def compare(self, cues: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+    def compare(self, cues: Cues) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
         """The sketches' (c, P) nearness u . v - |v|^2 / 2, and its least value within (c,) distances."""
-        sketches, lengths, errors = self._of(cues)
+        sketches, lengths, errors = self._of(cues.values)
         nearness = (whole_product if self.int8 else product)(sketches, self.keys).sub_(self.halves)
 
         def least_within(distances: Tensor) -> Tensor:

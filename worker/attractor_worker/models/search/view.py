@@ -1,6 +1,6 @@
 """Scores of real-valued cues against all patterns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from attractor_worker.models.lattice import find_lattice
-from attractor_worker.models.products import product, whole_product
+from attractor_worker.models.products import int8_is_fast, product, whole_product
+from attractor_worker.models.search.rounded import WIDEST, Rounded
 from attractor_worker.models.search.rows import check_squares, columns_of, even_sample, squares
-from attractor_worker.models.search.sketch import Sketch
+from attractor_worker.models.search.sketch import COMPONENTS, Sketch
 
 # q . x, -|q - x|^2 / 2 and -|q - x|_1. The first two rank patterns of equal length alike.
 Similarity = Literal["dot", "euclidean", "manhattan"]
@@ -59,8 +60,21 @@ class View:
         check_squares(float(lengths.max()))
         return _ROUNDING * lengths
 
+    def screens(self, uneven: bool) -> Iterator[Sketch | Rounded]:
+        """Lower bounds on distances that cost less than they do, the cheapest and loosest first."""
+        if self.similarity != "euclidean" or self.width <= COMPONENTS:
+            return
+        if not uneven:
+            yield self._sketch
+        if int8_is_fast(self.rows.device) and self.rows.shape[1] == self.width <= WIDEST:
+            yield self._rounded
+
     @cached_property
-    def sketch(self) -> Sketch:
+    def _rounded(self) -> Rounded:
+        return Rounded(self.rows)
+
+    @cached_property
+    def _sketch(self) -> Sketch:
         check_squares(self.spread)
         return Sketch(self.rows, self.columns)
 
