@@ -57,6 +57,8 @@ def test_no_shortcut_loses_a_neighbour(kind, tree_from, monkeypatch):
     expected = truth.sort(stable=True)
     assert torch.equal(found, expected.indices[:, :7])
     torch.testing.assert_close(squares.sqrt(), expected.values[:, :7], rtol=1e-12, atol=0)
+    few = neighbours.nearest(rows, torch.arange(len(rows)), queries[3:6], 7, Run())
+    assert torch.equal(few[1], found[3:6])
 
 
 @given(st.integers(1, 9), st.sampled_from(["uniform", "distance"]), st.sampled_from(["lowest", "nearest"]))

@@ -20,6 +20,7 @@ from attractor_worker.models.threads import shares, slices, spread
 Array = NDArray[Any]
 
 _TREE_COLUMNS, _TREE_FROM = 6, 1 << 22  # columns, and pairs of rows, where a k-d tree is faster
+_FEW = 8  # queries, for which measuring every row costs less than sketching it
 _COMPONENTS = 95
 _QUERIES, _ROWS = 256, 512  # a tile of products that stays in a core's cache
 _SMALL = 1 << 31  # multiplications, below which choosing a sketch costs more than it saves
@@ -39,11 +40,16 @@ Sketcher = Callable[[Tensor], Sketch]
 
 def nearest(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> tuple[Tensor, Tensor]:
     """(Q, k) squared distances in float64, rising, and the labels at them. Equally near rows go by label."""
-    if rows.shape[1] > _TREE_COLUMNS or len(rows) * len(queries) < _TREE_FROM or 8 * k > len(rows):
+    few = len(queries) <= _FEW
+    by_tree = rows.shape[1] <= _TREE_COLUMNS and len(rows) * len(queries) >= _TREE_FROM and 8 * k <= len(rows)
+    if not (few or by_tree):
         return _by_sketch(rows, labels, queries, k, run)
     x, y, z = (tensor.contiguous().cpu().numpy() for tensor in (rows, labels, queries))
-    tree = KDTree(x, leafsize=32, balanced_tree=False, compact_nodes=False)
     distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
+    if few:
+        _measure(np.tile(np.arange(len(x)), (len(z), 1)), z, x, y, distances, found)
+        return torch.from_numpy(distances), torch.from_numpy(found)
+    tree = KDTree(x, leafsize=32, balanced_tree=False, compact_nodes=False)
     tied = np.zeros(len(z), np.bool_)
     for q in slices(len(z), 2**17 // k + 1):
         run.progress(q.start / len(z) / 2, "Finding neighbours")
