@@ -29,6 +29,9 @@ _TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
     "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
     "THP_MEM_ALLOC_ENABLE": "1",
+    # oneDNN keeps the code that it compiles for each shape. Its default of 1,024 shapes comes to 0.3 GB.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
+    "LRU_CACHE_CAPACITY": "256",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # Repeatable sums on CUDA.
 }
 
