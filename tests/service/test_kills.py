@@ -139,7 +139,8 @@ def test_shutdown_a_killed_launcher_and_a_restored_backup_lose_nothing(tmp_path)
     shutil.make_archive(tmp_path / "backup", "gztar", first.home)
     shutil.rmtree(first.home)
     shutil.unpack_archive(tmp_path / "backup.tar.gz", tmp_path / "elsewhere")
-    with Served(tmp_path / "elsewhere", quick_slots=1) as second:
+    # A dying worker may take a message with it. That job is then sent again, behind the endless one.
+    with Served(tmp_path / "elsewhere", quick_slots=1, cpu_slots=2) as second:
         jobs = second.lab.jobs
         assert (jobs.get(done.id).array("recalled") == recalled).all()
         assert jobs.get(queued.id).wait().status == "succeeded"
