@@ -45,10 +45,14 @@ class Trained:
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
 
     @cached_property
-    def search(self) -> Patterns | None:
-        """Among a memory's patterns, in its coding. `extras["index"]` has their row numbers."""
+    def patterns(self) -> torch.Tensor | None:
+        """A memory's (P, N) float32 patterns, in its coding. `extras["index"]` has their row numbers."""
         patterns = self.extras.get("stored", getattr(self.model, "patterns", None))
-        return None if patterns is None else search_of(self.model, patterns.float())
+        return None if patterns is None else patterns.float()
+
+    @cached_property
+    def search(self) -> Patterns | None:
+        return None if self.patterns is None else search_of(self.model, self.patterns)
 
     def describe(self, model_id: str, **origin: Any) -> ModelRecord:
         return ModelRecord(

@@ -1,6 +1,6 @@
 """Exact nearest neighbours. A cheap sketch bounds every distance from below, and few rows survive it.
 
-Rows of a few columns go to a k-d tree instead.
+Rows of a few columns go to a k-d tree instead, and a few queries are measured against every row.
 """
 
 from collections.abc import Callable
@@ -40,16 +40,24 @@ Sketcher = Callable[[Tensor], Sketch]
 
 def nearest(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> tuple[Tensor, Tensor]:
     """(Q, k) squared distances in float64, rising, and the labels at them. Equally near rows go by label."""
-    few = len(queries) <= _FEW
-    by_tree = rows.shape[1] <= _TREE_COLUMNS and len(rows) * len(queries) >= _TREE_FROM and 8 * k <= len(rows)
-    if not (few or by_tree):
+    if len(queries) <= _FEW:
+        return _by_measuring(rows, labels, queries, k)
+    if rows.shape[1] > _TREE_COLUMNS or len(rows) * len(queries) < _TREE_FROM or 8 * k > len(rows):
         return _by_sketch(rows, labels, queries, k, run)
+    return _by_tree(rows, labels, queries, k, run)
+
+
+def _by_measuring(rows: Tensor, labels: Tensor, queries: Tensor, k: int) -> tuple[Tensor, Tensor]:
     x, y, z = (tensor.contiguous().cpu().numpy() for tensor in (rows, labels, queries))
     distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
-    if few:
-        _measure(np.tile(np.arange(len(x)), (len(z), 1)), z, x, y, distances, found)
-        return torch.from_numpy(distances), torch.from_numpy(found)
+    _measure(np.tile(np.arange(len(x)), (len(z), 1)), z, x, y, distances, found)
+    return torch.from_numpy(distances), torch.from_numpy(found)
+
+
+def _by_tree(rows: Tensor, labels: Tensor, queries: Tensor, k: int, run: Run) -> tuple[Tensor, Tensor]:
+    x, y, z = (tensor.contiguous().cpu().numpy() for tensor in (rows, labels, queries))
     tree = KDTree(x, leafsize=32, balanced_tree=False, compact_nodes=False)
+    distances, found = np.full((len(z), k), np.inf), np.zeros((len(z), k), np.int64)
     tied = np.zeros(len(z), np.bool_)
     for q in slices(len(z), 2**17 // k + 1):
         run.progress(q.start / len(z) / 2, "Finding neighbours")

@@ -36,11 +36,8 @@ def mark_blots(
         has_shape = (rest & ~flat).any(1) & (rest & flat).any(1) & ~rest.all(1)
         if not has_shape.any():
             continue
-        unsure, rest, stage = (
-            unsure[has_shape],
-            rest[has_shape],
-            run.part("level", level / 2, (level + 1) / 2),
-        )
+        unsure, rest = unsure[has_shape], rest[has_shape]
+        stage = run.part("level", level / 2, (level + 1) / 2)
         tried = Cues(cues.values[unsure] * rest, rest)
         nearest = matcher.search.nearest(tried, stage.part("nearest", 0, 0.5))
         distance = ((levels[unsure] - coder.unit(patterns[nearest])) * rest).square().sum(1)
@@ -48,7 +45,7 @@ def mark_blots(
         found = matcher.match(take(tried, close), stage.part("match", 0.5, 1), nearest[close])
         better = close[found.matched]
         known[unsure[better]], least[unsure[better]] = rest[better], distance[better]
-        matches = matches.replaced(unsure[better], found.kept())
+        matches = matches.updated(unsure[close], found)
     if not (marked := int((~known.all(1)).sum())):
         return cues, matches
     reader.note(

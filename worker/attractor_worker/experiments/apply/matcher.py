@@ -27,12 +27,12 @@ class Matches(NamedTuple):
     matched: Tensor  # Whether the cue can be taken for a damaged copy of it.
     runner_up: Tensor  # The next nearest or, where nothing matches, the nearest.
 
-    def replaced(self, rows: Tensor, others: "Matches") -> "Matches":
-        return Matches(*(old.index_put((rows,), new) for old, new in zip(self, others, strict=True)))
-
-    def kept(self) -> "Matches":
-        """Those that matched."""
-        return Matches(*(each[self.matched] for each in self))
+    def updated(self, rows: Tensor, retried: "Matches") -> "Matches":
+        """With the new verdict for those of `rows` that matched when they were tried again."""
+        hit = retried.matched
+        return Matches(
+            *(old.index_put((rows[hit],), new[hit]) for old, new in zip(self, retried, strict=True))
+        )
 
 
 class Matcher:

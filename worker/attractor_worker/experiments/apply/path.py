@@ -24,8 +24,7 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> No
     frames = torch.cat([filled(cues, coder)[None], path[1:]])
     output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
     overlaps, names, shown = None, [], frames[:0, 0]
-    if trained.search:
-        patterns = trained.search.rows
+    if (patterns := trained.patterns) is not None:
         overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
         followed = min(_FOLLOWED * path.shape[1], len(patterns))
         ranks = overlaps[[0, -1]].argsort(dim=2, stable=True).argsort(dim=2)

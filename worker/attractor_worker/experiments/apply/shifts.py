@@ -48,13 +48,13 @@ def align(cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: R
     known = hidden[moved] == 0
     values = torch.addcmul(off, ink[moved], on - off) * known
     found = matcher.match(Cues(values, known), run.part("match", 0.9, 1))
-    matched = found.matched
-    which = (moved.nonzero()[matched, 0],)
+    rows, matched = moved.nonzero()[:, 0], found.matched
+    which = (rows[matched],)
     if count := int(matched.sum()):
         reader.note(f"{counted(count, 'picture')} fitted far better once moved by a few pixels.")
     now_known = None if cues.known is None else cues.known.index_put(which, known[matched])
     aligned = Cues(cues.values.index_put(which, values[matched]), now_known)
-    return aligned, matches.replaced(*which, found.kept())
+    return aligned, matches.updated(rows, found)
 
 
 def _moves(picture: Tensor, shape: tuple[int, int], reach: int) -> Tensor:

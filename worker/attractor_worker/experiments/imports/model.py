@@ -139,8 +139,7 @@ def _check_parts(trained: Trained) -> None:
         (trained.extras.get("row_classes"), record.classes),
     ):
         _require(labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class")
-    if isinstance(trained.model, Memory) and trained.search:
-        patterns = trained.search.rows
+    if isinstance(trained.model, Memory) and (patterns := trained.patterns) is not None:
         kept = [
             trained.extras[name] for name in ("index", "row_names", "row_classes") if name in trained.extras
         ]
