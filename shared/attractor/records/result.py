@@ -48,7 +48,8 @@ class Result(Shown):
     baselines: dict[str, Metrics] = {}
     basis: dict[str, Basis] = {}
     diagnosis: Diagnosis | None = None
-    notes: list[str] = []
+    warnings: list[str] = Field([], description="Reasons not to trust the result yet.")
+    notes: list[str] = Field([], description="The warnings, and then what else there is to know.")
     tables: dict[str, Table] = Field({}, description="The first rows of each table.")
     figures: dict[str, str] = Field({}, description="Each figure's name and title.")
     arrays: list[str] = []

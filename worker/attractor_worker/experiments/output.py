@@ -21,6 +21,7 @@ class Output:
     baselines: dict[str, Metrics] = field(default_factory=dict)
     basis: dict[str, Basis] = field(default_factory=dict)
     diagnosis: Diagnosis | None = None
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)
     figures: dict[str, Figure] = field(default_factory=dict)
@@ -32,6 +33,7 @@ class Output:
     def add_report(self, report: Report, coder: Coder) -> None:
         """What a model says about its own training."""
         self.metrics |= report.metrics
+        self.warnings += report.warnings
         self.notes += report.notes
         for name, curve in report.curves.items():
             series = [Series(label=label, x=curve.x, y=y) for label, y in curve.series.items()]

@@ -60,9 +60,13 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Report:
-    """What a model has to say about its own training. It joins the job's result."""
+    """What a model has to say about its own training. It joins the job's result.
+
+    warnings: reasons not to trust the model yet, such as a solver that did not converge.
+    """
 
     metrics: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     curves: dict[str, Curve] = field(default_factory=dict)
     galleries: dict[str, Gallery] = field(default_factory=dict)
