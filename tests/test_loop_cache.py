@@ -3,21 +3,45 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import attractor_worker
 
-HEAD = "import numba\n{}\n@numba.njit(cache=True)\n"
-ASK = "from attractor_worker.outer import outer; print(outer(), len(outer.stats.cache_hits))"
+LOOP = "from attractor_worker.loop_cache import loop\n{}\n@loop()\n"
 
 
-def test_a_loop_is_compiled_again_when_one_that_it_calls_has_changed(tmp_path):
-    package = tmp_path / "attractor_worker"
-    package.mkdir()
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "attractor_worker"
+    folder.mkdir()
     for name in "__init__.py", "loop_cache.py":
-        shutil.copy(Path(attractor_worker.__file__).with_name(name), package)
-    (package / "outer.py").write_text(HEAD.format("from .inner import inner") + "def outer(): return inner()")
+        shutil.copy(Path(attractor_worker.__file__).with_name(name), folder)
+    return folder
 
-    def answer_and_hits(number):
-        (package / "inner.py").write_text(HEAD.format("") + f"def inner(): return {number}")
-        return subprocess.check_output([sys.executable, "-B", "-c", ASK], cwd=tmp_path, text=True).split()
 
-    assert [answer_and_hits(number) for number in (1, 1, 2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
+def answer_and_hits(package, imports):
+    program = f"{imports}; print(outer(), len(outer.stats.cache_hits))"
+    return subprocess.check_output(
+        [sys.executable, "-B", "-c", program], cwd=package.parent, text=True
+    ).split()
+
+
+def test_a_loop_is_compiled_again_when_a_constant_of_one_that_it_calls_has_changed(package):
+    inner = "from attractor_worker.inner import inner"
+    (package / "outer.py").write_text(LOOP.format(inner) + "def outer(): return inner()")
+    constants = "from attractor_worker import (\n    constants,\n)"
+    (package / "inner.py").write_text(LOOP.format(constants) + "def inner(): return constants.NUMBER")
+    answers = []
+    for number in 1, 1, 2:
+        (package / "constants.py").write_text(f"NUMBER = {number}")
+        answers.append(answer_and_hits(package, "from attractor_worker.outer import outer"))
+    assert answers == [["1", "0"], ["1", "1"], ["2", "0"]]
+
+
+def test_a_user_s_own_loop_is_compiled_again_when_it_has_changed(package):
+    answers = []
+    for number in 1, 22:
+        own = f"import numba\n@numba.njit(cache=True)\ndef outer(): return NUMBER\nNUMBER = {number}"
+        (package.parent / "own.py").write_text(own)
+        answers.append(answer_and_hits(package, "import attractor_worker.loop_cache; from own import outer"))
+    assert answers == [["1", "0"], ["22", "0"]]

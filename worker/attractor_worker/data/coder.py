@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from torch import Tensor
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.data import Data
 from attractor_worker.data.arrays import Array
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.protocols import Coding
 from attractor_worker.models.run import Run, State
 from attractor_worker.models.threads import shares, slices, spread
@@ -202,7 +202,7 @@ def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Ar
     return mean, np.where(deviation > 0, deviation, 1), low, high
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _widen(values: Array, low: Array, high: Array) -> None:
     for i in range(len(values)):
         for j in range(len(low)):
@@ -210,7 +210,7 @@ def _widen(values: Array, low: Array, high: Array) -> None:
             low[j], high[j] = value if value < least else least, value if value > most else most
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _add_powers(values: Array, centre: Array, count: Array, total: Array, squares: Array) -> None:
     for i in range(len(values)):
         for j in range(len(centre)):

@@ -1,6 +1,5 @@
 """Turns patterns into cues, in any coding."""
 
-import numba
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -9,6 +8,7 @@ from torch import Tensor
 
 from attractor.specs.damage import DamageSpec, Downscale, Erase, Flip, Mask, Noise
 from attractor_worker.data.coder import Coder
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.run import Corrupt, Cues
 
 
@@ -75,7 +75,7 @@ def random_places(counts: Tensor, width: int, generator: torch.Generator) -> Ten
     return torch.from_numpy(_floyd(draws.numpy(), counts.numpy(), width))
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _floyd(draws: NDArray[np.float32], counts: NDArray[np.int64], width: int) -> NDArray[np.bool_]:
     """Floyd's sampling without replacement: one draw for each place, where sorting would need one a value."""
     places = np.zeros((len(counts), width), np.bool_)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-import numba
 import numpy as np
 
 from attractor.errors import InvalidInput
@@ -13,6 +12,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.specs.base import Sizes
 from attractor.specs.data import Data
 from attractor_worker.data.arrays import Array, Arrays
+from attractor_worker.loop_cache import loop
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _fingerprints(x: Array) -> Array:
     return prints
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _sum_scrambled(words: Array, sums: Array) -> None:
     """Each word and its position go through the mixer of SplitMix64."""
     for i in range(len(words)):

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.hopfield.dynamics import (
     CUES_A_THREAD,
     Indices,
@@ -133,12 +133,12 @@ class Dense:
         return in_random_order(visit, whole_product(states, self.patterns), states, free, generator)
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@loop(inline="always")
 def _choose(up: float, down: float, current: int) -> int:
     return 1 if up - down + TIE * (abs(up) + abs(down)) * (1 if current > 0 else -1) > 0 else -1
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _vote(
     patterns: Spins,
     order: Indices,
@@ -170,7 +170,7 @@ def _vote(
             s[i] = _choose(up[i] * (own if s[i] > 0 else 1.0), down[i] * (own if s[i] < 0 else 1.0), s[i])
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _gains(overlaps: Counts, width: int, degree: int, beta: float) -> NDArray[np.float64]:
     """G(m) at index m + width + 1, up to a common factor. Degree 0 stands for the exponential."""
     gains, low, high = np.zeros(2 * width + 3), overlaps.min() - 1, overlaps.max() + 1
@@ -183,7 +183,7 @@ def _gains(overlaps: Counts, width: int, degree: int, beta: float) -> NDArray[np
     return gains
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _sweep(
     columns: Spins,
     degree: int,

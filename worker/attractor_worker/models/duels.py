@@ -3,12 +3,12 @@
 The D duels of K classes are numbered (0, 1), (0, 2) ... (1, 2) ..., and a decision is positive for the first.
 """
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.protocols import ModelError
 
 
@@ -27,7 +27,7 @@ def number_duels(classes: int) -> NDArray[np.int64]:
     return duels + duels.T
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def votes(decisions: NDArray[np.float64], classes: int, needed: float) -> NDArray[np.int64]:
     """(D, Q) -> (K, Q): the duels that each class wins by over `needed`.
 

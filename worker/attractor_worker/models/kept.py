@@ -1,11 +1,11 @@
 """What memories that keep their real-valued patterns have in common."""
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.protocols import Coding, Report
 from attractor_worker.models.run import Run, State
 from attractor_worker.models.search import Patterns
@@ -53,7 +53,7 @@ def unpacked(state: State) -> Tensor:
     return state["levels"].float().div_(255) if "levels" in state else state["patterns"]
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@loop(error_model="numpy")
 def _to_levels(values: NDArray[np.float32], levels: NDArray[np.uint8]) -> int:
     """Fill in the nearest 255ths, and count the values that this changes: one pass to torch's eight."""
     changed, full = 0, np.float32(255)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.products import int8_is_fast
 from attractor_worker.models.threads import shares, spread
 
@@ -56,7 +56,7 @@ def _on_levels(values: NDArray[np.float32], levels: NDArray[np.float64]) -> Latt
     return Lattice(torch.from_numpy(codes), centre, step)
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@loop(fastmath=True, error_model="numpy")
 def _encode(
     values: NDArray[np.float32], centre: float, step: float, slack: float, codes: NDArray[np.int8]
 ) -> int:

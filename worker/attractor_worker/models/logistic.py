@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.compiled import share_threads
 
 Floats = NDArray[np.float32]
@@ -47,7 +48,7 @@ def _compiled(fields: Tensor) -> bool:
     return fields.is_cpu and fields.dtype == torch.float32
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
+@loop(fastmath=_REORDER)
 def _decay(x: np.float32) -> np.float32:
     """exp(-|x|) as a power of two times a short series. Unlike a call to libm, this vectorises."""
     power = max(np.float32(-math.log2(math.e)) * abs(x), np.float32(-100))
@@ -58,7 +59,7 @@ def _decay(x: np.float32) -> np.float32:
     return np.float32(series * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@loop(parallel=True)
 def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
     if len(fields) < _PARALLEL_FROM:
         _flip_run(fields, key, 0, coins)
@@ -68,7 +69,7 @@ def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
         _flip_run(fields[first : first + _RUN], key, int(first), coins[first : first + _RUN])
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
+@loop(fastmath=_REORDER)
 def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None:
     for i in range(len(fields)):
         # SplitMix64, whose n-th number needs none of those before it.
@@ -80,7 +81,7 @@ def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None
         coins[i] = (uniform * (np.float32(1) + odds) < odds) != (fields[i] > 0)
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@loop(parallel=True)
 def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
     if fields.size < _PARALLEL_FROM:
         for row in range(len(fields)):
@@ -90,7 +91,7 @@ def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
         sums[row] = _softplus_sum(fields[row])
 
 
-@numba.njit(nogil=True, cache=True, fastmath=_REORDER)
+@loop(fastmath=_REORDER)
 def _softplus_sum(fields: Floats) -> float:
     """ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for a whole run of terms."""
     total = 0.0

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.products import int8_is_fast, product, whole_product
 from attractor_worker.models.run import Run
 from attractor_worker.models.threads import shares, slices, spread
@@ -162,7 +163,7 @@ def _sketch_all(sketcher: Sketcher, rows: Tensor) -> Sketch:
     return Sketch(torch.cat(values), np.concatenate(squares), np.concatenate(errors), units[0])
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"})
+@loop(fastmath={"reassoc", "contract", "nsz"})
 def _scan(
     products: Array,
     own_squares: Array,
@@ -193,7 +194,7 @@ def _scan(
                     reach = _reach(best[-1], unit, own_errors[q])
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _measure(ids: Array, queries: Array, rows: Array, labels: Array, distances: Array, found: Array) -> None:
     for q in range(len(queries)):
         for j in ids[q]:
@@ -212,7 +213,7 @@ def _may_be_near(squares: float, dot: float, reach: float) -> bool:
     return not squares - np.float32(2) * np.float32(dot) > reach * reach
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@loop(fastmath=True)
 def _distance(query: Array, row: Array) -> float:
     total = 0.0
     for j in range(len(query)):

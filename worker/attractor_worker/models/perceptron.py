@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.duels import number_classes, number_duels, votes
 from attractor_worker.models.protocols import Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
@@ -80,7 +81,7 @@ class Perceptron:
         )
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@loop(fastmath=True, error_model="numpy")
 def _learn(
     x: Array,
     labels: Array,
@@ -121,7 +122,7 @@ def _learn(
             total[duel, -1] += lasting * (y * square - shift)
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+@loop(fastmath=True, error_model="numpy")
 def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
     """Of each class: its rows, their mean, and the sum of their squared distances from it (Welford)."""
     counts, means, scatters = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
@@ -135,7 +136,7 @@ def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]
     return counts, means, scatters
 
 
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@loop(fastmath={"reassoc", "contract"})
 def _least_fields(x: Array, labels: Array, duels: Array, planes: Array) -> Array:
     """Of each plane: the least y (w.x + b) among the rows of its pair."""
     least = np.full(len(planes), np.inf)

@@ -7,12 +7,12 @@ background (-1). At a temperature T it is +1 with probability 1 / (1 + exp(-2h/T
 from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.threads import shares, spread
 
 Spins = NDArray[np.int8]
@@ -57,7 +57,7 @@ def in_random_order(
     return new.to(states.device)
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def sweep(
     weights: NDArray[np.float32],
     tie: float,

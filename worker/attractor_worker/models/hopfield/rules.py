@@ -2,12 +2,12 @@
 
 import math
 
-import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.hopfield.couplings import Couplings, symmetric
 from attractor_worker.models.products import product
 from attractor_worker.models.protocols import Report
@@ -63,7 +63,7 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
     return Couplings(weights=symmetric(weights).div_(2).float()), report
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@loop(fastmath=True)
 def _in_turn(x: NDArray[np.int8], h: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
     """Each pattern's u / N, as grown by the end of the block. The rule is applied to the fields h = Wx."""
     count, n = x.shape

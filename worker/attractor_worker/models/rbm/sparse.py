@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.compiled import share_threads
 from attractor_worker.models.products import product
 from attractor_worker.models.rbm.lanes import (
@@ -66,13 +67,13 @@ class Matrix:
         return panels
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _first(index: int, size: int, total: int) -> int:
     """Where a piece starts. The last overlaps the one before it, so that none is partly empty."""
     return min(int(np.int64(index)) * size, total - size)
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@loop(parallel=True)
 def _pack(values: Floats, panels: Floats) -> None:
     depth, width = values.shape
     for panel in numba.prange(len(panels)):
@@ -81,7 +82,7 @@ def _pack(values: Floats, panels: Floats) -> None:
             store(target, k * WIDTH, load(values, k * width + first))
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@loop(parallel=True)
 def _pack_transposed(values: Floats, panels: Floats) -> None:
     width, depth = values.shape
     for panel in numba.prange(len(panels)):
@@ -92,7 +93,7 @@ def _pack_transposed(values: Floats, panels: Floats) -> None:
                 transpose_square(values, (first + j) * depth + k, depth, target, k * WIDTH + j)
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _mark(rows: Floats) -> Words:
     """Bit k % 64 of marks[k // 64, row] is set where rows[row, k] is not zero."""
     count, depth = rows.shape
@@ -112,7 +113,7 @@ def _mark(rows: Floats) -> Words:
     return marks
 
 
-@numba.njit(nogil=True, cache=True, parallel=True)
+@loop(parallel=True)
 def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals: Floats) -> None:
     count, width = result.shape
     marks = _mark(rows)
@@ -131,7 +132,7 @@ def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals
 
 
 # Counting references to the arrays, which `_nrt` turns off, would cost as much as the sums.
-@numba.njit(nogil=True, cache=True, _nrt=False)  # type: ignore[call-overload, untyped-decorator]
+@loop(_nrt=False)
 def _sum_block(
     rows: Floats, marks: Words, top: int, bottom: int, panel: Floats, bias: Floats, totals: Floats
 ) -> None:

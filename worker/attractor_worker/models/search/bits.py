@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.threads import shares, spread
 
 Words = NDArray[np.uint32]
@@ -94,7 +95,7 @@ def _count_differences(context: Any, a: Any, b: Any, mask: Any) -> Any:
 _differ: Any = intrinsic(_count_differences)
 
 
-@numba.njit(nogil=True, cache=True, inline="always")
+@loop(inline="always")
 def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, distances: Counts) -> None:
     """From cue c to each pattern in tile t."""
     for p in range(TILE):
@@ -109,7 +110,7 @@ def tile_distances(tiles: Words, t: int, cues: Words, masks: Words, c: int, dist
                 distances[p] += first + second
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _least_by_tile(
     tiles: Words,
     tile_ones: Indices,
@@ -137,7 +138,7 @@ def _least_by_tile(
                     least[c, t], closest[k] = best, min(closest[k], best)
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _first_nearest(
     tiles: Words,
     order: Indices,

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.svm.loops import Array, Floats, Indices
 
 
@@ -34,13 +34,13 @@ class Dual(NamedTuple):
         return ids[change != 0], change[change != 0]
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def at_zero(signs: Floats) -> Dual:
     """The SVM's dual for labels of +1 and -1, with a C of zero."""
     return Dual(signs, np.zeros(len(signs)), np.zeros(len(signs)), np.zeros(len(signs)), signs.copy())
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@loop(error_model="numpy")
 def raise_costs(dual: Dual, cost: float, weights: Floats) -> None:
     """Give each row a C of `cost` times its weight. Beta stretches alike, if that raises the objective."""
     signs, low, high, beta, gradient = dual
@@ -53,7 +53,7 @@ def raise_costs(dual: Dual, cost: float, weights: Floats) -> None:
         gradient[k] = signs[k] - stretch * (signs[k] - gradient[k])
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def extremes(dual: Dual) -> tuple[float, float]:
     """The largest gradient that may rise, and the smallest that may fall."""
     _, low, high, beta, gradient = dual
@@ -64,13 +64,13 @@ def extremes(dual: Dual) -> tuple[float, float]:
     return top, bottom
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def kkt_gap(dual: Dual) -> float:
     top, bottom = extremes(dual)
     return max(top - bottom, 0.0)
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def bias(dual: Dual) -> float:
     """The gradient that free variables share, or the middle of its allowed range if there are none."""
     total, count = 0.0, 0
@@ -80,7 +80,7 @@ def bias(dual: Dual) -> float:
     return total / count if count else sum(extremes(dual)) / 2
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def square_norm(dual: Dual) -> float:
     """|w|^2 = beta.K.beta."""
     total = 0.0
@@ -89,7 +89,7 @@ def square_norm(dual: Dual) -> float:
     return total
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def objective(dual: Dual) -> float:
     total = 0.0
     for k in range(len(dual.beta)):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.products import product, whole_product
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.svm import loops, narrow
@@ -235,7 +235,7 @@ class Gram:
         return narrow.strips_of(self.kernel, self.points)
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def rounding(roughness: tuple[float, float], weights: Floats) -> float:
     """About the most that errors of this roughness add to a sum with these weights."""
     squares, largest = 0.0, 0.0

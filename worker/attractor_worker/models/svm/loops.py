@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.bits import bits_of, float_of
 from attractor_worker.models.svm.kernels import LEAST_EXPONENT
 
@@ -35,7 +36,7 @@ def power_of_two(exponent: Any) -> Any:
     return float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=CONTRACT)
+@loop(fastmath=CONTRACT)
 def gaussian(
     products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
 ) -> None:
@@ -48,7 +49,7 @@ def gaussian(
             row[j] = power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def transpose(source: Array, out: Array) -> None:
     """out = source.T, in bands that use every cache line whole."""
     for start in range(0, len(source), 64):
@@ -59,7 +60,7 @@ def transpose(source: Array, out: Array) -> None:
                 row[i] = band[i, j]
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def gather(table: Array, slots: Indices, columns: Indices, out: Array, start: int) -> None:
     """out[i, start + j] = table[slots[i], columns[j]]."""
     unsigned = columns.astype(np.uint32)  # no test for a negative index
@@ -69,7 +70,7 @@ def gather(table: Array, slots: Indices, columns: Indices, out: Array, start: in
             row[j] = source[unsigned[j]]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@loop(fastmath=True)
 def add_rows(table: Array, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
     """total[j] += sum over i of weights[i] table[slots[i], start + j], in float64."""
     fours = len(slots) - len(slots) % 4
@@ -85,7 +86,7 @@ def add_rows(table: Array, slots: Indices, weights: Floats, start: int, total: F
             total[j] += p * a[j]
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@loop(fastmath=True)
 def add_dots(table: Array, vector: Floats, total: Floats) -> None:
     """total[i] += table[i] . vector, in float64."""
     for i in range(len(total)):
@@ -95,7 +96,7 @@ def add_dots(table: Array, vector: Floats, total: Floats) -> None:
         total[i] += dot
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@loop(fastmath=True)
 def measure_rows(table: Array, vector: Floats, squares: Floats, dots: Floats) -> None:
     """Each row's squared length, and its product with `vector`."""
     for i in range(len(squares)):

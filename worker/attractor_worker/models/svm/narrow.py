@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.svm.kernels import Kernel
 from attractor_worker.models.svm.loops import CONTRACT, Array, Floats, power_of_two
 from attractor_worker.models.svm.points import Points
@@ -54,7 +55,7 @@ def strips_of(kernel: Kernel, targets: Points) -> Array:
     return np.ascontiguousarray(right.reshape(-1, STRIP, right.shape[1]).transpose(0, 2, 1))
 
 
-@numba.njit(nogil=True, cache=True, fastmath=CONTRACT, error_model="numpy")
+@loop(fastmath=CONTRACT, error_model="numpy")
 def _add_strips(
     sources: Array, weights: Floats, strips: Array, factor: float, degree: int, total: Floats
 ) -> None:

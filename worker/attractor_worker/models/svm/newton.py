@@ -1,13 +1,13 @@
 """Newton steps on the free variables of the dual, which cross in one move a valley that SMO zigzags down."""
 
-import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.svm.dual import Dual
 from attractor_worker.models.svm.loops import Array, Floats, Indices, add_dots
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@loop(error_model="numpy")
 def newton(block: Array, free: Indices, dual: Dual, allowance: float) -> float:
     """Head for the optimum over `free`, fixing each variable that meets a bound. Returns the work done.
 
@@ -59,7 +59,7 @@ def newton(block: Array, free: Indices, dual: Dual, allowance: float) -> float:
     return work
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+@loop(error_model="numpy", fastmath=True)
 def _cholesky(matrix: Floats) -> bool:
     """Overwrite the upper triangle with R, where R'R is the matrix. False if it is not positive definite."""
     for a in range(len(matrix)):
@@ -75,7 +75,7 @@ def _cholesky(matrix: Floats) -> bool:
     return True
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+@loop(error_model="numpy", fastmath=True)
 def _solve(factor: Floats, vector: Floats) -> Floats:
     """Overwrite the vector with x, where R'R x is the vector."""
     for a in range(len(vector)):
@@ -91,7 +91,7 @@ def _solve(factor: Floats, vector: Floats) -> Floats:
     return vector
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=True)
+@loop(error_model="numpy", fastmath=True)
 def _remove(factor: Floats, gone: int) -> None:
     """Cut one variable loose from R, by rotating its row into the rows below."""
     spare = factor[gone].copy()

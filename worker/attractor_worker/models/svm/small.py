@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.svm.dual import at_zero, kkt_gap, raise_costs
 from attractor_worker.models.svm.gram import Gram, rounding
 from attractor_worker.models.svm.loops import Array, Floats, Indices, transpose
@@ -40,7 +41,7 @@ class SmallClasses:
         return self.gram.block(sources, targets).cpu().numpy()
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _solve(
     found: Solutions,
     a: int,
@@ -73,7 +74,7 @@ def _solve(
                 break
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _pair_block(within: Array, across: Array, starts: Indices, a: int, b: int, column: int) -> Array:
     """The kernel among the rows of two classes. Those of b begin at this `column` of `across`."""
     own, other = starts[a + 1] - starts[a], starts[b + 1] - starts[b]

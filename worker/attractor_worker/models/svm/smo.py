@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.bits import bits_of
 from attractor_worker.models.svm.dual import Dual, extremes, kkt_gap
 from attractor_worker.models.svm.loops import Array, Floats, add_rows
@@ -34,7 +35,7 @@ def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
     return steps
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy")
+@loop(error_model="numpy")
 def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
     """As `solve_block`, by SMO alone, two digits of the gap at a time.
 
@@ -53,7 +54,7 @@ def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
     return steps
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def _update_gradient(block: Array, dual: Dual, before: Floats) -> None:
     """In float64, for what beta has moved since it was `before`."""
     moved, changes, count = np.empty(len(block), np.int64), np.empty(len(block)), 0
@@ -63,7 +64,7 @@ def _update_gradient(block: Array, dual: Dual, before: Floats) -> None:
     add_rows(block, moved[:count], changes, 0, dual.gradient)
 
 
-@numba.njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "nsz", "nnan"})
+@loop(error_model="numpy", fastmath={"contract", "nsz", "nnan"})
 def _move_pairs(
     block: Array, beta: Floats, gradient: Array, low: Floats, high: Floats, tol: float, limit: int
 ) -> int:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from attractor_worker.loop_cache import loop
 from attractor_worker.models.svm.dual import Dual, bias, kkt_gap, objective, square_norm
 from attractor_worker.models.svm.loops import Floats, Indices
 
@@ -25,7 +25,7 @@ class Solutions(NamedTuple):
         return cls(np.zeros((costs, rows, classes)), *np.zeros((6, costs, classes, classes)))
 
 
-@numba.njit(nogil=True, cache=True)
+@loop()
 def record(
     found: Solutions, at: tuple[int, int, int], ids: Indices, dual: Dual, steps: int, converged: bool
 ) -> None:
