@@ -9,6 +9,9 @@ from torch import Tensor
 from attractor_worker.models.products import int8_is_fast, product, whole_product
 
 ROUNDING = 1e-5  # of a field near 1, summed in float32
+_DOUBT = (
+    1e-4  # Long float32 sums of like terms can be this far out, by an amount that varies with the processor.
+)
 
 
 def symmetric(half: Tensor) -> Tensor:
@@ -32,7 +35,17 @@ class Couplings:
     tie: float = ROUNDING  # a field smaller than this is zero
 
     def fields(self, states: Tensor) -> Tensor:
-        """h = W s + b for (C, N) int8 states."""
+        """h = W s + b for (C, N) int8 states. Where rounding could decide a sign, real factors use float64."""
+        fields = self._rough_fields(states)
+        if self.factors is None or self.factors.dtype == torch.int8:
+            return fields
+        if len(doubtful := (fields.abs().amin(1) < _DOUBT).nonzero()[:, 0]):
+            factors, diagonal = self._precise
+            some = states[doubtful].double()
+            fields[doubtful] = (some @ factors.T @ factors).addcmul_(some, diagonal, value=-1).float()
+        return fields
+
+    def _rough_fields(self, states: Tensor) -> Tensor:
         if self.weights is not None and self.weights.dtype == torch.int8 and int8_is_fast(states.device):
             return whole_product(states, self.weights).float()
         if self.factors is None or 2 * len(self.factors) >= states.shape[1]:
@@ -63,6 +76,11 @@ class Couplings:
         # A whole field can reach K N, and float32 counts only to 2^24.
         too_large = self.factors.dtype == torch.int8 and self.factors.numel() >= 1 << 24
         return self.factors.T.contiguous().to(torch.float64 if too_large else torch.float32)
+
+    @cached_property
+    def _precise(self) -> tuple[Tensor, Tensor]:
+        assert self.factors is not None and self.bias is None
+        return self.factors.double(), self.factors.double().square().sum(0)
 
     @cached_property
     def _diagonal(self) -> Tensor:
