@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from attractor.errors import (
     AttractorError,
     Conflict,
+    DataWarning,
     InvalidInput,
     JobFailed,
     NotFound,
@@ -18,13 +19,11 @@ from attractor.errors import (
 if TYPE_CHECKING:
     from attractor.client import Client
     from attractor.client.job import Job
-    from attractor.client.upload import DataWarning
     from attractor.stack.local import local
 
 # Imported on first use, so that the command line starts quickly.
 _LAZY = {
     "Client": "attractor.client",
-    "DataWarning": "attractor.client.upload",
     "Job": "attractor.client.job",
     "local": "attractor.stack.local",
 }

@@ -31,6 +31,13 @@ def compare(jobs: Sequence[JobRecord]) -> Table:
         ["job", "name", *(title(job.spec) for job in jobs)],
         ["job", "status", *(job.status for job in jobs)],
     ]
+    rows += _rows(
+        "job",
+        [
+            {"warnings": " ".join(job.result.warnings)} if job.result and job.result.warnings else {}
+            for job in jobs
+        ],
+    )
     specs = [flatten(job.spec) for job in jobs]
     fields = [{field: setting(value) for field, value in spec.items() if value is not None} for spec in specs]
     rows += [row for row in _rows("spec", fields) if row[1] != "name" and len(set(row[2:])) > 1]

@@ -10,6 +10,10 @@ class AttractorError(Exception):
     """The base of every error that attractor raises."""
 
 
+class DataWarning(UserWarning):
+    """One of a result's warnings: the job could go on, but its result is not to be trusted yet."""
+
+
 class InvalidInput(AttractorError):
     """A refused request or an unreadable file. `errors` maps each field at fault to its remedy."""
 

@@ -86,6 +86,6 @@ def test_a_job_is_shown_by_name_with_its_warnings_marked(lab, capsys):
         show("no such name")
     compare(["shown by name", lab.run({"kind": "bound", "bound": "cover"}).id], csv=True)
     assert "gardner" in capsys.readouterr().out
-    job.result.metrics["warnings"], job.result.notes = 1, ["Wrong units.", "A header."]
+    job.result.warnings, job.result.notes = ["Wrong units."], ["Wrong units.", "A header."]
     print_job(job)
     assert "- A header.\nWarning: Wrong units.\n" in capsys.readouterr().out

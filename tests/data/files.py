@@ -14,11 +14,13 @@ from PIL import Image
 
 from attractor.client.sources import parts
 from attractor.records.dataset import DatasetRecord
+from attractor.specs.data import Data
 from attractor.specs.imports import Reading
 from attractor_worker.data.arrays import Arrays
 from attractor_worker.data.intake.dataset import assemble
 from attractor_worker.data.readers.archives import indexed
 from attractor_worker.data.readers.base import File, Reader
+from attractor_worker.data.selection import select
 
 
 class Read(NamedTuple):
@@ -36,6 +38,9 @@ class Read(NamedTuple):
     @property
     def names(self):
         return [column.name for column in self.record.columns]
+
+    def select(self, split=True, seed=0, **data):
+        return select(self.record, self.arrays, Data(**data), split=split, seed=seed)
 
     def rows(self):
         """The table as a person would write it: label first, categories as text, None for a gap."""

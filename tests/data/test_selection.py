@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.specs.data import Data
-from attractor_worker.data.selection import copies, count_copies, split_off
 from attractor_worker.experiments.context import Context
 from attractor_worker.models.run import Run
+from tests.data.files import read
 
 
 def select(split=False, seed=0, **data):
@@ -49,20 +49,35 @@ def test_a_split_is_seeded_and_stratified():
     assert np.abs(np.bincount(first.test.y) - np.array(first.record.counts) / 5).max() < 1
 
 
-@pytest.mark.parametrize("dtype", ["i1", "i2", "f4", "f8"])
-@pytest.mark.parametrize("width", [3, 4])
-def test_copies_are_the_equal_rows_and_no_others(dtype, width):
-    x = np.random.default_rng(0).choice([-1, 1, 2], (60, width)).astype(dtype)  # many differ only in signs
-    rows = x.tolist()
-    assert copies(x).tolist() == [rows.index(row) for row in rows]
-    assert count_copies(x[:20], x[20:].astype("f4")) == sum(row in rows[:20] for row in rows[20:])
+def test_a_sample_is_drawn_by_the_seed_and_grows_with_the_count():
+    def rows(seed, **data):
+        return select(seed=seed, sample=True, **data).train.index.tolist()
+
+    assert rows(0, rows=20) == rows(0, rows=20) == rows(0, rows=40)[:20] != rows(1, rows=20)
+    assert len(set(rows(0, rows=1797))) == 1797
+    assert 800 < np.mean([rows(seed, rows=50) for seed in range(20)]) < 1000
+    each = [select(seed=seed, sample=True, per_class=2, classes=[3, 8]) for seed in (0, 1)]
+    assert [sorted(chosen.train.y.tolist()) for chosen in each] == [[0, 0, 1, 1]] * 2
+    assert set(each[0].train.index) != set(each[1].train.index)
+    assert rows(0, rows=[5, 3]) == [5, 3]
 
 
-@given(seed=st.integers(0, 1000), rows=st.integers(5, 80))
-def test_a_split_parts_no_copies_and_leaves_every_class_a_training_row(seed, rows):
-    draw = np.random.default_rng(seed)
-    x = draw.integers(0, 3, (rows, 3))
-    labels = x.sum(1)
-    is_test = split_off(copies(x), labels, rows // 3, seed)
-    assert not {tuple(row) for row in x[is_test]} & {tuple(row) for row in x[~is_test]}
-    assert set(labels[~is_test]) == set(labels)
+@pytest.mark.parametrize(
+    ("order", "data", "is_warned"),
+    [
+        ("sorted", {"rows": 100}, True),
+        ("sorted", {"rows": 850}, True),
+        ("sorted", {"rows": 100, "sample": True}, False),
+        ("sorted", {"rows": 50, "classes": [4]}, False),
+        ("sorted", {"per_class": 5}, False),
+        ("sorted", {"rows": 990}, False),
+        ("shuffled", {"rows": 3}, False),
+    ],
+)
+def test_the_first_rows_of_a_sorted_set_are_no_fair_sample(order, data, is_warned):
+    draw, labels = np.random.default_rng(0), np.arange(1000) // 100
+    found = read(
+        draw.normal(size=(1000, 3)), labels=labels if order == "sorted" else draw.permutation(labels)
+    )
+    warnings = found.select(split=False, **data).warnings
+    assert ["`data.sample`" in warning for warning in warnings] == [True] * is_warned

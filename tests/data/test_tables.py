@@ -247,10 +247,10 @@ DIRTY = b"label,x\n" + b"a,1.5\n" * 8 + b"b,about 3\n"
     ("content", "options", "message"),
     [
         (AMBIGUOUS, {}, "decimal: .*'3,750' may be"),
-        (DIRTY, {}, "'x'.*row 9 has 'about 3'.*`missing`"),
+        (DIRTY, {}, "'x'.*line 10 has 'about 3'.*`missing`"),
         (b"label,x\na,1\nb,2,3\n", {}, "Line 3 .* has 3 cells"),
         (b"label,x,y\na,1,2\nb,3,4\na,5", {}, "breaks off in line 4.*failed download"),
-        (b"label,x\na,1\nb,inf\n", {}, "row 2 .* inf in the column 'x'"),
+        (b"label,x\na,1\nb,inf\n", {}, "Line 3 .* inf in the column 'x'"),
         (b"label,x\n", {}, "no rows"),
         (as_csv(BIRDS), {"label": "speceis"}, "label: .*Did you mean 'Species'"),
         (as_xlsx(BIRDS), {"sheet": "tabel"}, "sheet: .*Did you mean 'table'"),

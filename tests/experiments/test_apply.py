@@ -11,8 +11,7 @@ import pytest
 import safetensors.numpy
 from PIL import Image
 
-from attractor import InvalidInput
-from attractor.client.upload import DataWarning
+from attractor import DataWarning, InvalidInput
 from attractor_worker.experiments.apply.blots import heaviest_rectangles
 from tests.data.files import (
     as_csv,
@@ -26,7 +25,7 @@ from tests.data.files import (
     write,
 )
 
-pytestmark = pytest.mark.filterwarnings("error::attractor.client.upload.DataWarning")
+pytestmark = pytest.mark.filterwarnings("error::attractor.DataWarning")
 
 NEW = birds(30, seed=1)
 FRAME = pd.DataFrame(NEW[1:], columns=NEW[0])
@@ -85,7 +84,8 @@ def test_a_row_alone_is_answered_as_in_a_batch_and_in_the_quick_lane(classifier)
 
 def test_tied_neighbours_and_signs_do_not_depend_on_the_batch(lab):
     grid = np.indices((5, 5)).reshape(2, -1).T
-    knn = train(lab, "classify", grid, {"labels": grid.sum(1) % 2}, model={"type": "knn", "k": 2})
+    with pytest.warns(DataWarning, match="not clearly better"):
+        knn = train(lab, "classify", grid, {"labels": grid.sum(1) % 2}, model={"type": "knn", "k": 2})
     between = grid[:6] * 0.5 + 1.5
     assert [knn.predict(row)[0] for row in between] == knn.predict(between[::-1])[::-1].tolist()
     x = np.random.default_rng(0).normal(size=(30, 4)) * [1, 2, 3, 4]

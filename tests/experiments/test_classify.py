@@ -108,7 +108,7 @@ def test_copied_test_rows_and_unseen_classes_are_pointed_out(lab):
         data = lab.datasets.add(X[rows], "classify-copies", labels=Y[rows], test=X[test], test_labels=Y[test])
     result = classify(lab, data=data.name).result
     assert (result.metrics["correct"], result.metrics["tested"]) == (7, 11)
-    assert any("7 test rows are copies" in note for note in result.notes)
+    assert any("7 of the 11 test rows are copies" in warning for warning in result.warnings)
     assert any("class 5" in note for note in result.notes)
 
 

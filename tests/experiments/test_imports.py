@@ -10,8 +10,7 @@ import httpx2
 import numpy as np
 import pytest
 
-from attractor import Conflict, InvalidInput, NotFound
-from attractor.client.upload import DataWarning
+from attractor import Conflict, DataWarning, InvalidInput, NotFound
 from attractor.settings import Settings
 from tests.data.files import as_csv, as_idx, as_picture, birds, black_on_white, symbols, write
 

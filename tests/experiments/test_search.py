@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from attractor_worker.data.selection import Rows
-from attractor_worker.experiments.classify.search import assign_folds
+from attractor import DataWarning, InvalidInput
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.splits import make_folds
 from attractor_worker.models.run import Run
 
 X, Y = make_classification(160, 12, n_informative=5, n_classes=3, random_state=0)
@@ -27,12 +29,12 @@ def searched(lab, test, test_labels):
 
 def test_scaling_and_features_are_fitted_inside_each_fold(lab):
     job = searched(lab, X[120:], Y[120:])
-    folds = assign_folds(Rows(X[:120], Y[:120], np.arange(120)), 3, Run().part("search").seed)
+    folds = make_folds(Rows(X[:120], Y[:120], np.arange(120)), 3, Run().part("search").seed)
     names = ["svc__C", "svc__gamma", "pca__n_components"]
     peer = GridSearchCV(
         make_pipeline(StandardScaler(), PCA(), SVC()),
         dict(zip(names, GRID.values(), strict=True)),
-        cv=PredefinedSplit(folds),
+        cv=folds,
     ).fit(X[:120], Y[:120])
     settings = [tuple(found[name] for name in names) for found in peer.cv_results_["params"]]
     expected = dict(zip(settings, peer.cv_results_["mean_test_score"], strict=True))
@@ -73,8 +75,65 @@ def test_any_field_can_be_searched(lab, search, best):
     assert result.metrics["accuracy"] > 0.9
 
 
-def test_folds_are_stratified_and_keep_copies_together():
-    x, y = np.concatenate([X, X[:30]]), np.concatenate([Y, Y[:30]])
-    folds = assign_folds(Rows(x, y, np.arange(190)), 5, 0)
-    assert (folds[160:] == folds[:30]).all()
-    assert all(np.ptp(np.bincount(folds[:160][label == Y])) <= 1 for label in range(3))
+def test_a_search_finds_a_rare_class_without_being_told(lab):
+    draw = np.random.default_rng(0)
+    y = (np.arange(4000) % 33 == 0).astype(int)
+    x = draw.normal(size=(4000, 4)) + 0.8 * y[:, None]  # The best possible balanced accuracy is 0.79.
+    data = lab.datasets.add(x[:1000], "rare", labels=y[:1000], test=x[1000:], test_labels=y[1000:])
+    with pytest.warns(DataWarning, match='"search": "auto"'):
+        assert lab.run({"kind": "classify", "data": data}).result.metrics["balanced_accuracy"] < 0.55
+    result = lab.run({"kind": "classify", "data": data, "search": "auto", "folds": 3}).result
+    assert result.metrics["balanced_accuracy"] > 0.72 and not result.warnings
+    assert "`balanced_accuracy`" in result.summary
+    assert result.baselines["majority"]["balanced_accuracy"] == 0.5 < result.intervals["balanced_accuracy"][0]
+
+
+@pytest.mark.parametrize("metric", ["balanced_accuracy", "macro_f1", "roc_auc", "average_precision"])
+@pytest.mark.parametrize("model", ["svm", "knn"])
+def test_a_search_maximises_its_metric_as_scikit_learn_does(lab, metric, model):
+    x, y = make_classification(340, 6, weights=[0.8], random_state=1)
+    data = lab.datasets.add(x[:240], "uneven", labels=y[:240], test=x[240:], test_labels=y[240:])
+    field, values, estimator, name = {
+        "svm": ("C", [0.3, 3, 100], SVC(tol=1e-6), "svc__C"),
+        "knn": ("k", [1, 5, 15], KNeighborsClassifier(), "kneighborsclassifier__n_neighbors"),
+    }[model]
+    spec = {
+        "kind": "classify",
+        "data": data,
+        "search": {f"model.{field}": values},
+        "folds": 3,
+        "metric": metric,
+    }
+    job = lab.run(spec | {"model": {"type": model} | ({"tol": 1e-6} if model == "svm" else {})})
+    peer = GridSearchCV(
+        make_pipeline(StandardScaler(), estimator),
+        {name: values},
+        scoring="f1_macro" if metric == "macro_f1" else metric,
+        cv=make_folds(Rows(x[:240], y[:240], np.arange(240)), 3, Run().part("search").seed),
+    ).fit(x[:240], y[:240])
+    found = {row[f"model.{field}"]: row[f"cv_{metric}"] for row in job.table("search").records()}
+    assert [found[value] for value in values] == pytest.approx(peer.cv_results_["mean_test_score"], abs=1e-3)
+    assert job.result.metrics[f"best_{field}"] == peer.best_params_[name]
+    assert job.result.metrics[metric] == pytest.approx(peer.score(x[240:], y[240:]), abs=1e-3)
+
+
+@pytest.mark.parametrize("model", ["perceptron", {"type": "mlp", "layers": [8], "epochs": 100}])
+@pytest.mark.parametrize("rare", [0, 1])
+def test_every_model_s_scores_rank_the_rare_class_first(lab, model, rare):
+    y = np.where(np.arange(300) % 5 == 0, rare, 1 - rare)
+    data = lab.datasets.add(
+        np.random.default_rng(0).normal(size=(300, 3)) + 2 * y[:, None], "apart", labels=y
+    )
+    result = lab.run(
+        {"kind": "classify", "data": data, "model": model, "metric": "roc_auc", "folds": 2}
+    ).result
+    assert result.metrics["roc_auc"] > 0.95 and result.metrics["cv_roc_auc"] > 0.95
+    assert result.metrics["average_precision"] > 0.9
+    assert result.baselines["majority"]["average_precision"] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("spec", [{}, {"model": "exemplar", "data": {"classes": [3, 8]}}])
+def test_a_ranking_metric_needs_two_classes_and_scores(lab, spec):
+    with pytest.raises(InvalidInput, match="balanced_accuracy") as refusal:
+        lab.submit({"kind": "classify", "metric": "roc_auc"} | spec)
+    assert refusal.value.field == "metric"

@@ -2,11 +2,12 @@
 
 import gc
 import sys
+import warnings
 from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from attractor.errors import AttractorError, InvalidInput, JobFailed
+from attractor.errors import AttractorError, DataWarning, InvalidInput, JobFailed
 
 _COMMANDS = {
     "Start here": {
@@ -70,6 +71,7 @@ def build() -> App:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", DataWarning)  # The commands print them in their own way.
     try:
         build()(exit_on_error=False, print_error=False, result_action="return_none")
     except KeyboardInterrupt:

@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from attractor.cli.connect import connect
 from attractor.cli.reading import ReadingFlags, options
-from attractor.cli.show import Json, Out, follow, print_job, print_json, print_rows, save, say
+from attractor.cli.show import Json, Out, follow, print_job, print_json, print_notes, print_rows, save, say
 from attractor.client.datasets import Dataset
 from attractor.client.upload import check_read
 
@@ -80,8 +80,7 @@ def show(name: str, /, *, json: Json = False) -> None:
         print_rows(
             ["column", "holds"], [[c.name, ", ".join(c.categories or ["numbers"])] for c in found.columns]
         )
-    for note in found.notes:
-        say(f"- {note}")
+    print_notes(found)
 
 
 @app.command

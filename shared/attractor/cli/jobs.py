@@ -58,7 +58,7 @@ def jobs(
     if not found:
         say("There are no such jobs. `attractor demo` runs a few.")
         return
-    rows = [[job.id, job.status, f"{job.created.astimezone():%d %b %H:%M}", _account(job)] for job in found]
+    rows = [[job.id, job.standing, f"{job.created.astimezone():%d %b %H:%M}", _account(job)] for job in found]
     print_rows(["id", "status", "created", "what"], rows)
 
 

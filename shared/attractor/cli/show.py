@@ -15,6 +15,7 @@ from rich.text import Text
 from attractor.client.job import Job
 from attractor.display.words import duration
 from attractor.errors import InvalidInput
+from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Diagnosis, Result
 from attractor.records.table import Table
 
@@ -44,6 +45,7 @@ def say(text: str, style: str = "") -> None:
 
 def print_json(record: Any) -> None:
     print(to_json(record, indent=2, ensure_ascii=True).decode())
+    _print_warnings(getattr(getattr(record, "result", record), "warnings", ()), err)
 
 
 def print_error(error: Exception) -> None:
@@ -134,13 +136,21 @@ def print_job(job: Job) -> None:
         _print_diagnosis(result.diagnosis)
     out.print()
     _print_basis(result)
-    warnings = int(result.metrics.get("warnings", 0))  # They are the first notes.
-    for note in result.notes[warnings:]:
-        say(f"- {note}")
-    for note in result.notes[:warnings]:
-        say(f"Warning: {note}", "yellow")
+    print_notes(result)
     saved = f", model {result.model}" if result.model else ""
     say(f"Job {job.id}{saved}, {duration(job.seconds or 0)}.", "dim")
+
+
+def print_notes(record: Result | DatasetRecord) -> None:
+    """The warnings come last, where a long result leaves them on the screen."""
+    for note in record.notes[len(record.warnings) :]:
+        say(f"- {note}")
+    _print_warnings(record.warnings, out)
+
+
+def _print_warnings(warnings: Iterable[str], console: Console) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {plain(warning)}", style="bold yellow", soft_wrap=True)
 
 
 def _print_basis(result: Result) -> None:

@@ -43,6 +43,10 @@ class Answers(np.ndarray):
         return self.job.outcome().notes
 
     @property
+    def warnings(self) -> list[str]:
+        return self.job.outcome().warnings
+
+    @property
     def metrics(self) -> dict[str, int | float]:
         return self.job.outcome().metrics
 

@@ -1,17 +1,21 @@
 """Jobs as the SDK hands them out: the record, with the means to follow it."""
 
+import inspect
 import io
 import math
 import time
+import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import httpx2
 from pydantic import PrivateAttr
 
 from attractor.client.transport import Transport, segment
-from attractor.errors import JobFailed, NotFound
+from attractor.errors import DataWarning, JobFailed, NotFound
 from attractor.records.job import Event, JobRecord, Status
 from attractor.records.result import Result
 from attractor.records.table import Table
@@ -37,6 +41,7 @@ class Picture(bytes):
 
 class Job(JobRecord):
     _transport: Transport = PrivateAttr()
+    _has_warned: bool = PrivateAttr(False)
 
     @classmethod
     def of(cls, transport: Transport, answer: httpx2.Response | dict[str, Any]) -> Self:
@@ -61,7 +66,10 @@ class Job(JobRecord):
     def wait(
         self, timeout: float | None = None, *, on_progress: Callable[[Self], None] | None = None
     ) -> Self:
-        """Returns the job in any final state. Raises TimeoutError if `timeout` seconds pass first."""
+        """Returns the job in any final state. Raises TimeoutError if `timeout` seconds pass first.
+
+        The first wait that ends with a result raises each of its warnings as a DataWarning.
+        """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self.done:
             if on_progress:
@@ -72,12 +80,20 @@ class Job(JobRecord):
             self.refresh(int(max(0, min(left, 1 if on_progress else _LONG_POLL))))
             if left <= 0 and not self.done:
                 raise TimeoutError(f"Job {self.id} is still {self.status}. {self.waiting or ''}".strip())
+        self._warn()
         return self
+
+    def _warn(self) -> None:
+        if self.result and not self._has_warned:
+            self._has_warned = True
+            for sentence in self.result.warnings:
+                warnings.warn(sentence, DataWarning, stacklevel=_depth_of_caller())
 
     def check(self) -> Self:
         """Raises JobFailed if the job has ended in any way but success."""
         if self.done and self.status != "succeeded":
             raise JobFailed(self)
+        self._warn()
         return self
 
     def outcome(self) -> Result:
@@ -108,7 +124,7 @@ class Job(JobRecord):
                         event = Event.model_validate_json(line.removeprefix("data:"))
                         after = event.id
                         if event.done:
-                            self.refresh()
+                            self.refresh()._warn()
                         yield event
                         if event.done:
                             return
@@ -147,9 +163,18 @@ class Job(JobRecord):
         return self._request("GET", "/report", params={"embed": "true"}).text
 
     def __repr__(self) -> str:
-        return f"<Job {self.id} {self.kind} {self.status}: {self.sentence}".removesuffix(": ") + ">"
+        said = " Warning: ".join([self.sentence, *(self.result.warnings if self.result else ())])
+        return f"<Job {self.id} {self.kind} {self.status}: {said}".removesuffix(": ") + ">"
 
     __str__ = __repr__
+
+
+def _depth_of_caller() -> int:
+    """How many frames lie between a warning and the user's own line, which it should point to."""
+    modules = (
+        frame.f_globals.get("__package__") for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return sum(1 for _ in takewhile(lambda package: package == __package__, modules))
 
 
 class Jobs:

@@ -4,7 +4,6 @@ import base64
 import json
 import secrets
 import sys
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,10 +14,6 @@ from attractor.client.transport import Transport
 from attractor.errors import InvalidInput
 
 _BAR_FROM = 2**23  # Bytes. A smaller upload is over before a bar could be read.
-
-
-class DataWarning(UserWarning):
-    """Something about the data is probably wrong, although the job could go on."""
 
 
 class _Form:
@@ -71,15 +66,12 @@ def check_read(job: Job) -> Job:
 
 
 def finish(job: Job) -> Job:
-    """Wait, and pass the job's warnings on. An interrupt cancels the job."""
+    """Wait for success. An interrupt cancels the job."""
     try:
-        result = check_read(job.wait()).outcome()
+        return check_read(job.wait())
     except KeyboardInterrupt:
         job.cancel()
         raise
-    for note in result.notes[: int(result.metrics.get("warnings", 0))]:
-        warnings.warn(note, DataWarning, stacklevel=3)
-    return job
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
-from attractor.plan.search import candidates, search_grid
+from attractor.plan.search import candidates, main_metric, search_grid
 from attractor.plan.work import Work, model_work
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.base import Sizes
-from attractor.specs.classify import Classify
+from attractor.specs.classify import RANKING_METRICS, Classify
 
 MOST_CLASSES = 2000
 
@@ -21,7 +21,7 @@ def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
         return _one_fit(spec, sizes, lookup)
     fold = fold_sizes(sizes, spec.folds)
     total = Work()
-    choices = candidates(spec, search_grid(spec, fold))
+    choices = candidates(spec, search_grid(spec, main_metric(spec, sizes), fold))
     for candidate in choices:
         try:
             work = _one_fit(candidate.spec, fold, lookup)
@@ -56,6 +56,9 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
             "column holds classes and not measurements.",
             field="data",
         )
+    if spec.metric in RANKING_METRICS and sizes.counts and len(present) > 2:
+        message = f"`{spec.metric}` is for two classes, and the rows hold {len(present):,}."
+        raise InvalidInput(f"{message} Use `balanced_accuracy` or `macro_f1`.", field="metric")
     count, label = min(present, key=lambda entry: entry[0])
     if spec.folds and count < spec.folds:
         whose = f"Class {label!r} has" if sizes.counts else "There are"
@@ -68,6 +71,9 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
 
 def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
     work, record = Work(), lookup.dataset(spec.data)
+    if spec.metric in RANKING_METRICS and spec.model.type == "exemplar":
+        message = f"`{spec.metric}` needs scores, and `exemplar` gives only labels. Use `balanced_accuracy`."
+        raise InvalidInput(message, field="metric")
     if isinstance(spec.features, str):
         saved = lookup.model(spec.features, "features")
         if "encode" not in saved.actions:

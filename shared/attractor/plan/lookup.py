@@ -16,7 +16,7 @@ Found = TypeVar("Found", covariant=True)
 
 
 class Shelf(Protocol[Found]):
-    def find(self, name: str) -> Found | None: ...
+    def find(self, name: str, pinned: str | None = None) -> Found | None: ...
 
     def names(self) -> list[str]: ...
 
@@ -57,7 +57,7 @@ class Lookup:
             raise refusal.within(field) from None
 
     def _find(self, shelf: Shelf[Entry] | None, what: str, name: str) -> Entry | None:
-        record = shelf.find(self.pinned.get(f"{what}:{name}", name)) if shelf else None
+        record = shelf.find(name, self.pinned.get(f"{what}:{name}")) if shelf else None
         if record:
             self.pinned[f"{what}:{name}"] = record.id
         return record

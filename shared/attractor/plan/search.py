@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from attractor.errors import InvalidInput
 from attractor.specs.base import Sizes
 from attractor.specs.classifiers import KNN, SVM, Kernel
-from attractor.specs.classify import Classify, Grid
+from attractor.specs.classify import Classify, Grid, Metric
 from attractor.specs.dotted import with_changes
 from attractor.specs.parse import parse
 
+_RARE = 0.2  # A class is rare if it has under this share of the rows of the commonest.
 _OTHER_RANGES: dict[str, Grid] = {
     "perceptron": {"model.epochs": [1, 3, 10, 30, 100]},
     "mlp": {"model.dropout": [0.0, 0.2], "model.learning_rate": [0.001, 0.003, 0.01]},
@@ -24,12 +25,23 @@ class Candidate(NamedTuple):
         return _blame(self.changes, error)
 
 
-def search_grid(spec: Classify, sizes: Sizes, scale: float = 1.0) -> Grid:
+def main_metric(spec: Classify, sizes: Sizes) -> Metric:
+    """Accuracy hardly notices whether a rare class is found."""
+    counts = [count for count in sizes.counts or () if count]
+    return spec.metric or (
+        "balanced_accuracy" if counts and min(counts) < _RARE * max(counts) else "accuracy"
+    )
+
+
+def search_grid(spec: Classify, metric: Metric, sizes: Sizes, scale: float = 1.0) -> Grid:
     """`sizes` are of a fold's training rows. `scale` is what gamma="scale" comes to on the model's inputs."""
     if spec.search != "auto":
         return spec.search if isinstance(spec.search, dict) else {}
     if isinstance(spec.model, SVM):
-        return _svm_range(spec.model, scale)
+        is_weighed = metric != "accuracy" and not spec.model.class_weight
+        return _svm_range(spec.model, scale) | (
+            {"model.class_weight": [None, "balanced"]} if is_weighed else {}
+        )
     if isinstance(spec.model, KNN):
         neighbours = [k for k in (1, 3, 5, 9, 15, 25, 45) if k <= sizes.rows]
         return {"model.k": [*neighbours], "model.weights": ["uniform", "distance"]}
@@ -58,7 +70,7 @@ def _svm_range(model: SVM, scale: float) -> Grid:
 
 def candidates(spec: Classify, grid: Grid) -> list[Candidate]:
     """One for each combination. Their `data` says how to scale, and leaves the selection to `spec`."""
-    base = spec.model_dump(mode="json", include={"kind", "model", "features"})
+    base = spec.model_dump(mode="json", include={"kind", "model", "features", "metric"})
     base["data"] = spec.data.model_dump(include={"name", "scale", "binarize"})
     found = []
     for values in product(*grid.values()):

@@ -3,7 +3,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 # The version of every stored record and file. Raising it takes a tested migration.
-FORMAT = 1
+FORMAT = 2
 
 Label = bool | int | float | str
 

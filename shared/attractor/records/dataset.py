@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,6 +11,14 @@ class Column(Record):
     categories: list[str] | None = Field(None, description="For text: the stored values index this list.")
 
 
+class Places(Record):
+    """Where the rows stand in the user's file. It is not part of the set's content, or of its id."""
+
+    file: str
+    unit: Literal["line", "position"] = Field(description="Lines count from 1, and positions from 0.")
+    jumps: bytes = Field(description="The rows that do not follow the one before, compressed.")
+
+
 class DatasetRecord(Record):
     format: int = FORMAT
     id: str = Field(description="A hash of the content.")
@@ -18,6 +27,9 @@ class DatasetRecord(Record):
     test_rows: int = 0
     features: int = Field(description="Pixels, or kept columns.")
     shape: tuple[int, int] | None = Field(None, description="Height and width, where rows are images.")
+    pixels: tuple[int, ...] | None = Field(
+        None, description="The axes of each picture, where `shape: none` made pictures into plain rows."
+    )
     columns: list[Column] | None = None
     label: str | None = Field(None, description="The name of the label column.")
     classes: list[Label] = Field([], description="Stored labels index this list.")
@@ -30,14 +42,23 @@ class DatasetRecord(Record):
     header: bool = Field(False, description="The columns have names of their own, not just positions.")
     left_out: dict[str, int] = Field({}, description="The label and unused columns, with their positions.")
     identifier: str | None = Field(None, description="The left-out column that tells rows apart.")
+    groups: str | None = Field(None, description="The column whose rows stay together in splits and folds.")
+    time: str | None = Field(None, description="The column whose later rows are held out.")
+    places: Places | None = None
+    test_places: Places | None = None
     missing: list[str] | None = Field(None, description="What marks a gap, where the user has said.")
     index_base: int | None = Field(None, description="LIBSVM text: the index of the first feature.")
     transposed: bool = Field(False, description="The file held its images column by column.")
     border: float = Field(0, description="Ink at the images' edges, from 0 to 1. It shows their polarity.")
     skipped: list[str] = Field([], description="The first files that were skipped.")
-    notes: list[str] = Field([], description="The choices that the reader made.")
+    warnings: list[str] = Field([], description="What is probably wrong with the data.")
+    notes: list[str] = Field([], description="The warnings, and then the choices that the reader made.")
     job: str | None = Field(None, description="The import job. Built-in sets have none.")
     created: datetime | None = None
+
+    @property
+    def has_pixels(self) -> bool:
+        return bool(self.shape or self.pixels)
 
     @property
     def width(self) -> int:

@@ -56,6 +56,12 @@ class JobRecord(JobState):
         return (self.finished - self.started).total_seconds() if self.started and self.finished else None
 
     @property
+    def standing(self) -> str:
+        """The status as a list shows it, where success must not hide a warning."""
+        count = len(self.result.warnings) if self.result else 0
+        return f"{self.status}, {count} warning{'s' * (count > 1)}" if count else self.status
+
+    @property
     def sentence(self) -> str:
         """The finding, the reason for failure, or what the job is doing."""
         if self.result:

@@ -1,6 +1,6 @@
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from attractor.records.base import FORMAT, Record, Shown
 from attractor.records.table import Table
@@ -58,3 +58,10 @@ class Result(Shown):
     dataset: str | None = Field(None, description="The id of the data set that the job imported.")
     timings: dict[str, float] = Field({}, description="Seconds in the worker, by stage.")
     provenance: dict[str, Any] = Field({}, description="The data's hash, the versions and the device.")
+
+    @model_validator(mode="after")
+    def _from_format_1(self) -> Self:
+        """There, the metric `warnings` counts the notes that are warnings."""
+        if self.format == 1 and not self.warnings:
+            self.warnings = self.notes[: int(self.metrics.get("warnings", 0))]
+        return self

@@ -10,6 +10,9 @@ from attractor.specs.models import AnyClassifier, AnyEncoder
 
 MOST_CANDIDATES = 1000
 
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "average_precision"]
+# These judge the order of a model's scores, not its labels.
+RANKING_METRICS = ("roc_auc", "average_precision")
 Grid = dict[str, Annotated[list[JsonValue], Field(min_length=1, max_length=MOST_CANDIDATES)]]
 
 
@@ -28,6 +31,11 @@ class Classify(JobSpec):
         None,
         description='Dotted fields to values, as in {"model.C": [1, 10]}, or `auto` for a range that suits '
         "the model. The best combination is chosen by cross-validation inside the training rows.",
+    )
+    metric: Metric | None = Field(
+        None,
+        description="What a search maximises. By default `accuracy`, or `balanced_accuracy` where a class "
+        "has under a fifth as many rows as another. `roc_auc` and `average_precision` are for two classes.",
     )
     folds: int | None = Field(
         None,

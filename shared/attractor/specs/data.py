@@ -28,6 +28,9 @@ class Data(Spec):
     )
     classes: list[Label] | None = Field(None, min_length=1, description="Keep only rows of these labels.")
     per_class: Count | None = Field(None, description="Keep the first n training rows of each class.")
+    sample: bool = Field(
+        False, description="Draw the rows at random by the job's seed, instead of taking the first n."
+    )
     features: Count | None = Field(None, description="For `random`: the length of each pattern.")
     scale: Literal["auto", "none", "standard"] = Field(
         "auto", description="`auto` takes images to [0, 1] and standardises tables on the training rows."

@@ -75,7 +75,18 @@ class Reading(Spec):
         description="The label column, by name or by position (0 is the first, -1 the last), or `none`. "
         "For a folder of images, `none` ignores the class folders.",
     )
-    keep: ColumnNames = Field([], description="Columns to keep although they look like row numbers or names.")
+    groups: ColumnName | None = Field(
+        None,
+        description="The column that names each row's subject, such as a patient. Rows of one subject stay "
+        "together in every split and fold. By default an obvious one is used; `none` uses none.",
+    )
+    time: ColumnName | None = Field(
+        None,
+        description="A column of dates or numbers. The latest rows are held out, in splits and in folds.",
+    )
+    keep: ColumnNames = Field(
+        [], description="Columns to learn from although they look like row numbers or names."
+    )
     drop: ColumnNames = Field([], description="Columns to leave out.")
     categories: ColumnNames = Field([], description="Columns whose values are categories, even if numbers.")
     missing: ColumnNames | None = Field(

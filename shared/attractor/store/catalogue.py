@@ -17,10 +17,16 @@ class Shelf(Generic[Entry]):
         self._redis, self._key = redis, f"{PREFIX}{what}"
         self._record: type[Entry] = record
 
-    def find(self, name: str) -> Entry | None:
-        """By id, or else by name."""
-        if entries := self._redis.hvals(f"{self._key}:{name}"):
-            return self._record.model_validate_json(entries[0])
+    def find(self, name: str, pinned: str | None = None) -> Entry | None:
+        """By id, or else by name. `pinned` is the id that the name once meant.
+
+        Equal data has one id, but each of its entries describes its own file. An id means the newest.
+        """
+        if entries := self._redis.hgetall(f"{self._key}:{pinned or name}"):
+            texts = [entries[name]] if name in entries else entries.values()
+            return max(map(self._record.model_validate_json, texts), key=lambda entry: str(entry.created))
+        if pinned:
+            return None
         entry_id = self._redis.hget(f"{self._key}-names", name)
         entry = entry_id and self._redis.hget(f"{self._key}:{entry_id}", name)
         return self._record.model_validate_json(entry) if entry else None

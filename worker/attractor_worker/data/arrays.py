@@ -9,7 +9,6 @@ import numpy as np
 import numpy.typing as npt
 import safetensors.numpy
 import safetensors.torch
-import torch
 
 from attractor.records.base import FORMAT
 
@@ -20,7 +19,8 @@ Array = npt.NDArray[Any]
 class Arrays:
     """Rows as they were read: not scaled, NaN for a gap, a category as its index, a label as its index.
 
-    x: (rows, features). y: (rows,) int64. names: of the training rows' files, as `pack_names` has them.
+    x: (rows, features). y: (rows,) int64. names: of the rows' files, as `pack_names` has them. ids: from the
+    identifier column, packed likewise or as int64. groups: a number for each subject. times: in rank order.
     """
 
     x: Array
@@ -28,11 +28,12 @@ class Arrays:
     test_x: Array | None = None
     test_y: Array | None = None
     names: Array | None = None
-
-    def identities(self, index: Array) -> dict[str, torch.Tensor]:
-        """What a memory keeps of these training rows, to name its matches once the data set is gone."""
-        known = {"row_names": self.names, "row_classes": self.y}
-        return {name: torch.tensor(array[index]) for name, array in known.items() if array is not None}
+    test_names: Array | None = None
+    ids: Array | None = None
+    test_ids: Array | None = None
+    groups: Array | None = None
+    test_groups: Array | None = None
+    times: Array | None = None
 
     def save(self, path: Path) -> None:
         present = {name: array for name, array in vars(self).items() if array is not None}

@@ -17,6 +17,7 @@ from attractor_worker.models.threads import shares, slices, spread
 
 _BINARIZE = (None, "threshold", "sample")
 _BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
+_FAR = 2**10  # Spans from zero, past which float32 starts to blur a column's values.
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,12 @@ class Coder:
     @classmethod
     def fit(cls, record: DatasetRecord, x: Array, data: Data, coding: Coding) -> "Coder":
         source, category = _inputs(record, x)
-        standard = data.scale == "standard" or (data.scale == "auto" and record.shape is None)
+        standard = data.scale == "standard" or (data.scale == "auto" and not record.has_pixels)
         zeros, ones = np.zeros(len(source)), np.ones(len(source))
-        mean, deviation, low, high = zeros, ones, zeros, ones
-        if standard or record.scale is None or (record.shape is None and x.dtype.kind == "f"):
+        if standard or record.scale is None or x.dtype != np.uint8:
             mean, deviation, low, high = _moments(x, source, category)
+        else:
+            mean, deviation, low, high = _byte_sums(x) / max(len(x), 1), ones, zeros, ones
         if record.scale:
             low, high = record.scale[0] * ones, record.scale[1] * ones
         low, high = np.where(category < 0, low, 0), np.where(category < 0, high, 1)
@@ -53,8 +55,9 @@ class Coder:
             offset, factor = low, span
         elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
             offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
-        else:
-            offset, factor = zeros, ones
+        else:  # Units stay, and so do distances. A constant is exact in float32 unless it is huge.
+            is_far = np.abs(low) > np.where(high != low, _FAR * np.abs(span), 2**23)
+            offset, factor = np.where(is_far, mean, 0), ones
         binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
         return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
 
@@ -134,7 +137,8 @@ class Coder:
                     return np.asarray(np.where(is_on, high, low))
                 with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
                     return np.asarray(is_on.view(np.uint8).astype(low.dtype) * (high - low) + low)
-        dtype = np.float32 if self.record.shape else np.float64
+        is_near = (np.abs(self.offset) <= _FAR * np.abs(self.span)).all()
+        dtype = np.float32 if self.record.has_pixels and is_near else np.float64
         values: Array = self.scaled(coded).cpu().numpy() * self.factor.astype(dtype)
         values += self.offset.astype(dtype)
         if (self.category < 0).all():
@@ -200,6 +204,19 @@ def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Ar
     deviation = np.sqrt(np.maximum(squares / max(len(x), 1) - shift**2 * count / max(len(x), 1), 0))
     mean, low, high = (np.where(count > 0, vector, 0) for vector in (centre + shift, low, high))
     return mean, np.where(deviation > 0, deviation, 1), low, high
+
+
+@loop()
+def _byte_sums(x: Array) -> Array:
+    """Each column's sum. Narrow partial sums make it several times quicker than `_moments`."""
+    totals = np.zeros(x.shape[1])
+    for start in range(0, len(x), 256):
+        sums = np.zeros(x.shape[1], np.uint16)
+        for i in range(start, min(start + 256, len(x))):
+            for j in range(len(sums)):
+                sums[j] += x[i, j]
+        totals += sums
+    return totals
 
 
 @loop()

@@ -33,7 +33,7 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
     def from_levels(levels: Tensor) -> Cues:
         if coder.coding in ("spin", "bit"):
             levels = (levels >= 0.5).float()  # A block that is half ink keeps its stroke.
-        elif shape or coder.coding == "unit":
+        elif coder.record.has_pixels or coder.coding == "unit":
             levels = levels.clamp_(0, 1)
         return Cues(torch.addcmul(off, levels, on - off))
 

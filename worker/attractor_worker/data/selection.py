@@ -1,9 +1,10 @@
 """The rows that a job asks for, and a split where it needs test rows from a set that has none."""
 
-import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 
 from attractor.errors import InvalidInput
 from attractor.plan.sizes import chosen_classes, count_within, held_out
@@ -12,24 +13,15 @@ from attractor.records.dataset import DatasetRecord
 from attractor.specs.base import Sizes
 from attractor.specs.data import Data
 from attractor_worker.data.arrays import Array, Arrays
-from attractor_worker.loop_cache import loop
+from attractor_worker.data.fingerprints import rank_among_equals
+from attractor_worker.data.leaks import shared_rows
+from attractor_worker.data.origins import Origins
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.splits import hold_out, units_of
+from attractor_worker.models.run import State
 
-
-@dataclass(frozen=True)
-class Rows:
-    """x: as stored, and never to be written to. y: indexes the selection's classes. index: in the set."""
-
-    x: Array
-    y: Array | None
-    index: Array
-
-    def __len__(self) -> int:
-        return len(self.x)
-
-    def take(self, which: Array) -> "Rows":
-        run = len(which) > 0 and bool((np.diff(which) == 1).all())
-        rows = slice(which[0], which[-1] + 1) if run else which  # A slice copies nothing.
-        return Rows(self.x[rows], None if self.y is None else self.y[rows], self.index[rows])
+_SORTED = 0.2  # A set is sorted by class if its label changes under this share as often as in a random order.
+_SKEWED = 0.15  # The share of the rows that would have to be of other classes to make a fair sample.
 
 
 @dataclass(frozen=True)
@@ -40,6 +32,8 @@ class Selection:
     test: Rows | None
     classes: list[Label]
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    arrays: Arrays | None = None
 
     @property
     def sizes(self) -> Sizes:
@@ -53,28 +47,57 @@ class Selection:
             counts=None if labels is None else np.bincount(labels, minlength=len(self.classes)).tolist(),
         )
 
+    def origins(self, rows: Rows) -> Origins:
+        """Of `train` or `test`."""
+        if not self.arrays:
+            return Origins()
+        is_test_file = rows is self.test and self.arrays.test_x is not None
+        return Origins.of(self.record, self.arrays, test=is_test_file).take(rows.index)
+
+    def identities(self) -> State:
+        """What a memory keeps of its training rows, to name its matches once the data set is gone."""
+        index = self.train.index
+        state = {"index": torch.tensor(index)} | self.origins(self.train).state()
+        if self.arrays and self.arrays.y is not None:
+            state["row_classes"] = torch.tensor(self.arrays.y[index])
+        return state
+
 
 def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, seed: int) -> Selection:
+    """`split` says that the job tests what it has learned."""
     chosen = chosen_classes(record, data) if data.classes else None
-    train = _choose(arrays.x, arrays.y, data.rows, chosen, data.per_class, "rows")
-    test, notes = None, []
+    draws = np.random.default_rng([seed, 1]) if data.sample else None
+    notes: list[str] = []
+    warnings: list[str] = []
+
+    def choose(every: Rows, wanted: int | list[int] | None, per_class: int | None, field: str) -> Rows:
+        count_within(wanted, len(every), len(every), field)
+        index = np.array(wanted) if isinstance(wanted, list) else every.index
+        if draws and (per_class or isinstance(wanted, int)):
+            index = draws.permutation(index)
+        index = _of_classes(index, every.y, chosen, per_class)
+        if not len(index):
+            raise InvalidInput("No row is left by these choices. Widen them.", field=field)
+        if isinstance(wanted, int):
+            count = count_within(wanted, len(every), len(index), field)
+            if every.y is not None and (split or field == "rows"):
+                warnings.extend(_sorted_sample(every.y[index], count, record, field))
+            index = index[:count]
+        return every.take(index)
+
+    every = Rows(arrays.x, arrays.y, np.arange(len(arrays.x)), arrays.groups, arrays.times)
+    train, test = choose(every, data.rows, data.per_class, "rows"), None
     if arrays.test_x is not None:
-        test = _choose(arrays.test_x, arrays.test_y, data.test_rows, chosen, None, "test_rows")
+        every = Rows(arrays.test_x, arrays.test_y, np.arange(len(arrays.test_x)), arrays.test_groups)
+        test = choose(every, data.test_rows, None, "test_rows")
     elif split:
-        count = held_out(len(train), data)
-        is_test = split_off(copies(train.x), train.y, count, seed)
-        if not is_test.any():
-            raise InvalidInput(
-                "Too few distinct rows to hold any out for testing. Select more.", field="rows"
-            )
-        train, test = train.take(np.flatnonzero(~is_test)), train.take(np.flatnonzero(is_test))
-        how = "at random" if train.y is None else "at random within each class"
-        notes.append(
-            f"{record.name} has no test rows, so {len(test):,} of the {len(train) + len(test):,} selected "
-            f"rows were held out {how}, with any copies of a row kept on one side."
-        )
+        train, test, note = _split(train, held_out(len(train), data), record, seed)
+        notes.append(note)
+    if split and test and (record.test_rows or record.time):
+        for sentence, is_serious in shared_rows(train, test, record):
+            (warnings if is_serious else notes).append(sentence)
     if train.y is None:
-        return Selection(record, data, train, test, [], notes)
+        return Selection(record, data, train, test, [], notes, warnings, arrays)
     # Classes with training rows come first, so that a classifier's labels count from 0 without a gap.
     present = np.flatnonzero(np.bincount(train.y))
     if test and test.y is not None:
@@ -83,87 +106,63 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
     renumber[present] = np.arange(len(present))
 
     def relabel(rows: Rows) -> Rows:
-        return rows if rows.y is None else Rows(rows.x, renumber[rows.y], rows.index)
+        return rows if rows.y is None else replace(rows, y=renumber[rows.y])
 
     classes = [record.classes[position] for position in present]
-    return Selection(record, data, relabel(train), relabel(test) if test else None, classes, notes)
+    test = relabel(test) if test else None
+    return Selection(record, data, relabel(train), test, classes, notes, warnings, arrays)
 
 
-def _choose(
-    x: Array,
-    y: Array | None,
-    wanted: int | list[int] | None,
-    classes: list[int] | None,
-    per_class: int | None,
-    field: str,
-) -> Rows:
-    index = np.array(wanted) if isinstance(wanted, list) else np.arange(len(x))
-    count_within(wanted, len(x), len(x), field)
-    if y is not None and classes:
-        index = index[np.isin(y[index], classes)]
-    if y is not None and per_class:
-        index = index[_rank_in_class(y[index]) < per_class]
-    if not len(index):
-        raise InvalidInput("No row is left by these choices. Widen them.", field=field)
-    if isinstance(wanted, int):
-        index = index[: count_within(wanted, len(x), len(index), field)]
-    return Rows(x, y, np.arange(len(x))).take(index)
+def _of_classes(index: Array, labels: Array | None, classes: list[int] | None, each: int | None) -> Array:
+    if labels is not None and classes:
+        index = index[np.isin(labels[index], classes)]
+    if labels is not None and each:
+        index = index[rank_among_equals(labels[index]) < each]
+    return index
 
 
-def _rank_in_class(labels: Array) -> Array:
-    """How many earlier rows have the same label."""
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty(len(labels), np.int64)
-    ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
-    return ranks
+def _sorted_sample(labels: Array, count: int, record: DatasetRecord, field: str) -> Iterator[str]:
+    """A warning, if the first `count` of these labels misrepresent them because they are sorted."""
+    shares = np.bincount(labels) / len(labels)
+    changes_at_random = (len(labels) - 1) * (1 - shares @ shares)
+    changes, classes = int(np.count_nonzero(np.diff(labels))), int(np.count_nonzero(shares))
+    if changes > max(_SORTED * float(changes_at_random), classes - 1):
+        return
+    taken = np.bincount(labels[:count], minlength=len(shares))
+    covered, most, commonest = np.count_nonzero(taken), taken.max(), record.classes[taken.argmax()]
+    if most > 1 and (covered < classes or np.abs(taken / count - shares).sum() / 2 > _SKEWED):
+        yield (
+            f"{record.name!r} is sorted by class, so its first {count:,} {field.replace('_', ' ')} are not a "
+            f"fair sample. They cover {covered:,} of {classes:,} classes, and {most:,} are of class "
+            f"{commonest!r}. Set `data.sample` to draw them at random."
+        )
 
 
-def copies(x: Array) -> Array:
-    """For each row, the position of the first row that equals it."""
-    _, first, group = np.unique(_fingerprints(x), return_index=True, return_inverse=True)
-    return np.asarray(first[group])
-
-
-def count_copies(known: Array, asked: Array) -> int:
-    """How many rows of `asked` equal some row of `known`."""
-    common = np.result_type(known, asked)
-    prints, wanted = (np.sort(_fingerprints(x.astype(common, copy=False))) for x in (known, asked))
-    return int((prints[np.searchsorted(prints, wanted).clip(max=len(prints) - 1)] == wanted).sum())
-
-
-def _fingerprints(x: Array) -> Array:
-    """64 bits a row, which two rows share by chance once in 10^19 pairs."""
-    word = math.gcd(x.shape[1] * x.itemsize, 8)
-    prints = np.empty(len(x), np.uint64)
-    _sum_scrambled(np.ascontiguousarray(x).view(f"u{word}"), prints)
-    return prints
-
-
-@loop()
-def _sum_scrambled(words: Array, sums: Array) -> None:
-    """Each word and its position go through the mixer of SplitMix64."""
-    for i in range(len(words)):
-        total = np.uint64(0)
-        for j in range(words.shape[1]):
-            z = np.uint64(words[i, j]) + np.uint64(j + 1) * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            total += z ^ (z >> np.uint64(31))
-        sums[i] = total
-
-
-def split_off(groups: Array, labels: Array | None, count: int, seed: int) -> Array:
-    """A mask of about `count` rows, in the classes' proportions, that parts no group of copies.
-
-    Every class keeps at least one row outside the mask.
-    """
-    leaders, sizes = np.unique(groups, return_counts=True)
-    shuffle = np.random.default_rng(seed).permutation(len(leaders))
-    leaders, sizes = leaders[shuffle], sizes[shuffle]
-    classes = np.zeros(len(leaders), np.int64) if labels is None else labels[leaders]
-    # Each group's place in its own class, from 0 to 1. One cut through these is a stratified sample.
-    ranks, totals = _rank_in_class(classes), np.bincount(classes)[classes]
-    order = np.argsort((ranks + 0.5) / totals, kind="stable")
-    order = order[(ranks < totals - 1)[order]]
-    taken = order[np.cumsum(sizes[order]) - sizes[order] < count]
-    return np.isin(groups, leaders[taken])
+def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Rows, Rows, str]:
+    """The training rows, the test rows, and a note that says how they were parted."""
+    units = units_of(rows)
+    is_test = hold_out(rows, units, count, seed)
+    if not is_test.any():
+        message = "Too few distinct rows to hold any out for testing. Select more."
+        if record.groups:
+            message = (
+                f"The column {record.groups!r} has too few groups to hold one out and still train on every "
+                "class. Select more rows, or add the data again with `groups` set to `none`."
+            )
+        raise InvalidInput(message, field="rows")
+    how = "at random" if rows.y is None else "at random within each class"
+    if record.time:
+        how = f"as the latest by {record.time!r}"
+    note = (
+        f"{record.name} has no test rows, so {is_test.sum():,} of the {len(rows):,} selected rows were held "
+        f"out {how}."
+    )
+    if rows.groups is not None:
+        tested, groups = (len(np.unique(part)) for part in (rows.groups[is_test], rows.groups))
+        note += f" Rows of one {record.groups!r} stay together: {tested:,} of the {groups:,} are tested"
+        note += ", those that began last." if record.time else "."
+    elif copies := np.count_nonzero(units != np.arange(len(rows))):
+        note += f" Copies that chance cannot explain stay with their originals; there are {copies:,}."
+    if (units != np.arange(len(rows))).any():
+        rows = replace(rows, groups=units)
+    return rows.take(np.flatnonzero(~is_test)), rows.take(np.flatnonzero(is_test)), note

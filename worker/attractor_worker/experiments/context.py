@@ -34,6 +34,7 @@ class Context:
     job: str = ""
     timings: dict[str, float] = field(default_factory=dict)
     data_hash: str | None = None
+    warnings: list[str] = field(default_factory=list)  # About the selected rows. They join the result's.
 
     @property
     def store(self) -> Store:
@@ -54,9 +55,11 @@ class Context:
             record = self.lookup.dataset(data, field)
             arrays = self.arrays(record)
             try:
-                return select(record, arrays, data, split=split, seed=self.run.part("split").seed)
+                selection = select(record, arrays, data, split=split, seed=self.run.part("split").seed)
             except InvalidInput as refusal:
                 raise refusal.within(field) from None
+        self.warnings += selection.warnings
+        return selection
 
     def arrays(self, record: DatasetRecord) -> Arrays:
         if record.id == "random":

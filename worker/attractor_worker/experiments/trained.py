@@ -61,7 +61,7 @@ class Trained:
             spec=self.spec.model_dump(mode="json"),
             features=self.encoder_spec.model_dump(mode="json") if self.encoder_spec else None,
             actions=[action for action, protocol in _ACTIONS.items() if isinstance(self.model, protocol)],
-            data=self.coder.record,
+            data=self.coder.record.model_copy(update={"places": None, "test_places": None}),
             rows=self.rows,
             classes=self.classes,
             **origin,

@@ -33,9 +33,9 @@ def opened(
 
 
 def add_reading(output: Output, reader: Reader) -> None:
-    """What the reader noted. The warnings come first, and the metric `warnings` says how many they are."""
-    output.notes = reader.warnings + output.notes + reader.choices()
-    output.metrics["warnings"] = len(reader.warnings)
+    """What the reader noted."""
+    output.warnings = reader.warnings + output.warnings
+    output.notes += reader.choices()
     if reader.skipped:
         rows: list[list[Cell]] = [list(row) for row in reader.skipped]
         output.tables["skipped"] = Table(title="Skipped files", columns=["file", "reason"], rows=rows)

@@ -95,6 +95,9 @@ class MLP:
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         return forward(self.network, rows, run).argmax(1)
 
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        return forward(self.network, rows, run).diff(dim=1)[:, 0]
+
     def first_layers(self) -> list[Layer]:
         return self.network[:-1]
 

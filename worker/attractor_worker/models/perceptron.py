@@ -60,6 +60,10 @@ class Perceptron:
             winners.append(votes(decisions.cpu().numpy(), len(self.classes), 0.0).argmax(0))
         return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
 
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        plane = self.planes[0].to(rows.device)
+        return -(rows.double() @ plane[:-1] + plane[-1])
+
     def state(self) -> State:
         return {"planes": self.planes, "classes": self.classes}
 

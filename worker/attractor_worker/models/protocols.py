@@ -6,7 +6,7 @@ tensors on the run's device, one row a pattern, in its own `coding`.
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -109,6 +109,19 @@ class Classifier(Model, Protocol):
         """Learn int64 labels, which count from 0."""
 
     def predict(self, rows: Tensor, run: Run) -> Tensor: ...
+
+
+class Answers(NamedTuple):
+    """A classifier's labels for Q rows and, where they were asked for, its `scores`."""
+
+    labels: Tensor
+    scores: Tensor | None = None
+
+
+@runtime_checkable
+class Scorer(Classifier, Protocol):
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q,): for two classes, how firmly the model prefers label 1 to label 0."""
 
 
 @runtime_checkable

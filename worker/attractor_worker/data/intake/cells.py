@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Reader, Sheet, some
+from attractor_worker.data.readers.base import Reader, Sheet, place, some
 from attractor_worker.data.readers.header import GAPS, NUMBER_GAPS
 
 _GROUPS = {".": r"[, '’]", ",": r"[. '’]"}  # noqa: RUF001 - the Swiss write either apostrophe
@@ -64,6 +65,13 @@ class Cells:
     def categories(self, column: pl.Series) -> pl.Series:
         return by_value(column, lambda values: self._without(as_text(values), GAPS))
 
+    def moments(self, column: pl.Series) -> pl.Series:
+        """Numbers if all are, and otherwise text, which may hold dates."""
+        with suppress(InvalidInput):
+            if not column.cast(pl.String).head(100).str.contains(r"\pL{3}|\..*\.").any():
+                return self.numbers(column, required=True)  # type: ignore[return-value]
+        return self.categories(column)
+
     def numbers(self, column: pl.Series, *, required: bool = False) -> pl.Series | None:
         """None for a column of words, unless numbers are `required`."""
         if column.dtype == pl.Boolean:
@@ -93,8 +101,9 @@ class Cells:
             return None
         remedy = "" if required else " If the column holds categories, list it in `categories`."
         raise InvalidInput(
-            f"The column {column.name!r} of {self._name!r} holds numbers, but data row {faults[0] + 1:,} "
-            f"has {some([text[faults[0]]])}. Mend it, or list it in `missing` to make it a gap.{remedy}"
+            f"The column {column.name!r} of {self._name!r} holds numbers, but "
+            f"{place(faults[0], self._sheet.lines)} has {some([text[faults[0]]])}. Mend it, or list it in "
+            f"`missing` to make it a gap.{remedy}"
         )
 
     def _has_only_words(self, column: pl.Series) -> bool:

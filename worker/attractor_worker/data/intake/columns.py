@@ -3,26 +3,26 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Literal
 
 import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.specs.base import suggest
 from attractor_worker.data.intake.cells import Cells
-from attractor_worker.data.readers.base import Reader, Sheet
+from attractor_worker.data.intake.identifiers import (
+    EMPTY,
+    NUMBERING,
+    choose_identifier,
+    is_named_as_id,
+    why_unfit,
+)
+from attractor_worker.data.intake.subjects import find_subject, keeps_its_label
+from attractor_worker.data.readers.base import Block, Reader, Sheet, counted
 from attractor_worker.data.readers.header import name_key
 
 _LEAST_PIXELS = 64
-_MOST_CATEGORIES = 1000
 _LABELS = ("label", "class", "target", "labels")
-_IDENTIFIER = re.compile(
-    r"(.* )?id|index|idx|row( ?(no|nr|num|number|name|names))?|no|nr|#|unnamed: 0|index level 0"
-)
-_DATE = (
-    r"^(\d{4}([-/.]\d\d?){2}|\d{4}-\d\d$|(\d\d?[-/.]){2}(\d\d){1,2}\b"  # In figures,
-    r"|\d\d?[- ]\pL{3,9}[- ]\d{2,4}|\d\d?:\d\d)"  # with the month's name, or a time of day.
-)
-_EMPTY = "is empty"
 
 
 def find_column(wanted: str, names: Sequence[str], file: str, field: str) -> str:
@@ -76,56 +76,84 @@ def _lone_words(sheet: Sheet) -> str | None:
     return words[0] if words in ([names[0]], [names[-1]]) else None
 
 
-def choose_features(
-    sheet: Sheet, label: str | None, cells: Cells, reader: Reader
-) -> tuple[dict[str, pl.Series], str | None]:
-    """The kept columns, as numbers or as text for categories; and a left-out one that tells rows apart."""
+def chosen_column(field: Literal["groups", "time"], sheet: Sheet, reader: Reader) -> str | None:
+    """The column that the user's option names."""
+    wanted, names = getattr(reader.options, field), sheet.frame.columns
+    if not wanted or (wanted == "none" and wanted not in names):
+        return None
+    return find_column(wanted, names, sheet.name, field)
+
+
+def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) -> dict[str, pl.Series]:
+    """The kept columns, as numbers or as text for categories. The block gains its ids, groups and times."""
     names = sheet.frame.columns
     keep, drop, nominal = (
         {find_column(name, names, sheet.name, field) for name in getattr(reader.options, field)}
         for field in ("keep", "drop", "categories")
     )
-    kept, unfit = {}, {}
+    groups, time = chosen_column("groups", sheet, reader), chosen_column("time", sheet, reader)
+    if block.label and block.label in (groups, time):
+        field = "groups" if groups == block.label else "time"
+        raise InvalidInput(f"The column {block.label!r} is the label. Name another.", field=field)
+    parsed, unfit = {}, {}
     for at, (name, column) in enumerate(zip(names, sheet.frame, strict=True)):
-        if name == label or name in drop:
+        if name == block.label:
             continue
-        numbers = None if name in nominal or name in sheet.nominal else cells.numbers(column)
-        kept[name] = cells.categories(column) if numbers is None else numbers
-        # Among pixels, only an outer column can be a row number.
+        is_unused = name in drop or (name in (groups, time) and name not in keep)
+        is_text = name in nominal or name in sheet.nominal or (is_unused and not column.dtype.is_numeric())
+        numbers = None if is_text else cells.numbers(column)
+        parsed[name] = cells.categories(column) if numbers is None else numbers
+        # Among pixels, only an outer column or a named one can be a row number.
         is_inner = len(names) > _LEAST_PIXELS and 1 < at < len(names) - 1 and numbers is not None
-        if not (name in keep or name in nominal or is_inner):
-            unfit[name] = _why_unfit(kept[name], leads=sheet.header and at == 0)
-    unfit = {name: why for name, why in unfit.items() if why}
-    if len(unfit) == len(kept):
-        unfit = {name: why for name, why in unfit.items() if why == _EMPTY}
-    if len(unfit) == len(kept):
+        if not (name in keep or (is_inner and not is_named_as_id(name))):
+            is_nameless = at == 0 and name in sheet.nameless
+            unfit[name] = None if name in nominal else why_unfit(parsed[name], nameless=is_nameless)
+
+    if not (reader.options.groups or reader.like):
+        groups = _obvious_subject(parsed, unfit, {*keep, time}, block, has_time=bool(time))
+    if groups:
+        block.groups = cells.categories(sheet.frame[groups])
+        note_groups(block.groups, reader, is_feature=groups in keep)
+    if time:
+        block.times = cells.moments(sheet.frame[time])
+    unused = drop | ({groups, time} - keep)
+    kept = {name: column for name, column in parsed.items() if name not in unused}
+    reasons = {name: why for name, why in unfit.items() if why and name in kept}
+    if len(reasons) == len(kept):
+        reasons = {name: why for name, why in reasons.items() if why == EMPTY}
+    if len(reasons) == len(kept):
         raise InvalidInput(f"{sheet.name!r} has no column beside the label. Check its `delimiter`.")
-    for name, why in unfit.items():
+    for name, why in reasons.items():
         reader.note(f"The column {name!r} was left out: it {why}. `keep` keeps it.")
-    identifier = next((name for name in unfit if kept[name].n_unique() == len(kept[name])), None)
-    return {name: column for name, column in kept.items() if name not in unfit}, identifier
+    kept = {name: column for name, column in kept.items() if name not in reasons}
+    identifier = (
+        choose_identifier(parsed[name] for name in unfit if unfit[name] and name not in kept) or groups
+    )
+    block.ids = sheet.frame[identifier] if identifier else None
+    return kept
 
 
-def _why_unfit(column: pl.Series, *, leads: bool) -> str | None:
-    """Why a column would teach a model only which row is which."""
-    if column.dtype.is_float() and (column.head(100).drop_nans() % 1 > 0).any():
-        return None  # Measurements, known without a pass over a long column.
-    if not (column.drop_nans() if column.dtype.is_float() else column).count():
-        return _EMPTY
-    named = _IDENTIFIER.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=I[dD]$)", " ", column.name)))
-    rows = len(column)
-    if column.dtype == pl.String:
-        distinct = column.n_unique()
-        if column.drop_nulls().head(100).str.contains(_DATE).all():
-            return "holds dates or times, which new rows will not repeat"
-        if distinct == rows and rows >= (2 if named else 10):
-            return "has a different text in every row, as names do"
-        if distinct > _MOST_CATEGORIES:
-            return f"has {distinct:,} different texts, too many for categories"
-    elif column.dtype != pl.Boolean and not column.has_nulls() and rows >= 3:
-        values = column.to_numpy()
-        span = float(values.max()) - float(values.min()) + 1
-        counts_up = span == rows and (rows >= 10 or (leads and column.name == "0"))
-        if (named or counts_up) and (values == values.round()).all() and column.n_unique() == rows:
-            return "numbers the rows, and in a sorted sheet that alone gives the class away"
-    return None
+def note_groups(groups: pl.Series, reader: Reader, *, is_feature: bool = False) -> None:
+    if not reader.like:
+        subjects = counted(groups.drop_nulls().n_unique(), "subject")
+        use = "" if is_feature else ", and the column is not a feature"
+        reader.note(
+            f"The column {groups.name!r} names {subjects}. The rows of each stay together in every split and "
+            f"fold{use}. `groups` names another column, or `none`."
+        )
+
+
+def _obvious_subject(
+    parsed: dict[str, pl.Series],
+    unfit: dict[str, str | None],
+    barred: set[str | None],
+    block: Block,
+    *,
+    has_time: bool,
+) -> str | None:
+    """With a time, later rows of known subjects are a fair test, unless each subject keeps its label."""
+    numbering = {name for name, why in unfit.items() if why == NUMBERING}
+    columns = {name: column for name, column in parsed.items() if name not in barred | numbering}
+    if len(parsed) < 2 or not (subject := find_subject(columns, list(unfit), block.labels)):
+        return None
+    return None if has_time and not keeps_its_label(columns[subject], block.labels) else subject

@@ -115,9 +115,9 @@ def _own_scale(block: Block, like: DatasetRecord, reader: Reader) -> Scale | Non
     inside = wanted[0] <= low and high <= wanted[1]
     if (low, high) in _CODINGS and (low, high) != wanted and layout.is_two_valued(block.x, low, high):
         return low, high
-    if like.shape and low >= 0 and 0 < high <= 1 and wanted[1] >= 8:
+    if like.has_pixels and low >= 0 and 0 < high <= 1 and wanted[1] >= 8:
         return 0, 1
-    if like.shape and not inside and low >= 0 and 127 < high <= 255 and wanted[1] <= 64:
+    if like.has_pixels and not inside and low >= 0 and 127 < high <= 255 and wanted[1] <= 64:
         return 0, 255
     return None
 

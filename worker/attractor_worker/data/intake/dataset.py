@@ -3,21 +3,36 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from blake3 import blake3
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
-from attractor_worker.data.arrays import Array, Arrays, pack_names
+from attractor_worker.data.arrays import Array, Arrays
 from attractor_worker.data.intake import labels, layout
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.conform import conform
+from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
+from attractor_worker.data.intake.times import time_order
+from attractor_worker.data.leaks import shared_rows
 from attractor_worker.data.readers.base import Block, Reader, counted, some
-from attractor_worker.data.selection import count_copies
+from attractor_worker.data.rows import Rows
 
 _LISTED = 100
 # These say where a set came from, not what it holds.
-_NOT_CONTENT = {"id", "name", "notes", "skipped", "job", "created", "source"}
+_NOT_CONTENT = {
+    "id",
+    "name",
+    "warnings",
+    "notes",
+    "skipped",
+    "places",
+    "test_places",
+    "job",
+    "created",
+    "source",
+}
 
 
 def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[DatasetRecord, Arrays]:
@@ -42,12 +57,45 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
         example = f", such as {texts[-1]!r}" if texts else ""
         reader.note(f"No column is the label. To train a classifier, name one in `label`{example}.")
     _note_columns(train, reader)
-    record.notes = reader.warnings + reader.choices()
+    arrays = _with_origins(Arrays(train.x, y[0], test.x if test else None, y[1]), train, test, record)
+    arrays = _with_groups_and_times(arrays, train, test, reader)
+    if test:
+        learned = Rows(train.x, y[0], np.arange(len(train.x)), arrays.groups)
+        tested = Rows(test.x, y[1], np.arange(len(test.x)), arrays.test_groups)
+        for sentence, is_serious in shared_rows(learned, tested, record):
+            (reader.warn if is_serious else reader.note)(sentence)
+    record.warnings, record.notes = list(reader.warnings), reader.warnings + reader.choices()
     record.skipped = [name for name, _ in reader.skipped[:_LISTED]]
-    names = pack_names(train.names) if train.names else None
-    arrays = Arrays(train.x, y[0], test.x if test else None, y[1], names)
     record.id = _content_id(record, arrays)
     return record, arrays
+
+
+def _with_origins(arrays: Arrays, train: Block, test: Block | None, record: DatasetRecord) -> Arrays:
+    origins = origins_of(train)
+    record.places, arrays = origins.packed(train.name), replace(arrays, names=origins.files, ids=origins.ids)
+    if not test:
+        return arrays
+    origins = origins_of(test)
+    record.test_places = origins.packed(test.name)
+    return replace(arrays, test_names=origins.files, test_ids=origins.ids)
+
+
+def _with_groups_and_times(arrays: Arrays, train: Block, test: Block | None, reader: Reader) -> Arrays:
+    for field, column in ("groups", train.groups), ("time", train.times):
+        if column is None and getattr(reader.options, field) not in (None, "none"):
+            message = "Pictures have no columns. Give a table in `labels` with their names and this column."
+            raise InvalidInput(message, field=field)
+    if train.times is not None:
+        arrays = replace(arrays, times=time_order(train.times, train))
+        held = "Each fold is validated" if test else "Jobs are tested, and each fold is validated,"
+        reader.note(f"{held} on rows that come after the training rows by {train.times.name!r}.")
+    if train.groups is None:
+        return arrays
+    names = pl.concat([block.groups for block in (train, test) if block and block.groups is not None])
+    # A row without a subject is a group of its own.
+    numbers = np.where(names.is_null(), -1 - np.arange(len(names)), names.rank("dense").fill_null(0))
+    groups, test_groups = np.split(numbers, [len(train.x)])
+    return replace(arrays, groups=groups, test_groups=test_groups if len(test_groups) else None)
 
 
 def _content_id(record: DatasetRecord, arrays: Arrays) -> str:
@@ -75,7 +123,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
         reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
     if options.invert:
         given = (0, 255) if block.pictures else options.scale
-        scale = given or layout.usual_scale(block.x, images=bool(block.shape))
+        scale = given or layout.usual_scale(block.x, images=bool(block.shape or block.pixels))
         if not scale:
             raise InvalidInput(f"The rows of {block.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, scale)
@@ -95,11 +143,6 @@ def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, 
     if train.labels is None:
         test.labels = None
     _keep_labelled(test, reader)
-    if copies := count_copies(train.x, test.x):
-        reader.warn(
-            f"{copies:,} of the {len(test.x):,} test rows are copies of training rows, "
-            "so test scores will flatter."
-        )
     return test
 
 
@@ -115,20 +158,24 @@ def _keep_labelled(block: Block, reader: Reader) -> None:
         first = present.arg_min() or 0
         reader.warn(
             f"Left out {counted(len(present) - int(present.sum()), 'row')} of {block.name!r} without "
-            f"a label, first data row {first + 1:,}."
+            f"a label, first in {block.place(first)}."
         )
-        block.x, block.labels = block.x[present.to_numpy()], block.labels.filter(present)
-        block.names = block.names and [name for name, kept in zip(block.names, present, strict=True) if kept]
+        block.keep(np.flatnonzero(present))
 
 
 def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
-    border = layout.border_ink(block, block.scale).mean() if block.shape and block.scale else 0
+    is_picture = block.shape or block.pictures
+    border = layout.border_ink(block, block.scale).mean() if is_picture and block.scale else 0
+    identifier, groups, time = (
+        None if each is None else each.name for each in (block.ids, block.groups, block.times)
+    )
     return DatasetRecord(
         id="",
         name=name,
         rows=len(block.x),
         features=block.x.shape[1],
         shape=block.shape,
+        pixels=block.pixels,
         columns=block.columns,
         label=block.label,
         scale=block.scale,
@@ -136,7 +183,9 @@ def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
         source=reader.source,
         header=block.header,
         left_out=block.left_out,
-        identifier=block.identifier,
+        identifier=identifier,
+        groups=groups,
+        time=time,
         missing=reader.options.missing,
         index_base=block.index_base,
         transposed=block.transposed,
@@ -153,8 +202,7 @@ def _note_columns(block: Block, reader: Reader) -> None:
     if block.x.dtype.kind == "f" and np.isnan(block.x.min()):
         gaps = np.isnan(block.x).sum(0)
         where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
-        how = "with zero" if block.shape else "with the column's mean, taken from its training rows alone"
         reader.note(
-            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them {how}. `missing` "
-            "says what marks a gap."
+            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them with the column's mean, "
+            "taken from its training rows alone. `missing` says what marks a gap."
         )

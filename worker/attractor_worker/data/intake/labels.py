@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -11,7 +12,9 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake.cells import as_text, positions
+from attractor_worker.data.intake.cells import Cells, as_text, positions
+from attractor_worker.data.intake.columns import note_groups
+from attractor_worker.data.intake.subjects import find_subject
 from attractor_worker.data.readers.base import Block, Reader, Sheet, some
 from attractor_worker.data.readers.header import name_key
 from attractor_worker.data.readers.npy import as_series
@@ -56,18 +59,18 @@ def warn_of_lookalikes(values: Iterable[str], whose: str, reader: Reader) -> Non
 
 
 def from_file(content: Block | Sheet, rows: Block, reader: Reader) -> pl.Series:
-    """A file of labels: one for each row, in order, or a table that names each image's file."""
+    """A file of labels: one for each row, in order, or a table that names each image's file.
+
+    Such a table may also hold the rows' groups and times.
+    """
     if isinstance(content, Block):
         labels = _from_array(content, reader)
-    elif rows.pictures and rows.names and content.frame.width > 1:
-        return _by_file_name(content, rows.names, reader)
     else:
-        labels = content.frame.to_series(content.frame.width - 1)
-        # Whether the first line is a name or a label, only the count can tell.
-        if len(labels) == len(rows.x) + 1:
-            labels = labels[1:]
-        elif content.header and len(labels) == len(rows.x) - 1:
-            labels = pl.concat([pl.Series(labels.name, [labels.name]), labels.cast(pl.String)])
+        by_name = rows.pictures and rows.names and content.frame.width > 1
+        frame = _by_file_name(content, rows.names or [], reader) if by_name else _in_order(content, rows)
+        labels = _from_table(replace(content, frame=frame), rows, reader)
+        if by_name:
+            return labels
     if len(labels) != len(rows.x):
         raise InvalidInput(
             f"{content.name!r} has {len(labels):,} labels, and {rows.name!r} has {len(rows.x):,} rows. "
@@ -75,6 +78,36 @@ def from_file(content: Block | Sheet, rows: Block, reader: Reader) -> pl.Series:
         )
     if rows.pictures:
         reader.note("The labels were given to the images in order; a folder's order is that of their names.")
+    return labels
+
+
+def _in_order(sheet: Sheet, rows: Block) -> pl.DataFrame:
+    """Whether the first line is a header or a label, only the count can tell."""
+    frame = sheet.frame
+    if frame.height == len(rows.x) + 1:
+        return frame[1:]
+    if sheet.header and frame.height == len(rows.x) - 1:
+        return pl.concat([pl.DataFrame({name: [name] for name in frame.columns}), frame.cast(pl.String)])
+    return frame
+
+
+def _from_table(sheet: Sheet, rows: Block, reader: Reader) -> pl.Series:
+    """The column that `label` names, or else the last that holds neither groups nor times."""
+    frame, options, cells = sheet.frame, reader.options, Cells(sheet, reader)
+    names = {name_key(name): name for name in frame.columns}
+    groups, time, label = (
+        names.get(name_key(wanted or ""))
+        for wanted in (reader.like.groups if reader.like else options.groups, options.time, options.label)
+    )
+    others = [name for name in frame.columns if name not in (groups, time)] or frame.columns
+    if not (options.groups or reader.like or rows.groups is not None) and len(others) > 1:
+        groups = find_subject({name: frame[name] for name in others if name != label}, [], None)
+    labels = frame[label or [name for name in others if name != groups or len(others) == 1][-1]]
+    if groups:
+        rows.groups = cells.categories(frame[groups])
+        note_groups(rows.groups, reader)
+    if time:
+        rows.times = cells.moments(frame[time])
     return labels
 
 
@@ -90,16 +123,17 @@ def _from_array(block: Block, reader: Reader) -> pl.Series:
     return as_series(y)
 
 
-def _by_file_name(sheet: Sheet, names: list[str], reader: Reader) -> pl.Series:
+def _by_file_name(sheet: Sheet, names: list[str], reader: Reader) -> pl.DataFrame:
+    """The table's other columns, with a row for each image."""
     wanted = name_key(reader.options.label or "")
-    label = next((column for column in sheet.frame if name_key(column.name) == wanted), sheet.frame[:, -1])
-    files = as_text(sheet.frame.drop(label.name).to_series())
-    known = {file: value for file, value in zip(files, as_text(label), strict=True) if file}
-    known = {PurePosixPath(file).name: value for file, value in known.items()} | known
+    files = as_text(next(column for column in sheet.frame if name_key(column.name) != wanted))
+    known = {file: row for row, file in enumerate(files) if file}
+    known = {PurePosixPath(file).name: row for file, row in known.items()} | known
     paths = [PurePosixPath(name) for name in names]
-    found = [known.get(str(path)) or known.get(path.name) or known.get(path.stem) for path in paths]
-    if not any(found):
+    found = [known.get(str(path), known.get(path.name, known.get(path.stem))) for path in paths]
+    if all(row is None for row in found):
         raise InvalidInput(
             f"The first column of {sheet.name!r} names none of the images, such as {names[0]!r}."
         )
-    return pl.Series(found, dtype=pl.String)
+    rows = pl.Series(found, dtype=pl.Int64)
+    return pl.DataFrame([as_text(column).gather(rows) for column in sheet.frame.drop(files.name)])

@@ -36,6 +36,8 @@ def flatten(block: Block, reader: Reader) -> None:
         )
     check_size(len(x), x.size // len(x), x.itemsize, block.name)
     as_images = reader.options.shape != "none" and not (like and not like.shape)
+    if not as_images and not like and _has_axes_of_pictures(block):
+        block.pixels = block.shape or x.shape[1:]
     if x.ndim == 4 and as_images:
         x = _grey(x, block.name, reader)
     if x.ndim == 3 and as_images:
@@ -75,7 +77,7 @@ def choose_scale(block: Block, reader: Reader) -> None:
         on_light = np.median(_borders(block)) > (dark + light) / 2
         block.scale = (light, dark) if on_light else (dark, light)
     elif not block.has_categories:
-        block.scale = usual_scale(block.x, images=block.shape is not None)
+        block.scale = usual_scale(block.x, images=bool(block.shape or block.pixels))
     if block.scale and not reader.options.scale:
         reader.note(
             f"Background is {block.scale[0]:g} and full ink is {block.scale[1]:g}. `scale` changes that."
@@ -186,6 +188,13 @@ def _grey(x: Array, name: str, reader: Reader) -> Array:
     return grey if x.dtype.kind == "f" or x.itemsize > 2 else grey.round().astype(x.dtype)
 
 
+def _has_axes_of_pictures(block: Block) -> bool:
+    """Other arrays of three axes, such as sensors over time, may well need each column scaled."""
+    x = block.x
+    has_channels = x.ndim == 4 and bool({x.shape[1], x.shape[3]} & {1, 3, 4})
+    return block.pictures or has_channels or (x.ndim == 3 and x.dtype == np.uint8)
+
+
 def _looks_like_pixels(block: Block) -> bool:
     x, names = block.x, [column.name for column in block.columns or ()]
     if not is_square_image(x.shape[1]) or block.has_categories or len(stems(names)) > 1:
@@ -198,8 +207,9 @@ def _looks_like_pixels(block: Block) -> bool:
 
 
 def _borders(block: Block) -> Array:
-    assert block.shape
-    return border(block.x[:: -(-len(block.x) // _SAMPLED)].reshape(-1, *block.shape))
+    size = block.shape or block.pixels
+    assert size
+    return border(block.x[:: -(-len(block.x) // _SAMPLED)].reshape(-1, *size))
 
 
 def _check_finite(block: Block) -> None:
@@ -207,6 +217,7 @@ def _check_finite(block: Block) -> None:
         row, column = np.unravel_index((np.abs(block.x) > _LARGEST).argmax(), block.x.shape)
         name = block.columns[column].name if block.columns else int(column)
         raise InvalidInput(
-            f"Data row {row + 1:,} of {block.name!r} has {block.x[row, column]:g} in the column {name!r}. "
-            f"Values must be within ±{_LARGEST:g}. Mend it, or leave the cell empty to make it a gap."
+            f"{block.place(int(row)).capitalize()} of {block.name!r} has {block.x[row, column]:g} in the "
+            f"column {name!r}. Values must be within ±{_LARGEST:g}. Mend it, or leave the cell empty to make "
+            "it a gap."
         )

@@ -1,6 +1,7 @@
 """What stands in a sheet but is not data."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,22 +12,23 @@ from attractor_worker.data.readers.base import Reader, Sheet, counted, some
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|average|mean):?")
 
 
-def without_margins(sheet: Sheet, reader: Reader) -> pl.DataFrame:
+def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
     """Without blank rows, nameless blank columns, and a total or a remark at the foot."""
     schema = sheet.frame.schema
     texts = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
     frame = sheet.frame.with_columns(tidy(sheet.frame[name]) for name in texts) if texts else sheet.frame
     if sheet.typed and frame.height:
-        return frame
-    frame = _without_blank_columns(frame, sheet, reader)
+        return replace(sheet, frame=frame)
+    frame, lines = _without_blank_columns(frame, sheet, reader), sheet.lines
     if frame.width and all(column.null_count() for column in frame):
-        frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
+        is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        frame, lines = frame.filter(is_filled), None if lines is None else lines[is_filled.to_numpy()]
     while frame.height > 2 and frame.width > 1 and (remark := _footnote(frame)):
         reader.note(f"The row {some([remark])} at the foot of {sheet.name!r} is not data, and was left out.")
         frame = frame.head(-1)
     if not frame.height:
         raise InvalidInput(f"{sheet.name!r} has no rows of data. Check the export that made it.")
-    return frame
+    return replace(sheet, frame=frame, lines=None if lines is None else lines[: frame.height])
 
 
 def _footnote(frame: pl.DataFrame) -> str | None:

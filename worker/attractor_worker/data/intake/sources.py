@@ -4,15 +4,20 @@ import posixpath
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES
 from attractor.specs.imports import Reading
 from attractor_worker.data import readers
 from attractor_worker.data.intake import labels, layout
+from attractor_worker.data.intake.cells import as_text
+from attractor_worker.data.intake.columns import note_groups
 from attractor_worker.data.intake.table import tabulate
 from attractor_worker.data.readers import npy
 from attractor_worker.data.readers.archives import spill, unpack
 from attractor_worker.data.readers.base import Block, File, Folder, Member, Reader, Sheet, some
+from attractor_worker.data.readers.header import name_key
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.data.readers.sniff import zip_format
 
@@ -46,34 +51,57 @@ def resolve(uploads: dict[str, Source], reader: Reader) -> dict[str, Source]:
 def read_rows(rows: Source, label_file: Source | None, reader: Reader, *, grow: bool = False) -> Block:
     """`grow` adds the categories that `reader.like` lacks."""
     content = readers.read(rows, reader)
+    table = _read_aside(label_file, reader) if label_file else None
+    own = replace(reader, options=_for_rows(reader.options, table))
     if isinstance(content, Sheet):
-        options = reader.options
-        if label_file and not options.label:
-            options = options.model_copy(update={"label": "none"})
-        content = tabulate(content, replace(reader, options=options), grow=grow)
-    elif reader.options.label and not content.pictures and content.labels is None and not label_file:
-        content = _with_label_column(content, reader)
+        content = tabulate(content, own, grow=grow)
+    elif not content.pictures:
+        _take_columns(content, own, has_labels=bool(table) or content.labels is not None)
     layout.flatten(content, reader)
-    if label_file:
-        plain = Reading(encoding=reader.options.encoding)
-        aside = replace(reader, options=plain, like=None, of_labels=True, notes=[])
-        content.labels = labels.from_file(readers.read(label_file, aside), content, reader)
+    if table:
+        content.labels = labels.from_file(table, content, reader)
     return content
 
 
-def _with_label_column(block: Block, reader: Reader) -> Block:
-    wanted, x = str(reader.options.label), block.x
-    if wanted == "none":
-        return block
-    if x.ndim != 2 or not re.fullmatch(r"-?\d{1,9}", wanted) or not -x.shape[1] <= int(wanted) < x.shape[1]:
-        message = (
-            f"{block.name!r} is an array of shape {x.shape}. Give a column's position, or a file in `labels`."
-        )
-        raise InvalidInput(message, field="label")
-    at = int(wanted) % x.shape[1]
-    block.x = x[:, [column for column in range(x.shape[1]) if column != at]]
-    block.labels = labels.from_file(Block(name=block.name, x=x[:, at]), block, reader)
-    return block
+def _read_aside(label_file: Source, reader: Reader) -> Block | Sheet:
+    plain = Reading(encoding=reader.options.encoding)
+    return readers.read(label_file, replace(reader, options=plain, like=None, of_labels=True, notes=[]))
+
+
+def _for_rows(options: Reading, table: Block | Sheet | None) -> Reading:
+    """The options, without those that a file of labels settles."""
+    if table is None:
+        return options
+    names = set(map(name_key, table.frame.columns)) if isinstance(table, Sheet) and table.header else set()
+    settled = [field for field in ("groups", "time") if name_key(getattr(options, field) or "") in names]
+    return options.model_copy(update={"label": options.label or "none"} | dict.fromkeys(settled, "none"))
+
+
+def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
+    """Takes the label, groups and time out of an array, whose columns have positions and no names."""
+    x, taken = block.x, {}
+    for field in ("groups", "time") if has_labels else ("label", "groups", "time"):
+        if (wanted := getattr(reader.options, field) or "none") == "none":
+            continue
+        if (
+            x.ndim != 2
+            or not re.fullmatch(r"-?\d{1,9}", wanted)
+            or not -x.shape[1] <= int(wanted) < x.shape[1]
+        ):
+            other = "a file in `labels`" if field == "label" else "a column of the table in `labels`"
+            message = f"{block.name!r} is an array of shape {x.shape}. Give a column's position, or {other}."
+            raise InvalidInput(message, field=field)
+        taken[field] = int(wanted) % x.shape[1]
+    if not taken:
+        return
+    block.x = np.delete(x, list(taken.values()), 1)
+    if "label" in taken:
+        block.labels = labels.from_file(Block(name=block.name, x=x[:, taken["label"]]), block, reader)
+    if "groups" in taken:
+        block.groups = as_text(npy.as_series(x[:, taken["groups"]])).alias(str(taken["groups"]))
+        note_groups(block.groups, reader)
+    if "time" in taken:
+        block.times = npy.as_series(x[:, taken["time"]]).alias(str(taken["time"]))
 
 
 def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:

@@ -6,8 +6,9 @@ import polars as pl
 from attractor.plan.imports import check_size
 from attractor.records.dataset import Column
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake.cells import Cells, as_text, positions
+from attractor_worker.data.intake.cells import Cells, positions
 from attractor_worker.data.intake.columns import choose_features, choose_label
+from attractor_worker.data.intake.identifiers import choose_identifier, why_unfit
 from attractor_worker.data.intake.labels import warn_of_lookalikes
 from attractor_worker.data.intake.margins import without_margins
 from attractor_worker.data.intake.matching import match_columns
@@ -17,27 +18,42 @@ from attractor_worker.data.readers.header import name_key
 
 def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
     """With `reader.like`, the columns are that layout's. `grow` adds the categories that it lacks."""
-    sheet.frame = without_margins(sheet, reader)
+    sheet = without_margins(sheet, reader)
     cells, like = Cells(sheet, reader), reader.like
-    block = Block(name=sheet.name, x=np.empty(0), header=sheet.header)
-    if like and (names := match_columns(sheet, like, reader)):
-        block.label = choose_label(sheet, reader) if reader.options.label else names.get(like.label or "")
-        block.identifier, kept = names.get(like.identifier or ""), {}
+    block = Block(name=sheet.name, x=np.empty(0), header=sheet.header, lines=sheet.lines)
+    names = match_columns(sheet, like, reader) if like else None
+    if like and names and not reader.options.label:
+        block.label = names.get(like.label or "")
+    else:
+        block.label = choose_label(sheet, reader)
+    if block.label:
+        block.labels = sheet.frame[block.label]
+    if like and names:
+        kept = {}
         for column in like.columns or [Column(name=name) for name in names if name not in like.left_out]:
             values = sheet.frame[names[column.name]].alias(column.name)
             parsed = cells.categories(values) if column.categories else cells.numbers(values, required=True)
             assert parsed is not None
             kept[column.name] = parsed
+        if groups := names.get(like.groups or ""):
+            block.groups = cells.categories(sheet.frame[groups])
+        used = {block.label, *(names[name] for name in kept)}
+        identifier = names.get(like.identifier or "") or _own_identifier(sheet, used)
+        block.ids = sheet.frame[identifier] if identifier else None
     else:
-        block.label = choose_label(sheet, reader)
-        kept, block.identifier = choose_features(sheet, block.label, cells, reader)
+        kept = choose_features(sheet, block, cells, reader)
         block.left_out = {name: at for at, name in enumerate(sheet.frame.columns) if name not in kept}
-    if block.label:
-        block.labels = sheet.frame[block.label]
-    if block.identifier and like:
-        block.names = as_text(sheet.frame[block.identifier]).fill_null("").to_list()
     _fill(block, kept, reader, grow)
     return block
+
+
+def _own_identifier(sheet: Sheet, used: set[str | None]) -> str | None:
+    """New rows may come with ids although the training rows had none."""
+    extra = [name for name in sheet.frame.columns if name not in used]
+    columns = (sheet.frame[name] for name in extra)
+    return choose_identifier(
+        each for each in columns if why_unfit(each, nameless=each.name in sheet.nameless)
+    )
 
 
 def _fill(block: Block, kept: dict[str, pl.Series], reader: Reader, grow: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import arff
+import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput
@@ -18,8 +19,9 @@ _BATCH = 2**20  # Values held as Python objects at a time.
 
 
 def read(file: File, reader: Reader) -> Sheet:
+    filled: list[int] = []
     try:
-        content = arff.load(_tidied(file, reader), return_type=arff.DENSE_GEN)
+        content = arff.load(_tidied(file, reader, filled), return_type=arff.DENSE_GEN)
         attributes = content["attributes"]
         within(len(attributes), MOST_COLUMNS, "columns", file.name)
         check_size(sum(chunk.count(b"\n") for chunk in file.chunks()), len(attributes), 8, file.name)
@@ -39,13 +41,25 @@ def read(file: File, reader: Reader) -> Sheet:
     label = names[-1] if names[-1] in nominal else None
     frame = pl.concat(frames)
     return Sheet(
-        name=file.name, frame=frame, header=True, label=label, nominal=nominal, decimal=".", typed=True
+        name=file.name,
+        frame=frame,
+        header=True,
+        label=label,
+        nominal=nominal,
+        decimal=".",
+        typed=True,
+        lines=np.array(filled[len(filled) - frame.height :]),
     )
 
 
-def _tidied(file: File, reader: Reader) -> Iterator[str]:
-    """The library knows no dates, wants spaces in declarations, and cuts the fraction off an `integer`."""
-    for line in lines(file, encoding_of(file, reader)):
+def _tidied(file: File, reader: Reader, filled: list[int]) -> Iterator[str]:
+    """The library knows no dates, wants spaces in declarations, and cuts the fraction off an `integer`.
+
+    `filled` gains the number of each line that is neither blank nor a comment.
+    """
+    for number, line in enumerate(lines(file, encoding_of(file, reader)), 1):
+        if line.lstrip()[:1] not in ("", "%"):
+            filled.append(number)
         if found := _ATTRIBUTE.match(line):
             kind = "string" if found[2] else re.sub(r"(?i)^integer.*", "numeric", line[found.end() :].strip())
             line = f"@attribute {found[1]} {kind}"

@@ -75,6 +75,8 @@ class Sheet:
     nominal: Sequence[str] = ()  # Those that it declares to be categories.
     decimal: str | None = None  # The mark that is likely where the numbers themselves leave it open.
     typed: bool = False  # Not typed in by hand, so every row is data, even a blank one.
+    lines: Array | None = None  # On which each row starts in a text file or a sheet, from 1.
+    nameless: Sequence[str] = ()  # The columns whose cell in the header is empty.
 
 
 @dataclass(kw_only=True)
@@ -84,8 +86,14 @@ class Block:
     name: str
     x: Array
     labels: pl.Series | None = None
-    names: list[str] | None = None  # Of each row's file, or from a table's identifier column.
+    names: list[str] | None = None  # Of each row's file.
+    lines: Array | None = None  # As a sheet's.
+    positions: Array | None = None  # Of the rows in a source without lines, once some were left out.
+    ids: pl.Series | None = None  # The left-out column that tells rows apart.
+    groups: pl.Series | None = None
+    times: pl.Series | None = None
     shape: tuple[int, int] | None = None
+    pixels: tuple[int, ...] | None = None  # The axes of pictures that were asked for as plain rows.
     scale: tuple[float, float] | None = None
     dtype: str | None = None  # The user's number type, where `x` has another.
     unknown: Array | None = None  # Pixels that the user has marked.
@@ -96,11 +104,25 @@ class Block:
     header: bool = False
     label: str | None = None
     left_out: dict[str, int] = field(default_factory=dict)
-    identifier: str | None = None
 
     @property
     def has_categories(self) -> bool:
         return any(column.categories for column in self.columns or ())
+
+    def keep(self, rows: Array) -> None:
+        """Leaves out all the other rows."""
+        self.x, self.names = self.x[rows], self.names and [self.names[row] for row in rows]
+        self.labels, self.ids, self.groups, self.times = (
+            None if column is None else column.gather(rows)
+            for column in (self.labels, self.ids, self.groups, self.times)
+        )
+        if self.lines is not None:
+            self.lines = self.lines[rows]
+        elif not self.pictures:
+            self.positions = rows
+
+    def place(self, row: int) -> str:
+        return place(row, self.lines)
 
 
 @dataclass(kw_only=True)
@@ -140,6 +162,11 @@ class Reader:
 
     def new_file(self, name: str) -> File:
         return File(name, self.scratch / secrets.token_hex(8))
+
+
+def place(row: int, lines: Array | None) -> str:
+    """Where a user will find a row."""
+    return f"data row {row + 1:,}" if lines is None else f"line {lines[row]:,}"
 
 
 def failed_download(name: str, sign: str) -> InvalidInput:

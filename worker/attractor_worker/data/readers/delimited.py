@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import clevercsv
+import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, check_size, within
+from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
-from attractor_worker.data.readers.header import GAPS, column_names, find_start, head_rows
+from attractor_worker.data.readers.header import GAPS, column_names, find_start, head_rows, nameless
 from attractor_worker.data.readers.text import encoding_of, is_utf8, lines
 
 SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
@@ -78,9 +80,17 @@ def read(file: File, reader: Reader) -> Sheet:
     if file.size > SMALL_BYTES and text.delimiter != " ":
         frame = _read_as_it_is(_in_utf8(text, reader), skipped, types, decimal)
     if frame is None:
-        frame = _read_tidied(text, skipped, types, decimal, reader)
-    likely = "," if decimal == "," else None
-    return Sheet(name=file.name, frame=frame, header=bool(header), decimal=likely)
+        frame, starts = _read_tidied(text, skipped, types, decimal, reader)
+    else:
+        starts = _first_lines(frame, skipped)
+    return Sheet(
+        name=file.name,
+        frame=frame,
+        header=bool(header),
+        decimal="," if decimal == "," else None,
+        lines=starts,
+        nameless=nameless(header, names),
+    )
 
 
 def _delimiter(file: File, encoding: str, reader: Reader) -> str:
@@ -150,14 +160,25 @@ def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: st
     return None if any(column.str.starts_with(" ").any() for column in texts) else frame
 
 
+def _first_lines(frame: pl.DataFrame, skipped: int) -> Array:
+    """polars gives a row for each line, even a blank one. Only a quoted text can take up several."""
+    starts = np.arange(skipped + 1, skipped + 1 + frame.height)
+    for text in frame.select(pl.col(pl.String)):
+        if text.str.contains("\n", literal=True).any():
+            starts[1:] += text.str.count_matches("\n", literal=True).fill_null(0).cum_sum().to_numpy()[:-1]
+    return starts
+
+
 def _read_tidied(
     text: _Text, skipped: int, types: dict[str, Any], decimal: str, reader: Reader
-) -> pl.DataFrame:
+) -> tuple[pl.DataFrame, Array]:
+    """The rows, and the line on which each starts."""
     name, width = text.file.name, len(types)
-    tidy, rows, short, last = reader.new_file(name), 0, {}, 0
+    tidy, starts, short, last, end = reader.new_file(name), [], {}, 0, 0
     with tidy.path.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.writer(stream, delimiter=";", lineterminator="\n")
         for line, row in text.rows():
+            start, end = end + 1, line
             if line <= skipped or not any(row):
                 continue
             if any(row[width:]):
@@ -168,19 +189,22 @@ def _read_tidied(
             if len(row) < width:
                 short[line] = len(row)
             writer.writerow(row[:width] + [""] * (width - len(row)))
-            rows, last = rows + 1, line
-            if not rows % 1024:
+            starts.append(start)
+            last = line
+            if not len(starts) % 1024:
                 reader.run.progress(0, "Reading")
-                check_size(rows, width, 1, name)
+                check_size(len(starts), width, 1, name)
     if short:
         _report_short_rows(text.file, short, last, width, reader)
-    if not rows:
-        return pl.DataFrame(schema=dict.fromkeys(types, pl.String))
+    as_text = dict.fromkeys(types, pl.String)
+    if not starts:
+        return pl.DataFrame(schema=as_text), np.array(starts)
     frame = _parse(tidy, ";", 0, types, decimal) if text.file.size > SMALL_BYTES else None
-    if frame is not None:
-        return frame
-    within(rows * width * _TEXT_BYTES, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly.")
-    return pl.read_csv(tidy.path, has_header=False, separator=";", schema=dict.fromkeys(types, pl.String))
+    if frame is None:
+        size = len(starts) * width * _TEXT_BYTES
+        within(size, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly.")
+        frame = pl.read_csv(tidy.path, has_header=False, separator=";", schema=as_text)
+    return frame, np.array(starts)
 
 
 def _report_short_rows(file: File, short: dict[int, int], last: int, width: int, reader: Reader) -> None:

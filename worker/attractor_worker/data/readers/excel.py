@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -14,7 +15,7 @@ from attractor.plan.imports import within
 from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
 from attractor_worker.data.readers.base import File, Member, Reader, Sheet, some, unreadable
-from attractor_worker.data.readers.header import column_names, find_start, head_rows
+from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
 
 MOST_CELLS = 100_000_000
 _FAR = re.compile(rb'r="(?:[B-Z][A-Z]{2}|[A-Z]++\d{5})')  # Past column 1,378 or row 9,999.
@@ -30,10 +31,16 @@ def read(file: File, reader: Reader) -> Sheet:
         raise unreadable(file.name, "a workbook without a password", error) from None
     head = rows[: head_rows(len(rows[0]), reader)] if rows else []
     start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, reader)
-    header = [""] * len(rows[0]) if start.header is None else map(_text, rows[start.header])
+    header = [""] * len(rows[0]) if start.header is None else list(map(_text, rows[start.header]))
     columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
     frame = pl.DataFrame(list(map(_series, column_names(header), columns)))
-    return Sheet(name=file.name, frame=frame, header=start.header is not None)
+    return Sheet(
+        name=file.name,
+        frame=frame,
+        header=start.header is not None,
+        lines=np.arange(start.body, len(rows)) + 1,
+        nameless=[] if start.header is None else nameless(header, frame.columns),
+    )
 
 
 def _chosen_sheet(book: CalamineWorkbook, file: File, reader: Reader) -> Any:

@@ -49,13 +49,17 @@ def column_names(cells: Iterable[str]) -> list[str]:
     return list(names)
 
 
+def nameless(header: Sequence[str], names: Sequence[str]) -> list[str]:
+    return [name for cell, name in zip(header, names, strict=False) if not cell.strip()]
+
+
 def typed_sheet(name: str, columns: Sequence[pl.Series], names: Sequence[str] = ()) -> Sheet:
     """A table that a program made. Names that are only positions are no header."""
     positions = [str(at) for at in range(len(columns))]
     frame = pl.DataFrame(dict(zip(column_names(names or positions), columns, strict=True)))
-    return Sheet(
-        name=name, frame=frame, header=list(names or positions) != positions, decimal=".", typed=True
-    )
+    header = list(names or positions) != positions
+    blank = nameless(names, frame.columns)
+    return Sheet(name=name, frame=frame, header=header, decimal=".", typed=True, nameless=blank)
 
 
 def head_rows(width: int, reader: Reader) -> int:

@@ -1,6 +1,7 @@
 """A folder of picture files, as rows of one size with their names and classes."""
 
 from collections import Counter
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,11 @@ _USUAL_AREA = 128 * 128
 
 def read(folder: Folder, reader: Reader) -> Block:
     like = reader.like
-    if like and not like.shape:
-        raise InvalidInput(f"{folder.name!r} holds pictures, and the rows of {like.name!r} are not images.")
-    size = like.shape if like else reader.options.size
+    if like and len(like.shape or like.pixels or ()) != 2:
+        raise InvalidInput(
+            f"{folder.name!r} holds pictures, and the rows of {like.name!r} are not grey images."
+        )
+    size = cast("tuple[int, int]", like.shape or like.pixels) if like else reader.options.size
     viewer = Viewer(
         area=max(_USUAL_AREA, size[0] * size[1] if size else 0),
         backdrop=0 if like and is_on_dark(like) else 255,

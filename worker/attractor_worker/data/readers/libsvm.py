@@ -12,8 +12,10 @@ from attractor_worker.data.readers.base import Block, File, Reader, counted, som
 def read(file: File, reader: Reader) -> Block:
     try:
         with file.path.open("rb") as stream:
-            stream.seek(3 if file.head(3) == b"\xef\xbb\xbf" else 0)
+            start = stream.seek(3 if file.head(3) == b"\xef\xbb\xbf" else 0)
             sparse, labels = load_svmlight_file(stream, zero_based=True)
+            stream.seek(start)
+            lines = [number for number, line in enumerate(stream, 1) if line.lstrip()[:1] not in (b"", b"#")]
     except (ValueError, OverflowError) as error:
         raise InvalidInput(
             f"{file.name!r} is not sound LIBSVM text ({str(error)[:200]}). Each line is one number for the "
@@ -33,7 +35,7 @@ def read(file: File, reader: Reader) -> Block:
     sparse = sparse[:, base:] if base else sparse
     is_bytes = np.array_equal(sparse.data, sparse.data.clip(0, 255).round())
     x = sparse.astype(np.uint8 if is_bytes else np.float64, copy=False).toarray()
-    return Block(name=file.name, x=x, labels=pl.Series(labels), index_base=base)
+    return Block(name=file.name, x=x, labels=pl.Series(labels), index_base=base, lines=np.array(lines))
 
 
 def _layout(file: File, indices: np.ndarray, reader: Reader) -> tuple[int, int]:

@@ -22,7 +22,7 @@ def run(spec: Apply, context: Context) -> Output:
             return codes.sample(trained, spec.count, context.run)
     with context.timed("read"):
         rows = new_rows.gather(spec, None if action == "decode" else trained.coder.record, context)
-    reader, x = rows.reader, rows.block.x
+    reader = rows.reader
     if action != "decode":
         check_units(rows.block, trained.coder, reader)
     if trained.coder.binarize == "sample":
@@ -30,8 +30,12 @@ def run(spec: Apply, context: Context) -> Output:
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."
         )
         trained = replace(trained, coder=replace(trained.coder, binarize="threshold"))
-    if action != "recall" and x.dtype.kind == "f" and (gaps := int(np.isnan(x).sum())):
-        reader.note(f"{counted(gaps, 'gap')}: imputed from the model's training rows.")
+    x = rows.known_values if action in ("predict", "encode") else np.empty(0)
+    if x.dtype.kind == "f" and (gaps := int(np.isnan(x).sum())):
+        if trained.coder.record.scale and not trained.coder.fill.any():
+            reader.warn(f"{counted(gaps, 'gap')}: set to 0, since the model has no means. Train it again.")
+        else:
+            reader.note(f"{counted(gaps, 'gap')}: imputed with the means of the model's training rows.")
     stage = context.run.part(action, 0.8 if spec.uploads else 0, 1)
     with context.timed(action):
         if action == "recall":

@@ -19,7 +19,7 @@ _VALUES = 2**22  # Encoded at a time.
 
 
 def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x, parts = rows.block.x, []
+    x, parts = rows.known_values, []
     for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
         run.progress(part.start / len(x), "Encoding")
         parts.append(trained.model.encode(trained.coder.encode(x[part], run)).cpu().numpy())
@@ -27,6 +27,7 @@ def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
     return Output(
         summary=f"Encoded {counted(len(x), 'row')} as {counted(codes.shape[1], 'number')} each.",
         metrics={"rows": len(x), "code_size": codes.shape[1]},
+        tables={"rows": rows.table("The row of each code", {})} if rows.origins.is_known else {},
         arrays={"codes": codes},
     )
 

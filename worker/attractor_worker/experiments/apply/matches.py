@@ -5,6 +5,7 @@ from torch import Tensor
 from attractor.records.table import Cell
 from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.coder import Coder
+from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.matcher import Matches
 from attractor_worker.experiments.output import Output
@@ -34,6 +35,16 @@ def match_columns(
         columns["runner_up"] = list(stored_names(trained, runner_up))
         columns["runner_up_distance"] = _distances(cues, patterns[runner_up], trained.coder)
     return columns | {"reached": reached.tolist()}
+
+
+def match_origins(trained: Trained, matches: Matches) -> Columns:
+    """Where each match stands in the file that the memory learned. `match` itself has a picture's name."""
+    origins = Origins.restore(trained.extras)._replace(files=None).take(matches.nearest.cpu().numpy())
+    hits = matches.matched.tolist()
+    return {
+        name: [cell if hit else None for cell, hit in zip(cells, hits, strict=True)]
+        for name, cells in origins.columns(prefix="match_").items()
+    }
 
 
 def summarise(output: Output, matched: Tensor, reached: Tensor) -> None:

@@ -1,6 +1,7 @@
 """New rows from an upload, a data set or the spec itself, laid out as the model's training rows were."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -8,22 +9,23 @@ import polars as pl
 from attractor.errors import InvalidInput
 from attractor.plan.apply import takes_test_rows
 from attractor.records.dataset import Column, DatasetRecord
-from attractor.records.table import Cell
+from attractor.records.table import Cell, Table
 from attractor.specs.apply import Apply
 from attractor.specs.data import Data
 from attractor.specs.imports import Reading
 from attractor_worker.data.arrays import Array, unpack_names
 from attractor_worker.data.intake import layout
 from attractor_worker.data.intake.conform import Conversion, conform
+from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.table import tabulate
+from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import Block, Reader, Sheet
 from attractor_worker.data.readers.header import typed_sheet
 from attractor_worker.data.readers.npy import as_series
 from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.uploads import opened
-
-_OWN_COLUMNS = ("row", "0", "prediction", "label", "match", "distance", "steps")
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,20 @@ class NewRows:
     reader: Reader
     conversion: Conversion | None
     index: Array  # In the file or the data set, from 0.
+    origins: Origins
+    dataset: str | None = None  # The id of the set whose training rows these are.
 
-    def identities(self) -> dict[str, list[Cell]]:
-        """The columns that tell the user which row an answer is for."""
-        columns: dict[str, list[Cell]] = {"row": self.index.tolist()}
-        if self.block.names:
-            own = self.block.identifier
-            columns["id" if own in _OWN_COLUMNS else own or "file"] = list(self.block.names)
-        return columns
+    def table(self, title: str, answers: Columns) -> Table:
+        """The answers, between the columns that tell the user which row each is for."""
+        names = self.origins._replace(lines=None, positions=None).columns({"row", *answers})
+        places = self.origins._replace(ids=None, files=None).columns()
+        return by_columns(title, {"row": self.index.tolist()} | names | answers | places)
+
+    @cached_property
+    def known_values(self) -> Array:
+        """With a gap wherever the user has marked a value as unknown."""
+        x, unknown = self.block.x, self.block.unknown
+        return x if unknown is None else np.where(unknown, np.nan, x)
 
 
 def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows:
@@ -52,12 +60,15 @@ def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows
             return _from_uploads(uploads, replace(reader, like=like))
     reader = Reader(options=options, like=like)
     if spec.data:
-        content, index = _from_set(spec.data, reader, context)
+        content, index, origins = _from_set(spec.data, reader, context)
     else:
-        content, index = _inline(spec.rows or [], like), np.arange(len(spec.rows or []))
+        content, index, origins = _inline(spec.rows or [], like), np.arange(len(spec.rows or [])), None
     block = tabulate(content, reader) if isinstance(content, Sheet) else content
     layout.flatten(block, reader)
-    return NewRows(block, reader, conform(block, reader, upright=bool(spec.data)) if like else None, index)
+    conversion = conform(block, reader, upright=bool(spec.data)) if like else None
+    record = spec.data and context.lookup.dataset(spec.data)
+    dataset = record.id if spec.data and record and not takes_test_rows(record, spec.data) else None
+    return NewRows(block, reader, conversion, index, origins or origins_of(block), dataset)
 
 
 def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
@@ -69,13 +80,14 @@ def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
     if reader.like and "mask" in sources:
         marked = _mask(sources["mask"], block, reader)
         block.unknown = marked if block.unknown is None else block.unknown | marked
-    return NewRows(block, reader, conversion, np.arange(len(block.x)))
+    return NewRows(block, reader, conversion, np.arange(len(block.x)), origins_of(block))
 
 
-def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | Sheet, Array]:
+def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | Sheet, Array, Origins]:
     selection = context.select(data)
     record, like = selection.record, reader.like
     rows = selection.test if selection.test and takes_test_rows(record, data) else selection.train
+    origins = selection.origins(rows)
     if record.test_rows:
         reader.note(f"These are {'test' if rows is selection.test else 'training'} rows of {record.name!r}.")
     labels = None if rows.y is None else pl.Series([str(label) for label in selection.classes]).gather(rows.y)
@@ -83,22 +95,20 @@ def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | She
         cells = _cells(rows.x, record.columns)
         if labels is not None and like.label and record.header:
             cells[like.label] = labels
-        return Sheet(
-            name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True
-        ), rows.index
-    names = context.arrays(record).names if record.source == "image" and rows is selection.train else None
+        sheet = Sheet(name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True)
+        return sheet, rows.index, origins
     block = Block(
         name=record.name,
         x=rows.x,
         labels=labels,
-        names=None if names is None else unpack_names(names[rows.index]),
+        names=None if origins.files is None else unpack_names(origins.files),
         shape=record.shape,
         scale=record.scale,
         dtype=record.dtype,
         pictures=record.source == "image",
         columns=record.columns,
     )
-    return block, rows.index
+    return block, rows.index, origins
 
 
 def _cells(x: Array, columns: list[Column]) -> dict[str, pl.Series]:

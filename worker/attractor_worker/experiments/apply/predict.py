@@ -6,14 +6,17 @@ import numpy as np
 
 from attractor.records.base import Label
 from attractor.records.table import Cell
+from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
+from attractor_worker.data.leaks import NOTICEABLE
+from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted, some
+from attractor_worker.data.seen import seen_before
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.run import Run
 from attractor_worker.models.threads import slices
@@ -23,13 +26,12 @@ _NAMED = 4  # Classes in the summary.
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x = rows.block.x if rows.block.unknown is None else np.where(rows.block.unknown, np.nan, rows.block.x)
-    parts = []
+    x, parts = rows.known_values, []
     for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
         parts.append(predict(trained, x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
     said = np.concatenate(parts)
     answers = [trained.classes[at] for at in said.tolist()]
-    columns = rows.identities() | {"prediction": list(answers)}
+    columns: Columns = {"prediction": list(answers)}
     commonest = Counter(answers).most_common()
     leaders = ", ".join(f"{count:,} {label!r}" for label, count in commonest[:_NAMED])
     leaders += " and others" if commonest[_NAMED:] else ""
@@ -40,8 +42,8 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     )
     if truth := _truth(rows, trained.classes):
         columns["label"] = truth
-        _score(output, answers, truth)
-    output.tables["predictions"] = by_columns("Predictions", columns)
+        _score(output, answers, truth, _learned(trained, rows))
+    output.tables["predictions"] = rows.table("Predictions", columns)
     return output
 
 
@@ -56,17 +58,43 @@ def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
     )
     known = set(classes)
     if not known & set(meant.values()):
+        if meant:
+            rows.reader.warn(
+                f"The rows came with the labels {some(sorted(meant))}, and the model answers "
+                f"{some(classes)}, so no accuracy is given. Spell the labels as they were in training."
+            )
         return None
     if strange := sorted({str(label) for label in meant.values() if label not in known}):
-        rows.reader.note(f"The model has no class {some(strange)}, so those rows count as mistakes.")
+        rows.reader.warn(f"The model has no class {some(strange)}, so those rows count as mistakes.")
     return [meant.get(each) for each in text]
 
 
-def _score(output: Output, answers: list[Label], truth: list[Cell]) -> None:
+def _learned(trained: Trained, rows: NewRows) -> Array:
+    """Which rows the model was trained on."""
+    seen = seen_before(trained.extras, rows.block.x)
+    if "seen" not in trained.extras and rows.dataset == trained.coder.record.id:
+        rows.reader.warn("The model was trained on this data set, so its accuracy on these rows flatters.")
+    return seen
+
+
+def _score(output: Output, answers: list[Label], truth: list[Cell], learned: Array) -> None:
     counts = Counter(label for label in truth if label is not None)
-    tested = counts.total()
-    correct = sum(answer == label for answer, label in zip(answers, truth, strict=True))
+    is_right = np.array([answer == label for answer, label in zip(answers, truth, strict=True)])
+    tested, correct = counts.total(), int(is_right.sum())
     output.metrics |= {"tested": tested, "correct": correct, "accuracy": correct / tested}
-    output.intervals["accuracy"] = share_interval(correct, tested)
     output.baselines["majority"] = {"accuracy": max(counts.values()) / tested}
     output.summary += f" {correct:,} of the {tested:,} that came with a label are right."
+    is_new = np.array([label is not None for label in truth]) & ~learned
+    unseen, right = int(is_new.sum()), int(is_right[is_new].sum())
+    if tested - unseen < NOTICEABLE * tested:
+        output.intervals["accuracy"] = share_interval(correct, tested)
+        return
+    warning = (
+        f"The model was trained on {tested - unseen:,} of these {tested:,} rows, so `accuracy` flatters."
+    )
+    if unseen:
+        output.metrics |= {"unseen": unseen, "unseen_accuracy": right / unseen}
+        output.intervals["unseen_accuracy"] = share_interval(right, unseen)
+        output.summary += f" Of the {unseen:,} that the model was not trained on, {right:,} are."
+        warning += " `unseen_accuracy` is on the others."
+    output.warnings.append(warning)

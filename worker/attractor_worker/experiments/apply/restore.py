@@ -11,11 +11,12 @@ from attractor.specs.apply import Apply
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.damage import corrupter
+from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.blots import mark_blots
 from attractor_worker.experiments.apply.files import add_patterns, as_written, png_names, png_zip
 from attractor_worker.experiments.apply.matcher import Matcher, Matches
-from attractor_worker.experiments.apply.matches import has_reached, match_columns, summarise
+from attractor_worker.experiments.apply.matches import has_reached, match_columns, match_origins, summarise
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.apply.path import add_path
 from attractor_worker.experiments.apply.shifts import align
@@ -23,7 +24,6 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.scoring import filled
-from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Encoder, Recall
 from attractor_worker.models.run import Cues, Run
@@ -41,8 +41,9 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         )
     recall, watched = _recall(spec, trained, cues, run.part("recall", 0.5, 0.9))
 
-    count, columns = len(cues.values), rows.identities()
+    count, columns = len(cues.values), Columns()
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})
+    sources = Columns()
     restored = torch.ones(count, dtype=torch.bool, device=run.device)
     if search and matches:
         patterns = search.rows
@@ -51,9 +52,10 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
             recall = _released(trained, patterns, recall, matches, rows, run.part("release", 0.9, 1))
         reached = matches.matched & has_reached(recall, patterns, matches.nearest, coder)
         columns |= match_columns(trained, patterns, cues, matches, reached)
+        sources = match_origins(trained, matches)
         summarise(output, matches.matched, reached)
         restored = restored if generalises else matches.matched
-    output.tables["matches"] = by_columns("Each cue", columns | {"steps": recall.steps.tolist()})
+    output.tables["matches"] = rows.table("Each cue", columns | {"steps": recall.steps.tolist()} | sources)
     if strangers := int((~restored).sum()):
         hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
         rows.reader.warn(

@@ -1,5 +1,7 @@
 """A saved SVM's leave-one-out bounds, beside its test error."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -68,6 +70,7 @@ def run(bound: Generalization, context: Context) -> Output:
         summary=f"The leave-one-out error is at most {tightest:.2%}",
         metrics=rates | {"rows": trained.rows},
         basis={name: _BASIS[name] for name in rates},
+        warnings=list(_doubts(trained)),
         notes=[
             "Each figure is a share of the training rows. It bounds or estimates the leave-one-out error, "
             "and is not a confidence bound for this fitted model.",
@@ -114,13 +117,21 @@ def _training_rows(trained: Trained, context: Context) -> tuple[Tensor, Array] |
     return rows, np.asarray(trained.extras["labels"].cpu())
 
 
-def _omissions(found: LeaveOneOut, trained: Trained, *, has_rows: bool) -> list[str]:
+def _doubts(trained: Trained) -> Iterator[str]:
     assert trained.record is not None
-    notes = []
     if not trained.record.metrics.get("converged", 1):
-        notes.append("This SVM's solver did not converge, so none of the theorems is sure to hold.")
+        yield "This SVM's solver did not converge, so none of the theorems is sure to hold."
+    if subjects := trained.record.data.groups:
+        yield (
+            f"A row that is left out leaves others of its {subjects!r} in, so these figures say nothing "
+            "about new subjects. Trust `test_error`."
+        )
+
+
+def _omissions(found: LeaveOneOut, trained: Trained, *, has_rows: bool) -> list[str]:
+    notes = []
     if not found.is_convex:
-        return [*notes, "This kernel need not be positive definite, so only the support vectors are counted."]
+        return ["This kernel need not be positive definite, so only the support vectors are counted."]
     if not has_rows:
         notes.append("The xi-alpha and radius-margin bounds need the training rows. Add that data set again.")
     elif found.radius_margin is None:

@@ -7,16 +7,19 @@ import torch
 from torch import Tensor
 
 from attractor.plan.classify import classify_work, fold_sizes
-from attractor.plan.search import candidates, search_grid
-from attractor.specs.classify import Classify
+from attractor.plan.search import main_metric, search_grid
+from attractor.specs.classify import RANKING_METRICS, Classify, Metric
 from attractor_worker.data.arrays import Array
+from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
+from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
 from attractor_worker.experiments.classify.pipeline import classifier, inputs, predict, prepare
 from attractor_worker.experiments.classify.scoring import add_mistakes, score
 from attractor_worker.experiments.classify.search import Search, cross_validate
 from attractor_worker.experiments.classify.search_report import add_search
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.tables import add_test_rows
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import Report
 from attractor_worker.models.run import Run
@@ -33,12 +36,13 @@ def run(spec: Classify, context: Context) -> Output:
     assert test is not None
     classify_work(spec, selection.sizes, context.lookup)
 
+    metric = main_metric(spec, selection.sizes)
     search, prepared, start = None, None, 0.0
     if spec.folds:
         if spec.search == "auto":  # Its range of gamma follows the inputs, which no candidate changes.
             prepared = _prepare(spec, selection, context, 0, 0.1)
         with context.timed("search"):
-            search = _search(spec, selection, prepared[1] if prepared else None, context)
+            search = _search(spec, metric, selection, prepared[1] if prepared else None, context)
         spec, start = search.candidates[search.best].spec, 0.85
     split = start + (1 - start) * (0.5 if spec.features else 0.02)
     trained, x = prepared or _prepare(spec, selection, context, start, split)
@@ -53,6 +57,7 @@ def run(spec: Classify, context: Context) -> Output:
         stage = context.run.part("test", end, 1)
         test_x = inputs(trained, test.x, stage)
         predicted = trained.model.predict(test_x, stage).cpu().numpy()
+        scores = trained.model.scores(test_x, stage).cpu().numpy() if metric in RANKING_METRICS else None
 
     name = trained.spec.type + (f" on {trained.encoder_spec.type} features" if trained.encoder_spec else "")
     if test.y is None:
@@ -60,12 +65,17 @@ def run(spec: Classify, context: Context) -> Output:
             summary=f"{name} predicted {len(test):,} test rows, which have no labels to score against."
         )
     else:
-        output = score(selection, predicted, name)
+        output = score(selection, predicted, scores, metric, name)
+        output.warnings += doubts(output, selection, metric, is_searched=bool(spec.search))
         wrong = _worst_first(trained, x, labels, test_x, test.y, predicted)
         add_mistakes(output, selection, predicted, wrong, trained.coder)
     output.notes = selection.notes + output.notes
     output.arrays |= {"predictions": np.array(selection.classes)[predicted], "test_index": test.index}
+    truth = {} if test.y is None else {"true": np.array(selection.classes)[test.y]}
+    add_test_rows(output, selection, **truth, predicted=output.arrays["predictions"])
     _add_reports(output, spec, trained)
+    output.warnings += borrowed_leaks(spec, selection, context)
+    trained.extras |= remember(train)
     if search:
         add_search(output, search)
     if spec.model.type == "svm":  # Its bounds need the training rows again.
@@ -86,12 +96,14 @@ def _prepare(
         return prepare(spec, selection, selection.train, context, context.run.part("inputs", start, end))
 
 
-def _search(spec: Classify, selection: Selection, x: Tensor | None, context: Context) -> Search:
+def _search(
+    spec: Classify, metric: Metric, selection: Selection, x: Tensor | None, context: Context
+) -> Search:
     assert spec.folds
     scale = 1.0 if x is None else scale_gamma(x)
-    grid = search_grid(spec, fold_sizes(selection.sizes, spec.folds), scale)
+    grid = search_grid(spec, metric, fold_sizes(selection.sizes, spec.folds), scale)
     stage = context.run.part("search", 0 if x is None else 0.1, 0.85)
-    return cross_validate(grid, candidates(spec, grid), spec.folds, selection, context, stage)
+    return cross_validate(spec, metric, grid, selection, context, stage)
 
 
 def _worst_first(
@@ -121,14 +133,12 @@ def _add_reports(output: Output, spec: Classify, trained: Trained) -> None:
     # Behind an encoder, the classifier's rows are codes, which do not make pictures.
     output.add_report(replace(report, galleries={}) if trained.encoder else report, trained.coder)
     if isinstance(spec.features, str):
-        output.notes.append(
-            "The saved encoder brought its own scaling. If it learned from rows that are tested or validated "
-            "here, the scores are optimistic."
-        )
+        output.notes.append("The saved encoder brought its own scaling.")
     elif trained.encoder:
         own: Report = trained.encoder.report()
         renamed = Report(
             metrics={f"features_{name}": value for name, value in own.metrics.items()},
+            warnings=own.warnings,
             notes=own.notes,
             curves={f"features_{name}": curve for name, curve in own.curves.items()},
             galleries={f"features_{name}": gallery for name, gallery in own.galleries.items()},

@@ -10,7 +10,8 @@ from attractor.specs.base import ModelSpec
 from attractor.specs.classify import Classify
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
-from attractor_worker.data.selection import Rows, Selection
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained

@@ -4,19 +4,23 @@ import numpy as np
 
 from attractor.records.figure import HeatMap, Images
 from attractor.records.table import Table
+from attractor.specs.classify import Metric
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
-from attractor_worker.data.selection import Rows, Selection, count_copies
-from attractor_worker.experiments.intervals import share_interval
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.selection import Selection
+from attractor_worker.experiments.classify import measures
+from attractor_worker.experiments.intervals import grouped_share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.tables import traced
 from attractor_worker.models.run import Run
 
 MOST_MAPPED_CLASSES = 100
 _PICTURES, _PER_STRIP = 30, 10
 
 
-def score(selection: Selection, predicted: Array, name: str) -> Output:
+def score(selection: Selection, predicted: Array, scores: Array | None, metric: Metric, name: str) -> Output:
     train, test, classes = selection.train, selection.test, selection.classes
     assert train.y is not None and test is not None and test.y is not None
     count = len(classes)
@@ -24,20 +28,20 @@ def score(selection: Selection, predicted: Array, name: str) -> Output:
     hits, actual, said = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     correct, tested = int(hits.sum()), len(test)
     majority = int(np.bincount(train.y).argmax())
-    guessed, seen = int(actual[majority]), actual > 0
+    own, guessed = (measures.of_labels(test.y, each) for each in (predicted, np.full(tested, majority)))
+    if scores is not None:
+        own |= measures.of_scores(test.y, scores, train.y)
+        guessed |= measures.of_scores(test.y, np.zeros(tested), train.y)
     output = Output(
-        summary=f"{name} got {correct:,} of {tested:,} test rows right ({correct / tested:.2%}), where "
-        f"always answering the commonest class gets {guessed / tested:.2%}.",
-        metrics={
-            "tested": tested,
-            "correct": correct,
-            "accuracy": correct / tested,
-            "balanced_accuracy": float((hits[seen] / actual[seen]).mean()),
-            "macro_f1": float(np.mean(2 * hits[actual + said > 0] / (actual + said)[actual + said > 0])),
-        },
-        intervals={"accuracy": share_interval(correct, tested)},
-        baselines={"majority": {"correct": guessed, "accuracy": guessed / tested}},
+        summary=f"{name} got {correct:,} of {tested:,} test rows right ({own['accuracy']:.2%}), where "
+        f"always answering the commonest class gets {guessed['accuracy']:.2%}.",
+        metrics={"tested": tested, "correct": correct} | {str(key): value for key, value in own.items()},
+        intervals={"accuracy": grouped_share_interval(test.y == predicted, test.groups)},
+        baselines={"majority": {"correct": int(actual[majority])} | {str(k): v for k, v in guessed.items()}},
     )
+    if metric != "accuracy" and metric in own:
+        output.summary += f" Its `{metric}` is {own[metric]:.3f}, against {guessed[metric]:.3f}."
+        output.intervals["balanced_accuracy"] = _balanced_interval(test, predicted)
     output.tables["classes"] = Table(
         title="Scores by class",
         columns=["class", "tested", "correct", "recall", "precision", "f1"],
@@ -65,34 +69,34 @@ def score(selection: Selection, predicted: Array, name: str) -> Output:
             columns=names,
             rows=names,
         )
-    if output.intervals["accuracy"][0] <= guessed / tested:
-        output.notes.append(
-            "This is not clearly better than always answering the commonest class. "
-            'Try "search": "auto", other scaling, or more rows.'
-        )
-    if unlearned := [str(label) for label in classes[int(train.y.max()) + 1 :]]:
-        output.notes.append(
-            f"No training row is of class {', '.join(unlearned[:20])}, so it is never predicted."
-        )
-    if repeated := count_copies(train.x, test.x):
-        output.notes.append(
-            f"{repeated:,} test rows are copies of training rows, which flatters the accuracy."
-        )
     return output
+
+
+def _balanced_interval(test: Rows, predicted: Array) -> tuple[float, float]:
+    """The intervals of the classes' recalls, combined as independent errors are (Zou and Donner's MOVER)."""
+    assert test.y is not None
+    recalls, ends = [], []
+    for label in np.unique(test.y):
+        rows = test.y == label
+        recalls.append(np.mean(predicted[rows] == label))
+        ends.append(
+            grouped_share_interval(
+                predicted[rows] == label, None if test.groups is None else test.groups[rows]
+            )
+        )
+    below, above = np.linalg.norm(np.transpose(ends) - recalls, axis=1) / len(recalls)
+    return max(float(np.mean(recalls) - below), 0.0), min(float(np.mean(recalls) + above), 1.0)
 
 
 def add_mistakes(output: Output, selection: Selection, predicted: Array, wrong: Array, coder: Coder) -> None:
     """`wrong` lists the positions of the mistaken test rows, worst first."""
     test, classes = selection.test, selection.classes
     assert test is not None and test.y is not None
-    columns = test.index[wrong].tolist(), test.y[wrong].tolist(), predicted[wrong].tolist()
-    output.tables["mistakes"] = Table(
-        title="Mistakes, worst first",
-        columns=["row", "true", "predicted"],
-        rows=[[row, classes[true], classes[said]] for row, true, said in zip(*columns, strict=True)],
-    )
+    true, said = ([classes[at] for at in each[wrong].tolist()] for each in (test.y, predicted))
+    columns = {"row": test.index[wrong].tolist(), "true": true, "predicted": said}
+    output.tables["mistakes"] = traced("Mistakes, worst first", columns, selection.origins(test).take(wrong))
     if len(wrong) and selection.record.shape:
-        captions = [f"{true} as {said}" for _, true, said in output.tables["mistakes"].rows[:_PICTURES]]
+        captions = [f"{right} as {answer}" for right, answer in zip(true[:_PICTURES], said, strict=False)]
         output.figures["mistakes"] = _pictures(test.take(wrong[:_PICTURES]), captions, coder)
 
 

@@ -10,11 +10,15 @@ from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor.plan.search import Candidate
-from attractor.specs.classify import Grid
+from attractor.plan.search import candidates as list_candidates
+from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.selection import Rows, Selection, copies
+from attractor_worker.data.selection import Selection
+from attractor_worker.data.splits import make_folds
+from attractor_worker.experiments.classify import measures
 from attractor_worker.experiments.classify.pipeline import classifier, inputs, prepare
 from attractor_worker.experiments.context import Context
+from attractor_worker.models.protocols import Answers
 from attractor_worker.models.run import Run
 
 
@@ -22,76 +26,80 @@ from attractor_worker.models.run import Run
 class Search:
     grid: Grid
     candidates: list[Candidate]
-    correct: Array  # (candidates, folds)
+    metric: Metric
+    by_fold: Array  # (candidates, folds) of the metric, with NaN where a fold lacks a class that it needs.
+    accuracies: Array  # (candidates, folds)
     held: Array  # (folds,)
 
     @property
-    def accuracies(self) -> Array:
-        return np.asarray(self.correct.sum(1) / self.held.sum())
+    def means(self) -> Array:
+        """Each fold weighs as many rows as it holds. The rounding lets equal candidates tie."""
+        scored = ~np.isnan(self.by_fold[0])
+        return np.asarray(np.average(self.by_fold[:, scored], 1, self.held[scored]).round(12))
 
     @property
     def best(self) -> int:
-        """The first of the most accurate."""
-        return int(self.accuracies.argmax())
-
-
-def assign_folds(rows: Rows, folds: int, seed: int) -> Array:
-    """Each row's fold. Classes are dealt out evenly, and copies of a row stay together."""
-    assert rows.y is not None
-    leaders, group = np.unique(copies(rows.x), return_inverse=True)
-    if len(leaders) < folds:
-        message = f"The training rows hold only {len(leaders)} distinct ones, fewer than the {folds} folds."
-        raise InvalidInput(f"{message} Use fewer folds.", field="folds")
-    order = np.lexsort((np.random.default_rng(seed).random(len(leaders)), rows.y[leaders]))
-    return np.asarray((np.argsort(order) % folds)[group])
+        """The first of the best."""
+        return int(self.means.argmax())
 
 
 def cross_validate(
-    grid: Grid, candidates: list[Candidate], folds: int, selection: Selection, context: Context, run: Run
+    spec: Classify, metric: Metric, grid: Grid, selection: Selection, context: Context, run: Run
 ) -> Search:
-    fold_of = assign_folds(selection.train, folds, run.seed)
+    assert spec.folds and selection.train.y is not None
+    folds, candidates = make_folds(selection.train, spec.folds, run.seed), list_candidates(spec, grid)
     models = [classifier(candidate.spec, selection, context) for candidate in candidates]
     alike = defaultdict(list)  # Candidates that get the same inputs, and are of one class.
-    for index, ((_, spec), model) in enumerate(zip(candidates, models, strict=True)):
-        parent = getattr(spec.model, "start_from", None)
-        traits = spec.data.scale, spec.data.binarize, spec.features, parent, model.coding, type(model)
+    for index, ((_, each), model) in enumerate(zip(candidates, models, strict=True)):
+        parent = getattr(each.model, "start_from", None)
+        traits = each.data.scale, each.data.binarize, each.features, parent, model.coding, type(model)
         alike[repr(traits)].append(index)
 
-    saved = run.resume()
-    correct = saved["correct"].numpy() if saved else np.full((len(candidates), folds), -1)
-    tasks = [(fold, indices) for fold in range(folds) for indices in alike.values()]
+    unscored = torch.full((len(candidates), len(folds), 2), -1, dtype=torch.float64)
+    table = (run.resume() or {}).get("scores", unscored).numpy()  # The metric, and the accuracy.
+    tasks = [(fold, indices) for fold in range(len(folds)) for indices in alike.values()]
     for turn, (fold, indices) in enumerate(tasks):
-        if correct[indices[0], fold] >= 0:
+        if table[indices[0], fold, 1] >= 0:
             continue
         stage = replace(
             run.part(f"fold {fold}", turn / len(tasks), (turn + 1) / len(tasks)), checkpoints=None
         )
-        train, held = (
-            selection.train.take(np.flatnonzero(mask)) for mask in (fold_of != fold, fold_of == fold)
-        )
+        train, held = map(selection.train.take, folds[fold])
+        assert held.y is not None
         trained, x = prepare(
             candidates[indices[0]].spec, selection, train, context, stage.part("inputs", 0, 0.2)
         )
         held_x = inputs(trained, held.x, stage.part("held out"))
         labels = torch.tensor(train.y, device=run.device)
-        answers = _predict_each(
-            [models[index] for index in indices], x, labels, held_x, stage.part("fit", 0.2, 1)
+        fitting = stage.part("fit", 0.2, 1)
+        answers = _answer_each(
+            [models[at] for at in indices], x, labels, held_x, fitting, metric in RANKING_METRICS
         )
-        correct[indices, fold] = [(answer.cpu().numpy() == held.y).sum() for answer in answers]
-        run.checkpoint(lambda: {"correct": torch.from_numpy(correct)})
-    return Search(grid, candidates, correct, np.bincount(fold_of))
+        for index, (said, scores) in zip(indices, answers, strict=True):
+            found = measures.of_labels(held.y, said.cpu().numpy())
+            if scores is not None:
+                found |= measures.of_scores(held.y, scores.cpu().numpy(), selection.train.y)
+            table[index, fold] = found.get(metric, np.nan), found["accuracy"]
+        run.checkpoint(lambda: {"scores": torch.from_numpy(table)})
+    if np.isnan(table[0, :, 0]).all():
+        raise InvalidInput(
+            f"No fold holds both classes, as `{metric}` needs. Use fewer folds.", field="folds"
+        )
+    sizes = np.array([len(held) for _, held in folds])
+    return Search(grid, candidates, metric, table[..., 0], table[..., 1], sizes)
 
 
-def _predict_each(
-    models: list[Any], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run
-) -> list[Tensor]:
+def _answer_each(
+    models: list[Any], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run, scored: bool
+) -> list[Answers]:
     """A model class with a `predict_each` of its own shares work between its settings."""
     if hasattr(models[0], "predict_each"):
-        return list(models[0].predict_each(models, rows, labels, held_out, run))
+        return list(models[0].predict_each(models, rows, labels, held_out, run, scored))
     answers = []
     for turn, settings in enumerate(models):
         # Every model draws the same random numbers, so that only its settings set it apart.
         stage, model = run.part("model", turn / len(models), (turn + 1) / len(models)), replace(settings)
         model.fit(rows, labels, stage.part("fit", 0, 0.8))
-        answers.append(model.predict(held_out, stage.part("predict", 0.8, 1)))
+        said = model.predict(held_out, stage.part("predict", 0.8, 1))
+        answers.append(Answers(said, model.scores(held_out, stage.part("score", 1, 1)) if scored else None))
     return answers

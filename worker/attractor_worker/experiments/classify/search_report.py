@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from attractor.display.words import spoken
 from attractor.records.figure import Bars, Figure, HeatMap
 from attractor.records.table import Cell, Table
 from attractor_worker.experiments.classify.search import Search
@@ -14,8 +15,9 @@ _MOST_BARS = 40
 
 
 def add_search(output: Output, search: Search) -> None:
-    folds, accuracy = len(search.held), float(search.accuracies[search.best])
-    output.metrics["cv_accuracy"] = accuracy
+    folds, name, best = len(search.held), f"cv_{search.metric}", float(search.means[search.best])
+    output.metrics["cv_accuracy"] = float(_accuracies(search)[search.best])
+    output.metrics[name] = best
     if not search.grid:
         return
     chosen = search.candidates[search.best].changes
@@ -26,12 +28,16 @@ def add_search(output: Output, search: Search) -> None:
     setting = ", ".join(f"{field} = {_text(value)}" for field, value in chosen.items())
     output.notes.append(
         f"{folds}-fold cross-validation on the training rows chose {setting} from {len(search.candidates)} "
-        f"candidates. Its cv_accuracy of {accuracy:.2%} is the best of these, and so optimistic; the test "
+        f"candidates. Its {name} of {best:.2%} is the best of these, and so optimistic; the test "
         "rows played no part in the choice."
     )
     output.notes += _edges(search)
     output.tables["search"] = _table(search)
     output.figures["search"] = _map(search)
+
+
+def _accuracies(search: Search) -> np.ndarray:
+    return np.asarray(np.average(search.accuracies, 1, search.held))
 
 
 def _plain_numbers(chosen: dict[str, Any]) -> dict[str, Any]:
@@ -45,7 +51,7 @@ def _plain_numbers(chosen: dict[str, Any]) -> dict[str, Any]:
 
 
 def _cube(search: Search) -> np.ndarray:
-    return search.accuracies.reshape([len(values) for values in search.grid.values()])
+    return search.means.reshape([len(values) for values in search.grid.values()])
 
 
 def _edges(search: Search) -> list[str]:
@@ -65,29 +71,31 @@ def _edges(search: Search) -> list[str]:
 
 
 def _table(search: Search) -> Table:
-    spreads = (search.correct / search.held).std(1, ddof=1)
+    """`fold_deviation` is of the metric that the search maximises."""
+    scored = search.by_fold[:, ~np.isnan(search.by_fold[0])]
+    measured = {"cv_accuracy": _accuracies(search), f"cv_{search.metric}": search.means}
+    if scored.shape[1] > 1:
+        measured["fold_deviation"] = scored.std(1, ddof=1)
     rows: list[list[Cell]] = [
         [
             *map(_cell, search.candidates[index].changes.values()),
-            float(search.accuracies[index]),
-            float(spreads[index]),
+            *(float(column[index]) for column in measured.values()),
             bool(index == search.best),
         ]
-        for index in np.argsort(-search.accuracies, kind="stable")
+        for index in np.argsort(-search.means, kind="stable")
     ]
-    columns = [*search.grid, "cv_accuracy", "fold_deviation", "chosen"]
-    return Table(title="Candidates, best first", columns=columns, rows=rows)
+    return Table(title="Candidates, best first", columns=[*search.grid, *measured, "chosen"], rows=rows)
 
 
 def _map(search: Search) -> Figure:
     """Over C and gamma where both vary, or else the two longest lists, at the best of all other fields."""
-    fields, cube = list(search.grid), _cube(search)
+    fields, cube, metric = list(search.grid), _cube(search), spoken(search.metric)
     labels = [[_text(value)[:60] for value in values] for values in search.grid.values()]
     if len(fields) == 1:
         shown = np.sort(np.argsort(-cube, kind="stable")[:_MOST_BARS])
         return Bars(
-            title=f"Cross-validated accuracy by {fields[0]}",
-            value_label="accuracy",
+            title=f"Cross-validated {metric} by {fields[0]}",
+            value_label=metric,
             labels=[labels[0][index] for index in shown],
             values=cube[shown].tolist(),
         )
@@ -101,10 +109,10 @@ def _map(search: Search) -> Figure:
     )
     down, across = sorted(ranked[:2])
     return HeatMap(
-        title="Cross-validated accuracy" + (", at the best of the other fields" if ranked[2:] else ""),
+        title=f"Cross-validated {metric}" + (", at the best of the other fields" if ranked[2:] else ""),
         x_label=fields[across],
         y_label=fields[down],
-        value_label="accuracy",
+        value_label=metric,
         values=cube.max(tuple(ranked[2:])).tolist(),
         columns=labels[across],
         rows=labels[down],

@@ -85,10 +85,10 @@ def _saved(file: File) -> Trained:
         raise unreadable(file.name, "safetensors", error) from None
     if "record" not in metadata:
         raise InvalidInput(f"{file.name!r} holds tensors, but no model of attractor's. {_WANTED}")
-    if metadata.get("format") != str(FORMAT):
+    if metadata.get("format") not in [str(known) for known in range(1, FORMAT + 1)]:
         raise InvalidInput(
             f"{file.name!r} has format {some([metadata.get('format')])}, and this version reads "
-            f"{FORMAT}. Upgrade attractor."
+            f"up to {FORMAT}. Upgrade attractor."
         )
     try:
         _check_record(ModelRecord.model_validate(json.loads(metadata["record"])))
@@ -117,6 +117,7 @@ def _check_record(record: ModelRecord) -> None:
     _require(0 < data.features <= MOST_FEATURES and record.rows >= 0, "its sizes are out of range")
     shape = data.shape or (1, data.features)
     _require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
+    _require(not data.pixels or math.prod(data.pixels) == data.features, "its pictures' axes are wrong")
     _require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
     _require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
     _require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
@@ -140,9 +141,7 @@ def _check_parts(trained: Trained) -> None:
     ):
         _require(labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class")
     if isinstance(trained.model, Memory) and (patterns := trained.patterns) is not None:
-        kept = [
-            trained.extras[name] for name in ("index", "row_names", "row_classes") if name in trained.extras
-        ]
+        kept = [each for name, each in trained.extras.items() if name == "index" or name.startswith("row_")]
         _require(patterns.shape[1] == coder.width, "its patterns have another width")
         _require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
 

@@ -7,7 +7,6 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
-from attractor_worker.data.arrays import unpack_names
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
@@ -48,9 +47,8 @@ def run(spec: Recall, context: Context) -> Output:
             output.diagnosis = diagnose(tried, stable, replace(context, run=aside, timings={}))
     with context.timed("describe"):
         output.add_report(tried.model.report(), tried.coder)
-        output.model = _trained(tried, context)
-        files = output.model.extras.get("row_names")
-        describe(output, tried, kinds, nearest, [] if files is None else unpack_names(files.numpy()))
+        output.model = _trained(tried)
+        describe(output, tried, kinds, nearest)
     return output
 
 
@@ -119,11 +117,8 @@ def _summary(metrics: Metrics, baselines: dict[str, Metrics], unseen: bool) -> s
     )
 
 
-def _trained(tried: Attempt, context: Context) -> Trained:
-    record, index = tried.selection.record, tried.selection.train.index
-    extras = {"index": torch.tensor(index)}
-    if record.id != "random":
-        extras |= context.arrays(record).identities(index)
+def _trained(tried: Attempt) -> Trained:
+    extras = tried.selection.identities()
     if not hasattr(tried.model, "patterns"):
         binary = tried.coder.coding in ("spin", "bit")
         extras["stored"] = tried.patterns.to(torch.int8) if binary else tried.patterns

@@ -13,7 +13,8 @@ from attractor.specs.recall import Recall
 from attractor_worker.data.builtin import random_patterns
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.damage import corrupter
-from attractor_worker.data.selection import Rows, Selection
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.scoring import Comparison, compare
 from attractor_worker.experiments.registry import build

@@ -6,15 +6,16 @@ from torch import Tensor
 
 from attractor.records.base import Label
 from attractor.records.figure import HeatMap, Images
-from attractor.records.table import Table
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
-from attractor_worker.data.selection import Rows
+from attractor_worker.data.origins import Columns
+from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, filled
+from attractor_worker.experiments.tables import by_columns
 from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import blocks
@@ -23,24 +24,21 @@ from attractor_worker.models.settle import take
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
 
 
-def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor, files: list[str]) -> None:
-    """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended.
-
-    `files` names the stored patterns, if they were read from pictures.
-    """
-    _add_table(output, tried, kinds, nearest, files)
+def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+    """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended."""
+    _add_table(output, tried, kinds, nearest)
     _add_arrays(output, tried)
     _add_pictures(output, tried, kinds)
     _add_path(output, tried, nearest)
     _add_weights(output, tried)
 
 
-def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor, files: list[str]) -> None:
+def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
     selection = tried.selection
     rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
     sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
     names = [OUTCOMES[kind] for kind in kinds.tolist()]
-    columns: dict[str, list[Label]] = {
+    columns: Columns = {
         "cue": list(range(len(names))),
         "row": rows.index[sources].tolist(),
         "outcome": list(names),
@@ -52,12 +50,9 @@ def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor, f
         columns["label"] = [selection.classes[y] for y in rows.y[sources].tolist()]
         columns["nearest_label"] = [selection.classes[y] for y in selection.train.y[ends].tolist()]
         output.metrics["same_class"] = int((rows.y[sources] == selection.train.y[ends]).sum())
-    if files:
-        if tried.spec.cues == "stored":
-            columns["file"] = [files[row] for row in sources.tolist()]
-        columns["nearest_file"] = [files[row] for row in ends.tolist()]
-    cells = list(map(list, zip(*columns.values(), strict=True)))
-    output.tables["outcomes"] = Table.model_construct(title="Each cue", columns=list(columns), rows=cells)
+    columns |= selection.origins(rows).take(sources).columns(columns)
+    columns |= selection.origins(selection.train).take(ends).columns(prefix="nearest_")
+    output.tables["outcomes"] = by_columns("Each cue", columns)
 
 
 def _add_arrays(output: Output, tried: Attempt) -> None:

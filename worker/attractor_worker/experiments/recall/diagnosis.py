@@ -10,7 +10,7 @@ from torch import Tensor
 from attractor.records.result import Cause, Diagnosis, Remedy
 from attractor.specs.memories import Dense, Hopfield
 from attractor_worker.bounds.separability import separability
-from attractor_worker.data.selection import copies
+from attractor_worker.data.fingerprints import first_equal
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
@@ -42,7 +42,7 @@ class Control(NamedTuple):
 def diagnose(tried: Attempt, stable: Tensor, context: Context) -> Diagnosis:
     model, budget = tried.spec.model, Budget()
     binary = tried.coder.coding in ("spin", "bit")
-    groups = copies((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
+    groups = first_equal((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
     distinct = np.flatnonzero(groups == np.arange(len(groups)))
     failed = (~tried.exact).nonzero()[:, 0]
     failed = failed[:: -(-len(failed) // MOST_CUES)]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from attractor_worker.models.duels import number_classes
 from attractor_worker.models.kept import packed, unpacked
-from attractor_worker.models.protocols import Coding, Gallery, Report
+from attractor_worker.models.protocols import Answers, Coding, Gallery, Report
 from attractor_worker.models.run import Run, State
 from attractor_worker.models.svm.gram import Gram
 from attractor_worker.models.svm.kernels import Description, Kernel, build_kernel
@@ -64,6 +64,10 @@ class SVM:
             winners[part] = voters.winners(queries)[0]
         return self.classes[winners].to(rows.device)
 
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        voters, queries = self._voters(rows)
+        return torch.from_numpy(voters.scores(queries)[0])
+
     def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
         """f(x) of each row between two labels. It is infinite against a label that was never learned."""
         classes, others = self.classes.numpy(), rejected.cpu().numpy()
@@ -78,16 +82,22 @@ class SVM:
 
     @classmethod
     def predict_each(
-        cls, models: Sequence[Self], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run
-    ) -> list[Tensor]:
-        """What each model would predict after `fit`. Those that differ only in C share kernels and alphas."""
+        cls,
+        models: Sequence[Self],
+        rows: Tensor,
+        labels: Tensor,
+        held_out: Tensor,
+        run: Run,
+        scored: bool = False,
+    ) -> list[Answers]:
+        """What each model would answer after `fit`. Those that differ only in C share kernels and alphas."""
         series = defaultdict(list)
         for index, model in enumerate(models):
             series[repr(replace(model, C=1.0))].append(index)
         classes, numbers = number_classes(labels)
         both, queries = torch.cat([rows, held_out]), len(rows) + np.arange(len(held_out))
         scale = scale_gamma(rows) if any(model._uses_scale for model in models) else 1.0
-        answers: dict[int, Tensor] = {}
+        answers: dict[int, Answers] = {}
         gram = None
         for turn, indices in enumerate(series.values()):
             indices.sort(key=lambda index: models[index].C)
@@ -103,7 +113,9 @@ class SVM:
             found = model._train(gram, numbers, [models[index].C for index in indices], stage)
             support = np.flatnonzero(found.alpha.any((0, 2)))
             voters = Voters(gram, support, numbers[support], found.alpha[:, support], found.bias)
-            answers.update(zip(indices, classes[voters.winners(queries)].to(rows.device), strict=True))
+            said = classes[voters.winners(queries)].to(rows.device)
+            scores = torch.from_numpy(voters.scores(queries)) if scored else [None] * len(said)
+            answers.update(zip(indices, map(Answers, said, scores), strict=True))
         return [answers[index] for index in range(len(models))]
 
     def state(self) -> State:
@@ -142,8 +154,6 @@ class SVM:
         if len(gammas) > 1:
             used = (f"{leaf.type} {leaf.gamma:.4g}" for leaf in kernel.leaves() if leaf.type != "linear")
             notes.append(f"The gamma of each kernel in the mix: {', '.join(used)}.")
-        if found.failed.any():
-            notes.append(self._failure())
         if not kernel.is_inner_product:
             notes.append(
                 "This kernel need not be positive definite, so the solution may be a local optimum and "
@@ -153,7 +163,12 @@ class SVM:
         gallery = Gallery(
             "The support vectors that weigh most", self.vectors[heaviest.to(self.vectors.device)]
         )
-        return Report(metrics=metrics, notes=notes, galleries={"support_vectors": gallery})
+        return Report(
+            metrics=metrics,
+            warnings=[self._failure()] if found.failed.any() else [],
+            notes=notes,
+            galleries={"support_vectors": gallery},
+        )
 
     def _failure(self) -> str:
         found, classes = self._found, len(self.classes)

@@ -55,6 +55,11 @@ class Voters:
         values: Floats = np.concatenate(spread(pick, self._parts(queries))) * np.sign(rejected - chosen)
         return values
 
+    def scores(self, queries: Indices) -> Floats:
+        """(M, Q): f(x) of the first duel, positive for its later class."""
+        parts = spread(lambda part: self.decisions(queries[part])[0], self._parts(queries))
+        return -np.concatenate(parts, 1)
+
     def winners(self, queries: Indices) -> Indices:
         """(M, Q): the class with most votes, the lowest on a tie.
 

@@ -1,0 +1,52 @@
+"""What a saved model keeps of its training rows, so that it knows them when they come back as a test."""
+
+import numpy as np
+import torch
+
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.fingerprints import fingerprints
+from attractor_worker.data.rows import Rows
+from attractor_worker.models.run import State
+
+
+def remember(rows: Rows) -> State:
+    """A hash of each row, the number type that was hashed, and how often a new row will repeat one by chance.
+
+    That is about the share of the units whose row another unit has too (the estimate of Good and Turing).
+    """
+    prints = fingerprints(rows.x)
+    once = prints if rows.groups is None else np.unique(np.stack([prints, rows.groups]), axis=1)[0]
+    counts = np.unique(once, return_counts=True)[1]
+    return {
+        "seen": torch.from_numpy(np.sort(prints)),
+        "seen_type": torch.from_numpy(np.zeros(1, rows.x.dtype)),
+        "seen_by_chance": torch.tensor(counts[counts > 1].sum() / len(once)),
+    }
+
+
+def seen_before(state: State, x: Array) -> Array:
+    """Which rows equal training rows. None count if chance explains as many."""
+    nothing = np.zeros(len(x), np.bool_)
+    if "seen" not in state:
+        return nothing
+    known, dtype = state["seen"].cpu().numpy(), state["seen_type"].cpu().numpy().dtype
+    with np.errstate(invalid="ignore", over="ignore"):
+        alike = x.astype(dtype, copy=False)
+    prints = fingerprints(alike)
+    found = known[np.searchsorted(known, prints).clip(max=len(known) - 1)] == prints
+    if dtype.kind != "f" and alike is not x:
+        found &= (alike == x).all(1)
+    chance = float(state["seen_by_chance"])
+    expected = chance * len(x) + 4 * np.sqrt(chance * (1 - chance) * len(x) * (1 + len(x) / len(known)))
+    return found if found.sum() > expected or _holds_all(prints, known) else nothing
+
+
+def _holds_all(prints: Array, known: Array) -> bool:
+    """Whether every training row is there as often, and little else. A new sample would lack some."""
+    if not len(known) <= len(prints) <= 1.5 * len(known):
+        return False
+    distinct, counts = np.unique(known, return_counts=True)
+    ordered = np.sort(prints)
+    return bool(
+        (np.searchsorted(ordered, distinct, "right") - np.searchsorted(ordered, distinct) >= counts).all()
+    )
