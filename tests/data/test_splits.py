@@ -37,6 +37,10 @@ BY_CHANCE = {
     "the same, one-hot": one_hot(categories(729, 6, 3)),
     "few repeats": categories(1000, 8, 3),
     "an even design": np.repeat(np.unique(categories(200, 2, 4), axis=0), 50, 0),
+    "answers that depend on each other": np.clip(
+        categories(3000, 1, 3) + measurements(3000, 10) / 2, -1, 3
+    ).round()
+    + 0,
     "mostly zeros": np.concatenate([measurements(300), np.zeros((200, 4))]),
 }
 COPIED = {

@@ -273,3 +273,26 @@ def test_options_settle_what_the_file_leaves_open():
     assert read(as_csv(BIRDS), label=0, drop=["island", "Bill"]).names == ["mass"]
     assert read(b"1,2\n3,4\n5,6\n", skip_rows=1).arrays.x.tolist() == [[3, 4], [5, 6]]
     assert read("label,x\nЩи,1\n".encode("koi8-r"), encoding="koi8-r").labels == ["Щи"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "size", "options", "classes", "warning"),
+    [
+        (["f", "m", "NA"], "NA", {}, ["f", "m"], "without a label"),
+        ([0, 1, "?"], 1.5, {}, [0, 1], "without a label"),
+        (["f", "m", "unknown"], 1.5, {"missing": "unknown"}, ["f", "m"], "without a label"),
+        ([0, 1, -99], 1.5, {"missing": "-99"}, [0, 1], "without a label"),
+        (["EU", "AS", "NA"], "", {}, ["AS", "EU", "NA"], "'NA' was taken for a class"),
+        (["EU", "AS", "NA"], 1.5, {"missing": ""}, ["AS", "EU", "NA"], None),
+        (["Some", "All", "None"], "NA", {}, ["All", "None", "Some"], None),
+    ],
+)
+@pytest.mark.parametrize("form", ["small", "large"])
+def test_a_label_that_marks_a_gap_is_no_class(labels, size, options, classes, warning, form, monkeypatch):
+    monkeypatch.setattr(delimited, "SMALL_BYTES", 64 if form == "large" else 2**16)
+    rows = [["size", "label"], *([size if row == 4 else row + 0.25, labels[row % 3]] for row in range(30))]
+    record = read(
+        as_csv(rows), test=as_csv([rows[0], *([9.75, label] for label in labels)]), **options
+    ).record
+    assert (record.classes, record.rows, record.test_rows) == (classes, 10 * len(classes), len(classes))
+    assert warning in record.warnings[0] if warning else not record.warnings

@@ -8,7 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_diabetes, load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -221,3 +221,21 @@ def test_a_warning_shows_wherever_a_result_does(lab):
     assert f"Warning: {warning}" in shown.stdout and not shown.stderr
     assert json.loads(as_json.stdout)["result"]["warnings"] == [warning]
     assert as_json.stderr == f"Warning: {warning}\n"
+
+
+def test_the_census_s_equal_rows_are_no_leak(lab, reference_data):
+    tables = reference_data / "tables"
+    data = lab.datasets.add(tables / "a9a.gz", test=tables / "a9a.t.gz")
+    x, test_x = data.arrays()["x"], data.arrays()["test_x"]
+    known = set(map(bytes, x))
+    assert sum(bytes(row) in known for row in test_x) > 3000 and not data.warnings
+    assert (
+        lab.run({"kind": "classify", "data": {"name": data.id, "rows": 3000}}).result.metrics["accuracy"]
+        > 0.83
+    )
+
+
+def test_a_measurement_as_the_label_is_a_warning(lab):
+    x, y = load_diabetes(return_X_y=True)
+    result = quietly(lab, kind="classify", data=lab.datasets.add(x, "diabetes", labels=y), model="knn")
+    assert any("as a measurement would" in warning for warning in result.warnings)

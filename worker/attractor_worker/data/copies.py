@@ -16,6 +16,7 @@ _TELLING = 0.9  # A half of the columns that tells this share of the distinct ro
 _EXCESS = (
     3  # Columns depend on each other, so real tables repeat up to so many times more than shuffled ones.
 )
+_CONTRAST = 8  # Chance repeats usual rows at least so many times as often as unusual ones.
 _SAMPLED = 2000  # Distinct rows on which the halves are chosen.
 
 
@@ -61,7 +62,12 @@ def _records(distinct: Array, kinds: Array, classes: Array) -> Array:
     labelled = kinds * (classes.max() + 1) + classes
     times = np.gcd.reduce(np.unique(labelled, return_counts=True)[1])
     packets = len(distinct) + labelled * rows + rank_among_equals(labelled) // times
-    return np.where(_repeats_by_chance(left[kinds], right[kinds], classes)[classes], packets, kinds)
+    # Each class is judged alone, since a rare one may have been copied to balance the others.
+    by_chance = _repeats_as_if_shuffled(left[kinds], right[kinds], classes)
+    by_chance |= _repeats_where_crowded(
+        (np.bincount(left)[left] * np.bincount(right)[right])[kinds], labelled, classes
+    )
+    return np.where(by_chance[classes], packets, kinds)
 
 
 def _has_few_combinations(distinct: Array, most: float) -> bool:
@@ -92,11 +98,8 @@ def _halves(distinct: Array) -> tuple[Array, Array]:
     return left, right
 
 
-def _repeats_by_chance(left: Array, right: Array, classes: Array) -> Array:
-    """For each class, whether its rows repeat about as often once their right halves are shuffled.
-
-    Each class is judged alone, since a rare one may have been copied to balance the others.
-    """
+def _repeats_as_if_shuffled(left: Array, right: Array, classes: Array) -> Array:
+    """For each class, whether its rows repeat about as often once their right halves are shuffled."""
     rows, order = np.bincount(classes), np.argsort(classes, kind="stable")
     shuffled = np.lexsort((np.random.default_rng(0).random(len(classes)), classes))
 
@@ -108,3 +111,17 @@ def _repeats_by_chance(left: Array, right: Array, classes: Array) -> Array:
     return np.asarray(
         repeats_for_each_distinct_row(order) <= _EXCESS * repeats_for_each_distinct_row(shuffled)
     )
+
+
+def _repeats_where_crowded(crowding: Array, kinds: Array, classes: Array) -> Array:
+    """For each class, whether its usual rows repeat and its unusual ones do not. Copying hits both alike.
+
+    A row's `crowding` grows with the number of other distinct rows that share its halves. The least crowded
+    quarter of the distinct rows is compared with the most crowded.
+    """
+    _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
+    order = np.lexsort((np.random.default_rng(0).random(len(firsts)), crowding[firsts]))
+    own, is_repeated = classes[firsts][order], counts[order] > 1
+    quarter = 4 * rank_among_equals(own) // np.bincount(own)[own]
+    unusual, usual = (np.bincount(own, is_repeated & (quarter == each)) for each in (0, 3))
+    return np.asarray(usual >= _CONTRAST * (unusual + 1))

@@ -162,7 +162,7 @@ def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Ro
         note += f" Rows of one {record.groups!r} stay together: {tested:,} of the {groups:,} are tested"
         note += ", those that began last." if record.time else "."
     elif copies := np.count_nonzero(units != np.arange(len(rows))):
-        note += f" Copies that chance cannot explain stay with their originals; there are {copies:,}."
+        note += f" Rows that are copies of another ({copies:,}) stay with it."
     if (units != np.arange(len(rows))).any():
         rows = replace(rows, groups=units)
     return rows.take(np.flatnonzero(~is_test)), rows.take(np.flatnonzero(is_test)), note

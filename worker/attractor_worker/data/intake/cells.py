@@ -65,6 +65,28 @@ class Cells:
     def categories(self, column: pl.Series) -> pl.Series:
         return by_value(column, lambda values: self._without(as_text(values), GAPS))
 
+    def labels(self, column: pl.Series) -> pl.Series:
+        """`NA` may be North America. It is a gap among numbers, or if the table has it elsewhere too."""
+        distinct, like = tidy(column.unique()).drop_nulls(), self._reader.like
+        marks = set(distinct.filter(self._without(as_text(distinct), GAPS).is_null()))
+        if like and like.classes:
+            marks -= set(map(str, like.classes))
+        elif marks and self._own_gaps is None:
+            rest = distinct.filter(~distinct.is_in(list(marks)))
+            if not len(rest) or rest.cast(pl.Float64, strict=False).has_nulls():
+                classes = {mark for mark in marks if not self._marks_gaps(mark, besides=column.name)}
+                if classes:
+                    self._reader.warn(
+                        f"The label {some(sorted(classes))} was taken for a class. If it marks rows without "
+                        "a label, list it in `missing`. If it is a class, set `missing` to an empty text."
+                    )
+                marks -= classes
+        return column.set(tidy(column).is_in(list(marks)).fill_null(False), None) if marks else column
+
+    def _marks_gaps(self, mark: str, besides: str) -> bool:
+        others = self._sheet.frame.drop(besides).select(pl.col(pl.String))
+        return (mark == "NA" and self._sheet.has_na_numbers) or any((each == mark).any() for each in others)
+
     def moments(self, column: pl.Series) -> pl.Series:
         """Numbers if all are, and otherwise text, which may hold dates."""
         with suppress(InvalidInput):

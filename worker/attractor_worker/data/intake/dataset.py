@@ -135,8 +135,8 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
 
 
 def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, reader: Reader) -> Block:
-    if train.pictures and train.labels is not None:
-        # A test folder may have one class alone, which only these names can tell from a plain folder.
+    if train.labels is not None:
+        # Only these can tell a test folder of one class from a plain folder, or a class `NA` from a gap.
         record.classes = train.labels.unique().to_list()
     test = read_rows(sources["test"], sources.get("test_labels"), reader, grow=True)
     conform(test, reader)

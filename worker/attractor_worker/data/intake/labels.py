@@ -102,7 +102,7 @@ def _from_table(sheet: Sheet, rows: Block, reader: Reader) -> pl.Series:
     others = [name for name in frame.columns if name not in (groups, time)] or frame.columns
     if not (options.groups or reader.like or rows.groups is not None) and len(others) > 1:
         groups = find_subject({name: frame[name] for name in others if name != label}, [], None)
-    labels = frame[label or [name for name in others if name != groups or len(others) == 1][-1]]
+    labels = cells.labels(frame[label or [name for name in others if name != groups or len(others) == 1][-1]])
     if groups:
         rows.groups = cells.categories(frame[groups])
         note_groups(rows.groups, reader)

@@ -27,7 +27,7 @@ def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
     else:
         block.label = choose_label(sheet, reader)
     if block.label:
-        block.labels = sheet.frame[block.label]
+        block.labels = cells.labels(sheet.frame[block.label])
     if like and names:
         kept = {}
         for column in like.columns or [Column(name=name) for name in names if name not in like.left_out]:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import clevercsv
@@ -90,6 +91,7 @@ def read(file: File, reader: Reader) -> Sheet:
         decimal="," if decimal == "," else None,
         lines=starts,
         nameless=nameless(header, names),
+        has_na_numbers=_has_na_numbers(frame, text),
     )
 
 
@@ -158,6 +160,17 @@ def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: st
             return None
     texts = frame.select(pl.col(pl.String))  # polars takes no quotation mark after a space.
     return None if any(column.str.starts_with(" ").any() for column in texts) else frame
+
+
+def _has_na_numbers(frame: pl.DataFrame, text: _Text) -> bool:
+    """It matters only where a column of text has `NA` too, so only then is the file looked at."""
+    if not any(column.has_nulls() for column in frame if column.dtype != pl.String):
+        return False
+    if not (texts := sum((column == "NA").sum() for column in frame.select(pl.col(pl.String)))):
+        return False
+    cells = re.compile(r"(?<![\w/#])NA(?![\w/])")
+    counts = accumulate(len(cells.findall(line)) for line in lines(text.file, text.encoding) if "NA" in line)
+    return any(count > texts for count in counts)
 
 
 def _first_lines(frame: pl.DataFrame, skipped: int) -> Array:

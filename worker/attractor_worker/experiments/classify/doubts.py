@@ -13,6 +13,7 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 
+_MANY_VALUES = 20
 _SUSPICIOUS = 0.8  # A model that is given the label among its columns scores more than this.
 
 
@@ -33,6 +34,13 @@ def doubts(output: Output, selection: Selection, metric: Metric, *, is_searched:
         yield f"The score is not clearly better than always answering the commonest class. {remedy}"
     elif missed and metric != "accuracy":
         yield f"The model misses most rows of the rare class {some(missed)}, which `accuracy` hides. {remedy}"
+    is_numeric = all(type(label) in (int, float) for label in classes)
+    if is_numeric and len(classes) > max(_MANY_VALUES, len(train) / 5) and not selection.record.has_pixels:
+        yield (
+            f"The label has {len(classes):,} different numbers in {len(train):,} training rows, as a "
+            "measurement would. Each was taken for a class, so a near miss counts as wrong. Group them into "
+            "a few ranges."
+        )
     if unlearned := classes[int(train.y.max()) + 1 :]:
         yield f"No training row is of class {some(unlearned, 20)}, so it is never predicted."
     is_suspicious = output.metrics["accuracy"] > _SUSPICIOUS and not selection.record.has_pixels

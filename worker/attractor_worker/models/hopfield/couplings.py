@@ -35,7 +35,7 @@ class Couplings:
     tie: float = ROUNDING  # a field smaller than this is zero
 
     def fields(self, states: Tensor) -> Tensor:
-        """h = W s + b for (C, N) int8 states. Where rounding could decide a sign, real factors use float64."""
+        """h = W s + b for (C, N) int8 states. Real factors use float64 where rounding could tip a sign."""
         fields = self._rough_fields(states)
         if self.factors is None or self.factors.dtype == torch.int8:
             return fields
