@@ -7,35 +7,43 @@ from dataclasses import dataclass
 from typing import Any
 
 from attractor.display.words import number
+from attractor.main_metric import MAIN_METRICS, limits, main_metric
 from attractor.records.figure import Bars, Figure, Lines, Series
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell, Table
 from attractor.specs.sweep import Sweep
 
-MAIN_METRICS = ("accuracy", "exact", "squared_error", "log_likelihood")
+__all__ = ["MAIN_METRICS", "SweepSummary", "summarise"]
+
 _MOST_SERIES, _MOST_BARS = 12, 40
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean over seeds. `agreed`: several seeds all gave this value, so they give it no interval."""
+
     mean: float
-    low: float
-    high: float
-    spread: bool
+    interval: tuple[float, float] | None = None
+    agreed: bool = False
 
 
 @dataclass(frozen=True)
 class SweepSummary:
+    """`repeats` holds the jobs of each combination whose seeds all gave the same value of `metric`."""
+
     metric: str | None
     finding: str
     tables: dict[str, Table]
     figures: dict[str, Figure]
+    repeats: list[list[JobRecord]]
 
 
 def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
     scores = [child.result.metrics if child.result else {} for child in children]
     names = list(dict.fromkeys(name for metrics in scores for name in metrics))
-    metric = next((name for name in (sweep.metric, *MAIN_METRICS, *names) if name in names), None)
+    lead = sweep.metric if sweep.metric in names else main_metric(children)
+    names.sort(key=lambda name: name != lead)
+    metric = next(iter(names), None)
     points = [{field: _cell(value) for field, value in point.items()} for point in sweep.points()]
     jobs = Table(
         title="Each job",
@@ -52,13 +60,10 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
         ],
     )
     fields = [field for field in sweep.grid if field != "seed"]
-    groups: dict[tuple[Cell, ...], list[dict[str, float]]] = {}
-    for point, metrics in zip(points, scores, strict=True):
-        groups.setdefault(tuple(point[field] for field in fields), []).extend([metrics] if metrics else [])
-    estimates = {
-        key: {name: _estimate([m[name] for m in group if name in m]) for name in names}
-        for key, group in groups.items()
-    }
+    groups: dict[tuple[Cell, ...], list[JobRecord]] = {}
+    for point, child in zip(points, children, strict=True):
+        groups.setdefault(tuple(point[field] for field in fields), []).extend([child] if child.result else [])
+    estimates = {key: {name: _estimate(name, group) for name in names} for key, group in groups.items()}
     results = Table(
         title="Means over seeds, with 95% intervals" if sweep.has_seeds else "Each combination",
         columns=[*fields, "jobs", *(f"{name}{end}" for name in names for end in ("", "_low", "_high"))],
@@ -70,10 +75,13 @@ def summarise(sweep: Sweep, children: list[JobRecord]) -> SweepSummary:
     drawn = {key: found for key, row in estimates.items() if metric and (found := row[metric])}
     tables = {"results": results, "jobs": jobs}
     if not metric or not drawn:
-        return SweepSummary(metric, "", tables, {})
-    along = ": mean and 95% interval over seeds" if sweep.has_seeds else f" by {', '.join(sweep.grid)}"
+        return SweepSummary(metric, "", tables, {}, [])
+    varied = any(estimate.interval and not estimate.agreed for estimate in drawn.values())
+    along = ": mean and 95% interval over seeds" if varied else f" by {', '.join(fields or sweep.grid)}"
     figure = _figure(metric + along, metric, fields, drawn)
-    return SweepSummary(metric, _finding(metric, fields, drawn), tables, {"results": figure})
+    repeats = [groups[key] for key, estimate in drawn.items() if estimate.agreed]
+    finding = _finding(metric, fields, drawn) if lead else ""
+    return SweepSummary(metric, finding, tables, {"results": figure}, repeats)
 
 
 def _label(fields: list[str], key: tuple[Cell, ...], skip: int = -1) -> str:
@@ -95,16 +103,26 @@ def _cell(value: Any) -> Cell:
 def _cells(estimate: Estimate | None) -> tuple[Cell, Cell, Cell]:
     if estimate is None:
         return None, None, None
-    return (estimate.mean, estimate.low, estimate.high) if estimate.spread else (estimate.mean, None, None)
+    low, high = estimate.interval or (None, None)
+    return estimate.mean, low, high
 
 
-def _estimate(values: list[float]) -> Estimate | None:
-    """The mean and its Student interval. One value has no interval."""
-    if not values:
-        return None
-    mean, count = statistics.fmean(values), len(values)
-    half = 0.0 if count == 1 else _student(count - 1) * statistics.stdev(values) / math.sqrt(count)
-    return Estimate(mean, mean - half, mean + half, count > 1)
+def _estimate(name: str, jobs: list[JobRecord]) -> Estimate | None:
+    """A metric's mean and its Student interval, cut to the values that it can take. One value has none.
+
+    Seeds that all agree show no certainty, so the interval is then the jobs' own, if they have one.
+    """
+    results = [job.result for job in jobs if job.result and name in job.result.metrics]
+    values = [result.metrics[name] for result in results]
+    if len(values) < 2:
+        return Estimate(float(values[0])) if values else None
+    if math.isclose(min(values), max(values)):
+        own = [result.intervals[name] for result in results if name in result.intervals]
+        widest = (min(low for low, _ in own), max(high for _, high in own)) if own else None
+        return Estimate(float(values[0]), widest, agreed=True)
+    mean, (least, most) = statistics.fmean(values), limits(name, values)
+    half = _student(len(values) - 1) * statistics.stdev(values) / math.sqrt(len(values))
+    return Estimate(mean, (max(mean - half, least), min(mean + half, most)))
 
 
 def _student(degrees: int) -> float:
@@ -143,8 +161,13 @@ def _figure(title: str, metric: str, fields: list[str], drawn: dict[tuple[Cell, 
     )
 
 
-def _columns(estimates: list[Estimate]) -> tuple[list[float], list[float], list[float]]:
-    return [e.mean for e in estimates], [e.low for e in estimates], [e.high for e in estimates]
+def _columns(estimates: list[Estimate]) -> tuple[list[float], list[float] | None, list[float] | None]:
+    """The means, and the ends of their intervals if any has one."""
+    means = [e.mean for e in estimates]
+    if not any(e.interval for e in estimates):
+        return means, None, None
+    ends = [e.interval or (e.mean, e.mean) for e in estimates]
+    return means, [low for low, _ in ends], [high for _, high in ends]
 
 
 def _part(shown: int, total: int) -> str:

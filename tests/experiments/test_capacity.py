@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import attractor
-from attractor_worker.experiments.capacity import rate_over_networks
+from attractor_worker.experiments.rates import rate_over_groups
 
 
 def test_hebb_fails_near_its_critical_load_and_projection_does_not(lab):
@@ -47,7 +47,7 @@ def test_exact_success_is_set_beside_the_theory_of_exact_recall(lab):
 
 def test_the_interval_covers_the_true_rate_when_cues_fail_together():
     draws = np.random.default_rng(0)
-    intervals = [rate_over_networks(draws.binomial(50, draws.beta(2.1, 0.9, 10)), 50) for _ in range(500)]
+    intervals = [rate_over_groups(draws.binomial(50, draws.beta(2.1, 0.9, 10)), 50) for _ in range(500)]
     assert 0.92 < np.mean([low <= 0.7 <= high for _, low, high in intervals]) < 0.995
 
 

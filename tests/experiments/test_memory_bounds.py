@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
+from sklearn.datasets import load_diabetes
 
 import attractor
 from attractor.specs.memory_bounds import CapacityBound
@@ -57,6 +58,18 @@ def test_a_theory_says_whether_it_applies(lab):
         0,
         1,
     ) and "does not apply" in digits.summary
+
+
+def test_a_theory_takes_its_size_from_the_data(lab):
+    result = bound(lab, "capacity", data={"rows": 10}).result
+    assert result.metrics["patterns"] == pytest.approx(0.137906 * 64, rel=1e-5) and not result.warnings
+    assert "10 patterns in 64 neurons" in bound(lab, "bit_error", data={"rows": 10}).result.summary
+    assert "have 64 values" in bound(lab, "capacity", neurons=500, data={"rows": 10}).result.warnings[0]
+
+
+def test_a_theory_does_not_apply_to_a_table_of_correlated_columns(lab):
+    data = lab.datasets.add(load_diabetes().data, name="diabetes").id
+    assert bound(lab, "capacity", data={"name": data, "rows": 100}).result.metrics["applies"] == 0
 
 
 @pytest.mark.parametrize(
@@ -118,6 +131,12 @@ def test_the_measured_basin_is_at_least_the_certified(lab, model):
     radius, measured = job.array("radius"), job.array("measured")
     assert radius.min() == job.result.metrics["min_radius"] > 0
     assert len(radius) == 6 and (radius <= measured).all() and (measured < 50).all()
+
+
+def test_a_basin_s_summary_speaks_only_of_the_patterns_that_were_tested(lab):
+    saved = lab.run({"kind": "recall", "data": {"name": "random", "rows": 6, "features": 100}}).result.model
+    summary = bound(lab, "basin", model=saved, certified=4, measured=2).result.summary
+    assert "Each of the first 4 patterns" in summary and "median one of the first 2" in summary
 
 
 def test_an_unstable_pattern_has_no_basin(lab):

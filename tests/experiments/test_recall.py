@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import attractor
 
@@ -83,6 +84,24 @@ def test_metrics_and_outcomes_follow_from_the_arrays(lab):
     assert job.result.baselines["nearest"]["exact"] == (nearest == originals).all(1).sum()
     assert job.result.baselines["nearest"]["overlap"] == pytest.approx((nearest * originals).mean(), abs=1e-6)
     assert job.result.baselines["cue"]["overlap"] == pytest.approx(0.1, abs=1e-6)
+
+
+def test_a_hidden_half_filled_from_another_digit_is_a_wrong_memory(lab, mnist):
+    job = recall(lab, data={"name": "mnist", "rows": 100}, model={"type": "softmax", "similarity": "dot"})
+    x, y = mnist["x"][:100].astype(int), mnist["y"][:100]
+    chosen, metrics = (x[:, :392] @ x[:, :392].T).argmax(1), job.result.metrics
+    assert (metrics["exact"], metrics["wrong_memory"], metrics["spurious"]) == (67, 33, 0)
+    ends = np.array(job.table("outcomes").column("nearest_row"))
+    assert np.abs(job.array("recalled") - x[ends].astype(float))[:, 392:].max() <= 1
+    assert metrics["same_class"] == (y[ends] == y).sum() and (ends == chosen).mean() > 0.9
+
+
+def test_the_interval_of_the_exact_rate_counts_patterns_and_not_their_repeats(lab):
+    once, repeated = (recall(lab, data={"rows": 20}, trials=trials).result for trials in (1, 50))
+    wilson = stats.binomtest(17, 20).proportion_ci(method="wilson")
+    assert (once.metrics["exact_rate"], repeated.metrics["exact_rate"]) == (0.85, 0.85)
+    assert once.intervals["exact_rate"] == repeated.intervals["exact_rate"] == pytest.approx(tuple(wilson))
+    assert (once.baselines["nearest"]["exact_rate"], once.baselines["cue"]["exact_rate"]) == (1, 0)
 
 
 def test_an_inverted_pattern_is_a_failure(lab):

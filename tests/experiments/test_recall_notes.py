@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.datasets import load_iris
 
 from attractor.specs.parse import parse
 from attractor_worker.experiments import dispatch
@@ -17,19 +18,27 @@ from attractor_worker.models.softmax import Softmax
 RANDOM = {"name": "random", "rows": 3, "features": 40}
 
 
+def run(**fields):
+    return dispatch.run(parse({"kind": "recall", **fields}), Context(run=Run()))
+
+
 def notes(**fields):
-    spec = parse({"kind": "recall", "explain": False, **fields})
-    return " ".join(dispatch.run(spec, Context(run=Run())).notes)
+    return " ".join(run(explain=False, **fields).notes)
+
+
+def warnings(**fields):
+    return " ".join(run(**fields).warnings)
 
 
 @pytest.mark.parametrize("kind", ["mask", "erase", "flip"])
 def test_damage_that_rounds_to_nothing_is_pointed_out(kind):
-    assert "too slight" in notes(data=RANDOM, damage={"type": kind, "fraction": 0.001}, trials=2)
-    assert notes(data=RANDOM, damage={"type": kind, "fraction": 0.1}, trials=2) == ""
+    assert "too slight" in warnings(data=RANDOM, damage={"type": kind, "fraction": 0.001}, trials=2)
+    healthy = {"data": RANDOM, "damage": {"type": kind, "fraction": 0.1}, "trials": 2}
+    assert notes(**healthy) == warnings(**healthy) == ""
 
 
 def test_damage_that_hides_everything_is_pointed_out():
-    assert "hides every value" in notes(damage={"fraction": 1})
+    assert "hides every value" in warnings(damage={"fraction": 1})
 
 
 def test_a_binary_memory_says_that_it_thresholded_grey_values():
@@ -39,7 +48,39 @@ def test_a_binary_memory_says_that_it_thresholded_grey_values():
 
 def test_a_grid_too_coarse_to_place_the_edge_is_pointed_out():
     spec = parse({"kind": "capacity", "models": "hebb", "neurons": 100, "loads": [0.03, 0.9], "trials": 2})
-    assert "from a load of 0.03 to 0.9" in dispatch.run(spec, Context(run=Run())).notes[0]
+    assert "from a load of 0.03 to 0.9" in dispatch.run(spec, Context(run=Run())).warnings[0]
+
+
+def test_a_capacity_job_warns_where_cues_succeed_untouched():
+    spec = {"kind": "capacity", "models": "projection", "neurons": 100, "loads": 2, "trials": 1}
+    slight = run(**spec, damage={"fraction": 0.02})
+    assert slight.metrics["success_rate"] == 1 and "without any recall" in slight.warnings[0]
+    assert warnings(**spec) == ""
+
+
+@pytest.mark.parametrize("model", ["hebb", "projection", "dense", "softmax", "nearest"])
+@pytest.mark.parametrize("rows", [10, 100])
+def test_an_ordinary_job_has_no_warning_even_if_it_fails(model, rows):
+    assert warnings(model=model, data={"rows": rows}) == ""
+
+
+def test_margins_that_training_had_no_time_to_reach_are_a_warning():
+    assert "raise `model.epochs`" in warnings(model={"rule": "max_margin", "epochs": 2}, explain=False)
+    assert warnings(model="max_margin") == ""
+
+
+def test_a_binary_memory_warns_where_binarising_merges_a_table_s_rows(lab):
+    x = load_iris().data
+    patterns = np.unique(x > (x.min(0) + x.max(0)) / 2, axis=0)
+    result = lab.run({"kind": "recall", "data": lab.datasets.add(x, name="iris").id}).result
+    (warning,) = result.warnings
+    assert f"{len(np.unique(x, axis=0))} different rows into only {len(patterns)} patterns" in warning
+
+
+def test_the_default_softmax_memory_tells_the_rows_of_a_narrow_table_apart(lab):
+    data = lab.datasets.add(load_iris().data, name="iris").id
+    result = lab.run({"kind": "recall", "data": data, "model": "softmax", "damage": "none"}).result
+    assert result.metrics["stable"] == result.metrics["exact"] == 150
 
 
 def test_likelihood_can_score_only_the_rows_that_training_held_out(lab):

@@ -110,7 +110,8 @@ class Softmax(MemorySpec):
         ge=1e-12,
         le=1e12,
         description="The sharpness of the weights. By default 100 over the mean variance of a value (over "
-        "its root for `manhattan`), which recalls single patterns in any units.",
+        "its root for `manhattan`), and (64 / N)^2 times that for patterns of N < 64 values. This recalls "
+        "single patterns in any units.",
     )
     similarity: Literal["euclidean", "dot", "manhattan"] = Field(
         "euclidean",

@@ -20,7 +20,9 @@ class Sweep(JobSpec):
         min_length=1,
         description='Dotted fields and their values, such as `{"data.rows": [2, 10], "seed": [0, 1, 2]}`.',
     )
-    metric: str | None = Field(None, description="The metric to draw. By default, the kind's main one.")
+    metric: str | None = Field(
+        None, description="The metric to draw. By default, the kind's main rate or score."
+    )
 
     @field_validator("base", mode="before")
     @classmethod

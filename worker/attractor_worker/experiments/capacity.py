@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.table import Cell, Table
@@ -18,8 +17,8 @@ from attractor.specs.recall import Recall
 from attractor_worker.bounds import mean_field
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.rates import Rate, rate_over_groups
 from attractor_worker.experiments.recall.attempt import attempt_on_random
 from attractor_worker.experiments.recall.scoring import compare
 from attractor_worker.models.protocols import Coding
@@ -37,7 +36,7 @@ class Curve:
     model: ModelSpec
     neurons: int
     loads: list[float] = field(default_factory=list)
-    success: list[tuple[float, float, float]] = field(default_factory=list)  # With its interval.
+    success: list[Rate] = field(default_factory=list)
     overlap: list[float] = field(default_factory=list)
 
     @property
@@ -88,33 +87,22 @@ def run(spec: Capacity, context: Context) -> Output:
         scores = [_trial(spec, curve, count, replace(context, run=run), baselines) for run in runs]
         cues, successes, _, overlap, nearest = np.array(scores).T
         curve.loads.append(count / curve.neurons)
-        curve.success.append(rate_over_networks(successes, int(cues[0])))
+        curve.success.append(rate_over_groups(successes, int(cues[0])))
         curve.overlap.append(float(overlap.mean()))
         where: list[Cell] = [curve.name, curve.neurons, count, curve.loads[-1]]
         trials += [[*where, trial, *score] for trial, score in enumerate(scores)]
         points.append([*where, *curve.success[-1], curve.overlap[-1], float(nearest.sum() / cues.sum())])
 
     output = _describe(spec, curves)
-    output.metrics["networks"] = len(trials)
     if (load := curves[0].crossing()) is not None:
         output.metrics["measured_load"] = load
+    output.metrics["success_rate"] = float(np.mean([rate.value for rate in curves[0].success]))
+    if len(curves[0].success) == 1:
+        output.intervals["success_rate"] = curves[0].success[0][1:]
+    output.metrics["networks"] = len(trials)
     output.tables["recall"] = Table(title="Success by load", columns=_POINT_COLUMNS, rows=points)
     output.tables["trials"] = Table(title="Each network", columns=_TRIAL_COLUMNS, rows=trials)
     return output
-
-
-def rate_over_networks(successes: np.ndarray, cues: int) -> tuple[float, float, float]:
-    """The mean rate and its 95% interval.
-
-    Cues in one network succeed or fail together, so Wilson's interval is given the number of independent cues
-    that would vary as much as the networks do. Where the networks do not vary, each counts as one cue.
-    """
-    rates, networks = successes / cues, len(successes)
-    p, count = float(rates.mean()), float(networks)
-    if np.ptp(successes):
-        independent = np.clip(networks * p * (1 - p) / rates.var(ddof=1), networks, networks * cues)
-        count = float(independent * (ndtri(0.975) / stdtrit(networks - 1, 0.975)) ** 2)
-    return p, *share_interval(p * count, count)
 
 
 def _trial(
@@ -160,7 +148,8 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
         load = limit.patterns / curve.neurons if limit and limit.log_patterns < 700 else None
         rows.append([curve.name, curve.neurons, curve.crossing(), load, limit.label if limit else None])
         if gap := curve.gap():
-            output.notes.append(
+            # Between loads more than a factor of 2 apart, the figure in the summary is only a guess.
+            (output.warnings if gap[1] > 2 * gap[0] else output.notes).append(
                 f"For {curve.label}, success falls in one step, from a load of {gap[0]:.3g} to {gap[1]:.3g}. "
                 "Add `loads` between them to place the edge."
             )
@@ -185,6 +174,11 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
     output.figures["overlap"] = figure("Overlap after recall", "mean overlap", overlaps, [])
     columns = ["model", "neurons", "measured_load", "theory_load", "theory"]
     output.tables["capacity"] = Table(title="Where half the cues succeed", columns=columns, rows=rows)
+    if slight := [n for n in sorted(set(spec.neurons)) if _succeeds_untouched(spec, n)]:
+        output.warnings.append(
+            f"With {slight[0]:,} neurons, so few values are flipped that a cue succeeds without any recall. "
+            "Raise `damage.fraction` or `success`."
+        )
     damage = ", ".join(f"{field} {value}" for field, value in spec.damage.model_dump().items())
     output.notes += [
         f"The cues' damage is of {damage}.",
@@ -195,6 +189,13 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
         "storkey tends to put it above the theory's.",
     ]
     return output
+
+
+def _succeeds_untouched(spec: Capacity, neurons: int) -> bool:
+    if not isinstance(spec.damage, Flip) or not spec.damage.fraction:
+        return False
+    overlap = 1 - 2 * int(spec.damage.fraction * neurons + 0.5) / neurons
+    return overlap >= (1 if spec.success == "exact" else spec.success - 1e-6)
 
 
 def _replica_overlap(curve: Curve) -> list[Series]:

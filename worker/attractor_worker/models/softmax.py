@@ -21,6 +21,9 @@ from attractor_worker.models.settle import settle, take
 from attractor_worker.models.threads import shares, slices, spread
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
+# Patterns with fewer values than this lie so close together that SHARPNESS would blend them, and the default
+# beta grows by the square of the shortfall.
+NARROW = 64
 LOST = 1e-7  # the most weight that a step may leave out: less than float32 can show
 STILL = 1e-4  # a state has settled when it moves by less than this many standard deviations
 _CUES, _TILE = 512, 1024  # cues by patterns: scores that stay in a core's cache
@@ -46,7 +49,8 @@ class Softmax(KeptPatterns):
         sample = even_sample(patterns)
         self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
         check_squares(self._spread**2)
-        self._beta = self.beta or SHARPNESS / self._spread ** (1 if self.similarity == "manhattan" else 2)
+        sharpness = SHARPNESS * max(1, NARROW / patterns.shape[1]) ** 2
+        self._beta = self.beta or sharpness / self._spread ** (1 if self.similarity == "manhattan" else 2)
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:

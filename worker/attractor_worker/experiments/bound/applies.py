@@ -1,5 +1,8 @@
 """Whether a theory of random patterns applies to the user's own."""
 
+from typing import TypeVar
+
+from pydantic import ValidationError
 from torch import Tensor
 
 from attractor.specs.data import Data
@@ -9,6 +12,8 @@ from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.correlation import SAMPLE, correlation
+
+Sized = TypeVar("Sized", bound=RandomPatternBound)
 
 
 def spins(data: Data, context: Context, most: int | None = None) -> tuple[Tensor, Coder, Selection]:
@@ -21,6 +26,19 @@ def spins(data: Data, context: Context, most: int | None = None) -> tuple[Tensor
     return coder.encode(x[:: -(-len(x) // (most or len(x)))], run), coder, selection
 
 
+def sized(spec: Sized, context: Context) -> Sized:
+    """With `data`, a size that was left at its default is taken from the data."""
+    if spec.data is None:
+        return spec
+    sizes, fields = context.lookup.sizes(spec.data, field="bound.data"), type(spec).model_fields
+    own = {"neurons": sizes.features, "patterns": sizes.rows}
+    taken = {name: own[name] for name in own.keys() & fields if getattr(spec, name) == fields[name].default}
+    try:
+        return spec.model_validate(spec.model_dump() | taken)
+    except ValidationError:  # The formula says nothing at the data's size, and `checked` warns of the gap.
+        return spec
+
+
 def checked(output: Output, spec: RandomPatternBound, context: Context) -> Output:
     if spec.data is None:
         output.notes.append(
@@ -29,15 +47,16 @@ def checked(output: Output, spec: RandomPatternBound, context: Context) -> Outpu
         )
         return output
     patterns, coder, selection = spins(spec.data, context, SAMPLE)
-    alike = correlation(patterns, coder)
+    alike, name = correlation(patterns, coder), selection.record.name
     output.metrics |= {"mean_overlap": alike.mean, "applies": int(not alike.found)}
     measured = f"its patterns overlap by {alike.mean:.2f} on average, and random ones by {alike.chance:.2f}"
     verdict = "does not apply" if alike.found else "can be applied"
-    output.notes.append(f"This theory {verdict} to {selection.record.name}: {measured}.")
+    output.notes.append(f"This theory {verdict} to {name}: {measured}.")
     if alike.found:
-        output.summary += f" That does not apply to {selection.record.name}, whose patterns are correlated."
-    if getattr(spec, "neurons", coder.width) != coder.width:
-        output.notes.append(
-            f"Its patterns have {coder.width:,} values. Set `neurons` to that for a figure of their size."
+        output.summary += f" That does not apply to {name}, whose patterns are correlated."
+    if (neurons := getattr(spec, "neurons", None)) not in (None, selection.sizes.features):
+        output.warnings.append(
+            f"This figure is for {neurons:,} neurons, but the patterns of {name} have "
+            f"{selection.sizes.features:,} values, so it is not about them."
         )
     return output

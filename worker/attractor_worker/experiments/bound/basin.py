@@ -53,10 +53,9 @@ def run(spec: Basin, context: Context) -> Output:
         Series(label="certified: any flips", x=places, y=radius[: len(places)].tolist(), style="points"),
         Series(label="measured: random flips", x=places, y=measured.tolist(), style="points"),
     ]
-    least, typical, unsafe = int(radius.min()), int(measured.median()), int((radius < 0).sum())
+    least, typical = int(radius.min()), int(measured.median())
     output = Output(
-        summary=f"All {len(radius):,} patterns are certain to survive any {least} flips; the median one "
-        f"survives {typical} random flips.",
+        summary=_summary(radius, measured, len(memory.patterns)),
         metrics={"min_radius": least, "median_radius": int(radius.median()), "measured_radius": typical},
         basis={"radius": CERTIFIED, "measured_radius": MEASURED},
         tables={
@@ -69,12 +68,26 @@ def run(spec: Basin, context: Context) -> Output:
         },
         arrays={"radius": radius.numpy(), "measured": measured.numpy()},
     )
-    if unsafe:
-        output.summary = f"{unsafe:,} of {len(radius):,} patterns cannot be certified even without flips."
+    if least < 0:
         output.notes.append("A radius of -1 marks a pattern that is not shown to be a strict fixed point.")
     if getattr(trained.model, "temperature", 0):
-        output.notes.append("Both radii are for zero temperature, and do not apply at this model's own.")
+        output.warnings.append("Both radii are for zero temperature, and do not apply at this model's own.")
     return output
+
+
+def _summary(radius: Tensor, measured: Tensor, stored: int) -> str:
+    """Each figure is said of the patterns that it was found for, which may be only the first few."""
+    patterns = f"the {'first ' * (len(radius) < stored)}{len(radius):,} patterns"
+    least, typical = int(radius.min()), int(measured.median())
+    if least < 0:
+        return f"{int((radius < 0).sum()):,} of {patterns} cannot be certified even without flips."
+    certain = (
+        f"Each of {patterns} is certain to survive any {least:,} flip{'s' * (least != 1)}."
+        if least
+        else f"Each of {patterns} is a fixed point, but not all are certain to survive a single flip."
+    )
+    among = f" of the first {len(measured):,}" * (len(measured) < len(radius))
+    return f"{certain} The median one{among} survives {typical:,} random flip{'s' * (typical != 1)}."
 
 
 def _certified(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:

@@ -1,7 +1,7 @@
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import BitError
 from attractor_worker.bounds.bit_error import bit_error
-from attractor_worker.experiments.bound.applies import checked
+from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.theory import FAIR, LARGE
@@ -21,6 +21,7 @@ GAUSSIAN = Basis(
 
 
 def run(spec: BitError, context: Context) -> Output:
+    spec = sized(spec, context)
     error = bit_error(spec.neurons, spec.patterns)
     output = Output(
         summary=f"With {spec.patterns:,} patterns in {spec.neurons:,} neurons, one step breaks a given bit "

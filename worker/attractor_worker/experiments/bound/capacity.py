@@ -3,13 +3,14 @@ import math
 from attractor.records.result import Metrics
 from attractor.specs.memory_bounds import CapacityBound
 from attractor_worker.bounds import capacity, mean_field
-from attractor_worker.experiments.bound.applies import checked
+from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.theory import BASES
 
 
 def run(spec: CapacityBound, context: Context) -> Output:
+    spec = sized(spec, context)
     n, metrics = spec.neurons, Metrics()
     match spec.rule:
         case "hebb" | "clipped":
@@ -30,7 +31,7 @@ def run(spec: CapacityBound, context: Context) -> Output:
 
     if log_patterns < 700:  # Past this, only the logarithm is a number.
         metrics["patterns"] = n - 1 if spec.rule == "projection" else math.exp(log_patterns)
-    metrics["log_patterns"] = log_patterns
+    metrics |= {"log_patterns": log_patterns, "neurons": n}
     count = f"{metrics['patterns']:,.5g}" if log_patterns < 11 else f"10^{log_patterns / math.log(10):,.1f}"
     about = "at least" if spec.rule == "softmax" else "about"
     summary = f"With the {spec.rule} rule, {n:,} neurons hold {about} {count} random patterns"

@@ -28,12 +28,22 @@ def run(spec: Separability, context: Context) -> Output:
     output = Output(
         summary=f"{found.separable:,} of {neurons:,} neurons are separable on these {count:,} patterns, "
         f"whose rank is {rank:,}.",
-        metrics={"separable_neurons": found.separable, "rank": rank, "neurons": neurons, "patterns": count},
+        metrics={
+            "separable_neurons": found.separable,
+            "separable_fraction": found.separable / neurons,
+            "rank": rank,
+            "neurons": neurons,
+            "patterns": count,
+        },
         basis={"separable_neurons": BASIS},
         notes=list(selection.notes),
     )
     if not found.witnesses:
         return output
+    output.notes.append(
+        "A separable neuron has a field of the right sign in every pattern. A neuron whose field is zero "
+        "keeps its value, so a recall job can still count these patterns as stable."
+    )
 
     index = selection.train.index
     rows: list[list[Cell]] = [

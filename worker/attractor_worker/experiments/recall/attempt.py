@@ -1,14 +1,19 @@
 """Store, damage, recall: the part of a recall job that remedies and capacity trials run too."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from attractor.plan.builtin import random_record
+from attractor.records.result import Metrics
+from attractor.specs.base import MemorySpec
 from attractor.specs.data import Data
+from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
 from attractor_worker.data.builtin import random_patterns
 from attractor_worker.data.coder import Coder
@@ -22,6 +27,8 @@ from attractor_worker.models.protocols import Ending, Memory
 from attractor_worker.models.run import Cues, Run
 from attractor_worker.models.search import Patterns, search_of
 
+# A Hopfield, dense or softmax memory stores the same whatever these are.
+RECALL_SETTINGS = {"update", "temperature", "steps"}
 _STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
 
 
@@ -52,6 +59,13 @@ class Attempt:
     def search(self) -> Patterns:
         return search_of(self.model, self.patterns)
 
+    @property
+    def exact_rate(self) -> float:
+        return int(self.exact.sum()) / len(self.exact)
+
+    def metrics(self) -> Metrics:
+        return {"cues": len(self.exact), **self.comparison._replace(same=self.exact).metrics()}
+
     def unharmed(self) -> bool:
         """Whether the damage left every cue whole."""
         if self.cues.known is not None:
@@ -70,12 +84,25 @@ class Attempt:
         return compare(found.states, patterns, self.coder).same & (found.endings != Ending.CYCLE)
 
 
-def attempt(spec: Recall, selection: Selection, context: Context, cued: Tensor | None = None) -> Attempt:
-    """`cued` names the stored patterns to make cues from, in place of the first few."""
-    run, model = context.run, build(spec.model)
+def attempt(
+    spec: Recall,
+    selection: Selection,
+    context: Context,
+    cued: Tensor | None = None,
+    stored: Attempt | None = None,
+) -> Attempt:
+    """`cued` names the stored patterns to make cues from, in place of the first few.
+
+    `stored` is an earlier attempt whose memory learned what this one would, and is used again.
+    """
+    run = context.run
+    model = with_settings(stored.model, spec.model.model_dump()) if stored else build(spec.model)
     with context.timed("data"):
-        coder = Coder.fit(selection.record, selection.train.x, spec.data, model.coding)
-        patterns = coder.encode(selection.train.x, run.part("train rows"))
+        if stored:
+            coder, patterns = stored.coder, stored.patterns
+        else:
+            coder = Coder.fit(selection.record, selection.train.x, spec.data, model.coding)
+            patterns = coder.encode(selection.train.x, run.part("train rows"))
         if spec.cues == "test" and selection.test:
             originals = coder.encode(selection.test.x[: spec.cued], run.part("test rows"))
         else:
@@ -87,8 +114,9 @@ def attempt(spec: Recall, selection: Selection, context: Context, cued: Tensor |
     sizes = selection.sizes
     training = spec.model.training_cost(sizes)
     share = training / (training + len(repeated) * spec.model.answer_cost(sizes))
-    with context.timed("store"):
-        model.store(patterns, replace(run.part("store", 0, share), corrupt=corrupt))
+    if not stored:
+        with context.timed("store"):
+            model.store(patterns, replace(run.part("store", 0, share), corrupt=corrupt))
     with context.timed("recall"):
         watch = min(spec.watch, len(repeated))
         found = model.recall(cues, run.part("recall", share, 1), clamp=spec.clamp, watch=watch)
@@ -103,6 +131,21 @@ def attempt(spec: Recall, selection: Selection, context: Context, cued: Tensor |
         recall=found,
         comparison=compare(found.states, repeated, coder),
     )
+
+
+def stores_directly(model: MemorySpec) -> bool:
+    """Whether the memory follows from its patterns alone, with no training on damaged cues or by chance."""
+    return isinstance(model, Dense | Softmax | Nearest) or (
+        isinstance(model, Hopfield) and model.rule != "denoising"
+    )
+
+
+def with_settings(memory: Memory, settings: dict[str, Any]) -> Memory:
+    """The same stored memory, with those of the settings that only say how it recalls."""
+    changed = copy.copy(memory)
+    for name in RECALL_SETTINGS & settings.keys():
+        setattr(changed, name, settings[name])
+    return changed
 
 
 def attempt_on_random(

@@ -16,6 +16,7 @@ SAMPLE = 500
 class Correlation(NamedTuple):
     mean: float  # Of the size of the overlap between two patterns.
     chance: float  # The same for random patterns of this length.
+    largest: float
     found: bool
 
 
@@ -25,7 +26,12 @@ def correlation(patterns: Tensor, coder: Coder) -> Correlation:
     count, neurons = spins.shape
     pairs, chance = count * (count - 1) / 2, math.sqrt(2 / (math.pi * neurons))
     if not pairs:
-        return Correlation(0.0, chance, False)
-    mean = float(product(spins, spins).abs_().triu_(1).sum()) / pairs
-    # One pair's overlap strays from chance by three quarters of it, as a standard deviation.
-    return Correlation(mean, chance, mean > chance * (1.25 + 3 / math.sqrt(pairs)))
+        return Correlation(0.0, chance, 0.0, False)
+    overlaps = product(spins, spins).abs_().triu_(1)
+    mean, largest = float(overlaps.sum()) / pairs, float(overlaps.max())
+    crosstalk = neurons * float(overlaps.square_().sum()) / pairs
+    # Each test allows a margin that would change the theory little, and four standard errors on top. For one
+    # random pair the standard deviation is three quarters of `chance`, and the root of 2 for `crosstalk`.
+    # The mean square, which is 1 / N for random patterns, also finds a few very similar pairs among many.
+    found = mean > chance * (1.25 + 3 / math.sqrt(pairs)) or crosstalk > 1.5 + 4 * math.sqrt(2 / pairs)
+    return Correlation(mean, chance, largest, found)

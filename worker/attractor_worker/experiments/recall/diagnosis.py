@@ -1,211 +1,92 @@
-"""Why recall failed. Each suspect is convicted or cleared by a measurement."""
+"""Why recall failed. A cause is listed only with a measurement that finds it or clears it."""
 
-import math
-from typing import NamedTuple
-
-import numpy as np
-import torch
 from torch import Tensor
 
-from attractor.records.result import Cause, Diagnosis, Remedy
+from attractor.records.result import Cause, Diagnosis
 from attractor.specs.memories import Dense, Hopfield
-from attractor_worker.bounds.separability import separability
-from attractor_worker.data.selection import copies
-from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
-from attractor_worker.experiments.recall.correlation import Correlation, correlation
-from attractor_worker.experiments.recall.remedies import MOST_CUES, Budget, remedies, smaller
-from attractor_worker.models.run import Run
-from attractor_worker.models.search import Scores
-from attractor_worker.models.settle import take
+from attractor_worker.experiments.recall import failures as by_cue
+from attractor_worker.experiments.recall.attempt import Attempt, stores_directly
+from attractor_worker.experiments.recall.controls import load_and_correlation
+from attractor_worker.experiments.recall.patterns import duplicates, separability
+from attractor_worker.experiments.recall.remedies import ASYNCHRONOUS, Budget, Remedies, remedies
 
 _FINDINGS = {
-    "load": "there are too many patterns for this memory (load)",
-    "correlation": "the patterns are too alike for this memory (correlation)",
-    "duplicates": "repeated patterns outweigh the others (duplicates)",
-    "separability": "no weights can hold these patterns (separability)",
-    "ambiguous": "some cues fit another pattern as well as their own (ambiguous)",
-    "basin": "the damage takes cues out of their patterns' reach (basin)",
-    "unstable": "the model changes the patterns even without damage (unstable)",
-    "temperature": "thermal noise keeps neurons flipping (temperature)",
+    "load": "There are too many patterns for this memory and this damage",
+    "correlation": "The patterns are too alike for this memory",
+    "duplicates": "Repeated patterns outweigh the others",
+    "separability": "No weights can make every pattern a strict fixed point",
+    "ambiguous": "Another pattern fits {cues} at least as well as their own",
+    "temperature": "Thermal noise keeps {cues} from their patterns",
+    "basin": "The damage takes {cues} out of their patterns' basins of attraction",
+    "unstable": "The memory changes some patterns even without damage",
+    "cycle": "The memory cycles between two states for {cues}",
+    "step_limit": "The steps ran out before {cues} had settled",
 }
 
 
-class Control(NamedTuple):
-    """The same model, sizes and damage on random patterns: the shares stable and recalled."""
+def diagnose(
+    tried: Attempt, kinds: Tensor, stable: Tensor, by_nearest: Tensor, context: Context
+) -> Diagnosis:
+    """`kinds` are the cues' outcomes, and `by_nearest` marks those that the nearest pattern gets right."""
+    model, budget, run = tried.spec.model, Budget(), context.run
+    failures = by_cue.Failures.examine(tried, kinds, stable, by_nearest, run)
 
-    stable: float
-    exact: float
-
-
-def diagnose(tried: Attempt, stable: Tensor, context: Context) -> Diagnosis:
-    model, budget = tried.spec.model, Budget()
-    binary = tried.coder.coding in ("spin", "bit")
-    groups = copies((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
-    distinct = np.flatnonzero(groups == np.arange(len(groups)))
-    failed = (~tried.exact).nonzero()[:, 0]
-    failed = failed[:: -(-len(failed) // MOST_CUES)]
-    ambiguous = _fits_another(tried, failed, torch.from_numpy(groups).to(failed.device))
-    holds = stable[tried.sources[failed]]
-
-    alike = correlation(tried.patterns, tried.coder)
-    if not alike.found and len(distinct) == len(groups):  # Such patterns are their own control.
-        control: Control | None = Control(float(stable.float().mean()), float(tried.exact.float().mean()))
-    else:
-        control = None if ambiguous.all() else _control(tried, budget, context)
-
-    causes = [
-        _load(tried, control, blameless=bool(ambiguous.all() and holds.all())),
-        _correlation(tried, alike, control, blameless=bool(ambiguous.all())),
-        _duplicates(tried, len(distinct), blameless=bool(ambiguous.all())),
-        *(
-            [_separability(tried.patterns[distinct], budget, context.run)]
-            if isinstance(model, Hopfield)
-            else []
-        ),
-    ]
-    explained = any(cause.found for cause in causes)
-    causes.append(_share("ambiguous", ambiguous, "fit another stored pattern at least as well as their own"))
-    if getattr(model, "temperature", 0):
-        causes.append(
-            _share("temperature", holds & ~ambiguous, "have a pattern that is stable at temperature 0")
-        )
-    else:
-        causes.append(_share("basin", holds & ~ambiguous, "point to a stable pattern, yet end elsewhere"))
-    if not explained and not (holds | ambiguous).all():
-        causes.append(
-            _share("unstable", ~holds & ~ambiguous, "have a pattern that does not stay put when undamaged")
-        )
-
-    found = [cause.name for cause in causes if cause.found]
-    tested = remedies(tried, set(found), distinct, budget, context)
-    return Diagnosis(summary=_summary(tried, found, tested, budget), causes=causes, remedies=tested)
-
-
-def _summary(tried: Attempt, found: list[str], tested: list[Remedy], budget: Budget) -> str:
-    sentences = [f"Recall failed because {', and '.join(_FINDINGS[name] for name in found)}."]
-    best = tested[0].metrics if tested else None
-    sampled = len(tried.exact) > MOST_CUES
-    if best and best["exact"] / best["cues"] > (0 if sampled else tried.exact.double().mean()):
-        sentences.append(
-            f"With {tested[0].description}, {best['exact']} of {best['cues']} cues are recalled."
-        )
-    elif tested:
-        sentences.append("No remedy that was run did better.")
-    if tested and sampled:
-        sentences.append("Remedies were scored on fresh cues from a sample of the patterns that failed.")
-    if budget.passed_over and not (best and best["exact"] == best["cues"]):
-        sentences.append(f"Too costly to run here: {', '.join(budget.passed_over)}.")
-    return " ".join(sentences)
-
-
-def _control(tried: Attempt, budget: Budget, context: Context) -> Control | None:
-    spec = smaller(tried)
-    if not isinstance(spec.model, Hopfield | Dense) or not budget.affords_attempt(spec, tried):
-        return None
-    count, neurons = tried.patterns.shape
-    again = attempt_on_random(spec, count, neurons, tried.coder.record.shape, context)
-    return Control(float(again.stable(context.run).float().mean()), float(again.exact.float().mean()))
-
-
-def _load(tried: Attempt, control: Control | None, blameless: bool) -> Cause:
-    (count, neurons), model = tried.patterns.shape, tried.spec.model
-    evidence = f"{count:,} patterns in {neurons:,} neurons are a load of {count / neurons:.3g}."
-    metrics, found = {"load": count / neurons}, False
-    cold = model.model_copy(update={"temperature": 0.0}) if isinstance(model, Hopfield) else model
-    if limit := theory.limit(cold, neurons, exact=True):
-        most = (
-            f"{limit.patterns:,.0f}" if limit.patterns < 1e9 else f"1e{limit.log_patterns / math.log(10):.0f}"
-        )
-        evidence += f" In theory this memory holds about {most} random ones ({limit.label})."
-        found = count > limit.patterns
-    if control and isinstance(model, Hopfield | Dense):
-        evidence += f" Of {count:,} uncorrelated patterns, {control.stable:.0%} were fixed points here."
-        metrics["random_stable"] = control.stable
-        # At full rank the projection rule has no weights left, so everything is a fixed point.
-        suspect, lost = found or control.stable < 1, 1 - float(tried.exact.float().mean())
-        found = suspect and 1 - control.exact >= lost / 2
-        if suspect and not found:
-            evidence += f" They lose {1 - control.exact:.0%} of their cues, too few to explain {lost:.0%}."
-    return Cause(name="load", found=found and not blameless, evidence=evidence, metrics=metrics)
-
-
-def _correlation(tried: Attempt, alike: Correlation, control: Control | None, blameless: bool) -> Cause:
-    evidence = (
-        f"Two patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}."
-    )
-    metrics, found = {"mean_overlap": alike.mean, "chance_overlap": alike.chance}, False
-    if alike.found and _adds_up_patterns(tried):
-        evidence += " This memory adds its patterns up, so what they share drowns what tells them apart."
-        found = True
-        if getattr(tried.spec.model, "rule", None) == "hebb":
-            metrics["crosstalk_limit"] = 1 + 1 / alike.mean
-            evidence += f" Crosstalk wins near {metrics['crosstalk_limit']:.1f} patterns."
-    if alike.found and control:
-        recalled = float(tried.exact.float().mean())
-        evidence += (
-            f" It recalls {recalled:.0%} of these cues, and {control.exact:.0%} on as many random patterns."
-        )
-        metrics["random_exact"] = control.exact
-        # Where random patterns fail as badly, only a count past the crosstalk limit convicts.
-        found = control.exact > recalled + 0.05 or (
-            found and len(tried.patterns) > 1 + 1 / alike.mean and control.stable < 1
-        )
-    return Cause(name="correlation", found=found and not blameless, evidence=evidence, metrics=metrics)
-
-
-def _duplicates(tried: Attempt, distinct: int, blameless: bool) -> Cause:
-    repeats, counted = len(tried.patterns) - distinct, _adds_up_patterns(tried)
-    evidence = f"{repeats:,} of the {len(tried.patterns):,} patterns repeat an earlier one."
-    if repeats:
-        evidence += " Each copy deepens its pattern." if counted else " That does this memory little harm."
-    found = repeats > 0 and counted and not blameless
-    return Cause(name="duplicates", found=found, evidence=evidence, metrics={"duplicates": repeats})
-
-
-def _adds_up_patterns(tried: Attempt) -> bool:
-    model = tried.spec.model
+    suspects: dict[str, Cause | None] = {}
+    if isinstance(model, Hopfield | Dense):
+        suspects |= load_and_correlation(failures, budget, context)
+    # A memory that is trained comes out differently each time, so storing it again would prove nothing.
+    if stores_directly(model) or len(failures.distinct) == len(tried.patterns):
+        suspects["duplicates"] = duplicates(failures, budget, run)
     if isinstance(model, Hopfield):
-        return model.rule in ("hebb", "clipped", "storkey")
-    return isinstance(model, Dense) and model.energy == "polynomial"
+        suspects["separability"] = separability(failures, budget, run)
+    causes = [cause for cause in suspects.values() if cause]
+    explained = any(cause.found for cause in causes)
+
+    causes.append(by_cue.ambiguous(failures))
+    if getattr(model, "temperature", 0):
+        causes.append(by_cue.temperature(failures))
+    causes.append(by_cue.basin(failures))
+    if not explained and (unstable := by_cue.unstable(failures)).found:
+        causes.append(unstable)
+    if failures.moving.any():
+        causes.append(by_cue.step_limit(failures))
+
+    found = {cause.name for cause in [*causes, by_cue.cycle(tried)] if cause.found}
+    tried_out = remedies(tried, found, failures.distinct, budget, context)
+    causes.append(by_cue.cycle(tried, next((r for r in tried_out.tested if r.changes == ASYNCHRONOUS), None)))
+    undecided = [name for name, cause in suspects.items() if cause is None]
+    summary = [*_findings(tried, causes, undecided), *_advice(tried, tried_out, budget)]
+    return Diagnosis(summary=" ".join(summary), causes=causes, remedies=tried_out.tested)
 
 
-def _separability(patterns: Tensor, budget: Budget, run: Run) -> Cause:
-    count, neurons = patterns.shape
-    side = min(count, neurons)
-    each_round = 8.0 * count * neurons * side
-    if not budget.affords(2 * each_round + 30.0 * side**3):
-        evidence = "Not measured: there are too many patterns. The `separability` bound decides it."
-        return Cause(name="separability", found=False, evidence=evidence)
-    rounds = int(np.clip(budget.left / 4 / each_round, 1, 50))
-    programs = int(min(3, budget.left / 4 / (1e4 * count * neurons * math.sqrt(side))))
-    found = separability(patterns, run, rounds=rounds, programs=programs)
-    evidence = f"For {found.separable:,} of {neurons:,} neurons, weights exist that suit every pattern."
-    if found.witnesses:
-        first = found.witnesses[0]
-        evidence += f" For neuron {first.neuron} there are none: {len(first.patterns)} patterns conflict."
-    if found.undecided:
-        evidence += f" {found.undecided:,} were left undecided; the `separability` bound decides them all."
-    metrics = {"separable_neurons": found.separable, "undecided": found.undecided}
-    return Cause(name="separability", found=bool(found.witnesses), evidence=evidence, metrics=dict(metrics))
+def _findings(tried: Attempt, causes: list[Cause], undecided: list[str]) -> list[str]:
+    failed, cues = int((~tried.exact).sum()), len(tried.exact)
+    sentences = [f"Recall failed for {failed:,} of {cues:,} cue{'s' * (cues != 1)}."]
+    for cause in (cause for cause in causes if cause.found):
+        which = "all the cues" if cause.metrics.get("cues") == cues else "some cues"
+        sentences.append(f"{_FINDINGS[cause.name].format(cues=which)} ({cause.name}).")
+    if undecided:
+        sentences.append(f"It would cost too much here to test for {_listed(undecided)}.")
+    return sentences
 
 
-def _fits_another(tried: Attempt, failed: Tensor, groups: Tensor) -> Tensor:
-    """For each of these cues, whether a pattern unlike its own is among the nearest to it."""
-    own = groups[tried.sources[failed]]
+def _advice(tried: Attempt, run: Remedies, budget: Budget) -> list[str]:
+    sentences = []
+    for remedy in run.tested:
+        score, of_failed = remedy.metrics, run.sampled and "data.rows" not in remedy.changes
+        if score["exact_rate"] > (run.before if of_failed else tried.exact_rate):
+            cues = "fresh cues from patterns that failed" if of_failed else "cues"
+            sentences.append(
+                f"With {remedy.description}, {score['exact']:,} of {score['cues']:,} {cues} are recalled."
+            )
+            break
+    if run.tested and not sentences:
+        sentences.append("No remedy that was run did better.")
+    if budget.passed_over and not (run.tested and run.tested[0].metrics["exact_rate"] == 1):
+        sentences.append(f"It would cost too much here to try {_listed(budget.passed_over)}.")
+    return sentences
 
-    def has_rival(part: slice, scores: Scores) -> Tensor:
-        best = scores.values.amax(1, keepdim=True)
-        others = (groups if scores.indices is None else groups[scores.indices]) != own[part, None]
-        return (others & (scores.values >= best - 1e-6 * best.abs())).any(1)
 
-    return tried.search.by_scores(take(tried.cues, failed), 0.0, has_rival)
-
-
-def _share(name: str, guilty: Tensor, what: str) -> Cause:
-    count = int(guilty.sum())
-    evidence = f"Of {len(guilty)} failed cues that were examined, {count} {what}."
-    return Cause(
-        name=name, found=count > 0, evidence=evidence, metrics={"cues": count, "examined": len(guilty)}
-    )
+def _listed(names: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

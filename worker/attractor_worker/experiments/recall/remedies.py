@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from attractor.records.result import Remedy
+from attractor.specs.base import Sizes
 from attractor.specs.damage import Downscale, Erase, Flip, Mask, Noise
 from attractor.specs.dotted import with_changes
 from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.attempt import Attempt, attempt
-from attractor_worker.models.protocols import Ending
+from attractor_worker.experiments.recall.attempt import RECALL_SETTINGS, Attempt, attempt, stores_directly
+from attractor_worker.models.protocols import ModelError
 
 BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256
 SAMPLE = 64  # The patterns that are cued again, where a job has more cues than that.
+ASYNCHRONOUS = {"model.update": "async"}
 _MOST_LISTED = 1000  # Row numbers in one remedy.
+_STEPS = 100  # Given to cues that were still moving.
 
 
 @dataclass
@@ -34,62 +37,85 @@ class Budget:
         self.left -= cost
         return True
 
-    def affords_attempt(self, spec: Recall, tried: Attempt) -> bool:
-        sizes = tried.selection.sizes
+    def affords_attempt(self, spec: Recall, sizes: Sizes, *, stores: bool = True) -> bool:
         cues = min(spec.cued or sizes.rows, sizes.rows) * spec.trials
-        recall = cues * spec.model.answer_cost(sizes)
-        return self.affords(100.0 * sizes.rows * sizes.features + spec.model.training_cost(sizes) + recall)
+        storing = 100.0 * sizes.rows * sizes.features + spec.model.training_cost(sizes) if stores else 0.0
+        return self.affords(storing + cues * spec.model.answer_cost(sizes))
+
+
+class Remedies(NamedTuple):
+    """Those that were run, best first.
+
+    `sampled`: they were cued from patterns that failed, unless they change which patterns are stored.
+    `before`: the share of those patterns' cues that the job itself recalled.
+    """
+
+    tested: list[Remedy]
+    sampled: bool
+    before: float
 
 
 def smaller(tried: Attempt) -> Recall:
     """The job with no paths, and with fewer cues if it has many."""
-    fewer = {"trials": 1, "cued": min(len(tried.originals), SAMPLE)}
+    cued = min(len(tried.originals), SAMPLE)
+    fewer = {"trials": SAMPLE // cued, "cued": cued}
     return tried.spec.model_copy(update={"watch": 0} | (fewer if len(tried.exact) > MOST_CUES else {}))
 
 
-def remedies(
-    tried: Attempt, causes: set[str], distinct: Array, budget: Budget, context: Context
-) -> list[Remedy]:
-    """Best first. `distinct` are the positions of the stored patterns that copy no earlier one."""
+def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, context: Context) -> Remedies:
+    """`distinct` are the positions of the stored patterns that copy no earlier one."""
     found: list[Remedy] = []
-    base, sample = smaller(tried).model_dump(), None
+    base, sample, before = smaller(tried).model_dump(), None, tried.exact_rate
     enough = 2  # Remedies that recall every cue, after which no more are tried.
     if len(tried.exact) > MOST_CUES:
         enough = 1
         failed = tried.sources[~tried.exact].unique()
         sample = failed[:: -(-len(failed) // SAMPLE)]
+        before = float(tried.exact.view(tried.spec.trials, -1)[:, sample].double().mean())
     for description, changes in _candidates(tried, causes, distinct):
-        if sum(remedy.metrics["exact"] == remedy.metrics["cues"] for remedy in found) >= enough:
+        if sum(remedy.metrics["exact_rate"] == 1 for remedy in found) >= enough:
             break
         spec, selection = Recall.model_validate(with_changes(base, changes)), tried.selection
         if "data.rows" in changes:
             rows = changes["data.rows"]
             kept = np.arange(rows) if isinstance(rows, int) else distinct[: len(rows)]
             selection = replace(selection, train=selection.train.take(kept))
-        if not budget.affords_attempt(spec, tried):
+        stored = tried if all(_keeps_the_memory(tried, name) for name in changes) else None
+        if not budget.affords_attempt(spec, selection.sizes, stores=stored is None):
             budget.passed_over.append(description)
             continue
-        again = attempt(spec, selection, context, None if "data.rows" in changes else sample)
-        metrics = {"cues": len(again.exact), **again.comparison.metrics(), "exact": int(again.exact.sum())}
-        found.append(Remedy(description=description, changes=changes, metrics=metrics))
-    return sorted(found, key=lambda remedy: -remedy.metrics["exact"] / remedy.metrics["cues"])
+        try:
+            again = attempt(spec, selection, context, None if "data.rows" in changes else sample, stored)
+        except ModelError:  # Such as PCA with fewer patterns than components. That is no remedy.
+            continue
+        found.append(Remedy(description=description, changes=changes, metrics=again.metrics()))
+    found.sort(key=lambda remedy: -remedy.metrics["exact_rate"])
+    return Remedies(found, sample is not None, before)
+
+
+def _keeps_the_memory(tried: Attempt, field: str) -> bool:
+    """Whether a job with this field changed would store the same memory."""
+    if field.startswith("damage."):
+        return stores_directly(tried.spec.model)
+    return field == "clamp" or field.removeprefix("model.") in RECALL_SETTINGS
 
 
 def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[tuple[str, dict[str, Any]]]:
     """The least change first: a setting, then a stronger memory, then an easier task."""
-    spec, model, rows = tried.spec, tried.spec.model, tried.selection.train.index
+    spec, model = tried.spec, tried.spec.model
+    if "cycle" in causes and getattr(model, "update", None) == "sync":
+        yield "asynchronous updates", ASYNCHRONOUS
     if causes != {"ambiguous"}:
         if getattr(model, "temperature", 0):
             yield "zero temperature", {"model.temperature": 0.0}
+        if "step_limit" in causes and isinstance(model, Hopfield | Dense | Softmax) and model.steps < _STEPS:
+            yield f"up to {_STEPS} steps", {"model.steps": _STEPS}
         if isinstance(model, Hopfield) and model.rule in ("hebb", "clipped", "storkey"):
             yield "the projection rule", {"model.rule": "projection"}
         if not spec.clamp and tried.cues.known is not None:
             yield "the known values clamped", {"clamp": True}
-        cycles = (tried.recall.endings == Ending.CYCLE).sum()
-        if getattr(model, "update", None) == "sync" and 4 * cycles >= (~tried.exact).sum():
-            yield "asynchronous updates", {"model.update": "async"}
         if "duplicates" in causes and len(distinct) <= _MOST_LISTED and spec.data.name != "random":
-            yield "each pattern stored once", {"data.rows": rows[distinct].tolist()}
+            yield "each pattern stored once", _only(tried, distinct)
         yield from _stronger_memories(tried, causes)
 
     match spec.damage:
@@ -100,10 +126,20 @@ def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[t
         case Downscale(factor=factor) if factor > 1:
             yield "smaller blocks", {"damage.factor": factor // 2}
     if causes & {"load", "basin"} and (half := len(distinct) // 2):
-        if not isinstance(spec.data.rows, list):
-            yield "half the patterns", {"data.rows": len(rows) // 2}
+        if spec.data.name == "random" or not (isinstance(spec.data.rows, list) or _is_sampled(tried)):
+            yield "half the patterns", {"data.rows": len(tried.patterns) // 2}
         elif half <= _MOST_LISTED:
-            yield "half the patterns", {"data.rows": rows[distinct[:half]].tolist()}
+            yield "half the patterns", _only(tried, distinct[:half])
+
+
+def _only(tried: Attempt, positions: Array) -> dict[str, Any]:
+    """The changes that store only these of the patterns."""
+    rows = {"data.rows": tried.selection.train.index[positions].tolist()}
+    return rows | {"data.sample": False} if _is_sampled(tried) else rows
+
+
+def _is_sampled(tried: Attempt) -> bool:
+    return bool(getattr(tried.spec.data, "sample", False))
 
 
 def _stronger_memories(tried: Attempt, causes: set[str]) -> Iterator[tuple[str, dict[str, Any]]]:

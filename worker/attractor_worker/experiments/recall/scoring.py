@@ -1,4 +1,4 @@
-"""How near a state is to a pattern, and what became of each cue."""
+"""How near a state is to a pattern."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,9 +8,8 @@ from torch import Tensor
 
 from attractor.records.result import Metrics
 from attractor_worker.data.coder import Coder
-from attractor_worker.models.protocols import Ending, Recall
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns, blocks
+from attractor_worker.models.run import Cues
+from attractor_worker.models.search import blocks
 
 OUTCOMES = ("right memory", "wrong memory", "inverse", "spurious", "cycle", "step limit")
 RIGHT, WRONG, INVERSE, SPURIOUS, CYCLE, STEP_LIMIT = range(6)
@@ -28,6 +27,7 @@ class Comparison(NamedTuple):
     def metrics(self) -> Metrics:
         return {
             "exact": int(self.same.sum()),
+            "exact_rate": int(self.same.sum()) / len(self.same),
             "overlap": float(self.overlap.double().mean()),
             "squared_error": float(self.squared_error.double().mean()),
         }
@@ -64,41 +64,6 @@ def compare(states: Tensor, patterns: Tensor, coder: Coder, rows: Tensor | None 
 
 def joined(parts: Iterable[Comparison]) -> Comparison:
     return Comparison(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def outcomes(
-    recall: Recall, exact: Tensor, sources: Tensor | None, search: Patterns, coder: Coder, run: Run
-) -> tuple[Tensor, Tensor]:
-    """Each cue's index in OUTCOMES, and the stored pattern nearest to where it ended.
-
-    `sources` are the stored patterns that the cues were made from, if they were.
-    """
-    kinds = torch.where(recall.endings == Ending.STEP_LIMIT, STEP_LIMIT, SPURIOUS)
-    nearest = torch.zeros_like(kinds) if sources is None else sources.clone()
-    open_ = (torch.ones_like(exact) if sources is None else ~exact).nonzero()[:, 0]
-    if len(open_):
-        states = recall.states.index_select(0, open_)
-        nearest[open_] = search.nearest(Cues(states), run)
-        if coder.coding in ("spin", "bit"):
-            kinds[open_[_inverses(states, search, coder, run)]] = INVERSE
-        kinds[open_[compare(states, search.rows, coder, nearest[open_]).same]] = WRONG
-    kinds[recall.endings == Ending.CYCLE] = CYCLE
-    kinds[exact] = RIGHT
-    return kinds, nearest
-
-
-def _inverses(states: Tensor, search: Patterns, coder: Coder, run: Run) -> Tensor:
-    """The positions of binary states that are the negative of a stored pattern."""
-    ends, width = torch.add(*coder.levels(states.device)), states.shape[1]
-    # A checksum, small enough to be exact in float32, clears nearly all of them without a search.
-    key = torch.randint(
-        max(2, (1 << 23) // width), (width,), generator=run.generator(), device=run.device
-    ).float()
-    suspects = torch.isin(ends @ key - states @ key, search.rows @ key).nonzero()[:, 0]
-    if not len(suspects):
-        return suspects
-    inverted = ends - states[suspects]
-    return suspects[compare(inverted, search.rows, coder, search.nearest(Cues(inverted), run)).same]
 
 
 def filled(cues: Cues, coder: Coder) -> Tensor:

@@ -55,14 +55,13 @@ def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Repo
         alpha, ahead, momentum = new, new.lerp(alpha, (1 - momentum) / following), following
 
     margin = float(found.min())
-    notes = []
-    if margin < 0.9:
-        notes.append(
-            f"The smallest margin is {margin:.2f}, where the rule aims for 1. "
-            + ("No weights do much better." if gap < GAP else "Raise `model.epochs` to train for longer.")
-        )
-    couplings = Couplings(weights=weights(ahead * x), bias=(ahead * x).sum(0))
-    return couplings, Report(metrics={"margin": margin}, notes=notes)
+    report = Report(metrics={"margin": margin})
+    short = f"The smallest margin is {margin:.2f}, where the rule aims for 1."
+    if margin < 0.9 and gap < GAP:
+        report.notes.append(f"{short} No weights do much better.")
+    elif margin < 0.9:
+        report.warnings.append(f"{short} Training stopped before it converged, so raise `model.epochs`.")
+    return Couplings(weights=weights(ahead * x), bias=(ahead * x).sum(0)), report
 
 
 def _largest_eigenvalue(x: Tensor) -> float:

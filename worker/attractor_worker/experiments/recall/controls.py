@@ -1,0 +1,167 @@
+"""Load and correlation, told apart by storing random patterns in the same memory.
+
+Three rates of exact recall are compared under the job's damage: with one random pattern stored, with as many
+random patterns as the job has distinct ones, and with the job's own. The fall from the first to the second is
+due to load, and the fall from the second to the third to what makes the job's patterns unlike random ones.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+
+from attractor.records.result import Cause, Metrics
+from attractor.specs.memories import Hopfield
+from attractor.specs.recall import Recall
+from attractor_worker.experiments import theory
+from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
+from attractor_worker.experiments.recall.correlation import SAMPLE, Correlation, correlation
+from attractor_worker.experiments.recall.failures import Failures
+from attractor_worker.experiments.recall.remedies import Budget, smaller
+
+# The share of the job's lost cues that a fall must reach. Load needs half, because a few random patterns lose
+# some cues by chance. Correlation needs less, because the overlaps must already be beyond chance.
+LOAD_SHARE, CORRELATION_SHARE = 0.5, 0.1
+_NEAR_THE_BASELINE = 0.05  # Ties between patterns move a rate by about this much, whatever the memory.
+_SINGLE_CUES = 16
+
+
+class Control(NamedTuple):
+    """The shares of random patterns that were stable, and of their cues that were recalled."""
+
+    stable: float
+    exact: float
+    own: bool = False  # The job's patterns pass for random ones, and no others were stored.
+
+
+def load_and_correlation(failures: Failures, budget: Budget, context: Context) -> dict[str, Cause | None]:
+    """None stands for a cause that would cost too much to decide."""
+    tried, distinct = failures.tried, failures.distinct
+    sample = torch.from_numpy(distinct[:: -(-len(distinct) // SAMPLE)]).to(tried.patterns.device)
+    alike = correlation(tried.patterns[sample], tried.coder)
+    if failures.ambiguous.all() and tried.exact_rate >= failures.nearest_rate - _NEAR_THE_BASELINE:
+        reason = (
+            f"The failed cues are ambiguous, and this memory recalls {percent(tried.exact_rate)} where the "
+            f"nearest stored pattern gets {percent(failures.nearest_rate)}, so the cues are the limit."
+        )
+        facts = {"load": _load_facts(failures), "correlation": _overlap_facts(tried, alike)}
+        return {name: _cause(name, False, [said, reason], metrics) for name, (said, metrics) in facts.items()}
+
+    control = None
+    if not alike.found and len(distinct) == len(tried.patterns):
+        control = Control(float(failures.stable.double().mean()), tried.exact_rate, own=True)
+    elif again := _on_random(smaller(tried), len(distinct), tried, budget, context):
+        control = Control(float(again.stable(context.run).double().mean()), again.exact_rate)
+    return {
+        "load": _load(failures, control, budget, context),
+        "correlation": _correlation(failures, alike, control),
+    }
+
+
+def percent(share: float) -> str:
+    """Never rounded to 0% or 100%, which would say that there is no exception."""
+    decimals = 0 if share in (0, 1) else max(0, -math.floor(math.log10(min(share, 1 - share))) - 2)
+    return f"{share:.{decimals}%}"
+
+
+def _on_random(spec: Recall, count: int, tried: Attempt, budget: Budget, context: Context) -> Attempt | None:
+    if not budget.affords_attempt(spec, tried.selection.sizes.model_copy(update={"rows": count})):
+        return None
+    return attempt_on_random(spec, count, tried.coder.width, tried.coder.record.shape, context)
+
+
+def _load_facts(failures: Failures) -> tuple[str, Metrics]:
+    (count, neurons), distinct = failures.tried.patterns.shape, len(failures.distinct)
+    stored = f"{count:,} pattern{'s' * (count != 1)}" + f" ({distinct:,} distinct)" * (distinct < count)
+    said = f"Storing {stored} in {neurons:,} neuron{'s' * (neurons != 1)} is a load of {count / neurons:.3g}."
+    return said, {"load": count / neurons}
+
+
+def _load(failures: Failures, control: Control | None, budget: Budget, context: Context) -> Cause | None:
+    tried, count = failures.tried, len(failures.distinct)
+    fact, metrics = _load_facts(failures)
+    if count == 1:
+        return _cause("load", False, [fact, "No load is lighter than a single pattern."], metrics)
+    beyond, in_theory = _theory(tried, count)
+    if control is None:
+        return _cause("load", True, [fact, in_theory], metrics) if beyond else None
+
+    metrics |= {"random_stable": control.stable, "random_exact": control.exact}
+    lost, recalled = 1 - tried.exact_rate, percent(control.exact)
+    said = [
+        fact,
+        f"The patterns are no more alike than random ones, and {recalled} of their cues are recalled."
+        if control.own
+        else f"We stored {count:,} random patterns instead, and {recalled} of their cues were recalled.",
+    ]
+    one = tried.spec.model_copy(update={"watch": 0, "cued": 1, "trials": _SINGLE_CUES})
+    if 1 - control.exact < LOAD_SHARE * lost:
+        found = False
+        said.append(f"So their number does not explain why {percent(lost)} of this job's cues are lost.")
+    elif single := _on_random(one, 1, tried, budget, context):
+        metrics["single_exact"] = single.exact_rate
+        found = single.exact_rate - control.exact >= LOAD_SHARE * lost
+        verdict = "their number is to blame" if found else "their number is not the main cause"
+        said.append(f"With one random pattern stored, {percent(single.exact_rate)} were, so {verdict}.")
+    elif not (found := beyond):
+        return None
+    # The theories are for many neurons and undamaged cues, so they only ever back a measurement up.
+    return _cause("load", found, [*said, in_theory if beyond == found else ""], metrics)
+
+
+def _theory(tried: Attempt, count: int) -> tuple[bool, str]:
+    """Whether `count` is past the memory's limit for random patterns, and a sentence on that limit."""
+    model = tried.spec.model
+    cold = model.model_copy(update={"temperature": 0.0}) if isinstance(model, Hopfield) else model
+    if not (limit := theory.limit(cold, tried.coder.width, exact=True)):
+        return False, ""
+    most = f"{limit.patterns:,.0f}" if limit.patterns < 1e9 else f"1e{limit.log_patterns / math.log(10):.0f}"
+    said = f"In theory this memory holds about {most} random patterns ({limit.label})."
+    return count > round(limit.patterns), said
+
+
+def _overlap_facts(tried: Attempt, alike: Correlation) -> tuple[str, Metrics]:
+    metrics: Metrics = {"mean_overlap": alike.mean, "chance_overlap": alike.chance}
+    if alike.found and getattr(tried.spec.model, "rule", None) == "hebb":
+        metrics["crosstalk_limit"] = 1 + 1 / alike.mean
+    said = f"Two patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}."
+    if alike.found:
+        said += f" The most similar two overlap by {alike.largest:.2f}."
+    return said, metrics
+
+
+def _correlation(failures: Failures, alike: Correlation, control: Control | None) -> Cause | None:
+    tried, count = failures.tried, len(failures.distinct)
+    fact, metrics = _overlap_facts(tried, alike)
+    if count == 1:
+        return _cause("correlation", False, ["There is only one distinct pattern."], metrics)
+    if not alike.found:
+        return _cause("correlation", False, [fact, "That is close to what chance gives."], metrics)
+
+    recalled, said = tried.exact_rate, [fact]
+    crosstalk = count > metrics.get("crosstalk_limit", math.inf) and not failures.holds.any()
+    if control:
+        metrics["random_exact"] = control.exact
+        said.append(
+            f"The memory recalls {percent(recalled)} of these cues, and {percent(control.exact)} when it "
+            "stores as many random patterns."
+        )
+        found = control.exact - recalled >= CORRELATION_SHARE * (1 - recalled)
+        # Where nothing is recalled, there is no room to do worse than random patterns, and theory decides.
+        found |= crosstalk and not recalled
+    elif not (found := crosstalk):
+        return None
+    if not found:
+        said.append("So making the patterns less alike would gain little or nothing.")
+    elif crosstalk:
+        said.append(
+            "The Hebb rule adds its patterns up, so at this overlap what they share drowns what tells them "
+            f"apart from about {metrics['crosstalk_limit']:.1f} patterns on. No failed cue has a stable "
+            "pattern."
+        )
+    return _cause("correlation", found, said, metrics)
+
+
+def _cause(name: str, found: bool, sentences: list[str], metrics: Metrics) -> Cause:
+    return Cause(name=name, found=found, evidence=" ".join(filter(None, sentences)), metrics=metrics)

@@ -1,0 +1,153 @@
+"""The failed cues of a recall job, and the causes that can be read from each one."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.records.result import Cause, Remedy
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.selection import copies
+from attractor_worker.experiments.recall.attempt import Attempt, with_settings
+from attractor_worker.experiments.recall.remedies import MOST_CUES
+from attractor_worker.experiments.recall.scoring import STEP_LIMIT, compare
+from attractor_worker.models.hopfield import Hopfield
+from attractor_worker.models.protocols import Ending, Memory
+from attractor_worker.models.run import Run
+from attractor_worker.models.search import Scores
+from attractor_worker.models.settle import take
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failures:
+    """The failed cues that are examined: all of them, or an even sample. Each mask has one entry for each."""
+
+    tried: Attempt
+    distinct: Array  # The positions of the stored patterns that copy no earlier one.
+    stable: Tensor  # Which of the first stored patterns are fixed points.
+    nearest_rate: float  # The share of all cues that the nearest stored pattern gets right.
+    cues: Tensor  # The positions of the examined cues.
+    ambiguous: Tensor  # A different pattern fits the cue at least as well as its own.
+    holds: Tensor  # The cue's pattern is a fixed point.
+    moving: Tensor  # The cue had not settled by the last step, and not because of a temperature.
+    thermal: Tensor  # The cue is recalled once the temperature is 0.
+
+    @classmethod
+    def examine(cls, tried: Attempt, kinds: Tensor, stable: Tensor, by_nearest: Tensor, run: Run) -> Self:
+        """`kinds` are the outcomes. `by_nearest` marks the cues that the nearest pattern gets right."""
+        binary = tried.coder.coding in ("spin", "bit")
+        groups = copies((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
+        heated = bool(getattr(tried.model, "temperature", 0))
+        holds, moving = stable[tried.sources], (kinds == STEP_LIMIT) & (not heated)
+        cues = _sample((~tried.exact).nonzero()[:, 0], holds + 2 * moving + 4 * by_nearest)
+        thermal = torch.zeros_like(cues, dtype=torch.bool)
+        if heated:
+            thermal = recalled_by(with_settings(tried.model, {"temperature": 0.0}), tried, cues, run)
+        return cls(
+            tried=tried,
+            distinct=np.flatnonzero(groups == np.arange(len(groups))),
+            stable=stable,
+            nearest_rate=float(by_nearest.double().mean()),
+            cues=cues,
+            ambiguous=_fits_another(tried, cues, torch.from_numpy(groups).to(cues.device)),
+            holds=holds[cues],
+            moving=moving[cues],
+            thermal=thermal,
+        )
+
+    def cause(self, name: str, guilty: Tensor, predicate: str, more: str = "") -> Cause:
+        """Found if any cue is `guilty`. `predicate` says what such a cue did."""
+        count, examined = int(guilty.sum()), len(self.cues)
+        sampled = " that were examined" * (examined < int((~self.tried.exact).sum()))
+        evidence = f"{_so_many(count, examined, 'failed cue', sampled)} {predicate}.{more}"
+        metrics = {"cues": count, "examined": examined}
+        return Cause(name=name, found=count > 0, evidence=evidence, metrics=dict(metrics))
+
+
+def recalled_by(memory: Memory, tried: Attempt, cues: Tensor, run: Run) -> Tensor:
+    """Which of these cues of the job another memory recalls exactly."""
+    found = memory.recall(take(tried.cues, cues), run.part("recall"), clamp=tried.spec.clamp)
+    same = compare(found.states, tried.originals, tried.coder, tried.sources[cues]).same
+    return same & (found.endings != Ending.CYCLE)
+
+
+def ambiguous(failures: Failures) -> Cause:
+    predicate = "matched another stored pattern at least as well as the right one"
+    return failures.cause("ambiguous", failures.ambiguous, predicate)
+
+
+def temperature(failures: Failures) -> Cause:
+    return failures.cause("temperature", failures.thermal, "came back exactly at temperature 0")
+
+
+def basin(failures: Failures) -> Cause:
+    guilty = failures.holds & ~(failures.ambiguous | failures.moving | failures.thermal)
+    predicate = "started nearest to a stable pattern and still ended elsewhere"
+    if getattr(failures.tried.model, "temperature", 0):
+        predicate += ", even at temperature 0"
+    more = ""
+    if tied := _tied_neurons(failures.tried, failures.cues[guilty]):
+        more = (
+            f" In those patterns the field is zero at {tied:,} of the {failures.tried.coder.width:,} "
+            "neurons. Such a neuron keeps its value, so the pattern counts as stable, but nothing repairs it."
+        )
+    return failures.cause("basin", guilty, predicate, more)
+
+
+def unstable(failures: Failures) -> Cause:
+    guilty = ~(failures.holds | failures.ambiguous | failures.thermal)
+    predicate = "started nearest to a pattern that the memory changes even without damage"
+    return failures.cause("unstable", guilty, predicate)
+
+
+def step_limit(failures: Failures) -> Cause:
+    return failures.cause("step_limit", failures.moving, "had not settled by the last step")
+
+
+def cycle(tried: Attempt, asynchronous: Remedy | None = None) -> Cause:
+    """Counted over all cues. `asynchronous` is the remedy that changes the update, if it was run."""
+    count, cues = int((tried.recall.endings == Ending.CYCLE).sum()), len(tried.exact)
+    evidence = f"{_so_many(count, cues, 'cue')} ended by alternating between two states."
+    if asynchronous:
+        score = asynchronous.metrics
+        evidence += (
+            " Only neurons that are updated all at once can do that. Updating them one at a time ends the "
+            f"cycles, and recalled {score['exact']:,} of the {score['cues']:,} cues that were tried."
+        )
+    return Cause(name="cycle", found=count > 0, evidence=evidence, metrics={"cues": count, "examined": cues})
+
+
+def _so_many(count: int, total: int, noun: str, clause: str = "") -> str:
+    """The subject of a sentence, such as "Of the 30 failed cues, 2"."""
+    if total == 1:
+        return f"The only {noun}" if count else f"No {noun}"
+    return f"Of the {total:,} {noun}s{clause}, {f'{count:,}' if count else 'none'}"
+
+
+def _sample(failed: Tensor, strata: Tensor) -> Tensor:
+    """About MOST_CUES of the failed cues, evenly from each stratum, so that no rare cause is missed."""
+    stride, strata = -(-len(failed) // MOST_CUES), strata[failed]
+    return failed if stride == 1 else torch.cat([failed[strata == one][::stride] for one in strata.unique()])
+
+
+def _fits_another(tried: Attempt, failed: Tensor, groups: Tensor) -> Tensor:
+    """For each of these cues, whether a pattern unlike its own is among the nearest to it."""
+    own = groups[tried.sources[failed]]
+
+    def has_rival(part: slice, scores: Scores) -> Tensor:
+        best = scores.values.amax(1, keepdim=True)
+        others = (groups if scores.indices is None else groups[scores.indices]) != own[part, None]
+        return (others & (scores.values >= best - 1e-6 * best.abs())).any(1)
+
+    return tried.search.by_scores(take(tried.cues, failed), 0.0, has_rival)
+
+
+def _tied_neurons(tried: Attempt, cues: Tensor) -> int:
+    """How many neurons of a Hopfield network have no field in any of these cues' patterns."""
+    if not isinstance(tried.model, Hopfield) or not len(cues):
+        return 0
+    couplings = tried.model.couplings
+    fields = couplings.fields(tried.model.patterns[tried.sources[cues]])
+    return int((fields.abs_().amax(0) < couplings.tie / 2).sum())
