@@ -132,6 +132,15 @@ def test_values_whose_squares_overflow_get_a_reason(memory):
         model.recall(Cues(patterns), Run(), clamp=False)
 
 
+def test_the_projection_rule_s_fields_round_by_less_than_a_tie(mnist):
+    patterns = np.where(mnist["x"][:150] > 127, 1, -1)
+    weights = np.linalg.pinv(patterns) @ patterns
+    np.fill_diagonal(weights, 0)
+    states = torch.tensor(patterns, dtype=torch.int8)
+    couplings = rules.projection(states)
+    assert np.abs(couplings.fields(states).numpy() - patterns @ weights).max() < couplings.tie / 2
+
+
 def test_scaling_storkey_s_weights_keeps_their_proportions(monkeypatch):
     patterns = torch.from_numpy(np.random.default_rng(0).choice(np.int8([-1, 1]), (100, 30)))
     whole = rules.storkey(patterns, Run())[0].matrix

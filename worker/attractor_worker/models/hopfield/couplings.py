@@ -27,6 +27,9 @@ class Couplings:
     weights: Tensor | None = None
     factors: Tensor | None = None
     bias: Tensor | None = None
+    # For real factors: a typical int8 state c, and its fields in full precision. With h = W (s - c) + h(c),
+    # the many values that images share drop out of the sums, where their rounding would exceed `tie`.
+    centre: tuple[Tensor, Tensor] | None = None
     # What W and b are multiplied by in the textbook. Keeping it apart lets whole weights stay whole.
     unit: float = 1.0
     tie: float = ROUNDING  # a field smaller than this is zero
@@ -37,12 +40,13 @@ class Couplings:
             return whole_product(states, self.weights).float()
         if self.factors is None or 2 * len(self.factors) >= states.shape[1]:
             return product(states.to(self.matrix.dtype), self.matrix, self.bias)
+        states, bias = (states - self.centre[0], self.centre[1]) if self.centre else (states, self.bias)
         real = states.to(self._columns.dtype)
         if self.factors.dtype == torch.int8:
             overlaps = whole_product(states, self.factors).to(real.dtype)
         else:
             overlaps = product(real, self.factors)
-        return product(overlaps, self._columns, self.bias).addcmul_(real, self._diagonal, value=-1)
+        return product(overlaps, self._columns, bias).addcmul_(real, self._diagonal, value=-1)
 
     def energy(self, states: Tensor) -> Tensor:
         """E = -s'Ws/2 - b's."""

@@ -89,7 +89,10 @@ def projection(patterns: Tensor) -> Couplings:
 
     The diagonal is dropped, as under every rule: it would hold each wrong pixel of a cue in place.
     """
-    return Couplings(factors=span(patterns).float())
+    factors = span(patterns)
+    centre = torch.where(patterns.sum(0) > 0, 1, -1).to(factors)
+    fields = factors.T @ (factors @ centre) - torch.linalg.vector_norm(factors, dim=0).square() * centre
+    return Couplings(factors=factors.float(), centre=(centre.to(torch.int8), fields.float()))
 
 
 def span(patterns: Tensor) -> Tensor:
