@@ -137,7 +137,7 @@ def test_heavy_damage_leaves_the_basin(lab):
 
 
 def test_load_is_cleared_where_a_single_pattern_fails_too(lab):
-    load = cause(diagnosis(lab, data=random(30, 400), model=HEBB | {"temperature": 0.8}), "load")
+    load = cause(diagnosis(lab, data=random(100, 400), model=HEBB | {"temperature": 0.8}), "load")
     assert not load.found and load.metrics["random_exact"] == load.metrics["single_exact"] == 0
 
 

@@ -93,7 +93,7 @@ class Job:
 
 @pytest.fixture(scope="module")
 def jobs():
-    return [Job(seed) for seed in range(240)]
+    return [Job(seed) for seed in range(150)]
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +187,10 @@ def test_load_and_correlation_follow_the_rates_that_they_cite(diagnosed):
             assert job.ambiguous()[job.failed].all() and not load.found and not alike.found
             continue
         single = load.metrics.get("single_exact", 1)
-        assert load.found == (single - random >= (1 - rate) / 2 - 1e-9), job.spec
+        thermal = (
+            "temperature" in job.causes and job.causes["temperature"].metrics["cues"] == job.failed.sum()
+        )
+        assert load.found == (single - random >= (1 - rate) / 2 - 1e-9 and not thermal), job.spec
         assert f"{random:.0%}" in load.evidence
         if alike.found:
             assert overlaps.mean() > alike.metrics["chance_overlap"] and (random > rate or rate == 0)

@@ -67,6 +67,11 @@ def test_a_theory_takes_its_size_from_the_data(lab):
     assert "have 64 values" in bound(lab, "capacity", neurons=500, data={"rows": 10}).result.warnings[0]
 
 
+def test_a_formula_for_many_neurons_warns_at_a_few(lab):
+    result = bound(lab, "capacity", neurons=10).result
+    assert "rough at 10" in result.warnings[0] and "mostly without" not in result.summary
+
+
 def test_a_theory_does_not_apply_to_a_table_of_correlated_columns(lab):
     data = lab.datasets.add(load_diabetes().data, name="diabetes").id
     assert bound(lab, "capacity", data={"name": data, "rows": 100}).result.metrics["applies"] == 0

@@ -63,7 +63,8 @@ def _seeds_changed_nothing(jobs: list[JobRecord], context: Context) -> bool:
     data, damage = spec.get("data"), spec.get("damage") or {}
     if not data or data["name"] == "random" or data.get("binarize") == "sample":
         return False
-    if (data.get("sample") and isinstance(data["rows"], int)) or damage.get("type") in _RANDOM_DAMAGE:
+    draws_rows = data.get("sample") and (isinstance(data["rows"], int) or data["per_class"])
+    if draws_rows or damage.get("type") in _RANDOM_DAMAGE:
         return False
     # Where a set has no test rows, the seed chooses them.
     if (jobs[0].kind != "recall" or spec["cues"] == "test") and not _has_test_rows(data["name"], context):

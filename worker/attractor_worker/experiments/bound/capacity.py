@@ -8,6 +8,9 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.theory import BASES
 
+# Below this the formulas contradict each other: N / (2 ln N) exact patterns exceed 0.138 N rough ones.
+_FEWEST_NEURONS = 38
+
 
 def run(spec: CapacityBound, context: Context) -> Output:
     spec = sized(spec, context)
@@ -39,7 +42,9 @@ def run(spec: CapacityBound, context: Context) -> Output:
     if spec.rule == "hebb":
         metrics |= {"most_exact": capacity.hebb_most_exact(n), "all_exact": capacity.hebb_all_exact(n)}
         basis |= {name: BASES[name] for name in ("most_exact", "all_exact")}
-        summary += f" with a few wrong bits, and {metrics['most_exact']:,.4g} mostly without"
+        summary += " with a few wrong bits"
+        if metrics["most_exact"] < metrics["patterns"]:
+            summary += f", and {metrics['most_exact']:,.4g} mostly without"
     output = Output(summary=f"{summary}.", metrics=metrics, basis=basis)
     if spec.rule == "projection":
         output.notes.append(
@@ -47,7 +52,7 @@ def run(spec: CapacityBound, context: Context) -> Output:
         )
         return output
     if n < 100 and spec.rule != "softmax":
-        output.notes.append(
+        (output.warnings if n < _FEWEST_NEURONS else output.notes).append(
             f"The formula is for many neurons, and is rough at {n}. A `capacity` job measures it."
         )
     return checked(output, spec, context)

@@ -99,6 +99,9 @@ def _load(failures: Failures, control: Control | None, budget: Budget, context: 
     if 1 - control.exact < LOAD_SHARE * lost:
         found = False
         said.append(f"So their number does not explain why {percent(lost)} of this job's cues are lost.")
+    elif failures.thermal.all():
+        found = False
+        said.append("At temperature 0 the failed cues all come back, so the memory can hold this many.")
     elif single := _on_random(one, 1, tried, budget, context):
         metrics["single_exact"] = single.exact_rate
         found = single.exact_rate - control.exact >= LOAD_SHARE * lost
