@@ -151,8 +151,9 @@ def _correlation(failures: Failures, alike: Correlation, control: Control | None
             "stores as many random patterns."
         )
         found = control.exact - recalled >= CORRELATION_SHARE * (1 - recalled)
-        # Where nothing is recalled, there is no room to do worse than random patterns, and theory decides.
-        found |= crosstalk and not recalled
+        if crosstalk and not found and not recalled:
+            found = True
+            said.append("With no room left to do worse, that comparison cannot decide, but the overlap can.")
     elif not (found := crosstalk):
         return None
     if not found:
