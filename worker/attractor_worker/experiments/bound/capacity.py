@@ -3,13 +3,17 @@ import math
 from attractor.records.result import Metrics
 from attractor.specs.memory_bounds import CapacityBound
 from attractor_worker.bounds import capacity, mean_field
-from attractor_worker.experiments.bound.applies import checked
+from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.theory import BASES
 
+# Below this the formulas contradict each other: N / (2 ln N) exact patterns exceed 0.138 N rough ones.
+_FEWEST_NEURONS = 38
+
 
 def run(spec: CapacityBound, context: Context) -> Output:
+    spec = sized(spec, context)
     n, metrics = spec.neurons, Metrics()
     match spec.rule:
         case "hebb" | "clipped":
@@ -30,7 +34,7 @@ def run(spec: CapacityBound, context: Context) -> Output:
 
     if log_patterns < 700:  # Past this, only the logarithm is a number.
         metrics["patterns"] = n - 1 if spec.rule == "projection" else math.exp(log_patterns)
-    metrics["log_patterns"] = log_patterns
+    metrics |= {"log_patterns": log_patterns, "neurons": n}
     count = f"{metrics['patterns']:,.5g}" if log_patterns < 11 else f"10^{log_patterns / math.log(10):,.1f}"
     about = "at least" if spec.rule == "softmax" else "about"
     summary = f"With the {spec.rule} rule, {n:,} neurons hold {about} {count} random patterns"
@@ -38,7 +42,9 @@ def run(spec: CapacityBound, context: Context) -> Output:
     if spec.rule == "hebb":
         metrics |= {"most_exact": capacity.hebb_most_exact(n), "all_exact": capacity.hebb_all_exact(n)}
         basis |= {name: BASES[name] for name in ("most_exact", "all_exact")}
-        summary += f" with a few wrong bits, and {metrics['most_exact']:,.4g} mostly without"
+        summary += " with a few wrong bits"
+        if metrics["most_exact"] < metrics["patterns"]:
+            summary += f", and {metrics['most_exact']:,.4g} mostly without"
     output = Output(summary=f"{summary}.", metrics=metrics, basis=basis)
     if spec.rule == "projection":
         output.notes.append(
@@ -46,7 +52,7 @@ def run(spec: CapacityBound, context: Context) -> Output:
         )
         return output
     if n < 100 and spec.rule != "softmax":
-        output.notes.append(
+        (output.warnings if n < _FEWEST_NEURONS else output.notes).append(
             f"The formula is for many neurons, and is rough at {n}. A `capacity` job measures it."
         )
     return checked(output, spec, context)

@@ -9,9 +9,6 @@ from torch import Tensor
 from attractor_worker.models.products import int8_is_fast, product, whole_product
 
 ROUNDING = 1e-5  # of a field near 1, summed in float32
-_DOUBT = (
-    1e-4  # Long float32 sums of like terms can be this far out, by an amount that varies with the processor.
-)
 
 
 def symmetric(half: Tensor) -> Tensor:
@@ -30,32 +27,26 @@ class Couplings:
     weights: Tensor | None = None
     factors: Tensor | None = None
     bias: Tensor | None = None
+    # For real factors: a typical int8 state c, and its fields in full precision. With h = W (s - c) + h(c),
+    # the many values that images share drop out of the sums, where their rounding would exceed `tie`.
+    centre: tuple[Tensor, Tensor] | None = None
     # What W and b are multiplied by in the textbook. Keeping it apart lets whole weights stay whole.
     unit: float = 1.0
     tie: float = ROUNDING  # a field smaller than this is zero
 
     def fields(self, states: Tensor) -> Tensor:
-        """h = W s + b for (C, N) int8 states. Real factors use float64 where rounding could tip a sign."""
-        fields = self._rough_fields(states)
-        if self.factors is None or self.factors.dtype == torch.int8:
-            return fields
-        if len(doubtful := (fields.abs().amin(1) < _DOUBT).nonzero()[:, 0]):
-            factors, diagonal = self._precise
-            some = states[doubtful].double()
-            fields[doubtful] = (some @ factors.T @ factors).addcmul_(some, diagonal, value=-1).float()
-        return fields
-
-    def _rough_fields(self, states: Tensor) -> Tensor:
+        """h = W s + b for (C, N) int8 states."""
         if self.weights is not None and self.weights.dtype == torch.int8 and int8_is_fast(states.device):
             return whole_product(states, self.weights).float()
         if self.factors is None or 2 * len(self.factors) >= states.shape[1]:
             return product(states.to(self.matrix.dtype), self.matrix, self.bias)
+        states, bias = (states - self.centre[0], self.centre[1]) if self.centre else (states, self.bias)
         real = states.to(self._columns.dtype)
         if self.factors.dtype == torch.int8:
             overlaps = whole_product(states, self.factors).to(real.dtype)
         else:
             overlaps = product(real, self.factors)
-        return product(overlaps, self._columns, self.bias).addcmul_(real, self._diagonal, value=-1)
+        return product(overlaps, self._columns, bias).addcmul_(real, self._diagonal, value=-1)
 
     def energy(self, states: Tensor) -> Tensor:
         """E = -s'Ws/2 - b's."""
@@ -76,11 +67,6 @@ class Couplings:
         # A whole field can reach K N, and float32 counts only to 2^24.
         too_large = self.factors.dtype == torch.int8 and self.factors.numel() >= 1 << 24
         return self.factors.T.contiguous().to(torch.float64 if too_large else torch.float32)
-
-    @cached_property
-    def _precise(self) -> tuple[Tensor, Tensor]:
-        assert self.factors is not None and self.bias is None
-        return self.factors.double(), self.factors.double().square().sum(0)
 
     @cached_property
     def _diagonal(self) -> Tensor:
