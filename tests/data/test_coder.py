@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import torch
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import scale
 
-from attractor.records.dataset import DatasetRecord
+from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.data import Data
 from attractor_worker.data import coder
 from attractor_worker.models.run import Run
@@ -23,3 +24,11 @@ def test_columns_are_filled_and_standardised_across_blocks(dtype, monkeypatch):
     np.testing.assert_allclose(fitted.encode(x, Run()), scale(filled), atol=1e-6)
     np.testing.assert_array_equal(fitted.low, filled.min(0))
     np.testing.assert_array_equal(fitted.span, np.where(np.ptp(filled, 0) > 0, np.ptp(filled, 0), 1))
+
+
+def test_a_binary_row_that_names_no_category_or_several_decodes_to_a_gap():
+    columns = [Column(name="soil", categories=["clay", "peat", "sand"])]
+    record = DatasetRecord(id="x", name="x", rows=3, features=1, columns=columns, dtype="float64")
+    fitted = coder.Coder.fit(record, np.arange(3.0)[:, None], Data(), "spin")
+    rows = torch.tensor([[-1.0, -1, 1], [-1, -1, -1], [1, 1, -1]])
+    np.testing.assert_array_equal(fitted.decode(rows)[:, 0], [2, np.nan, np.nan])

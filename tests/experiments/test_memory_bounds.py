@@ -154,3 +154,9 @@ def test_basin_refuses_a_memory_without_a_certificate(lab):
     saved = lab.run({"kind": "recall", "model": "softmax"}).result.model
     with pytest.raises(attractor.InvalidInput, match="hopfield or dense"):
         bound(lab, "basin", model=saved)
+
+
+def test_a_size_that_is_given_beats_that_of_the_data(lab):
+    bound = {"type": "capacity", "neurons": 784, "data": {"rows": 10}}
+    result = lab.submit({"kind": "bound", "bound": bound}, wait=60).result
+    assert result.metrics["neurons"] == 784 and "not about them" in result.warnings[0]

@@ -157,3 +157,11 @@ def test_a_grid_can_number_models_that_the_base_does_not_list(lab):
     sweep = lab.run({"kind": "sweep", "base": base, "grid": {"models.0.rule": ["hebb", "storkey"]}})
     rules = [[model["rule"] for model in child.spec["models"]] for child in sweep.children()]
     assert rules == [["hebb"], ["storkey"]]
+
+
+def test_with_a_sample_each_seed_stores_its_own_rows(lab):
+    base = {"kind": "recall", "data": {"rows": 24, "sample": True}, "explain": False}
+    sweep = lab.run({"kind": "sweep", "base": base, "grid": {"seed": [0, 1, 2, 3]}})
+    assert len({tuple(child.table("outcomes").column("row")) for child in sweep.children()}) == 4
+    (row,) = sweep.table("results").records()
+    assert row["exact_rate_low"] < row["exact_rate"] < row["exact_rate_high"] and not sweep.result.warnings

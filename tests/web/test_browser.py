@@ -226,7 +226,9 @@ def test_progress_is_live_and_a_job_can_be_cancelled(page, lab):
 
 def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
     page.goto(f"/jobs/{hebb.id}")
-    expect(page.locator(".metrics tr", has_text="exact").locator("td")).to_have_text(["0", "0", "10"])
+    expect(page.locator(".metrics tr", has=page.get_by_text("exact", exact=True)).locator("td")).to_have_text(
+        ["0", "0", "10"]
+    )
     expect(page.locator(".causes li").first).to_contain_text("found")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     with page.expect_download() as download:

@@ -27,6 +27,14 @@ class RandomPatternBound(BoundSpec):
         None, description="Patterns of your own, to check whether the theory applies."
     )
 
+    usual_sizes: ClassVar[dict[str, int]] = {}  # For the fields that otherwise take their size from `data`.
+
+    @model_validator(mode="after")
+    def _sized_without_data(self) -> Self:
+        for field, usual in () if self.data else self.usual_sizes.items():
+            setattr(self, field, getattr(self, field) or usual)
+        return self
+
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         return 1e3 * min(sizes.rows, 1000) * sizes.features if sizes else 0.0
 
@@ -38,7 +46,9 @@ class CapacityBound(RandomPatternBound):
     rule: Literal["hebb", "clipped", "storkey", "projection", "polynomial", "exponential", "softmax"] = Field(
         "hebb", description="A Hopfield rule, the energy of a dense memory, or the continuous memory."
     )
-    neurons: int = Field(784, ge=2, le=10**9, description="The length of a pattern.")
+    neurons: int | None = Field(
+        None, ge=2, le=10**9, description="The length of a pattern. By default that of `data`, or else 784."
+    )
     degree: int = Field(3, ge=2, le=500, description="For `polynomial`: the power in the energy.")
     flipped: float = Field(
         0.0, ge=0, lt=0.5, description="For `exponential`: the share of flips that one step must repair."
@@ -54,21 +64,23 @@ class CapacityBound(RandomPatternBound):
         description="For `softmax`: the allowed chance that some pattern is not stored.",
     )
 
+    usual_sizes: ClassVar[dict[str, int]] = {"neurons": 784}
+
     @model_validator(mode="after")
     def _within_range(self) -> Self:
         for field, rule in _OWN_FIELDS.items():
             if rule != self.rule and getattr(self, field) != type(self).model_fields[field].default:
                 raise field_error(field, f"Only the rule `{rule}` takes this. Leave it out.")
-        if self.rule == "polynomial" and 2 * self.degree > self.neurons:
+        if self.rule == "polynomial" and self.neurons and 2 * self.degree > self.neurons:
             raise field_error("degree", "The formula needs a degree far below `neurons`. Use at most half.")
-        if self.rule == "softmax" and not self._softmax_theorem_holds():
+        if self.rule == "softmax" and self.neurons and not self._softmax_theorem_holds(self.neurons):
             message = "The theorem says nothing here. Raise `neurons`, `beta` or `radius`."
             raise field_error("neurons", message)
         return self
 
-    def _softmax_theorem_holds(self) -> bool:
+    def _softmax_theorem_holds(self, neurons: int) -> bool:
         """Its condition c >= c0, where c = b / W0(b exp(a)), is the same as b / c0 - ln c0 >= a."""
-        d, sharpness = self.neurons - 1, 2 * self.beta * self.radius**2
+        d, sharpness = neurons - 1, 2 * self.beta * self.radius**2
         log_c0 = 4 / d * math.log(2 / math.sqrt(self.failure))
         return (
             sharpness / 5 * math.exp(-log_c0) - log_c0 >= 2 * (1 + math.log(sharpness * self.failure * d)) / d
@@ -87,8 +99,14 @@ class BitError(RandomPatternBound):
     """The chance that one step of the Hebb rule breaks a given bit of a stored pattern."""
 
     type: Literal["bit_error"] = "bit_error"
-    neurons: int = Field(100, ge=2, le=10**7, description="The length of a pattern.")
-    patterns: int = Field(14, ge=1, le=10**7, description="How many are stored.")
+    neurons: int | None = Field(
+        None, ge=2, le=10**7, description="The length of a pattern. By default that of `data`, or else 100."
+    )
+    patterns: int | None = Field(
+        None, ge=1, le=10**7, description="How many are stored. By default the rows of `data`, or else 14."
+    )
+
+    usual_sizes: ClassVar[dict[str, int]] = {"neurons": 100, "patterns": 14}
 
 
 class Gardner(RandomPatternBound):

@@ -147,7 +147,10 @@ class Coder:
         for column in np.unique(self.source):
             inputs = np.flatnonzero(self.source == column)
             is_number = self.category[inputs[0]] < 0
-            best = self.category[inputs][values[:, inputs].argmax(1)]
+            shares = values[:, inputs]
+            # A binary model may set no category, or several. It has then not named one.
+            is_named = (shares > 0).sum(1) == 1 if self.coding in ("spin", "bit") else shares.any(1)
+            best = np.where(is_named, self.category[inputs][shares.argmax(1)], np.nan)
             columns[:, column] = values[:, inputs[0]] if is_number else best
         return columns
 

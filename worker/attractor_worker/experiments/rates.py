@@ -1,4 +1,4 @@
-"""The share of cues that succeed, where the cues come in groups that tend to succeed or fail together."""
+"""The share of trials that succeed, where the trials come in groups that tend to succeed or fail together."""
 
 from typing import NamedTuple
 
@@ -17,16 +17,26 @@ class Rate(NamedTuple):
     high: float
 
 
-def rate_over_groups(successes: Array, size: int) -> Rate:
-    """`successes` counts them in each group of `size` cues, such as one network's or one pattern's.
+def rate_over_groups(successes: Array, sizes: Array | int) -> Rate:
+    """`successes` counts them in each group, such as one network's cues or one subject's test rows.
 
-    Wilson's interval is given the number of independent cues that would vary as much as the groups do,
+    Wilson's interval is given the number of independent trials that would vary as much as the groups do,
     lowered by Student's factor because that variance is itself an estimate. A group counts as at least one
-    cue, and as exactly one where the groups do not vary.
+    trial, and as exactly one where the groups do not vary.
     """
-    groups = len(successes)
-    rate, count = int(successes.sum()) / (groups * size), float(groups)
-    if np.ptp(successes):
-        independent = min(groups * rate * (1 - rate) / (successes / size).var(ddof=1), groups * size)
+    groups, sizes = len(successes), np.broadcast_to(sizes, len(successes))
+    trials = int(sizes.sum())
+    rate, count = int(successes.sum()) / trials, float(groups)
+    if np.ptp(successes / sizes):
+        variance = np.square(successes - rate * sizes).sum() / trials**2 * groups / (groups - 1)
+        independent = min(rate * (1 - rate) / variance, trials)
         count = max(count, float(independent * (ndtri(0.975) / stdtrit(groups - 1, 0.975)) ** 2))
     return Rate(rate, *share_interval(rate * count, count))
+
+
+def rate_of(hits: Array, groups: Array | None) -> Rate:
+    """The same from each trial's outcome and group. Without groups, the trials are independent."""
+    if groups is None:
+        return Rate(float(hits.mean()), *share_interval(int(hits.sum()), len(hits)))
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return rate_over_groups(np.bincount(group, hits), sizes)

@@ -8,6 +8,7 @@ from attractor_worker.data.coder import Coder
 from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.matcher import Matches
+from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.scoring import compare
 from attractor_worker.experiments.trained import Trained
@@ -50,6 +51,8 @@ def match_origins(trained: Trained, matches: Matches) -> Columns:
 def summarise(output: Output, matched: Tensor, reached: Tensor) -> None:
     found, exact = int(matched.sum()), int(reached.sum())
     output.metrics |= {"matched": found, "no_match": len(matched) - found, "exact": exact}
+    output.metrics["exact_rate"] = exact / len(matched)
+    output.intervals["exact_rate"] = share_interval(exact, len(matched))
     output.summary = (
         f"{found:,} of {counted(len(matched), 'cue')} matched a stored pattern, "
         f"and recall reached it exactly for {exact:,}."

@@ -27,16 +27,16 @@ def spins(data: Data, context: Context, most: int | None = None) -> tuple[Tensor
 
 
 def sized(spec: Sized, context: Context) -> Sized:
-    """With `data`, a size that was left at its default is taken from the data."""
+    """With the sizes that were left out taken from `data`."""
     if spec.data is None:
         return spec
-    sizes, fields = context.lookup.sizes(spec.data, field="bound.data"), type(spec).model_fields
+    sizes = context.lookup.sizes(spec.data, field="bound.data")
     own = {"neurons": sizes.features, "patterns": sizes.rows}
-    taken = {name: own[name] for name in own.keys() & fields if getattr(spec, name) == fields[name].default}
+    missing = [name for name in spec.usual_sizes if getattr(spec, name) is None]
     try:
-        return spec.model_validate(spec.model_dump() | taken)
+        return spec.model_validate(spec.model_dump() | {name: own[name] for name in missing})
     except ValidationError:  # The formula says nothing at the data's size, and `checked` warns of the gap.
-        return spec
+        return spec.model_copy(update={name: spec.usual_sizes[name] for name in missing})
 
 
 def checked(output: Output, spec: RandomPatternBound, context: Context) -> Output:

@@ -1,16 +1,18 @@
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
-from attractor.records.table import Cell, Table
 from attractor.specs.memory_bounds import Basin
 from attractor_worker.bounds.basin import exponential_radius, linear_radius, polynomial_radius
 from attractor_worker.data.damage import flip
+from attractor_worker.data.origins import Origins
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.tables import traced
 from attractor_worker.models.dense import Dense
 from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.protocols import Ending
@@ -47,7 +49,8 @@ def run(spec: Basin, context: Context) -> Output:
 
     index = trained.extras.get("index", torch.arange(len(radius))).tolist()
     beside = [*measured.tolist(), *[None] * (len(radius) - len(measured))]
-    rows: list[list[Cell]] = [list(row) for row in zip(index, radius.tolist(), beside, strict=False)]
+    columns = {"row": index[: len(radius)], "certified": radius.tolist(), "measured": beside[: len(radius)]}
+    origins = Origins.restore(trained.extras).take(np.arange(len(radius)))
     places = [float(place) for place in range(len(measured))]
     series = [
         Series(label="certified: any flips", x=places, y=radius[: len(places)].tolist(), style="points"),
@@ -58,11 +61,7 @@ def run(spec: Basin, context: Context) -> Output:
         summary=_summary(radius, measured, len(memory.patterns)),
         metrics={"min_radius": least, "median_radius": int(radius.median()), "measured_radius": typical},
         basis={"radius": CERTIFIED, "measured_radius": MEASURED},
-        tables={
-            "radius": Table(
-                title="Flips that are repaired", columns=["row", "certified", "measured"], rows=rows
-            )
-        },
+        tables={"radius": traced("Flips that are repaired", columns, origins)},
         figures={
             "radius": Lines(title="Basin radius", x_label="stored pattern", y_label="flips", series=series)
         },

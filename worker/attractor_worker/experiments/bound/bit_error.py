@@ -22,6 +22,7 @@ GAUSSIAN = Basis(
 
 def run(spec: BitError, context: Context) -> Output:
     spec = sized(spec, context)
+    assert spec.neurons and spec.patterns
     error = bit_error(spec.neurons, spec.patterns)
     output = Output(
         summary=f"With {spec.patterns:,} patterns in {spec.neurons:,} neurons, one step breaks a given bit "

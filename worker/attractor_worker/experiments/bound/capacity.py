@@ -14,6 +14,7 @@ _FEWEST_NEURONS = 38
 
 def run(spec: CapacityBound, context: Context) -> Output:
     spec = sized(spec, context)
+    assert spec.neurons
     n, metrics = spec.neurons, Metrics()
     match spec.rule:
         case "hebb" | "clipped":

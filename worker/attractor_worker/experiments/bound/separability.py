@@ -1,11 +1,13 @@
+import numpy as np
+
 from attractor.records.result import Basis
-from attractor.records.table import Cell, Table
 from attractor.specs.memory_bounds import Separability
 from attractor_worker.bounds.separability import separability
 from attractor_worker.experiments.bound.applies import spins
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.tables import traced
 from attractor_worker.models.hopfield.rules import span
 
 BASIS = Basis(
@@ -46,14 +48,16 @@ def run(spec: Separability, context: Context) -> Output:
     )
 
     index = selection.train.index
-    rows: list[list[Cell]] = [
-        [neuron, int(index[pattern]), int(patterns[pattern, neuron]), weight]
+    entries = [
+        (neuron, pattern, int(patterns[pattern, neuron]), weight)
         for neuron, used, weights in found.witnesses
         for pattern, weight in zip(used, weights, strict=True)
     ]
-    output.tables["witness"] = Table(
-        title="Why no weights exist", columns=["neuron", "row", "value", "weight"], rows=rows
-    )
+    at_neurons, positions, values, shares = zip(*entries, strict=True)
+    named = np.array(positions)
+    columns = {"neuron": at_neurons, "row": index[named].tolist(), "value": values, "weight": shares}
+    origins = selection.origins(selection.train).take(named)
+    output.tables["witness"] = traced("Why no weights exist", columns, origins)
     neuron, used, _ = min(found.witnesses, key=lambda witness: len(witness.patterns))
     output.notes.append(
         "For each neuron in `witness`, the sum of weight * value * pattern over its rows is zero at "

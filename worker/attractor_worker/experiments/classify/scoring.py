@@ -10,9 +10,9 @@ from attractor_worker.data.coder import Coder
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.classify import measures
-from attractor_worker.experiments.intervals import grouped_share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.rates import rate_of
 from attractor_worker.experiments.tables import traced
 from attractor_worker.models.run import Run
 
@@ -36,7 +36,7 @@ def score(selection: Selection, predicted: Array, scores: Array | None, metric: 
         summary=f"{name} got {correct:,} of {tested:,} test rows right ({own['accuracy']:.2%}), where "
         f"always answering the commonest class gets {guessed['accuracy']:.2%}.",
         metrics={"tested": tested, "correct": correct} | {str(key): value for key, value in own.items()},
-        intervals={"accuracy": grouped_share_interval(test.y == predicted, test.groups)},
+        intervals={"accuracy": rate_of(test.y == predicted, test.groups)[1:]},
         baselines={"majority": {"correct": int(actual[majority])} | {str(k): v for k, v in guessed.items()}},
     )
     if metric != "accuracy" and metric in own:
@@ -75,17 +75,11 @@ def score(selection: Selection, predicted: Array, scores: Array | None, metric: 
 def _balanced_interval(test: Rows, predicted: Array) -> tuple[float, float]:
     """The intervals of the classes' recalls, combined as independent errors are (Zou and Donner's MOVER)."""
     assert test.y is not None
-    recalls, ends = [], []
-    for label in np.unique(test.y):
-        rows = test.y == label
-        recalls.append(np.mean(predicted[rows] == label))
-        ends.append(
-            grouped_share_interval(
-                predicted[rows] == label, None if test.groups is None else test.groups[rows]
-            )
-        )
-    below, above = np.linalg.norm(np.transpose(ends) - recalls, axis=1) / len(recalls)
-    return max(float(np.mean(recalls) - below), 0.0), min(float(np.mean(recalls) + above), 1.0)
+    hits, each_class = predicted == test.y, (test.y == label for label in np.unique(test.y))
+    rates = [rate_of(hits[rows], None if test.groups is None else test.groups[rows]) for rows in each_class]
+    recalls, *ends = np.transpose(rates)
+    below, above = np.linalg.norm(ends - recalls, axis=1) / len(recalls)
+    return max(float(recalls.mean() - below), 0.0), min(float(recalls.mean() + above), 1.0)
 
 
 def add_mistakes(output: Output, selection: Selection, predicted: Array, wrong: Array, coder: Coder) -> None:

@@ -126,7 +126,7 @@ def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[t
         case Downscale(factor=factor) if factor > 1:
             yield "smaller blocks", {"damage.factor": factor // 2}
     if causes & {"load", "basin"} and (half := len(distinct) // 2):
-        if spec.data.name == "random" or not (isinstance(spec.data.rows, list) or _is_sampled(tried)):
+        if spec.data.name == "random" or not (isinstance(spec.data.rows, list) or spec.data.sample):
             yield "half the patterns", {"data.rows": len(tried.patterns) // 2}
         elif half <= _MOST_LISTED:
             yield "half the patterns", _only(tried, distinct[:half])
@@ -135,11 +135,7 @@ def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[t
 def _only(tried: Attempt, positions: Array) -> dict[str, Any]:
     """The changes that store only these of the patterns."""
     rows = {"data.rows": tried.selection.train.index[positions].tolist()}
-    return rows | {"data.sample": False} if _is_sampled(tried) else rows
-
-
-def _is_sampled(tried: Attempt) -> bool:
-    return bool(getattr(tried.spec.data, "sample", False))
+    return rows | {"data.sample": False} if tried.spec.data.sample else rows
 
 
 def _stronger_memories(tried: Attempt, causes: set[str]) -> Iterator[tuple[str, dict[str, Any]]]:
