@@ -262,11 +262,19 @@ def test_mnist_gives_libsvms_accuracy(mnist, rows, fields, correct):
 
 def test_without_int8_the_answer_is_the_same(monkeypatch):
     x, y = digits()
-    fast = fit(x, y % 2, C=10)
-    monkeypatch.setattr(products, "_INT8", False)
-    plain = fit(x, y % 2, C=10)
-    assert plain.report().metrics["objective"] == pytest.approx(fast.report().metrics["objective"], rel=1e-5)
-    assert (predict(plain, x) == predict(fast, x)).all()
+    calls, multiply = [], torch._int_mm
+    monkeypatch.setattr(torch, "_int_mm", lambda a, b: calls.append(len(a)) or multiply(a, b))
+
+    def solve(int8):
+        calls.clear()
+        monkeypatch.setattr(products, "_INT8", int8)  # Without VNNI that route is slow, but still right.
+        model = fit(x, y % 2, C=10)
+        assert bool(calls) == int8
+        return model.report().metrics["objective"], predict(model, x)
+
+    (objective, answers), (plain_objective, plain_answers) = solve(int8=True), solve(int8=False)
+    assert plain_objective == pytest.approx(objective, rel=1e-5)
+    assert (plain_answers == answers).all()
 
 
 def test_it_stops_at_its_limit_and_says_so():

@@ -30,8 +30,9 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         and not any(part is not None and part.requires_grad for part in (a, b, bias))
     ):
         # oneDNN falls back to a reference loop on weights that are dense in neither order.
-        weights = b if b.T.is_contiguous() else b.contiguous()
-        result: Tensor = torch.ops.mkldnn._linear_pointwise(a, weights, bias, "none", [], "")
+        weights = _row_major(b.T).T if b.T.is_contiguous() and not b.is_contiguous() else _row_major(b)
+        offsets = None if bias is None else _row_major(bias[None])[0]
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(_row_major(a), weights, offsets, "none", [], "")
         return result
     return torch.nn.functional.linear(a, b, bias)
 
@@ -39,7 +40,7 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 def whole_product(a: Tensor, b: Tensor) -> Tensor:
     """(M, K) and (N, K) int8 -> `a @ b.T` as int32, exactly, for K up to 131,071."""
     if int8_is_fast(a.device) and a.shape[1] > 1:  # a single column has ambiguous strides
-        return torch._int_mm(a.contiguous(), b.contiguous().T)
+        return torch._int_mm(_row_major(a), _row_major(b).T)
     total = torch.zeros(len(a), len(b), dtype=torch.int32, device=a.device)
     for left, right in zip(a.split(_EXACT_COLUMNS, 1), b.split(_EXACT_COLUMNS, 1), strict=True):
         total += product(left.float(), right.float()).int()
@@ -56,3 +57,12 @@ def bfloat16_is_fast(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and _BFLOAT16
+
+
+def _row_major(matrix: Tensor) -> Tensor:
+    """The matrix with the strides (columns, 1), copied only if its values lie in another order.
+
+    `contiguous` leaves any stride on an axis of length one, such as the 0 of NumPy's `x[None]`. oneDNN takes
+    that stride for the length of a row, and `torch._int_mm` then returns uninitialised memory.
+    """
+    return matrix.contiguous().as_strided(matrix.shape, (matrix.shape[1], 1))
