@@ -7,7 +7,7 @@ from typing import Any
 
 from attractor.client.job import Job
 from attractor.errors import InvalidInput
-from attractor.lecture.readings import Drift, clearest_drift
+from attractor.lecture.readings.drift import Drift, clearest_drift
 from attractor.plan.builtin import BUILTIN
 from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
@@ -47,8 +47,11 @@ class Course:
 
     @property
     def pair(self) -> list[Label]:
-        """Two classes to tell apart. Of digits, two that are easily confused."""
-        return [3, 8] if self.data.classes == list(range(10)) else self.data.classes[:2]
+        """Two classes to tell apart: of digits, two that are easily confused, and else the commonest."""
+        sizes = dict(zip(self.data.classes, self.data.counts, strict=True))
+        if self.data.classes == list(range(10)) and min(sizes[3], sizes[8]) > _FEW:
+            return [3, 8]
+        return sorted(sizes, key=lambda label: -sizes[label])[:2]
 
     @property
     def counts(self) -> list[int]:
@@ -70,6 +73,25 @@ class Course:
         if self.data.name in BUILTIN:
             return self.select(rows=rows)
         return self.select(per_class=max(rows // len(self.data.classes), _FEW))
+
+    @property
+    def selected(self) -> int:
+        """The rows that `training` selects. In a set without test rows, some of them are then held out."""
+        data = self.training()
+        if "per_class" in data:
+            return sum(min(count, data["per_class"]) for count in self.data.counts)
+        return int(data.get("rows", self.data.rows))
+
+    def searched(self) -> Spec:
+        """The rows for the SVM's search. None of them may be a test row of the SVM that it tunes.
+
+        A smaller selection would be split afresh. So the search selects the same rows, and holds more out.
+        """
+        if self.data.test_rows:
+            return self.training(_SEARCHED_ROWS)
+        if self.selected <= _SEARCHED_ROWS:
+            return self.training()
+        return self.training() | {"test_rows": self.selected - _SEARCHED_ROWS * 4 // 5}
 
     def some(self, count: int) -> int | list[int]:
         """So many rows to store. An added set may be sorted by class, so its rows are taken from all over."""
@@ -94,7 +116,7 @@ class Course:
     def recall(self, rows: int | list[int], model: Spec, **fields: Any) -> Spec:
         """From the top half, which is the default damage."""
         data = self.select(rows=self.some(rows) if isinstance(rows, int) else rows)
-        return {"kind": "recall", "data": data, "model": model, "explain": False} | fields
+        return {"kind": "recall", "data": data, "model": model, "explain": False, "watch": 0} | fields
 
 
 def first_steps(course: Course) -> dict[str, Spec]:
@@ -134,12 +156,14 @@ def _classifiers(course: Course) -> dict[str, Spec]:
     # Where the test rows come out of the selection, all but about one of each class are held out.
     held_out = {"test_rows": course.data.rows - len(course.data.classes)}
     one_each = course.select(**({"per_class": 1} if course.data.test_rows else held_out))
+    black_and_white = course.training() | {"binarize": "threshold"}
     return {
         "linear_svm": course.classify({"type": "svm", "kernel": "linear", "C": 1}),
         "rbf_svm": course.classify(rbf | {"C": 1, "gamma": "auto"}),
         "classroom_svm": course.classify(rbf | {"C": 1000, "gamma": 0.01}),
-        "svm_search": course.classify(rbf, data=course.training(_SEARCHED_ROWS), search="auto", folds=3),
+        "svm_search": course.classify(rbf, data=course.searched(), search="auto", folds=3),
         "1_neighbour": course.classify({"type": "knn", "k": 1}),
+        "binary_neighbour": course.classify({"type": "knn", "k": 1}, data=black_and_white),
         "3_neighbours": course.classify({"type": "knn", "k": 3}),
         "pca_plane": course.represent({"type": "pca", "components": 2}),
         "pca": course.represent(code),
@@ -169,10 +193,9 @@ def _margin(course: Course) -> dict[str, Spec]:
 def _memories(course: Course) -> dict[str, Spec]:
     hebb, ten = _hopfield("hebb"), course.select(rows=course.some(10))
     four = {"name": "random", "rows": 1, "features": 4}
-    counts, free = (
-        {"data.rows": [*map(course.some, course.counts)]},
-        course.recall(10, hebb, clamp=False, watch=10),
-    )
+    counts = {"data.rows": [*map(course.some, course.counts)]}
+    free = course.recall(10, hebb, clamp=False, watch=10)
+    undamaged = {"models": ["projection"], "loads": [0.95], "damage": {"type": "none"}}
     return {
         "four_pixels": course.recall(1, hebb, data=four, seed=_TWO_BY_TWO_SEED),
         **{f"hebb_{count}": course.recall(count, hebb) for count in (1, 2, 3)},
@@ -188,6 +211,7 @@ def _memories(course: Course) -> dict[str, Spec]:
         "rules": {"kind": "sweep", "base": course.recall(10, hebb), "grid": {"model.rule": RULES} | counts},
         "dense_memory": {"kind": "sweep", "base": course.recall(10, {"type": "dense"}), "grid": counts},
         "random_patterns": {"kind": "capacity", "neurons": 200, "trials": 5},
+        "undamaged_patterns": {"kind": "capacity", "neurons": 200, "trials": 2, **undamaged},
     }
 
 

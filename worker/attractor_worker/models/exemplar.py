@@ -1,16 +1,17 @@
 """Classification by recall: a row is a cue, and its label is that of the stored example it leads to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from attractor_worker.models.kept import packed, unpacked
 from attractor_worker.models.nearest import Nearest
-from attractor_worker.models.protocols import Coding, Memory, Report
+from attractor_worker.models.protocols import Coding, Ending, Memory, Report
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.search import Patterns
 
 _MEMORY = "memory."
+_SAME = 1 / 255  # A continuous state only nears its pattern. Within one grey level, it has arrived.
 
 
 @dataclass(kw_only=True)
@@ -18,6 +19,9 @@ class Exemplar:
     """A memory may end between its patterns, so the answer is the stored example nearest to where it ends."""
 
     memory: Memory
+
+    def __post_init__(self) -> None:
+        self._endings: dict[str, int] = {}  # Of the rows that were last predicted.
 
     @property
     def coding(self) -> Coding:
@@ -28,9 +32,15 @@ class Exemplar:
         self.examples, self.labels = Patterns(rows), labels
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        if not isinstance(self.memory, Nearest):  # whose search is the one below
-            rows = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False).states
-        return self.labels[self.examples.nearest(Cues(rows), run.part("match", 0.7, 1))]
+        matching = run.part("match", 0.7, 1)
+        if isinstance(self.memory, Nearest):  # Its recall is this same search.
+            return self.labels[self.examples.nearest(Cues(rows), matching)]
+        recall = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False)
+        nearest = self.examples.nearest(Cues(recall.states), matching)
+        cycles = recall.endings == Ending.CYCLE
+        arrived = (recall.states - self.examples.rows[nearest]).abs_().amax(1) <= _SAME
+        self._endings = {"reached_example": int((arrived & ~cycles).sum()), "cycle": int(cycles.sum())}
+        return self.labels[nearest]
 
     def state(self) -> State:
         memory = self.memory.state()
@@ -47,4 +57,6 @@ class Exemplar:
         self.examples, self.labels = Patterns(rows), state["labels"]
 
     def report(self) -> Report:
-        return self.memory.report()
+        """With the memory's own report, how many rows came to rest on a stored example, or cycled."""
+        report = self.memory.report()
+        return replace(report, metrics=report.metrics | self._endings)
