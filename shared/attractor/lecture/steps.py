@@ -18,6 +18,7 @@ ROWS = 60_000
 LEAST_ROWS = 200
 RULES = ["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"]
 _SEARCHED_ROWS = 3000
+_FOLDS = 3
 _FEW = 30  # Rows of each class, where a plane is to separate two classes with room to spare.
 _TWO_BY_TWO_SEED = 1  # Its pattern has ink and background in the top row, which is the cue.
 
@@ -38,6 +39,14 @@ class Course:
                 f"{data.name!r} is not such a set. Use `digits` or `mnist`.",
                 field="data",
             )
+        least = _FOLDS if data.test_rows else _FOLDS + 1
+        for label, count in zip(data.classes, data.counts, strict=True):
+            if 0 < count < least:
+                raise InvalidInput(
+                    f"The lecture needs at least {least} images of each class, and {label!r} has {count}. "
+                    "Add the set again without that class, or with more of it.",
+                    field="data",
+                )
         if self.rows < LEAST_ROWS:
             raise InvalidInput(f"The lecture needs at least {LEAST_ROWS} rows.", field="rows")
 
@@ -89,9 +98,10 @@ class Course:
         """
         if self.data.test_rows:
             return self.training(_SEARCHED_ROWS)
-        if self.selected <= _SEARCHED_ROWS:
-            return self.training()
-        return self.training() | {"test_rows": self.selected - _SEARCHED_ROWS * 4 // 5}
+        # The rarest class must keep a row for each fold, with one to spare for rounding.
+        kept = max(_SEARCHED_ROWS * 4 // 5, self.selected * (_FOLDS + 1) // min(self.data.counts))
+        is_fewer = kept < self.selected * 4 // 5  # By default, a fifth is held out.
+        return self.training() | ({"test_rows": self.selected - kept} if is_fewer else {})
 
     def some(self, count: int) -> int | list[int]:
         """So many rows to store. An added set may be sorted by class, so its rows are taken from all over."""
@@ -161,7 +171,7 @@ def _classifiers(course: Course) -> dict[str, Spec]:
         "linear_svm": course.classify({"type": "svm", "kernel": "linear", "C": 1}),
         "rbf_svm": course.classify(rbf | {"C": 1, "gamma": "auto"}),
         "classroom_svm": course.classify(rbf | {"C": 1000, "gamma": 0.01}),
-        "svm_search": course.classify(rbf, data=course.searched(), search="auto", folds=3),
+        "svm_search": course.classify(rbf, data=course.searched(), search="auto", folds=_FOLDS),
         "1_neighbour": course.classify({"type": "knn", "k": 1}),
         "binary_neighbour": course.classify({"type": "knn", "k": 1}, data=black_and_white),
         "3_neighbours": course.classify({"type": "knn", "k": 3}),

@@ -11,6 +11,8 @@ from attractor.lecture.pictures import Picture, pictures, spins
 from attractor.records.dataset import DatasetRecord
 from attractor.records.table import Cell
 
+Ending = Literal["stored", "negative", "spurious", "unsettled"]
+
 _FIRST_STEPS = 7  # Of a longer path, these and the last step are shown.
 
 
@@ -64,7 +66,7 @@ class Path:
     """
 
     steps: list[Step]
-    ending: Literal["stored", "negative", "spurious", "unsettled"]
+    ending: Ending
     consensus: float
 
 
@@ -90,10 +92,11 @@ def path(job: Job, data: DatasetRecord) -> Path:
     ]
     state, majority = states[last], np.sign(stored.sum(0))
     consensus = (state == majority).sum() / max(np.count_nonzero(majority), 1)
-    return Path(steps, _ending(state, stored), float(consensus))
+    return Path(steps, ending(state, stored), float(consensus))
 
 
-def _ending(state: np.ndarray, stored: np.ndarray) -> Literal["stored", "negative", "spurious", "unsettled"]:
+def ending(state: np.ndarray, stored: np.ndarray) -> Ending:
+    """What a state is in the Hebb network of these (P, N) spins."""
     fields = stored.T @ (stored @ state) - len(stored) * state  # Hebb's weights, without their diagonal.
     if (fields * state < 0).any():
         return "unsettled"
