@@ -1,4 +1,4 @@
-"""A GPU gives the CPU's answers. Without one, all of these are skipped."""
+"""A GPU gives the CPU's answers. Without one, only the choice of jobs to compare is checked."""
 
 import numpy as np
 import pytest
@@ -9,13 +9,15 @@ from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 from attractor_worker.models.run import Run
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
-RULES = ["hebb", "clipped", "storkey", "projection", "max_margin"]
+RULES = ["hebb", "storkey", "projection", "max_margin"]
 MEMORIES = [*({"rule": rule} for rule in RULES), "dense", "softmax", "nearest"]
 # Jobs that draw nothing at random, since the two devices' random numbers differ.
 CERTAIN = [
     *({"kind": "recall", "data": {"rows": 12}, "model": model} for model in MEMORIES),
+    # `clipped` tosses a coin for each Hebb weight of zero, and a sum over an odd count of patterns has none.
+    {"kind": "recall", "data": {"rows": 13}, "model": {"rule": "clipped"}},
     *({"kind": "classify", "model": {"kernel": kernel}} for kernel in ("linear", "rbf", "poly")),
     *({"kind": "classify", "model": model} for model in ("knn", "exemplar")),
     {"kind": "classify", "features": {"type": "pca", "components": 20}},
@@ -28,10 +30,19 @@ def run(spec, device="cuda"):
 
 
 @pytest.mark.parametrize("spec", CERTAIN, ids=str)
+def test_the_jobs_to_compare_do_not_depend_on_torch_s_random_numbers(spec, monkeypatch):
+    usual = run(spec, "cpu").metrics
+    monkeypatch.setattr(Run, "generator", lambda run: torch.Generator().manual_seed(run.seed + 1))
+    assert run(spec, "cpu").metrics == usual
+
+
+@needs_gpu
+@pytest.mark.parametrize("spec", CERTAIN, ids=str)
 def test_both_devices_give_the_same_result(spec):
     assert run(spec).metrics == pytest.approx(run(spec, "cpu").metrics, rel=2e-2, abs=2e-3)
 
 
+@needs_gpu
 def test_every_kind_runs_in_the_gpu_lane(lab):
     def on_gpu(**spec):
         job = lab.run(spec | {"device": "cuda"})

@@ -23,6 +23,7 @@ ROLES = {
 }
 USES = [(kind, name) for kind, (role, _) in ROLES.items() for name in SPECS if issubclass(SPECS[name], role)]
 each_use = pytest.mark.parametrize("kind, name", USES)
+BRIEF_EPOCHS = 5
 
 
 class Cancelled(BaseException):
@@ -30,7 +31,8 @@ class Cancelled(BaseException):
 
 
 def job(kind, name, brief=False):
-    model = {"type": name} | ({"epochs": 5} if brief and "epochs" in SPECS[name].model_fields else {})
+    is_shortened = brief and "epochs" in SPECS[name].model_fields
+    model = {"type": name} | ({"epochs": BRIEF_EPOCHS} if is_shortened else {})
     own = {"data": {"rows": 6}, "explain": False} if kind == "recall" else {"data": {"rows": 400}}
     return {"kind": kind, "model": model, **own}
 
@@ -45,15 +47,28 @@ def trained(kind, name, device):
     return run(job(kind, name, brief=True), device, lambda fraction, _: fractions.append(fraction)), fractions
 
 
-def answers(kind, saved, device):
-    rows = Context().select(parse(job(kind, saved.spec.type)).data).train.x[:6]
-    coded = saved.coder.encode(rows, Run(device=device))
+def selected(kind, saved):
+    return Context().select(parse(job(kind, saved.spec.type)).data)
+
+
+def answers(kind, saved, device, on_progress=None):
+    coded = saved.coder.encode(selected(kind, saved).train.x, Run(device=device))
+    answering = Run(device=device, on_progress=on_progress)
     if kind == "classify":
-        return saved.model.predict(coded, Run(device=device))
+        return saved.model.predict(coded, answering)
     if kind == "represent":
         return saved.model.decode(saved.model.encode(coded))
     known = (torch.arange(64, device=device) < 40).expand_as(coded)
-    return saved.model.recall(Cues(coded * known, known), Run(device=device), clamp=True).states
+    return saved.model.recall(Cues(coded * known, known), answering, clamp=True).states
+
+
+def trains_in_epochs(spec, sizes):
+    """A Hopfield network has the field `epochs`, but only some of its rules use it."""
+    if not hasattr(spec, "epochs"):
+        return False
+    return spec.model_copy(update={"epochs": 2 * spec.epochs}).training_cost(sizes) > spec.training_cost(
+        sizes
+    )
 
 
 def test_every_spec_has_a_model():
@@ -74,13 +89,14 @@ def test_a_model_takes_its_spec_s_fields_and_offers_its_protocols(name):
 @each_use
 def test_the_defaults_beat_the_baseline(lab, kind, name):
     result = lab.run(job(kind, name)).result
-    metrics, baselines = result.metrics, result.baselines.values()
-    if kind == "recall":
-        assert metrics["overlap"] > min(baseline["overlap"] for baseline in baselines)
-    elif kind == "represent":
-        assert metrics["squared_error"] < max(baseline["squared_error"] for baseline in baselines)
+    metrics, baselines = result.metrics, result.baselines
+    if kind == "recall":  # A blend of the patterns would beat the cue's overlap, and recall nothing.
+        assert metrics["exact"] == baselines["nearest"]["exact"] == metrics["cues"]
+        assert baselines["cue"]["exact"] == 0
+    elif kind == "represent":  # A model that ignores its input can at best tie with the mean row.
+        assert metrics["squared_error"] < baselines["mean"]["squared_error"] / 2
     else:
-        assert metrics["accuracy"] > 0.8 > min(baseline["accuracy"] for baseline in baselines)
+        assert metrics["accuracy"] > 0.8 > baselines["majority"]["accuracy"]
     assert lab.models.get(result.model).type == name
 
 
@@ -95,6 +111,25 @@ def test_a_seed_repeats(kind, name, device):
 def test_progress_rises(kind, name, device):
     fractions = [round(fraction, 9) for fraction in trained(kind, name, device)[1]]
     assert fractions and fractions == sorted(fractions) and 0 <= fractions[0] <= fractions[-1] <= 1
+
+
+@each_use
+def test_the_model_itself_reports_progress_while_it_works(kind, name, device):
+    """A job's other stages report too, so here the model is called alone."""
+    saved, training, answering = trained(kind, name, device)[0].model, [], []
+    selection, model = selected(kind, saved), build(saved.spec)
+    rows = saved.coder.encode(selection.train.x, Run(device=device))
+    stage = Run(device=device, on_progress=lambda fraction, _: training.append(fraction))
+    if kind == "classify":
+        model.fit(rows, torch.tensor(selection.train.y, device=device), stage)
+    else:
+        (model.store if kind == "recall" else model.learn)(rows, stage)
+    answers(kind, saved, device, lambda fraction, _: answering.append(fraction))
+
+    assert training
+    assert min(training + answering) < 1, "A report that comes only at the end lets no cancel land."
+    if trains_in_epochs(saved.spec, selection.sizes):
+        assert len(set(training)) >= BRIEF_EPOCHS and max(training) >= 0.5
 
 
 @each_use

@@ -269,7 +269,8 @@ def test_without_int8_the_answer_is_the_same(monkeypatch):
         calls.clear()
         monkeypatch.setattr(products, "_INT8", int8)  # Without VNNI that route is slow, but still right.
         model = fit(x, y % 2, C=10)
-        assert bool(calls) == int8
+        # A route that fails the solver's trial on a few rows is dropped for float64, which would hide it.
+        assert sum(calls) >= len(model.support) if int8 else not calls
         return model.report().metrics["objective"], predict(model, x)
 
     (objective, answers), (plain_objective, plain_answers) = solve(int8=True), solve(int8=False)
