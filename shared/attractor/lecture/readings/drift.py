@@ -85,7 +85,8 @@ def path(job: Job, data: DatasetRecord) -> Path:
             step,
             picture,
             rows[overlaps[step] > overlaps[step].max() - 1e-6].tolist(),
-            *overlaps[step, :2].tolist(),
+            float(overlaps[step, 0]),
+            float(overlaps[step, 1]),
             float(energies[step]),
         )
         for step, picture in zip(shown, pictures(frames[shown], data, known[shown]), strict=True)
