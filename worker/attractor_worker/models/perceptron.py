@@ -55,8 +55,9 @@ class Perceptron:
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         planes, winners = self.planes.to(rows.device), []
-        for part in rows.split(max(32, 2**19 // max(planes.shape))):
-            decisions = torch.addmm(planes[:, -1:], planes[:, :-1], part.double().T)
+        for part in slices(len(rows), max(32, 2**19 // max(planes.shape))):
+            run.progress(part.start / len(rows), "Predicting")
+            decisions = torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
             winners.append(votes(decisions.cpu().numpy(), len(self.classes), 0.0).argmax(0))
         return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
 
