@@ -237,11 +237,20 @@ def test_rows_of_one_moment_are_not_parted():
 
 def test_with_groups_and_time_the_subjects_that_began_last_are_tested():
     table = patients().assign(day=lambda table: table.patient_id + 10 * (np.arange(600) % 10))
+    table.loc[5, "label"] = 11  # A typing error does not hide that each patient keeps one label.
     _, test = sides(table, read(table, time="day").select(), "patient_id")
     assert test == set(range(48, 60))
     table = patients().assign(visit=np.arange(600) % 10)
     train, test = sides(table, read(table, time="visit", groups="patient_id").select(), "patient_id")
     assert len(test) == 12 and not train & test
+
+
+def test_with_time_alone_a_known_customer_s_next_row_is_a_fair_test():
+    table = patients().assign(day=np.arange(600) % 10, label=np.arange(600) % 3)
+    found = read(table, time="day")
+    assert (
+        set(table.day[found.select().test.index]) == {8, 9} and "name that column in `groups`" in found.notes
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from attractor_worker.data.copies import count_leaked
 from attractor_worker.data.rows import Rows
 
 NOTICEABLE = 0.01  # The share of the test rows from which a leak can move a score by a point.
-_PURE = 0.98  # The share of repeated values that must keep their label. A few labels may be typing errors.
+_PURE = 0.95  # The share of repeated values that must keep their label. A few labels may be typing errors.
 _SURPRISE = 15  # In nats: how unlikely it must be that the repeats keep their labels by chance.
 
 
@@ -40,9 +40,9 @@ def labels_by_value(values: Array, labels: Array) -> Array | None:
     if repeats.sum() < len(values) / 2 or (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
         return None
     shares = np.bincount(labels) / len(labels)
-    # A rare class must be given away too, or nearly every column would pass.
+    # A rare class must be given away too, but for one slip, or nearly every column would pass.
     kept = np.bincount(labels[1:][repeats], (labels[1:] == labels[:-1])[repeats], len(shares))
-    if (kept < 0.9 * np.bincount(labels[1:][repeats], minlength=len(shares))).any():
+    if (kept + 1 < 0.9 * np.bincount(labels[1:][repeats], minlength=len(shares))).any():
         return None
     if -kept @ np.log(np.where(shares > 0, shares, 1)) < _SURPRISE:
         return None

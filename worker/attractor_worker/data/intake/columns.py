@@ -110,7 +110,7 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
             unfit[name] = None if name in nominal else why_unfit(parsed[name], nameless=is_nameless)
 
     if not (reader.options.groups or reader.like):
-        groups = _obvious_subject(parsed, unfit, {*keep, time}, block, has_time=bool(time))
+        groups = _obvious_subject(parsed, unfit, {*keep, time}, block, reader)
     if groups:
         block.groups = cells.categories(sheet.frame[groups])
         note_groups(block.groups, reader, is_feature=groups in keep)
@@ -148,12 +148,17 @@ def _obvious_subject(
     unfit: dict[str, str | None],
     barred: set[str | None],
     block: Block,
-    *,
-    has_time: bool,
+    reader: Reader,
 ) -> str | None:
     """With a time, later rows of known subjects are a fair test, unless each subject keeps its label."""
     numbering = {name for name, why in unfit.items() if why == NUMBERING}
     columns = {name: column for name, column in parsed.items() if name not in barred | numbering}
     if len(parsed) < 2 or not (subject := find_subject(columns, list(unfit), block.labels)):
         return None
-    return None if has_time and not keeps_its_label(columns[subject], block.labels) else subject
+    if reader.options.time in (None, "none") or keeps_its_label(columns[subject], block.labels):
+        return subject
+    reader.note(
+        f"With `time`, jobs are tested on later rows of any {subject!r}, even one that they have learned. To "
+        "test on new ones, name that column in `groups`."
+    )
+    return None
