@@ -7,17 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from attractor_worker.bounds import partition
-from attractor_worker.bounds.likelihood import (
+from attractor_worker.models.rbm import RBM, partition
+from attractor_worker.models.rbm.likelihood import (
     RISK,
     annealed_log_z,
     independent_bits,
     independent_normals,
     unnormalized,
 )
-from attractor_worker.bounds.partition import anneal, exact_log_z, log_mean
-from attractor_worker.models.rbm import RBM
 from attractor_worker.models.rbm.machine import Bridge, Machine
+from attractor_worker.models.rbm.partition import anneal, exact_log_z, log_mean
 from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
 from attractor_worker.models.run import Run
 from tests.models.boltzmann import all_states, log_z, probabilities, tiny_machine

@@ -2,12 +2,12 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from attractor_worker.bounds.likelihood import independent_bits, independent_normals
-from attractor_worker.bounds.partition import exact_log_z
 from attractor_worker.models.protocols import Ending, ModelError
 from attractor_worker.models.rbm import RBM, samplers
 from attractor_worker.models.rbm.learning import Learner, gradients
+from attractor_worker.models.rbm.likelihood import independent_bits, independent_normals
 from attractor_worker.models.rbm.machine import Bridge, Machine
+from attractor_worker.models.rbm.partition import exact_log_z
 from attractor_worker.models.rbm.units import GAUSSIAN
 from attractor_worker.models.run import Cues, Run
 from tests.models import boltzmann

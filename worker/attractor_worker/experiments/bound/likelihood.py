@@ -11,15 +11,6 @@ from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
 from attractor.specs.represent import Represent
-from attractor_worker.bounds.likelihood import (
-    RISK,
-    Annealed,
-    annealed_log_z,
-    independent_bits,
-    independent_normals,
-    unnormalized,
-)
-from attractor_worker.bounds.partition import exact_log_z
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
@@ -27,6 +18,15 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM
+from attractor_worker.models.rbm.likelihood import (
+    RISK,
+    Annealed,
+    annealed_log_z,
+    independent_bits,
+    independent_normals,
+    unnormalized,
+)
+from attractor_worker.models.rbm.partition import exact_log_z
 
 _RATE_ROWS = 10_000  # training rows from which base rates are taken
 _AGREEMENT = 0.5  # nats

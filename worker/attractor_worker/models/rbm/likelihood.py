@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from attractor_worker.bounds.partition import Estimate, anneal, log_mean
 from attractor_worker.models.rbm.machine import Bridge, Machine
+from attractor_worker.models.rbm.partition import Estimate, anneal, log_mean
 from attractor_worker.models.rbm.units import BINARY, Units
 from attractor_worker.models.run import Run
 
