@@ -35,7 +35,10 @@ class Descent(ModelSpec):
     def training_cost(self, sizes: Sizes) -> float:
         batches = math.ceil(sizes.rows / self.batch_size)
         steps = self.epochs * batches if self.epochs else max(_DEFAULT_STEPS, _DEFAULT_EPOCHS * batches)
-        return steps * (6.0 * self.weights(sizes) * min(sizes.rows, self.batch_size) + STEP_OVERHEAD)
+        return steps * self.update_cost(sizes)
+
+    def update_cost(self, sizes: Sizes) -> float:
+        return 6.0 * self.weights(sizes) * min(sizes.rows, self.batch_size) + STEP_OVERHEAD
 
     def answer_cost(self, sizes: Sizes) -> float:
         return 10.0 * self.weights(sizes)

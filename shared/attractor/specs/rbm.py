@@ -1,5 +1,6 @@
 """The RBM and its likelihood."""
 
+import math
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,16 +8,24 @@ from pydantic import Field, model_validator
 from attractor.errors import InvalidInput
 from attractor.specs.base import BoundSpec, EncoderSpec, MemorySpec, ModelSpec, Name, Sizes, field_error
 from attractor.specs.data import AnyData
-from attractor.specs.descent import PENALTY, STEP_OVERHEAD, Descent, Penalty, Width
+from attractor.specs.descent import PENALTY, STEP_OVERHEAD, Descent, Epochs, Penalty, Width
 
 _EXACT_UNITS = 30  # the most whose states `exact` will sum over
 _AUTO_EXACT_UNITS, _AUTO_EXACT_TERMS = 25, 2**35
+_UPDATES, _EPOCHS = 3200, 20  # the longest run that the model chooses, on a small set and on a large one
+_SEARCH_RUNS = 2  # about what all the trials of a search cost, in longest runs
+_SCORING_SHARE = 0.1  # about what a quick likelihood costs, as a share of training
 
 
 class RBM(Descent, EncoderSpec, MemorySpec):
     """A restricted Boltzmann machine: a distribution over rows, with one layer of binary hidden units."""
 
     type: Literal["rbm"] = "rbm"
+    epochs: Epochs | None = Field(
+        None,
+        description="Passes over the rows. By default, the number that does best on the `validation` rows. "
+        "Where none are held out, 20 for a large set and more for a small one.",
+    )
     hidden: Width = Field(256, description="Hidden units.")
     visible: Literal["binary", "gaussian"] = Field("binary", description="`gaussian` models real values.")
     method: Literal["auto", "cd", "pcd", "tempering"] = Field(
@@ -27,7 +36,17 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     )
     steps: int = Field(5, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
     batch_size: int = Field(100, ge=1, le=100_000, description="The most rows in one step.")
-    weight_decay: Penalty = Field(1e-4, description=PENALTY)
+    weight_decay: Penalty | None = Field(
+        None,
+        description=f"{PENALTY} By default, the one that does best on the `validation` rows, or 0.0001 where "
+        "none are held out.",
+    )
+    validation: Annotated[float, Field(ge=0, le=0.5)] | None = Field(
+        None,
+        description="The share of training rows, up to 5,000, held out to choose whichever of `epochs`, "
+        "`weight_decay` and `sigma` are not given. By default 0.1, or 0 if `epochs` is given. A memory "
+        "holds none out.",
+    )
     centered: bool = Field(True, description="Take the gradient about each layer's mean.")
     chains: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
         None, description="Persistent chains, at each temperature. By default `batch_size`, up to 1,000."
@@ -38,11 +57,10 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         description="For binary units: take grey levels as probabilities, and draw fresh bits for every "
         "batch, rather than binarising once.",
     )
-    sigma: float = Field(
-        0.5,
-        ge=0.01,
-        le=10,
-        description="For Gaussian units: their noise, as a share of a column's deviation.",
+    sigma: Annotated[float, Field(ge=0.01, le=10)] | None = Field(
+        None,
+        description="For Gaussian units: their noise, as a share of a column's deviation. By default 0.5, "
+        "or more if the `validation` rows call for it.",
     )
 
     @model_validator(mode="after")
@@ -55,15 +73,28 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         return sizes.features * self.hidden
 
     def training_cost(self, sizes: Sizes) -> float:
-        chains = self._chains() / min(sizes.rows, self.batch_size)
-        return super().training_cost(sizes) * (1 + self.steps * chains) / 2
+        is_searched = self.validation > 0 if self.validation is not None else not self.epochs
+        return self._run_cost(sizes) * (_SEARCH_RUNS if is_searched else 1)
+
+    def scoring_cost(self, sizes: Sizes) -> float:
+        """Of the quick likelihood that a `represent` job reports, whose floor sums over every row."""
+        return _SCORING_SHARE * self._run_cost(sizes) + 2.0 * self.weights(sizes) * (
+            sizes.rows + sizes.test_rows
+        )
 
     def answer_cost(self, sizes: Sizes) -> float:
         return 150.0 * self.weights(sizes)
 
     def footprint(self, sizes: Sizes) -> float:
         states = self._chains() + min(sizes.rows, self.batch_size)
-        return super().footprint(sizes) + 24.0 * states * (sizes.features + self.hidden)
+        copies = 12.0 * sizes.rows * sizes.features  # of the rows, to train on and to sum a floor over
+        return super().footprint(sizes) + copies + 24.0 * states * (sizes.features + self.hidden)
+
+    def _run_cost(self, sizes: Sizes) -> float:
+        batches = math.ceil(sizes.rows / self.batch_size)
+        epochs = self.epochs or min(max(round(_UPDATES / batches), _EPOCHS), _UPDATES // 2)
+        chains = self._chains() / min(sizes.rows, self.batch_size)
+        return epochs * batches * self.update_cost(sizes) * (1 + self.steps * chains) / 2
 
     def _chains(self) -> int:
         chains = self.chains or min(self.batch_size, 1000)
@@ -78,7 +109,8 @@ class Likelihood(BoundSpec):
     data: AnyData | None = Field(
         None,
         description="By default, the test rows of the job that trained the model. Of a set named here, "
-        "the test rows are scored, or all rows if it has none. Without `binarize`, they are binarised as "
+        "the test rows are scored, or all rows if it has none, with a warning if the model was trained on "
+        "any of them. Without `binarize`, they are binarised as "
         "the model's training rows were.",
     )
     method: Literal["auto", "exact", "ais"] = Field(

@@ -15,10 +15,12 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import mean_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
 from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.pca import PCA
 from attractor_worker.models.protocols import Encoder
+from attractor_worker.models.rbm import RBM
 from attractor_worker.models.run import Run
 
 _SHORT_CODE = 128
@@ -39,9 +41,9 @@ def run(spec: Represent, context: Context) -> Output:
             coder.encode(test.x, context.run.part("test")),
         )
     with context.timed("fit"):
-        model.learn(x, context.run.part("fit", 0, 0.9))
+        model.learn(x, context.run.part("fit", 0, 0.85))
     with context.timed("predict"):
-        codes, errors = _round_trip(model, test_x, coder, context.run.part("test", 0.9, 0.95))
+        codes, errors = _round_trip(model, test_x, coder, context.run.part("test", 0.85, 0.89))
 
     error, size = float(errors.mean()), codes.shape[1]
     if not np.isfinite(error):
@@ -57,9 +59,9 @@ def run(spec: Represent, context: Context) -> Output:
     if spec.model.type != "pca" and is_short and size <= min(x.shape) <= MOST_BASELINE_SIDE:
         with context.timed("baseline"):
             pca = PCA(components=size)
-            pca.learn(x, context.run.part("baseline", 0.95, 0.99))
+            pca.learn(x, context.run.part("baseline", 0.89, 0.92))
             baselines["pca"] = float(
-                _round_trip(pca, test_x, coder, context.run.part("again", 0.99, 1))[1].mean()
+                _round_trip(pca, test_x, coder, context.run.part("again", 0.92, 0.93))[1].mean()
             )
         strips.append(Row("pca", coder.unit(pca.decode(pca.encode(shown)))))
 
@@ -84,6 +86,11 @@ def run(spec: Represent, context: Context) -> Output:
     if size > 1 and len(test) > 2:
         output.figures["codes"] = _code_map(codes, selection, is_principal=spec.model.type == "pca")
     output.add_report(model.report(), coder)
+    if isinstance(model, RBM):
+        with context.timed("likelihood"):
+            lead_with_likelihood(
+                output, model, x, test_x, selection.record, context.run.part("score", 0.93, 1)
+            )
     return output
 
 

@@ -18,7 +18,7 @@ _WARM_UP = 0.03  # share of the steps over which the rate rises
 _LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
 _EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
 _PROBE_ROWS, _PROBE_VALUES = 500, 1 << 19
-_LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
+_LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 10, 5000
 
 
 class Learner(Protocol):
@@ -132,7 +132,7 @@ def probe(rows: Tensor) -> Tensor:
 def hold_out(count: int, share: float, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Indices of training and of validation rows. Each class gives its share and keeps at least one row."""
     order = torch.randperm(count, generator=run.part("validation").generator(), device=run.device)
-    share = min(share, _MOST_VALIDATION_ROWS / count)
+    share = min(share, MOST_VALIDATION_ROWS / count)
     groups = [order]
     if labels is not None:
         groups = list(order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()))

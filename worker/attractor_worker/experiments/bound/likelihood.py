@@ -3,9 +3,11 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from attractor.errors import InvalidInput
 from attractor.plan.bound import training_job
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
@@ -15,20 +17,25 @@ from attractor_worker.data.coder import Coder
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.rbm_likelihood import (
+    EXACT,
+    baseline_warnings,
+    column_word,
+    likelihood_notes,
+)
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.rbm import RBM
+from attractor_worker.models.rbm import RBM, independent
 from attractor_worker.models.rbm.likelihood import (
     RISK,
     Annealed,
     annealed_log_z,
-    independent_bits,
-    independent_normals,
     unnormalized,
 )
-from attractor_worker.models.rbm.partition import exact_log_z
+from attractor_worker.models.rbm.partition import exact_log_z, is_paired
+from attractor_worker.models.rbm.rows import keys
 
-_RATE_ROWS = 10_000  # training rows from which base rates are taken
+_FEW_COPIES = 0.05  # a share of the scored rows
 _AGREEMENT = 0.5  # nats
 _FEW_CHAINS = 10
 
@@ -41,24 +48,37 @@ _BINARIZATIONS = {
 def run(spec: Likelihood, context: Context) -> Output:
     trained = context.model(spec.model, "bound.model")
     rbm: RBM = trained.model
-    selection = _select(spec, trained, context)
+    if spec.data:
+        selection = context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
+        learned = _learned(trained, context)
+    else:
+        selection = learned = _as_trained(trained, context)
     coder = _coder(trained, selection)
     with context.timed("data"):
-        spread = selection.train.x[:: math.ceil(len(selection.train) / _RATE_ROWS)]
-        training = coder.encode(spread, context.run.part("train rows"))
-        rows = coder.encode((selection.test or selection.train).x, context.run.part("test rows"))
+        training = coder.encode(selection.train.x, context.run.part("train rows"))
+        rows = coder.encode(selection.test.x, context.run.part("test rows")) if selection.test else training
 
     with context.timed("bound"):
         # The machine sees standardised rows. This much of ln Z turns its density into one over the rows.
         stretch = float(rbm.spread.double().log().sum())
         scores = unnormalized(rbm.machine, rbm.standardize(rows), context.run.part("scores", 0, 0.02))
         stage = context.run.part("log z", 0.02, 1)
-        if spec.is_exact(rows.shape[1], trained.spec):
+        if spec.is_exact(rows.shape[1], trained.spec) or (spec.method == "auto" and is_paired(rbm.machine)):
             output = _exact(exact_log_z(rbm.machine, stage) + stretch)
         else:
-            seen = rbm.standardize(training), rbm.standardize(rows)
+            known = [training, rows] if selection.test else [training]
+            if learned and not np.array_equal(learned.train.x, selection.train.x):
+                known.append(trained.coder.encode(learned.train.x, context.run.part("learned rows")))
+                known[-1] = rbm.scorable(known[-1], context.run.part("learned bits"))
             runs = annealed_log_z(
-                rbm.machine, *seen, stage, chains=spec.chains, temperatures=spec.temperatures, offset=stretch
+                rbm.machine,
+                rbm.standardize(training),
+                rbm.standardize(rows),
+                stage,
+                chains=spec.chains,
+                temperatures=spec.temperatures,
+                offset=stretch,
+                known=rbm.known_states(*known),
             )
             output = _annealed(runs, float(scores.mean()), spec)
 
@@ -66,31 +86,64 @@ def run(spec: Likelihood, context: Context) -> Output:
     if not each.isfinite().all():
         raise ModelError("The model's energies overflow. Check that its weights suit the scale of this data.")
     _add_likelihood(output, each)
-    independent = (
-        independent_bits(training, rows)
-        if rbm.visible == "binary"
-        else independent_normals(training, rows, rbm.spread)
-    )
-    output.baselines["independent"] = {"log_likelihood": independent}
+    found = output.metrics["log_likelihood"]
+    baseline = float(independent.log_likelihoods(rbm.machine.visible, training, rows).mean())
+    output.baselines["independent"] = {"log_likelihood": baseline}
     output.summary = (
-        f"The log-likelihood is {output.metrics['log_likelihood']:.2f} nats a row ({output.summary}), "
-        f"against {independent:.2f} for independent {'pixels' if selection.record.shape else 'columns'}."
+        f"The log-likelihood is {found:.2f} nats a row ({output.summary}), "
+        f"against {baseline:.2f} for independent {column_word(selection.record)}."
     )
-    output.notes = selection.notes + _data_notes(selection, coder, trained, len(training)) + output.notes
+    output.warnings = [
+        *_leak_warnings(selection, learned, trained),
+        *output.warnings,
+        *baseline_warnings(found, baseline, selection.record),
+    ]
+    output.notes = selection.notes + _data_notes(selection, coder, trained) + output.notes
     return output
 
 
-def _select(spec: Likelihood, trained: Trained, context: Context) -> Selection:
-    if spec.data:
-        return context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
+def _as_trained(trained: Trained, context: Context) -> Selection:
+    """The rows of the job that trained the model, split as they were then."""
     assert trained.record
     job = training_job(trained.record)
     as_then = replace(context, run=replace(context.run, seed=job.seed))  # The seed chose the held-out rows.
     selection = as_then.select(
         job.data, split=isinstance(job, Represent) or job.cues == "test", field="bound.data"
     )
-    context.data_hash = as_then.data_hash
+    context.data_hash = context.data_hash or as_then.data_hash
     return selection
+
+
+def _learned(trained: Trained, context: Context) -> Selection | None:
+    """The same, or None if the model came from elsewhere or its data set is gone."""
+    try:
+        return _as_trained(trained, replace(context))
+    except InvalidInput:
+        return None
+
+
+def _leak_warnings(selection: Selection, learned: Selection | None, trained: Trained) -> list[str]:
+    """A warning if the scored rows include some that the model was trained on."""
+    record, scored = selection.record, selection.test or selection.train
+    advice = "Without `data`, the bound scores only the rows that a `represent` job held out."
+    if learned is None:
+        if trained.rows and record.id == trained.coder.record.id and not record.test_rows:
+            return [f"The model was trained on {record.name}, so its rows flatter the likelihood. {advice}"]
+        return []
+    if record.id == learned.record.id and record.id != "random":
+        count = 0 if record.test_rows else int(np.isin(scored.index, learned.train.index).sum())
+    else:
+        theirs, ours = (keys(torch.tensor(rows.x, dtype=torch.float32)) for rows in (learned.train, scored))
+        count = int(torch.isin(ours, theirs).sum())
+        # Fresh rows equal a training row about as often as a training row equals another (Good and Turing).
+        by_chance = 1 - int((theirs.unique(return_counts=True)[1] == 1).sum()) / len(theirs)
+        count = count if count / len(scored) > 2 * by_chance + _FEW_COPIES else 0
+    if not count:
+        return []
+    return [
+        f"The model was trained on {count:,} of the {len(scored):,} rows that were scored, and they flatter "
+        f"the likelihood. {advice}"
+    ]
 
 
 def _coder(trained: Trained, selection: Selection) -> Coder:
@@ -103,18 +156,15 @@ def _coder(trained: Trained, selection: Selection) -> Coder:
     return replace(coder, binarize=data.binarize or trained.coder.binarize or "sample")
 
 
-def _data_notes(selection: Selection, coder: Coder, trained: Trained, rate_rows: int) -> list[str]:
-    name = selection.record.name
-    scored = (
-        f"{len(selection.test):,} test rows of {name} were scored."
+def _data_notes(selection: Selection, coder: Coder, trained: Trained) -> list[str]:
+    name, count = selection.record.name, len(selection.train)
+    notes = [
+        f"{len(selection.test):,} test rows of {name} were scored. Base rates and the independent baseline "
+        f"come from its {count:,} training rows."
         if selection.test
-        else (
-            f"{name} has no test rows, so all {len(selection.train):,} selected rows were scored. "
-            "Any that the model was trained on flatter it. Without `data`, only the rows that a `represent` "
-            "job held out are scored."
-        )
-    )
-    notes = [f"{scored} Base rates and the independent baseline come from {rate_rows:,} training rows."]
+        else f"{name} has no test rows, so all {count:,} selected rows were scored. Base rates and the "
+        "independent baseline come from the same rows."
+    ]
     if coder.binarize:
         notes.append(
             f"{_BINARIZATIONS[coder.binarize]} Rows that were binary already are unchanged. Compare "
@@ -124,12 +174,7 @@ def _data_notes(selection: Selection, coder: Coder, trained: Trained, rate_rows:
             notes.append(
                 f"The model was not trained on rows binarised by `{coder.binarize}`, but by `{learned}`."
             )
-    if trained.model.visible == "gaussian":
-        notes.append(
-            "Gaussian units give a density, over the rows as scaled for training. It can exceed 1, "
-            "it changes with the units, and it cannot be compared with the probability of a binary row."
-        )
-    return notes
+    return notes + likelihood_notes(trained.model, selection.record)
 
 
 def _add_likelihood(output: Output, each: Tensor) -> None:
@@ -140,9 +185,7 @@ def _add_likelihood(output: Output, each: Tensor) -> None:
 
 
 def _exact(log_z: float) -> Output:
-    statement = "Summed over every state of one layer, with the other in closed form. Only rounding remains."
-    basis = Basis(kind="theorem", statement=statement)
-    return Output(summary="exact", metrics={"log_z": log_z}, basis={"log_z": basis, "log_likelihood": basis})
+    return Output(summary="exact", metrics={"log_z": log_z}, basis=_both("", EXACT))
 
 
 def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
@@ -159,6 +202,8 @@ def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
     output.metrics |= {
         "log_z_lower_bound": runs.lower_bound,
         "log_likelihood_upper_bound": score - runs.lower_bound,
+        "log_z_floor": runs.floor,
+        "log_likelihood_ceiling": score - runs.floor,
         "log_likelihood_raise": score - runs.raise_log_z,
         "effective_sample_size": forward.effective_size,
     }
@@ -166,29 +211,43 @@ def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
         f"AIS ran {spec.chains:,} chains through {spec.temperatures:,} temperatures. It is unbiased "
         "for Z, so log Z tends to be too low and the likelihood optimistic. The reverse estimate, from "
         f"{runs.reverse_chains:,} chains, tends the other way.",
-        f"What is rigorous: with probability {1 - RISK:.0%}, the log-likelihood is at most "
-        f"{score - runs.lower_bound:.2f}. Nothing here bounds it from below.",
+        f"What is rigorous: the log-likelihood is certainly at most {score - runs.floor:.2f}, and with "
+        f"probability {1 - RISK:.0%} at most {score - runs.lower_bound:.2f}. Nothing here bounds it from "
+        "below. A figure that passed the certain limit is given as that limit.",
         "The intervals (a bootstrap over chains) and the effective sample size are diagnostics: "
         "runs that all miss the same mode agree with each other and are still wrong.",
-        *(_doubts(runs, spec) or ["The reverse and the shorter run agree with the estimate."]),
     ]
+    output.warnings = _doubts(runs, spec)
+    if not output.warnings:
+        output.notes.append("The reverse run agrees with the estimate.")
+    output.notes += _shorter_notes(runs)
     output.figures["convergence"] = _convergence(runs)
     return output
 
 
+def _shorter_notes(runs: Annealed) -> list[str]:
+    """A tenth of the temperatures is often too few, so this alone is no reason to doubt the full run."""
+    gap = runs.forward.value - runs.shorter.value
+    if abs(gap) <= _AGREEMENT or runs.shorter.low <= runs.forward.value <= runs.shorter.high:
+        return []
+    return [
+        f"A schedule of {runs.shorter_steps:,} temperatures gives a log Z {abs(gap):.2f} nats "
+        f"{'lower' if gap > 0 else 'higher'}, so the estimate may still move. Raise `temperatures` to see."
+    ]
+
+
 def _doubts(runs: Annealed, spec: Likelihood) -> list[str]:
     forward, doubts = runs.forward, []
+    if (gap := runs.floor - runs.unraised) > _AGREEMENT:
+        doubts.append(
+            f"Annealing missed part of the model: its log Z is {gap:.2f} nats under a sum that was computed "
+            "exactly. That sum is reported instead, and the true likelihood may be well below this one. "
+            "Raise `temperatures` and `chains`."
+        )
     if abs(gap := runs.reverse.value - forward.value) > _AGREEMENT:
         doubts.append(
             f"The forward and reverse estimates are {abs(gap):.2f} nats apart, so trust the likelihood no "
             "closer than that. Raise `temperatures`."
-        )
-    gap = forward.value - runs.shorter.value
-    if abs(gap) > _AGREEMENT and not runs.shorter.low <= forward.value <= runs.shorter.high:
-        doubts.append(
-            f"A schedule of {runs.shorter_steps:,} temperatures gives a log Z {abs(gap):.2f} nats "
-            f"{'lower' if gap > 0 else 'higher'}, so the estimate may still move. Raise "
-            "`temperatures` to see."
         )
     if forward.effective_size < _FEW_CHAINS:
         doubts.append(
@@ -201,6 +260,7 @@ def _doubts(runs: Annealed, spec: Likelihood) -> list[str]:
 def _convergence(runs: Annealed) -> Lines:
     counts = torch.arange(1, len(runs.forward_chains) + 1, dtype=torch.float64)
     running = runs.forward_chains.cpu().logcumsumexp(0) - counts.log()
+    running = running.clamp(min=runs.floor)
     return Lines(
         title="The estimate of log Z as chains are added",
         x_label="chains",
@@ -221,8 +281,14 @@ _MARKOV = Basis(
     kind="probabilistic bound",
     statement=f"With probability at least {1 - RISK:.0%} over the run, log Z is at least the AIS "
     f"estimate minus ln({1 / RISK:.0f}), by Markov's inequality. That bounds the likelihood of "
-    "these rows from above.",
+    "these rows from above. Where the floor is higher, it is the floor.",
     assumptions=["The run was not picked from among several for its result."],
+)
+_FLOOR = Basis(
+    kind="theorem",
+    statement="Z is a sum of positive terms, so it exceeds the part that was summed exactly: over the distinct "
+    "rows of the data and states of the chains, or over hidden states near them. It also exceeds the "
+    "mean-field bound. The floor is the greatest of these, and bounds the likelihood from above.",
 )
 _AIS_BASIS = {
     **_both(
@@ -252,6 +318,8 @@ _AIS_BASIS = {
             "only a check.",
         ),
     ),
+    "log_z_floor": _FLOOR,
+    "log_likelihood_ceiling": _FLOOR,
     "log_z_lower_bound": _MARKOV,
     "log_likelihood_upper_bound": _MARKOV,
     "log_likelihood_raise": Basis(

@@ -9,19 +9,29 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from attractor_worker.models.rbm.floor import log_z_floor
 from attractor_worker.models.rbm.machine import Bridge, Machine
-from attractor_worker.models.rbm.partition import Estimate, anneal, log_mean
+from attractor_worker.models.rbm.partition import (
+    Estimate,
+    anneal,
+    exact_log_z,
+    is_paired,
+    log_mean,
+    summed_side,
+)
 from attractor_worker.models.rbm.units import BINARY, Units
 from attractor_worker.models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
 _CHUNK = 2048
+_QUICK_CHAINS = 48
+_QUICK_TERMS = 1 << 26
 
 
 @dataclass(frozen=True)
 class Annealed:
-    """Three runs of annealing. Each figure stands for ln Z."""
+    """Three runs of annealing. Each figure stands for ln Z, and is raised to the floor if it fell short."""
 
     forward: Estimate  # from independent units; tends to be too low
     shorter: Estimate  # the same in `shorter_steps`; tends to be lower still
@@ -29,12 +39,29 @@ class Annealed:
     reverse: Estimate  # from rows of the data; tends to be too high
     reverse_chains: int
     raise_log_z: float  # the mean, over those rows, of the ln Z that each implies alone (RAISE)
-    forward_chains: Tensor  # (C,) each chain's own estimate
+    forward_chains: Tensor  # (C,) each chain's own estimate, as it came
+    floor: float  # ln Z is certainly at least this
+
+    @property
+    def unraised(self) -> float:
+        """The forward estimate as it came."""
+        return float(self.forward_chains.logsumexp(0)) - math.log(len(self.forward_chains))
 
     @property
     def lower_bound(self) -> float:
         """The estimate of Z is unbiased, so by Markov's inequality it exceeds Z / RISK at most that often."""
-        return self.forward.value + math.log(RISK)
+        return max(self.unraised + math.log(RISK), self.floor)
+
+
+@dataclass(frozen=True)
+class LogZ:
+    """ln Z, and the range that the cross-checks leave open. An exact value leaves none."""
+
+    value: float
+    low: float
+    high: float
+    disagreement: float = 0.0  # nats between the forward estimate and the reverse one, or the floor
+    is_exact: bool = False
 
 
 def annealed_log_z(
@@ -46,8 +73,12 @@ def annealed_log_z(
     chains: int,
     temperatures: int,
     offset: float = 0,
+    known: Tensor | None = None,
 ) -> Annealed:
-    """AIS from the base rates of `training`, and back from a few of `rows`. `offset` is added to ln Z."""
+    """AIS from the base rates of `training`, and back from a few of `rows`. `offset` is added to ln Z.
+
+    The floor is summed over the ends of the chains and the `known` states, by default both sets of rows.
+    """
     bridge = Bridge(machine, starting_fields(machine.visible, training))
     start = bridge.log_z_at_start() + offset
 
@@ -55,18 +86,37 @@ def annealed_log_z(
     returning = rows[torch.randint(len(rows), (count,), generator=generator, device=run.device)]
     shorter_steps = max(temperatures // _SHORTER, 1)
 
-    each, back = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.92))
-    shorter, _ = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.92, 1))
+    each, back, ends = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.88))
+    shorter, _, more = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.88, 0.96))
+    states = torch.cat([*((training, rows) if known is None else (known,)), ends, more])
+    floor = offset + log_z_floor(machine, states, unnormalized(machine, states, run.part("floor", 0.96, 1)))
     over_z = log_mean(back - start, run)
     return Annealed(
-        forward=log_mean(start + each, run),
-        shorter=log_mean(start + shorter, run),
+        forward=log_mean(start + each, run).at_least(floor),
+        shorter=log_mean(start + shorter, run).at_least(floor),
         shorter_steps=shorter_steps,
-        reverse=Estimate(-over_z.value, -over_z.high, -over_z.low, over_z.effective_size),
+        reverse=Estimate(-over_z.value, -over_z.high, -over_z.low, over_z.effective_size).at_least(floor),
         reverse_chains=count,
-        raise_log_z=start - float(back.mean()),
+        raise_log_z=max(start - float(back.mean()), floor),
         forward_chains=start + each,
+        floor=floor,
     )
+
+
+def quick_log_z(
+    machine: Machine, training: Tensor, rows: Tensor, known: Tensor, run: Run, *, temperatures: int
+) -> LogZ:
+    """ln Z for a small part of the cost of training: exactly if that is cheap, and otherwise by few chains."""
+    width, units = summed_side(machine).weights.shape
+    if width << units <= _QUICK_TERMS or is_paired(machine):
+        exact = exact_log_z(machine, run)
+        return LogZ(exact, exact, exact, is_exact=True)
+    runs = annealed_log_z(
+        machine, training, rows, run, chains=_QUICK_CHAINS, temperatures=temperatures, known=known
+    )
+    forward, reverse = runs.forward, runs.reverse.value
+    apart = max(abs(reverse - forward.value), forward.value - runs.unraised)
+    return LogZ(forward.value, min(forward.low, reverse), max(forward.high, reverse), apart)
 
 
 def starting_fields(units: Units, rows: Tensor) -> Tensor:
@@ -81,16 +131,3 @@ def unnormalized(machine: Machine, rows: Tensor, run: Run) -> Tensor:
         run.progress(index * _CHUNK / len(rows), "Scoring rows")
         parts.append(-machine.free_energy(part))
     return torch.cat(parts)
-
-
-def independent_bits(training: Tensor, rows: Tensor) -> float:
-    """The mean ln p(row) when each column is a coin of its own, with the rate that it has in `training`."""
-    fields = BINARY.base_fields(training).double()
-    return float(rows.mean(0).double() @ fields - BINARY.log_partition(fields[None]))
-
-
-def independent_normals(training: Tensor, rows: Tensor, least_deviation: Tensor) -> float:
-    """The same for normal columns. The least deviation keeps a constant column's density finite."""
-    deviation, mean = torch.std_mean(training, 0, correction=0)
-    columns = torch.distributions.Normal(mean, deviation.maximum(least_deviation))
-    return float(columns.log_prob(rows).sum(1, dtype=torch.float64).mean())

@@ -1,6 +1,7 @@
 """The RBM as a memory, an encoder and a sampler."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import torch
@@ -8,9 +9,12 @@ from torch import Tensor
 
 from attractor_worker.models.layers import Layer, forward
 from attractor_worker.models.protocols import Coding, Gallery, ModelError, Recall, Report
-from attractor_worker.models.rbm import samplers
+from attractor_worker.models.rbm import independent, samplers
 from attractor_worker.models.rbm.learning import Learner
+from attractor_worker.models.rbm.likelihood import LogZ, quick_log_z, unnormalized
 from attractor_worker.models.rbm.machine import Bridge, Machine
+from attractor_worker.models.rbm.rows import split_for_validation
+from attractor_worker.models.rbm.search import Search, Settings, Trial
 from attractor_worker.models.rbm.units import BINARY, GAUSSIAN, Units
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.settle import settle
@@ -23,6 +27,11 @@ _RECALL_STEPS = 100
 _SAMPLE_STEPS = 1000
 _BATCH = 1024  # chains or cues at a time
 _KEPT_CHAINS = 100
+_VALIDATION, _WEIGHT_DECAY, _SIGMA = 0.1, 1e-4, 0.5  # where they are neither given nor searched for
+_SEARCHED_SIGMAS = (_SIGMA, 0.7, 1.0)
+_UPDATES, _SEARCHED_UPDATES = 4000, 3200  # in a default run on a small set, and in a search's longest trial
+# Annealing takes one temperature for so many Gibbs steps of training, which makes it a small part of the cost.
+_STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 12, 50, 5000
 # With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
 # on MNIST without weight decay, that cost 2,000 nats.
 _EPSILON = 1e-3
@@ -45,12 +54,13 @@ class RBM:
     batch_size: int = 100
     learning_rate: float | None = None
     optimizer: Literal["adam", "sgd"] = "adam"
-    weight_decay: float = 1e-4
+    weight_decay: float | None = None
+    validation: float | None = None
     centered: bool = True
     chains: int | None = None
     temperatures: int = 10
     grey: bool = False
-    sigma: float = 0.5
+    sigma: float | None = None
 
     machine: Machine = field(init=False, repr=False)
     # Gaussian units see (x - center) / spread, so that the machine's unit variance suits every column.
@@ -58,6 +68,7 @@ class RBM:
     spread: Tensor = field(init=False, repr=False)
     # Where the persistent chains ended. Sampling goes on from there, since fresh chains mix slowly.
     _starts: Tensor | None = field(default=None, init=False, repr=False)
+    _gibbs_steps: int = field(default=0, init=False, repr=False)  # that training took
     _report: Report = field(default_factory=Report, init=False, repr=False)
 
     @property
@@ -65,8 +76,11 @@ class RBM:
         return "real" if self.visible == "gaussian" else "unit" if self.grey else "bit"
 
     def learn(self, rows: Tensor, run: Run) -> None:
-        history, sampler = self.fit_machine(rows, run.part("rbm", 0, 0.99))
-        self._report = self._describe(history, sampler, probe(rows), run.part("gallery", 0.99, 1))
+        """Train, and choose on held-out rows whichever of the length, penalty and noise were not given."""
+        share = self.validation if self.validation is not None else 0.0 if self.epochs else _VALIDATION
+        stage = run.part("rbm", 0, 0.99)
+        report = self._search(rows, share, stage) if share else self._train(rows, stage)
+        self._report = self._describe(report, probe(rows), run.part("gallery", 0.99, 1))
 
     def fit_machine(self, rows: Tensor, run: Run, hidden: Units = BINARY) -> tuple[History, samplers.Sampler]:
         """Train, with no report. The top of a stack of RBMs may have Gaussian hidden units."""
@@ -81,7 +95,9 @@ class RBM:
 
         sampler = self._sampler(Bridge(start, base), generator)
         learner = Learner(start, rows, sampler, self.centered, redraw=self.coding == "unit")
-        history = train(learner, len(rows), self._schedule(rows), run)
+        schedule = self._schedule(rows)
+        history = train(learner, len(rows), schedule, run)
+        self._gibbs_steps = schedule.epochs * math.ceil(len(rows) / self.batch_size) * (self.steps + 1)
         self.machine = learner.machine()
         last = self.machine.hidden_fields(rows[torch.arange(_KEPT_CHAINS) * len(rows) // _KEPT_CHAINS])
         self._starts = sampler.draw(self.machine, last, generator).visible[:_KEPT_CHAINS].clone()
@@ -96,9 +112,11 @@ class RBM:
         return forward([self.last_layer()], codes)
 
     def store(self, patterns: Tensor, run: Run) -> None:
+        """Learn every pattern, with none held out."""
         # Persistent chains cannot hop between a few deep wells, and leave them uneven. CD digs at each.
         self.method = "cd" if self.method == "auto" else self.method
-        self.learn(patterns, run)
+        report = self._train(patterns, run.part("rbm", 0, 0.99))
+        self._report = self._describe(report, probe(patterns), run.part("gallery", 0.99, 1))
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         """Fill the gaps by mean field, then go downhill: v <- the mode of p(v | E[h | v]).
@@ -148,6 +166,27 @@ class RBM:
                 chains = bridge.move(chains.fields, beta, generator)
             samples.append(self._restore(chains.visible))
         return torch.cat(samples)
+
+    def scorable(self, rows: Tensor, run: Run) -> Tensor:
+        """Rows that have a likelihood. Grey levels have none, so bits are drawn from them."""
+        return torch.bernoulli(rows, generator=run.generator()) if self.grey else rows
+
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        """(B,) ln p(row) + ln Z in float64, where Z is the machine's and p is over rows in their own scale."""
+        return unnormalized(self.machine, self.standardize(rows), run) - self.spread.double().log().sum()
+
+    def log_z(self, training: Tensor, rows: Tensor, run: Run, effort: int = 1) -> LogZ:
+        """A quick figure for the machine's ln Z, from scorable rows. `effort` multiplies the temperatures."""
+        temperatures = self._gibbs_steps // _STEPS_A_TEMPERATURE
+        temperatures = effort * min(max(temperatures, _LEAST_TEMPERATURES), _MOST_TEMPERATURES)
+        seen = self.standardize(training), self.standardize(rows)
+        return quick_log_z(
+            self.machine, *seen, self.known_states(training, rows), run, temperatures=temperatures
+        )
+
+    def known_states(self, *rows: Tensor) -> Tensor:
+        """These rows as the machine sees them, and the states in which its training chains ended."""
+        return torch.cat([*map(self.standardize, rows), *([] if self._starts is None else [self._starts])])
 
     def first_layers(self) -> list[Layer]:
         weights = self.machine.weights.T / self.spread
@@ -202,16 +241,67 @@ class RBM:
         if self.visible == "gaussian":
             deviation, self.center = torch.std_mean(rows, 0, correction=0)
             # Without a floor, a pixel that is nearly always blank would drown all the others when it is not.
-            floor = deviation[deviation > 0].median() if deviation.any() else 1.0
-            self.spread = self.sigma * deviation.clamp(min=floor)
+            self.spread = (self.sigma or _SIGMA) * deviation.clamp(min=independent.typical(deviation))
+
+    def _epochs(self, count: int, updates: int) -> int:
+        return self.epochs or epochs_for(count, self.batch_size, steps=updates, least=20, most=updates // 2)
+
+    def _train(self, rows: Tensor, run: Run) -> Report:
+        history, sampler = self.fit_machine(rows, run)
+        report = history.report("squared error of reconstruction")
+        if "swaps" in sampler.memory:
+            rate = report.metrics["swap_rate"] = float(sampler.memory["swaps"].min())
+            if rate < 0.01:
+                report.warnings.append(
+                    f"The worst pair of neighbouring temperatures traded {rate:.2%} of its states, so fresh "
+                    "states seldom reach the model. Raise `temperatures`."
+                )
+        return report
+
+    def _search(self, rows: Tensor, share: float, run: Run) -> Report:
+        """Become the best of several machines on held-out rows, or independent columns if none is better."""
+        scorable = self.scorable(rows, run.part("bits"))
+        kept, held = split_for_validation(scorable, self._units, share, run)
+        training, known, validation = rows[kept], scorable[kept], scorable[held]
+
+        samples = probe(known), validation
+        baselines = [independent.log_likelihoods(self._units, known, x) for x in samples]
+
+        def attempt(settings: Settings, stage: Run) -> Trial[RBM]:
+            rbm = replace(self, **settings._asdict())
+            rbm._report = rbm._train(training, stage.part("train", 0, 0.9))
+            # Annealing tends to flatter a rugged machine, so each is judged by the least flattering figure.
+            log_z = rbm.log_z(known, validation, stage.part("log z", 0.9, 1)).high
+            fitted, unseen = (
+                rbm.scores(x, stage.part("rows", 1, 1)) - log_z - baseline
+                for x, baseline in zip(samples, baselines, strict=True)
+            )
+            return Trial(settings, rbm, float(fitted.mean()), unseen)
+
+        search = Search(attempt, len(validation), float(baselines[1].mean()))
+        search.run(
+            run,
+            rows=len(training),
+            longest=self._epochs(len(training), _SEARCHED_UPDATES),
+            is_length_fixed=self.epochs is not None,
+            weight_decay=self.weight_decay,
+            sigmas=_SEARCHED_SIGMAS if self.visible == "gaussian" and not self.sigma else [self.sigma],
+        )
+        if search.winner:
+            self.load(search.winner.model.state())
+            self._gibbs_steps = search.winner.model._gibbs_steps
+            return search.report(search.winner.model.report())
+        self.machine, self.center, self.spread = independent.machine(self._units, scorable, self.hidden)
+        self._starts = None
+        return search.report(search.best.model.report() if search.trials else Report())
 
     def _schedule(self, rows: Tensor) -> Schedule:
         boldness = min((_TUNED_WEIGHTS / (rows.shape[1] * self.hidden)) ** 0.25, 4)
         return Schedule(
-            epochs=self.epochs or epochs_for(len(rows), self.batch_size, steps=4000, least=20, most=2000),
+            epochs=self._epochs(len(rows), _UPDATES),
             batch_size=self.batch_size,
             learning_rate=self.learning_rate or boldness * _RATES[self.optimizer, self.visible],
-            weight_decay=self.weight_decay,
+            weight_decay=_WEIGHT_DECAY if self.weight_decay is None else self.weight_decay,
             optimizer=self.optimizer,
             epsilon=_EPSILON,
         )
@@ -241,8 +331,7 @@ class RBM:
             values.copy_(values.where(known, self._restore(guess)))
         return Cues(filled, cues.known)
 
-    def _describe(self, history: History, sampler: samplers.Sampler, rows: Tensor, run: Run) -> Report:
-        report = history.report("squared error of reconstruction")
+    def _describe(self, report: Report, rows: Tensor, run: Run) -> Report:
         activity = self.encode(rows)
         dead, saturated = int((activity.amax(0) < _STUCK).sum()), int((activity.amin(0) > 1 - _STUCK).sum())
         report.metrics.update(dead_units=dead, saturated_units=saturated)
@@ -252,13 +341,6 @@ class RBM:
                 f"{saturated} saturated (always on). They carry no information: lower `learning_rate`, or "
                 "use fewer units."
             )
-        if "swaps" in sampler.memory:
-            rate = report.metrics["swap_rate"] = float(sampler.memory["swaps"].min())
-            if rate < 0.01:
-                report.notes.append(
-                    f"The worst pair of neighbouring temperatures traded {rate:.2%} of its states, so fresh "
-                    "states seldom reach the model. Raise `temperatures`."
-                )
         strongest = self.machine.weights.norm(dim=0).argsort(descending=True, stable=True)[:_SHOWN]
         report.galleries["filters"] = Gallery(
             "Strongest filters", self.machine.weights.T[strongest], signed=True

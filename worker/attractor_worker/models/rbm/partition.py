@@ -23,8 +23,25 @@ def summed_side(machine: Machine) -> Machine:
     return machine.transposed() if machine.visible is BINARY and visible < hidden else machine
 
 
+def is_paired(machine: Machine) -> bool:
+    """Whether no unit is joined to more than one other, so that Z is a product over pairs."""
+    joined = machine.weights != 0
+    return bool(joined.sum(0).max() <= 1 and joined.sum(1).max() <= 1)
+
+
+def _paired_log_z(machine: Machine) -> float:
+    """With all hidden units off the sum is the visible layer's own. Turning one on scales it by fixed odds."""
+    machine = machine.to(torch.float64)
+    log_partition, a = machine.visible.log_partition, machine.visible_bias
+    columns = machine.weights.abs().argmax(0)
+    shifts = log_partition((a[columns] + machine.weights.sum(0))[:, None]) - log_partition(a[columns, None])
+    return float(log_partition(a[None]) + BINARY.log_partition((machine.hidden_bias + shifts)[None]))
+
+
 def exact_log_z(machine: Machine, run: Run) -> float:
     """ln of the sum over all h of exp(b.h) times the visible layer's own partition function, given h."""
+    if is_paired(machine):
+        return _paired_log_z(machine)
     machine = summed_side(machine).to(torch.float64)
     width, units = machine.weights.shape
     dtype = torch.float64 if width << units <= _FLOAT64_UP_TO else torch.float32
@@ -53,11 +70,14 @@ def schedule(steps: int, device: torch.device) -> Tensor:
     return torch.tensor(betas, dtype=torch.float32, device=device)
 
 
-def anneal(bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run) -> tuple[Tensor, Tensor]:
+def anneal(
+    bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run
+) -> tuple[Tensor, Tensor, Tensor]:
     """Log weights, in float64, of chains that go from beta 0 to 1, and of (R, V) states that go back.
 
     A forward weight has mean Z(1) / Z(0). If the returning states are samples of the machine, theirs has
     mean Z(0) / Z(1). Both kinds travel in one batch, which costs little more than one of them.
+    The third answer is the (C, V) states in which the forward chains end.
     """
     generator, betas = run.generator(), schedule(steps, run.device)
     fields = bridge.at(torch.cat([bridge.start(chains, generator).visible, returning])).fields
@@ -75,7 +95,7 @@ def anneal(bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run)
         for rung in range(steps):
             run.progress((rung + 1) / steps, "Annealing")
             step(ladders[rung : rung + 2])
-    return log_weights[:chains], log_weights[chains:]
+    return log_weights[:chains], log_weights[chains:], bridge.move(fields[:chains], 1.0, generator).visible
 
 
 @dataclass(frozen=True)
@@ -86,6 +106,11 @@ class Estimate:
     low: float  # low and high: the middle 95% of a bootstrap over the chains
     high: float
     effective_size: float  # (sum w)^2 / sum w^2, from 1 to the number of chains
+
+    def at_least(self, floor: float) -> "Estimate":
+        return Estimate(
+            max(self.value, floor), max(self.low, floor), max(self.high, floor), self.effective_size
+        )
 
 
 def log_mean(log_weights: Tensor, run: Run) -> Estimate:

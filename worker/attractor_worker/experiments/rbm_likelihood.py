@@ -1,0 +1,103 @@
+"""The headline of a `represent` job for an RBM. The error of reconstruction rewards overfitting; this does not."""
+
+import math
+
+from scipy.special import stdtrit
+from torch import Tensor
+
+from attractor.records.dataset import DatasetRecord
+from attractor.records.result import Basis
+from attractor_worker.experiments.output import Output
+from attractor_worker.models.protocols import ModelError
+from attractor_worker.models.rbm import RBM, independent
+from attractor_worker.models.run import Run
+
+_EFFORTS = (1, 4, 16)  # annealing is repeated, ever longer, until its two directions agree
+# They agree if they are within so many nats, or within this share of the gain over independent columns.
+_AGREEMENT, _AGREEMENT_SHARE = 0.5, 0.02
+_ROUNDING = 0.01  # nats; a gain under this does not show in the summary
+
+EXACT = Basis(
+    kind="theorem",
+    statement="Summed over every state of one layer, with the other in closed form. Only rounding remains.",
+)
+_ANNEALED = Basis(
+    kind="estimate",
+    statement="A short run of annealed importance sampling, which tends to be optimistic. The interval "
+    "covers the spread of the rows and of the chains, and a run in reverse. The `likelihood` bound anneals "
+    "for longer.",
+    source="Salakhutdinov and Murray (2008)",
+)
+
+
+def lead_with_likelihood(
+    output: Output, rbm: RBM, training: Tensor, test: Tensor, record: DatasetRecord, run: Run
+) -> None:
+    """Put the log-likelihood of the test rows, beside that of independent columns, before all else."""
+    training, test = rbm.scorable(training, run.part("training")), rbm.scorable(test, run.part("test"))
+    scores = rbm.scores(test, run.part("scores", 0, 0.1))
+    baseline = float(independent.log_likelihoods(rbm.machine.visible, training, test).mean())
+    for turn, effort in enumerate(_EFFORTS):
+        stage = run.part(f"log z {turn}", 0.1 + 0.3 * turn, 0.4 + 0.3 * turn)
+        log_z = rbm.log_z(training, test, stage, effort)
+        mean = float(scores.mean()) - log_z.value
+        tolerance = max(_AGREEMENT, _AGREEMENT_SHARE * abs(mean - baseline))
+        if log_z.disagreement <= tolerance:
+            break
+    if not math.isfinite(mean):
+        raise ModelError("The model's energies overflow. Scale the features.")
+
+    output.summary = (
+        f"The RBM gives a test row a log-likelihood of {'' if log_z.is_exact else 'about '}{mean:.2f} nats, "
+        f"against {baseline:.2f} for independent {column_word(record)}."
+    )
+    output.metrics = {"log_likelihood": mean} | output.metrics
+    # Independent columns say nothing about a row, so they rebuild each as the mean row.
+    output.baselines = {
+        "independent": {"log_likelihood": baseline} | output.baselines["mean"]
+    } | output.baselines
+    output.basis["log_likelihood"] = EXACT if log_z.is_exact else _ANNEALED
+    output.arrays["log_likelihoods"] = (scores - log_z.value).cpu().numpy()
+    if len(test) > 1:
+        half = float(stdtrit(len(test) - 1, 0.975) * scores.std()) / math.sqrt(len(test))
+        below, above = math.hypot(half, log_z.high - log_z.value), math.hypot(half, log_z.value - log_z.low)
+        output.intervals = {"log_likelihood": (mean - below, mean + above)} | output.intervals
+    output.warnings += baseline_warnings(mean, baseline, record)
+    if log_z.disagreement > 2 * tolerance:
+        output.warnings.append(
+            f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust it "
+            "no closer than that. The `likelihood` bound anneals for longer."
+        )
+    output.notes += likelihood_notes(rbm, record)
+    if rbm.grey:
+        output.notes.append("The log-likelihood is that of bits drawn from the test rows' grey levels.")
+
+
+def column_word(record: DatasetRecord) -> str:
+    return "pixels" if record.shape else "columns"
+
+
+def baseline_warnings(log_likelihood: float, baseline: float, record: DatasetRecord) -> list[str]:
+    if log_likelihood > baseline + _ROUNDING:
+        return []
+    return [
+        f"The model is no better than independent {column_word(record)} on these rows: its log-likelihood is "
+        f"{log_likelihood:.2f}, against {baseline:.2f}. It has overfitted, or has found no structure that "
+        "these rows share."
+    ]
+
+
+def likelihood_notes(rbm: RBM, record: DatasetRecord) -> list[str]:
+    """What limits the meaning of the figure."""
+    notes = []
+    if rbm.visible == "gaussian":
+        notes.append(
+            "Gaussian units give a density, over the rows as scaled for training. It can exceed 1, "
+            "it changes with the units, and it cannot be compared with the probability of a binary row."
+        )
+    if any(column.categories for column in record.columns or ()):
+        notes.append(
+            "Each category is a column of its own, to the model and to the baseline. Part of the model's gain "
+            "is only that it has learned that a row has one category at a time."
+        )
+    return notes
