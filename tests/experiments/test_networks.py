@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import attractor
 from tests.models import boltzmann
@@ -41,8 +42,9 @@ def test_annealing_agrees_with_the_exact_sum_and_labels_every_figure(lab, rbm):
             low, high = annealed.intervals[name + suffix]
             assert low < annealed.metrics[name + suffix] < high
     assert annealed.metrics["log_likelihood_upper_bound"] == pytest.approx(
-        annealed.metrics["log_likelihood"] + math.log(20)
+        min(annealed.metrics["log_likelihood"] + math.log(20), annealed.metrics["log_likelihood_ceiling"])
     )
+    assert annealed.metrics["log_z_floor"] <= exact.metrics["log_z"]
     assert {name for name in annealed.metrics if name.startswith("log_")} == annealed.basis.keys()
     assert "optimistic" in annealed.basis["log_likelihood"].statement
     assert "by threshold" in " ".join(annealed.notes)
@@ -65,7 +67,37 @@ def test_without_data_the_rows_that_training_held_out_are_scored(lab, tmp_path):
 
 def test_a_hasty_run_says_that_it_cannot_be_trusted(lab, rbm):
     result = likelihood(lab, rbm.result.model, method="ais", temperatures=3, chains=10)
-    assert "Raise `temperatures`" in " ".join(result.notes)
+    assert "Raise `temperatures`" in " ".join(result.warnings)
+
+
+def test_a_sound_rbm_raises_no_warning_and_the_bound_repeats_its_headline(lab, rbm):
+    exact = likelihood(lab, rbm.result.model, None)
+    annealed = likelihood(lab, rbm.result.model, None, method="ais", temperatures=2000)
+    assert rbm.result.warnings == exact.warnings == annealed.warnings == []
+    assert rbm.result.metrics["log_likelihood"] == pytest.approx(exact.metrics["log_likelihood"])
+
+
+def test_scoring_rows_that_the_model_learned_is_a_warning(lab, rbm):
+    learned = np.delete(np.arange(1797), rbm.array("test_index"))
+    assert "trained on 1,438 of the 1,797 rows" in likelihood(lab, rbm.result.model).warnings[0]
+    unseen = {"name": "digits", "rows": rbm.array("test_index").tolist()}
+    assert likelihood(lab, rbm.result.model, unseen).warnings == []
+    again = lab.datasets.add(load_digits().images[learned[:200]].astype(np.uint8), name="learned digits")
+    assert "trained on 200 of the 200 rows" in likelihood(lab, rbm.result.model, again.id).warnings[0]
+
+
+def test_no_log_z_lies_under_the_sum_over_the_rows(lab, tmp_path):
+    machine, rows = boltzmann.machine_with_a_hidden_well()
+    weights, a, b = (part.numpy() for part in boltzmann.parameters(machine))
+    data = lab.datasets.add(rows[:50].numpy(), name="with a well", test=rows[50:].numpy())
+    result = likelihood(lab, add_rbm(lab, tmp_path, weights, a, b), data.id, method="ais", temperatures=300)
+    scores = np.logaddexp(0, rows.numpy() @ weights + b).sum(1)
+    floor = np.logaddexp.reduce(scores) - 1e-4
+    figures = {name: [value, *result.intervals.get(name, ())] for name, value in result.metrics.items()}
+    assert min(min(found) for name, found in figures.items() if name.startswith("log_z")) >= floor
+    likelihoods = [max(found) for name, found in figures.items() if name.startswith("log_likelihood")]
+    assert max(likelihoods) <= scores[50:].mean() - floor
+    assert "Annealing missed part of the model" in result.warnings[0]
 
 
 def test_another_binarisation_gives_another_figure_and_a_note(lab, rbm):

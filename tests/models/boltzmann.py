@@ -44,3 +44,10 @@ def distance(samples, machine):
     """Total variation between the samples' frequencies and the machine's distribution."""
     truth = probabilities(machine)
     return float((places(samples).bincount(minlength=len(truth)) / len(samples) - truth).abs().sum() / 2)
+
+
+def machine_with_a_hidden_well():
+    """Fair coins, but for one narrow well that holds nearly all the mass. It is at the first of the rows."""
+    rows = torch.rand(100, 60, generator=torch.Generator().manual_seed(0)).round()
+    weights = 8 * (2 * rows[:1].T - 1)
+    return Machine(weights, torch.zeros(60), 50 - rows[0] @ weights), rows

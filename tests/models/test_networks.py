@@ -110,10 +110,10 @@ def test_an_autoencoder_completes_the_patterns_that_it_stored():
     assert (states - stored).abs().mean() < 0.02
 
 
-def test_a_code_that_is_no_bottleneck_is_noted():
+def test_a_code_that_is_no_bottleneck_is_a_warning():
     network = Autoencoder(layers=[64], epochs=1)
     network.learn(GREY, Run())
-    assert "copy its input" in network.report().notes[-1]
+    assert "copy its input" in network.report().warnings[-1]
 
 
 def test_a_stack_of_rbms_reconstructs_before_any_fine_tuning():

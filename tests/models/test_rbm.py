@@ -3,12 +3,11 @@ import torch
 from sklearn.datasets import load_digits
 
 from attractor_worker.models.protocols import Ending, ModelError
-from attractor_worker.models.rbm import RBM, samplers
+from attractor_worker.models.rbm import RBM, independent, samplers
 from attractor_worker.models.rbm.learning import Learner, gradients
-from attractor_worker.models.rbm.likelihood import independent_bits, independent_normals
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.partition import exact_log_z
-from attractor_worker.models.rbm.units import GAUSSIAN
+from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
 from attractor_worker.models.run import Cues, Run
 from tests.models import boltzmann
 from tests.models.boltzmann import all_states, distance, tiny_machine
@@ -143,7 +142,7 @@ def test_training_beats_independent_pixels_on_unseen_digits(fields, bits, device
     rbm, bits, run = RBM(hidden=12, epochs=40, **fields), bits.to(device), Run(device=device)
     rbm.learn(bits[:1500], run)
     likelihood = -rbm.machine.free_energy(bits[1500:]).mean() - exact_log_z(rbm.machine, run)
-    assert likelihood > independent_bits(bits[:1500], bits[1500:]) + 2
+    assert likelihood > independent.log_likelihoods(BINARY, bits[:1500], bits[1500:]).mean() + 2
 
 
 def test_gaussian_units_learn_columns_of_any_scale_and_a_constant_one(grey):
@@ -152,7 +151,7 @@ def test_gaussian_units_learn_columns_of_any_scale_and_a_constant_one(grey):
     rbm.learn(rows, Run())
     log_z = exact_log_z(rbm.machine, Run()) + rbm.spread.log().sum()
     likelihood = -rbm.machine.free_energy(rbm.standardize(rows)).mean() - log_z
-    assert likelihood > independent_normals(rows, rows, rbm.spread)
+    assert likelihood > independent.log_likelihoods(GAUSSIAN, rows, rows).mean()
     assert (rbm.decode(rbm.encode(rows)) - rows).square().mean() < 0.6 * rows.var(0).mean()
 
 
@@ -193,7 +192,7 @@ def test_stuck_units_are_counted_and_noted(bits):
     rbm.learn(bits[:500], Run())
     activity, report = rbm.encode(bits[:500]), rbm.report()
     assert report.metrics["dead_units"] == (activity.amax(0) < 0.01).sum() > 0
-    assert "dead" in " ".join(report.notes)
+    assert "dead" in " ".join(report.warnings + report.notes)
 
 
 @pytest.mark.parametrize(

@@ -167,10 +167,26 @@ def test_an_epoch_takes_every_row_once_and_has_no_short_batch(count, size):
 @given(labels=st.lists(st.integers(0, 4), min_size=1, max_size=300), share=st.floats(0, 0.5))
 def test_holding_out_parts_the_rows_and_leaves_every_class_to_train_on(labels, share):
     labels = torch.tensor(labels)
-    training, validation = hold_out(len(labels), share, Run(), labels)
+    training, validation = hold_out(torch.arange(len(labels))[:, None].float(), share, Run(), labels)
     assert torch.cat([training, validation]).sort().values.tolist() == list(range(len(labels)))
     assert torch.equal(labels[training].unique(), labels.unique())
     assert len(validation) <= share * len(labels)
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS[:, 18:20] + torch.arange(300)[:, None], (ROWS > 0.5).float()])
+def test_copies_of_a_row_are_held_out_together(rows):
+    rows = rows.repeat(3, 1)
+    training, validation = hold_out(rows, 0.1, Run())
+    assert 70 <= len(validation) <= 110
+    assert not (rows[training][:, None] == rows[validation]).all(2).any()
+
+
+@pytest.mark.parametrize("columns", [3, 8])
+def test_rows_that_are_equal_by_chance_are_held_out_like_any_others(columns):
+    rows = torch.rand(2000, columns, generator=torch.Generator().manual_seed(0)).round()
+    training, validation = hold_out(rows, 0.1, Run())
+    assert len(validation) == 200
+    assert (rows[training][:, None] == rows[validation]).all(2).any(0).double().mean() > 0.95
 
 
 @pytest.mark.parametrize("name", ["adam", "sgd"])

@@ -44,8 +44,8 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     validation: Annotated[float, Field(ge=0, le=0.5)] | None = Field(
         None,
         description="The share of training rows, up to 5,000, held out to choose whichever of `epochs`, "
-        "`weight_decay` and `sigma` are not given. By default 0.1, or 0 if `epochs` is given. A memory "
-        "holds none out.",
+        "`weight_decay` and `sigma` are not given. By default 0.1, or 0 if `epochs` is given. A small set "
+        "holds out 20 rows, or a fifth if that is fewer. A memory holds none out.",
     )
     centered: bool = Field(True, description="Take the gradient about each layer's mean.")
     chains: Annotated[int, Field(ge=1, le=10_000)] | None = Field(

@@ -1,4 +1,4 @@
-"""The headline of a `represent` job for an RBM. The error of reconstruction rewards overfitting; this does not."""
+"""An RBM's headline in a `represent` job. Unlike the error of reconstruction, it punishes overfitting."""
 
 import math
 
@@ -47,8 +47,9 @@ def lead_with_likelihood(
     if not math.isfinite(mean):
         raise ModelError("The model's energies overflow. Scale the features.")
 
+    row = "binarised test row" if rbm.visible == "binary" and record.scale is None else "test row"
     output.summary = (
-        f"The RBM gives a test row a log-likelihood of {'' if log_z.is_exact else 'about '}{mean:.2f} nats, "
+        f"The RBM gives a {row} a log-likelihood of {'' if log_z.is_exact else 'about '}{mean:.2f} nats, "
         f"against {baseline:.2f} for independent {column_word(record)}."
     )
     output.metrics = {"log_likelihood": mean} | output.metrics
@@ -65,8 +66,8 @@ def lead_with_likelihood(
     output.warnings += baseline_warnings(mean, baseline, record)
     if log_z.disagreement > 2 * tolerance:
         output.warnings.append(
-            f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust it "
-            "no closer than that. The `likelihood` bound anneals for longer."
+            f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust "
+            "it no closer than that. The `likelihood` bound anneals for longer."
         )
     output.notes += likelihood_notes(rbm, record)
     if rbm.grey:
@@ -97,7 +98,7 @@ def likelihood_notes(rbm: RBM, record: DatasetRecord) -> list[str]:
         )
     if any(column.categories for column in record.columns or ()):
         notes.append(
-            "Each category is a column of its own, to the model and to the baseline. Part of the model's gain "
-            "is only that it has learned that a row has one category at a time."
+            "Each category is a column of its own, to the model and to the baseline. Part of the model's "
+            "gain is only that it has learned that a row has one category at a time."
         )
     return notes

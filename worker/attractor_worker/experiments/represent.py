@@ -91,6 +91,12 @@ def run(spec: Represent, context: Context) -> Output:
             lead_with_likelihood(
                 output, model, x, test_x, selection.record, context.run.part("score", 0.93, 1)
             )
+    elif error >= baselines["mean"] > 0:
+        output.warnings.append(
+            f"The codes rebuild a test row no better than the mean training row does, with a squared error "
+            f"of {error:.4g} against {baselines['mean']:.4g}. The model has learned nothing that these rows "
+            "share."
+        )
     return output
 
 

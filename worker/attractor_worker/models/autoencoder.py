@@ -86,7 +86,7 @@ class Autoencoder:
         return cues.values if cues.known is None else cues.values.where(cues.known, self.mean)
 
     def _train(self, rows: Tensor, run: Run, *, memorize: bool) -> None:
-        training, validation = hold_out(len(rows), 0.0 if memorize else self.validation, run)
+        training, validation = hold_out(rows, 0.0 if memorize else self.validation, run)
         self.mean, bounded = rows.mean(0), within_unit_range(rows)
         pretraining = 0.2 if self.pretrain else 0.0
         if self.pretrain:
@@ -118,7 +118,8 @@ class Autoencoder:
         )
         self._report = history.report("squared error")
         if self.layers[-1] >= rows.shape[1]:
-            self._report.notes.append(
+            # A memory is judged on damaged cues, where copying earns nothing.
+            (self._report.notes if memorize else self._report.warnings).append(
                 f"The code has {self.layers[-1]} numbers and a row only {rows.shape[1]}, so the network can "
                 "simply copy its input. End `layers` with a smaller width."
             )

@@ -7,6 +7,7 @@ from typing import Literal, Protocol
 import torch
 from torch import Tensor
 
+from attractor_worker.models.equal_rows import originals
 from attractor_worker.models.optimizers import SGD, Adam
 from attractor_worker.models.protocols import Curve, ModelError, Report
 from attractor_worker.models.replay import replayed
@@ -18,7 +19,7 @@ _WARM_UP = 0.03  # share of the steps over which the rate rises
 _LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
 _EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
 _PROBE_ROWS, _PROBE_VALUES = 500, 1 << 19
-_LEAST_VALIDATION_ROWS, MOST_VALIDATION_ROWS = 10, 5000
+_LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
 
 
 class Learner(Protocol):
@@ -129,16 +130,28 @@ def probe(rows: Tensor) -> Tensor:
     return rows[:: math.ceil(len(rows) / count)]
 
 
-def hold_out(count: int, share: float, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Indices of training and of validation rows. Each class gives its share and keeps at least one row."""
-    order = torch.randperm(count, generator=run.part("validation").generator(), device=run.device)
-    share = min(share, MOST_VALIDATION_ROWS / count)
-    groups = [order]
+def hold_out(
+    rows: Tensor, share: float, run: Run, labels: Tensor | None = None, *, least: int = _LEAST_VALIDATION_ROWS
+) -> tuple[Tensor, Tensor]:
+    """Indices of training and of validation rows, of which there are none or at least `least`.
+
+    Each class gives its share and keeps at least one row. A row's copies go where it goes, since a copy of a
+    training row would make overfitting look like learning.
+    """
+    places = torch.arange(len(rows), device=run.device)
+    if not share:
+        return places, places[:0]
+    sources = originals(rows)
+    order = torch.randperm(len(rows), generator=run.part("validation").generator(), device=run.device)
+    order = order[sources[order] == order]
+    share = min(share, _MOST_VALIDATION_ROWS / len(rows))
+    classes = [order]
     if labels is not None:
-        groups = list(order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()))
-    held = torch.cat([group[: int(share * len(group))] for group in groups])
-    held = held if len(held) >= _LEAST_VALIDATION_ROWS else held[:0]
-    return order[~torch.isin(order, held)].sort().values, held
+        classes = list(order[labels[order].argsort(stable=True)].split(labels[order].bincount().tolist()))
+    held = torch.cat([members[: int(share * len(members))] for members in classes])
+    held = torch.cat([held, places[torch.isin(sources, held) & (sources != places)]])
+    held = held if len(held) >= least else held[:0]
+    return places[~torch.isin(places, held)], held
 
 
 class _Loop:

@@ -24,6 +24,7 @@ from attractor_worker.experiments.rbm_likelihood import (
     likelihood_notes,
 )
 from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.equal_rows import keys
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM, independent
 from attractor_worker.models.rbm.likelihood import (
@@ -33,7 +34,6 @@ from attractor_worker.models.rbm.likelihood import (
     unnormalized,
 )
 from attractor_worker.models.rbm.partition import exact_log_z, is_paired
-from attractor_worker.models.rbm.rows import keys
 
 _FEW_COPIES = 0.05  # a share of the scored rows
 _AGREEMENT = 0.5  # nats
@@ -286,9 +286,9 @@ _MARKOV = Basis(
 )
 _FLOOR = Basis(
     kind="theorem",
-    statement="Z is a sum of positive terms, so it exceeds the part that was summed exactly: over the distinct "
-    "rows of the data and states of the chains, or over hidden states near them. It also exceeds the "
-    "mean-field bound. The floor is the greatest of these, and bounds the likelihood from above.",
+    statement="Z is a sum of positive terms, so it exceeds the part that was summed exactly: over the "
+    "distinct rows of the data and states of the chains, or over hidden states near them. It also "
+    "exceeds the mean-field bound. The floor is the greatest of these, and caps the likelihood.",
 )
 _AIS_BASIS = {
     **_both(

@@ -7,8 +7,8 @@ an overfitted machine digs at its training rows, but a sum that starts from thos
 import torch
 from torch import Tensor
 
+from attractor_worker.models.equal_rows import distinct, distinct_places
 from attractor_worker.models.rbm.machine import Machine
-from attractor_worker.models.rbm.rows import distinct, distinct_places
 from attractor_worker.models.rbm.units import BINARY
 
 _NEGLIGIBLE = 30  # nats under the likeliest state: a billion such states add 1e-4 to the floor

@@ -106,7 +106,7 @@ def annealed_log_z(
 def quick_log_z(
     machine: Machine, training: Tensor, rows: Tensor, known: Tensor, run: Run, *, temperatures: int
 ) -> LogZ:
-    """ln Z for a small part of the cost of training: exactly if that is cheap, and otherwise by few chains."""
+    """ln Z for a small part of the cost of training: exactly if that is cheap, or else by a few chains."""
     width, units = summed_side(machine).weights.shape
     if width << units <= _QUICK_TERMS or is_paired(machine):
         exact = exact_log_z(machine, run)

@@ -13,12 +13,11 @@ from attractor_worker.models.rbm import independent, samplers
 from attractor_worker.models.rbm.learning import Learner
 from attractor_worker.models.rbm.likelihood import LogZ, quick_log_z, unnormalized
 from attractor_worker.models.rbm.machine import Bridge, Machine
-from attractor_worker.models.rbm.rows import split_for_validation
 from attractor_worker.models.rbm.search import Search, Settings, Trial
 from attractor_worker.models.rbm.units import BINARY, GAUSSIAN, Units
 from attractor_worker.models.run import Cues, Run, State
 from attractor_worker.models.settle import settle
-from attractor_worker.models.training import History, Schedule, epochs_for, probe, train
+from attractor_worker.models.training import History, Schedule, epochs_for, hold_out, probe, train
 
 _SHOWN = 40  # filters and samples in a gallery
 _STUCK = 0.01  # a unit is dead or saturated if no row moves it further than this from 0 or 1
@@ -28,9 +27,10 @@ _SAMPLE_STEPS = 1000
 _BATCH = 1024  # chains or cues at a time
 _KEPT_CHAINS = 100
 _VALIDATION, _WEIGHT_DECAY, _SIGMA = 0.1, 1e-4, 0.5  # where they are neither given nor searched for
+_ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
 _SEARCHED_SIGMAS = (_SIGMA, 0.7, 1.0)
 _UPDATES, _SEARCHED_UPDATES = 4000, 3200  # in a default run on a small set, and in a search's longest trial
-# Annealing takes one temperature for so many Gibbs steps of training, which makes it a small part of the cost.
+# Annealing takes one temperature for so many Gibbs steps of training, so it is a small part of the cost.
 _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 12, 50, 5000
 # With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
 # on MNIST without weight decay, that cost 2,000 nats.
@@ -172,7 +172,7 @@ class RBM:
         return torch.bernoulli(rows, generator=run.generator()) if self.grey else rows
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
-        """(B,) ln p(row) + ln Z in float64, where Z is the machine's and p is over rows in their own scale."""
+        """(B,) ln p(row) + ln Z in float64, with the machine's Z, and p over rows in their own scale."""
         return unnormalized(self.machine, self.standardize(rows), run) - self.spread.double().log().sum()
 
     def log_z(self, training: Tensor, rows: Tensor, run: Run, effort: int = 1) -> LogZ:
@@ -261,7 +261,8 @@ class RBM:
     def _search(self, rows: Tensor, share: float, run: Run) -> Report:
         """Become the best of several machines on held-out rows, or independent columns if none is better."""
         scorable = self.scorable(rows, run.part("bits"))
-        kept, held = split_for_validation(scorable, self._units, share, run)
+        share = max(share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
+        kept, held = hold_out(rows, share, run, least=2)  # With one row, a gain has no standard error.
         training, known, validation = rows[kept], scorable[kept], scorable[held]
 
         samples = probe(known), validation
@@ -278,7 +279,10 @@ class RBM:
             )
             return Trial(settings, rbm, float(fitted.mean()), unseen)
 
-        search = Search(attempt, len(validation), float(baselines[1].mean()))
+        # Independent columns may learn from the held-out rows too. Fitting a parameter to n rows costs about
+        # 1 / 2n nats on fresh ones, so this is what those rows are worth to them.
+        worth = rows.shape[1] * (1 / len(kept) - 1 / len(rows)) / 2
+        search = Search(attempt, len(validation), float(baselines[1].mean()), worth)
         search.run(
             run,
             rows=len(training),
@@ -336,7 +340,7 @@ class RBM:
         dead, saturated = int((activity.amax(0) < _STUCK).sum()), int((activity.amin(0) > 1 - _STUCK).sum())
         report.metrics.update(dead_units=dead, saturated_units=saturated)
         if dead or saturated:
-            report.notes.append(
+            (report.warnings if dead + saturated > self.hidden / 2 else report.notes).append(
                 f"Of {self.hidden} hidden units, {dead} are dead (off for every training row tried) and "
                 f"{saturated} saturated (always on). They carry no information: lower `learning_rate`, or "
                 "use fewer units."

@@ -30,7 +30,7 @@ def is_paired(machine: Machine) -> bool:
 
 
 def _paired_log_z(machine: Machine) -> float:
-    """With all hidden units off the sum is the visible layer's own. Turning one on scales it by fixed odds."""
+    """With all hidden units off, the sum is the visible layer's own. Each one that is on scales it."""
     machine = machine.to(torch.float64)
     log_partition, a = machine.visible.log_partition, machine.visible_bias
     columns = machine.weights.abs().argmax(0)

@@ -17,6 +17,7 @@ from attractor_worker.models.run import Run
 _LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1)  # as shares of the longest
 _PENALTIES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
 _MOST_FIRST_PENALTY = 1e-3
+_LONGEST_TRIALS = 2  # the most trials of the longest length, after shorter ones have narrowed the penalty
 _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more trials may follow
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
 
@@ -44,7 +45,7 @@ class Trial(Generic[Model]):
     @property
     def overfits(self) -> bool:
         """Whether held-out rows gain clearly less than training rows, and under two thirds as much."""
-        return self.training_gain - self.gain > max(self.gain / 2, _CLEAR_GAP)
+        return self.training_gain - max(self.gain, 0) > max(self.training_gain / 3, _CLEAR_GAP)
 
 
 @dataclass
@@ -52,17 +53,18 @@ class Search(Generic[Model]):
     attempt: Callable[[Settings, Run], Trial[Model]]
     held_out: int  # rows
     baseline: float  # their mean log-likelihood under independent columns
+    margin: float  # nats by which a trial must beat that
 
     best: Trial[Model] = field(init=False)
     trials: list[tuple[float, float]] = field(default_factory=list)  # gains on training and held-out rows
 
     @property
     def winner(self) -> Trial[Model] | None:
-        """The best trial, if it beats independent columns by more than one standard error."""
+        """The best trial, if it beats independent columns by the margin and one standard error."""
         if not self.trials:
             return None
         gains = self.best.gains
-        return self.best if gains.mean() > gains.std() / math.sqrt(len(gains)) else None
+        return self.best if gains.mean() > self.margin + gains.std() / math.sqrt(len(gains)) else None
 
     def run(
         self,
@@ -75,11 +77,10 @@ class Search(Generic[Model]):
         sigmas: Sequence[float | None],
     ) -> None:
         """Try one `sigma` after another, until a trial wins."""
-        if self.held_out < 2:  # A gain would have no standard error.
+        if not self.held_out:
             return
-        lengths = sorted(
-            {max(round(longest * share), 1) for share in ((1,) if is_length_fixed else _LENGTHS)}
-        )
+        shares = (1,) if is_length_fixed else _LENGTHS
+        lengths = sorted({max(round(longest * share), 1) for share in shares})
         # A fixed prior on the weights is a penalty that falls as one over the number of rows.
         weakest = min(1 / rows, _MOST_FIRST_PENALTY)
         penalties = [p for p in _PENALTIES if p >= weakest] if weight_decay is None else [weight_decay]
@@ -130,19 +131,18 @@ class Search(Generic[Model]):
         record, done = -math.inf, 0
         for epochs in lengths:
             stage = run.part(f"{epochs} epochs", done / sum(lengths), (done + epochs) / sum(lengths))
-            trials, done = self._penalize(epochs, penalties, sigma, record, stage), done + epochs
+            offered = penalties[:_LONGEST_TRIALS] if done and epochs == lengths[-1] else penalties
+            trials, done = self._penalize(epochs, offered, sigma, record, stage), done + epochs
             best = max(trials, key=lambda trial: trial.gain)
             if trials[0].overfits and best.gain < record + _CLEAR_GAIN:
                 return
-            record, penalties = (
-                max(record, best.gain),
-                penalties[penalties.index(best.settings.weight_decay) :],
-            )
+            record = max(record, best.gain)
+            penalties = penalties[penalties.index(best.settings.weight_decay) :]
 
     def _penalize(
         self, epochs: int, penalties: list[float], sigma: float | None, record: float, run: Run
     ) -> list[Trial[Model]]:
-        """Trials of one length. The penalty rises while they overfit, or fall short of a shorter one's `record`."""
+        """Trials of one length. The penalty rises while they overfit, or fall short of the `record`."""
         trials: list[Trial[Model]] = []
         for turn, penalty in enumerate(penalties):
             left = (1 - _FIRST_TRIAL) ** turn

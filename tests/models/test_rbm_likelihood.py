@@ -7,19 +7,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from attractor_worker.models.rbm import RBM, partition
+from attractor_worker.models.rbm import RBM, independent, partition
+from attractor_worker.models.rbm.floor import log_z_floor
 from attractor_worker.models.rbm.likelihood import (
     RISK,
     annealed_log_z,
-    independent_bits,
-    independent_normals,
     unnormalized,
 )
 from attractor_worker.models.rbm.machine import Bridge, Machine
 from attractor_worker.models.rbm.partition import anneal, exact_log_z, log_mean
 from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
 from attractor_worker.models.run import Run
-from tests.models.boltzmann import all_states, log_z, probabilities, tiny_machine
+from tests.models.boltzmann import (
+    all_states,
+    log_weights,
+    log_z,
+    machine_with_a_hidden_well,
+    parameters,
+    places,
+    probabilities,
+    tiny_machine,
+)
 
 
 def exact_samples(machine, count):
@@ -56,7 +64,7 @@ def test_weights_are_unbiased_both_ways_however_short_the_schedule(steps):
     machine, run = tiny_machine(4, 3, scale=0.7), Run()
     bridge = Bridge(machine, torch.tensor([0.5, -0.5, 0.0, 1.0]))
     ratio = log_z(machine) - bridge.log_z_at_start()
-    forward, reverse = anneal(bridge, 200_000, exact_samples(machine, 200_000), steps, run)
+    forward, reverse, _ = anneal(bridge, 200_000, exact_samples(machine, 200_000), steps, run)
     assert float((forward - ratio).exp().mean()) == pytest.approx(1, abs=0.02)
     assert float((reverse + ratio).exp().mean()) == pytest.approx(1, abs=0.02)
     assert forward.mean() < ratio - 0.02 < ratio + 0.02 < -reverse.mean(), (
@@ -84,14 +92,14 @@ def test_the_rigorous_bound_holds_even_for_hopeless_runs():
     runs = [
         annealed_log_z(machine, rows, rows, Run(seed=seed), chains=2, temperatures=2) for seed in range(100)
     ]
-    assert np.mean([run.lower_bound > truth for run in runs]) <= RISK
-    assert np.mean([run.forward.value for run in runs]) < truth
+    assert np.mean([run.lower_bound > truth + 1e-5 for run in runs]) <= RISK
+    assert np.mean([run.unraised for run in runs]) < truth
 
 
 def test_the_interval_covers_the_truth_about_as_often_as_it_says():
     generator = torch.Generator().manual_seed(0)
     draws = 1000 + 0.5 * torch.randn(100, 100, dtype=torch.float64, generator=generator)
-    estimates = [log_mean(log_weights, Run()) for log_weights in draws]
+    estimates = [log_mean(draw, Run()) for draw in draws]
     assert 88 <= sum(estimate.low < 1000.125 < estimate.high for estimate in estimates) < 100
     assert np.mean([e.effective_size for e in estimates]) == pytest.approx(100 * math.exp(-0.25), rel=0.03)
 
@@ -99,7 +107,52 @@ def test_the_interval_covers_the_truth_about_as_often_as_it_says():
 def test_independent_baselines_match_scipy_and_survive_a_constant_column():
     training = torch.tensor([[0.0, 1, 0], [1, 1, 0], [1, 0, 0]])
     rows = torch.tensor([[1.0, 0, 1], [0, 0, 0]])
-    expected = stats.bernoulli([0.6, 0.6, 0.2]).logpmf(rows).sum(1).mean()
-    assert independent_bits(training, rows) == pytest.approx(expected)
-    expected = stats.norm([2 / 3, 2 / 3, 0], [2**0.5 / 3, 2**0.5 / 3, 0.1]).logpdf(rows).sum(1).mean()
-    assert independent_normals(training, rows, torch.full((3,), 0.1)) == pytest.approx(expected)
+    expected = stats.bernoulli([0.6, 0.6, 0.2]).logpmf(rows).sum(1)
+    assert independent.log_likelihoods(BINARY, training, rows).numpy() == pytest.approx(expected)
+    expected = stats.norm([2 / 3, 2 / 3, 0], [2**0.5 / 3, 2**0.5 / 3, 2**0.5 / 6]).logpdf(rows).sum(1)
+    assert independent.log_likelihoods(GAUSSIAN, training, rows).numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("hidden", [2, 4, 7])
+def test_the_copying_machine_is_exactly_independent_columns(hidden):
+    rows = all_states(4)[[1, 2, 2, 5, 7, 3]].float()  # The first column is constant.
+    machine = independent.machine(BINARY, rows, hidden)[0]
+    expected = stats.bernoulli((rows.sum(0) + 1) / 8).pmf(all_states(4)).prod(1)
+    assert probabilities(machine).numpy() == pytest.approx(expected, rel=1e-5)
+    assert exact_log_z(machine, Run()) == pytest.approx(log_z(machine))
+    assert len(machine.encode(rows).unique(dim=0)) > 2
+
+
+def test_the_copying_machine_of_gaussian_units_is_independent_normals():
+    rows = 5 + torch.randn(50, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 1.5, 9])
+    machine, center, spread = independent.machine(GAUSSIAN, rows, 2)
+    found = -machine.free_energy((rows - center) / spread) - exact_log_z(machine, Run()) - spread.log().sum()
+    expected = stats.norm(rows.mean(0), rows.std(0, correction=0)).logpdf(rows).sum(1)
+    assert found.numpy() == pytest.approx(expected, abs=1e-3)
+
+
+@given(seed=st.integers(0, 99), count=st.integers(1, 200), scale=st.sampled_from([0.01, 0.5, 3]))
+def test_the_floor_lies_between_the_sum_over_distinct_rows_and_log_z(seed, count, scale):
+    machine = tiny_machine(7, 5, seed, scale)
+    rows = torch.rand(count, 7, generator=torch.Generator().manual_seed(seed)).round()
+    summed = float(log_weights(*parameters(machine))[places(rows).unique()].logsumexp(0))
+    assert summed - 1e-4 <= log_z_floor(machine, rows, -machine.free_energy(rows)) <= log_z(machine) + 1e-4
+
+
+@pytest.mark.parametrize("units", [BINARY, GAUSSIAN], ids=["binary", "gaussian"])
+@pytest.mark.parametrize(("scale", "within"), [(0.01, 0.01), (1, math.inf)])
+def test_the_floor_is_close_where_weights_are_small(units, scale, within, device):
+    machine = tiny_machine(40, 12, scale=scale, units=units, device=device)
+    rows = torch.eye(40, device=device)
+    floor = log_z_floor(machine, rows, -machine.free_energy(rows))
+    assert -1e-3 < exact_log_z(machine, Run(device=device)) - floor < within
+
+
+def test_the_floor_finds_a_well_that_annealing_misses():
+    machine, training = machine_with_a_hidden_well()
+    runs = annealed_log_z(machine, training, training[1:], Run(), chains=50, temperatures=300)
+    truth = exact_log_z(machine, Run())
+    assert runs.unraised < truth - 5
+    figures = [runs.lower_bound, runs.raise_log_z, runs.floor]
+    figures += [x for e in (runs.forward, runs.reverse, runs.shorter) for x in (e.value, e.low, e.high)]
+    assert figures == pytest.approx([truth] * len(figures), abs=0.01)
