@@ -136,7 +136,7 @@ def test_the_floor_lies_between_the_sum_over_distinct_rows_and_log_z(seed, count
     machine = tiny_machine(7, 5, seed, scale)
     rows = torch.rand(count, 7, generator=torch.Generator().manual_seed(seed)).round()
     summed = float(log_weights(*parameters(machine))[places(rows).unique()].logsumexp(0))
-    assert summed - 1e-4 <= log_z_floor(machine, rows, -machine.free_energy(rows)) <= log_z(machine) + 1e-4
+    assert summed - 1e-4 <= log_z_floor(machine, [rows], Run()) <= log_z(machine) + 1e-4
 
 
 @pytest.mark.parametrize("units", [BINARY, GAUSSIAN], ids=["binary", "gaussian"])
@@ -144,7 +144,7 @@ def test_the_floor_lies_between_the_sum_over_distinct_rows_and_log_z(seed, count
 def test_the_floor_is_close_where_weights_are_small(units, scale, within, device):
     machine = tiny_machine(40, 12, scale=scale, units=units, device=device)
     rows = torch.eye(40, device=device)
-    floor = log_z_floor(machine, rows, -machine.free_energy(rows))
+    floor = log_z_floor(machine, [rows], Run(device=device))
     assert -1e-3 < exact_log_z(machine, Run(device=device)) - floor < within
 
 

@@ -77,17 +77,15 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         return self._run_cost(sizes) * (_SEARCH_RUNS if is_searched else 1)
 
     def scoring_cost(self, sizes: Sizes) -> float:
-        """Of the quick likelihood that a `represent` job reports, whose floor sums over every row."""
-        return _SCORING_SHARE * self._run_cost(sizes) + 2.0 * self.weights(sizes) * (
-            sizes.rows + sizes.test_rows
-        )
+        """Of the quick likelihood that a `represent` job reports, which scores every test row."""
+        return _SCORING_SHARE * self._run_cost(sizes) + 2.0 * self.weights(sizes) * sizes.test_rows
 
     def answer_cost(self, sizes: Sizes) -> float:
         return 150.0 * self.weights(sizes)
 
     def footprint(self, sizes: Sizes) -> float:
         states = self._chains() + min(sizes.rows, self.batch_size)
-        copies = 12.0 * sizes.rows * sizes.features  # of the rows, to train on and to sum a floor over
+        copies = 8.0 * sizes.rows * sizes.features  # of the rows, as a search splits and scales them
         return super().footprint(sizes) + copies + 24.0 * states * (sizes.features + self.hidden)
 
     def _run_cost(self, sizes: Sizes) -> float:

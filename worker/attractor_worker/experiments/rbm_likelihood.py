@@ -12,9 +12,11 @@ from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM, independent
 from attractor_worker.models.run import Run
 
-_EFFORTS = (1, 4, 16)  # annealing is repeated, ever longer, until its two directions agree
-# They agree if they are within so many nats, or within this share of the gain over independent columns.
-_AGREEMENT, _AGREEMENT_SHARE = 0.5, 0.02
+_EFFORTS = (1, 4, 12)  # annealing is repeated, ever longer, until its two directions agree
+# They agree if they are within so many nats, or within a share of the gain over independent columns. A run of
+# a given length may be brief, and is allowed the wider share so that annealing does not outlast it.
+_AGREEMENT, _SEARCHED_SHARE, _GIVEN_SHARE = 0.5, 0.01, 0.04
+_DOUBTFUL, _DOUBTFUL_SHARE = 1.0, 0.08  # the same for a warning
 _ROUNDING = 0.01  # nats; a gain under this does not show in the summary
 
 EXACT = Basis(
@@ -37,12 +39,12 @@ def lead_with_likelihood(
     training, test = rbm.scorable(training, run.part("training")), rbm.scorable(test, run.part("test"))
     scores = rbm.scores(test, run.part("scores", 0, 0.1))
     baseline = float(independent.log_likelihoods(rbm.machine.visible, training, test).mean())
+    share = _SEARCHED_SHARE if rbm.held_out_share else _GIVEN_SHARE
     for turn, effort in enumerate(_EFFORTS):
         stage = run.part(f"log z {turn}", 0.1 + 0.3 * turn, 0.4 + 0.3 * turn)
         log_z = rbm.log_z(training, test, stage, effort)
         mean = float(scores.mean()) - log_z.value
-        tolerance = max(_AGREEMENT, _AGREEMENT_SHARE * abs(mean - baseline))
-        if log_z.disagreement <= tolerance:
+        if log_z.disagreement <= max(_AGREEMENT, share * abs(mean - baseline)):
             break
     if not math.isfinite(mean):
         raise ModelError("The model's energies overflow. Scale the features.")
@@ -64,8 +66,9 @@ def lead_with_likelihood(
         below, above = math.hypot(half, log_z.high - log_z.value), math.hypot(half, log_z.value - log_z.low)
         output.intervals = {"log_likelihood": (mean - below, mean + above)} | output.intervals
     output.warnings += baseline_warnings(mean, baseline, record)
-    if log_z.disagreement > 2 * tolerance:
-        output.warnings.append(
+    if log_z.disagreement > _AGREEMENT:
+        is_doubtful = log_z.disagreement > max(_DOUBTFUL, _DOUBTFUL_SHARE * abs(mean - baseline))
+        (output.warnings if is_doubtful else output.notes).append(
             f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust "
             "it no closer than that. The `likelihood` bound anneals for longer."
         )

@@ -35,6 +35,7 @@ from attractor_worker.models.rbm.likelihood import (
 )
 from attractor_worker.models.rbm.partition import exact_log_z, is_paired
 
+_RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
 _FEW_COPIES = 0.05  # a share of the scored rows
 _AGREEMENT = 0.5  # nats
 _FEW_CHAINS = 10
@@ -55,8 +56,8 @@ def run(spec: Likelihood, context: Context) -> Output:
         selection = learned = _as_trained(trained, context)
     coder = _coder(trained, selection)
     with context.timed("data"):
-        training = coder.encode(selection.train.x, context.run.part("train rows"))
-        rows = coder.encode(selection.test.x, context.run.part("test rows")) if selection.test else training
+        training = coder.encode(selection.train.x, context.run.part("all train rows"))
+        rows = coder.encode((selection.test or selection.train).x, context.run.part("test rows"))
 
     with context.timed("bound"):
         # The machine sees standardised rows. This much of ln Z turns its density into one over the rows.
@@ -66,19 +67,20 @@ def run(spec: Likelihood, context: Context) -> Output:
         if spec.is_exact(rows.shape[1], trained.spec) or (spec.method == "auto" and is_paired(rbm.machine)):
             output = _exact(exact_log_z(rbm.machine, stage) + stretch)
         else:
-            known = [training, rows] if selection.test else [training]
-            if learned and not np.array_equal(learned.train.x, selection.train.x):
-                known.append(trained.coder.encode(learned.train.x, context.run.part("learned rows")))
-                known[-1] = rbm.scorable(known[-1], context.run.part("learned bits"))
+            some = selection.train.x[:: math.ceil(len(training) / _RATE_ROWS)]
+            known = [rbm.standardize(training), *rbm.chain_ends()]
+            if learned and not _is_among(learned, selection):
+                coded = trained.coder.encode(learned.train.x, context.run.part("learned rows"))
+                known.append(rbm.standardize(rbm.scorable(coded, context.run.part("learned bits"))))
             runs = annealed_log_z(
                 rbm.machine,
-                rbm.standardize(training),
+                rbm.standardize(coder.encode(some, context.run.part("train rows"))),
                 rbm.standardize(rows),
                 stage,
                 chains=spec.chains,
                 temperatures=spec.temperatures,
                 offset=stretch,
-                known=rbm.known_states(*known),
+                known=known,
             )
             output = _annealed(runs, float(scores.mean()), spec)
 
@@ -122,6 +124,18 @@ def _learned(trained: Trained, context: Context) -> Selection | None:
         return None
 
 
+def _is_among(learned: Selection, selection: Selection) -> bool:
+    """Whether the model's training rows are all training rows of the selection too."""
+    return _is_same_set(learned, selection) and bool(
+        np.isin(learned.train.index, selection.train.index).all()
+    )
+
+
+def _is_same_set(first: Selection, second: Selection) -> bool:
+    """Each seed draws its own `random` rows."""
+    return first is second or first.record.id == second.record.id != "random"
+
+
 def _leak_warnings(selection: Selection, learned: Selection | None, trained: Trained) -> list[str]:
     """A warning if the scored rows include some that the model was trained on."""
     record, scored = selection.record, selection.test or selection.train
@@ -130,7 +144,7 @@ def _leak_warnings(selection: Selection, learned: Selection | None, trained: Tra
         if trained.rows and record.id == trained.coder.record.id and not record.test_rows:
             return [f"The model was trained on {record.name}, so its rows flatter the likelihood. {advice}"]
         return []
-    if record.id == learned.record.id and record.id != "random":
+    if _is_same_set(selection, learned):
         count = 0 if record.test_rows else int(np.isin(scored.index, learned.train.index).sum())
     else:
         theirs, ours = (keys(torch.tensor(rows.x, dtype=torch.float32)) for rows in (learned.train, scored))
@@ -159,11 +173,11 @@ def _coder(trained: Trained, selection: Selection) -> Coder:
 def _data_notes(selection: Selection, coder: Coder, trained: Trained) -> list[str]:
     name, count = selection.record.name, len(selection.train)
     notes = [
-        f"{len(selection.test):,} test rows of {name} were scored. Base rates and the independent baseline "
-        f"come from its {count:,} training rows."
+        f"{len(selection.test):,} test rows of {name} were scored. The independent baseline "
+        f"comes from its {count:,} training rows."
         if selection.test
-        else f"{name} has no test rows, so all {count:,} selected rows were scored. Base rates and the "
-        "independent baseline come from the same rows."
+        else f"{name} has no test rows, so all {count:,} selected rows were scored. The "
+        "independent baseline comes from the same rows."
     ]
     if coder.binarize:
         notes.append(

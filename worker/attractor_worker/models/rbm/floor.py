@@ -4,26 +4,32 @@ Z is a sum of positive terms, so any part of the sum is less than Z. Annealing c
 an overfitted machine digs at its training rows, but a sum that starts from those rows cannot.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from attractor_worker.models.equal_rows import distinct, distinct_places
 from attractor_worker.models.rbm.machine import Machine
 from attractor_worker.models.rbm.units import BINARY
+from attractor_worker.models.run import Run
 
-_NEGLIGIBLE = 30  # nats under the likeliest state: a billion such states add 1e-4 to the floor
-_MOST_STARTS, _START_VALUES = 1000, 1 << 17  # how many of the likeliest states are followed downhill
+_CHUNK = 2048
+_NEGLIGIBLE = 25  # nats under the likeliest state: a million such states add 1e-5 to the floor
+# How many of the likeliest states are followed downhill: fewer where they are long.
+_LEAST_STARTS, _MOST_STARTS, _START_VALUES = 16, 1000, 1 << 17
 _DESCENT_STEPS, _MEAN_FIELD_STEPS = 3, 10
 
 
-def log_z_floor(machine: Machine, states: Tensor, scores: Tensor) -> float:
-    """The greatest of three floors, from (B, V) visible states, which may repeat, and their (B,) -F(v).
+def log_z_floor(machine: Machine, sets: Sequence[Tensor], run: Run) -> float:
+    """The greatest of three floors, from sets of (B, V) visible states, which may repeat.
 
     The first sums over those states and the ones downhill from them, if the visible units are binary. The
     second sums over the hidden states on the way, each with the whole visible layer in closed form. The third
     is the mean-field bound, which is the closest where the weights are small.
     """
-    count = min(max(_START_VALUES // max(machine.weights.shape), 16), _MOST_STARTS, len(states))
+    states, scores = _likeliest(machine, sets, run)
+    count = min(max(_START_VALUES // max(machine.weights.shape), _LEAST_STARTS), _MOST_STARTS, len(states))
     starts = distinct(states[scores.topk(count).indices])
     visible, hidden = _downhill(machine, starts)
     floors = [
@@ -31,10 +37,23 @@ def log_z_floor(machine: Machine, states: Tensor, scores: Tensor) -> float:
         _mean_field(machine, starts[: count // 8 + 1]),
     ]
     if machine.visible is BINARY:
-        weighty = scores >= scores.max() - _NEGLIGIBLE
-        terms = torch.cat([scores[weighty], -machine.free_energy(visible)])
-        floors.append(_log_sum(torch.cat([states[weighty], visible]), terms))
+        terms = torch.cat([scores, -machine.free_energy(visible)])
+        floors.append(_log_sum(torch.cat([states, visible]), terms))
     return max(floors)
+
+
+def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tensor, Tensor]:
+    """The states that matter to a sum, and their -F(v). Each chunk gives at least its best few."""
+    chunks = [chunk for states in sets for chunk in states.split(_CHUNK)]
+    states, scores = [], []
+    for index, chunk in enumerate(chunks):
+        run.progress(index / len(chunks), "Summing over the known states")
+        found = -machine.free_energy(chunk)
+        best = found.topk(min(_LEAST_STARTS, len(found))).values
+        is_kept = found >= torch.minimum(best[0] - _NEGLIGIBLE, best[-1])
+        states.append(chunk[is_kept])
+        scores.append(found[is_kept])
+    return torch.cat(states), torch.cat(scores)
 
 
 def _log_sum(states: Tensor, scores: Tensor) -> float:

@@ -4,6 +4,7 @@ ln p(v) = -F(v) - ln Z. The free energy F is exact, so all the doubt is in ln Z.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -26,6 +27,7 @@ RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
 _CHUNK = 2048
 _QUICK_CHAINS = 48
+_QUICK_ROWS = 4000  # of each set, in the floor. Narrow wells at single rows are a fault of small sets
 _QUICK_TERMS = 1 << 26
 
 
@@ -73,11 +75,11 @@ def annealed_log_z(
     chains: int,
     temperatures: int,
     offset: float = 0,
-    known: Tensor | None = None,
+    known: Sequence[Tensor] = (),
 ) -> Annealed:
     """AIS from the base rates of `training`, and back from a few of `rows`. `offset` is added to ln Z.
 
-    The floor is summed over the ends of the chains and the `known` states, by default both sets of rows.
+    The floor is summed over both sets of rows, any other `known` states, and the ends of the chains.
     """
     bridge = Bridge(machine, starting_fields(machine.visible, training))
     start = bridge.log_z_at_start() + offset
@@ -88,8 +90,8 @@ def annealed_log_z(
 
     each, back, ends = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.88))
     shorter, _, more = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.88, 0.96))
-    states = torch.cat([*((training, rows) if known is None else (known,)), ends, more])
-    floor = offset + log_z_floor(machine, states, unnormalized(machine, states, run.part("floor", 0.96, 1)))
+    states = [training, rows, *known, ends, more]
+    floor = offset + log_z_floor(machine, states, run.part("floor", 0.96, 1))
     over_z = log_mean(back - start, run)
     return Annealed(
         forward=log_mean(start + each, run).at_least(floor),
@@ -104,13 +106,14 @@ def annealed_log_z(
 
 
 def quick_log_z(
-    machine: Machine, training: Tensor, rows: Tensor, known: Tensor, run: Run, *, temperatures: int
+    machine: Machine, training: Tensor, rows: Tensor, known: Sequence[Tensor], run: Run, *, temperatures: int
 ) -> LogZ:
     """ln Z for a small part of the cost of training: exactly if that is cheap, or else by a few chains."""
     width, units = summed_side(machine).weights.shape
     if width << units <= _QUICK_TERMS or is_paired(machine):
         exact = exact_log_z(machine, run)
         return LogZ(exact, exact, exact, is_exact=True)
+    training, rows = (part[:: math.ceil(len(part) / _QUICK_ROWS)] for part in (training, rows))
     runs = annealed_log_z(
         machine, training, rows, run, chains=_QUICK_CHAINS, temperatures=temperatures, known=known
     )

@@ -31,7 +31,7 @@ _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many ro
 _SEARCHED_SIGMAS = (_SIGMA, 0.7, 1.0)
 _UPDATES, _SEARCHED_UPDATES = 4000, 3200  # in a default run on a small set, and in a search's longest trial
 # Annealing takes one temperature for so many Gibbs steps of training, so it is a small part of the cost.
-_STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 12, 50, 5000
+_STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 16, 50, 5000
 # With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
 # on MNIST without weight decay, that cost 2,000 nats.
 _EPSILON = 1e-3
@@ -75,11 +75,17 @@ class RBM:
     def coding(self) -> Coding:
         return "real" if self.visible == "gaussian" else "unit" if self.grey else "bit"
 
+    @property
+    def held_out_share(self) -> float:
+        """Of the training rows, when it learns a code. With none held out there is no search."""
+        if self.validation is not None:
+            return self.validation
+        return 0.0 if self.epochs else _VALIDATION
+
     def learn(self, rows: Tensor, run: Run) -> None:
         """Train, and choose on held-out rows whichever of the length, penalty and noise were not given."""
-        share = self.validation if self.validation is not None else 0.0 if self.epochs else _VALIDATION
         stage = run.part("rbm", 0, 0.99)
-        report = self._search(rows, share, stage) if share else self._train(rows, stage)
+        report = self._search(rows, stage) if self.held_out_share else self._train(rows, stage)
         self._report = self._describe(report, probe(rows), run.part("gallery", 0.99, 1))
 
     def fit_machine(self, rows: Tensor, run: Run, hidden: Units = BINARY) -> tuple[History, samplers.Sampler]:
@@ -180,13 +186,11 @@ class RBM:
         temperatures = self._gibbs_steps // _STEPS_A_TEMPERATURE
         temperatures = effort * min(max(temperatures, _LEAST_TEMPERATURES), _MOST_TEMPERATURES)
         seen = self.standardize(training), self.standardize(rows)
-        return quick_log_z(
-            self.machine, *seen, self.known_states(training, rows), run, temperatures=temperatures
-        )
+        return quick_log_z(self.machine, *seen, self.chain_ends(), run, temperatures=temperatures)
 
-    def known_states(self, *rows: Tensor) -> Tensor:
-        """These rows as the machine sees them, and the states in which its training chains ended."""
-        return torch.cat([*map(self.standardize, rows), *([] if self._starts is None else [self._starts])])
+    def chain_ends(self) -> list[Tensor]:
+        """The states in which the training chains ended, if there were any, as the machine sees them."""
+        return [] if self._starts is None else [self._starts]
 
     def first_layers(self) -> list[Layer]:
         weights = self.machine.weights.T / self.spread
@@ -258,10 +262,10 @@ class RBM:
                 )
         return report
 
-    def _search(self, rows: Tensor, share: float, run: Run) -> Report:
+    def _search(self, rows: Tensor, run: Run) -> Report:
         """Become the best of several machines on held-out rows, or independent columns if none is better."""
         scorable = self.scorable(rows, run.part("bits"))
-        share = max(share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
+        share = max(self.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
         kept, held = hold_out(rows, share, run, least=2)  # With one row, a gain has no standard error.
         training, known, validation = rows[kept], scorable[kept], scorable[held]
 
