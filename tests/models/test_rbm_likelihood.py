@@ -136,7 +136,7 @@ def test_the_floor_lies_between_the_sum_over_distinct_rows_and_log_z(seed, count
     machine = tiny_machine(7, 5, seed, scale)
     rows = torch.rand(count, 7, generator=torch.Generator().manual_seed(seed)).round()
     summed = float(log_weights(*parameters(machine))[places(rows).unique()].logsumexp(0))
-    assert summed - 1e-4 <= log_z_floor(machine, [rows], Run()) <= log_z(machine) + 1e-4
+    assert summed - 1e-4 <= log_z_floor(machine, [rows], Run(), draws=seed) <= log_z(machine) + 1e-4
 
 
 @pytest.mark.parametrize("units", [BINARY, GAUSSIAN], ids=["binary", "gaussian"])
@@ -146,6 +146,17 @@ def test_the_floor_is_close_where_weights_are_small(units, scale, within, device
     rows = torch.eye(40, device=device)
     floor = log_z_floor(machine, [rows], Run(device=device))
     assert -1e-3 < exact_log_z(machine, Run(device=device)) - floor < within
+
+
+def test_the_floor_grows_over_the_walls_of_a_well():
+    machine, rows = machine_with_a_hidden_well()
+    # Each of 12 more columns is off one time in eight, so no single state holds most of the mass.
+    weights = torch.block_diag(machine.weights, 4 * torch.eye(12))
+    a, b = torch.zeros(12), torch.full((12,), -2.0)
+    machine = Machine(weights, torch.cat([machine.visible_bias, a]), torch.cat([machine.hidden_bias, b]))
+    rows, truth = torch.cat([rows, torch.ones(100, 12)], 1), exact_log_z(machine, Run())
+    assert log_z_floor(machine, [rows], Run()) < truth - 0.5
+    assert log_z_floor(machine, [rows], Run(), draws=1000) == pytest.approx(truth, abs=0.05)
 
 
 def test_the_floor_finds_a_well_that_annealing_misses():

@@ -4,6 +4,7 @@ Z is a sum of positive terms, so any part of the sum is less than Z. Annealing c
 an overfitted machine digs at its training rows, but a sum that starts from those rows cannot.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -18,27 +19,35 @@ _CHUNK = 2048
 _NEGLIGIBLE = 25  # nats under the likeliest state: a million such states add 1e-5 to the floor
 # How many of the likeliest states are followed downhill: fewer where they are long.
 _LEAST_STARTS, _MOST_STARTS, _START_VALUES = 16, 1000, 1 << 17
-_DESCENT_STEPS, _MEAN_FIELD_STEPS = 3, 10
+_DESCENT_STEPS, _MEAN_FIELD_STEPS, _ROUNDS = 3, 10, 10
+_NEAR = 5  # nats
 
 
-def log_z_floor(machine: Machine, sets: Sequence[Tensor], run: Run) -> float:
+def log_z_floor(
+    machine: Machine, sets: Sequence[Tensor], run: Run, *, draws: int = 0, estimate: float = -math.inf
+) -> float:
     """The greatest of three floors, from sets of (B, V) visible states, which may repeat.
 
     The first sums over those states and the ones downhill from them, if the visible units are binary. The
     second sums over the hidden states on the way, each with the whole visible layer in closed form. The third
     is the mean-field bound, which is the closest where the weights are small.
+
+    If the first comes near an `estimate` of ln Z, a few wells hold much of the mass. It then grows by rounds
+    of so many `draws` from the walls of those wells.
     """
     states, scores = _likeliest(machine, sets, run)
     count = min(max(_START_VALUES // max(machine.weights.shape), _LEAST_STARTS), _MOST_STARTS, len(states))
     starts = distinct(states[scores.topk(count).indices])
     visible, hidden = _downhill(machine, starts)
     floors = [
-        _log_sum(hidden, -machine.transposed().free_energy(hidden)),
+        float((-machine.transposed().free_energy(distinct(hidden))).logsumexp(0)),
         _mean_field(machine, starts[: count // 8 + 1]),
     ]
     if machine.visible is BINARY:
-        terms = torch.cat([scores, -machine.free_energy(visible)])
-        floors.append(_log_sum(torch.cat([states, visible]), terms))
+        states, scores = _joined(machine, states, scores, visible)
+        if draws and scores.logsumexp(0) > estimate - _NEAR:
+            scores = _grown(machine, states, scores, draws, run.generator())
+        floors.append(float(scores.logsumexp(0)))
     return max(floors)
 
 
@@ -56,9 +65,23 @@ def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tens
     return torch.cat(states), torch.cat(scores)
 
 
-def _log_sum(states: Tensor, scores: Tensor) -> float:
-    """ln of the sum of exp(score), with each distinct state counted once."""
-    return float(scores[distinct_places(states)].logsumexp(0))
+def _joined(machine: Machine, states: Tensor, scores: Tensor, more: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct states among both sets, and their -F(v)."""
+    states, scores = torch.cat([states, more]), torch.cat([scores, -machine.free_energy(more)])
+    places = distinct_places(states)
+    return states[places], scores[places]
+
+
+def _grown(
+    machine: Machine, states: Tensor, scores: Tensor, draws: int, generator: torch.Generator
+) -> Tensor:
+    """The -F(v) of these states, and of those that Gibbs steps reach from the likeliest of them."""
+    for _ in range(_ROUNDS):
+        # Drawing by the square root of the probability reaches the lesser wells too.
+        picks = (scores / 2).softmax(0).multinomial(draws, replacement=True, generator=generator)
+        reached = machine.gibbs(machine.hidden_fields(states[picks]), 1, generator)[0]
+        states, scores = _joined(machine, states, scores, reached)
+    return scores
 
 
 def _downhill(machine: Machine, visible: Tensor) -> tuple[Tensor, Tensor]:

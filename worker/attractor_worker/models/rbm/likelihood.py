@@ -26,6 +26,7 @@ from attractor_worker.models.run import Run
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
 _CHUNK = 2048
+_STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # so that growing the floor costs a small part of the annealing
 _QUICK_CHAINS = 48
 _QUICK_ROWS = 4000  # of each set, in the floor. Narrow wells at single rows are a fault of small sets
 _QUICK_TERMS = 1 << 26
@@ -91,10 +92,13 @@ def annealed_log_z(
     each, back, ends = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.88))
     shorter, _, more = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.88, 0.96))
     states = [training, rows, *known, ends, more]
-    floor = offset + log_z_floor(machine, states, run.part("floor", 0.96, 1))
+    forward = log_mean(start + each, run)
+    draws = min(chains * temperatures // _STEPS_A_DRAW, _MOST_DRAWS)
+    stage = run.part("floor", 0.96, 1)
+    floor = offset + log_z_floor(machine, states, stage, draws=draws, estimate=forward.value - offset)
     over_z = log_mean(back - start, run)
     return Annealed(
-        forward=log_mean(start + each, run).at_least(floor),
+        forward=forward.at_least(floor),
         shorter=log_mean(start + shorter, run).at_least(floor),
         shorter_steps=shorter_steps,
         reverse=Estimate(-over_z.value, -over_z.high, -over_z.low, over_z.effective_size).at_least(floor),
