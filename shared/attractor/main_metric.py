@@ -58,8 +58,9 @@ def _leading(job: JobRecord) -> Sequence[str]:
     match job.kind:
         case "recall" if job.spec.get("cues") == "test":  # An unseen row is never recalled exactly.
             return ("overlap",)
-        case "classify":
-            return job.spec.get("metric") or "accuracy", "accuracy"
+        case "classify":  # The balanced accuracy has an interval where a class is rare.
+            usual = "balanced_accuracy" if "balanced_accuracy" in job.result.intervals else "accuracy"
+            return job.spec.get("metric") or usual, "accuracy"
         case "bound":  # The others give their answer first.
             return _BY_BOUND.get(job.spec["bound"]["type"]) or list(job.result.metrics)[:1]
     return _BY_KIND.get(job.kind, ("accuracy", "exact_rate", "squared_error"))

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from attractor.display.words import number
-from attractor.main_metric import MAIN_METRICS, limits, main_metric
+from attractor.main_metric import limits, main_metric
 from attractor.records.figure import Bars, Figure, Lines, Series
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell, Table
 from attractor.specs.sweep import Sweep
-
-__all__ = ["MAIN_METRICS", "SweepSummary", "summarise"]
 
 _MOST_SERIES, _MOST_BARS = 12, 40
 

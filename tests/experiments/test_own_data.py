@@ -48,6 +48,10 @@ def test_a_coin_s_label_for_each_patient_cannot_be_learned(lab):
     assert np.mean(accuracies) == pytest.approx(0.5, abs=0.1) and covered >= 9
     searched = quietly(lab, kind="classify", data="patients", model="knn", search="auto")
     assert searched.metrics["cv_accuracy"] < 0.75
+    network = quietly(
+        lab, kind="classify", data="patients", model={"type": "mlp", "layers": [32], "patience": None}
+    )
+    assert network.metrics["validation_accuracy"] < 1
 
 
 @pytest.mark.parametrize("leak", ["the label again", "subjects"])
@@ -233,6 +237,12 @@ def test_the_census_s_equal_rows_are_no_leak(lab, reference_data):
         lab.run({"kind": "classify", "data": {"name": data.id, "rows": 3000}}).result.metrics["accuracy"]
         > 0.83
     )
+
+
+def test_the_default_code_of_a_narrow_table_is_shorter_than_its_rows(lab):
+    data = lab.datasets.add(load_diabetes().data, "narrow")
+    job = lab.run({"kind": "represent", "data": data, "model": {"type": "autoencoder", "epochs": 5}})
+    assert job.result.metrics["code_size"] == 5 and lab.models.get(job).encode(data).shape == (442, 5)
 
 
 def test_a_measurement_as_the_label_is_a_warning(lab):

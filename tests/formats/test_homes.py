@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from attractor import DataWarning
+from attractor.records.result import Result
 from tests.stacks import Served
 
 HOMES = sorted(Path(__file__).parent.glob("home-*.tar.gz"))
@@ -18,6 +20,12 @@ def test_there_is_a_home_of_today_s_format():
     assert f"home-{FORMAT}.tar.gz" in [path.name for path in HOMES]
 
 
+def test_a_result_of_format_1_has_its_warnings():
+    stored = {"format": 1, "summary": "", "metrics": {"warnings": 1}, "notes": ["Wrong units.", "A header."]}
+    assert Result.model_validate(stored).warnings == ["Wrong units."]
+
+
+@pytest.mark.filterwarnings("ignore::attractor.DataWarning")
 @pytest.mark.parametrize("archive", HOMES, ids=lambda path: path.name)
 def test_a_stored_home_opens_whole(archive, tmp_path):
     with tarfile.open(archive) as files:
@@ -33,8 +41,14 @@ def test_a_stored_home_opens_whole(archive, tmp_path):
         for name, rows in expected["datasets"].items():
             assert np.array_equal(lab.datasets.get(name).arrays()["x"], np.array(rows, float), equal_nan=True)
         for use in expected["uses"]:
-            answer = lab.run(use["spec"]).array(use["array"])
+            job = lab.run(use["spec"])
+            answer = job.array(use["array"])
+            assert "table" not in use or job.table("predictions").rows == use["table"]
             assert answer.ravel().tolist() == pytest.approx(use["answer"], abs=1e-3), use["spec"]
+        copy = lab.models.add(lab.models.get("knn").save(tmp_path))
+        with pytest.warns(DataWarning, match="was trained on"):
+            assert len(copy.predict(lab.datasets.get("plants"))) == 30
+        assert lab.run({"kind": "classify", "data": "plants"}).result.metrics["tested"] == 6
         assert lab.jobs.get(expected["canceled"]).status == "canceled"
         waiting = lab.jobs.get(expected["unfinished"])
         assert waiting.spec["device"] == "cuda" and waiting.cancel().done

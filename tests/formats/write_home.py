@@ -20,9 +20,12 @@ SMALL = {"epochs": 20, "hidden": 6, "layers": [6, 4]}
 def fill(lab, folder):
     draw = np.random.default_rng(0)
     lab.datasets.add(255 * draw.integers(0, 2, (3, 6, 6), dtype=np.uint8), name="shapes")
-    lines = [f"{i % 7 + 9 * (i % 2)}.5,{'ab'[i % 3 > 0]},{['short', 'tall'][i % 2]}" for i in range(30)]
-    (folder / "plants.csv").write_text("\n".join(["height,soil,kind", *lines]))
-    lab.datasets.add(folder / "plants.csv", name="plants", label="kind")
+    lines = [
+        f"p{i},{i % 10},{i // 3},{i % 7 + 9 * (i % 2)}.5,{'ab'[i % 3 > 0]},{['short', 'tall'][i % 2]}"
+        for i in range(30)
+    ]
+    (folder / "plants.csv").write_text("\n".join(["tag,pot,day,height,soil,kind", "", *lines]))
+    lab.datasets.add(folder / "plants.csv", name="plants", label="kind", groups="pot", time="day")
     jobs, uses = [lab.run({"kind": "sweep", "base": BOUND, "grid": {"bound.neurons": [100, 200]}})], []
     for name, spec in variants(ModelSpec).items():
         model = {"type": name} | {
@@ -37,6 +40,8 @@ def fill(lab, folder):
         use = {"kind": "apply", "model": name, "data": job["data"]}
         applied = lab.run(use)
         uses.append({"spec": use, "array": array, "answer": applied.array(array).ravel().tolist()})
+        if array == "predictions":
+            uses[-1]["table"] = applied.table("predictions").rows
         applied.delete()
     return {
         "metrics": {job.id: job.result.metrics for job in jobs},

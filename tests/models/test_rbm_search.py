@@ -8,6 +8,8 @@ from sklearn.datasets import load_digits, load_iris
 
 from attractor.specs import rbm as specs
 from attractor.specs.base import Sizes
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.splits import learning
 from attractor_worker.models.rbm import RBM, model
 from attractor_worker.models.rbm.likelihood import annealed_log_z
 from attractor_worker.models.rbm.partition import exact_log_z
@@ -62,8 +64,10 @@ def test_independent_bits_get_the_likelihood_of_independent_bits():
 
 def test_copies_of_noise_do_not_pass_for_structure(brief):
     training, test = noise(400, 100).split([100, 300])
-    rbm = learned(training.repeat(4, 1), hidden=16, steps=1, learning_rate=0.1)
-    assert exact_likelihood(rbm, test) == pytest.approx(coins(training.repeat(4, 1), test), abs=1e-3)
+    copied = training.repeat(4, 1)
+    run = learning(Rows(copied.numpy(), None, np.arange(400)), Run())
+    rbm = learned(copied, run, hidden=16, steps=1, learning_rate=0.1)
+    assert exact_likelihood(rbm, test) == pytest.approx(coins(copied, test), abs=1e-3)
 
 
 @pytest.mark.parametrize("count", [1, 3, 10, 25])

@@ -3,12 +3,15 @@
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
+from attractor_worker.data.rows import Rows
+from attractor_worker.data.splits import learning
 from attractor_worker.models.autoencoder import Autoencoder
 from attractor_worker.models.mlp import MLP
 from attractor_worker.models.optimizers import SGD, Adam
@@ -167,16 +170,27 @@ def test_an_epoch_takes_every_row_once_and_has_no_short_batch(count, size):
 @given(labels=st.lists(st.integers(0, 4), min_size=1, max_size=300), share=st.floats(0, 0.5))
 def test_holding_out_parts_the_rows_and_leaves_every_class_to_train_on(labels, share):
     labels = torch.tensor(labels)
-    training, validation = hold_out(torch.arange(len(labels))[:, None].float(), share, Run(), labels)
+    training, validation = hold_out(len(labels), share, Run(), labels)
     assert torch.cat([training, validation]).sort().values.tolist() == list(range(len(labels)))
     assert torch.equal(labels[training].unique(), labels.unique())
     assert len(validation) <= share * len(labels)
 
 
+def run_on(rows, **known):
+    return learning(Rows(rows.numpy(), None, np.arange(len(rows)), **known), Run())
+
+
+def test_validation_rows_are_whole_subjects_or_the_latest():
+    subjects, times = np.arange(300) % 30, np.arange(300)[::-1]
+    training, validation = hold_out(300, 0.1, run_on(ROWS, groups=subjects))
+    assert len(validation) == 30 and not set(subjects[training]) & set(subjects[validation])
+    assert hold_out(300, 0.1, run_on(ROWS, times=times))[1].tolist() == list(range(30))
+
+
 @pytest.mark.parametrize("rows", [ROWS, ROWS[:, 18:20] + torch.arange(300)[:, None], (ROWS > 0.5).float()])
 def test_copies_of_a_row_are_held_out_together(rows):
     rows = rows.repeat(3, 1)
-    training, validation = hold_out(rows, 0.1, Run())
+    training, validation = hold_out(len(rows), 0.1, run_on(rows))
     assert 70 <= len(validation) <= 110
     assert not (rows[training][:, None] == rows[validation]).all(2).any()
 
@@ -184,7 +198,7 @@ def test_copies_of_a_row_are_held_out_together(rows):
 @pytest.mark.parametrize("columns", [3, 8])
 def test_rows_that_are_equal_by_chance_are_held_out_like_any_others(columns):
     rows = torch.rand(2000, columns, generator=torch.Generator().manual_seed(0)).round()
-    training, validation = hold_out(rows, 0.1, Run())
+    training, validation = hold_out(len(rows), 0.1, run_on(rows))
     assert len(validation) == 200
     assert (rows[training][:, None] == rows[validation]).all(2).any(0).double().mean() > 0.95
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from fastapi import Response
 
 from attractor.errors import NotFound
+from attractor.main_metric import MAIN_METRICS
 from attractor.plan.builtin import BUILTIN
 from attractor.specs.imports import Reading
-from attractor.sweep_summary import MAIN_METRICS
 from attractor_api.routes.shared import Cursor, TheStore
 from attractor_api.web.experiment import form_schema
 from attractor_api.web.playground import description, is_playable

@@ -4,10 +4,10 @@ from fastapi import Depends, Query, Response
 
 from attractor import compare
 from attractor.display.markup import inline
+from attractor.main_metric import MAIN_METRICS
 from attractor.records.figure import Figure
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell
-from attractor.sweep_summary import MAIN_METRICS
 from attractor_api import figures
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheStore

@@ -15,7 +15,7 @@ Activation = Literal["sigmoid", "tanh", "relu", "gelu"]
 class Network(Descent):
     """What the feed-forward networks share."""
 
-    layers: list[Width]
+    layers: list[Width] | None
     validation: float = Field(
         0.1,
         ge=0,
@@ -30,7 +30,7 @@ class Network(Descent):
     )
 
     def widths(self, sizes: Sizes) -> list[int]:
-        return [sizes.features, *self.layers, sizes.features]
+        return [sizes.features, *(self.layers or ()), sizes.features]
 
     def weights(self, sizes: Sizes) -> int:
         return sum(inputs * outputs for inputs, outputs in pairwise(self.widths(sizes)))
@@ -86,24 +86,27 @@ class Pretrainable(Network):
         return super().training_cost(sizes) + self.pretrain * Descent.training_cost(stack, sizes)
 
     def footprint(self, sizes: Sizes) -> float:
-        return super().footprint(sizes) + self.pretrain * 8.0 * sizes.rows * max(self.layers[:-1], default=0)
+        widest = max(self.widths(sizes)[1:-1], default=0)
+        return super().footprint(sizes) + self.pretrain * 8.0 * sizes.rows * widest
 
 
 class Autoencoder(Pretrainable, EncoderSpec, MemorySpec):
     """Squeezes each row through a few real numbers, and back."""
 
     type: Literal["autoencoder"] = "autoencoder"
-    layers: list[Width] = Field(
-        [512, 256, 30],
+    layers: list[Width] | None = Field(
+        None,
         min_length=1,
         max_length=16,
-        description="The encoder's widths, ending with the code's. The decoder mirrors them.",
+        description="The encoder's widths, ending with the code's. The decoder mirrors them. By default "
+        "[512, 256, 30], and a row of 30 values or fewer gets a code of half its length, except in a memory.",
     )
     activation: Activation = Field("gelu", description="Of the hidden units; `sigmoid` under `pretrain`.")
     weight_decay: Penalty | None = Field(None, description=f"{PENALTY} By default 0.001, or 0 in a memory.")
 
     def widths(self, sizes: Sizes) -> list[int]:
-        return [sizes.features, *self.layers, *reversed(self.layers[:-1]), sizes.features]
+        layers = self.layers or [512, 256, 30]
+        return [sizes.features, *layers, *reversed(layers[:-1]), sizes.features]
 
 
 class MLP(Pretrainable, ClassifierSpec):

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.fingerprints import fingerprints
 from attractor_worker.data.rows import Rows
+from attractor_worker.models.fingerprints import fingerprints
 from attractor_worker.models.run import State
 
 

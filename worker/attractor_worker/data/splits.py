@@ -1,12 +1,16 @@
 """Held-out rows and folds. A unit is one subject's rows or one record's copies, and is never parted."""
 
+from dataclasses import replace
+
 import numpy as np
+import torch
 
 from attractor.errors import InvalidInput
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.copies import originals
-from attractor_worker.data.fingerprints import fingerprints, first_equal, rank_among_equals
 from attractor_worker.data.rows import Rows
+from attractor_worker.models.fingerprints import fingerprints, first_equal, rank_among_equals
+from attractor_worker.models.run import Run
 
 Fold = tuple[Array, Array]  # The positions of its training rows, and of its held-out rows.
 
@@ -46,6 +50,21 @@ def hold_out(rows: Rows, units: Array, count: int, seed: int) -> Array:
         order = fitting
     taken = order[np.cumsum(sizes[order]) - sizes[order] / 2 < count]
     return np.isin(units, leaders[taken if taken.size else order[:1]])
+
+
+def learning(rows: Rows, run: Run) -> Run:
+    """The run of a model that learns these rows. Any that it validates on are chosen as test rows are."""
+
+    def set_aside(count: int, seed: int) -> torch.Tensor | None:
+        units = units_of(rows)
+        is_ordered = rows.times is not None and np.ptp(rows.times) > 0
+        if not is_ordered and (units == np.arange(len(rows))).all():
+            return None
+        return torch.from_numpy(
+            hold_out(rows if is_ordered else replace(rows, times=None), units, count, seed)
+        )
+
+    return replace(run, set_aside=set_aside)
 
 
 def make_folds(rows: Rows, count: int, seed: int) -> list[Fold]:

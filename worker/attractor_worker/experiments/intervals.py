@@ -1,7 +1,8 @@
-"""95% intervals for what is measured on independent rows."""
+"""95% intervals for what is measured on test rows."""
 
 import math
 
+import numpy as np
 from scipy.special import stdtrit
 
 from attractor_worker.data.arrays import Array
@@ -16,8 +17,10 @@ def share_interval(hits: float, count: float) -> tuple[float, float]:
     return (max(middle - half, 0.0) if hits else 0.0), (min(middle + half, 1.0) if hits < count else 1.0)
 
 
-def mean_interval(values: Array) -> tuple[float, float]:
-    """Student's interval for the mean of two or more values that cannot be negative."""
-    mean, error = float(values.mean()), float(values.std(ddof=1)) / math.sqrt(len(values))
-    half = error * float(stdtrit(len(values) - 1, 0.975))
-    return max(mean - half, 0.0), mean + half
+def margin_of_error(values: Array, groups: Array | None) -> float | None:
+    """Half of Student's interval for the mean. A group's values may vary together, so it takes two groups."""
+    group = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    excess = np.bincount(group, values - values.mean())
+    if (count := len(excess)) < 2:
+        return None
+    return float(stdtrit(count - 1, 0.975)) * math.sqrt(excess @ excess * count / (count - 1)) / len(values)

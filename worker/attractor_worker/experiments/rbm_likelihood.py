@@ -2,11 +2,12 @@
 
 import math
 
-from scipy.special import stdtrit
 from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Basis
+from attractor_worker.data.selection import Selection
+from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM, independent
@@ -33,9 +34,11 @@ _ANNEALED = Basis(
 
 
 def lead_with_likelihood(
-    output: Output, rbm: RBM, training: Tensor, test: Tensor, record: DatasetRecord, run: Run
+    output: Output, rbm: RBM, training: Tensor, test: Tensor, selection: Selection, run: Run
 ) -> None:
     """Put the log-likelihood of the test rows, beside that of independent columns, before all else."""
+    assert selection.test
+    record = selection.record
     training, test = rbm.scorable(training, run.part("training")), rbm.scorable(test, run.part("test"))
     scores = rbm.scores(test, run.part("scores", 0, 0.1))
     baseline = float(independent.log_likelihoods(rbm.machine.visible, training, test).mean())
@@ -61,8 +64,7 @@ def lead_with_likelihood(
     } | output.baselines
     output.basis["log_likelihood"] = EXACT if log_z.is_exact else _ANNEALED
     output.arrays["log_likelihoods"] = (scores - log_z.value).cpu().numpy()
-    if len(test) > 1:
-        half = float(stdtrit(len(test) - 1, 0.975) * scores.std()) / math.sqrt(len(test))
+    if (half := margin_of_error(output.arrays["log_likelihoods"], selection.test.groups)) is not None:
         below, above = math.hypot(half, log_z.high - log_z.value), math.hypot(half, log_z.value - log_z.low)
         output.intervals = {"log_likelihood": (mean - below, mean + above)} | output.intervals
     output.warnings += baseline_warnings(mean, baseline, record)

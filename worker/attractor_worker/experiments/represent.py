@@ -10,13 +10,16 @@ from attractor.plan.work import model_work
 from attractor.records.figure import Lines, Series
 from attractor.specs.represent import Represent
 from attractor_worker.data.coder import Coder
+from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
+from attractor_worker.data.splits import learning
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.intervals import mean_interval
+from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
 from attractor_worker.experiments.registry import build
+from attractor_worker.experiments.tables import add_test_rows
 from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.pca import PCA
 from attractor_worker.models.protocols import Encoder
@@ -41,7 +44,7 @@ def run(spec: Represent, context: Context) -> Output:
             coder.encode(test.x, context.run.part("test")),
         )
     with context.timed("fit"):
-        model.learn(x, context.run.part("fit", 0, 0.85))
+        model.learn(x, learning(train, context.run.part("fit", 0, 0.85)))
     with context.timed("predict"):
         codes, errors = _round_trip(model, test_x, coder, context.run.part("test", 0.85, 0.89))
 
@@ -49,6 +52,7 @@ def run(spec: Represent, context: Context) -> Output:
     if not np.isfinite(error):
         raise InvalidInput("The squared error overflows. Scale the features.", field="data.scale")
     baselines = {"mean": float(_errors(test_x, x.mean(0), coder).mean())}
+    half = margin_of_error(errors, test.groups)
     shown = test_x[:_PICTURES]
     strips = [
         Row("test rows", coder.unit(shown)),
@@ -70,14 +74,21 @@ def run(spec: Represent, context: Context) -> Output:
         summary=f"{spec.model.type} codes of {size:,} numbers rebuild a test row with a squared error of "
         f"{error:.4g}, where {rival} has {baselines.get('pca', baselines['mean']):.4g}.",
         metrics={"squared_error": error, "code_size": size, "tested": len(test)},
-        intervals={"squared_error": mean_interval(errors)} if len(test) > 1 else {},
+        intervals={"squared_error": (max(error - half, 0.0), error + half)} if half is not None else {},
         baselines={name: {"squared_error": value} for name, value in baselines.items()},
         notes=list(selection.notes),
         figures={
             "reconstructions": pictures("Test rows, rebuilt from their codes", strips, selection.record)
         },
         arrays={"codes": codes.cpu().numpy(), "squared_errors": errors, "test_index": test.index},
-        model=Trained(spec=spec.model, model=model, coder=coder, rows=len(train), classes=selection.classes),
+        model=Trained(
+            spec=spec.model,
+            model=model,
+            coder=coder,
+            rows=len(train),
+            classes=selection.classes,
+            extras=remember(train),
+        ),
     )
     if coder.binarize:
         output.notes.append(
@@ -88,15 +99,15 @@ def run(spec: Represent, context: Context) -> Output:
     output.add_report(model.report(), coder)
     if isinstance(model, RBM):
         with context.timed("likelihood"):
-            lead_with_likelihood(
-                output, model, x, test_x, selection.record, context.run.part("score", 0.93, 1)
-            )
+            lead_with_likelihood(output, model, x, test_x, selection, context.run.part("score", 0.93, 1))
     elif error >= baselines["mean"] > 0:
         output.warnings.append(
             f"The codes rebuild a test row no better than the mean training row does, with a squared error "
             f"of {error:.4g} against {baselines['mean']:.4g}. The model has learned nothing that these rows "
             "share."
         )
+    scored = {"squared_error": errors, "log_likelihood": output.arrays.get("log_likelihoods")}
+    add_test_rows(output, selection, **{name: each for name, each in scored.items() if each is not None})
     return output
 
 

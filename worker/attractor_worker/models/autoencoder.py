@@ -30,7 +30,7 @@ _SETTLED = 0.01
 
 @dataclass(kw_only=True)
 class Autoencoder:
-    layers: Sequence[int] = (512, 256, 30)
+    layers: Sequence[int] | None = None
     activation: Activation = "gelu"
     pretrain: bool = False
     pretrain_epochs: int | None = None
@@ -62,7 +62,7 @@ class Autoencoder:
         return forward(self.first_layers(), rows)
 
     def decode(self, codes: Tensor) -> Tensor:
-        return forward(self.network[len(self.layers) :], codes)
+        return forward(self.network[len(self.network) // 2 :], codes)
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         def update(now: Cues, _: Tensor | None) -> Tensor:
@@ -71,7 +71,7 @@ class Autoencoder:
         return settle(update, cues, run, clamp=clamp, limit=_RECALL_STEPS, watch=watch, tolerance=_SETTLED)
 
     def first_layers(self) -> list[Layer]:
-        return self.network[: len(self.layers)]
+        return self.network[: len(self.network) // 2]
 
     def state(self) -> State:
         return save_layers(self.network) | {"mean": self.mean}
@@ -86,17 +86,16 @@ class Autoencoder:
         return cues.values if cues.known is None else cues.values.where(cues.known, self.mean)
 
     def _train(self, rows: Tensor, run: Run, *, memorize: bool) -> None:
-        training, validation = hold_out(rows, 0.0 if memorize else self.validation, run)
+        widths = self._widths(rows.shape[1], memorize)
+        training, validation = hold_out(len(rows), 0.0 if memorize else self.validation, run)
         self.mean, bounded = rows.mean(0), within_unit_range(rows)
         pretraining = 0.2 if self.pretrain else 0.0
         if self.pretrain:
             stage = run.part("pretraining", 0, pretraining)
-            up, down = pretrained_layers(
-                rows[training], self.layers, self.pretrain_epochs, stage, linear_top=True
-            )
+            up, down = pretrained_layers(rows[training], widths, self.pretrain_epochs, stage, linear_top=True)
             self.network = up + down
         else:
-            self.network = self._random_network(rows.shape[1], bounded, run.part("start"))
+            self.network = self._random_network(rows.shape[1], widths, bounded, run.part("start"))
 
         def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
             inputs = targets = rows.index_select(0, batch)
@@ -117,16 +116,20 @@ class Autoencoder:
             run.part("network", pretraining, 1),
         )
         self._report = history.report("squared error")
-        if self.layers[-1] >= rows.shape[1]:
+        if widths[-1] >= rows.shape[1]:
             # A memory is judged on damaged cues, where copying earns nothing.
             (self._report.notes if memorize else self._report.warnings).append(
-                f"The code has {self.layers[-1]} numbers and a row only {rows.shape[1]}, so the network can "
+                f"The code has {widths[-1]} numbers and a row only {rows.shape[1]}, so the network can "
                 "simply copy its input. End `layers` with a smaller width."
             )
 
-    def _random_network(self, inputs: int, bounded: bool, run: Run) -> list[Layer]:
-        inner = [self.activation] * (len(self.layers) - 1)
-        widths = [inputs, *self.layers, *reversed(self.layers[:-1]), inputs]
+    def _widths(self, inputs: int, memorize: bool) -> Sequence[int]:
+        """A code that is as long as the row would only copy it. A memory needs the room."""
+        return self.layers or (512, 256, 30 if inputs > 30 or memorize else -(-inputs // 2))
+
+    def _random_network(self, inputs: int, layers: Sequence[int], bounded: bool, run: Run) -> list[Layer]:
+        inner = [self.activation] * (len(layers) - 1)
+        widths = [inputs, *layers, *reversed(layers[:-1]), inputs]
         network = random_layers(widths, [*inner, "linear", *inner, "sigmoid" if bounded else "linear"], run)
         # The first answer is the mean row, so that no steps go on finding it.
         last = network.pop()

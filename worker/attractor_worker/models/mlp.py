@@ -56,7 +56,7 @@ class MLP:
         return self._coding or (self.start_from.coding if self.start_from else "real")
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
-        training, validation = hold_out(rows, self.validation, run, labels)
+        training, validation = hold_out(len(rows), self.validation, run, labels)
         borrowed = self._borrow(rows.shape[1])
         frozen, layers = (borrowed, []) if self.freeze else ([], borrowed)
         rows = forward(frozen, rows, run.part("frozen", 0, 0)) if frozen else rows

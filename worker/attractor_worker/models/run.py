@@ -25,6 +25,10 @@ class Cues(NamedTuple):
 Corrupt = Callable[[Tensor, torch.Generator], Cues]
 
 
+# Given a count and a seed, a mask of about so many rows to validate on; or None if any rows will do.
+SetAside = Callable[[int, int], Tensor | None]
+
+
 class Checkpoints(Protocol):
     def restore(self, name: str) -> State | None: ...
 
@@ -36,6 +40,7 @@ class Run:
     seed: int = 0
     device: torch.device = torch.device("cpu")  # noqa: RUF009 - devices are immutable
     corrupt: Corrupt | None = None
+    set_aside: SetAside | None = None
     on_progress: Callable[[float, str], None] | None = None
     checkpoints: Checkpoints | None = None
     name: str = ""

@@ -84,7 +84,7 @@ class SignNetwork:
         return self._report
 
     def _train(self, rows: Tensor, held_out: float, run: Run) -> None:
-        training, validation = hold_out(rows, held_out, run)
+        training, validation = hold_out(len(rows), held_out, run)
         corrupt: Corrupt = run.corrupt or _erase
         widths = [rows.shape[1], *self.layers, rows.shape[1]]
         network = random_layers(widths, ["sign"] * (len(widths) - 1), run.part("start"), bias=False)

@@ -7,7 +7,6 @@ from typing import Literal, Protocol
 import torch
 from torch import Tensor
 
-from attractor_worker.models.equal_rows import originals
 from attractor_worker.models.optimizers import SGD, Adam
 from attractor_worker.models.protocols import Curve, ModelError, Report
 from attractor_worker.models.replay import replayed
@@ -131,25 +130,23 @@ def probe(rows: Tensor) -> Tensor:
 
 
 def hold_out(
-    rows: Tensor, share: float, run: Run, labels: Tensor | None = None, *, least: int = _LEAST_VALIDATION_ROWS
+    count: int, share: float, run: Run, labels: Tensor | None = None, *, least: int = _LEAST_VALIDATION_ROWS
 ) -> tuple[Tensor, Tensor]:
     """Indices of training and of validation rows, of which there are none or at least `least`.
 
-    Each class gives its share and keeps at least one row. A row's copies go where it goes, since a copy of a
-    training row would make overfitting look like learning.
+    Each class gives its share and keeps at least one row. `run.set_aside` chooses instead where rows belong
+    together, since a copy of a training row would make overfitting look like learning.
     """
-    places = torch.arange(len(rows), device=run.device)
-    if not share:
-        return places, places[:0]
-    sources = originals(rows)
-    order = torch.randperm(len(rows), generator=run.part("validation").generator(), device=run.device)
-    order = order[sources[order] == order]
-    share = min(share, _MOST_VALIDATION_ROWS / len(rows))
-    classes = [order]
-    if labels is not None:
-        classes = list(order[labels[order].argsort(stable=True)].split(labels[order].bincount().tolist()))
-    held = torch.cat([members[: int(share * len(members))] for members in classes])
-    held = torch.cat([held, places[torch.isin(sources, held) & (sources != places)]])
+    stage, share = run.part("validation"), min(share, _MOST_VALIDATION_ROWS / count)
+    places, wanted = torch.arange(count, device=run.device), int(share * count)
+    if wanted and run.set_aside and (mask := run.set_aside(wanted, stage.seed)) is not None:
+        held = places[mask.to(run.device)]
+    else:
+        order = torch.randperm(count, generator=stage.generator(), device=run.device)
+        classes = [order]
+        if labels is not None:
+            classes = list(order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()))
+        held = torch.cat([members[: int(share * len(members))] for members in classes])
     held = held if len(held) >= least else held[:0]
     return places[~torch.isin(places, held)], held
 

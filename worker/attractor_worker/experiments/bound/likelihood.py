@@ -14,6 +14,8 @@ from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
 from attractor.specs.represent import Represent
 from attractor_worker.data.coder import Coder
+from attractor_worker.data.leaks import NOTICEABLE
+from attractor_worker.data.seen import remember, seen_before
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
@@ -23,8 +25,9 @@ from attractor_worker.experiments.rbm_likelihood import (
     column_word,
     likelihood_notes,
 )
+from attractor_worker.experiments.tables import traced
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.equal_rows import keys
+from attractor_worker.models.fingerprints import first_equal
 from attractor_worker.models.protocols import ModelError
 from attractor_worker.models.rbm import RBM, independent
 from attractor_worker.models.rbm.likelihood import (
@@ -36,7 +39,6 @@ from attractor_worker.models.rbm.likelihood import (
 from attractor_worker.models.rbm.partition import exact_log_z, is_paired
 
 _RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
-_FEW_COPIES = 0.05  # a share of the scored rows
 _AGREEMENT = 0.5  # nats
 _FEW_CHAINS = 10
 
@@ -88,6 +90,10 @@ def run(spec: Likelihood, context: Context) -> Output:
     if not each.isfinite().all():
         raise ModelError("The model's energies overflow. Check that its weights suit the scale of this data.")
     _add_likelihood(output, each)
+    scored = selection.test or selection.train
+    if (origins := selection.origins(scored)).is_known:
+        columns = {"row": scored.index.tolist(), "log_likelihood": each.tolist()}
+        output.tables["test_rows"] = traced("Each row that was scored", columns, origins)
     found = output.metrics["log_likelihood"]
     baseline = float(independent.log_likelihoods(rbm.machine.visible, training, rows).mean())
     output.baselines["independent"] = {"log_likelihood": baseline}
@@ -119,7 +125,7 @@ def _as_trained(trained: Trained, context: Context) -> Selection:
 def _learned(trained: Trained, context: Context) -> Selection | None:
     """The same, or None if the model came from elsewhere or its data set is gone."""
     try:
-        return _as_trained(trained, replace(context))
+        return _as_trained(trained, replace(context, warnings=[]))
     except InvalidInput:
         return None
 
@@ -139,25 +145,28 @@ def _is_same_set(first: Selection, second: Selection) -> bool:
 def _leak_warnings(selection: Selection, learned: Selection | None, trained: Trained) -> list[str]:
     """A warning if the scored rows include some that the model was trained on."""
     record, scored = selection.record, selection.test or selection.train
-    advice = "Without `data`, the bound scores only the rows that a `represent` job held out."
-    if learned is None:
-        if trained.rows and record.id == trained.coder.record.id and not record.test_rows:
-            return [f"The model was trained on {record.name}, so its rows flatter the likelihood. {advice}"]
-        return []
-    if _is_same_set(selection, learned):
+    if learned and _is_same_set(selection, learned):
         count = 0 if record.test_rows else int(np.isin(scored.index, learned.train.index).sum())
     else:
-        theirs, ours = (keys(torch.tensor(rows.x, dtype=torch.float32)) for rows in (learned.train, scored))
-        count = int(torch.isin(ours, theirs).sum())
-        # Fresh rows equal a training row about as often as a training row equals another (Good and Turing).
-        by_chance = 1 - int((theirs.unique(return_counts=True)[1] == 1).sum()) / len(theirs)
-        count = count if count / len(scored) > 2 * by_chance + _FEW_COPIES else 0
-    if not count:
-        return []
-    return [
-        f"The model was trained on {count:,} of the {len(scored):,} rows that were scored, and they flatter "
-        f"the likelihood. {advice}"
-    ]
+        count = int(seen_before(remember(learned.train) if learned else trained.extras, scored.x).sum())
+    if count >= NOTICEABLE * len(scored):
+        return [
+            f"The model was trained on {count:,} of the {len(scored):,} rows that were scored, and they "
+            "flatter the likelihood. Without `data`, the bound scores only the rows that a `represent` job "
+            "held out."
+        ]
+    # Format 1 held equal rows out by another rule, so its split of them cannot be made again.
+    if (
+        trained.record
+        and trained.record.format == 1
+        and selection is learned
+        and selection.test
+        and not record.test_rows
+    ):
+        rows = np.concatenate([selection.train.x, selection.test.x])
+        if (first_equal(rows) != np.arange(len(rows))).any():
+            return ["The model may have been trained on some of the rows that were scored. Train it again."]
+    return []
 
 
 def _coder(trained: Trained, selection: Selection) -> Coder:

@@ -12,6 +12,7 @@ from attractor.specs.classify import RANKING_METRICS, Classify, Metric
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
+from attractor_worker.data.splits import learning
 from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
 from attractor_worker.experiments.classify.pipeline import classifier, inputs, predict, prepare
 from attractor_worker.experiments.classify.scoring import add_mistakes, score
@@ -52,7 +53,7 @@ def run(spec: Classify, context: Context) -> Output:
     end = split + (1 - split) * (0.1 if spec.model.type == "knn" else 0.85)
     labels = torch.tensor(train.y, device=context.run.device)
     with context.timed("fit"):
-        trained.model.fit(x, labels, context.run.part("fit", split, end))
+        trained.model.fit(x, labels, learning(train, context.run.part("fit", split, end)))
     with context.timed("predict"):
         stage = context.run.part("test", end, 1)
         test_x = inputs(trained, test.x, stage)

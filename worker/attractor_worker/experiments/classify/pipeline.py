@@ -12,6 +12,7 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
+from attractor_worker.data.splits import learning
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained
@@ -57,7 +58,7 @@ def prepare(
     if not encoder:
         return trained, coded
     if not isinstance(spec.features, str):
-        encoder.learn(coded, run.part("encoder"))
+        encoder.learn(coded, learning(rows, run.part("encoder")))
     codes = encoder.encode(coded)
     if model.coding != "real":
         trained.extras["code_range"] = torch.stack([codes.amin(0), codes.mean(0), codes.amax(0)])

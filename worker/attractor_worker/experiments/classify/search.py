@@ -14,7 +14,7 @@ from attractor.plan.search import candidates as list_candidates
 from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
-from attractor_worker.data.splits import make_folds
+from attractor_worker.data.splits import learning, make_folds
 from attractor_worker.experiments.classify import measures
 from attractor_worker.experiments.classify.pipeline import classifier, inputs, prepare
 from attractor_worker.experiments.context import Context
@@ -71,7 +71,7 @@ def cross_validate(
         )
         held_x = inputs(trained, held.x, stage.part("held out"))
         labels = torch.tensor(train.y, device=run.device)
-        fitting = stage.part("fit", 0.2, 1)
+        fitting = learning(train, stage.part("fit", 0.2, 1))
         answers = _answer_each(
             [models[at] for at in indices], x, labels, held_x, fitting, metric in RANKING_METRICS
         )

@@ -6,6 +6,7 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
+from attractor_worker.data.seen import remember
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import rate_over_groups
@@ -17,6 +18,7 @@ from attractor_worker.experiments.recall.diagnosis import diagnose
 from attractor_worker.experiments.recall.outcomes import outcomes
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT
 from attractor_worker.experiments.trained import Trained
+from attractor_worker.models.protocols import Encoder
 
 __all__ = ["in_own_units", "run"]
 
@@ -75,6 +77,8 @@ def _summary(metrics: Metrics, baselines: dict[str, Metrics], unseen: bool) -> s
 
 def _trained(tried: Attempt) -> Trained:
     extras = tried.selection.identities()
+    if isinstance(tried.model, Encoder):  # It may later serve a classifier as its features.
+        extras |= remember(tried.selection.train)
     if not hasattr(tried.model, "patterns"):
         binary = tried.coder.coding in ("spin", "bit")
         extras["stored"] = tried.patterns.to(torch.int8) if binary else tried.patterns

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.fingerprints import first_equal
 from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.models.fingerprints import first_equal
 from attractor_worker.models.run import Run
 
 _SAMPLE = 1000  # The first rows, among which patterns that binarising made equal are counted.

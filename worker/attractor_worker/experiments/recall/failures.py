@@ -9,10 +9,10 @@ from torch import Tensor
 
 from attractor.records.result import Cause, Remedy
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.fingerprints import first_equal
 from attractor_worker.experiments.recall.attempt import Attempt, with_settings
 from attractor_worker.experiments.recall.remedies import MOST_CUES
 from attractor_worker.experiments.recall.scoring import STEP_LIMIT, compare
+from attractor_worker.models.fingerprints import first_equal
 from attractor_worker.models.hopfield import Hopfield
 from attractor_worker.models.protocols import Ending, Memory
 from attractor_worker.models.run import Run

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from attractor_worker.models.equal_rows import distinct, distinct_places
+from attractor_worker.models.fingerprints import first_equal
 from attractor_worker.models.rbm.machine import Machine
 from attractor_worker.models.rbm.units import BINARY
 from attractor_worker.models.run import Run
@@ -37,10 +37,10 @@ def log_z_floor(
     """
     states, scores = _likeliest(machine, sets, run)
     count = min(max(_START_VALUES // max(machine.weights.shape), _LEAST_STARTS), _MOST_STARTS, len(states))
-    starts = distinct(states[scores.topk(count).indices])
+    starts = _distinct(states[scores.topk(count).indices])
     visible, hidden = _downhill(machine, starts)
     floors = [
-        float((-machine.transposed().free_energy(distinct(hidden))).logsumexp(0)),
+        float((-machine.transposed().free_energy(_distinct(hidden))).logsumexp(0)),
         _mean_field(machine, starts[: count // 8 + 1]),
     ]
     if machine.visible is BINARY:
@@ -68,7 +68,7 @@ def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tens
 def _joined(machine: Machine, states: Tensor, scores: Tensor, more: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct states among both sets, and their -F(v)."""
     states, scores = torch.cat([states, more]), torch.cat([scores, -machine.free_energy(more)])
-    places = distinct_places(states)
+    places = _distinct_places(states)
     return states[places], scores[places]
 
 
@@ -88,7 +88,7 @@ def _downhill(machine: Machine, visible: Tensor) -> tuple[Tensor, Tensor]:
     """The visible and the hidden states that are met as each layer in turn takes its likeliest state."""
     visibles, hiddens = [], []
     for _ in range(_DESCENT_STEPS):
-        hiddens.append(distinct(machine.hidden.mode(machine.hidden_fields(visible))))
+        hiddens.append(_distinct(machine.hidden.mode(machine.hidden_fields(visible))))
         visibles.append(visible := machine.visible.mode(machine.visible_fields(hiddens[-1])))
     return torch.cat(visibles), torch.cat(hiddens)
 
@@ -101,3 +101,13 @@ def _mean_field(machine: Machine, visible: Tensor) -> float:
     entropy = (torch.special.entr(means) + torch.special.entr(1 - means)).sum(1, dtype=torch.float64)
     rest = machine.visible.log_partition(machine.visible_fields(means, sparse=False))
     return float((means.double() @ machine.hidden_bias.double() + entropy + rest).max())
+
+
+def _distinct_places(states: Tensor) -> Tensor:
+    first = first_equal((states.float() + 0.0).cpu().numpy())  # Adding zero turns -0.0 into 0.0.
+    places: Tensor = torch.from_numpy(first).unique().to(states.device)
+    return places
+
+
+def _distinct(states: Tensor) -> Tensor:
+    return states[_distinct_places(states)]

@@ -266,7 +266,7 @@ class RBM:
         """Become the best of several machines on held-out rows, or independent columns if none is better."""
         scorable = self.scorable(rows, run.part("bits"))
         share = max(self.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
-        kept, held = hold_out(rows, share, run, least=2)  # With one row, a gain has no standard error.
+        kept, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
         training, known, validation = rows[kept], scorable[kept], scorable[held]
 
         samples = probe(known), validation

@@ -1,11 +1,14 @@
 """Equal rows, found by a hash of each."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from attractor_worker.data.arrays import Array
 from attractor_worker.loop_cache import loop
+
+Array = NDArray[Any]
 
 
 def fingerprints(x: Array) -> Array:
