@@ -36,7 +36,8 @@ def columns(found, test=False):
 )
 def test_row_numbers_are_left_out_in_any_order(table):
     found = read(table.encode())
-    assert found.names == ["girth"] and found.record.groups is None
+    assert found.names == ["girth"]
+    assert bool(found.record.groups) == (found.record.rows > 200)  # A repeated number marks copies.
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,21 @@ def test_a_rare_class_that_was_copied_stays_together_in_a_table_that_repeats_by_
     assert len(np.unique(found[1500:])) == len(np.unique(x[1500:], axis=0))
 
 
+def test_so_does_one_in_a_table_of_few_possible_rows():
+    common, rare = categories(600, 8, 2), categories(45, 8, 2, seed=1)
+    x = np.concatenate([common, rare[np.random.default_rng(0).integers(0, 45, 600)]])
+    found = originals(x, np.arange(1200) // 600)
+    assert found[:600].tolist() == list(range(600))
+    assert len(np.unique(found[600:])) == len(np.unique(x[600:], axis=0))
+
+
+@pytest.mark.parametrize("classes", [2, 5, 12])
+def test_any_rule_on_a_few_categories_leaves_its_rows_apart(classes):
+    x = categories(3000, 3, 4)
+    labels = np.random.default_rng(0).integers(0, classes, (4, 4, 4))[tuple(x.T)]
+    assert originals(x, labels).tolist() == list(range(3000))
+
+
 @given(seed=st.integers(0, 1000), subjects=st.integers(12, 40), has_groups=st.booleans())
 def test_no_split_or_fold_parts_a_subject_or_copies(seed, subjects, has_groups):
     draw = np.random.default_rng(seed)
@@ -128,6 +143,7 @@ def sides(table, chosen, column):
         ("Subject", int),
         ("participant", "s{}".format),
         ("id", int),
+        ("patient", lambda number: 10**17 + number),
         ("scan_id", int),
         ("Tier", "Nr. {}".format),
         ("code", lambda number: 1000 + 7 * number),
@@ -139,6 +155,7 @@ def test_an_obvious_subject_column_is_used_without_being_told(name, spelling, wi
     table = table.assign(patient_id=table.patient_id.map(spelling)).rename(columns={"patient_id": name})
     found = read(table.sample(frac=1, random_state=0).to_csv(index=False).encode())
     assert found.record.groups == name and name not in found.names
+    assert bool(found.record.warnings) == (name in ("Tier", "code"))  # Only a guess must be confirmed.
     train, test = sides(table.sample(frac=1, random_state=0), found.select(), name)
     assert len(test) == 12 and not train & test
 
@@ -155,6 +172,8 @@ def test_a_subject_is_found_by_name_where_its_label_changes_and_among_many_colum
         ("subject", np.array(["maths", "art", "law", "music"])[np.arange(600) % 4]),
         ("store_id", np.arange(600) % 12),
         ("age", 20 + np.arange(600) // 10),
+        ("NO", np.random.default_rng(0).integers(0, 200, 600)),
+        ("household", 1 + np.arange(600) // 100),
         ("visits", np.arange(600) % 17),
     ],
 )
@@ -163,6 +182,44 @@ def test_categories_and_counts_are_not_subjects(name, values):
     table = pd.DataFrame({name: values, "height": age + measurements(600)[:, 0], "label": age > 50})
     found = read(table)
     assert found.record.groups is None and found.names == [name, "height"]
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_subjects_that_are_numbered_by_class_are_found_by_their_rows(noise):
+    table = patients().rename(columns={"patient_id": "eartag"})
+    table["eartag"] += 100 * table.label
+    table["label"] ^= np.random.default_rng(0).random(600) < noise
+    found = read(table)
+    assert found.record.groups == "eartag" and "`groups`" in found.record.warnings[0]
+
+
+def first_rows_only(table):
+    return table.assign(patient_id=table.patient_id.where(table.index % 10 == 0))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda table: first_rows_only(table).to_csv(index=False).encode(),
+        lambda table: table.set_index("patient_id"),
+        lambda table: table.assign(visit=table.index % 10).set_index(["patient_id", "visit"]),
+        lambda table: table.set_index("patient_id").rename_axis(None),
+        lambda table: table.set_index("patient_id").rename_axis(None).to_csv().encode(),
+    ],
+    ids=["merged cells", "an index", "two levels", "a nameless index", "the same in a file"],
+)
+def test_subjects_are_found_however_they_were_saved(form):
+    table = patients()
+    found = read(form(table))
+    train, test = sides(table, found.select(), "patient_id")
+    assert len(test) == 12 and not train & test
+    assert found.names == list(table.filter(like="m")) and not found.record.warnings
+
+
+def test_rows_without_a_subject_are_a_warning():
+    table = patients()
+    table["patient_id"] = table.patient_id.where(table.index >= 50)
+    assert "empty in 50 rows" in read(table).record.warnings[0]
 
 
 def test_groups_can_be_named_denied_or_kept_as_a_feature():
@@ -212,7 +269,7 @@ MOMENTS = pd.Series(pd.date_range("2023-11-20", periods=100, freq="31h")).sample
     "form",
     [
         *("%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S+01:00", "%d.%m.%Y", "%d/%m/%y %H:%M"),
-        *("%m/%d/%Y %I:%M %p", "%d-%b-%y", "%B %d, %Y", "%Y%m%d", "%s", "%Y.%j", None),
+        *("%m/%d/%Y %I:%M %p", "%d-%b-%y", "%B %d, %Y", "%Y%m%d", "%d%m%Y", "%m%d%Y", "%s", "%Y.%j", None),
     ],
 )
 def test_the_latest_rows_are_tested_however_the_time_is_written(form):

@@ -54,3 +54,9 @@ def test_the_interval_covers_the_true_rate_when_cues_fail_together():
 def test_too_many_networks_are_refused(lab):
     with pytest.raises(attractor.InvalidInput, match="networks"):
         lab.submit({"kind": "capacity", "trials": 10_000})
+
+
+def test_the_interval_covers_where_a_few_groups_are_large():
+    draws, sizes = np.random.default_rng(0), np.array([1] * 110 + [11] * 10)
+    rates = [rate_over_groups(sizes * draws.integers(0, 2, 120), sizes) for _ in range(500)]
+    assert np.mean([rate.low < 0.5 < rate.high for rate in rates]) > 0.93

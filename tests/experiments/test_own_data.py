@@ -100,6 +100,16 @@ def test_a_large_offset_loses_nothing_without_scaling(lab, reference_data):
     np.testing.assert_allclose(model.decode(np.asarray(model.encode(x))), x, rtol=0, atol=1e-3)
 
 
+def test_a_stray_zero_does_not_blur_a_clock(lab):
+    draw = np.random.default_rng(0)
+    x = np.c_[1.7e9 + draw.integers(0, 100, 300), draw.normal(size=300)]
+    labels, x[:2, 0] = x[:, 0] > 1.7e9 + 50, 0
+    data = lab.datasets.add(x[:200], "stray", labels=labels[:200], test=x[200:], test_labels=labels[200:])
+    job = lab.run({"kind": "classify", "data": {"name": data.id, "scale": "none"}, "model": "knn"})
+    peer = KNeighborsClassifier(algorithm="kd_tree").fit(x[:200], labels[:200])
+    assert (job.array("predictions") == peer.predict(x[200:])).all()
+
+
 @pytest.mark.parametrize("model", ["nearest", "softmax", "dense"])
 def test_recall_gives_large_values_back(lab, model):
     x = 1.7e9 + np.random.default_rng(0).integers(0, 50, (8, 40))
@@ -142,6 +152,17 @@ def test_a_model_knows_its_own_training_rows(lab, form, tmp_path):
     assert said.metrics["unseen_accuracy"] == job.result.metrics["accuracy"]
     assert "accuracy" not in said.job.result.intervals
     assert not model.predict(DIGITS[500:600], labels=DIGIT_LABELS[500:600]).warnings
+
+
+def test_a_model_knows_rounded_copies_and_its_own_subjects(lab):
+    table = patients()
+    rows = table.drop(columns="patient_id").iloc[::10] * 1.0
+    plain = lab.submit({"kind": "classify", "data": lab.datasets.add(rows, "rounded")}, wait=60).result.model
+    with pytest.warns(DataWarning, match="trained on 48 of these 60 rows"):
+        lab.models.get(plain).predict(rows.astype("f4"))
+    grouped = quietly(lab, kind="classify", data=lab.datasets.add(table[::2], "known")).model
+    with pytest.warns(DataWarning, match="240 of these 300 rows, or on others of their 'patient_id'"):
+        assert lab.models.get(grouped).predict(table[1::2].set_index("patient_id")).metrics["unseen"] == 60
 
 
 def test_new_rows_that_repeat_by_chance_are_not_taken_for_training_rows(lab):

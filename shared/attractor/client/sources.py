@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -62,7 +62,8 @@ def as_array(source: Any, field: str = "file") -> "npt.NDArray[Any]":
     if hasattr(source, "columns") and hasattr(source, "to_numpy"):
         if len(set(map(str, source.columns))) < len(source.columns):
             raise InvalidInput("The data frame has two columns of one name. Rename one.", field=field)
-        return _records({str(name): source[name].to_numpy() for name in source.columns}, field)
+        columns, index = {str(name): source[name].to_numpy() for name in source.columns}, _index_of(source)
+        return _records(columns | index, field, titled=index)
     if field == "file" and hasattr(source, "to_dict") and all(isinstance(key, str) for key in source.index):
         source = [source.to_dict()]  # One row of a pandas data frame.
     if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
@@ -81,6 +82,20 @@ def as_array(source: Any, field: str = "file") -> "npt.NDArray[Any]":
     if array.dtype.kind == "O" and not array.ndim:
         raise InvalidInput(f"A {type(source).__name__} cannot be uploaded. {_KINDS}", field=field)
     return _plain(array)
+
+
+def _index_of(frame: Any) -> dict[str, Any]:
+    """The levels of a pandas index that may name rows or subjects: those with a name, text or repeats."""
+    index = getattr(frame, "index", None)
+    if not hasattr(index, "nlevels") or not any(isinstance(name, str) for name in frame.columns):
+        return {}
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    return {
+        name: level.to_numpy()
+        for at, level in enumerate(levels)
+        if (level.name or level.dtype.kind == "O" or not level.is_unique)
+        and (name := str(level.name or ("index" if at == 0 else f"level_{at}"))) not in frame.columns
+    }
 
 
 def _plain(array: "npt.NDArray[Any]") -> "npt.NDArray[Any]":
@@ -105,13 +120,15 @@ def _is_gap(cell: Any) -> bool:
     return cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT"))
 
 
-def _records(columns: dict[str, Any], field: str) -> "npt.NDArray[Any]":
+def _records(columns: dict[str, Any], field: str, titled: Container[str] = ()) -> "npt.NDArray[Any]":
+    """A field of NumPy's records can have a title beside its name, which here marks a level of the index."""
     import numpy as np
 
     arrays = {name or " ": _plain(np.asarray(values)) for name, values in columns.items()}
     if len({array.shape for array in arrays.values()}) != 1 or next(iter(arrays.values())).ndim != 1:
         raise InvalidInput("A table needs columns of one length, with one value in each cell.", field=field)
-    return np.rec.fromarrays(list(arrays.values()), dtype=[(name, a.dtype) for name, a in arrays.items()])
+    fields = [((f"index\t{name}", name) if name in titled else name, a.dtype) for name, a in arrays.items()]
+    return np.rec.fromarrays(list(arrays.values()), dtype=np.dtype(fields))
 
 
 def _of_array(field: str, array: "npt.NDArray[Any]") -> Part:

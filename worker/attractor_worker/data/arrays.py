@@ -20,7 +20,8 @@ class Arrays:
     """Rows as they were read: not scaled, NaN for a gap, a category as its index, a label as its index.
 
     x: (rows, features). y: (rows,) int64. names: of the rows' files, as `pack_names` has them. ids: from the
-    identifier column, packed likewise or as int64. groups: a number for each subject. times: in rank order.
+    identifier column, packed likewise or as int64. groups: a hash of each subject's name.
+    times: the rank of each moment.
     """
 
     x: Array

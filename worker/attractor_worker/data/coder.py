@@ -17,7 +17,8 @@ from attractor_worker.models.threads import shares, slices, spread
 
 _BINARIZE = (None, "threshold", "sample")
 _BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
-_FAR = 2**10  # Spans from zero, past which float32 starts to blur a column's values.
+_SAMPLED = 2000
+_FAR = 2**10  # Spreads from zero, past which float32 starts to blur a column's values.
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,8 @@ class Coder:
             offset, factor = low, span
         elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
             offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
-        else:  # Units stay, and so do distances. A constant is exact in float32 unless it is huge.
-            is_far = np.abs(low) > np.where(high != low, _FAR * np.abs(span), 2**23)
-            offset, factor = np.where(is_far, mean, 0), ones
+        else:  # Units stay, and so do distances.
+            offset, factor = _far_centres(x, source, np.maximum(np.abs(low), np.abs(high))), ones
         binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
         return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
 
@@ -168,6 +168,23 @@ class Coder:
 def _beside(values: Array, vector: Array) -> Array:
     """float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail."""
     return vector.astype(np.float32) if values.itemsize == 1 else vector
+
+
+def _far_centres(x: Array, source: Array, sizes: Array) -> Array:
+    """The median of each input that lies too far from zero for float32, and 0 for the others.
+
+    The spread is that of the middle 80% of the values, so that a few stray zeros change nothing.
+    """
+    centres, large = np.zeros(len(source)), np.flatnonzero(sizes > 255)
+    if len(large):
+        values = np.sort(x[:: -(-len(x) // _SAMPLED), source[large]].astype(np.float64), 0)  # Gaps come last.
+        last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)
+        low, middle, high = np.take_along_axis(values, np.outer([0.1, 0.5, 0.9], last).round().astype(int), 0)
+        # A constant is exact in float32 unless it is huge.
+        centres[large] = np.where(
+            np.abs(middle) > np.where(high > low, _FAR * (high - low), 2**23), middle, 0
+        )
+    return centres
 
 
 def _inputs(record: DatasetRecord, x: Array) -> tuple[Array, Array]:

@@ -17,6 +17,7 @@ _EXCESS = (
     3  # Columns depend on each other, so real tables repeat up to so many times more than shuffled ones.
 )
 _CONTRAST = 8  # Chance repeats usual rows at least so many times as often as unusual ones.
+_VARIED = 10  # Distinct rows, below which a class of a crowded table cannot be judged.
 _SAMPLED = 2000  # Distinct rows on which the halves are chosen.
 
 
@@ -49,24 +50,25 @@ def _records(distinct: Array, kinds: Array, classes: Array) -> Array:
     """A number for each row, which only copies share. Row i equals `distinct[kinds[i]]`."""
     rows = len(kinds)
     apart = len(distinct) + np.arange(rows)
-    if _has_few_combinations(distinct, rows / _CROWDED):
-        return apart
+    is_crowded = _has_few_combinations(distinct, rows / _CROWDED)
     if distinct.shape[1] == 1:
-        return kinds
+        return apart if is_crowded else kinds
     left, right = _halves(distinct)
-    if max(left.max(), right.max()) + 1 >= _TELLING * len(distinct):
+    if not is_crowded and max(left.max(), right.max()) + 1 >= _TELLING * len(distinct):
         return kinds
-    if (left.max() + 1) * (right.max() + 1) <= rows / _CROWDED:
-        return apart
-    # A table that was written out twice has every row an even number of times, which chance never gives.
-    labelled = kinds * (classes.max() + 1) + classes
-    times = np.gcd.reduce(np.unique(labelled, return_counts=True)[1])
-    packets = len(distinct) + labelled * rows + rank_among_equals(labelled) // times
     # Each class is judged alone, since a rare one may have been copied to balance the others.
+    labelled = kinds * (classes.max() + 1) + classes
+    crowding = np.bincount(left)[left] * np.bincount(right)[right]
     by_chance = _repeats_as_if_shuffled(left[kinds], right[kinds], classes)
-    by_chance |= _repeats_where_crowded(
-        (np.bincount(left)[left] * np.bincount(right)[right])[kinds], labelled, classes
-    )
+    by_chance |= _repeats_where_crowded(crowding[kinds], labelled, classes)
+    cells, counts = np.unique(labelled, return_counts=True)
+    if is_crowded or (left.max() + 1) * (right.max() + 1) <= rows / _CROWDED:
+        # Repeats cannot be avoided here, so only a class that stands out from the widest one was copied.
+        variety = np.bincount(cells % (classes.max() + 1))
+        by_chance |= (variety < _VARIED) | (variety > variety.max() / _EXCESS) | ~by_chance[variety.argmax()]
+        return np.where(by_chance[classes], apart, kinds)
+    # A table that was written out twice has every row an even number of times, which chance never gives.
+    packets = len(distinct) + labelled * rows + rank_among_equals(labelled) // np.gcd.reduce(counts)
     return np.where(by_chance[classes], packets, kinds)
 
 

@@ -22,7 +22,7 @@ def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tupl
         yield sentence + (", so test scores will flatter." if is_serious else "."), is_serious
     if train.groups is None or test.groups is None:
         return
-    if shared := int(np.isin(test.groups, train.groups).sum()):
+    if shared := int(np.isin(test.groups, train.groups[train.groups >= 0]).sum()):
         sentence = (
             f"{shared:,} of the {len(test):,} test rows share their {record.groups!r} with training rows, so "
             "test scores say little about new ones. Add all rows as one file to split them by that column."
@@ -30,14 +30,28 @@ def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tupl
         yield sentence, shared >= NOTICEABLE * len(test)
 
 
+def _in_order(values: Array, labels: Array) -> tuple[Array, Array]:
+    """The labels by value, and which of them repeat the value before. Equal values come in a random order."""
+    order = np.lexsort((np.random.default_rng(0).random(len(values)), values))
+    return labels[order], values[order][1:] == values[order][:-1]
+
+
+def label_agreement(values: Array, labels: Array) -> float:
+    """How often two rows with one value share their label, from 0 for chance to 1 for always (Cohen's kappa).
+
+    Where no value repeats, nothing speaks against 1.
+    """
+    labels, repeats = _in_order(values, labels)
+    if not repeats.any():
+        return 1.0
+    chance = float(np.square(np.bincount(labels) / len(labels)).sum())
+    return (float((labels[1:] == labels[:-1])[repeats].mean()) - chance) / max(1 - chance, 1e-9)
+
+
 def labels_by_value(values: Array, labels: Array) -> Array | None:
     """The label of each distinct value, in their order, if the value alone gives a row's label away."""
-    order = np.lexsort(
-        (np.random.default_rng(0).random(len(values)), values)
-    )  # A file may be sorted by label.
-    values, labels = values[order], labels[order]
-    repeats = values[1:] == values[:-1]
-    if repeats.sum() < len(values) / 2 or (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
+    labels, repeats = _in_order(values, labels)
+    if repeats.sum() < max(len(values) / 2, 1) or (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
         return None
     shares = np.bincount(labels) / len(labels)
     # A rare class must be given away too, but for one slip, or nearly every column would pass.

@@ -14,14 +14,26 @@ def remember(rows: Rows) -> State:
 
     That is about the share of the units whose row another unit has too (the estimate of Good and Turing).
     """
-    prints = fingerprints(rows.x)
+    x = (
+        rows.x.astype(np.float32, copy=False) if rows.x.dtype.kind == "f" else rows.x
+    )  # As a copy may be saved.
+    prints = fingerprints(x)
     once = prints if rows.groups is None else np.unique(np.stack([prints, rows.groups]), axis=1)[0]
     counts = np.unique(once, return_counts=True)[1]
     return {
         "seen": torch.from_numpy(np.sort(prints)),
-        "seen_type": torch.from_numpy(np.zeros(1, rows.x.dtype)),
+        "seen_type": torch.from_numpy(np.zeros(1, x.dtype)),
         "seen_by_chance": torch.tensor(counts[counts > 1].sum() / len(once)),
     }
+
+
+def remember_subjects(groups: Array) -> State:
+    return {"seen_subjects": torch.from_numpy(np.unique(groups[groups >= 0]))}
+
+
+def known_subjects(state: State, groups: Array) -> Array:
+    """Which rows are of a subject that the model was trained on."""
+    return np.isin(groups, state["seen_subjects"].cpu().numpy() if "seen_subjects" in state else [])
 
 
 def seen_before(state: State, x: Array) -> Array:

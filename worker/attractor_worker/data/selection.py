@@ -54,6 +54,14 @@ class Selection:
         is_test_file = rows is self.test and self.arrays.test_x is not None
         return Origins.of(self.record, self.arrays, test=is_test_file).take(rows.index)
 
+    def subjects(self, rows: Rows) -> Array | None:
+        """Of `train` or `test`, as the set has them. In a split, `rows.groups` also joins copies."""
+        if not self.arrays:
+            return None
+        is_test_file = rows is self.test and self.arrays.test_x is not None
+        groups = self.arrays.test_groups if is_test_file else self.arrays.groups
+        return None if groups is None else groups[rows.index]
+
     def identities(self) -> State:
         """What a memory keeps of its training rows, to name its matches once the data set is gone."""
         index = self.train.index

@@ -26,11 +26,12 @@ def rate_over_groups(successes: Array, sizes: Array | int) -> Rate:
     """
     groups, sizes = len(successes), np.broadcast_to(sizes, len(successes))
     trials = int(sizes.sum())
-    rate, count = int(successes.sum()) / trials, float(groups)
+    # A few large groups among many small ones count as fewer (Kish's effective number).
+    rate, count = int(successes.sum()) / trials, trials**2 / float(np.square(sizes).sum())
     if np.ptp(successes / sizes):
         variance = np.square(successes - rate * sizes).sum() / trials**2 * groups / (groups - 1)
         independent = min(rate * (1 - rate) / variance, trials)
-        count = max(count, float(independent * (ndtri(0.975) / stdtrit(groups - 1, 0.975)) ** 2))
+        count = max(count, float(independent * (ndtri(0.975) / stdtrit(max(count - 1, 1), 0.975)) ** 2))
     return Rate(rate, *share_interval(rate * count, count))
 
 

@@ -12,13 +12,18 @@ from attractor.specs.base import suggest
 from attractor_worker.data.intake.cells import Cells
 from attractor_worker.data.intake.identifiers import (
     EMPTY,
-    NUMBERING,
     choose_identifier,
     is_named_as_id,
     why_unfit,
 )
-from attractor_worker.data.intake.subjects import find_subject, keeps_its_label
-from attractor_worker.data.readers.base import Block, Reader, Sheet, counted
+from attractor_worker.data.intake.subjects import (
+    Subject,
+    as_groups,
+    could_name_subjects,
+    find_subject,
+    keeps_its_label,
+)
+from attractor_worker.data.readers.base import Block, Reader, Sheet
 from attractor_worker.data.readers.header import name_key
 
 _LEAST_PIXELS = 64
@@ -51,7 +56,9 @@ def choose_label(sheet: Sheet, reader: Reader) -> str | None:
         return None if is_none else find_column(wanted, names, sheet.name, "label")
     lowered = {name.lower(): name for name in names}
     usual = next((lowered[name] for name in _LABELS if name in lowered), None)
-    label = sheet.label or usual or _beside_pixels(sheet.frame, reader) or _lone_words(sheet)
+    label = (
+        sheet.label or usual or _beside_pixels(sheet.frame.drop(sheet.index), reader) or _lone_words(sheet)
+    )
     if label:
         reader.note(f"The column {label!r} was taken for the label. `label` names another, or `none`.")
     return label
@@ -91,6 +98,7 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
         {find_column(name, names, sheet.name, field) for name in getattr(reader.options, field)}
         for field in ("keep", "drop", "categories")
     )
+    drop |= set(sheet.index) - keep
     groups, time = chosen_column("groups", sheet, reader), chosen_column("time", sheet, reader)
     if block.label and block.label in (groups, time):
         field = "groups" if groups == block.label else "time"
@@ -102,18 +110,21 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
         is_unused = name in drop or (name in (groups, time) and name not in keep)
         is_text = name in nominal or name in sheet.nominal or (is_unused and not column.dtype.is_numeric())
         numbers = None if is_text else cells.numbers(column)
+        if numbers is not None and could_name_subjects(name) and _is_rounded(numbers):
+            numbers = None
         parsed[name] = cells.categories(column) if numbers is None else numbers
         # Among pixels, only an outer column or a named one can be a row number.
         is_inner = len(names) > _LEAST_PIXELS and 1 < at < len(names) - 1 and numbers is not None
         if not (name in keep or (is_inner and not is_named_as_id(name))):
-            is_nameless = at == 0 and name in sheet.nameless
+            is_nameless = name in sheet.index or (at == 0 and name in sheet.nameless)
             unfit[name] = None if name in nominal else why_unfit(parsed[name], nameless=is_nameless)
 
+    subject = Subject(groups, False) if groups else None
     if not (reader.options.groups or reader.like):
-        groups = _obvious_subject(parsed, unfit, {*keep, time}, block, reader)
-    if groups:
-        block.groups = cells.categories(sheet.frame[groups])
-        note_groups(block.groups, reader, is_feature=groups in keep)
+        subject = _obvious_subject(parsed, list(unfit), {*keep, time}, block, reader)
+    if subject:
+        groups = subject.name
+        block.groups = as_groups(cells.categories(sheet.frame[groups]), reader, is_guessed=subject.is_guessed)
     if time:
         block.times = cells.moments(sheet.frame[time])
     unused = drop | ({groups, time} - keep)
@@ -126,39 +137,27 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
     for name, why in reasons.items():
         reader.note(f"The column {name!r} was left out: it {why}. `keep` keeps it.")
     kept = {name: column for name, column in kept.items() if name not in reasons}
-    identifier = (
-        choose_identifier(parsed[name] for name in unfit if unfit[name] and name not in kept) or groups
-    )
-    block.ids = sheet.frame[identifier] if identifier else None
+    identifier = choose_identifier(parsed[name] for name in unfit if unfit[name] and name not in kept)
+    block.ids = sheet.frame[identifier] if identifier else block.groups
     return kept
 
 
-def note_groups(groups: pl.Series, reader: Reader, *, is_feature: bool = False) -> None:
-    if not reader.like:
-        subjects = counted(groups.drop_nulls().n_unique(), "subject")
-        use = "" if is_feature else ", and the column is not a feature"
-        reader.note(
-            f"The column {groups.name!r} names {subjects}. The rows of each stay together in every split and "
-            f"fold{use}. `groups` names another column, or `none`."
-        )
+def _is_rounded(numbers: pl.Series) -> bool:
+    """Past 2^53, float64 makes neighbouring ids equal."""
+    return numbers.dtype.is_float() and bool((numbers.abs() >= 2**53).any())
 
 
 def _obvious_subject(
-    parsed: dict[str, pl.Series],
-    unfit: dict[str, str | None],
-    barred: set[str | None],
-    block: Block,
-    reader: Reader,
-) -> str | None:
+    parsed: dict[str, pl.Series], judged: list[str], barred: set[str | None], block: Block, reader: Reader
+) -> Subject | None:
     """With a time, later rows of known subjects are a fair test, unless each subject keeps its label."""
-    numbering = {name for name, why in unfit.items() if why == NUMBERING}
-    columns = {name: column for name, column in parsed.items() if name not in barred | numbering}
-    if len(parsed) < 2 or not (subject := find_subject(columns, list(unfit), block.labels)):
+    columns = {name: column for name, column in parsed.items() if name not in barred}
+    if len(parsed) < 2 or not (subject := find_subject(columns, judged, block.labels)):
         return None
-    if reader.options.time in (None, "none") or keeps_its_label(columns[subject], block.labels):
+    if reader.options.time in (None, "none") or keeps_its_label(columns[subject.name], block.labels):
         return subject
     reader.note(
-        f"With `time`, jobs are tested on later rows of any {subject!r}, even one that they have learned. To "
-        "test on new ones, name that column in `groups`."
+        f"With `time`, jobs are tested on later rows of any {subject.name!r}, even one that they have "
+        "learned. To test on new ones, name that column in `groups`."
     )
     return None

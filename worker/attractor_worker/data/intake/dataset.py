@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 from blake3 import blake3
 
 from attractor.errors import InvalidInput
@@ -14,6 +13,7 @@ from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.conform import conform
 from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
+from attractor_worker.data.intake.subjects import group_numbers
 from attractor_worker.data.intake.times import time_order
 from attractor_worker.data.leaks import shared_rows
 from attractor_worker.data.readers.base import Block, Reader, counted, some
@@ -91,11 +91,8 @@ def _with_groups_and_times(arrays: Arrays, train: Block, test: Block | None, rea
         reader.note(f"{held} on rows that come after the training rows by {train.times.name!r}.")
     if train.groups is None:
         return arrays
-    names = pl.concat([block.groups for block in (train, test) if block and block.groups is not None])
-    # A row without a subject is a group of its own.
-    numbers = np.where(names.is_null(), -1 - np.arange(len(names)), names.rank("dense").fill_null(0))
-    groups, test_groups = np.split(numbers, [len(train.x)])
-    return replace(arrays, groups=groups, test_groups=test_groups if len(test_groups) else None)
+    test_groups = group_numbers(test.groups) if test and test.groups is not None else None
+    return replace(arrays, groups=group_numbers(train.groups), test_groups=test_groups)
 
 
 def _content_id(record: DatasetRecord, arrays: Arrays) -> str:

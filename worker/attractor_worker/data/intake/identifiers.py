@@ -13,7 +13,6 @@ from attractor_worker.data.readers.base import Block
 from attractor_worker.data.readers.header import name_key
 
 EMPTY = "is empty"
-NUMBERING = "numbers the rows, and in a sorted sheet that alone gives the class away"
 _MOST_CATEGORIES = 1000
 _LONGEST_ID = 100  # Bytes. Longer texts are remarks.
 _COLLISIONS = 10  # If so many pairs of rows should share a number by chance and none does, it is a numbering.
@@ -61,7 +60,7 @@ def why_unfit(column: pl.Series, *, nameless: bool) -> str | None:
         if distinct > _MOST_CATEGORIES:
             return f"has {distinct:,} different texts, too many for categories"
     elif column.dtype != pl.Boolean and rows >= 3 and _numbers_rows(present, named, nameless):
-        return NUMBERING
+        return "numbers the rows, and in a sorted sheet that alone gives the class away"
     return None
 
 

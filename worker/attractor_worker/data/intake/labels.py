@@ -13,8 +13,7 @@ from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import Cells, as_text, positions
-from attractor_worker.data.intake.columns import note_groups
-from attractor_worker.data.intake.subjects import find_subject
+from attractor_worker.data.intake.subjects import as_groups, find_subject
 from attractor_worker.data.readers.base import Block, Reader, Sheet, some
 from attractor_worker.data.readers.header import name_key
 from attractor_worker.data.readers.npy import as_series
@@ -99,13 +98,13 @@ def _from_table(sheet: Sheet, rows: Block, reader: Reader) -> pl.Series:
         names.get(name_key(wanted or ""))
         for wanted in (reader.like.groups if reader.like else options.groups, options.time, options.label)
     )
-    others = [name for name in frame.columns if name not in (groups, time)] or frame.columns
+    others = [name for name in frame.columns if name not in (groups, time, *sheet.index)] or frame.columns
     if not (options.groups or reader.like or rows.groups is not None) and len(others) > 1:
-        groups = find_subject({name: frame[name] for name in others if name != label}, [], None)
+        subject = find_subject({name: frame[name] for name in others if name != label}, [], None)
+        groups = subject.name if subject else None
     labels = cells.labels(frame[label or [name for name in others if name != groups or len(others) == 1][-1]])
     if groups:
-        rows.groups = cells.categories(frame[groups])
-        note_groups(rows.groups, reader)
+        rows.groups = as_groups(cells.categories(frame[groups]), reader)
     if time:
         rows.times = cells.moments(frame[time])
     return labels

@@ -29,7 +29,7 @@ def _by_name(sheet: Sheet, like: DatasetRecord, wanted: list[str], reader: Reade
             f"{sheet.name!r} lacks the {what} {some(missing)}, which {like.name!r} has. "
             f"Add {them}; empty cells are filled in. It has {some(given, 12)}."
         )
-    if extra := sorted(present - set(found.values())):
+    if extra := sorted(present - {*found.values(), *sheet.index}):
         reader.note(
             f"Ignored the columns {some(extra)} of {sheet.name!r}, which {like.name!r} does not have."
         )
@@ -41,7 +41,7 @@ def _by_position(
 ) -> dict[str, str] | None:
     """The columns are all of the training file's, or all but its label, or only those that were kept."""
     dropped = {find_column(name, sheet.frame.columns, sheet.name, "drop") for name in reader.options.drop}
-    given = [name for name in sheet.frame.columns if name not in dropped]
+    given = [name for name in sheet.frame.columns if name not in dropped and name not in sheet.index]
     places = range(like.features + len(like.left_out))
     left_out = {at: name for name, at in like.left_out.items()}
     kept = wanted or [str(at) for at in places if at not in left_out]

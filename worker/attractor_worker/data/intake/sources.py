@@ -12,7 +12,7 @@ from attractor.specs.imports import Reading
 from attractor_worker.data import readers
 from attractor_worker.data.intake import labels, layout
 from attractor_worker.data.intake.cells import as_text
-from attractor_worker.data.intake.columns import note_groups
+from attractor_worker.data.intake.subjects import as_groups
 from attractor_worker.data.intake.table import tabulate
 from attractor_worker.data.readers import npy
 from attractor_worker.data.readers.archives import spill, unpack
@@ -98,8 +98,9 @@ def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
     if "label" in taken:
         block.labels = labels.from_file(Block(name=block.name, x=x[:, taken["label"]]), block, reader)
     if "groups" in taken:
-        block.groups = as_text(npy.as_series(x[:, taken["groups"]])).alias(str(taken["groups"]))
-        note_groups(block.groups, reader)
+        block.groups = as_groups(
+            as_text(npy.as_series(x[:, taken["groups"]])).alias(str(taken["groups"])), reader
+        )
     if "time" in taken:
         block.times = npy.as_series(x[:, taken["time"]]).alias(str(taken["time"]))
 

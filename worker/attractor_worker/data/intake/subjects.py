@@ -1,76 +1,141 @@
 """The column that says whose each row is, such as a patient's number."""
 
 import re
+from hashlib import blake2b
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from attractor_worker.data.arrays import Array
+from attractor_worker.data.intake.cells import positions
 from attractor_worker.data.intake.identifiers import has_fractions, holds_dates, is_named_as_id, spaced
-from attractor_worker.data.leaks import is_jumbled, labels_by_value
+from attractor_worker.data.leaks import NOTICEABLE, is_jumbled, label_agreement, labels_by_value
+from attractor_worker.data.readers.base import Reader, counted
 
 _SUBJECT = re.compile(
-    r"(.* )?(patient|subject|subj|participant|proband|respondent|volunteer|donor|person|individual|user|"
-    r"customer|client|student|employee|player|speaker|writer|author|household|animal|mouse|specimen)"
-    r" ?(?P<suffix>id|no|nr|num|number|code|name|key|#)?|(?P<short>id|pid|uid|mrn|ptid|usubjid)"
+    r"(?P<prefix>.* )?((?P<sure>patient|subject|subj|participant|proband|respondent|volunteer|donor|speaker|"
+    r"writer)|person|individual|user|customer|client|student|employee|player|author|household|animal|mouse|"
+    r"rat|specimen) ?(?P<suffix>id|no|nr|num|number|code|name|key|#)?|(?P<short>id|pid|uid|mrn|ptid|usubjid)"
 )
 _MANY = 10  # A column with fewer values is taken for categories, unless its name says otherwise.
-_ALIKE = 0.5  # Rows are alike if their subject explains this share of what their class leaves unexplained.
+_AGREEMENT = 0.6  # From 0 for chance to 1: how far two rows of a subject must share their label.
+_ALIKE = 0.3  # Rows are alike if they vary so much less within a subject than within a pair of subjects.
+_SMOOTH = 0.1  # A column that varies this little within such a pair only follows the subjects' numbers.
 _MEASURED = 20  # Columns on which that is judged.
 _GLANCE = 2000  # Rows that clear most columns of a long table.
 
 
-def find_subject(columns: dict[str, pl.Series], judged: list[str], labels: pl.Series | None) -> str | None:
+class Subject(NamedTuple):
+    name: str
+    is_guessed: bool  # Only its values suggest it, and not its name.
+
+
+def find_subject(
+    columns: dict[str, pl.Series], judged: list[str], labels: pl.Series | None
+) -> Subject | None:
     """Of the columns that seem to name a subject, the one with the largest groups.
 
     Any column can be chosen for its name, and those in `judged` also for their values.
     """
-    subjects = {}
+    found = []
     for name, column in columns.items():
-        if not (name in judged or _SUBJECT.fullmatch(spaced(name))):
+        if not (name in judged or could_name_subjects(name)):
             continue
         if column.dtype == pl.Boolean or has_fractions(column) or holds_dates(column):
             continue
-        if _is_subject(column, columns, labels):
-            subjects[name] = column.n_unique()
-    return min(subjects, key=subjects.__getitem__, default=None)
+        is_named = could_name_subjects(name) or name == "0"  # That is a nameless index.
+        column = filled_down(column) if is_named else column
+        if is_named and _is_named_subject(column, columns, labels):
+            found.append((False, column.n_unique(), name))
+        elif labels is not None and _behaves_as_subject(column, columns, labels):
+            found.append((True, column.n_unique(), name))
+    return Subject(min(found)[2], min(found)[0]) if found else None
+
+
+def could_name_subjects(name: str) -> bool:
+    return bool(_SUBJECT.fullmatch(spaced(name))) or is_named_as_id(name)
 
 
 def keeps_its_label(column: pl.Series, labels: pl.Series | None) -> bool:
-    return _labels_by_value(column, labels) is not None
+    return labels is not None and _agreement(filled_down(column), labels) >= _AGREEMENT
 
 
-def _is_subject(column: pl.Series, columns: dict[str, pl.Series], labels: pl.Series | None) -> bool:
-    name = _SUBJECT.fullmatch(spaced(column.name))
-    is_id = is_named_as_id(column.name)
-    if not (name or is_id) and (labels is None or _mixes_labels(column.head(_GLANCE), labels.head(_GLANCE))):
-        return False
-    distinct = column.drop_nulls().n_unique()
+def filled_down(column: pl.Series) -> pl.Series:
+    """Merged cells and pandas write a subject only on its first row, and leave the cells below it empty."""
+    written = column.count()
+    is_first_only = 3 <= written <= 2 / 3 * len(column) and column[0] is not None
+    return column.forward_fill() if is_first_only and column.drop_nulls().n_unique() == written else column
+
+
+def as_groups(text: pl.Series, reader: Reader, *, is_guessed: bool = False) -> pl.Series:
+    """Each row's subject, with a note on what follows from it."""
+    groups, name = filled_down(text), repr(text.name)
+    if reader.like:
+        return groups
+    if groups.null_count() < text.null_count():
+        reader.note(f"An empty cell of the column {name} was taken to repeat the one above it.")
+    elif groups.null_count() >= NOTICEABLE * len(groups):
+        reader.warn(
+            f"The column {name} is empty in {counted(groups.null_count(), 'row')}. Each counts as a subject "
+            "of its own, so the scores flatter if some of them belong together."
+        )
+    subjects = counted(groups.drop_nulls().n_unique(), "subject")
+    use = "The rows of each stay together in every split and fold, and only `keep` makes it a feature."
+    if is_guessed:
+        reader.warn(
+            f"The column {name} was taken to name {subjects}, since rows with one value are alike and share "
+            f"their label. {use} Set `groups` to that column if this is right, and to `none` if it is not."
+        )
+    else:
+        reader.note(f"The column {name} names {subjects}. {use} `groups` names another column, or `none`.")
+    return groups
+
+
+def group_numbers(groups: pl.Series) -> Array:
+    """A hash of each row's subject, which is the same in any file. A row without one is negative."""
+    distinct = groups.drop_nulls().unique()
+    hashes = [int.from_bytes(blake2b(name.encode(), digest_size=7).digest()) for name in distinct]
+    numbers = pl.Series(hashes, dtype=pl.Int64).gather(positions(groups, distinct)).fill_null(-1).to_numpy()
+    return np.where(numbers < 0, -1 - np.arange(len(numbers)), numbers)
+
+
+def _is_named_subject(column: pl.Series, columns: dict[str, pl.Series], labels: pl.Series | None) -> bool:
+    distinct, spelling = column.drop_nulls().n_unique(), spaced(column.name)
     if not 3 <= distinct < column.count():
         return False
-    given = _labels_by_value(column, labels)
+    given = None if labels is None else labels_by_value(*_paired(column, labels))
     if given is not None and len(given) == len(np.unique(given)):
         return False  # It is the label again, under other names.
-    if name and (name["suffix"] or name["short"]):
+    if (name := _SUBJECT.fullmatch(spelling)) and (name["suffix"] or name["short"]):
         return True
-    if name and not name[1]:
-        # A `subject` may be maths or art, and an `animal` a cat or a dog. Codes have digits.
-        is_coded = column.dtype != pl.String or column.drop_nulls().head(100).str.contains(r"\d").all()
-        return is_coded or distinct >= 2 * _MANY or given is not None
+    if name and not name["prefix"]:
+        # A `subject` may be maths or art, and a `household` may be its size.
+        if column.dtype == pl.String:
+            is_coded = given is not None or column.drop_nulls().head(100).str.contains(r"\d").all()
+        else:
+            is_coded = bool(name["sure"])
+        if is_coded or distinct >= 2 * _MANY:
+            return True
     if distinct < _MANY:
         return False
-    if is_id and (given is not None or distinct >= len(column) / 4):
-        return True
-    is_suspect = given is not None and (column.dtype == pl.String or is_jumbled(given))
-    return (is_id or is_suspect) and _are_alike(column, columns, labels)
+    has_small_groups = given is not None or distinct >= len(column) / 4
+    return (spelling.endswith(" id") and has_small_groups) or _are_alike(column, columns, labels)
 
 
-def _mixes_labels(column: pl.Series, labels: pl.Series) -> bool:
-    """Whether one value often has several labels, or there are too few values for subjects."""
-    pairs = pl.DataFrame({"value": column, "label": labels}).n_unique()
-    distinct = column.n_unique()
-    return pairs - distinct > 0.1 * distinct or (distinct < _MANY and len(column) < _GLANCE)
+def _behaves_as_subject(column: pl.Series, columns: dict[str, pl.Series], labels: pl.Series) -> bool:
+    if _agreement(column.head(_GLANCE), labels.head(_GLANCE)) < _AGREEMENT / 2:
+        return False
+    distinct = column.drop_nulls().n_unique()
+    if distinct < _MANY or _agreement(column, labels) < _AGREEMENT:
+        return False
+    # A category with few values may well go with the label, and with the other columns too.
+    given = labels_by_value(*_paired(column, labels))
+    if distinct < 2 * _MANY and (given is None or not (column.dtype == pl.String or is_jumbled(given))):
+        return False
+    is_the_label = given is not None and len(given) == len(np.unique(given))
+    return not is_the_label and 2 * distinct <= len(column) and _are_alike(column, columns, labels)
 
 
 def _codes(column: pl.Series) -> Array:
@@ -78,19 +143,22 @@ def _codes(column: pl.Series) -> Array:
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 
-def _labels_by_value(column: pl.Series, labels: pl.Series | None) -> Array | None:
-    if labels is None:
-        return None
+def _paired(column: pl.Series, labels: pl.Series) -> tuple[Array, Array]:
     known = column.is_not_null() & labels.is_not_null()
-    return (
-        labels_by_value(_codes(column.filter(known)), _codes(labels.filter(known))) if known.any() else None
-    )
+    return _codes(column.filter(known)), _codes(labels.filter(known))
+
+
+def _agreement(column: pl.Series, labels: pl.Series) -> float:
+    return label_agreement(*_paired(column, labels))
 
 
 def _are_alike(column: pl.Series, columns: dict[str, pl.Series], labels: pl.Series | None) -> bool:
-    """Whether rows of one value resemble each other in the other columns, more than rows of one class do."""
-    classes = np.zeros(len(column), np.int64) if labels is None else _codes(labels)
-    subjects = np.unique(_codes(column) * (classes.max() + 1) + classes, return_inverse=True)[1]
+    """Whether rows of one value resemble each other in the other columns, more than those of the next value.
+
+    Rows of one age are alike too, but so are those a year older. Subjects 7 and 8 have nothing in common.
+    """
+    codes, classes = _codes(column), np.zeros(len(column), np.int64) if labels is None else _codes(labels)
+    subjects = np.unique(classes * (codes.max() + 1) + codes, return_inverse=True)[1]
 
     def variance_within(groups: Array, values: Array) -> float:
         counts = np.bincount(groups)
@@ -99,8 +167,8 @@ def _are_alike(column: pl.Series, columns: dict[str, pl.Series], labels: pl.Seri
 
     others = (_codes(other) for name, other in columns.items() if name != column.name)
     shares = [
-        1 - variance_within(subjects, values) / in_class
+        1 - variance_within(subjects, values) / in_pair
         for values in islice(others, _MEASURED)
-        if (in_class := variance_within(classes, values))
+        if (in_pair := variance_within(subjects // 2, values)) > _SMOOTH * variance_within(classes, values)
     ]
     return bool(shares and np.median(shares) > _ALIKE)

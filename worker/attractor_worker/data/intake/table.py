@@ -12,6 +12,7 @@ from attractor_worker.data.intake.identifiers import choose_identifier, why_unfi
 from attractor_worker.data.intake.labels import warn_of_lookalikes
 from attractor_worker.data.intake.margins import without_margins
 from attractor_worker.data.intake.matching import match_columns
+from attractor_worker.data.intake.subjects import as_groups
 from attractor_worker.data.readers.base import Block, Reader, Sheet, some
 from attractor_worker.data.readers.header import name_key
 
@@ -36,7 +37,7 @@ def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
             assert parsed is not None
             kept[column.name] = parsed
         if groups := names.get(like.groups or ""):
-            block.groups = cells.categories(sheet.frame[groups])
+            block.groups = as_groups(cells.categories(sheet.frame[groups]), reader)
         used = {block.label, *(names[name] for name in kept)}
         identifier = names.get(like.identifier or "") or _own_identifier(sheet, used)
         block.ids = sheet.frame[identifier] if identifier else None
@@ -52,7 +53,7 @@ def _own_identifier(sheet: Sheet, used: set[str | None]) -> str | None:
     extra = [name for name in sheet.frame.columns if name not in used]
     columns = (sheet.frame[name] for name in extra)
     return choose_identifier(
-        each for each in columns if why_unfit(each, nameless=each.name in sheet.nameless)
+        each for each in columns if why_unfit(each, nameless=each.name in (*sheet.nameless, *sheet.index))
     )
 
 

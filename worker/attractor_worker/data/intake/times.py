@@ -30,7 +30,7 @@ def time_order(column: pl.Series, block: Block) -> Array:
         where = block.place(int(column.is_null().arg_true()[0]))
         message = f"The column {column.name!r} of {block.name!r} is empty in {where}. Give every row a time."
         raise InvalidInput(message, field="time")
-    orders = [column] if column.dtype.is_numeric() else _readings(as_text(column))
+    orders = (_run_together(column) or [column]) if column.dtype.is_numeric() else _readings(as_text(column))
     if not orders:
         raise InvalidInput(
             f"The column {column.name!r} of {block.name!r} is not all numbers, or all dates of one form. It "
@@ -45,6 +45,18 @@ def time_order(column: pl.Series, block: Block) -> Array:
             field="time",
         )
     return np.asarray(first.to_numpy().astype(np.int64) - 1)
+
+
+def _run_together(numbers: pl.Series) -> list[pl.Series]:
+    """The dates that numbers such as 26012023 stand for, if all do. Year first, they are in order already."""
+    if not numbers.is_between(1_011_900, 31_129_999).all():
+        return []
+    text, dates = as_text(numbers).str.zfill(8), []
+    for form in "%Y%m%d", "%d%m%Y", "%m%d%Y":
+        found = text.str.to_date(form, strict=False)
+        if not found.has_nulls() and found.dt.year().is_between(1900, 2100).all():
+            dates.append(found)
+    return dates
 
 
 def _readings(text: pl.Series) -> list[pl.Series]:

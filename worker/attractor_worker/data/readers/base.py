@@ -77,6 +77,7 @@ class Sheet:
     typed: bool = False  # Not typed in by hand, so every row is data, even a blank one.
     lines: Array | None = None  # On which each row starts in a text file or a sheet, from 1.
     nameless: Sequence[str] = ()  # The columns whose cell in the header is empty.
+    index: Sequence[str] = ()  # The columns that were a data frame's index, which is not among its features.
     has_na_numbers: bool = False  # Its reader has already turned an `NA` among numbers into a gap.
 
 

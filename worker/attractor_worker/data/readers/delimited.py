@@ -29,6 +29,7 @@ _TEXT_BYTES = 16  # What polars needs for a cell of text.
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
 _DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")  # Before three digits, it may part thousands.
+_SPELLED = re.compile(r"(?m)^(0\d|\d{16,}$)")  # A float would lose the zeros, or the last digits of an id.
 
 csv.field_size_limit(2**24)
 
@@ -131,7 +132,7 @@ def _likely_types(names: list[str], body: list[list[str]], reader: Reader) -> tu
     as_text = options.categories or options.missing is not None or inherited
     types: dict[str, Any] = {}
     for name, cells in zip(names, joined, strict=False):
-        is_number = not as_text and _PLAIN[decimal].fullmatch(cells) and not re.search(r"(?m)^0\d", cells)
+        is_number = not as_text and _PLAIN[decimal].fullmatch(cells) and not _SPELLED.search(cells)
         is_byte = len(names) > 64 and re.fullmatch(r"(\d{1,3}\n)+", cells)
         types[name] = (pl.UInt8 if is_byte else pl.Float64) if is_number else pl.String
     return types, decimal

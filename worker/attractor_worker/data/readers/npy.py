@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz. Pickled objects are never loaded."""
 
 from collections.abc import Iterable
+from itertools import compress
 from tokenize import TokenError
 
 import numpy as np
@@ -28,7 +29,10 @@ def read(file: File, reader: Reader) -> Block | Sheet:
         within(len(names), MOST_COLUMNS, "columns", file.name)
         if array.ndim != 1 or any(array.dtype[name].kind not in "biufUS" for name in names):
             raise InvalidInput(f"The fields of {file.name!r} must each hold one number or one text.")
-        return typed_sheet(file.name, [as_series(array[name]) for name in names], names)
+        sheet = typed_sheet(file.name, [as_series(array[name]) for name in names], names)
+        is_titled = [isinstance(field[0], tuple) for field in array.dtype.descr if field[0]]
+        sheet.index = list(compress(sheet.frame.columns, is_titled))  # The SDK marks an index so.
+        return sheet
     if array.dtype.kind in "US" and array.ndim in (1, 2) and array.size:
         is_one_row = array.ndim == 1 and reader.like and reader.like.features > 1
         cells = array.reshape(1 if is_one_row else len(array), -1)

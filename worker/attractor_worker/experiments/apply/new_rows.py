@@ -18,6 +18,7 @@ from attractor_worker.data.intake import layout
 from attractor_worker.data.intake.conform import Conversion, conform
 from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
+from attractor_worker.data.intake.subjects import group_numbers
 from attractor_worker.data.intake.table import tabulate
 from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import Block, Reader, Sheet
@@ -35,6 +36,7 @@ class NewRows:
     conversion: Conversion | None
     index: Array  # In the file or the data set, from 0.
     origins: Origins
+    subjects: Array | None = None
     dataset: str | None = None  # The id of the set whose training rows these are.
 
     def table(self, title: str, answers: Columns) -> Table:
@@ -60,15 +62,19 @@ def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows
             return _from_uploads(uploads, replace(reader, like=like))
     reader = Reader(options=options, like=like)
     if spec.data:
-        content, index, origins = _from_set(spec.data, reader, context)
-    else:
-        content, index, origins = _inline(spec.rows or [], like), np.arange(len(spec.rows or [])), None
+        return _from_set(spec.data, reader, context)
+    return _laid_out(_inline(spec.rows or [], like), reader, upright=False)
+
+
+def _laid_out(content: Block | Sheet, reader: Reader, *, upright: bool) -> NewRows:
     block = tabulate(content, reader) if isinstance(content, Sheet) else content
     layout.flatten(block, reader)
-    conversion = conform(block, reader, upright=bool(spec.data)) if like else None
-    record = spec.data and context.lookup.dataset(spec.data)
-    dataset = record.id if spec.data and record and not takes_test_rows(record, spec.data) else None
-    return NewRows(block, reader, conversion, index, origins or origins_of(block), dataset)
+    return _described(block, reader, conform(block, reader, upright=upright) if reader.like else None)
+
+
+def _described(block: Block, reader: Reader, conversion: Conversion | None) -> NewRows:
+    subjects = None if block.groups is None else group_numbers(block.groups)
+    return NewRows(block, reader, conversion, np.arange(len(block.x)), origins_of(block), subjects)
 
 
 def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
@@ -80,10 +86,10 @@ def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
     if reader.like and "mask" in sources:
         marked = _mask(sources["mask"], block, reader)
         block.unknown = marked if block.unknown is None else block.unknown | marked
-    return NewRows(block, reader, conversion, np.arange(len(block.x)), origins_of(block))
+    return _described(block, reader, conversion)
 
 
-def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | Sheet, Array, Origins]:
+def _from_set(data: Data, reader: Reader, context: Context) -> NewRows:
     selection = context.select(data)
     record, like = selection.record, reader.like
     rows = selection.test if selection.test and takes_test_rows(record, data) else selection.train
@@ -95,20 +101,28 @@ def _from_set(data: Data, reader: Reader, context: Context) -> tuple[Block | She
         cells = _cells(rows.x, record.columns)
         if labels is not None and like.label and record.header:
             cells[like.label] = labels
-        sheet = Sheet(name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True)
-        return sheet, rows.index, origins
-    block = Block(
-        name=record.name,
-        x=rows.x,
-        labels=labels,
-        names=None if origins.files is None else unpack_names(origins.files),
-        shape=record.shape,
-        scale=record.scale,
-        dtype=record.dtype,
-        pictures=record.source == "image",
-        columns=record.columns,
+        content: Block | Sheet = Sheet(
+            name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True
+        )
+    else:
+        content = Block(
+            name=record.name,
+            x=rows.x,
+            labels=labels,
+            names=None if origins.files is None else unpack_names(origins.files),
+            shape=record.shape,
+            scale=record.scale,
+            dtype=record.dtype,
+            pictures=record.source == "image",
+            columns=record.columns,
+        )
+    return replace(
+        _laid_out(content, reader, upright=True),
+        index=rows.index,
+        origins=origins,
+        subjects=selection.subjects(rows),
+        dataset=record.id if rows is selection.train else None,
     )
-    return block, rows.index, origins
 
 
 def _cells(x: Array, columns: list[Column]) -> dict[str, pl.Series]:

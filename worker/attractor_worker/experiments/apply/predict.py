@@ -12,7 +12,7 @@ from attractor_worker.data.intake.labels import meanings
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted, some
-from attractor_worker.data.seen import seen_before
+from attractor_worker.data.seen import known_subjects, seen_before
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.intervals import share_interval
@@ -42,7 +42,7 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     )
     if truth := _truth(rows, trained.classes):
         columns["label"] = truth
-        _score(output, answers, truth, _learned(trained, rows))
+        _score(output, answers, truth, _learned(trained, rows), trained.coder.record.groups)
     output.tables["predictions"] = rows.table("Predictions", columns)
     return output
 
@@ -70,14 +70,16 @@ def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
 
 
 def _learned(trained: Trained, rows: NewRows) -> Array:
-    """Which rows the model was trained on."""
+    """Which rows the model was trained on, or on others of their subject."""
     seen = seen_before(trained.extras, rows.block.x)
     if "seen" not in trained.extras and rows.dataset == trained.coder.record.id:
         rows.reader.warn("The model was trained on this data set, so its accuracy on these rows flatters.")
-    return seen
+    return seen if rows.subjects is None else seen | known_subjects(trained.extras, rows.subjects)
 
 
-def _score(output: Output, answers: list[Label], truth: list[Cell], learned: Array) -> None:
+def _score(
+    output: Output, answers: list[Label], truth: list[Cell], learned: Array, groups: str | None
+) -> None:
     counts = Counter(label for label in truth if label is not None)
     is_right = np.array([answer == label for answer, label in zip(answers, truth, strict=True)])
     tested, correct = counts.total(), int(is_right.sum())
@@ -89,9 +91,9 @@ def _score(output: Output, answers: list[Label], truth: list[Cell], learned: Arr
     if tested - unseen < NOTICEABLE * tested:
         output.intervals["accuracy"] = share_interval(correct, tested)
         return
-    warning = (
-        f"The model was trained on {tested - unseen:,} of these {tested:,} rows, so `accuracy` flatters."
-    )
+    others = f", or on others of their {groups!r}" if groups else ""
+    warning = f"The model was trained on {tested - unseen:,} of these {tested:,} rows{others}, so "
+    warning += "`accuracy` flatters."
     if unseen:
         output.metrics |= {"unseen": unseen, "unseen_accuracy": right / unseen}
         output.intervals["unseen_accuracy"] = share_interval(right, unseen)

@@ -10,7 +10,7 @@ from attractor.plan.classify import classify_work, fold_sizes
 from attractor.plan.search import main_metric, search_grid
 from attractor.specs.classify import RANKING_METRICS, Classify, Metric
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.seen import remember
+from attractor_worker.data.seen import remember, remember_subjects
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
 from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
@@ -77,6 +77,8 @@ def run(spec: Classify, context: Context) -> Output:
     _add_reports(output, spec, trained)
     output.warnings += borrowed_leaks(spec, selection, context)
     trained.extras |= remember(train)
+    if (subjects := selection.subjects(train)) is not None:
+        trained.extras |= remember_subjects(subjects)
     if search:
         add_search(output, search)
     if spec.model.type == "svm":  # Its bounds need the training rows again.
