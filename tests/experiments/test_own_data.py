@@ -8,6 +8,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.decomposition import PCA
 from sklearn.neighbors import KNeighborsClassifier
@@ -270,3 +271,15 @@ def test_a_measurement_as_the_label_is_a_warning(lab):
     x, y = load_diabetes(return_X_y=True)
     result = quietly(lab, kind="classify", data=lab.datasets.add(x, "diabetes", labels=y), model="knn")
     assert any("as a measurement would" in warning for warning in result.warnings)
+
+
+def test_the_errors_of_a_mean_count_subjects(lab):
+    table, model = patients(), {"type": "rbm", "hidden": 4, "epochs": 5}
+    job = lab.submit({"kind": "represent", "data": lab.datasets.add(table, "means"), "model": model}, wait=60)
+    bound = lab.submit({"kind": "bound", "bound": {"type": "likelihood", "model": job.result.model}}, wait=60)
+    subjects = table.patient_id[job.array("test_index")].to_numpy()
+    means = pd.Series(bound.array("log_likelihoods")).groupby(subjects).mean()
+    assert bound.result.metrics["row_standard_error"] == pytest.approx(means.sem())
+    means = pd.Series(job.array("squared_errors")).groupby(subjects).mean()
+    expected = stats.t.interval(0.95, 11, means.mean(), means.sem())
+    assert job.result.intervals["squared_error"] == pytest.approx(expected)

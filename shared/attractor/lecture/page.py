@@ -83,8 +83,7 @@ def write(lecture: Lecture) -> str:
         """Each warning of the jobs that the chapter quotes, with the steps that gave it."""
         found: dict[str, list[str]] = {}
         for step in (step for step in chapter.needed if step in results):
-            given = [job.result.warnings for job in (jobs[step], *children(step)) if job.result]
-            for warning in dict.fromkeys(warning for each in given for warning in each):
+            for warning in results[step].warnings if step in results else ():  # A sweep has its children's.
                 found.setdefault(warning, []).append(step)
         return found
 

@@ -68,6 +68,11 @@ class Course:
         return [2, 3, 10, *([50, 150] if self.large else [20, 40])]
 
     @property
+    def rbm_epochs(self) -> int:
+        """At least ten, and on a small set enough to show the machine 150,000 pictures."""
+        return max(10, 150_000 // min(self.rows, self.data.rows))
+
+    @property
     def unrolled(self) -> int:
         """Patterns for the sign layers: enough for their training to make a difference."""
         return 100 if self.large else 20
@@ -230,7 +235,7 @@ def _networks(course: Course) -> dict[str, Spec]:
     signs = {"type": "sign_network", "layers": [width] * 4}
     rbm = {"type": "rbm", "hidden": 256 if course.large else 32}
     return {
-        "rbm": course.represent(rbm | {"epochs": 10 if course.large else 100}),
+        "rbm": course.represent(rbm | {"epochs": course.rbm_epochs}),
         "rbm_memory": course.recall(10, rbm | {"epochs": 1000}),
         "sign_layers": course.recall(course.unrolled, signs),
         "clean_sign_layers": course.recall(course.unrolled, signs, damage={"type": "none"}),

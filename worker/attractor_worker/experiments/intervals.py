@@ -17,10 +17,15 @@ def share_interval(hits: float, count: float) -> tuple[float, float]:
     return (max(middle - half, 0.0) if hits else 0.0), (min(middle + half, 1.0) if hits < count else 1.0)
 
 
-def margin_of_error(values: Array, groups: Array | None) -> float | None:
-    """Half of Student's interval for the mean. A group's values may vary together, so it takes two groups."""
+def standard_error(values: Array, groups: Array | None) -> tuple[float, int]:
+    """Of their mean, with its degrees of freedom. The values of one group may vary together."""
     group = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
     excess = np.bincount(group, values - values.mean())
-    if (count := len(excess)) < 2:
-        return None
-    return float(stdtrit(count - 1, 0.975)) * math.sqrt(excess @ excess * count / (count - 1)) / len(values)
+    degrees = len(excess) - 1
+    return math.sqrt(excess @ excess * len(excess) / degrees) / len(values) if degrees else 0.0, degrees
+
+
+def margin_of_error(values: Array, groups: Array | None) -> float | None:
+    """Half of Student's interval for the mean. A single group has none."""
+    error, degrees = standard_error(values, groups)
+    return error * float(stdtrit(degrees, 0.975)) if degrees else None

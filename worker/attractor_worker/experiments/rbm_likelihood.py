@@ -88,8 +88,9 @@ def baseline_warnings(log_likelihood: float, baseline: float, record: DatasetRec
         return []
     return [
         f"The model is no better than independent {column_word(record)} on these rows: its log-likelihood is "
-        f"{log_likelihood:.2f}, against {baseline:.2f}. It has overfitted, or has found no structure that "
-        "these rows share."
+        f"{log_likelihood:.2f}, against {baseline:.2f}. It may have overfitted, or the rows may share no "
+        "structure. If they form tight clusters, its chains may not move between them, and `method` set to "
+        "`tempering` helps."
     ]
 
 

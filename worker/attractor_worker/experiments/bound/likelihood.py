@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor.plan.bound import training_job
@@ -13,11 +12,13 @@ from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
 from attractor.specs.represent import Represent
+from attractor_worker.data.arrays import Array
 from attractor_worker.data.coder import Coder
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.seen import remember, seen_before
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.intervals import standard_error
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rbm_likelihood import (
     EXACT,
@@ -89,8 +90,8 @@ def run(spec: Likelihood, context: Context) -> Output:
     each = scores - output.metrics["log_z"]
     if not each.isfinite().all():
         raise ModelError("The model's energies overflow. Check that its weights suit the scale of this data.")
-    _add_likelihood(output, each)
     scored = selection.test or selection.train
+    _add_likelihood(output, each.cpu().numpy(), scored.groups)
     if (origins := selection.origins(scored)).is_known:
         columns = {"row": scored.index.tolist(), "log_likelihood": each.tolist()}
         output.tables["test_rows"] = traced("Each row that was scored", columns, origins)
@@ -200,11 +201,10 @@ def _data_notes(selection: Selection, coder: Coder, trained: Trained) -> list[st
     return notes + likelihood_notes(trained.model, selection.record)
 
 
-def _add_likelihood(output: Output, each: Tensor) -> None:
-    mean = float(each.mean())
-    error = float(each.std()) / math.sqrt(len(each)) if len(each) > 1 else 0.0
-    output.metrics |= {"log_likelihood": mean, "rows": len(each), "row_standard_error": error}
-    output.arrays["log_likelihoods"] = each.cpu().numpy()
+def _add_likelihood(output: Output, each: Array, groups: Array | None) -> None:
+    error, _ = standard_error(each, groups)
+    output.metrics |= {"log_likelihood": float(each.mean()), "rows": len(each), "row_standard_error": error}
+    output.arrays["log_likelihoods"] = each
 
 
 def _exact(log_z: float) -> Output:

@@ -146,6 +146,9 @@ def _stronger_memories(tried: Attempt, causes: set[str]) -> Iterator[tuple[str, 
         return
     if model != Dense():
         yield "a dense memory with exponential energy", {"model": {"type": "dense", "energy": "exponential"}}
+    else:  # Even its energy can lose a pattern that lies within a flip or two of several others.
+        changes = {"model": {"type": "nearest"}, "data.binarize": tried.coder.binarize}
+        yield "the nearest stored pattern", changes
     if isinstance(model, Hopfield) and model.rule != "denoising" and "separability" not in causes:
         yield "the denoising rule", {"model.rule": "denoising"}
     elif not isinstance(model, Hopfield | Dense):
