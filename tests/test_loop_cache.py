@@ -1,21 +1,20 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-import attractor_worker
+from attractor_models.accel import loop_cache
 
-LOOP = "from attractor_worker.loop_cache import loop\n{}\n@loop()\n"
+LOOP = "from attractor_models.accel.loop_cache import loop\n{}\n@loop()\n"
 
 
 @pytest.fixture
 def package(tmp_path):
-    folder = tmp_path / "attractor_worker"
-    folder.mkdir()
-    for name in "__init__.py", "loop_cache.py":
-        shutil.copy(Path(attractor_worker.__file__).with_name(name), folder)
+    folder = tmp_path / "attractor_models"
+    (folder / "accel").mkdir(parents=True)
+    (folder / "__init__.py").touch()
+    shutil.copy(loop_cache.__file__, folder / "accel")
     return folder
 
 
@@ -27,14 +26,14 @@ def answer_and_hits(package, imports):
 
 
 def test_a_loop_is_compiled_again_when_a_constant_of_one_that_it_calls_has_changed(package):
-    inner = "from attractor_worker.inner import inner"
+    inner = "from attractor_models.inner import inner"
     (package / "outer.py").write_text(LOOP.format(inner) + "def outer(): return inner()")
-    constants = "from attractor_worker import (\n    constants,\n)"
+    constants = "from attractor_models import (\n    constants,\n)"
     (package / "inner.py").write_text(LOOP.format(constants) + "def inner(): return constants.NUMBER")
     answers = []
     for number in 1, 1, 2:
         (package / "constants.py").write_text(f"NUMBER = {number}")
-        answers.append(answer_and_hits(package, "from attractor_worker.outer import outer"))
+        answers.append(answer_and_hits(package, "from attractor_models.outer import outer"))
     assert answers == [["1", "0"], ["1", "1"], ["2", "0"]]
 
 
@@ -43,5 +42,7 @@ def test_a_user_s_own_loop_is_compiled_again_when_it_has_changed(package):
     for number in 1, 22:
         own = f"import numba\n@numba.njit(cache=True)\ndef outer(): return NUMBER\nNUMBER = {number}"
         (package.parent / "own.py").write_text(own)
-        answers.append(answer_and_hits(package, "import attractor_worker.loop_cache; from own import outer"))
+        answers.append(
+            answer_and_hits(package, "import attractor_models.accel.loop_cache; from own import outer")
+        )
     assert answers == [["1", "0"], ["22", "0"]]

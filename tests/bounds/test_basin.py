@@ -3,10 +3,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attractor_worker.bounds.basin import exponential_radius, linear_radius, polynomial_radius
-from attractor_worker.models.dense import Dense
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.run import Cues, Run
+from attractor_models.bounds.basin import exponential_radius, linear_radius, polynomial_radius
+from attractor_models.memories.dense import Dense
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.run import Cues, Run
 from tests.models.spins import all_states, digit_spins, random_spins, stored
 
 SEEDS = st.integers(0, 10**6)

@@ -7,11 +7,11 @@ from scipy.optimize import minimize
 from sklearn.datasets import make_blobs
 from sklearn.svm import SVC
 
-from attractor_worker.bounds.generalization import leave_one_out, square_radius, square_spans
-from attractor_worker.models.run import Run
-from attractor_worker.models.svm import SVM
-from attractor_worker.models.svm.gram import Gram
-from attractor_worker.models.svm.kernels import Kernel
+from attractor_models.bounds.generalization import leave_one_out, square_radius, square_spans
+from attractor_models.classifiers.svm import SVM
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.kernels import Kernel
+from attractor_models.run import Run
 
 
 def blobs(rows, classes, spread, seed):

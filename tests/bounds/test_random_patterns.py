@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.optimize import linprog
 
-from attractor_worker.bounds import capacity, cover, gardner, mean_field
-from attractor_worker.bounds.bit_error import bit_error
-from attractor_worker.models.dense import Dense
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.run import Cues, Run
+from attractor_models.bounds import capacity, cover, gardner, mean_field
+from attractor_models.bounds.bit_error import bit_error
+from attractor_models.memories.dense import Dense
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.run import Cues, Run
 from tests.models.spins import flipped, random_spins, stored
 
 

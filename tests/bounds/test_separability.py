@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from attractor_worker.bounds.separability import separability
-from attractor_worker.models.hopfield.rules import span
-from attractor_worker.models.run import Run
+from attractor_models.bounds.separability import separability
+from attractor_models.memories.hopfield.rules import span
+from attractor_models.run import Run
 from tests.models.spins import digit_spins, random_spins
 
 

@@ -6,8 +6,8 @@ from sklearn.preprocessing import scale
 
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.data import Data
-from attractor_worker.data import coder
-from attractor_worker.models.run import Run
+from attractor_models.preprocessing import coder
+from attractor_models.run import Run
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.specs.data import Data
+from attractor_models.run import Run
 from attractor_worker.experiments.context import Context
-from attractor_worker.models.run import Run
 from tests.data.files import read
 
 

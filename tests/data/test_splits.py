@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attractor import InvalidInput
+from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.copies import count_leaked, originals
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import hold_out, make_folds, units_of
-from attractor_worker.models.fingerprints import first_equal
 from tests.data.files import as_csv, as_picture, read, write
 from tests.data.tables import patients, titanic
 

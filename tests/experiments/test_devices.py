@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from attractor.specs.parse import parse
+from attractor_models.run import Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.models.run import Run
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 

@@ -9,7 +9,7 @@ from sklearn.datasets import load_diabetes
 
 import attractor
 from attractor.specs.memory_bounds import CapacityBound
-from attractor_worker.bounds import capacity
+from attractor_models.bounds import capacity
 
 
 def bound(lab, kind, **fields):

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attractor.specs.parse import parse
+from attractor_models.run import Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.models.run import Run
 
 MODELS = [
     *({"rule": rule, "epochs": 3} for rule in ("hebb", "clipped", "storkey", "max_margin", "denoising")),

@@ -7,13 +7,13 @@ from PIL import Image
 from sklearn.datasets import load_iris
 
 from attractor.specs.parse import parse
+from attractor_models.memories.hopfield import rules
+from attractor_models.memories.nearest import Nearest
+from attractor_models.memories.softmax import Softmax
+from attractor_models.protocols import ModelError
+from attractor_models.run import Cues, Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.models.hopfield import rules
-from attractor_worker.models.nearest import Nearest
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.softmax import Softmax
 
 RANDOM = {"name": "random", "rows": 3, "features": 40}
 

@@ -8,12 +8,12 @@ import torch
 
 from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, variants
 from attractor.specs.parse import parse
+from attractor_models.protocols import Classifier, Encoder, Memory
+from attractor_models.registry import MODELS, build
+from attractor_models.run import Cues, Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.registry import MODELS, build
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Classifier, Encoder, Memory
-from attractor_worker.models.run import Cues, Run
 
 SPECS = variants(ModelSpec)
 ROLES = {

@@ -11,12 +11,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from attractor.specs.parse import parse
+from attractor_models.encoders.rbm import partition
+from attractor_models.encoders.rbm.machine import Bridge
+from attractor_models.run import Run
+from attractor_models.training import loop as training
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.models import training
-from attractor_worker.models.rbm import partition
-from attractor_worker.models.rbm.machine import Bridge
-from attractor_worker.models.run import Run
 from tests.models import boltzmann
 
 BRIEF = {"epochs": 4, "batch_size": 10}

@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 from attractor import DataWarning, InvalidInput
+from attractor_models.run import Run
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import make_folds
-from attractor_worker.models.run import Run
 
 X, Y = make_classification(160, 12, n_informative=5, n_classes=3, random_state=0)
 X = np.exp(X)  # Heavy tails, so that scaling on all rows would differ from scaling inside a fold.

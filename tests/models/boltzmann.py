@@ -4,8 +4,8 @@ import itertools
 
 import torch
 
-from attractor_worker.models.rbm.machine import Machine
-from attractor_worker.models.rbm.units import BINARY
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.units import BINARY
 
 
 def tiny_machine(visible, hidden, seed=0, scale=1.0, units=BINARY, device="cpu"):

@@ -4,7 +4,7 @@ import itertools
 
 import torch
 
-from attractor_worker.models.run import Cues, Run
+from attractor_models.run import Cues, Run
 
 
 def random_spins(count, neurons, seed=0):

@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attractor_worker.models.dense import Dense
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.protocols import Ending
-from attractor_worker.models.run import Cues, Run
+from attractor_models.memories.dense import Dense
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.protocols import Ending
+from attractor_models.run import Cues, Run
 from tests.models.spins import erased, exact, flipped, random_spins, stored, top_half
 
 SEEDS = st.integers(0, 10**6)

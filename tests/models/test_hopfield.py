@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from attractor_worker.models.hopfield import Hopfield, denoising, max_margin
-from attractor_worker.models.hopfield.couplings import Couplings
-from attractor_worker.models.protocols import Ending
-from attractor_worker.models.run import Cues, Run
+from attractor_models.memories.hopfield import Hopfield, denoising, max_margin
+from attractor_models.memories.hopfield.couplings import Couplings
+from attractor_models.protocols import Ending
+from attractor_models.run import Cues, Run
 from tests.models.spins import all_states, digit_spins, erased, exact, flipped, random_spins, stored, top_half
 
 RULES = ["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"]

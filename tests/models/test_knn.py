@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
-from attractor_worker.models import neighbours
-from attractor_worker.models.knn import KNN
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.run import Run
+from attractor_models.classifiers.knn import KNN
+from attractor_models.protocols import ModelError
+from attractor_models.run import Run
+from attractor_models.search import neighbours
 
 
 def predict(x, y, queries, **fields):

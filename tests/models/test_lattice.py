@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from attractor_worker.models import products
-from attractor_worker.models.lattice import find_lattice
+from attractor_models.accel import products
+from attractor_models.accel.quantize import find_lattice
 
 
 @pytest.fixture(autouse=True)

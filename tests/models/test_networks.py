@@ -3,14 +3,14 @@ import torch
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
-from attractor_worker.models.autoencoder import Autoencoder
-from attractor_worker.models.layers import drop, forward, sign
-from attractor_worker.models.mlp import MLP
-from attractor_worker.models.pretraining import pretrained_layers
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.rbm import RBM
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.sign_network import SignNetwork
+from attractor_models.classifiers.mlp import MLP
+from attractor_models.encoders.autoencoder import Autoencoder
+from attractor_models.encoders.pretraining import pretrained_layers
+from attractor_models.encoders.rbm import RBM
+from attractor_models.encoders.sign_network import SignNetwork
+from attractor_models.protocols import ModelError
+from attractor_models.run import Cues, Run
+from attractor_models.training.layers import drop, forward, sign
 
 DIGITS = load_digits()
 ORDER = torch.randperm(1797, generator=torch.Generator().manual_seed(0))

@@ -3,9 +3,9 @@ import pytest
 import torch
 from sklearn import decomposition
 
-from attractor_worker.models import scatter
-from attractor_worker.models.pca import PCA
-from attractor_worker.models.run import Cues, Run
+from attractor_models.encoders import covariance
+from attractor_models.encoders.pca import PCA
+from attractor_models.run import Cues, Run
 
 
 def learned(rows, components=None):
@@ -34,7 +34,7 @@ CLOUDS = {
 @pytest.mark.parametrize("kind", CLOUDS)
 @pytest.mark.parametrize("as_if_large", [False, True])
 def test_agrees_with_an_exact_svd(kind, as_if_large, monkeypatch, device):
-    monkeypatch.setattr(scatter, "_SMALL", 0 if as_if_large else 2**60)
+    monkeypatch.setattr(covariance, "_SMALL", 0 if as_if_large else 2**60)
     rows = CLOUDS[kind]()
     model, peer = learned(torch.tensor(rows, device=device), 8), decomposition.PCA(8, svd_solver="full")
     peer.fit(rows.astype(float))
@@ -54,7 +54,7 @@ def test_a_few_eigenvectors_of_a_large_matrix_are_exact(spectrum):
         "zero": 0 * places,
     }[spectrum]
     matrix = values.diag()
-    found, vectors = scatter.leading_eigenvectors(matrix, 5)
+    found, vectors = covariance.leading_eigenvectors(matrix, 5)
     torch.testing.assert_close(found, values[:5])
     torch.testing.assert_close(matrix @ vectors, vectors * found)
     torch.testing.assert_close(vectors.T @ vectors, torch.eye(5).double())

@@ -3,9 +3,9 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from attractor_worker.models.perceptron import Perceptron
-from attractor_worker.models.run import Run
-from attractor_worker.models.svm import SVM
+from attractor_models.classifiers.perceptron import Perceptron
+from attractor_models.classifiers.svm import SVM
+from attractor_models.run import Run
 
 
 @pytest.mark.parametrize("seed", range(3))

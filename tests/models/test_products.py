@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from attractor_worker.models import products
+from attractor_models.accel import products
 
 SHAPES = [(1, 1, 1), (7, 5, 1), (1, 1, 9), (1, 300, 40), (300, 1, 40), (0, 4, 3), (3, 4, 0), (13, 7, 1500)]
 

@@ -2,13 +2,13 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from attractor_worker.models.protocols import Ending, ModelError
-from attractor_worker.models.rbm import RBM, independent, samplers
-from attractor_worker.models.rbm.learning import Learner, gradients
-from attractor_worker.models.rbm.machine import Bridge, Machine
-from attractor_worker.models.rbm.partition import exact_log_z
-from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
-from attractor_worker.models.run import Cues, Run
+from attractor_models.encoders.rbm import RBM, independent, samplers
+from attractor_models.encoders.rbm.learning import Learner, gradients
+from attractor_models.encoders.rbm.machine import Bridge, Machine
+from attractor_models.encoders.rbm.partition import exact_log_z
+from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
+from attractor_models.protocols import Ending, ModelError
+from attractor_models.run import Cues, Run
 from tests.models import boltzmann
 from tests.models.boltzmann import all_states, distance, tiny_machine
 

@@ -7,17 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from attractor_worker.models.rbm import RBM, independent, partition
-from attractor_worker.models.rbm.floor import log_z_floor
-from attractor_worker.models.rbm.likelihood import (
+from attractor_models.encoders.rbm import RBM, independent, partition
+from attractor_models.encoders.rbm.floor import log_z_floor
+from attractor_models.encoders.rbm.likelihood import (
     RISK,
     annealed_log_z,
     unnormalized,
 )
-from attractor_worker.models.rbm.machine import Bridge, Machine
-from attractor_worker.models.rbm.partition import anneal, exact_log_z, log_mean
-from attractor_worker.models.rbm.units import BINARY, GAUSSIAN
-from attractor_worker.models.run import Run
+from attractor_models.encoders.rbm.machine import Bridge, Machine
+from attractor_models.encoders.rbm.partition import anneal, exact_log_z, log_mean
+from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
+from attractor_models.run import Run
 from tests.models.boltzmann import (
     all_states,
     log_weights,

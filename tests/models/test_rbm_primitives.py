@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from attractor_worker.models.logistic import flip_coins, softplus_sums
-from attractor_worker.models.rbm import sparse
+from attractor_models.accel.bernoulli import flip_coins, softplus_sums
+from attractor_models.encoders.rbm import sparse
 
 
 @given(

@@ -8,12 +8,12 @@ from sklearn.datasets import load_digits, load_iris
 
 from attractor.specs import rbm as specs
 from attractor.specs.base import Sizes
+from attractor_models.encoders.rbm import RBM, model
+from attractor_models.encoders.rbm.likelihood import annealed_log_z
+from attractor_models.encoders.rbm.partition import exact_log_z
+from attractor_models.run import Run
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import learning
-from attractor_worker.models.rbm import RBM, model
-from attractor_worker.models.rbm.likelihood import annealed_log_z
-from attractor_worker.models.rbm.partition import exact_log_z
-from attractor_worker.models.run import Run
 from tests.models.test_training import Shelf, Stop
 
 BITS = torch.tensor(load_digits().data > 8).float()

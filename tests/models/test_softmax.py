@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attractor_worker.models.nearest import Nearest
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns, sketch
-from attractor_worker.models.search.rounded import Rounded
-from attractor_worker.models.softmax import Softmax, sparsemax
+from attractor_models.memories.nearest import Nearest
+from attractor_models.memories.softmax import Softmax, sparsemax
+from attractor_models.run import Cues, Run
+from attractor_models.search import Patterns, sketch
+from attractor_models.search.rounded import Rounded
 from tests.models.spins import erased, exact, random_spins, stored, top_half
 
 SEEDS = st.integers(0, 10**6)

@@ -13,14 +13,14 @@ from sklearn.metrics.pairwise import pairwise_kernels, polynomial_kernel, rbf_ke
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from attractor_worker.models import products
-from attractor_worker.models.duels import number_duels
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.run import Run
-from attractor_worker.models.svm import SVM, loops
-from attractor_worker.models.svm.cache import RowCache
-from attractor_worker.models.svm.gram import Gram
-from attractor_worker.models.svm.kernels import Kernel
+from attractor_models.accel import products
+from attractor_models.classifiers.one_vs_one import number_duels
+from attractor_models.classifiers.svm import SVM, loops
+from attractor_models.classifiers.svm.cache import RowCache
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.kernels import Kernel
+from attractor_models.protocols import ModelError
+from attractor_models.run import Run
 
 
 def table(rows, features=8, classes=2, noise=0.1, seed=0, **more):

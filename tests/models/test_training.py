@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import load_digits
 
+from attractor_models.classifiers.mlp import MLP
+from attractor_models.encoders.autoencoder import Autoencoder
+from attractor_models.encoders.rbm import RBM
+from attractor_models.encoders.sign_network import SignNetwork
+from attractor_models.protocols import ModelError
+from attractor_models.run import Cues, Run
+from attractor_models.training.loop import Schedule, hold_out, train
+from attractor_models.training.optimizers import SGD, Adam
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import learning
-from attractor_worker.models.autoencoder import Autoencoder
-from attractor_worker.models.mlp import MLP
-from attractor_worker.models.optimizers import SGD, Adam
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.rbm import RBM
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.sign_network import SignNetwork
-from attractor_worker.models.training import Schedule, hold_out, train
 
 DIGITS = load_digits()
 ROWS, LABELS = torch.tensor(DIGITS.data[:300]).float() / 16, torch.tensor(DIGITS.target[:300])

@@ -8,8 +8,8 @@ import bisect
 
 import numpy as np
 
+from attractor_models.search.fingerprints import fingerprints, first_equal, rank_among_equals
 from attractor_worker.data.arrays import Array
-from attractor_worker.models.fingerprints import fingerprints, first_equal, rank_among_equals
 
 _CROWDED = 4  # With so many rows for each possible one, repeats cannot be avoided.
 _TELLING = 0.9  # A half of the columns that tells this share of the distinct rows apart identifies a row.

@@ -9,8 +9,8 @@ import torch
 
 from attractor.records.dataset import DatasetRecord, Places
 from attractor.records.table import Cell
+from attractor_models.run import State
 from attractor_worker.data.arrays import Array, Arrays, unpack_names
-from attractor_worker.models.run import State
 
 Columns = dict[str, list[Cell]]
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from attractor_models.run import State
+from attractor_models.search.fingerprints import fingerprints
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.rows import Rows
-from attractor_worker.models.fingerprints import fingerprints
-from attractor_worker.models.run import State
 
 
 def remember(rows: Rows) -> State:

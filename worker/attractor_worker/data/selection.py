@@ -12,13 +12,13 @@ from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.base import Sizes
 from attractor.specs.data import Data
+from attractor_models.run import State
+from attractor_models.search.fingerprints import rank_among_equals
 from attractor_worker.data.arrays import Array, Arrays
 from attractor_worker.data.leaks import shared_rows
 from attractor_worker.data.origins import Origins
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import hold_out, units_of
-from attractor_worker.models.fingerprints import rank_among_equals
-from attractor_worker.models.run import State
 
 _SORTED = 0.2  # A set is sorted by class if its label changes under this share as often as in a random order.
 _SKEWED = 0.15  # The share of the rows that would have to be of other classes to make a fair sample.

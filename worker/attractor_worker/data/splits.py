@@ -6,11 +6,11 @@ import numpy as np
 import torch
 
 from attractor.errors import InvalidInput
+from attractor_models.run import Run
+from attractor_models.search.fingerprints import fingerprints, first_equal, rank_among_equals
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.copies import originals
 from attractor_worker.data.rows import Rows
-from attractor_worker.models.fingerprints import fingerprints, first_equal, rank_among_equals
-from attractor_worker.models.run import Run
 
 Fold = tuple[Array, Array]  # The positions of its training rows, and of its held-out rows.
 

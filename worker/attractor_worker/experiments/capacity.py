@@ -14,14 +14,14 @@ from attractor.specs.capacity import Capacity
 from attractor.specs.damage import Flip
 from attractor.specs.memories import Hopfield
 from attractor.specs.recall import Recall
-from attractor_worker.bounds import mean_field
+from attractor_models.bounds import mean_field
+from attractor_models.protocols import Coding
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import Rate, rate_over_groups
 from attractor_worker.experiments.recall.attempt import attempt_on_random
 from attractor_worker.experiments.recall.scoring import compare
-from attractor_worker.models.protocols import Coding
 
 _WHERE = ["model", "neurons", "patterns", "load"]
 _TRIAL_COLUMNS = [*_WHERE, "trial", "cues", "successes", "exact", "overlap", "nearest"]

@@ -16,11 +16,11 @@ from attractor.records.dataset import DatasetRecord
 from attractor.settings import Settings
 from attractor.specs.data import Data
 from attractor.store import Store
+from attractor_models.run import Run
 from attractor_worker.data import builtin
 from attractor_worker.data.arrays import Arrays
 from attractor_worker.data.selection import Selection, select
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.run import Run
 
 
 @dataclass(kw_only=True)

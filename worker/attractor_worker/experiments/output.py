@@ -4,11 +4,11 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Figure, Lines, Series
 from attractor.records.result import Basis, Diagnosis, Metrics
 from attractor.records.table import Table
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Report
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.experiments.pictures import gallery
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Report
 
 
 @dataclass(kw_only=True)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images, Strip
-from attractor_worker.data.coder import Coder
-from attractor_worker.models.protocols import Gallery
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Gallery
 
 LONGEST_SIDE = 128
 _GALLERY_WIDTH, _GALLERY_ROWS = 10, 10

@@ -6,12 +6,12 @@ from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Basis
+from attractor_models.encoders.rbm import RBM, independent
+from attractor_models.protocols import ModelError
+from attractor_models.run import Run
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.rbm import RBM, independent
-from attractor_worker.models.run import Run
 
 _EFFORTS = (1, 4, 12)  # annealing is repeated, ever longer, until its two directions agree
 # They agree if they are within so many nats, or within a share of the gain over independent columns. A run of

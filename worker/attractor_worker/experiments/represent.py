@@ -9,7 +9,12 @@ from attractor.plan.represent import MOST_BASELINE_SIDE
 from attractor.plan.work import model_work
 from attractor.records.figure import Lines, Series
 from attractor.specs.represent import Represent
-from attractor_worker.data.coder import Coder
+from attractor_models.encoders.pca import PCA
+from attractor_models.encoders.rbm import RBM
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Encoder
+from attractor_models.registry import build
+from attractor_models.run import Run
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -18,13 +23,8 @@ from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
-from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.tables import add_test_rows
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.pca import PCA
-from attractor_worker.models.protocols import Encoder
-from attractor_worker.models.rbm import RBM
-from attractor_worker.models.run import Run
 
 _SHORT_CODE = 128
 _PICTURES = 10

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from attractor.records.result import Basis
 from attractor.specs.base import ModelSpec
 from attractor.specs.memories import Dense, Hopfield
-from attractor_worker.bounds import capacity, gardner, mean_field
+from attractor_models.bounds import capacity, gardner, mean_field
 
 FAIR = "independent patterns, each value -1 or +1 with equal chance"
 LARGE = "the limit of many neurons"

@@ -12,11 +12,11 @@ from attractor.records.base import FORMAT, Label
 from attractor.records.model import Action, ModelRecord
 from attractor.specs.base import ModelSpec
 from attractor.specs.parse import parse_model
-from attractor_worker.data.coder import Coder
-from attractor_worker.experiments.registry import build
-from attractor_worker.models.protocols import Classifier, Encoder, Memory, Sampler
-from attractor_worker.models.run import State
-from attractor_worker.models.search import Patterns, search_of
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Classifier, Encoder, Memory, Sampler
+from attractor_models.registry import build
+from attractor_models.run import State
+from attractor_models.search import Patterns, search_of
 
 _ACTIONS: dict[Action, type] = {
     "predict": Classifier,

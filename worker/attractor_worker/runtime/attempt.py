@@ -23,10 +23,10 @@ from attractor.specs.parse import parse_stored
 from attractor.store import Store, bundle
 from attractor.store.blobs import Blobs
 from attractor.store.jobs import Claim
+from attractor_models.run import Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context, forget_models
 from attractor_worker.experiments.output import Output
-from attractor_worker.models.run import Run
 from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
 from attractor_worker.runtime.failures import explain

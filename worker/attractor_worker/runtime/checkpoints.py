@@ -10,8 +10,8 @@ from redis import RedisError
 
 from attractor.store import Store
 from attractor.store.jobs import Claim
+from attractor_models.run import State
 from attractor_worker.experiments.trained import save_state
-from attractor_worker.models.run import State
 from attractor_worker.runtime.lease import Stopped
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import torch
 
 from attractor.errors import AttractorError
 from attractor.records.problem import Problem
-from attractor_worker.models.protocols import ModelError
+from attractor_models.protocols import ModelError
 
 _DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 

@@ -49,7 +49,7 @@ def rehearsals(settings: Settings, device: str) -> list[Step]:
 
 def compile_loops(settings: Settings) -> None:
     """Fill numba's cache, once for each installation, in a process that no job has to wait for."""
-    from attractor_worker import loop_cache
+    from attractor_models.accel import loop_cache
 
     stamp = settings.folder("cache") / f"compiled-{loop_cache.stamp()}-{version('numba')}"
     with stamp.open("a") as file:
@@ -61,9 +61,9 @@ def compile_loops(settings: Settings) -> None:
 def _rehearse(spec: dict[str, Any], settings: Settings, device: str) -> None:
     import torch
 
+    from attractor_models.run import Run
     from attractor_worker.experiments import dispatch
     from attractor_worker.experiments.context import Context
-    from attractor_worker.models.run import Run
 
     dispatch.run(parse(spec), Context(run=Run(device=torch.device(device)), settings=settings))
 

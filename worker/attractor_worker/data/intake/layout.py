@@ -6,11 +6,11 @@ import numpy as np
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
+from attractor_models.accel.threads import slices
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.columns import find_column, is_square_image, stems
 from attractor_worker.data.readers.base import Block, Reader, counted
 from attractor_worker.data.readers.picture import border
-from attractor_worker.models.threads import slices
 
 _LARGEST = 1e30  # Models compute in float32.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)

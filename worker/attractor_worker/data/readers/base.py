@@ -11,8 +11,8 @@ import polars as pl
 from attractor.errors import InvalidInput
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.imports import Reading
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
-from attractor_worker.models.run import Run
 
 CHUNK = 2**20
 

@@ -3,12 +3,11 @@
 import numpy as np
 import torch
 
+from attractor_models.run import Cues, Run, take
+from attractor_models.search.rows import even_sample
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import Reader, counted
 from attractor_worker.experiments.apply.matcher import Matcher, Matches
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search.rows import even_sample
-from attractor_worker.models.settle import take
 
 _FLAT = 0.1  # Of full scale: how near to background or to full ink a blot's pixels are.
 _STRAY = 0.02  # The mean squared difference that the rest of the cue may have from its pattern.

@@ -5,15 +5,15 @@ import torch
 from torch import Tensor
 
 from attractor.errors import InvalidInput
+from attractor_models.accel.threads import slices
+from attractor_models.protocols import Gallery
+from attractor_models.run import Run
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.files import add_patterns, as_written
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import gallery
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Gallery
-from attractor_worker.models.run import Run
-from attractor_worker.models.threads import slices
 
 _VALUES = 2**22  # Encoded at a time.
 

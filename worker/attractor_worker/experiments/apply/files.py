@@ -10,8 +10,8 @@ from PIL import Image
 from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
+from attractor_models.preprocessing.coder import Coder
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import in_own_units

@@ -3,8 +3,10 @@
 from torch import Tensor
 
 from attractor.records.table import Cell
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Ending, Recall
+from attractor_models.run import Cues
 from attractor_worker.data.arrays import unpack_names
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.matcher import Matches
@@ -12,8 +14,6 @@ from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.scoring import compare
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Ending, Recall
-from attractor_worker.models.run import Cues
 
 
 def has_reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder) -> Tensor:

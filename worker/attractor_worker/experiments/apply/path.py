@@ -5,14 +5,14 @@ import json
 import torch
 from torch import Tensor
 
-from attractor_worker.data.coder import Coder
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Recall
+from attractor_models.run import Cues
 from attractor_worker.experiments.apply.matches import stored_names, stored_rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import figures, in_own_units
 from attractor_worker.experiments.recall.scoring import filled
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Recall
-from attractor_worker.models.run import Cues
 
 _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from attractor.records.base import Label
 from attractor.records.table import Cell
+from attractor_models.accel.threads import slices
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
@@ -18,8 +20,6 @@ from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.run import Run
-from attractor_worker.models.threads import slices
 
 _VALUES = 2**26  # Coded at a time.
 _NAMED = 4  # Classes in the summary.

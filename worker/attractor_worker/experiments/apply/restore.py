@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from attractor.specs.apply import Apply
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.damage import corrupter
+from attractor_models.protocols import Encoder, Recall
+from attractor_models.run import Cues, Run, take
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
-from attractor_worker.data.damage import corrupter
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.blots import mark_blots
@@ -25,9 +27,6 @@ from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.scoring import filled
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Encoder, Recall
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.settle import take
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:

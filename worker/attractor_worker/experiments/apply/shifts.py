@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from attractor_models.accel.products import product
+from attractor_models.run import Cues, Run
 from attractor_worker.data.readers.base import Reader, counted
 from attractor_worker.experiments.apply.matcher import Matcher, Matches
 from attractor_worker.experiments.recall.scoring import filled
-from attractor_worker.models.products import product
-from attractor_worker.models.run import Cues, Run
 
 _SIDE_A_PIXEL, _FURTHEST = 24, 4  # A picture may move one pixel for so many of its side, up to so many.
 _MOST_TERMS = 1e9  # For one picture.

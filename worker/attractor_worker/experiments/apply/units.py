@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from attractor_worker.data.coder import Coder
+from attractor_models.preprocessing.coder import Coder
 from attractor_worker.data.intake.layout import value_range
 from attractor_worker.data.readers.base import Block, Reader, some
 

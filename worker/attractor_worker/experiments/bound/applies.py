@@ -7,7 +7,7 @@ from torch import Tensor
 
 from attractor.specs.data import Data
 from attractor.specs.memory_bounds import RandomPatternBound
-from attractor_worker.data.coder import Coder
+from attractor_models.preprocessing.coder import Coder
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

@@ -7,18 +7,18 @@ from torch import Tensor
 from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Basin
-from attractor_worker.bounds.basin import exponential_radius, linear_radius, polynomial_radius
-from attractor_worker.data.damage import flip
+from attractor_models.accel.threads import slices
+from attractor_models.bounds.basin import exponential_radius, linear_radius, polynomial_radius
+from attractor_models.memories.dense import Dense
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.memories.settle import BATCH_VALUES, largest_difference
+from attractor_models.preprocessing.damage import flip
+from attractor_models.protocols import Ending
+from attractor_models.run import Cues, Run
 from attractor_worker.data.origins import Origins
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import traced
-from attractor_worker.models.dense import Dense
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.protocols import Ending
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.settle import BATCH_VALUES, largest_difference
-from attractor_worker.models.threads import slices
 
 CERTIFIED = Basis(
     kind="theorem",

@@ -1,6 +1,6 @@
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import BitError
-from attractor_worker.bounds.bit_error import bit_error
+from attractor_models.bounds.bit_error import bit_error
 from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

@@ -2,7 +2,7 @@ import math
 
 from attractor.records.result import Metrics
 from attractor.specs.memory_bounds import CapacityBound
-from attractor_worker.bounds import capacity, mean_field
+from attractor_models.bounds import capacity, mean_field
 from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

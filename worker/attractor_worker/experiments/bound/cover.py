@@ -1,6 +1,6 @@
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Cover
-from attractor_worker.bounds.cover import separable_fraction
+from attractor_models.bounds.cover import separable_fraction
 from attractor_worker.experiments.bound.applies import checked
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

@@ -1,5 +1,5 @@
 from attractor.specs.memory_bounds import Gardner
-from attractor_worker.bounds.gardner import critical_load
+from attractor_models.bounds.gardner import critical_load
 from attractor_worker.experiments.bound.applies import checked
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

@@ -12,7 +12,7 @@ from attractor.records.result import Basis
 from attractor.records.table import Table
 from attractor.specs.classifiers import Generalization
 from attractor.specs.data import Data
-from attractor_worker.bounds.generalization import MOST_FREE, LeaveOneOut, leave_one_out
+from attractor_models.bounds.generalization import MOST_FREE, LeaveOneOut, leave_one_out
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.classify import training_inputs
 from attractor_worker.experiments.context import Context

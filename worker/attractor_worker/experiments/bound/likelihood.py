@@ -12,8 +12,18 @@ from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
 from attractor.specs.represent import Represent
+from attractor_models.encoders.rbm import RBM, independent
+from attractor_models.encoders.rbm.likelihood import (
+    RISK,
+    Annealed,
+    annealed_log_z,
+    unnormalized,
+)
+from attractor_models.encoders.rbm.partition import exact_log_z, is_paired
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import ModelError
+from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.seen import remember, seen_before
 from attractor_worker.data.selection import Selection
@@ -28,16 +38,6 @@ from attractor_worker.experiments.rbm_likelihood import (
 )
 from attractor_worker.experiments.tables import traced
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.fingerprints import first_equal
-from attractor_worker.models.protocols import ModelError
-from attractor_worker.models.rbm import RBM, independent
-from attractor_worker.models.rbm.likelihood import (
-    RISK,
-    Annealed,
-    annealed_log_z,
-    unnormalized,
-)
-from attractor_worker.models.rbm.partition import exact_log_z, is_paired
 
 _RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
 _AGREEMENT = 0.5  # nats

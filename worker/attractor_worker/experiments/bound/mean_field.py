@@ -4,7 +4,7 @@ from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
 from attractor.records.table import Table
 from attractor.specs.memory_bounds import MeanField
-from attractor_worker.bounds.mean_field import critical, overlap
+from attractor_models.bounds.mean_field import critical, overlap
 from attractor_worker.experiments.bound.applies import checked
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output

@@ -2,13 +2,13 @@ import numpy as np
 
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Separability
-from attractor_worker.bounds.separability import separability
+from attractor_models.bounds.separability import separability
+from attractor_models.memories.hopfield.rules import span
 from attractor_worker.experiments.bound.applies import spins
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.tables import traced
-from attractor_worker.models.hopfield.rules import span
 
 BASIS = Basis(
     kind="theorem",

@@ -9,6 +9,9 @@ from torch import Tensor
 from attractor.plan.classify import classify_work, fold_sizes
 from attractor.plan.search import main_metric, search_grid
 from attractor.specs.classify import RANKING_METRICS, Classify, Metric
+from attractor_models.classifiers.svm import scale_gamma
+from attractor_models.protocols import Report
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.seen import remember, remember_subjects
 from attractor_worker.data.selection import Selection
@@ -22,9 +25,6 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import add_test_rows
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Report
-from attractor_worker.models.run import Run
-from attractor_worker.models.svm import scale_gamma
 
 __all__ = ["predict", "run", "training_inputs"]
 

@@ -8,15 +8,15 @@ from torch import Tensor
 
 from attractor.specs.base import ModelSpec
 from attractor.specs.classify import Classify
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.registry import build
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.run import Run
 
 
 def classifier(spec: Classify, selection: Selection, context: Context) -> Any:

@@ -5,8 +5,9 @@ import numpy as np
 from attractor.records.figure import HeatMap, Images
 from attractor.records.table import Table
 from attractor.specs.classify import Metric
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.classify import measures
@@ -14,7 +15,6 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.rates import rate_of
 from attractor_worker.experiments.tables import traced
-from attractor_worker.models.run import Run
 
 MOST_MAPPED_CLASSES = 100
 _PICTURES, _PER_STRIP = 30, 10

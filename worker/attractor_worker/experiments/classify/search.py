@@ -12,14 +12,14 @@ from attractor.errors import InvalidInput
 from attractor.plan.search import Candidate
 from attractor.plan.search import candidates as list_candidates
 from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
+from attractor_models.protocols import Answers
+from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning, make_folds
 from attractor_worker.experiments.classify import measures
 from attractor_worker.experiments.classify.pipeline import classifier, inputs, prepare
 from attractor_worker.experiments.context import Context
-from attractor_worker.models.protocols import Answers
-from attractor_worker.models.run import Run
 
 
 @dataclass(frozen=True)

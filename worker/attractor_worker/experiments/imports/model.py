@@ -17,7 +17,10 @@ from attractor.records.model import ModelRecord
 from attractor.specs.base import Name
 from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
-from attractor_worker.data.coder import Coder
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Classifier, Encoder, Memory
+from attractor_models.registry import build
+from attractor_models.run import Cues, Run
 from attractor_worker.data.intake.columns import is_square_image
 from attractor_worker.data.intake.sources import Source
 from attractor_worker.data.readers import npy
@@ -25,10 +28,7 @@ from attractor_worker.data.readers.base import File, Reader, some, unreadable
 from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.registry import build
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Classifier, Encoder, Memory
-from attractor_worker.models.run import Cues, Run
 
 _RBM_PARTS = ("weights", "visible_bias", "hidden_bias")
 _WANTED = (

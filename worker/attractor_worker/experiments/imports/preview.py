@@ -5,13 +5,13 @@ import torch
 
 from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images
+from attractor_models.accel.threads import slices
 from attractor_worker.data.arrays import Arrays, unpack_names
 from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.tables import by_columns, rows_table
-from attractor_worker.models.threads import slices
 
 _ROWS, _COLUMNS = 10, 40
 _SHEET_WIDTH, _SHEET_ROWS = 10, 4

@@ -6,6 +6,7 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
+from attractor_models.protocols import Encoder
 from attractor_worker.data.seen import remember
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
@@ -18,7 +19,6 @@ from attractor_worker.experiments.recall.diagnosis import diagnose
 from attractor_worker.experiments.recall.outcomes import outcomes
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT
 from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Encoder
 
 __all__ = ["in_own_units", "run"]
 

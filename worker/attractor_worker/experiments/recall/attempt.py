@@ -15,18 +15,18 @@ from attractor.specs.base import MemorySpec
 from attractor.specs.data import Data
 from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
+from attractor_models import protocols
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.damage import corrupter
+from attractor_models.protocols import Ending, Memory
+from attractor_models.registry import build
+from attractor_models.run import Cues, Run
+from attractor_models.search import Patterns, search_of
 from attractor_worker.data.builtin import random_patterns
-from attractor_worker.data.coder import Coder
-from attractor_worker.data.damage import corrupter
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.scoring import Comparison, compare
-from attractor_worker.experiments.registry import build
-from attractor_worker.models import protocols
-from attractor_worker.models.protocols import Ending, Memory
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import Patterns, search_of
 
 # A Hopfield, dense or softmax memory stores the same whatever these are.
 RECALL_SETTINGS = {"update", "temperature", "steps"}

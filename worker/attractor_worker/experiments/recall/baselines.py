@@ -2,11 +2,10 @@
 
 import torch
 
+from attractor_models.run import Run, take
+from attractor_models.search import blocks
 from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.scoring import Comparison, compare, filled, joined
-from attractor_worker.models.run import Run
-from attractor_worker.models.search import blocks
-from attractor_worker.models.settle import take
 
 
 def untouched_cue(tried: Attempt) -> Comparison:

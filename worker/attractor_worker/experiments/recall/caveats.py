@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from attractor_models.run import Run
+from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.recall.attempt import Attempt
-from attractor_worker.models.fingerprints import first_equal
-from attractor_worker.models.run import Run
 
 _SAMPLE = 1000  # The first rows, among which patterns that binarising made equal are counted.
 _MERGED = 0.1  # Of the distinct rows. A few near copies merge in any set of pictures, and do no harm.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from attractor_worker.data.coder import Coder
+from attractor_models.accel.products import product
+from attractor_models.preprocessing.coder import Coder
 from attractor_worker.experiments.recall.scoring import as_spins
-from attractor_worker.models.products import product
 
 SAMPLE = 500
 

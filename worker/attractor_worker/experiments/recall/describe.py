@@ -6,8 +6,11 @@ from torch import Tensor
 
 from attractor.records.base import Label
 from attractor.records.figure import HeatMap, Images
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.run import Cues, Run, take
+from attractor_models.search import blocks
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.coder import Coder
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
@@ -16,10 +19,6 @@ from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, filled
 from attractor_worker.experiments.tables import by_columns
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import blocks
-from attractor_worker.models.settle import take
 
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
 

@@ -8,16 +8,15 @@ import torch
 from torch import Tensor
 
 from attractor.records.result import Cause, Remedy
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.protocols import Ending, Memory
+from attractor_models.run import Run, take
+from attractor_models.search import Scores
+from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.recall.attempt import Attempt, with_settings
 from attractor_worker.experiments.recall.remedies import MOST_CUES
 from attractor_worker.experiments.recall.scoring import STEP_LIMIT, compare
-from attractor_worker.models.fingerprints import first_equal
-from attractor_worker.models.hopfield import Hopfield
-from attractor_worker.models.protocols import Ending, Memory
-from attractor_worker.models.run import Run
-from attractor_worker.models.search import Scores
-from attractor_worker.models.settle import take
 
 
 @dataclass(frozen=True, kw_only=True)

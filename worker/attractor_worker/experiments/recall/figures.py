@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from attractor.records.figure import Figure, Images, Lines, Series
-from attractor_worker.data.coder import Coder
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Recall
+from attractor_models.run import Cues
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.recall.scoring import as_spins
-from attractor_worker.models.protocols import Recall
-from attractor_worker.models.run import Cues
 
 SHOWN = 10  # Pictures in a row.
 _MEMORIES = 6  # Lines in a figure of overlaps.

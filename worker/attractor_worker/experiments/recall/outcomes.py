@@ -7,6 +7,9 @@ hidden half is filled in from another stored pattern has reached that memory, wh
 import torch
 from torch import Tensor
 
+from attractor_models.protocols import Ending
+from attractor_models.run import Cues, Run, shared, take
+from attractor_models.search import blocks
 from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.scoring import (
     CYCLE,
@@ -17,10 +20,6 @@ from attractor_worker.experiments.recall.scoring import (
     WRONG,
     compare,
 )
-from attractor_worker.models.protocols import Ending
-from attractor_worker.models.run import Cues, Run
-from attractor_worker.models.search import blocks
-from attractor_worker.models.settle import shared, take
 
 
 def outcomes(tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:

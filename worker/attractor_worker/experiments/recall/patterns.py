@@ -6,11 +6,11 @@ import numpy as np
 
 from attractor.records.result import Cause, Metrics
 from attractor.specs.memories import Hopfield, Nearest
-from attractor_worker.bounds import separability as bound
+from attractor_models.bounds import separability as bound
+from attractor_models.registry import build
+from attractor_models.run import Run
 from attractor_worker.experiments.recall.failures import Failures, recalled_by
 from attractor_worker.experiments.recall.remedies import Budget
-from attractor_worker.experiments.registry import build
-from attractor_worker.models.run import Run
 
 # Of the failed cues. Any change to the weights tips a few cues that lie at the edge of a basin.
 DUPLICATES_SHARE = 0.1

@@ -12,10 +12,10 @@ from attractor.specs.damage import Downscale, Erase, Flip, Mask, Noise
 from attractor.specs.dotted import with_changes
 from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
+from attractor_models.protocols import ModelError
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.attempt import RECALL_SETTINGS, Attempt, attempt, stores_directly
-from attractor_worker.models.protocols import ModelError
 
 BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256

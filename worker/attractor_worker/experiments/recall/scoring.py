@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from attractor.records.result import Metrics
-from attractor_worker.data.coder import Coder
-from attractor_worker.models.run import Cues
-from attractor_worker.models.search import blocks
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.run import Cues
+from attractor_models.search import blocks
 
 OUTCOMES = ("right memory", "wrong memory", "inverse", "spurious", "cycle", "step limit")
 RIGHT, WRONG, INVERSE, SPURIOUS, CYCLE, STEP_LIMIT = range(6)

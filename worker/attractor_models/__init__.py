@@ -1,0 +1,1 @@
+"""The mathematics of attractor as a library."""

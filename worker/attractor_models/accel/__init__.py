@@ -1,0 +1,1 @@
+"""Speed beneath the mathematics: matrix products, quantisation, SIMD, threads and compiled loops."""

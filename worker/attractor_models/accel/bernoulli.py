@@ -1,0 +1,104 @@
+"""What a layer of binary units does with its fields, each in one pass.
+
+On a CPU, torch's serial generator and its softplus each cost as much as the product that gave the fields.
+"""
+
+import math
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.numba_threads import share_threads
+
+Floats = NDArray[np.float32]
+
+_REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
+_SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
+_RUN = 512  # a product of so many factors up to 2 stays within float64
+_PARALLEL_FROM = 1 << 15  # values; on fewer, waking a thread costs more than it saves
+
+
+def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
+    """(B, N) -> 1 with probability sigmoid(field), otherwise 0."""
+    if not _compiled(fields):
+        return torch.bernoulli(fields.sigmoid().nan_to_num_(), generator=generator)
+    key = np.uint64(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
+    coins = torch.empty(fields.shape)
+    share_threads()
+    _flip_coins(fields.contiguous().numpy().reshape(-1), key, coins.numpy().reshape(-1))
+    return coins
+
+
+def softplus_sums(fields: Tensor) -> Tensor:
+    """(B, N) -> each row's sum of ln(1 + exp(field)), in float64."""
+    if not _compiled(fields):
+        return torch.nn.functional.softplus(fields, threshold=40).sum(1, dtype=torch.float64)
+    sums = torch.empty(len(fields), dtype=torch.float64)
+    share_threads()
+    _softplus_sums(fields.contiguous().numpy(), sums.numpy())
+    return sums
+
+
+def _compiled(fields: Tensor) -> bool:
+    return fields.is_cpu and fields.dtype == torch.float32
+
+
+@loop(fastmath=_REORDER)
+def _decay(x: np.float32) -> np.float32:
+    """exp(-|x|) as a power of two times a short series. Unlike a call to libm, this vectorises."""
+    power = max(np.float32(-math.log2(math.e)) * abs(x), np.float32(-100))
+    whole = np.rint(power)
+    series = np.float32(0)
+    for term in _SERIES:
+        series = series * (power - whole) + term
+    return np.float32(series * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
+
+
+@loop(parallel=True)
+def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
+    if len(fields) < _PARALLEL_FROM:
+        _flip_run(fields, key, 0, coins)
+        return
+    for run in numba.prange(-(-len(fields) // _RUN)):
+        first = np.int64(run) * _RUN
+        _flip_run(fields[first : first + _RUN], key, int(first), coins[first : first + _RUN])
+
+
+@loop(fastmath=_REORDER)
+def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None:
+    for i in range(len(fields)):
+        # SplitMix64, whose n-th number needs none of those before it.
+        z = key + np.uint64(first + i) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        uniform = (np.float32(np.int32(z >> np.uint64(33))) + np.float32(0.5)) * np.float32(2.0**-31)
+        odds = _decay(fields[i])  # of the less likely state
+        coins[i] = (uniform * (np.float32(1) + odds) < odds) != (fields[i] > 0)
+
+
+@loop(parallel=True)
+def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
+    if fields.size < _PARALLEL_FROM:
+        for row in range(len(fields)):
+            sums[row] = _softplus_sum(fields[row])
+        return
+    for row in numba.prange(len(fields)):
+        sums[row] = _softplus_sum(fields[row])
+
+
+@loop(fastmath=_REORDER)
+def _softplus_sum(fields: Floats) -> float:
+    """ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for a whole run of terms."""
+    total = 0.0
+    for start in range(0, len(fields), _RUN):
+        run, factors = fields[start : start + _RUN], 1.0
+        for i in range(len(run)):
+            total += np.float64(max(run[i], np.float32(0)))
+            factors *= 1.0 + np.float64(_decay(run[i]))
+        total += math.log(factors)
+    return total

@@ -1,0 +1,54 @@
+"""Independent pieces of work, one to a core."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from threading import Barrier
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def parallel_map(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """`work` on every item, on as many threads as torch may use.
+
+    It pays where products alternate with compiled loops, which torch's own threads would leave to one core.
+    Inside `work`, torch has one thread and `spread` is a plain loop.
+    """
+    threads = torch.get_num_threads()
+    if threads == 1 or len(items) < 2:
+        return [work(item) for item in items]
+    futures = [_pool(threads).submit(work, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    except BaseException:
+        wait([future for future in futures if not future.cancel()])
+        raise
+
+
+def shares(count: int, least: int) -> list[slice]:
+    """`count` rows as one slice a thread, each but the last a multiple of `least`."""
+    size = max(1, -(-count // (torch.get_num_threads() * least))) * least
+    return slices(count, size)
+
+
+def slices(count: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    started = Barrier(threads)
+
+    def take_one_core(_: int) -> None:
+        torch.get_num_threads()  # a thread's first call adopts the process's count, so it must come first
+        torch.set_num_threads(1)
+        started.wait()
+
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="spread")
+    list(pool.map(take_one_core, range(threads)))
+    torch.set_num_threads(threads)  # the count that later threads adopt
+    return pool

@@ -1,0 +1,161 @@
+"""Rosenblatt's perceptron: the plane that an SVM improves on."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.threads import slices
+from attractor_models.classifiers.one_vs_one import number_classes, number_duels, votes
+from attractor_models.protocols import Coding, Gallery, Report
+from attractor_models.run import Run, State
+
+Array = NDArray[Any]
+
+_TERMS = 1 << 27  # summed between two reports of progress
+
+
+@dataclass(kw_only=True)
+class Perceptron:
+    """For each pair of classes, w += y x on every mistake, until there is none.
+
+    Where that never happens the last plane is arbitrary, so the mean of all planes is kept.
+    """
+
+    epochs: int = 100
+
+    coding: ClassVar[Coding] = "real"
+
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        self.classes, numbers = number_classes(labels)
+        x, shuffler = rows.contiguous().cpu().numpy(), np.random.default_rng(run.seed)
+        duels, clouds = number_duels(len(self.classes)), _clouds(x, numbers, len(self.classes))
+        planes, total = np.zeros((2, duels.max() + 1, x.shape[1] + 1))
+        live, self._mistakes = np.ones(len(planes), np.bool_), 0
+        parts = slices(len(x), max(1, _TERMS // (len(duels) * x.shape[1])))
+        for epoch in range(self.epochs):
+            order, mistakes = shuffler.permutation(len(x)), np.zeros(len(planes), np.int64)
+            for part in parts:
+                seen = epoch * len(x) + part.start
+                run.progress(seen / (self.epochs * len(x)), f"Epoch {epoch + 1}")
+                to_come = self.epochs * len(x) - seen
+                _learn(x, numbers, order[part], duels, clouds, live, planes, total, to_come, mistakes)
+            live, self._mistakes = mistakes > 0, self._mistakes + int(mistakes.sum())
+            if not live.any():
+                break
+        planes[live] = total[live] / (self.epochs * len(x))
+        lengths = np.linalg.norm(planes[:, :-1], axis=1)
+        self._margins = _least_fields(x, numbers, duels, planes) / np.where(lengths > 0, lengths, 1)
+        self.planes = torch.from_numpy(planes).to(rows.device)
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor:
+        planes, winners = self.planes.to(rows.device), []
+        for part in slices(len(rows), max(32, 2**19 // max(planes.shape))):
+            run.progress(part.start / len(rows), "Predicting")
+            decisions = torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
+            winners.append(votes(decisions.cpu().numpy(), len(self.classes), 0.0).argmax(0))
+        return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
+
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        plane = self.planes[0].to(rows.device)
+        return -(rows.double() @ plane[:-1] + plane[-1])
+
+    def state(self) -> State:
+        return {"planes": self.planes, "classes": self.classes}
+
+    def load(self, state: State) -> None:
+        self.planes, self.classes = state["planes"], state["classes"]
+
+    def report(self) -> Report:
+        margin, failed = float(self._margins.min()), int((self._margins <= 0).sum())
+        note = (
+            f"{failed} of {len(self._margins)} class pairs were not separated in {self.epochs} epochs, so "
+            "the margin is not positive. Raise epochs, or use an SVM, which needs no separating plane."
+        )
+        return Report(
+            metrics={"margin": margin, "updates": self._mistakes, "converged": int(not failed)},
+            notes=[note] if failed else [],
+            galleries={
+                "planes": Gallery("The normal of each pair", self.planes[:50, :-1].float(), signed=True)
+            },
+        )
+
+
+@loop(fastmath=True, error_model="numpy")
+def _learn(
+    x: Array,
+    labels: Array,
+    order: Array,
+    duels: Array,
+    clouds: tuple[Array, Array, Array],
+    live: Array,
+    planes: Array,
+    total: Array,
+    to_come: int,
+    mistakes: Array,
+) -> None:
+    """Show each row to the live planes of its class. `total` gains each change once for every row to come.
+
+    A pair sees its rows from their centre, with a constant input as large as a typical row, so that its bias
+    learns as fast as the rest.
+    """
+    counts, means, scatters = clouds
+    for seen, i in enumerate(order):
+        a = labels[i]
+        for b in range(len(duels)):
+            y, duel = 1.0 if a < b else -1.0, duels[a, b]
+            if a == b or not live[duel] or y * _field(planes, duel, x, i) > 0:
+                continue
+            mistakes[duel] += 1
+            count, lasting, apart, shift = counts[a] + counts[b], to_come - seen, 0.0, 0.0
+            share = counts[b] / count
+            for j in range(x.shape[1]):
+                gap = means[b, j] - means[a, j]
+                centre = means[a, j] + share * gap
+                step = y * (x[i, j] - centre)
+                planes[duel, j] += step
+                total[duel, j] += lasting * step
+                apart, shift = apart + gap**2, shift + step * centre
+            # The constant input, squared: the mean of |x - centre|^2 over the pair.
+            square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart or 1.0
+            planes[duel, -1] += y * square - shift
+            total[duel, -1] += lasting * (y * square - shift)
+
+
+@loop(fastmath=True, error_model="numpy")
+def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
+    """Of each class: its rows, their mean, and the sum of their squared distances from it (Welford)."""
+    counts, means, scatters = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
+    for i, a in enumerate(labels):
+        counts[a] += 1
+        row, mean, share, square = x[i], means[a], 1 / counts[a], 0.0
+        for j in range(len(row)):
+            square += (row[j] - mean[j]) ** 2
+            mean[j] += share * (row[j] - mean[j])
+        scatters[a] += (1 - share) * square
+    return counts, means, scatters
+
+
+@loop(fastmath={"reassoc", "contract"})
+def _least_fields(x: Array, labels: Array, duels: Array, planes: Array) -> Array:
+    """Of each plane: the least y (w.x + b) among the rows of its pair."""
+    least = np.full(len(planes), np.inf)
+    for i, a in enumerate(labels):
+        for b, duel in enumerate(duels[a]):
+            if a != b:
+                least[duel] = min(least[duel], (1 if a < b else -1) * _field(planes, duel, x, i))
+    return least
+
+
+@numba.njit(inline="always")
+def _field(planes: Array, duel: int, x: Array, i: int) -> float:
+    """w.x + b. Taking the two rows as arrays would cost more than their product."""
+    field: float = planes[duel, -1]
+    for j in range(x.shape[1]):
+        field += planes[duel, j] * x[i, j]
+    return field

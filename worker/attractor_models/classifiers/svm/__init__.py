@@ -1,0 +1,13 @@
+"""The soft-margin support vector machine. Read it from the top down:
+
+machine     the model
+pairs       one against one, into `solutions`; `small` takes the pairs of small classes in bulk
+solver      one `dual` problem, a working set at a time; `smo` and `newton` solve a working set
+cache       kernel rows that will be needed again
+gram        the formulas of `kernels`, evaluated on `points`; `narrow` and `loops` are for speed alone
+voting      prediction
+"""
+
+from attractor_models.classifiers.svm.machine import SVM, scale_gamma
+
+__all__ = ["SVM", "scale_gamma"]

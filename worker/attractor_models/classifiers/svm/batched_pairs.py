@@ -1,0 +1,95 @@
+"""Pairs of small classes, many in one compiled call: each is solved faster than Python could set it up."""
+
+import numba
+import numpy as np
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.classifiers.svm.dual import at_zero, kkt_gap, raise_costs
+from attractor_models.classifiers.svm.gram import Gram, rounding
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices, transpose
+from attractor_models.classifiers.svm.smo import smo
+from attractor_models.classifiers.svm.solutions import Solutions, record
+
+_PATIENCE = 50  # steps a row, after which a pair is marked as failed and left to the full solver
+
+
+class SmallClasses:
+    """The kernel within each class is computed once, for all of its pairs."""
+
+    def __init__(self, gram: Gram, labels: Indices, is_small: Array, class_weights: Floats) -> None:
+        ids = np.flatnonzero(is_small[labels])
+        self.ids = ids[np.argsort(labels[ids], kind="stable")]
+        self.starts = np.searchsorted(labels[self.ids], np.arange(len(is_small) + 1))
+        self.gram, self.weights = gram.take(self.ids), class_weights[labels[self.ids]]
+        # Each row's kernel values against the rows of its own class.
+        self.within = gram.host_array(len(ids), int(np.diff(self.starts).max()))
+        for a in np.flatnonzero(is_small).tolist():
+            block = self._between(a, a, a)
+            self.within[self.starts[a] : self.starts[a + 1], : len(block)] = block
+
+    def solve(
+        self, found: Solutions, a: int, rivals: Indices, rungs: tuple[Indices, Floats], tol: float, limit: int
+    ) -> None:
+        """Enter into `found` the pairs of `a` with `rivals`: small classes that follow one another."""
+        across, rows = self._between(a, rivals[0], rivals[-1]), (self.ids, self.weights, self.starts)
+        _solve(found, a, rivals, *rows, self.within, across, *rungs, self.gram.roughness, tol, limit)
+
+    def _between(self, a: int, first: int, last: int) -> Array:
+        """K(the rows of class a, those of classes first to last)."""
+        sources = self.gram.points.take(np.arange(self.starts[a], self.starts[a + 1]))
+        targets = self.gram.points.take(np.arange(self.starts[first], self.starts[last + 1]))
+        return self.gram.block(sources, targets).cpu().numpy()
+
+
+@loop()
+def _solve(
+    found: Solutions,
+    a: int,
+    rivals: Indices,
+    ids: Indices,
+    weights: Floats,
+    starts: Indices,
+    within: Array,
+    across: Array,
+    goals: Indices,
+    rungs: Floats,
+    roughness: tuple[float, float],
+    tol: float,
+    limit: int,
+) -> None:
+    for b in rivals:
+        block = _pair_block(within, across, starts, a, b, starts[b] - starts[rivals[0]])
+        size, own = len(block), starts[a + 1] - starts[a]
+        rows, signs, costs = np.empty(size, np.int64), np.empty(size), np.empty(size)
+        for k in range(size):
+            place, signs[k] = (starts[a] + k, 1) if k < own else (starts[b] + k - own, -1)
+            rows[k], costs[k] = ids[place], weights[place]
+        dual = at_zero(signs)
+        for step, m in enumerate(goals):
+            raise_costs(dual, rungs[step], costs)
+            steps = smo(block, dual, tol, min(_PATIENCE * size, limit - int(found.steps[m, a, b])))
+            converged = kkt_gap(dual) < tol and rounding(roughness, dual.beta) <= tol
+            record(found, (m, a, b), rows, dual, steps, converged)
+            if not converged:
+                break
+
+
+@loop()
+def _pair_block(within: Array, across: Array, starts: Indices, a: int, b: int, column: int) -> Array:
+    """The kernel among the rows of two classes. Those of b begin at this `column` of `across`."""
+    own, other = starts[a + 1] - starts[a], starts[b + 1] - starts[b]
+    block = np.empty((own + other, own + other), across.dtype)
+    for k in range(own):
+        _copy(within[starts[a] + k], block[k], own)
+        _copy(across[k, column:], block[k, own:], other)
+    for k in range(other):
+        _copy(within[starts[b] + k], block[own + k, own:], other)
+    transpose(block[:own, own:], block[own:, :own])
+    return block
+
+
+@numba.njit(inline="always")
+def _copy(source: Array, out: Array, count: int) -> None:
+    """Unlike numba's assignment to a slice, this vectorises."""
+    for j in range(count):
+        out[j] = source[j]

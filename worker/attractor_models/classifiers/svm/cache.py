@@ -1,0 +1,137 @@
+"""Kernel rows kept within a fixed number of bytes."""
+
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from attractor_models.accel.threads import parallel_map, shares, slices
+from attractor_models.classifiers.svm.gram import Gram, add_stored_rows
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices, gather, transpose
+
+_SMALL = 64 << 20  # bytes
+
+
+class RowCache:
+    """Sums of kernel rows, each computed once while there is room for it."""
+
+    def __init__(self, gram: Gram, budget: int) -> None:
+        self.gram = gram
+        self.budget = budget
+        self._row_bytes = len(gram) * gram.dtype.itemsize
+        self._worthwhile = not gram.is_narrow and gram.kernel.type != "linear"
+        self._clear()
+
+    def _clear(self) -> None:
+        self._capacity = min(len(self.gram), self.budget // self._row_bytes) if self._worthwhile else 0
+        self._table: Tensor | None = None
+        self._slot = np.full(len(self.gram), -1)  # where the table has each row
+        self._column = np.arange(len(self.gram))
+        self._owner = np.empty(0, np.int64)  # which row is in each slot
+        self._last: tuple[Indices, Array] = self._owner, self.gram.host_array(0, 0)
+
+    @cached_property
+    def whole(self) -> Array:
+        """The whole matrix, for a problem that is a single working set."""
+        return self.gram.block().cpu().numpy()
+
+    def block(self, ids: Indices) -> tuple[Indices, Array]:
+        """`ids` in some order, and the kernel among them: from kept rows, where that is cheaper."""
+        gram, table, held = self.gram, self._table, self._slot[ids] >= 0
+        # Picking scattered values reads whole cache lines, of sixteen values each.
+        if table is None or not table.is_cpu or gram.row_bytes < 80 * min(len(gram) / len(ids), 16):
+            return ids, gram.take(ids).block().cpu().numpy()
+        last_ids, last_block = self._last
+        place = np.full(len(gram), -1)
+        place[last_ids] = np.arange(len(last_ids))
+        # Either the rows that stay from the last block, or the rows that are not kept, are set apart.
+        apart = place[ids] >= 0 if held.all() else ~held
+        count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
+        block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
+        columns = self._column[ids]
+        parallel_map(
+            lambda rows: gather(table.numpy(), slots[rows], columns, block[rows], 0), shares(count, 128)
+        )
+        transpose(block[:count, count:], block[count:, :count])
+        if held.all():
+            gather(last_block, place[others], place[others], block[count:], count)
+        else:
+            block[count:, count:] = gram.take(others).block().numpy()
+        self._last = ids, block
+        return ids, block
+
+    def expect(self, rows: int) -> None:
+        """Compute all the missing rows now, by symmetry, if that is cheaper than the `rows` needed in all.
+
+        Early guesses run high, so none is believed before a twelfth of the rows are here.
+        """
+        size, used, table = len(self.gram), len(self._owner), self._table
+        if (
+            table is None
+            or not self.gram.is_expensive
+            or self._capacity < size
+            or not size / 12 < used < size
+        ):
+            return
+        if (rows - used) * size < 0.7 * (size - used) ** 2:
+            return
+        missing, values = np.flatnonzero(self._slot < 0), table.numpy()
+        # With the columns in the order of the slots, what is missing is one square.
+        self._owner = order = np.concatenate([self._owner, missing])
+        self._slot = self._column = np.argsort(order)
+
+        def reorder(band: slice) -> None:
+            gather(values[band].copy(), np.arange(band.stop - band.start), order, values[band], 0)
+            transpose(values[band, used:], values[used:, band])
+
+        parallel_map(reorder, slices(used, 128))
+        self.gram.take(missing).fill_by_symmetry(table, used)
+
+    def part(self, ids: Indices) -> "RowCache":
+        """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""
+        spare = self.budget - len(self._owner) * self._row_bytes
+        if spare < min(len(ids) ** 2 * self.gram.dtype.itemsize, self.budget // 2):
+            self._clear()
+            spare = self.budget
+        return RowCache(self.gram.take(ids), spare)
+
+    def add_rows(self, ids: Indices, weights: Floats, total: Floats, wanted: Array) -> None:
+        """total += weights @ K[ids]. `wanted` marks the rows that are likely to be asked for again."""
+        gram = self.gram
+        if not self._capacity:
+            gram.add_rows(gram.points.take(ids), weights, total)
+            return
+        if self._table is None:
+            self._table = gram.empty(self._capacity, len(gram))
+        table, held = self._table, self._slot[ids] >= 0
+        slots, held_weights, sums = self._slot[ids[held]], weights[held], np.zeros(len(gram))
+        parallel_map(
+            lambda share: add_stored_rows(table, slots, held_weights, share.start, sums[share]),
+            gram.shares(len(gram), len(slots) // 4),
+        )
+        total += sums[self._column]
+        missing = np.flatnonzero(~held)
+        missing = missing[np.argsort(~wanted[ids[missing]], kind="stable")]
+        slots = self._admit(ids[missing], wanted)
+        kept, passing = missing[: len(slots)], missing[len(slots) :]
+        gram.add_rows(gram.points.take(ids[kept]), weights[kept], total, (table, slots))
+        gram.add_rows(gram.points.take(ids[passing]), weights[passing], total)
+
+    def _admit(self, ids: Indices, wanted: Array) -> Indices:
+        """Slots for as many of `ids` as fit: unused ones, then those of unwanted rows.
+
+        A wanted row is never evicted. The solver visits rows in cycles, on which evicting the oldest would
+        miss every time.
+        """
+        used, unwanted = len(self._owner), np.flatnonzero(~wanted[self._owner])
+        # Fresh memory is slow to touch, so a large table grows only for wanted rows that find no other room.
+        small = min(len(ids), _SMALL // self._row_bytes - used)
+        growth = max(small, int(wanted[ids].sum()) - len(unwanted), 0)
+        slots = np.arange(used, min(used + growth, self._capacity))
+        reused = unwanted[: len(ids) - len(slots)]
+        self._slot[self._owner[reused]] = -1
+        self._owner = np.concatenate([self._owner, slots])
+        slots = np.concatenate([slots, reused])
+        self._owner[slots] = ids[: len(slots)]
+        self._slot[ids[: len(slots)]] = slots
+        return slots

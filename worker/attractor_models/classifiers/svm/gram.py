@@ -1,0 +1,265 @@
+"""Kernel values between rows, a tile at a time, in the cheapest arithmetic that the rows allow."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.products import product, whole_product
+from attractor_models.accel.threads import parallel_map, shares, slices
+from attractor_models.classifiers.svm import fused_kernel, loops
+from attractor_models.classifiers.svm.kernels import Kernel
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices
+from attractor_models.classifiers.svm.points import PAD, Points, padded, prepare
+from attractor_models.protocols import ModelError
+
+_BAND = 256  # rows of a symmetric block that are computed from the diagonal on
+_HEIGHT, _AREA = 512, 1 << 19  # the most rows and values in a tile
+_SAMPLE = 48
+
+
+@dataclass(frozen=True)
+class Gram:
+    """The kernel matrix of some of `rows`, never held whole."""
+
+    kernel: Kernel
+    rows: Tensor
+    ids: Indices  # which of `rows`
+    middle: Tensor  # what is taken from real-valued rows before they are multiplied
+    origin: Tensor | None  # where dot products are taken from, if not from zero
+    points: Points
+    roughness: tuple[float, float]  # the typical and the worst rounding error of one value
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, rows: Tensor, origin: Tensor | None = None, typical: int | None = None
+    ) -> "Gram":
+        """Only the first `typical` rows place the middle, so that a wild row after them harms no other."""
+        leading = rows[:typical] if typical else rows
+        sample = leading[:: max(1, len(leading) // 32)]
+        lengths = torch.linalg.vector_norm(sample, dim=1)
+        middle = sample[lengths <= lengths.median()].mean(0)  # outliers have no say
+        points = prepare(rows, middle, origin, torch.float32)
+        return cls(kernel, rows, np.arange(len(rows)), middle, origin, points, (0, 0)).using(kernel)
+
+    def using(self, kernel: Kernel) -> "Gram":
+        """Another kernel on the same prepared rows."""
+        gram = replace(self, kernel=kernel)
+        count = _SAMPLE if self.rows.shape[1] < 2048 else _SAMPLE // 4
+        longest = self.points.squares.topk(min(len(self), count // 6)).indices.cpu().numpy()
+        sample = gram.take(np.union1d(longest, np.linspace(0, len(self) - 1, count).astype(np.int64)))
+        errors = (sample.block() - sample.precise().block()).abs()
+        gram = replace(gram, roughness=(float(errors.square().mean().sqrt()), float(errors.max())))
+        return gram if errors.max() <= 1e-3 * sample.largest < 1e20 else gram.precise()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.points.shifts.dtype
+
+    @property
+    def is_precise(self) -> bool:
+        return self.dtype == torch.float64
+
+    @property
+    def row_bytes(self) -> int:
+        """What a kernel value costs goes with this."""
+        return self.points.values.shape[1] * self.points.values.element_size()
+
+    @property
+    def is_expensive(self) -> bool:
+        """Whether computing a value costs clearly more than copying it from across the diagonal."""
+        return self.rows.is_cpu and self.row_bytes > 320
+
+    @property
+    def is_narrow(self) -> bool:
+        """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
+        single = self.kernel.type in fused_kernel.KERNELS and self.rows.is_cpu and not self.is_precise
+        return single and self.rows.shape[1] <= fused_kernel.MOST_COLUMNS
+
+    @cached_property
+    def diagonal(self) -> Tensor:
+        points = self.points
+        lengths = points.squares.double() * points.step**2 + 2 * points.shifts.double()
+        return self.kernel(lengths.clone, lambda: torch.zeros_like(lengths))
+
+    @property
+    def largest(self) -> float:
+        return float(self.diagonal.abs().max())
+
+    def take(self, ids: Indices) -> "Gram":
+        return replace(self, ids=self.ids[ids], points=self.points.take(ids))
+
+    def precise(self) -> "Gram":
+        """The same matrix in float64."""
+        if self.is_precise:
+            return self
+        rows = self.rows.index_select(0, torch.from_numpy(self.ids).to(self.rows.device))
+        gram = replace(self, points=prepare(rows, self.middle, self.origin, torch.float64))
+        if not gram.largest < 1e150:
+            raise ModelError(
+                "The kernel's values overflow. Scale the features (data.scale), or lower gamma or degree."
+            )
+        error = 1e-16 * float(gram.diagonal.square().mean().sqrt())
+        return replace(gram, roughness=(error, error))
+
+    def noise(self, weights: Floats) -> float:
+        """About the most that rounding adds to a sum of kernel values with these weights."""
+        return rounding(self.roughness, weights)
+
+    def plain(self, ids: Indices) -> Tensor:
+        """Some rows in float64, as seen from the origin."""
+        rows = self.rows.index_select(0, torch.from_numpy(self.ids[ids]).to(self.rows.device)).double()
+        return rows if self.origin is None else rows.sub_(self.origin)
+
+    def empty(self, rows: int, columns: int) -> Tensor:
+        if self.rows.is_cpu:
+            return torch.from_numpy(self.host_array(rows, columns))
+        return torch.empty(rows, columns, dtype=self.dtype, device=self.rows.device)
+
+    def host_array(self, rows: int, columns: int) -> Array:
+        """numpy asks for huge pages, which are several times cheaper to touch."""
+        return np.empty((rows, columns), np.float64 if self.is_precise else np.float32)
+
+    def block(self, sources: Points | None = None, targets: Points | None = None) -> Tensor:
+        """K(sources, targets), whole. Either is all of this matrix's rows unless given."""
+        left = self.points if sources is None else sources
+        right = self.points if targets is None else targets
+        out, slots = self.empty(len(left), len(right)), np.arange(len(left))
+
+        def fill(share: slice) -> None:
+            for rows, columns in self._tiles(len(left), share):
+                self._fill(left, rows, right, columns, out, slots[rows], columns.start)
+
+        if left is right is self.points and self.is_expensive and len(left) > _BAND:
+            self.fill_by_symmetry(out, 0)
+        else:
+            parallel_map(fill, self.shares(len(right), len(left)))
+        return out
+
+    def fill_by_symmetry(self, table: Tensor, corner: int) -> None:
+        """table[corner:, corner:] = the whole matrix, of which half is computed. The table is on the CPU."""
+        points, out = self.points, table.numpy()[corner:, corner:]
+
+        def fill_and_mirror(band: slice) -> None:
+            slots = corner + np.arange(band.start, band.stop)
+            for _, columns in self._tiles(_BAND, slice(band.start, len(self))):
+                self._fill(points, band, points, columns, table, slots, corner + columns.start)
+                below = slice(max(columns.start, band.stop), columns.stop)
+                loops.transpose(out[band, below], out[below, band])
+
+        parallel_map(fill_and_mirror, slices(len(self), _BAND))
+
+    def add_rows(
+        self, sources: Points, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
+    ) -> None:
+        """total += weights @ K(sources, all rows). With `keep`, row i is also left in table[slots[i]]."""
+        if not len(sources):
+            return
+        if self.kernel.type == "linear" and self.rows.is_cpu:
+            _add_plane(sources, weights * self.kernel.weight, self.points, total)
+            return
+        parts = self.shares(len(self), len(sources))
+        if self.is_narrow and not keep:
+            fused_kernel.add_rows(self.kernel, sources, weights, self._strips, parts, total)
+            return
+
+        def add(share: slice) -> None:
+            table = None
+            for rows, columns in self._tiles(len(sources), share):
+                if keep:
+                    table, slots, start = keep[0], keep[1][rows], columns.start
+                else:
+                    slots, start = np.arange(rows.stop - rows.start), 0
+                    if table is None:  # the first tile is the largest
+                        table = self.empty(len(slots), columns.stop - columns.start)
+                self._fill(sources, rows, self.points, columns, table, slots, start)
+                add_stored_rows(table, slots, weights[rows], start, total[columns])
+
+        parallel_map(add, parts)
+
+    def shares(self, columns: int, rows: int) -> list[slice]:
+        """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
+        least, unit = (400_000, fused_kernel.STRIP) if self.is_narrow else (100_000, 4 * PAD)
+        return shares(columns, unit) if self.rows.is_cpu and rows * columns > least else [slice(0, columns)]
+
+    def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
+        """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
+        most, area = (_HEIGHT, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
+        most = max(most, area // 4 // max(share.stop - share.start, 1))
+        bands = math.ceil(count / most) or 1  # of equal height, so that the last is no sliver
+        height = PAD * (math.ceil(count / bands / PAD) or 1)
+        width = 1 << (area // max(height, 2 * PAD)).bit_length() - 1
+        for start in range(share.start, share.stop, width):
+            for rows in slices(count, height):
+                yield rows, slice(start, min(start + width, share.stop))
+
+    def _fill(
+        self,
+        left: Points,
+        rows: slice,
+        right: Points,
+        columns: slice,
+        out: Tensor,
+        slots: Indices,
+        start: int,
+    ) -> None:
+        multiply = whole_product if left.values.dtype == torch.int8 else product
+        products = multiply(left.values[padded(rows)], right.values[padded(columns)])
+        unit = left.step**2
+        if self.kernel.type == "rbf" and self.kernel.weight == 1 and out.is_cpu and not self.is_precise:
+            squares = left.squares.numpy()[rows], right.squares.numpy()[columns]
+            loops.gaussian(products.numpy(), *squares, self.kernel.gamma * unit, out.numpy(), slots, start)
+            return
+        products = products[: len(slots), : columns.stop - columns.start]
+
+        def dots() -> Tensor:
+            return torch.add(right.shifts[columns], products, alpha=unit).add_(left.shifts[rows, None])
+
+        def distances() -> Tensor:
+            whole = torch.sub(right.squares[columns], products, alpha=2).add_(left.squares[rows, None])
+            return whole if unit == 1 and whole.is_floating_point() else whole.to(self.dtype).mul_(unit)
+
+        index = torch.from_numpy(slots).to(out.device)
+        out[:, start : start + products.shape[1]].index_copy_(0, index, self.kernel(dots, distances))
+
+    @cached_property
+    def _strips(self) -> Array:
+        return fused_kernel.strips_of(self.kernel, self.points)
+
+
+@loop()
+def rounding(roughness: tuple[float, float], weights: Floats) -> float:
+    """About the most that errors of this roughness add to a sum with these weights."""
+    squares, largest = 0.0, 0.0
+    for weight in weights:
+        squares, largest = squares + weight**2, max(largest, abs(weight))
+    return float(3 * roughness[0] * squares**0.5 + roughness[1] * largest)
+
+
+def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
+    """total += weights @ table[slots, start : start + len(total)]."""
+    if table.is_cpu:
+        loops.add_rows(table.numpy(), slots, weights, start, total)
+        return
+    for part in slices(len(slots), 256):
+        rows = table[torch.from_numpy(slots[part]).to(table.device), start : start + len(total)]
+        total += (torch.from_numpy(weights[part]).to(table.device) @ rows.double()).cpu().numpy()
+
+
+def _add_plane(sources: Points, weights: Floats, targets: Points, total: Floats) -> None:
+    """Under the linear kernel the sources sum to one normal vector, and no kernel value is needed."""
+    values, mass = targets.values.numpy(), weights.sum()
+    normal = np.zeros(values.shape[1])
+    loops.add_rows(sources.values.numpy(), np.arange(len(sources)), weights, 0, normal)
+    total += (normal * targets.pull).sum() + mass * np.square(targets.pull / targets.step).sum()
+    normal = normal * targets.step**2 + mass * targets.pull
+    parts = shares(len(targets), max(1, 1_000_000 // len(normal)))
+    parallel_map(lambda part: loops.add_dots(values[part], normal, total[part]), parts)

@@ -1,0 +1,108 @@
+"""The passes over kernel values that take torch several trips through memory, and a compiled loop one."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from attractor_models.accel.bit_casts import bits_of, float_of
+from attractor_models.accel.loop_cache import loop
+from attractor_models.classifiers.svm.kernels import LEAST_EXPONENT
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+
+# 2^f on [-1/2, 1/2] to 3e-9, highest power first.
+_POWER_OF_TWO = tuple(
+    np.polynomial.Chebyshev.interpolate(np.exp2, 6, [-0.5, 0.5])
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .astype(np.float32)
+)
+CONTRACT = {"contract", "nnan", "nsz"}  # fused multiply-adds, with sums left in their order
+_LEAST_POWER = np.float32(LEAST_EXPONENT / np.log(2))
+
+
+@numba.njit(inline="always", fastmath=CONTRACT)
+def power_of_two(exponent: Any) -> Any:
+    """In float32, for exponents up to zero. Unlike a call to the C library, it vectorises."""
+    exponent = max(min(exponent, np.float32(0)), _LEAST_POWER)
+    whole = np.rint(exponent)
+    fraction, power = exponent - whole, _POWER_OF_TWO[0]
+    for k in range(1, len(_POWER_OF_TWO)):
+        power = power * fraction + _POWER_OF_TWO[k]
+    return float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
+
+
+@loop(fastmath=CONTRACT)
+def gaussian(
+    products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
+) -> None:
+    """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32."""
+    rate = np.float32(-gamma / np.log(2))
+    same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
+    for i in range(len(slots)):
+        dots, row, own = products[i], out[slots[i], start:], left[i]
+        for j in range(len(right)):
+            row[j] = power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
+
+
+@loop()
+def transpose(source: Array, out: Array) -> None:
+    """out = source.T, in bands that use every cache line whole."""
+    for start in range(0, len(source), 64):
+        band = source[start : start + 64]
+        for j in range(len(out)):
+            row = out[j, start:]
+            for i in range(len(band)):
+                row[i] = band[i, j]
+
+
+@loop()
+def gather(table: Array, slots: Indices, columns: Indices, out: Array, start: int) -> None:
+    """out[i, start + j] = table[slots[i], columns[j]]."""
+    unsigned = columns.astype(np.uint32)  # no test for a negative index
+    for i in range(len(slots)):
+        source, row = table[slots[i]], out[i, start:]
+        for j in range(len(unsigned)):
+            row[j] = source[unsigned[j]]
+
+
+@loop(fastmath=True)
+def add_rows(table: Array, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
+    """total[j] += sum over i of weights[i] table[slots[i], start + j], in float64."""
+    fours = len(slots) - len(slots) % 4
+    for i in range(0, fours, 4):
+        a, b = table[slots[i], start:], table[slots[i + 1], start:]
+        c, d = table[slots[i + 2], start:], table[slots[i + 3], start:]
+        p, q, r, s = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
+        for j in range(len(total)):
+            total[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+    for i in range(fours, len(slots)):
+        a, p = table[slots[i], start:], weights[i]
+        for j in range(len(total)):
+            total[j] += p * a[j]
+
+
+@loop(fastmath=True)
+def add_dots(table: Array, vector: Floats, total: Floats) -> None:
+    """total[i] += table[i] . vector, in float64."""
+    for i in range(len(total)):
+        row, dot = table[i], 0.0
+        for j in range(len(vector)):
+            dot += row[j] * vector[j]
+        total[i] += dot
+
+
+@loop(fastmath=True)
+def measure_rows(table: Array, vector: Floats, squares: Floats, dots: Floats) -> None:
+    """Each row's squared length, and its product with `vector`."""
+    for i in range(len(squares)):
+        row, square, dot = table[i], 0.0, 0.0
+        for j in range(len(vector)):
+            value = np.float64(row[j])
+            square += value * value
+            dot += value * vector[j]
+        squares[i], dots[i] = square, dot

@@ -1,0 +1,228 @@
+"""The SVM as a classifier."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_models.accel.threads import slices
+from attractor_models.classifiers.one_vs_one import number_classes
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.kernels import Description, Kernel, build_kernel
+from attractor_models.classifiers.svm.loops import Floats, Indices, measure_rows
+from attractor_models.classifiers.svm.pairs import train_pairs
+from attractor_models.classifiers.svm.solutions import Solutions
+from attractor_models.classifiers.svm.voting import Voters
+from attractor_models.memories.stored_patterns import packed, unpacked
+from attractor_models.protocols import Answers, Coding, Gallery, Report
+from attractor_models.run import Run, State
+
+_TERMS = 1 << 37  # summed between two reports of progress
+
+
+@dataclass(kw_only=True)
+class SVM:
+    """Minimise |w|^2 / 2 + C sum(slack) for each pair of classes, through the dual.
+
+    `class_weight` is "balanced", or maps label numbers to factors of C.
+    """
+
+    kernel: Description = "rbf"
+    C: float = 1.0
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    class_weight: str | Mapping[int, float] | None = None
+    max_iter: int | None = None
+    cache_mb: float = 1024
+
+    coding: ClassVar[Coding] = "real"
+
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        self.classes, numbers = number_classes(labels)
+        self.scale = scale_gamma(rows) if self._uses_scale else 1.0
+        self.origin = _origin(self._kernel(rows), rows)
+        self.costs = self.C * self._class_weights(self.classes, numbers)
+        self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
+        support = np.flatnonzero(self._found.alpha[0].any(1))
+        self.support = support[np.argsort(numbers[support], kind="stable")]  # as `Voters` will want them
+        self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
+        self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
+        self.bias = self._found.bias[0]
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor:
+        each = len(self.support) * (rows.shape[1] + 4 * len(self.classes))
+        winners = np.empty(len(rows), np.int64)
+        for part in slices(len(rows), min(max(_TERMS // max(each, 1), 256), 16_384)):
+            run.progress(part.start / len(rows), "Predicting")
+            voters, queries = self._voters(rows[part])
+            winners[part] = voters.winners(queries)[0]
+        return self.classes[winners].to(rows.device)
+
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        voters, queries = self._voters(rows)
+        return torch.from_numpy(voters.scores(queries)[0])
+
+    def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
+        """f(x) of each row between two labels. It is infinite against a label that was never learned."""
+        classes, others = self.classes.numpy(), rejected.cpu().numpy()
+        a, b = np.searchsorted(classes, [chosen.cpu().numpy(), others]).clip(max=len(classes) - 1)
+        voters, queries = self._voters(rows)
+        return torch.from_numpy(np.where(classes[b] == others, voters.preference(queries, a, b), np.inf))
+
+    def gram(self, rows: Tensor, typical: int | None = None) -> Gram:
+        """The fitted kernel on any rows."""
+        origin = None if self.origin is None else self.origin.to(rows.device)
+        return Gram.of(self._kernel(rows), rows, origin, typical)
+
+    @classmethod
+    def predict_each(
+        cls,
+        models: Sequence[Self],
+        rows: Tensor,
+        labels: Tensor,
+        held_out: Tensor,
+        run: Run,
+        scored: bool = False,
+    ) -> list[Answers]:
+        """What each model would answer after `fit`. Those that differ only in C share kernels and alphas."""
+        series = defaultdict(list)
+        for index, model in enumerate(models):
+            series[repr(replace(model, C=1.0))].append(index)
+        classes, numbers = number_classes(labels)
+        both, queries = torch.cat([rows, held_out]), len(rows) + np.arange(len(held_out))
+        scale = scale_gamma(rows) if any(model._uses_scale for model in models) else 1.0
+        answers: dict[int, Answers] = {}
+        gram = None
+        for turn, indices in enumerate(series.values()):
+            indices.sort(key=lambda index: models[index].C)
+            model = replace(models[indices[0]])
+            model.classes, model.scale = classes, scale
+            kernel = model._kernel(rows)
+            origin = _origin(kernel, rows)
+            reusable = gram is not None and not gram.is_precise and (origin is None) == (gram.origin is None)
+            gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin, len(rows))
+            stage = replace(
+                run.part(str(turn), turn / len(series), (turn + 1) / len(series)), checkpoints=None
+            )
+            found = model._train(gram, numbers, [models[index].C for index in indices], stage)
+            support = np.flatnonzero(found.alpha.any((0, 2)))
+            voters = Voters(gram, support, numbers[support], found.alpha[:, support], found.bias)
+            said = classes[voters.winners(queries)].to(rows.device)
+            scores = torch.from_numpy(voters.scores(queries)) if scored else [None] * len(said)
+            answers.update(zip(indices, map(Answers, said, scores), strict=True))
+        return [answers[index] for index in range(len(models))]
+
+    def state(self) -> State:
+        arrays = {name: getattr(self, name) for name in ("support", "labels", "alpha", "bias", "costs")}
+        return {name: torch.from_numpy(np.ascontiguousarray(value)) for name, value in arrays.items()} | {
+            **packed(self.vectors),
+            "classes": self.classes,
+            "scale": torch.tensor(self.scale, dtype=torch.float64),
+            **({} if self.origin is None else {"origin": self.origin}),
+        }
+
+    def load(self, state: State) -> None:
+        self.support, self.labels = state["support"].cpu().numpy(), state["labels"].cpu().numpy()
+        self.alpha, self.bias = state["alpha"].cpu().numpy(), state["bias"].cpu().numpy()
+        self.vectors = unpacked(state)
+        self.classes, self.origin = state["classes"].cpu(), state.get("origin")
+        self.costs, self.scale = state["costs"].cpu().numpy(), float(state["scale"])
+
+    def report(self) -> Report:
+        found, kernel = self._found, self._kernel(self.vectors)
+        at_bound = (self.alpha >= self.costs[self.labels, None]).any(1)
+        metrics = {
+            "support_vectors": len(self.support),
+            "bounded_support_vectors": int(at_bound.sum()),
+            "objective": -float(found.objective.sum()),
+            "kkt_gap": float(found.gap.max()),
+            "converged": int(not found.failed.any()),
+            "iterations": int(found.steps.sum()),
+        }
+        if kernel.is_inner_product and found.square_norm.max() > 0:
+            metrics["margin"] = float(found.square_norm.max() ** -0.5)
+        gammas = {leaf.gamma for leaf in kernel.leaves() if leaf.type != "linear"}
+        if len(gammas) == 1:
+            metrics["gamma"] = gammas.pop()
+        notes = []
+        if len(gammas) > 1:
+            used = (f"{leaf.type} {leaf.gamma:.4g}" for leaf in kernel.leaves() if leaf.type != "linear")
+            notes.append(f"The gamma of each kernel in the mix: {', '.join(used)}.")
+        if not kernel.is_inner_product:
+            notes.append(
+                "This kernel need not be positive definite, so the solution may be a local optimum and "
+                "no margin is given."
+            )
+        heaviest = torch.from_numpy(np.argsort(-self.alpha.sum(1), kind="stable")[:24])
+        gallery = Gallery(
+            "The support vectors that weigh most", self.vectors[heaviest.to(self.vectors.device)]
+        )
+        return Report(
+            metrics=metrics,
+            warnings=[self._failure()] if found.failed.any() else [],
+            notes=notes,
+            galleries={"support_vectors": gallery},
+        )
+
+    def _failure(self) -> str:
+        found, classes = self._found, len(self.classes)
+        gap = found.gap.max()
+        cause = (
+            f"it stopped at its limit of steps with a KKT gap of {gap:.3g}, where tol is {self.tol:g}"
+            if gap >= self.tol
+            else f"the kernel's values are so large that their rounding exceeds tol ({self.tol:g})"
+        )
+        return (
+            f"The solver did not converge on {int(found.failed.sum())} of {classes * (classes - 1) // 2} "
+            f"class pairs: {cause}. Scale the features (data.scale), lower C, gamma or degree, or raise "
+            "max_iter or tol."
+        )
+
+    @property
+    def _uses_scale(self) -> bool:
+        return self.kernel != "linear" and (self.gamma == "scale" or not isinstance(self.kernel, str))
+
+    def _kernel(self, rows: Tensor) -> Kernel:
+        named = {"auto": 1 / rows.shape[1], "scale": self.scale}
+        gamma = named[self.gamma] if isinstance(self.gamma, str) else self.gamma
+        defaults = Kernel(type="rbf", gamma=gamma, degree=self.degree, coef0=self.coef0)
+        return build_kernel(self.kernel, defaults, named)
+
+    def _class_weights(self, classes: Tensor, numbers: Indices) -> Floats:
+        if isinstance(self.class_weight, str):
+            return len(numbers) / (len(classes) * np.bincount(numbers).astype(np.float64))
+        return np.array([(self.class_weight or {}).get(label, 1.0) for label in classes.tolist()], np.float64)
+
+    def _train(self, gram: Gram, numbers: Indices, costs: list[float], run: Run) -> Solutions:
+        weights, cache = self._class_weights(self.classes, numbers), int(self.cache_mb * 2**20)
+        return train_pairs(
+            gram, numbers, weights, costs, run, tol=self.tol, max_iter=self.max_iter, cache_bytes=cache
+        )
+
+    def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
+        """The fitted machine on a Gram of its support vectors and `rows`, and the places of those in it."""
+        count = len(self.support)
+        gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), count)
+        voters = Voters(gram, np.arange(count), self.labels, self.alpha[None], self.bias[None])
+        return voters, count + np.arange(len(rows))
+
+
+def scale_gamma(rows: Tensor) -> float:
+    """1 / (features x the variance of all values), or 1 for constant rows, as in scikit-learn."""
+    values, (squares, sums) = rows.contiguous().cpu().numpy(), np.empty((2, len(rows)))
+    measure_rows(values, np.ones(rows.shape[1]), squares, sums)
+    variance = squares.sum() / values.size - (sums.sum() / values.size) ** 2
+    if variance < 1e-6 * squares.sum() / values.size:  # the quick formula has cancelled
+        variance = values.var(dtype=np.float64)
+    return float(1 / (rows.shape[1] * variance)) if variance else 1.0
+
+
+def _origin(kernel: Kernel, rows: Tensor) -> Tensor | None:
+    """A linear SVM is the same from any origin, and best conditioned from the middle of its rows."""
+    return rows[:: max(1, len(rows) // 2000)].mean(0).double() if kernel.type == "linear" else None

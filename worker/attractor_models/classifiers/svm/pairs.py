@@ -1,0 +1,146 @@
+"""One against one: a two-class problem for every pair of classes, for one value of C or a rising series."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from threading import Lock
+
+import numpy as np
+import torch
+
+from attractor_models.accel.threads import parallel_map, slices
+from attractor_models.classifiers.svm.batched_pairs import SmallClasses
+from attractor_models.classifiers.svm.dual import at_zero, raise_costs
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices
+from attractor_models.classifiers.svm.solutions import Solutions, record
+from attractor_models.classifiers.svm.solver import WHOLE, Solver
+from attractor_models.run import Run, State
+
+Task = tuple[int, Indices]  # a class, and later ones to pair it with
+
+_TASK_ROWS = 8192  # in all the small pairs of one task
+
+
+def train_pairs(
+    gram: Gram,
+    labels: Indices,
+    class_weights: Floats,
+    costs: Sequence[float],
+    run: Run,
+    *,
+    tol: float,
+    max_iter: int | None,
+    cache_bytes: int,
+) -> Solutions:
+    counts = np.bincount(labels)
+    is_small = _small_classes(counts, cache_bytes // gram.dtype.itemsize)
+    small = SmallClasses(gram, labels, is_small, class_weights) if is_small.any() else None
+    tasks = _tasks(counts, is_small, len(costs))
+    threads = torch.get_num_threads()
+    if len(tasks) < 2 * threads or len(labels) <= WHOLE:  # the threads are better used inside each task
+        threads = 1
+    rungs = _ladder(gram, class_weights, costs)
+
+    saved = run.resume()
+    finished = int(saved.pop("finished")) if saved else 0
+    if saved:
+        found = Solutions(**{name: value.numpy() for name, value in saved.items()})
+    else:
+        found = Solutions.empty(len(costs), len(labels), len(counts))
+    progress = _Progress(run, math.comb(len(counts), 2) * len(costs), tol)
+    progress.finish(len(costs) * sum(len(rivals) for _, rivals in tasks[:finished]))
+
+    def train_pair(a: int, b: int) -> None:
+        ids = np.flatnonzero((labels == a) | (labels == b))
+        dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), class_weights[labels[ids]]
+        solver = Solver(gram.take(ids), tol=tol, cache_bytes=cache_bytes // threads, on_round=progress.round)
+        limit, found.steps[:, a, b] = max_iter or max(10_000_000, 2000 * len(ids)), 0
+        for m, cost in zip(*rungs, strict=True):
+            raise_costs(dual, cost, weights)
+            converged = solver.solve(dual, limit - int(found.steps[m, a, b]), likely[ids])
+            record(found, (m, a, b), ids, dual, solver.steps, converged)
+
+    def train(task: Task) -> None:
+        a, rivals = task
+        if small and is_small[a] and is_small[rivals[0]]:
+            progress.round()
+            small.solve(found, a, rivals, rungs, tol, max_iter or 2**62)
+            rivals = rivals[found.failed[:, a, rivals].any(0)]
+        for b in rivals:
+            train_pair(a, b)
+        progress.finish(len(costs) * len(task[1]))
+
+    def state() -> State:
+        arrays = {name: torch.from_numpy(array) for name, array in found._asdict().items()}
+        return arrays | {"finished": torch.tensor(finished)}
+
+    # Pairs in a batch see only what earlier batches found, so the result does not depend on timing.
+    for batch in slices(len(tasks), max(len(counts) // 2 // threads, 4) * threads):
+        if batch.start < finished:
+            continue
+        likely = np.count_nonzero(found.alpha[0], axis=1)
+        if threads > 1:
+            parallel_map(train, tasks[batch])
+        else:
+            for task in tasks[batch]:
+                train(task)
+        finished = batch.stop
+        run.checkpoint(state)
+    return found
+
+
+def _small_classes(counts: Indices, room: int) -> Array:
+    """Which classes to solve in bulk: none, unless they share their kernel values and there is `room`."""
+    small = counts[counts <= WHOLE // 2]
+    return counts <= (WHOLE // 2 if len(small) > 2 and small.sum() * small.max() <= room else 0)
+
+
+def _tasks(counts: Indices, is_small: Array, series: int) -> list[Task]:
+    """Pairs of small classes in groups, then each other pair alone."""
+    small, tasks = np.flatnonzero(is_small), []
+    for place, a in enumerate(small[:-1].tolist()):
+        later = small[place + 1 :]
+        size = max(1, _TASK_ROWS // (series * (counts[a] + counts[later].max())))
+        tasks += [(a, later[part]) for part in slices(len(later), size)]
+    pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if not (is_small[a] and is_small[b])]
+    # Neighbouring labels first, so that every class has support vectors to offer after a few pairs.
+    pairs.sort(key=lambda pair: (pair[1] - pair[0], pair[0] % 2))
+    return tasks + [(a, np.array([b])) for a, b in pairs]
+
+
+def _ladder(gram: Gram, class_weights: Floats, costs: Sequence[float]) -> tuple[Indices, Floats]:
+    """Rungs of C that rise through `costs`, at most tenfold at a time: the m that each leads to, and its C.
+
+    From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
+    """
+    below = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)
+    if not gram.kernel.is_inner_product:  # a start from a smaller C would end in another local optimum
+        below = math.inf
+    ladder = []
+    for m, cost in enumerate(costs):
+        ladder += [(m, cost / 10**power) for power in range(8, 0, -1) if cost / 10**power > 1.001 * below]
+        ladder.append((m, cost))
+        below = cost
+    goals, rungs = zip(*ladder, strict=True)
+    return np.array(goals), np.array(rungs, np.float64)
+
+
+class _Progress:
+    """Problems finished, and the way of the gap from its first 2 to `tol` in this one. Thread-safe."""
+
+    def __init__(self, run: Run, total: int, tol: float) -> None:
+        self.run, self.total, self.tol = run, total, tol
+        self.done = 0
+        self._shown = 0.0
+        self._lock = Lock()
+
+    def round(self, gap: float = 2) -> None:
+        with self._lock:
+            way = math.log(2 / gap) / math.log(2 / self.tol) if gap < 2 else 0.0
+            self._shown = max(self._shown, (self.done + 0.95 * min(way, 1)) / self.total)
+            self.run.progress(self._shown, f"Problem {self.done + 1} of {self.total}, KKT gap {gap:.2g}")
+
+    def finish(self, problems: int) -> None:
+        with self._lock:
+            self.done += problems

@@ -1,0 +1,39 @@
+"""What training finds, for every pair of classes and every value of C."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.classifiers.svm.dual import Dual, bias, kkt_gap, objective, square_norm
+from attractor_models.classifiers.svm.loops import Floats, Indices
+
+
+class Solutions(NamedTuple):
+    """For each of M values of C, with P rows and K classes. Pair (a, b) has its figures at [m, a, b]."""
+
+    alpha: Floats  # (M, P, K): a row's multiplier in the pair of its own class and another
+    bias: Floats  # (M, K, K), in favour of a
+    objective: Floats
+    square_norm: Floats
+    gap: Floats
+    steps: Floats
+    failed: Floats
+
+    @classmethod
+    def empty(cls, costs: int, rows: int, classes: int) -> "Solutions":
+        return cls(np.zeros((costs, rows, classes)), *np.zeros((6, costs, classes, classes)))
+
+
+@loop()
+def record(
+    found: Solutions, at: tuple[int, int, int], ids: Indices, dual: Dual, steps: int, converged: bool
+) -> None:
+    """Enter at [m, a, b] the dual of the rows `ids`, and add to its steps."""
+    m, a, b = at
+    for k, row in enumerate(ids):
+        found.alpha[m, row, b if dual.target[k] > 0 else a] = abs(dual.beta[k])
+    found.bias[at], found.gap[at] = bias(dual), kkt_gap(dual)
+    found.objective[at], found.square_norm[at] = objective(dual), square_norm(dual)
+    found.steps[at] += steps
+    found.failed[at] = not converged

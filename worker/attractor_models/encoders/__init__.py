@@ -1,0 +1,1 @@
+"""Models that learn a code and its inverse. Each is a memory too."""

@@ -1,0 +1,103 @@
+"""The scatter matrix of centred rows, on their shorter side, and its leading eigenvectors."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from attractor_models.accel.products import product, whole_product
+from attractor_models.accel.quantize import Lattice, find_lattice
+from attractor_models.accel.threads import parallel_map, slices
+from attractor_models.run import Run
+
+_SMALL = 1 << 28  # multiplications, below which float64 costs nothing that shows
+_DEPTH = 6  # blocks in one round of Lanczos
+_CHUNK = 2048  # rows
+_BAND = 192  # columns; only the bands on and above the diagonal are multiplied
+
+
+class Scatter(NamedTuple):
+    matrix: Tensor  # X'X of the centred rows, or X X' where there are fewer rows than columns; float64
+    mean: Tensor
+    is_exact: bool  # to float64, rather than float32
+
+
+def scatter(rows: Tensor, run: Run, *, precise: bool) -> Scatter:
+    count, width = rows.shape
+    precise |= count * width * min(count, width) < _SMALL
+    dtype = torch.float64 if precise else torch.float32
+    if count < width:
+        mean = rows.mean(0, dtype=torch.float64)
+        matrix = mean.new_zeros(count, count)
+        for part in slices(width, _CHUNK):
+            run.progress(part.start / width, "Summing products")
+            centred = (rows[:, part] - mean[part]).to(dtype)
+            matrix += product(centred, centred)
+        return Scatter(matrix, mean, precise)
+
+    lattice = None if precise else find_lattice(rows)
+    guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
+    matrix, sums = _moments(lattice or rows, guess, run)
+    matrix.addr_(sums, sums, alpha=-1 / count)
+    if lattice:
+        return Scatter(matrix.mul_(lattice.step**2), lattice.centre + lattice.step * sums / count, True)
+    return Scatter(matrix, guess + sums / count, precise)
+
+
+def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+    """V'V and the column sums of V, in float64. V is the codes of a lattice, or the rows less `guess`."""
+    values = rows.codes if isinstance(rows, Lattice) else rows
+    count, width = values.shape
+    threads = torch.get_num_threads() if width <= 2048 else 1
+    totals = guess.new_zeros(threads, width + 1, width + 1, dtype=torch.float64)
+
+    def add(job: tuple[Tensor, Tensor]) -> None:
+        total, chunk = job
+        for part in chunk.split(_CHUNK):
+            columns = part.new_ones(
+                width + 1, len(part), dtype=guess.dtype if part.is_floating_point() else None
+            )
+            columns[:width].copy_((part - guess if part.is_floating_point() else part).T)
+            multiply = product if part.is_floating_point() else whole_product
+            for band in slices(width + 1, _BAND):
+                total[band, band.start :] += multiply(columns[band], columns[band.start :])
+
+    for batch in slices(count, 16 * _CHUNK * threads):
+        run.progress(batch.start / count, "Summing products")
+        parallel_map(add, list(zip(totals, values[batch].tensor_split(threads), strict=True)))
+    whole = reduce(Tensor.add_, totals)
+    for band in slices(width + 1, _BAND):
+        whole[band.stop :, band] = whole[band, band.stop :].T
+    return whole[:width, :width], whole[:width, width].clone()
+
+
+def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(count,) eigenvalues, falling, and their (N, count) vectors."""
+    width = count + 16
+    if len(matrix) > 3 * _DEPTH * width:
+        start = torch.randn(len(matrix), width, generator=torch.Generator().manual_seed(0)).to(matrix)
+        vectors = torch.linalg.qr(start).Q
+        rounds = len(matrix) // (_DEPTH * width) // 2 + 2  # until a full decomposition would be cheaper
+        for _ in range(rounds):
+            values, vectors, residuals = _lanczos(matrix, vectors)
+            if residuals[:count].max() <= min(1e-8 * values[0], 1e-5 * values[count - 1]):
+                return values[:count], vectors[:, :count]
+    values, vectors = torch.linalg.eigh(matrix)
+    return values[-count:].flip(0), vectors[:, -count:].flip(1)
+
+
+def _lanczos(matrix: Tensor, start: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The best eigenpairs within the span of V, A V, A^2 V and so on, and each one's |A v - value v|."""
+    basis, images = start, [matrix @ start]
+    for _ in range(_DEPTH - 1):
+        block = images[-1]
+        for _ in range(2):  # once is not enough where little is left of the block
+            block = torch.linalg.qr(block - basis @ (basis.T @ block)).Q
+        basis = torch.cat([basis, block], 1)
+        images.append(matrix @ block)
+    image = torch.cat(images, 1)
+    values, mixes = torch.linalg.eigh(basis.T @ image)
+    values, mixes = values[-start.shape[1] :].flip(0), mixes[:, -start.shape[1] :].flip(1)
+    vectors = basis @ mixes
+    return values, vectors, (image @ mixes - vectors * values).norm(dim=0)

@@ -1,0 +1,5 @@
+"""The restricted Boltzmann machine."""
+
+from attractor_models.encoders.rbm.model import RBM
+
+__all__ = ["RBM"]

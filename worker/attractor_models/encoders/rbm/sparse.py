@@ -1,0 +1,148 @@
+"""Products with binary states, which is where an RBM spends its time.
+
+Most units are off, so on a CPU such a product is a sum of a few weight rows: as exact as the dense float32
+product, and two to four times faster. The order of each sum does not depend on the number of threads.
+"""
+
+from functools import cached_property
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.numba_threads import share_threads
+from attractor_models.accel.products import product
+from attractor_models.accel.simd import (
+    SQUARE,
+    WIDTH,
+    add_scaled,
+    load,
+    lowest_bit,
+    store,
+    transpose_square,
+)
+
+_SPARSE_FROM = 1 << 15  # entries of the matrix; below this, packing costs more than it saves
+_WORD = 64
+_WORDS = 2  # so many words' worth of weight rows are 32 kB, and stay in the first-level cache
+_BLOCK = 256  # states whose running totals are kept at once
+
+
+Floats = NDArray[np.float32]
+Words = NDArray[np.uint64]
+
+
+class Matrix:
+    """A (K, M) matrix, laid out once for many products. It must not change while this is in use."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.values = values
+
+    def times(self, rows: Tensor, bias: Tensor | None = None, *, sparse: bool = True) -> Tensor:
+        """(B, K) -> `rows @ values + bias`. `sparse` is only a hint, that most of `rows` is zero."""
+        depth, width = self.values.shape
+        large = width >= WIDTH and depth >= SQUARE and depth * width >= _SPARSE_FROM
+        if not (sparse and large and rows.is_cpu and rows.dtype == torch.float32):
+            return product(rows, self.values.T, bias)
+        if rows.shape[1] != depth or (bias is not None and bias.shape != (width,)):
+            raise ValueError(f"Cannot multiply {tuple(rows.shape)} by {(depth, width)}.")
+        rows = rows if rows.T.is_contiguous() else rows.contiguous()
+        start = np.zeros(width, np.float32) if bias is None else bias.contiguous().numpy()
+        result, totals = torch.empty(len(rows), width), torch.empty(share_threads(), _BLOCK, WIDTH)
+        _sum_rows(rows.numpy(), self._panels, start, result.numpy(), totals.numpy())
+        return result
+
+    @cached_property
+    def _panels(self) -> Floats:
+        """The matrix cut into upright strips, each contiguous. torch aligns them to cache lines."""
+        depth, width = self.values.shape
+        panels = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy()
+        if self.values.T.is_contiguous():
+            _pack_transposed(self.values.T.numpy(), panels)
+        else:
+            _pack(self.values.contiguous().numpy(), panels)
+        return panels
+
+
+@loop()
+def _first(index: int, size: int, total: int) -> int:
+    """Where a piece starts. The last overlaps the one before it, so that none is partly empty."""
+    return min(int(np.int64(index)) * size, total - size)
+
+
+@loop(parallel=True)
+def _pack(values: Floats, panels: Floats) -> None:
+    depth, width = values.shape
+    for panel in numba.prange(len(panels)):
+        first, target = _first(panel, WIDTH, width), panels[panel]
+        for k in range(depth):
+            store(target, k * WIDTH, load(values, k * width + first))
+
+
+@loop(parallel=True)
+def _pack_transposed(values: Floats, panels: Floats) -> None:
+    width, depth = values.shape
+    for panel in numba.prange(len(panels)):
+        first, target = _first(panel, WIDTH, width), panels[panel]
+        for square in range(-(-depth // SQUARE)):
+            k = _first(square, SQUARE, depth)
+            for j in range(0, WIDTH, SQUARE):
+                transpose_square(values, (first + j) * depth + k, depth, target, k * WIDTH + j)
+
+
+@loop()
+def _mark(rows: Floats) -> Words:
+    """Bit k % 64 of marks[k // 64, row] is set where rows[row, k] is not zero."""
+    count, depth = rows.shape
+    marks = np.zeros((-(-depth // _WORD), count), np.uint64)
+    if rows.flags.c_contiguous:
+        for row in range(count):
+            for word in range(len(marks)):
+                part, mark = rows[row, word * _WORD : (word + 1) * _WORD], np.uint64(0)
+                for k in range(len(part)):
+                    mark |= np.uint64(part[k] != 0) << np.uint64(k)
+                marks[word, row] = mark
+    else:
+        for k in range(depth):
+            column, words, bit = rows.T[k], marks[k // _WORD], np.uint64(k % _WORD)
+            for row in range(count):
+                words[row] |= np.uint64(column[row] != 0) << bit
+    return marks
+
+
+@loop(parallel=True)
+def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals: Floats) -> None:
+    count, width = result.shape
+    marks = _mark(rows)
+    threads, work = len(totals), len(panels) * count
+    for thread in numba.prange(threads):
+        done, end = work * np.int64(thread) // threads, work * np.int64(thread + 1) // threads
+        own = totals[thread]
+        while done < end:
+            panel, top = divmod(done, count)
+            bottom = min(count, top + end - done, top + _BLOCK)
+            first = _first(panel, WIDTH, width)
+            _sum_block(rows, marks, top, bottom, panels[panel], bias[first:], own)
+            for row in range(top, bottom):
+                store(result, row * width + first, load(own, (row - top) * WIDTH))
+            done += bottom - top
+
+
+# Counting references to the arrays, which `_nrt` turns off, would cost as much as the sums.
+@loop(_nrt=False)
+def _sum_block(
+    rows: Floats, marks: Words, top: int, bottom: int, panel: Floats, bias: Floats, totals: Floats
+) -> None:
+    for start in range(0, len(marks), _WORDS):
+        for row in range(top, bottom):
+            total = load(totals, (row - top) * WIDTH) if start else load(bias, 0)
+            for word in range(start, min(start + _WORDS, len(marks))):
+                mark = marks[np.uint64(word), np.uint64(row)]  # unsigned indices need no check for wrapping
+                while mark:
+                    k = np.uint64(word * _WORD) + lowest_bit(mark)
+                    total = add_scaled(total, rows[np.uint64(row), k], load(panel, k * np.uint64(WIDTH)))
+                    mark &= mark - np.uint64(1)
+            store(totals, (row - top) * WIDTH, total)

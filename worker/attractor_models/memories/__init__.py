@@ -1,0 +1,1 @@
+"""Memories that store their patterns directly."""

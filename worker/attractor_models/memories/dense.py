@@ -1,0 +1,214 @@
+"""Dense associative memory: E(s) = -sum over patterns of F(x . s).
+
+F(m) = m^degree (Krotov and Hopfield 2016) or exp(beta m) (Demircigil et al. 2017). A neuron takes the value
+that gives the lower energy, so its field is the sum over patterns of x_i G(x . s - x_i s_i), where
+G(m) = F(m + 1) - F(m - 1). Ties go as in the Hopfield network.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.products import whole_product
+from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.memories.hopfield.dynamics import (
+    CUES_A_THREAD,
+    Indices,
+    Mask,
+    Spins,
+    in_random_order,
+    signs,
+)
+from attractor_models.memories.settle import settle, unmoved
+from attractor_models.protocols import Coding, Recall, Report
+from attractor_models.run import Cues, Run, State
+from attractor_models.search.hamming import TILE, BitPatterns, Counts, Words, tile_distances
+
+TIE = 1e-9  # a field smaller than this share of the sum of its terms is zero
+_OVERLAPS = 1 << 22  # held at a time
+
+
+@dataclass(kw_only=True)
+class Dense:
+    energy: Literal["polynomial", "exponential"] = "exponential"
+    degree: int = 3
+    beta: float = 4.0
+    update: Literal["sync", "async"] = "sync"
+    steps: int = 100
+
+    @property
+    def coding(self) -> Coding:
+        return "spin"
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        self.load({"patterns": patterns.to(torch.int8)})
+        run.progress(1.0, "Stored")
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        generator = run.generator()
+        per_term = 200 if self.update == "async" else 10 if self.energy == "polynomial" else 1
+
+        def update(current: Cues, free: Tensor | None) -> Tensor:
+            if self.update == "async":
+                return self._sweep(current.values, free, generator)
+            return self._step(current.values)
+
+        return settle(
+            update,
+            cues,
+            run,
+            clamp=clamp,
+            limit=self.steps,
+            watch=watch,
+            energy=self._energy,
+            dtype=torch.int8,
+            cost=self.patterns.numel() * per_term,
+        )
+
+    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+        return unmoved(self._step, patterns, run)
+
+    def state(self) -> State:
+        return {"patterns": self.patterns}
+
+    def load(self, state: State) -> None:
+        self.patterns = state["patterns"]
+        self._bits = BitPatterns(self.patterns > 0)
+
+    def report(self) -> Report:
+        return Report()
+
+    def _energy(self, states: Tensor) -> Tensor:
+        """-sum (x . s / N)^degree, or -log(sum exp(beta x . s)) / beta: E on a scale that cannot overflow."""
+        energies = []
+        for part in states.split(max(1, _OVERLAPS // len(self.patterns))):
+            overlaps = whole_product(part, self.patterns).double()
+            if self.energy == "exponential":
+                energies.append(-overlaps.mul_(self.beta).logsumexp(1) / self.beta)
+            else:
+                energies.append(-overlaps.div_(states.shape[1]).pow_(self.degree).sum(1))
+        return torch.cat(energies)
+
+    def _step(self, states: Tensor) -> Tensor:
+        if self.energy == "exponential":
+            return self._exponential_step(states)
+        parts, patterns = states.split(max(1, _OVERLAPS // len(self.patterns))), self.patterns.double()
+        return torch.cat([self._polynomial_step(part, patterns) for part in parts])
+
+    def _exponential_step(self, states: Tensor) -> Tensor:
+        new, bits = states.to("cpu", copy=True), self._bits
+        # Patterns further than this beyond the nearest cannot move a field by a tie's worth, all together.
+        reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
+        words, masks, least = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
+        vote = partial(_vote, self.patterns.cpu().numpy(), bits.order, bits.tiles, self.beta, reach)
+        parallel_map(
+            lambda c: vote(words[c], masks[c], least[c], least[c].min(1), new.numpy()[c]),
+            shares(len(new), CUES_A_THREAD),
+        )
+        return new.to(states.device)
+
+    def _polynomial_step(self, states: Tensor, patterns: Tensor) -> Tensor:
+        """G(m - x_i s_i) takes only two values for a pattern, so the field is one matrix product."""
+        overlaps = whole_product(states, self.patterns).double()
+        # Scaling by a power of two stops overflow and rounds nothing.
+        one = (overlaps.abs().amax(1, keepdim=True) + 2).log2().ceil().neg().exp2()
+        m, n = overlaps * one, self.degree
+        above, below = (m + 2 * one) ** n, (m - 2 * one) ** n
+        shared, own = (above - below) / 2, (above + below) / 2 - m**n
+        fields = shared @ patterns - states * own.sum(1, keepdim=True)
+        if not states.abs().amin():
+            fields = torch.where(states == 0, ((m + one) ** n - (m - one) ** n) @ patterns, fields)
+        return signs(fields / shared.abs().sum(1, keepdim=True).clamp_(min=1e-300), states, TIE)
+
+    def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator) -> Tensor:
+        degree = self.degree if self.energy == "polynomial" else 0
+        visit = partial(_sweep, self.patterns.T.contiguous().cpu().numpy(), degree, self.beta)
+        return in_random_order(visit, whole_product(states, self.patterns), states, free, generator)
+
+
+@loop(inline="always")
+def _choose(up: float, down: float, current: int) -> int:
+    return 1 if up - down + TIE * (abs(up) + abs(down)) * (1 if current > 0 else -1) > 0 else -1
+
+
+@loop()
+def _vote(
+    patterns: Spins,
+    order: Indices,
+    tiles: Words,
+    beta: float,
+    reach: int,
+    cues: Words,
+    masks: Words,
+    least: Counts,
+    closest: Counts,
+    states: Spins,
+) -> None:
+    """Each pattern votes with weight exp(-2 beta distance), the neuron's own value left out."""
+    own = math.exp(-2 * beta)
+    for c in range(len(states)):
+        s, nearest, distances = states[c], closest[c], np.empty(TILE, np.int32)
+        up, down = np.zeros(len(s)), np.zeros(len(s))
+        for t in range(len(tiles)):
+            if least[c, t] > nearest + reach:
+                continue
+            tile_distances(tiles, t, cues, masks, c, distances)
+            for p in range(min(TILE, len(patterns) - t * TILE)):
+                if distances[p] <= nearest + reach:
+                    weight, x = math.exp(-2 * beta * (distances[p] - nearest)), patterns[order[t * TILE + p]]
+                    for i in range(len(s)):
+                        up[i] += weight * (x[i] > 0)
+                        down[i] += weight * (x[i] < 0)
+        for i in range(len(s)):
+            s[i] = _choose(up[i] * (own if s[i] > 0 else 1.0), down[i] * (own if s[i] < 0 else 1.0), s[i])
+
+
+@loop()
+def _gains(overlaps: Counts, width: int, degree: int, beta: float) -> NDArray[np.float64]:
+    """G(m) at index m + width + 1, up to a common factor. Degree 0 stands for the exponential."""
+    gains, low, high = np.zeros(2 * width + 3), overlaps.min() - 1, overlaps.max() + 1
+    one = 2.0 ** -math.ceil(math.log2(max(-low, high) + 1))
+    for m in range(low, high + 1):
+        gain = (
+            ((m + 1) * one) ** degree - ((m - 1) * one) ** degree if degree else math.exp(beta * (m - high))
+        )
+        gains[m + width + 1] = gain
+    return gains
+
+
+@loop()
+def _sweep(
+    columns: Spins,
+    degree: int,
+    beta: float,
+    overlaps: Counts,
+    states: Spins,
+    free: Mask,
+    order: Indices,
+    starts: Indices,
+) -> None:
+    width = len(columns)
+    for c in range(len(states)):
+        s, m = states[c], overlaps[c]
+        gains = _gains(m, width, degree, beta)
+        for i in order[starts[c] : starts[c] + width]:
+            if not free[c, i]:
+                continue
+            x, up, down = columns[i], 0.0, 0.0
+            for p in range(len(m)):
+                gain = gains[m[p] - x[p] * s[i] + width + 1]
+                up += gain * (x[p] > 0)
+                down += gain * (x[p] < 0)
+            new = _choose(up, down, s[i])
+            if new != s[i]:
+                for p in range(len(m)):
+                    m[p] += (new - s[i]) * x[p]
+                s[i] = new
+                gains = _gains(m, width, degree, beta)

@@ -1,0 +1,97 @@
+"""The Hopfield network as a Memory."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from attractor_models.memories.hopfield import rules
+from attractor_models.memories.hopfield.couplings import Couplings
+from attractor_models.memories.hopfield.denoising import denoising
+from attractor_models.memories.hopfield.dynamics import heated, in_random_order, signs, sweep
+from attractor_models.memories.hopfield.max_margin import max_margin
+from attractor_models.memories.settle import settle, unmoved
+from attractor_models.protocols import Coding, Recall, Report
+from attractor_models.run import Cues, Run, State
+
+# These rules are so cheap that a saved model holds only its patterns.
+_FROM_PATTERNS = {"hebb": rules.hebb, "projection": rules.projection}
+
+
+@dataclass(kw_only=True)
+class Hopfield:
+    rule: Literal["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"] = "projection"
+    update: Literal["sync", "async"] = "sync"
+    temperature: float = 0.0
+    steps: int = 100
+    epochs: int = 1000
+
+    @property
+    def coding(self) -> Coding:
+        return "spin"
+
+    def store(self, patterns: Tensor, run: Run) -> None:
+        self.patterns = patterns.to(torch.int8)
+        self._report = Report()
+        match self.rule:
+            case "hebb" | "projection":
+                self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
+            case "clipped":
+                self.couplings = rules.clipped(self.patterns, run)
+            case "storkey":
+                self.couplings, self._report = rules.storkey(self.patterns, run)
+            case "max_margin":
+                self.couplings, self._report = max_margin(self.patterns, run, self.epochs)
+            case "denoising":
+                self.couplings, self._report = denoising(self.patterns, run, self.epochs)
+        run.progress(1.0, "Stored")
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        couplings, generator = self.couplings, run.generator()
+
+        def update(current: Cues, free: Tensor | None) -> Tensor:
+            states = current.values
+            fields = heated(couplings.fields(states), self.temperature / couplings.unit, generator)
+            if self.update == "sync":
+                return signs(fields, states, couplings.tie)
+            visit = partial(sweep, couplings.matrix.cpu().numpy(), couplings.tie)
+            return in_random_order(visit, fields, states, free, generator)
+
+        return settle(
+            update,
+            cues,
+            run,
+            clamp=clamp,
+            limit=self.steps,
+            watch=watch,
+            energy=couplings.energy,
+            random=self.temperature > 0,
+            dtype=torch.int8,
+        )
+
+    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+        """Which patterns no neuron would leave at zero temperature."""
+        return unmoved(lambda x: signs(self.couplings.fields(x), x, self.couplings.tie), patterns, run)
+
+    def state(self) -> State:
+        state = {"patterns": self.patterns}
+        if self.rule not in _FROM_PATTERNS:
+            assert self.couplings.weights is not None
+            state["weights"] = self.couplings.weights
+        if self.couplings.bias is not None:
+            state["bias"] = self.couplings.bias
+        return state
+
+    def load(self, state: State) -> None:
+        self.patterns = state["patterns"]
+        if self.rule in _FROM_PATTERNS:
+            self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
+        elif self.rule == "clipped":
+            self.couplings = rules.of_signs(state["weights"], len(self.patterns))
+        else:
+            self.couplings = Couplings(weights=state["weights"], bias=state.get("bias"))
+
+    def report(self) -> Report:
+        return self._report

@@ -1,0 +1,1 @@
+"""What stands between rows in their own units and a model: scaling, categories and damage."""

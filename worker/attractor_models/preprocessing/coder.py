@@ -1,0 +1,257 @@
+"""Rows in the user's own units to a model's coding, and back. Fitted on training rows alone."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.records.dataset import DatasetRecord
+from attractor.specs.data import Data
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.threads import parallel_map, shares, slices
+from attractor_models.protocols import Coding
+from attractor_models.run import Array, Run, State
+
+_BINARIZE = (None, "threshold", "sample")
+_BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
+_SAMPLED = 2000
+_FAR = 2**10  # Spreads from zero, past which float32 starts to blur a column's values.
+
+
+@dataclass(frozen=True)
+class Coder:
+    """Fills gaps, gives each category its own input, binarises and scales.
+
+    All vectors are float64, with one entry for each of the model's inputs.
+    """
+
+    record: DatasetRecord
+    coding: Coding
+    binarize: str | None
+    source: Array  # The column that each input comes from.
+    category: Array  # The category that it stands for, or -1 for a number.
+    fill: Array  # What a gap becomes.
+    low: Array  # Full scale runs from low to low + span.
+    span: Array
+    offset: Array  # Scaled = (value - offset) / factor.
+    factor: Array
+
+    @classmethod
+    def fit(cls, record: DatasetRecord, x: Array, data: Data, coding: Coding) -> "Coder":
+        source, category = _inputs(record, x)
+        standard = data.scale == "standard" or (data.scale == "auto" and not record.has_pixels)
+        zeros, ones = np.zeros(len(source)), np.ones(len(source))
+        if standard or record.scale is None or x.dtype != np.uint8:
+            mean, deviation, low, high = _moments(x, source, category)
+        else:
+            mean, deviation, low, high = _byte_sums(x) / max(len(x), 1), ones, zeros, ones
+        if record.scale:
+            low, high = record.scale[0] * ones, record.scale[1] * ones
+        low, high = np.where(category < 0, low, 0), np.where(category < 0, high, 1)
+        span = np.where(high != low, high - low, 1)
+        if coding != "real" or (data.scale == "auto" and not standard):
+            offset, factor = low, span
+        elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
+            offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
+        else:  # Units stay, and so do distances.
+            offset, factor = _far_centres(x, source, np.maximum(np.abs(low), np.abs(high))), ones
+        binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
+        return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
+
+    @property
+    def width(self) -> int:
+        return len(self.source)
+
+    def encode(self, x: Array, run: Run) -> Tensor:
+        """(rows, features) as stored to (rows, width) float32 in the coding, on the run's device."""
+        coded = torch.empty((len(x), self.width), dtype=torch.float32)
+        draws = np.random.default_rng(run.seed) if self.binarize == "sample" else None
+        step = max(1, _BLOCK // self.width)
+
+        def code(share: slice) -> None:
+            rows, out = x[share], coded.numpy()[share]
+            for block in slices(len(rows), step):
+                values = _expand(rows[block], self.source, self.category)
+                if values.dtype.kind == "f" and np.isnan(values).any():
+                    values = np.where(np.isnan(values), self.fill, values)
+                if self.binarize:
+                    self._binarize(values, out[block], draws)
+                else:
+                    self._scale(values, out[block])
+
+        parallel_map(code, [slice(None)] if draws else shares(len(x), 2 * step))  # Draws must come in order.
+        return coded.to(run.device)
+
+    def _scale(self, values: Array, out: Array) -> None:
+        np.subtract(values, _beside(values, self.offset), out=out, casting="same_kind")
+        out /= self.factor.astype(np.float32)
+        if self.coding == "unit":
+            np.clip(out, 0, 1, out=out)
+
+    def _binarize(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
+        low, span = _beside(values, self.low), _beside(values, self.span)
+        if draws or (span < 0).any():
+            is_on = (values - low) / span > (draws.random(values.shape, np.float32) if draws else 0.5)
+        else:
+            is_on = values > low + span / 2
+        off, on = self._levels
+        np.multiply(is_on, on - off, out=out)
+        out += off
+
+    @cached_property
+    def _levels(self) -> tuple[Array, Array]:
+        ends = np.stack([self.low, self.low + self.span])
+        coded = ((ends - self.offset) / self.factor).astype(np.float32)
+        off, on = 2 * coded - 1 if self.coding == "spin" else coded
+        return off, on
+
+    def levels(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Background and full ink in the coding, each (width,)."""
+        off, on = self._levels
+        return torch.tensor(off, device=device), torch.tensor(on, device=device)
+
+    def unit(self, coded: Tensor) -> Tensor:
+        """Coded values as shares of full scale."""
+        off, on = self.levels(coded.device)
+        return (coded - off) / (on - off)
+
+    def scaled(self, coded: Tensor) -> Tensor:
+        """Coded values in the units that errors are reported in."""
+        return (coded + 1) / 2 if self.coding == "spin" else coded
+
+    def decode(self, coded: Tensor) -> Array:
+        """Coded rows as (rows, features) in the user's own units.
+
+        Patterns that are all background or full ink come back in the user's own number type.
+        """
+        array = coded.cpu().numpy()
+        off, on = self._levels
+        if self.record.scale and self.width == self.record.features:
+            is_on = array == on
+            if (is_on | (array == off)).all():
+                low, high = np.array(self.record.scale).astype(self.record.dtype)
+                if low.dtype.kind not in "iu":
+                    return np.asarray(np.where(is_on, high, low))
+                with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
+                    return np.asarray(is_on.view(np.uint8).astype(low.dtype) * (high - low) + low)
+        is_near = (np.abs(self.offset) <= _FAR * np.abs(self.span)).all()
+        dtype = np.float32 if self.record.has_pixels and is_near else np.float64
+        values: Array = self.scaled(coded).cpu().numpy() * self.factor.astype(dtype)
+        values += self.offset.astype(dtype)
+        if (self.category < 0).all():
+            return values
+        columns = np.full((len(values), self.record.features), np.nan)
+        for column in np.unique(self.source):
+            inputs = np.flatnonzero(self.source == column)
+            is_number = self.category[inputs[0]] < 0
+            shares = values[:, inputs]
+            # A binary model may set no category, or several. It has then not named one.
+            is_named = (shares > 0).sum(1) == 1 if self.coding in ("spin", "bit") else shares.any(1)
+            best = np.where(is_named, self.category[inputs][shares.argmax(1)], np.nan)
+            columns[:, column] = values[:, inputs[0]] if is_number else best
+        return columns
+
+    def state(self) -> State:
+        vectors = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        state = {name: torch.tensor(vector) for name, vector in vectors.items()}
+        return state | {"binarize": torch.tensor(_BINARIZE.index(self.binarize))}
+
+    @classmethod
+    def restore(cls, record: DatasetRecord, coding: Coding, state: State) -> "Coder":
+        vectors = {name: value.cpu().numpy() for name, value in state.items() if name != "binarize"}
+        return cls(record, coding, _BINARIZE[int(state["binarize"])], **vectors)
+
+
+def _beside(values: Array, vector: Array) -> Array:
+    """float32 holds bytes exactly. Wider types are shifted in float64, or large values lose their detail."""
+    return vector.astype(np.float32) if values.itemsize == 1 else vector
+
+
+def _far_centres(x: Array, source: Array, sizes: Array) -> Array:
+    """The median of each input that lies too far from zero for float32, and 0 for the others.
+
+    The spread is that of the middle 80% of the values, so that a few stray zeros change nothing.
+    """
+    centres, large = np.zeros(len(source)), np.flatnonzero(sizes > 255)
+    if len(large):
+        values = np.sort(x[:: -(-len(x) // _SAMPLED), source[large]].astype(np.float64), 0)  # Gaps come last.
+        last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)
+        low, middle, high = np.take_along_axis(values, np.outer([0.1, 0.5, 0.9], last).round().astype(int), 0)
+        # A constant is exact in float32 unless it is huge.
+        centres[large] = np.where(
+            np.abs(middle) > np.where(high > low, _FAR * (high - low), 2**23), middle, 0
+        )
+    return centres
+
+
+def _inputs(record: DatasetRecord, x: Array) -> tuple[Array, Array]:
+    """One input for each number, and one for each category that the training rows have."""
+    if not any(column.categories for column in record.columns or ()):
+        return np.arange(record.features), np.full(record.features, -1)
+    inputs = []
+    for position, column in enumerate(record.columns or ()):
+        if column.categories:
+            seen = np.unique(x[:, position])
+            inputs += [(position, int(code)) for code in seen[seen >= 0]] or [(position, 0)]
+        else:
+            inputs.append((position, -1))
+    source, category = np.array(inputs).T
+    return source.copy(), category.copy()
+
+
+def _expand(x: Array, source: Array, category: Array) -> Array:
+    """A category that training did not have sets none of its column's inputs."""
+    if (category < 0).all():
+        return x
+    values = x[:, source].astype(np.float64)
+    return np.where((category < 0) | np.isnan(values), values, values == category)
+
+
+def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Array, Array]:
+    """Each input's mean, deviation, least and greatest value, skipping gaps."""
+    count, total, squares, centre = np.zeros((4, len(source)))
+    low, high = np.full(len(source), np.inf), np.full(len(source), -np.inf)
+    for block in slices(len(x), max(1, _BLOCK // len(source))):
+        values = _expand(x[block], source, category)
+        values = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+        _widen(values, low, high)
+        np.copyto(centre, low, where=count == 0)  # Sums about a real value do not cancel.
+        _add_powers(values, centre, count, total, squares)
+    shift = total / np.maximum(count, 1)
+    deviation = np.sqrt(np.maximum(squares / max(len(x), 1) - shift**2 * count / max(len(x), 1), 0))
+    mean, low, high = (np.where(count > 0, vector, 0) for vector in (centre + shift, low, high))
+    return mean, np.where(deviation > 0, deviation, 1), low, high
+
+
+@loop()
+def _byte_sums(x: Array) -> Array:
+    """Each column's sum. Narrow partial sums make it several times quicker than `_moments`."""
+    totals = np.zeros(x.shape[1])
+    for start in range(0, len(x), 256):
+        sums = np.zeros(x.shape[1], np.uint16)
+        for i in range(start, min(start + 256, len(x))):
+            for j in range(len(sums)):
+                sums[j] += x[i, j]
+        totals += sums
+    return totals
+
+
+@loop()
+def _widen(values: Array, low: Array, high: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(low)):
+            value, least, most = values[i, j], low[j], high[j]
+            low[j], high[j] = value if value < least else least, value if value > most else most
+
+
+@loop()
+def _add_powers(values: Array, centre: Array, count: Array, total: Array, squares: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(centre)):
+            step = values[i, j] - centre[j]
+            known, step = (0.0, 0.0) if np.isnan(step) else (1.0, step)
+            count[j] += known
+            total[j] += step
+            squares[j] += step * step

@@ -1,0 +1,129 @@
+"""The three things a model can be. An experiment knows a model only through these.
+
+A model is a keyword-only dataclass whose fields are those of its spec class. It takes and gives float32
+tensors on the run's device, one row a pattern, in its own `coding`.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
+
+from torch import Tensor
+
+from attractor_models.run import Cues, Run, State
+
+# spin: -1 and +1. bit: 0 and 1. unit: anywhere from 0 to 1. real: as the job's `scale` leaves them.
+Coding = Literal["spin", "bit", "unit", "real"]
+
+
+class ModelError(Exception):
+    """The model cannot go on. The message tells the user why, and what to change."""
+
+
+class Ending(IntEnum):
+    SETTLED = 0
+    CYCLE = 1
+    STEP_LIMIT = 2
+
+
+@dataclass(frozen=True)
+class Recall:
+    """Where C cues ended, and the way there for the first W of them."""
+
+    states: Tensor  # (C, N)
+    endings: Tensor  # (C,) of Ending
+    steps: Tensor  # (C,)
+    path: Tensor | None = None  # (T + 1, W, N), from the cue on; a finished cue repeats its last state
+    energy: Tensor | None = None  # (T + 1, W), where the model has an energy
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Named series over one axis, such as training and validation loss by epoch."""
+
+    title: str
+    x_label: str
+    y_label: str
+    x: list[float]
+    series: dict[str, list[float]]
+    log_y: bool = False
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Rows of the input's width, to be shown as pictures."""
+
+    title: str
+    rows: Tensor
+    signed: bool = False  # weights around zero, rather than patterns in the model's coding
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a model has to say about its own training. It joins the job's result.
+
+    warnings: reasons not to trust the model yet, such as a solver that did not converge.
+    """
+
+    metrics: dict[str, float] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    curves: dict[str, Curve] = field(default_factory=dict)
+    galleries: dict[str, Gallery] = field(default_factory=dict)
+
+
+class Model(Protocol):
+    @property
+    def coding(self) -> Coding: ...
+
+    def state(self) -> State:
+        """All that was learned. `load` on a model with the same fields gives the same answers."""
+
+    def load(self, state: State) -> None: ...
+
+    def report(self) -> Report:
+        """Called after training, never after `load`."""
+
+
+@runtime_checkable
+class Memory(Model, Protocol):
+    def store(self, patterns: Tensor, run: Run) -> None:
+        """Learn (P, N) patterns. `run.corrupt` draws the damage that the cues will have."""
+
+    def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        """Complete the cues, holding known values if `clamp`, and keep the path of the first `watch`."""
+
+
+@runtime_checkable
+class Encoder(Model, Protocol):
+    def learn(self, rows: Tensor, run: Run) -> None: ...
+
+    def encode(self, rows: Tensor) -> Tensor: ...
+
+    def decode(self, codes: Tensor) -> Tensor: ...
+
+
+@runtime_checkable
+class Classifier(Model, Protocol):
+    def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
+        """Learn int64 labels, which count from 0."""
+
+    def predict(self, rows: Tensor, run: Run) -> Tensor: ...
+
+
+class Answers(NamedTuple):
+    """A classifier's labels for Q rows and, where they were asked for, its `scores`."""
+
+    labels: Tensor
+    scores: Tensor | None = None
+
+
+@runtime_checkable
+class Scorer(Classifier, Protocol):
+    def scores(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q,): for two classes, how firmly the model prefers label 1 to label 0."""
+
+
+@runtime_checkable
+class Sampler(Model, Protocol):
+    def sample(self, count: int, run: Run) -> Tensor: ...

@@ -1,0 +1,1 @@
+"""What models that are trained by gradient share: the loop, layers, optimizers and CUDA graphs."""

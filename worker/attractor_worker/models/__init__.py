@@ -1,1 +1,0 @@
-"""One file or folder a model: tensors in, tensors out."""

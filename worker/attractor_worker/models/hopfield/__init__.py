@@ -1,5 +1,0 @@
-"""The Hopfield network: one symmetric matrix with a zero diagonal, and the rules that set it."""
-
-from attractor_worker.models.hopfield.network import Hopfield
-
-__all__ = ["Hopfield"]

@@ -1,7 +1,0 @@
-"""Exact search among stored patterns."""
-
-from attractor_worker.models.search.patterns import Patterns, Scores, search_of
-from attractor_worker.models.search.rows import blocks
-from attractor_worker.models.search.view import Similarity
-
-__all__ = ["Patterns", "Scores", "Similarity", "blocks", "search_of"]
