@@ -9,24 +9,20 @@ from attractor.specs.base import ModelSpec, Sizes
 QUICK_COST = 5e9  # About a tenth of a second on one core.
 GPU_COST = 2e11  # Below this, moving the data to a GPU costs about as much as it saves.
 MOST_COST = 1e18
-MOST_BYTES = 64 * 2**30
+IDLE_BYTES = 2**29  # What a worker's process holds before any job, with torch loaded.
+SMALL_BYTES = 2**27  # A job this small fits wherever a worker runs at all.
 
 
 @dataclass(frozen=True)
 class Work:
     cost: float = 0.0  # Rough floating-point operations.
-    footprint: float = 0.0  # Rough bytes.
+    footprint: float = 0.0  # Bytes at the peak, beyond those of an idle worker. It is right within 2x.
     gpu: bool = True  # Whether a GPU would help.
 
     def __add__(self, other: "Work") -> "Work":
         return Work(self.cost + other.cost, max(self.footprint, other.footprint), self.gpu and other.gpu)
 
     def check(self) -> None:
-        if self.footprint > MOST_BYTES:
-            raise InvalidInput(
-                f"This needs about {self.footprint / 2**30:,.0f} GiB of memory, and the limit is "
-                f"{MOST_BYTES // 2**30} GiB. Use fewer rows or features, or a smaller model."
-            )
         if self.cost > MOST_COST:
             raise InvalidInput(
                 f"This takes about {self.cost:.0e} operations, and the limit is {MOST_COST:.0e}. "
@@ -37,6 +33,15 @@ class Work:
         if device == "cuda" or (device == "auto" and gpu_alive and self.gpu and self.cost > GPU_COST):
             return "gpu"
         return "quick" if self.cost <= QUICK_COST else "cpu"
+
+
+def check_memory(footprint: float, memory: int) -> None:
+    """Refuses a job that a worker with so many bytes cannot hold."""
+    if (needed := footprint + IDLE_BYTES) > memory:
+        raise InvalidInput(
+            f"This needs about {needed / 2**30:,.1f} GiB of memory, and the limit is the worker's "
+            f"{memory / 2**30:,.1f} GiB. Use fewer rows or features, a smaller model, or a larger worker."
+        )
 
 
 def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "model") -> Work:

@@ -14,5 +14,6 @@ class Worker(Record):
     lane: Lane
     device: str
     threads: int
+    memory: int | None = Field(None, description="The bytes of its machine, or its container's limit.")
     warm: bool = Field(False, description="It has loaded and compiled what usual jobs need.")
     job: str | None = Field(None, description="The job that it is running.")

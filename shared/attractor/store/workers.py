@@ -1,5 +1,8 @@
 """Which workers are alive. Each renews its own entry, which lapses when it falls silent."""
 
+from collections.abc import Iterable
+
+from attractor.plan.work import SMALL_BYTES, check_memory
 from attractor.records.worker import Worker
 from attractor.store.connection import PREFIX, Redis
 
@@ -26,3 +29,14 @@ class Workers:
 
     def lanes(self) -> set[str]:
         return {worker.lane for worker in self.alive()}
+
+    def check_room(self, needs: Iterable[tuple[str, float]]) -> None:
+        """Refuses jobs, given by lane and footprint, if one is too large for every live worker of its lane.
+
+        Where a lane has no worker yet, the one that takes the job makes this check.
+        """
+        large = [(lane, footprint) for lane, footprint in needs if footprint > SMALL_BYTES]
+        workers = self.alive() if large else []
+        for lane, footprint in large:
+            if sizes := [worker.memory for worker in workers if worker.lane == lane and worker.memory]:
+                check_memory(footprint, max(sizes))
