@@ -330,10 +330,16 @@ def test_a_forged_or_broken_model_file_is_refused(lab, classifier, tmp_path):
         metadata = file.metadata()
 
     def forged(changes, **about):
-        return safetensors.numpy.save(tensors | changes, metadata | about)
+        """In format 1, which has no checksum."""
+        return safetensors.numpy.save(
+            tensors | changes, {"format": "1", "record": metadata["record"]} | about
+        )
 
     for content, message in [
         (path.read_bytes()[:-9], "failed download"),
+        (path.read_bytes()[:-40] + bytes(40), "does not match its checksum"),
+        (forged({"model.labels": tensors["model.labels"][:-1]}), "differ in number"),
+        (forged({"model.alpha": tensors["model.alpha"] + np.inf}), "infinity"),
         (b"\x80\x04pickled", "pickle is never loaded"),
         (safetensors.numpy.save(tensors), "no model of attractor's"),
         (forged({}, format="99"), "format '99'"),

@@ -138,6 +138,7 @@ class Upload(Spec):
     size: int = Field(ge=0)
     files: int = Field(1, ge=1)
     folder: bool = False
+    checksum: str | None = Field(None, description="The BLAKE3 hash of the bytes.")
 
 
 def upload_key(job_id: str, part: str) -> str:

@@ -5,9 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 
+from attractor import checksums
 from attractor.records.base import FORMAT, Label
 from attractor.records.model import Action, ModelRecord
 from attractor.specs.base import ModelSpec
@@ -25,6 +27,8 @@ _ACTIONS: dict[Action, type] = {
     "decode": Encoder,
     "sample": Sampler,
 }
+_ONE_PER_LABEL = ("labels", "patterns", "levels", "support", "alpha")
+_MAY_BE_INFINITE = ("costs",)  # An SVM with a hard margin.
 
 
 @dataclass(kw_only=True)
@@ -76,8 +80,22 @@ class Trained:
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Trained":
-        with safetensors.safe_open(path, "pt") as file:
-            record = ModelRecord.model_validate_json(file.metadata()["record"])
+        """Raises Damaged. A file of format 1 has no checksum, so its parts are checked against each other."""
+        if checksums.verify(path):
+            return cls._read(path, device)
+        try:
+            trained = cls._read(path, device)
+            trained.check()
+        except (MemoryError, torch.OutOfMemoryError):
+            raise
+        except Exception as error:  # Whatever a damaged file makes the model's own code raise.
+            cause = f"{type(error).__name__}: {str(error)[:300]}"
+            raise checksums.Damaged(path, f"its parts do not fit together ({cause})") from None
+        return trained
+
+    @classmethod
+    def _read(cls, path: Path, device: torch.device) -> "Trained":
+        record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
         parts: dict[str, State] = {"model": {}, "coder": {}, "extras": {}, "encoder": {}}
         for key, tensor in safetensors.torch.load_file(path, device=str(device)).items():
             part, name = key.split(".", 1)
@@ -101,6 +119,44 @@ class Trained:
             record=record,
         )
 
+    def check(self) -> None:
+        """Raises ValueError unless the parts agree. Compiled loops would trust their indices."""
+        coder, record = self.coder, self.coder.record
+        vectors = [value for value in vars(coder).values() if isinstance(value, np.ndarray)]
+        require(
+            all(v.shape == (coder.width,) and np.isfinite(v).all() for v in vectors), "its scaling is unsound"
+        )
+        require(
+            np.array_equal(np.unique(coder.source), np.arange(record.features)), "its inputs miss a column"
+        )
+        require(coder.span.all() and coder.factor.all(), "its scaling divides by zero")
+        state = self.model.state()
+        for part in (state, self.encoder.state() if self.encoder else {}, self.extras):
+            for name, tensor in part.items():
+                sound = ~tensor.isnan() if name in _MAY_BE_INFINITE else tensor.isfinite()
+                require(sound.all(), f"`{name}` holds NaN or infinity")
+        for labels, classes in (
+            (state.get("labels"), self.classes),
+            (self.extras.get("row_classes"), record.classes),
+        ):
+            require(
+                labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class"
+            )
+        if "labels" in state:
+            counts = {
+                len(tensor) for name, tensor in state.items() if name.rpartition(".")[2] in _ONE_PER_LABEL
+            }
+            require(counts == {len(state["labels"])}, "its rows and labels differ in number")
+        if isinstance(self.model, Memory) and (patterns := self.patterns) is not None:
+            kept = [each for name, each in self.extras.items() if name == "index" or name.startswith("row_")]
+            require(patterns.shape[1] == coder.width, "its patterns have another width")
+            require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
 
 def save_state(state: State, path: Path, **metadata: str) -> None:
     tensors, seen = {}, set()
@@ -110,4 +166,7 @@ def save_state(state: State, path: Path, **metadata: str) -> None:
         # safetensors refuses tensors that share memory.
         tensors[name] = tensor.clone() if storage.data_ptr() in seen else tensor
         seen.add(storage.data_ptr())
-    safetensors.torch.save_file(tensors, path, metadata={"format": str(FORMAT), **metadata})
+    safetensors.torch.save_file(
+        tensors, path, metadata={"format": str(FORMAT), **metadata, **checksums.UNSEALED}
+    )
+    checksums.seal(path)

@@ -9,6 +9,7 @@ import safetensors
 import torch
 from pydantic import TypeAdapter
 
+from attractor.checksums import Damaged
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_FEATURES
 from attractor.records.base import FORMAT
@@ -26,8 +27,8 @@ from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
 from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.registry import build
-from attractor_worker.experiments.trained import Trained
-from attractor_worker.models.protocols import Classifier, Encoder, Memory
+from attractor_worker.experiments.trained import Trained, require
+from attractor_worker.models.protocols import Classifier, Encoder
 from attractor_worker.models.run import Cues, Run
 
 _RBM_PARTS = ("weights", "visible_bias", "hidden_bias")
@@ -93,10 +94,14 @@ def _saved(file: File) -> Trained:
     try:
         _check_record(ModelRecord.model_validate(json.loads(metadata["record"])))
         trained = Trained.load(file.path, torch.device("cpu"))
-        _check_parts(trained)
+        trained.check()
         _try_out(trained)
     except MemoryError:
         raise
+    except Damaged as damage:
+        raise InvalidInput(
+            f"{file.name!r} is damaged: {damage.fault}. Save or download the model again."
+        ) from None
     except Exception as error:  # Whatever a forged or damaged file makes the model's own code raise.
         cause = f"{type(error).__name__}: {str(error)[:300]}"
         raise InvalidInput(
@@ -105,55 +110,27 @@ def _saved(file: File) -> Trained:
     return trained
 
 
-def _require(holds: object, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
-
-
 def _check_record(record: ModelRecord) -> None:
     data = record.data
     TypeAdapter(Name | None).validate_python(record.name)
-    _require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
-    _require(0 < data.features <= MOST_FEATURES and record.rows >= 0, "its sizes are out of range")
+    require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
+    require(0 < data.features <= MOST_FEATURES and record.rows >= 0, "its sizes are out of range")
     shape = data.shape or (1, data.features)
-    _require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
-    _require(not data.pixels or math.prod(data.pixels) == data.features, "its pictures' axes are wrong")
-    _require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
-    _require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
-    _require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
-
-
-def _check_parts(trained: Trained) -> None:
-    """Compiled loops trust their indices, so those are checked before any runs."""
-    coder, record = trained.coder, trained.coder.record
-    vectors = [value for value in vars(coder).values() if isinstance(value, np.ndarray)]
-    _require(
-        all(v.shape == (coder.width,) and np.isfinite(v).all() for v in vectors), "its scaling is unsound"
-    )
-    _require(np.array_equal(np.unique(coder.source), np.arange(record.features)), "its inputs miss a column")
-    _require(coder.span.all() and coder.factor.all(), "its scaling divides by zero")
-    state = trained.model.state()
-    for name, tensor in (state | (trained.encoder.state() if trained.encoder else {})).items():
-        _require(not tensor.isnan().any(), f"`{name}` holds NaN")
-    for labels, classes in (
-        (state.get("labels"), trained.classes),
-        (trained.extras.get("row_classes"), record.classes),
-    ):
-        _require(labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class")
-    if isinstance(trained.model, Memory) and (patterns := trained.patterns) is not None:
-        kept = [each for name, each in trained.extras.items() if name == "index" or name.startswith("row_")]
-        _require(patterns.shape[1] == coder.width, "its patterns have another width")
-        _require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
+    require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
+    require(not data.pixels or math.prod(data.pixels) == data.features, "its pictures' axes are wrong")
+    require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
+    require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
+    require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
 
 
 def _try_out(trained: Trained) -> None:
     row, model = np.zeros((1, trained.coder.record.features)), trained.model
     if isinstance(model, Classifier):
-        _require(0 <= predict(trained, row, Run())[0] < len(trained.classes), "it predicts no class")
+        require(0 <= predict(trained, row, Run())[0] < len(trained.classes), "it predicts no class")
         return
     coded = trained.coder.encode(row, Run())
     if isinstance(model, Encoder):
-        _require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
+        require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
     else:
         recalled = model.recall(Cues(coded), Run(), clamp=False).states
-        _require(recalled.shape == coded.shape, "it recalls another width")
+        require(recalled.shape == coded.shape, "it recalls another width")
