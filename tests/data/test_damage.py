@@ -11,9 +11,9 @@ from attractor.specs.damage import Downscale, Erase, Flip, Mask, NoDamage, Noise
 from attractor.specs.data import Data
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.damage import corrupter, random_places
+from attractor_models.restoration.matcher import Matcher
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns
-from attractor_worker.experiments.apply.matcher import Matcher
 
 CODINGS = ["spin", "bit", "unit", "real"]
 IMAGES = np.random.default_rng(0).integers(256, size=(20, 35), dtype=np.uint8)

@@ -12,7 +12,7 @@ import safetensors.numpy
 from PIL import Image
 
 from attractor import DataWarning, InvalidInput
-from attractor_worker.experiments.apply.blots import heaviest_rectangles
+from attractor_models.restoration.occlusion import heaviest_rectangles
 from tests.data.files import (
     as_csv,
     as_idx,

@@ -11,9 +11,9 @@ from attractor.specs.parse import parse
 from attractor_models.protocols import Classifier, Encoder, Memory
 from attractor_models.registry import MODELS, build
 from attractor_models.run import Cues, Run
+from attractor_models.trained import Trained
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.trained import Trained
 
 SPECS = variants(ModelSpec)
 ROLES = {

@@ -1,1 +1,55 @@
-"""The mathematics of attractor as a library."""
+"""The mathematics of attractor as a library: `SVM().fit(X, y)`, `Hopfield().fit(patterns)`, `load(path)`.
+
+Each name is imported on first use, so importing the package costs nothing and changes nothing.
+"""
+
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attractor_models import bounds
+    from attractor_models.estimator import estimator_class, load
+    from attractor_models.memories.softmax_layer import SoftmaxLayer
+
+# Each estimator is made from the spec class of its name, in this module of `attractor.specs`.
+_ESTIMATORS = {
+    "Hopfield": "memories",
+    "Dense": "memories",
+    "Softmax": "memories",
+    "Nearest": "memories",
+    "SVM": "classifiers",
+    "KNN": "classifiers",
+    "Perceptron": "classifiers",
+    "MLP": "networks",
+    "Exemplar": "models",
+    "PCA": "classifiers",
+    "RBM": "rbm",
+    "Autoencoder": "networks",
+    "SignNetwork": "networks",
+}
+_LAZY = {
+    "estimator_class": "estimator",
+    "load": "estimator",
+    "SoftmaxLayer": "memories.softmax_layer",
+}
+
+__all__ = ["SoftmaxLayer", "bounds", "estimator_class", "load"]
+__all__ += list(_ESTIMATORS)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _ESTIMATORS:
+        found = __getattr__("estimator_class")(resolve_name(f"attractor.specs.{_ESTIMATORS[name]}:{name}"))
+    elif name in _LAZY:
+        found = resolve_name(f"{__name__}.{_LAZY[name]}:{name}")
+    elif name == "bounds":
+        found = import_module(f"{__name__}.bounds")
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

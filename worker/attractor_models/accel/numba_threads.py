@@ -1,21 +1,44 @@
 """Makes numba's parallel loops run on torch's threads, so that two pools never spin against each other."""
 
 import threading
+from functools import cache
+from typing import Any
 
 import numba
 import torch
 
-numba.config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]  # type: ignore[attr-defined]
-_last = threading.local()  # numba keeps a count for each calling thread
+_config: Any = numba.config
+_own = threading.local()  # numba keeps a count for each calling thread
 
 
 def share_threads() -> int:
     """Call before a parallel numba loop. Gives the number of threads that it will have."""
     allowed = torch.get_num_threads()
-    threads: int = min(allowed, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-    if getattr(_last, "threads", None) != threads:  # setting costs as much as a small loop
+    threads: int = min(allowed, _config.NUMBA_NUM_THREADS)
+    if getattr(_own, "threads", None) != threads:  # setting costs as much as a small loop
+        _launch()
+        vars(_own).setdefault("before", numba.get_num_threads())
         numba.set_num_threads(threads)
         if torch.get_num_threads() != allowed:  # numba resizes the shared OpenMP pool when it starts
             torch.set_num_threads(allowed)
-        _last.threads = threads
+        _own.threads = threads
     return threads
+
+
+def release_threads() -> None:
+    """Give the calling thread's own numba loops the count that they had before."""
+    if hasattr(_own, "before"):
+        numba.set_num_threads(_own.before)
+        vars(_own).clear()
+
+
+@cache
+def _launch() -> None:
+    """Start numba's pool on OpenMP, which torch uses too, unless the user has chosen or started another."""
+    priority = _config.THREADING_LAYER_PRIORITY
+    if priority == ["tbb", "omp", "workqueue"]:
+        _config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]
+    try:
+        numba.get_num_threads()
+    finally:
+        _config.THREADING_LAYER_PRIORITY = priority

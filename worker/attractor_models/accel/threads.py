@@ -1,5 +1,6 @@
 """Independent pieces of work, one to a core."""
 
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -16,7 +17,7 @@ def parallel_map(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[
     """`work` on every item, on as many threads as torch may use.
 
     It pays where products alternate with compiled loops, which torch's own threads would leave to one core.
-    Inside `work`, torch has one thread and `spread` is a plain loop.
+    Inside `work`, torch has one thread and `parallel_map` is a plain loop.
     """
     threads = torch.get_num_threads()
     if threads == 1 or len(items) < 2:
@@ -48,7 +49,11 @@ def _pool(threads: int) -> ThreadPoolExecutor:
         torch.set_num_threads(1)
         started.wait()
 
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="spread")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="attractor")
     list(pool.map(take_one_core, range(threads)))
     torch.set_num_threads(threads)  # the count that later threads adopt
     return pool
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of the pool's threads, and would wait for ever.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -98,6 +98,13 @@ class MLP:
     def scores(self, rows: Tensor, run: Run) -> Tensor:
         return forward(self.network, rows, run).diff(dim=1)[:, 0]
 
+    def class_scores(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q, K) logits."""
+        return forward(self.network, rows, run)
+
+    def probabilities(self, rows: Tensor, run: Run) -> Tensor:
+        return self.class_scores(rows, run).double().softmax(1)
+
     def first_layers(self) -> list[Layer]:
         return self.network[:-1]
 

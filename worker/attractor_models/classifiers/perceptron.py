@@ -62,8 +62,12 @@ class Perceptron:
         return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
-        plane = self.planes[0].to(rows.device)
-        return -(rows.double() @ plane[:-1] + plane[-1])
+        return -self.pair_decisions(rows, run)[:, 0]
+
+    def pair_decisions(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q, D): w.x + b of every pair of classes, positive for its first."""
+        planes = self.planes.to(rows.device)
+        return torch.addmm(planes[:, -1], rows.double(), planes[:, :-1].T)
 
     def state(self) -> State:
         return {"planes": self.planes, "classes": self.classes}

@@ -1,6 +1,6 @@
 """Rows in the user's own units to a model's coding, and back. Fitted on training rows alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from attractor.specs.data import Data
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.protocols import Coding
-from attractor_models.run import Array, Run, State
+from attractor_models.run import Array, Cues, Run, State, take
 
 _BINARIZE = (None, "threshold", "sample")
 _BLOCK = 2**18  # Values converted at a time: they stay in the cache, and float64 copies stay small.
@@ -56,7 +56,10 @@ class Coder:
         elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
             offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
         else:  # Units stay, and so do distances.
-            offset, factor = _far_centres(x, source, np.maximum(np.abs(low), np.abs(high))), ones
+            offset, factor = (
+                _far_centres(x, source, np.maximum(np.abs(low), np.abs(high)), np.abs(span)),
+                ones,
+            )
         binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
         return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
 
@@ -153,6 +156,44 @@ class Coder:
             columns[:, column] = values[:, inputs[0]] if is_number else best
         return columns
 
+    def in_own_units(self, coded: Tensor, known: Tensor | None = None) -> Array:
+        """As `decode`, with background where not `known`, and whole grey levels in the user's type."""
+        cues = Cues(coded, known)
+        parts = (
+            self.filled(take(cues, part))
+            for part in slices(max(1, len(coded)), max(1, 2 * _BLOCK // self.width))
+        )
+        return np.concatenate([self._whole(self.decode(part)) for part in parts])
+
+    def as_written(self, coded: Tensor) -> Array:
+        """As `in_own_units`. A table's numbers lose the digits that are only float32's rounding."""
+        x = self.in_own_units(coded)
+        if x.dtype.kind != "f" or self.record.scale:
+            return x
+        first_inputs = np.unique(self.source, return_index=True)[1]
+        sizes = np.maximum(self.span, np.abs(self.fill - self.offset))[first_inputs]
+        steps = 10.0 ** (5 - np.floor(np.log10(sizes)))
+        rounded: Array = (x * steps).round() / steps
+        return rounded
+
+    def filled(self, cues: Cues) -> Tensor:
+        """The cues with background wherever a value is unknown."""
+        if cues.known is None:
+            return cues.values
+        gaps = ~(cues.known[:1] if cues.known.stride(0) == 0 else cues.known)
+        return cues.values + gaps * self.levels(gaps.device)[0]
+
+    def _whole(self, values: Array) -> Array:
+        dtype = np.dtype(self.record.dtype)
+        if values.dtype.kind != "f" or dtype.kind not in "iu" or not self.record.scale:
+            return values
+        whole, limits = values.round(), np.iinfo(dtype)
+        fits = limits.min <= whole.min() and whole.max() <= limits.max
+        return whole.astype(dtype) if fits and np.abs(values - whole).max() < 1e-3 else values
+
+    def uncentred(self) -> "Coder":
+        return replace(self, offset=np.zeros_like(self.offset))
+
     def state(self) -> State:
         vectors = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         state = {name: torch.tensor(vector) for name, vector in vectors.items()}
@@ -169,12 +210,12 @@ def _beside(values: Array, vector: Array) -> Array:
     return vector.astype(np.float32) if values.itemsize == 1 else vector
 
 
-def _far_centres(x: Array, source: Array, sizes: Array) -> Array:
+def _far_centres(x: Array, source: Array, sizes: Array, spans: Array) -> Array:
     """The median of each input that lies too far from zero for float32, and 0 for the others.
 
     The spread is that of the middle 80% of the values, so that a few stray zeros change nothing.
     """
-    centres, large = np.zeros(len(source)), np.flatnonzero(sizes > 255)
+    centres, large = np.zeros(len(source)), np.flatnonzero(sizes > np.minimum(255, _FAR * spans))
     if len(large):
         values = np.sort(x[:: -(-len(x) // _SAMPLED), source[large]].astype(np.float64), 0)  # Gaps come last.
         last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)

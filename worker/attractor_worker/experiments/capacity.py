@@ -15,13 +15,13 @@ from attractor.specs.damage import Flip
 from attractor.specs.memories import Hopfield
 from attractor.specs.recall import Recall
 from attractor_models.bounds import mean_field
+from attractor_models.preprocessing.comparison import compare
 from attractor_models.protocols import Coding
 from attractor_worker.experiments import theory
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import Rate, rate_over_groups
 from attractor_worker.experiments.recall.attempt import attempt_on_random
-from attractor_worker.experiments.recall.scoring import compare
 
 _WHERE = ["model", "neurons", "patterns", "load"]
 _TRIAL_COLUMNS = [*_WHERE, "trial", "cues", "successes", "exact", "overlap", "nearest"]

@@ -17,10 +17,10 @@ from attractor.settings import Settings
 from attractor.specs.data import Data
 from attractor.store import Store
 from attractor_models.run import Run
+from attractor_models.trained import Trained
 from attractor_worker.data import builtin
 from attractor_worker.data.arrays import Arrays
 from attractor_worker.data.selection import Selection, select
-from attractor_worker.experiments.trained import Trained
 
 
 @dataclass(kw_only=True)

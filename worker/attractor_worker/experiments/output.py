@@ -6,9 +6,9 @@ from attractor.records.result import Basis, Diagnosis, Metrics
 from attractor.records.table import Table
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Report
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.pictures import gallery
-from attractor_worker.experiments.trained import Trained
 
 
 @dataclass(kw_only=True)

@@ -15,6 +15,7 @@ from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Encoder
 from attractor_models.registry import build
 from attractor_models.run import Run
+from attractor_models.trained import Trained
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -24,7 +25,6 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
 from attractor_worker.experiments.tables import add_test_rows
-from attractor_worker.experiments.trained import Trained
 
 _SHORT_CODE = 128
 _PICTURES = 10

@@ -11,7 +11,7 @@ from redis import RedisError
 from attractor.store import Store
 from attractor.store.jobs import Claim
 from attractor_models.run import State
-from attractor_worker.experiments.trained import save_state
+from attractor_models.trained import save_state
 from attractor_worker.runtime.lease import Stopped
 
 log = logging.getLogger(__name__)

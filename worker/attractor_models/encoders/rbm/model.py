@@ -68,6 +68,7 @@ class RBM:
     spread: Tensor = field(init=False, repr=False)
     # Where the persistent chains ended. Sampling goes on from there, since fresh chains mix slowly.
     _starts: Tensor | None = field(default=None, init=False, repr=False)
+    _log_z: tuple[Machine, float] | None = field(default=None, init=False, repr=False)
     _gibbs_steps: int = field(default=0, init=False, repr=False)  # that training took
     _report: Report = field(default_factory=Report, init=False, repr=False)
 
@@ -187,6 +188,15 @@ class RBM:
         temperatures = effort * min(max(temperatures, _LEAST_TEMPERATURES), _MOST_TEMPERATURES)
         seen = self.standardize(training), self.standardize(rows)
         return quick_log_z(self.machine, *seen, self.chain_ends(), run, temperatures=temperatures)
+
+    def log_likelihoods(self, rows: Tensor, run: Run) -> Tensor:
+        """(B,) ln p(row). ln Z is found once, from the machine's own samples, so it is the same for any rows."""
+        if self._log_z is None or self._log_z[0] is not self.machine:
+            samples = self.standardize(self.sample(_KEPT_CHAINS, Run(device=run.device), steps=200))
+            known, stage = self.chain_ends(), Run(device=run.device).part("log z")
+            found = quick_log_z(self.machine, samples, samples, known, stage, temperatures=_MOST_TEMPERATURES)
+            self._log_z = self.machine, found.value
+        return self.scores(self.scorable(rows, run), run) - self._log_z[1]
 
     def chain_ends(self) -> list[Tensor]:
         """The states in which the training chains ended, if there were any, as the machine sees them."""

@@ -8,7 +8,7 @@ from typing import Literal
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor.specs.base import suggest
+from attractor_models.preprocessing.columns import find_column
 from attractor_worker.data.intake.cells import Cells
 from attractor_worker.data.intake.identifiers import (
     EMPTY,
@@ -24,20 +24,9 @@ from attractor_worker.data.intake.subjects import (
     keeps_its_label,
 )
 from attractor_worker.data.readers.base import Block, Reader, Sheet
-from attractor_worker.data.readers.header import name_key
 
 _LEAST_PIXELS = 64
 _LABELS = ("label", "class", "target", "labels")
-
-
-def find_column(wanted: str, names: Sequence[str], file: str, field: str) -> str:
-    """By name, in any case, or else by position."""
-    alike = [name for name in names if name_key(name) == name_key(wanted)]
-    if wanted in names or (len(alike) == 1 and not wanted.startswith("-")):
-        return wanted if wanted in names else alike[0]
-    if re.fullmatch(r"-?\d{1,9}", wanted) and -len(names) <= int(wanted) < len(names):
-        return names[int(wanted)]
-    raise InvalidInput(f"{file!r} has no column {wanted!r}. {suggest(wanted, names)}", field=field)
 
 
 def is_square_image(values: int) -> bool:

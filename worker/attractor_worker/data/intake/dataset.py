@@ -7,10 +7,12 @@ from blake3 import blake3
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
+from attractor_models.preprocessing import layout
+from attractor_models.preprocessing.conform import conform
 from attractor_worker.data.arrays import Array, Arrays
-from attractor_worker.data.intake import labels, layout
+from attractor_worker.data.intake import labels
 from attractor_worker.data.intake.cells import as_text
-from attractor_worker.data.intake.conform import conform
+from attractor_worker.data.intake.choices import choose_scale, choose_shape
 from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.subjects import group_numbers
@@ -114,7 +116,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
         raise InvalidInput("A table with categories has no background and ink. Leave this out.", field=field)
     _keep_labelled(block, reader)
     layout.multiply(block, reader)
-    layout.choose_shape(block, reader)
+    choose_shape(block, reader)
     if options.transpose:
         layout.transpose(block)
         reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
@@ -125,7 +127,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
             raise InvalidInput(f"The rows of {block.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, scale)
         reader.note("Dark and light were swapped.")
-    layout.choose_scale(block, reader)
+    choose_scale(block, reader)
     if block.shape and not block.pictures and not options.transpose:
         reader.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
     return block

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data.arrays import Array, pack_names
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.origins import Origins
 from attractor_worker.data.readers.base import Block
-from attractor_worker.data.readers.header import name_key
 
 EMPTY = "is empty"
 _MOST_CATEGORIES = 1000

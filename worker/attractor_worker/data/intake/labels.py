@@ -11,11 +11,11 @@ import polars as pl
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
+from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import Cells, as_text, positions
 from attractor_worker.data.intake.subjects import as_groups, find_subject
 from attractor_worker.data.readers.base import Block, Reader, Sheet, some
-from attractor_worker.data.readers.header import name_key
 from attractor_worker.data.readers.npy import as_series
 
 

@@ -7,17 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from attractor.errors import InvalidInput
-from attractor.plan.imports import MOST_BYTES
+from attractor.plan.imports import MOST_BYTES, check_size
 from attractor.specs.imports import Reading
+from attractor_models.preprocessing import layout
+from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data import readers
-from attractor_worker.data.intake import labels, layout
+from attractor_worker.data.intake import labels
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.subjects import as_groups
 from attractor_worker.data.intake.table import tabulate
 from attractor_worker.data.readers import npy
 from attractor_worker.data.readers.archives import spill, unpack
 from attractor_worker.data.readers.base import Block, File, Folder, Member, Reader, Sheet, some
-from attractor_worker.data.readers.header import name_key
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.data.readers.sniff import zip_format
 
@@ -57,7 +58,7 @@ def read_rows(rows: Source, label_file: Source | None, reader: Reader, *, grow: 
         content = tabulate(content, own, grow=grow)
     elif not content.pictures:
         _take_columns(content, own, has_labels=bool(table) or content.labels is not None)
-    layout.flatten(content, reader)
+    layout.flatten(content, reader, check_size)
     if table:
         content.labels = labels.from_file(table, content, reader)
     return content

@@ -5,16 +5,20 @@ import polars as pl
 
 from attractor.plan.imports import check_size
 from attractor.records.dataset import Column
+from attractor_models.preprocessing.columns import (
+    Heading,
+    category_codes,
+    match_columns,
+    warn_of_unseen,
+)
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import Cells, positions
 from attractor_worker.data.intake.columns import choose_features, choose_label
 from attractor_worker.data.intake.identifiers import choose_identifier, why_unfit
 from attractor_worker.data.intake.labels import warn_of_lookalikes
 from attractor_worker.data.intake.margins import without_margins
-from attractor_worker.data.intake.matching import match_columns
 from attractor_worker.data.intake.subjects import as_groups
-from attractor_worker.data.readers.base import Block, Reader, Sheet, some
-from attractor_worker.data.readers.header import name_key
+from attractor_worker.data.readers.base import Block, Reader, Sheet
 
 
 def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
@@ -22,7 +26,11 @@ def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
     sheet = without_margins(sheet, reader)
     cells, like = Cells(sheet, reader), reader.like
     block = Block(name=sheet.name, x=np.empty(0), header=sheet.header, lines=sheet.lines)
-    names = match_columns(sheet, like, reader) if like else None
+    names = (
+        match_columns(Heading(sheet.name, sheet.frame.columns, sheet.header, sheet.index), like, reader)
+        if like
+        else None
+    )
     if like and names and not reader.options.label:
         block.label = names.get(like.label or "")
     else:
@@ -81,11 +89,7 @@ def _coded(
     """The categories, and each cell's position among them: -1 for one that is not."""
     found = sorted(column.drop_nulls().unique())
     categories = known or found or [""]
-    exact = {text: at for at, text in enumerate(categories)}
-    alike = {name_key(text): at for at, text in enumerate(categories)}
-    meant = {
-        text: exact.get(text, alike.get(name_key(text), -1) if text[0].isalpha() else -1) for text in found
-    }
+    meant = category_codes(found, categories)
     new = [text for text in found if meant[text] < 0]
     if not known:
         warn_of_lookalikes(found, f"In the column {column.name!r}, the values", reader)
@@ -93,10 +97,7 @@ def _coded(
         meant |= {text: len(categories) + at for at, text in enumerate(new)}
         categories = categories + new
     elif new:
-        reader.warn(
-            f"The column {column.name!r} has {some(new)}, which the model never saw, and counts as "
-            "none of its categories."
-        )
+        warn_of_unseen(column.name, new, reader)
     codes = pl.Series(column.name, list(meant.values()), pl.Float64)
     return categories, codes.gather(positions(column, pl.Series(found, dtype=pl.String)))
 

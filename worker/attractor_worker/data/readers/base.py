@@ -1,7 +1,7 @@
 """What each format's `read` takes and gives."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from typing import NamedTuple
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor.records.dataset import Column, DatasetRecord
-from attractor.specs.imports import Reading
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.words import counted as counted
+from attractor_models.preprocessing.words import some as some
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 
@@ -82,11 +83,9 @@ class Sheet:
 
 
 @dataclass(kw_only=True)
-class Block:
-    """Rows of numbers, with NaN for a gap. `x` may have any number of axes until `layout.flatten`."""
+class Block(Examples):
+    """Rows of numbers, with what a file says about them."""
 
-    name: str
-    x: Array
     labels: pl.Series | None = None
     names: list[str] | None = None  # Of each row's file.
     lines: Array | None = None  # As a sheet's.
@@ -94,15 +93,7 @@ class Block:
     ids: pl.Series | None = None  # The left-out column that tells rows apart.
     groups: pl.Series | None = None
     times: pl.Series | None = None
-    shape: tuple[int, int] | None = None
-    pixels: tuple[int, ...] | None = None  # The axes of pictures that were asked for as plain rows.
-    scale: tuple[float, float] | None = None
-    dtype: str | None = None  # The user's number type, where `x` has another.
-    unknown: Array | None = None  # Pixels that the user has marked.
-    pictures: bool = False  # From picture files: upright, and 0 for black to 255 for white.
-    transposed: bool = False
     index_base: int | None = None
-    columns: list[Column] | None = None
     header: bool = False
     label: str | None = None
     left_out: dict[str, int] = field(default_factory=dict)
@@ -128,33 +119,19 @@ class Block:
 
 
 @dataclass(kw_only=True)
-class Reader:
+class Reader(Log):
     """What goes with a user's files through every step: the user's options, and a log of each choice.
 
-    like: the set whose layout test rows and new rows must be brought to.
     of_labels: the file in hand lists labels, not rows.
     source: the format that the first rows turned out to have.
-    warnings: notes about something that is probably wrong.
     skipped: each file's name, and why.
     """
 
-    options: Reading = field(default_factory=Reading)
     scratch: Path = Path()
     run: Run = field(default_factory=Run)
-    like: DatasetRecord | None = None
     of_labels: bool = False
     source: str | None = None
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
     skipped: list[tuple[str, str]] = field(default_factory=list)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
 
     def choices(self) -> list[str]:
         """The notes, and one about the skipped files."""
@@ -178,14 +155,3 @@ def failed_download(name: str, sign: str) -> InvalidInput:
 def unreadable(name: str, kind: str, error: BaseException) -> InvalidInput:
     cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
     return failed_download(name, f"is cut short or damaged, as {kind} ({cause})")
-
-
-def some(names: Iterable[object], most: int = 5) -> str:
-    """A short list for a message."""
-    names = list(names)
-    shown = ", ".join(repr(name[:80] if isinstance(name, str) else name) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

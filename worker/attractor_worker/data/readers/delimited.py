@@ -18,9 +18,10 @@ import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, check_size, within
+from attractor_models.preprocessing.columns import GAPS
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
-from attractor_worker.data.readers.header import GAPS, column_names, find_start, head_rows, nameless
+from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
 from attractor_worker.data.readers.text import encoding_of, is_utf8, lines
 
 SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.

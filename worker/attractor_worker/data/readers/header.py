@@ -10,13 +10,11 @@ from typing import NamedTuple
 import polars as pl
 
 from attractor.errors import InvalidInput
+from attractor_models.preprocessing.columns import NUMBER_GAPS, name_key
 from attractor_worker.data.readers.base import Reader, Sheet, counted
 
 Rows = Sequence[Sequence[str]]
 
-_SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-GAPS = {"na", "n/a", "<na>", "nan", "null", "?"} | _SHEET_ERRORS
-NUMBER_GAPS = GAPS | {"none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "n.a.", "missing"}
 _NUMBER = re.compile(
     r"(?i)[-+\N{MINUS SIGN}$€£]*[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?( ?[%€]| \S{1,6})?|true|false|[-+]?inf"
 )
@@ -27,11 +25,6 @@ _COLUMNS = 64  # A wide table is judged by so many, from both ends.
 class Start(NamedTuple):
     header: int | None
     body: int
-
-
-def name_key(name: str) -> str:
-    """Names match whatever their case, and whether spaces or underscores part their words."""
-    return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
 def column_names(cells: Iterable[str]) -> list[str]:

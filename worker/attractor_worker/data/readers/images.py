@@ -1,32 +1,20 @@
 """A folder of picture files, as rows of one size with their names and classes."""
 
 from collections import Counter
-from typing import cast
 
-import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput, TooLarge
 from attractor.plan.imports import MOST_BYTES, check_size, within
-from attractor.records.dataset import DatasetRecord
+from attractor_models.preprocessing.pictures import Picture, Viewer, as_rows, shape_of
 from attractor_worker.data.readers.base import Block, Folder, Reader, counted, some
-from attractor_worker.data.readers.picture import Picture, Viewer, marker_of
-
-_USUAL_AREA = 128 * 128
+from attractor_worker.data.readers.picture import view
 
 
 def read(folder: Folder, reader: Reader) -> Block:
     like = reader.like
-    if like and len(like.shape or like.pixels or ()) != 2:
-        raise InvalidInput(
-            f"{folder.name!r} holds pictures, and the rows of {like.name!r} are not grey images."
-        )
-    size = cast("tuple[int, int]", like.shape or like.pixels) if like else reader.options.size
-    viewer = Viewer(
-        area=max(_USUAL_AREA, size[0] * size[1] if size else 0),
-        backdrop=0 if like and is_on_dark(like) else 255,
-        marker=marker_of(reader.options.unknown),
-    )
+    size = shape_of(like, folder.name) if like else reader.options.size
+    viewer = Viewer.for_set(like, size, reader.options.unknown)
     found = _view_all(folder, viewer, reader)
     names, labels = _classes([name for name, _ in found], reader)
     pictures = [picture for (_, picture), name in zip(found, names, strict=True) if name]
@@ -34,12 +22,7 @@ def read(folder: Folder, reader: Reader) -> Block:
     sizes = Counter(picture.grey.size[::-1] for picture in pictures)
     shape = size or max(sizes, key=lambda each: (sizes[each], each[0] * each[1], each))
     check_size(len(pictures), shape[0] * shape[1], 1, folder.name)
-    x = np.empty((len(pictures), shape[0] * shape[1]), np.uint8)
-    unknown = None if viewer.marker is None else np.empty(x.shape, np.bool_)
-    for row, picture in enumerate(pictures):
-        x[row] = picture.levels(shape[::-1])
-        if unknown is not None:
-            unknown[row] = picture.marks(shape[::-1])
+    x, unknown = as_rows(pictures, shape)
     _note_choices(viewer, len(pictures) - sizes[shape], shape, reader)
     kept = [name for name in names if name]
     return Block(
@@ -47,17 +30,12 @@ def read(folder: Folder, reader: Reader) -> Block:
     )
 
 
-def is_on_dark(record: DatasetRecord) -> bool:
-    """Whether the edges of a set's images are dark."""
-    return bool(record.scale and (record.scale[0] < record.scale[1]) == (record.border < 0.5))
-
-
 def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str, Picture]]:
     found, faults, held = [], [], 0
     for done, member in enumerate(folder.members):
         reader.run.progress(done / len(folder.members), "Reading images")
         try:
-            picture = viewer.view(member)
+            picture = view(member, viewer)
         except TooLarge:
             raise
         except InvalidInput as fault:

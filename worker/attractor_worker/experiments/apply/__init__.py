@@ -6,9 +6,9 @@ import numpy as np
 
 from attractor.plan.apply import chosen_action
 from attractor.specs.apply import Apply
+from attractor_models.preprocessing.units import check_units
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply import codes, new_rows, predict, restore
-from attractor_worker.experiments.apply.units import check_units
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.uploads import add_reading

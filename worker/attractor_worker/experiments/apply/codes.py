@@ -8,12 +8,12 @@ from attractor.errors import InvalidInput
 from attractor_models.accel.threads import slices
 from attractor_models.protocols import Gallery
 from attractor_models.run import Run
+from attractor_models.trained import Trained
 from attractor_worker.data.readers.base import counted
-from attractor_worker.experiments.apply.files import add_patterns, as_written
+from attractor_worker.experiments.apply.files import add_patterns
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import gallery
-from attractor_worker.experiments.trained import Trained
 
 _VALUES = 2**22  # Encoded at a time.
 
@@ -51,7 +51,7 @@ def sample(trained: Trained, count: int, run: Run) -> Output:
 
 def _patterns(summary: str, name: str, coded: Tensor, trained: Trained) -> Output:
     output = Output(
-        summary=summary, metrics={"rows": len(coded)}, arrays={name: as_written(coded, trained.coder)}
+        summary=summary, metrics={"rows": len(coded)}, arrays={name: trained.coder.as_written(coded)}
     )
     output.figures[name] = gallery(Gallery(name.capitalize(), coded), trained.coder)
     add_patterns(output, name, output.arrays[name], trained.coder.record)

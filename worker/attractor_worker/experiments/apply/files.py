@@ -7,30 +7,15 @@ from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
-from attractor_models.preprocessing.coder import Coder
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall import in_own_units
 from attractor_worker.experiments.tables import rows_table
 
 _MOST_CELLS = 2**22
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
-
-
-def as_written(coded: Tensor, coder: Coder) -> Array:
-    """In the user's own units. A table's numbers lose the digits that are only float32's rounding."""
-    x = in_own_units(coded, coder)
-    if x.dtype.kind != "f" or coder.record.scale:
-        return x
-    first_inputs = np.unique(coder.source, return_index=True)[1]
-    sizes = np.maximum(coder.span, np.abs(coder.fill - coder.offset))[first_inputs]
-    steps = 10.0 ** (5 - np.floor(np.log10(sizes)))
-    rounded: Array = (x * steps).round() / steps
-    return rounded
 
 
 def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:

@@ -4,20 +4,14 @@ from torch import Tensor
 
 from attractor.records.table import Cell
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.protocols import Ending, Recall
+from attractor_models.restoration.matcher import Matches
 from attractor_models.run import Cues
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import counted
-from attractor_worker.experiments.apply.matcher import Matches
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall.scoring import compare
-from attractor_worker.experiments.trained import Trained
-
-
-def has_reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder) -> Tensor:
-    return compare(recall.states, patterns, coder, nearest).same & (recall.endings != Ending.CYCLE)
 
 
 def match_columns(

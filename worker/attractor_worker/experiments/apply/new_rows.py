@@ -8,14 +8,15 @@ import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.apply import takes_test_rows
+from attractor.plan.imports import check_size
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.records.table import Cell, Table
 from attractor.specs.apply import Apply
 from attractor.specs.data import Data
 from attractor.specs.imports import Reading
+from attractor_models.preprocessing import layout
+from attractor_models.preprocessing.conform import Conversion, conform
 from attractor_worker.data.arrays import Array, unpack_names
-from attractor_worker.data.intake import layout
-from attractor_worker.data.intake.conform import Conversion, conform
 from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.subjects import group_numbers
@@ -68,7 +69,7 @@ def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows
 
 def _laid_out(content: Block | Sheet, reader: Reader, *, upright: bool) -> NewRows:
     block = tabulate(content, reader) if isinstance(content, Sheet) else content
-    layout.flatten(block, reader)
+    layout.flatten(block, reader, check_size)
     return _described(block, reader, conform(block, reader, upright=upright) if reader.like else None)
 
 

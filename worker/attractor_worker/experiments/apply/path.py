@@ -8,11 +8,10 @@ from torch import Tensor
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Recall
 from attractor_models.run import Cues
+from attractor_models.trained import Trained
 from attractor_worker.experiments.apply.matches import stored_names, stored_rows
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.recall import figures, in_own_units
-from attractor_worker.experiments.recall.scoring import filled
-from attractor_worker.experiments.trained import Trained
+from attractor_worker.experiments.recall import figures
 
 _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
 
@@ -21,8 +20,8 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> No
     """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
     coder, path = trained.coder, recall.path
     assert path is not None
-    frames = torch.cat([filled(cues, coder)[None], path[1:]])
-    output.arrays["path"] = in_own_units(frames.flatten(0, 1), coder).reshape(*path.shape[:2], -1)
+    frames = torch.cat([coder.filled(cues)[None], path[1:]])
+    output.arrays["path"] = coder.in_own_units(frames.flatten(0, 1)).reshape(*path.shape[:2], -1)
     overlaps, names, shown = None, [], frames[:0, 0]
     if (patterns := trained.patterns) is not None:
         overlaps = figures.path_overlaps(path, cues.known, patterns, coder)
@@ -32,7 +31,7 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> No
         overlaps, names, shown = overlaps[..., memories], stored_names(trained, memories), patterns[memories]
         output.arrays["path_overlap"] = overlaps.cpu().numpy()
         output.arrays["path_memories"] = stored_rows(trained, memories).cpu().numpy()
-        output.arrays["memories"] = in_own_units(shown, coder)
+        output.arrays["memories"] = coder.in_own_units(shown)
     if recall.energy is not None:
         output.arrays["energy"] = recall.energy.cpu().numpy()
     output.figures |= figures.path_figures(recall, cues, coder, overlaps, names)

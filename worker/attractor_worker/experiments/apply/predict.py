@@ -8,6 +8,7 @@ from attractor.records.base import Label
 from attractor.records.table import Cell
 from attractor_models.accel.threads import slices
 from attractor_models.run import Run
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
@@ -16,10 +17,8 @@ from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted, some
 from attractor_worker.data.seen import known_subjects, seen_before
 from attractor_worker.experiments.apply.new_rows import NewRows
-from attractor_worker.experiments.classify import predict
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.trained import Trained
 
 _VALUES = 2**26  # Coded at a time.
 _NAMED = 4  # Classes in the summary.
@@ -28,7 +27,7 @@ _NAMED = 4  # Classes in the summary.
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     x, parts = rows.known_values, []
     for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
-        parts.append(predict(trained, x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
+        parts.append(trained.predict(x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
     said = np.concatenate(parts)
     answers = [trained.classes[at] for at in said.tolist()]
     columns: Columns = {"prediction": list(answers)}

@@ -13,12 +13,12 @@ from attractor.records.table import Table
 from attractor.specs.classifiers import Generalization
 from attractor.specs.data import Data
 from attractor_models.bounds.generalization import MOST_FREE, LeaveOneOut, leave_one_out
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.classify import training_inputs
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.trained import Trained
 
 _FIXED = "The kernel, C, class weights, scaling and features stay as they are when a row is left out."
 _SOLVED = "The solver converged, and the solution is unique."

@@ -23,6 +23,7 @@ from attractor_models.encoders.rbm.partition import exact_log_z, is_paired
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import ModelError
 from attractor_models.search.fingerprints import first_equal
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.seen import remember, seen_before
@@ -37,7 +38,6 @@ from attractor_worker.experiments.rbm_likelihood import (
     likelihood_notes,
 )
 from attractor_worker.experiments.tables import traced
-from attractor_worker.experiments.trained import Trained
 
 _RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
 _AGREEMENT = 0.5  # nats

@@ -12,21 +12,21 @@ from attractor.specs.classify import RANKING_METRICS, Classify, Metric
 from attractor_models.classifiers.svm import scale_gamma
 from attractor_models.protocols import Report
 from attractor_models.run import Run
+from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.seen import remember, remember_subjects
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
 from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
-from attractor_worker.experiments.classify.pipeline import classifier, inputs, predict, prepare
+from attractor_worker.experiments.classify.pipeline import classifier, prepare
 from attractor_worker.experiments.classify.scoring import add_mistakes, score
 from attractor_worker.experiments.classify.search import Search, cross_validate
 from attractor_worker.experiments.classify.search_report import add_search
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import add_test_rows
-from attractor_worker.experiments.trained import Trained
 
-__all__ = ["predict", "run", "training_inputs"]
+__all__ = ["run", "training_inputs"]
 
 _MOST_RANKED = 500  # Mistakes. Past so many, the rest stay in the order of their rows.
 
@@ -56,7 +56,7 @@ def run(spec: Classify, context: Context) -> Output:
         trained.model.fit(x, labels, learning(train, context.run.part("fit", split, end)))
     with context.timed("predict"):
         stage = context.run.part("test", end, 1)
-        test_x = inputs(trained, test.x, stage)
+        test_x = trained.inputs(test.x, stage)
         predicted = trained.model.predict(test_x, stage).cpu().numpy()
         scores = trained.model.scores(test_x, stage).cpu().numpy() if metric in RANKING_METRICS else None
 
@@ -89,7 +89,7 @@ def run(spec: Classify, context: Context) -> Output:
 
 def training_inputs(trained: Trained, x: Array, seed: int, device: torch.device) -> Tensor:
     """The training rows as the classifier saw them, random binarisation included."""
-    return inputs(trained, x, Run(seed=seed, device=device).part("inputs"))
+    return trained.inputs(x, Run(seed=seed, device=device).part("inputs"))
 
 
 def _prepare(

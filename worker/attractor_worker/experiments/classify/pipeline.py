@@ -11,24 +11,19 @@ from attractor.specs.classify import Classify
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_worker.data.arrays import Array
+from attractor_models.trained import Trained, build_classifier
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.trained import Trained
 
 
 def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
     """An untrained model, with the names in its spec turned into what they name."""
-    model = build(spec.model)
-    if isinstance(weights := getattr(spec.model, "class_weight", None), dict):
-        model.class_weight = {
-            number: weights.get(str(label), 1.0) for number, label in enumerate(selection.classes)
-        }
-    if parent := getattr(spec.model, "start_from", None):
-        model.start_from = context.model(parent, "model.start_from").model
-    return model
+    parent = getattr(spec.model, "start_from", None)
+    return build_classifier(
+        spec.model, selection.classes, parent and context.model(parent, "model.start_from")
+    )
 
 
 def prepare(
@@ -62,26 +57,4 @@ def prepare(
     codes = encoder.encode(coded)
     if model.coding != "real":
         trained.extras["code_range"] = torch.stack([codes.amin(0), codes.mean(0), codes.amax(0)])
-    return trained, _in_coding(codes, trained)
-
-
-def inputs(trained: Trained, x: Array, run: Run) -> Tensor:
-    coded = trained.coder.encode(x, run.part("rows"))
-    return _in_coding(trained.encoder.encode(coded), trained) if trained.encoder else coded
-
-
-def predict(trained: Trained, x: Array, run: Run) -> Array:
-    """For each row as stored, its position in `trained.classes`."""
-    labels: Tensor = trained.model.predict(inputs(trained, x, run), run)
-    return labels.cpu().numpy()
-
-
-def _in_coding(codes: Tensor, trained: Trained) -> Tensor:
-    """A classifier that wants binary inputs gets whether each code is above its mean."""
-    coding = trained.model.coding
-    if coding == "real":
-        return codes
-    low, mean, high = trained.extras["code_range"]
-    if coding == "unit":
-        return torch.clamp((codes - low) / (high - low).clamp_min(1e-30), 0, 1)
-    return torch.where(codes > mean, 1.0, -1.0 if coding == "spin" else 0.0)
+    return trained, trained.in_coding(codes)

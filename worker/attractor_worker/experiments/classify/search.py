@@ -18,7 +18,7 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning, make_folds
 from attractor_worker.experiments.classify import measures
-from attractor_worker.experiments.classify.pipeline import classifier, inputs, prepare
+from attractor_worker.experiments.classify.pipeline import classifier, prepare
 from attractor_worker.experiments.context import Context
 
 
@@ -69,7 +69,7 @@ def cross_validate(
         trained, x = prepare(
             candidates[indices[0]].spec, selection, train, context, stage.part("inputs", 0, 0.2)
         )
-        held_x = inputs(trained, held.x, stage.part("held out"))
+        held_x = trained.inputs(held.x, stage.part("held out"))
         labels = torch.tensor(train.y, device=run.device)
         fitting = learning(train, stage.part("fit", 0.2, 1))
         answers = _answer_each(

@@ -6,7 +6,9 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
+from attractor_models.preprocessing.comparison import OUTCOMES, RIGHT
 from attractor_models.protocols import Encoder
+from attractor_models.trained import Trained, kept_patterns
 from attractor_worker.data.seen import remember
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
@@ -14,13 +16,11 @@ from attractor_worker.experiments.rates import rate_over_groups
 from attractor_worker.experiments.recall import caveats
 from attractor_worker.experiments.recall.attempt import Attempt, attempt
 from attractor_worker.experiments.recall.baselines import nearest_pattern, untouched_cue
-from attractor_worker.experiments.recall.describe import describe, in_own_units
+from attractor_worker.experiments.recall.describe import describe
 from attractor_worker.experiments.recall.diagnosis import diagnose
 from attractor_worker.experiments.recall.outcomes import outcomes
-from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT
-from attractor_worker.experiments.trained import Trained
 
-__all__ = ["in_own_units", "run"]
+__all__ = ["run"]
 
 
 def run(spec: Recall, context: Context) -> Output:
@@ -79,14 +79,11 @@ def _trained(tried: Attempt) -> Trained:
     extras = tried.selection.identities()
     if isinstance(tried.model, Encoder):  # It may later serve a classifier as its features.
         extras |= remember(tried.selection.train)
-    if not hasattr(tried.model, "patterns"):
-        binary = tried.coder.coding in ("spin", "bit")
-        extras["stored"] = tried.patterns.to(torch.int8) if binary else tried.patterns
     return Trained(
         spec=tried.spec.model,
         model=tried.model,
         coder=tried.coder,
         rows=len(tried.patterns),
         classes=tried.selection.classes,
-        extras=extras,
+        extras=extras | kept_patterns(tried.model, tried.patterns),
     )

@@ -17,6 +17,7 @@ from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
 from attractor_models import protocols
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.comparison import Comparison, compare
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.protocols import Ending, Memory
 from attractor_models.registry import build
@@ -26,7 +27,6 @@ from attractor_worker.data.builtin import random_patterns
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.scoring import Comparison, compare
 
 # A Hopfield, dense or softmax memory stores the same whatever these are.
 RECALL_SETTINGS = {"update", "temperature", "steps"}

@@ -2,17 +2,17 @@
 
 import torch
 
+from attractor_models.preprocessing.comparison import Comparison, compare, joined
 from attractor_models.run import Run, take
 from attractor_models.search import blocks
 from attractor_worker.experiments.recall.attempt import Attempt
-from attractor_worker.experiments.recall.scoring import Comparison, compare, filled, joined
 
 
 def untouched_cue(tried: Attempt) -> Comparison:
     """Each cue left as it is, with background for what is hidden."""
     cues, coder = tried.cues, tried.coder
     return joined(
-        compare(filled(take(cues, part), coder), tried.originals, coder, tried.sources[part])
+        compare(coder.filled(take(cues, part)), tried.originals, coder, tried.sources[part])
         for part in blocks(cues.values)
     )
 

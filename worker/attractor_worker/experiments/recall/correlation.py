@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attractor_models.accel.products import product
 from attractor_models.preprocessing.coder import Coder
-from attractor_worker.experiments.recall.scoring import as_spins
+from attractor_models.preprocessing.comparison import as_spins
 
 SAMPLE = 500
 

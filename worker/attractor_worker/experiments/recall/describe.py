@@ -7,17 +7,14 @@ from torch import Tensor
 from attractor.records.base import Label
 from attractor.records.figure import HeatMap, Images
 from attractor_models.memories.hopfield import Hopfield
-from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.comparison import OUTCOMES, RIGHT
 from attractor_models.run import Cues, Run, take
-from attractor_models.search import blocks
-from attractor_worker.data.arrays import Array
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.attempt import Attempt
-from attractor_worker.experiments.recall.scoring import OUTCOMES, RIGHT, filled
 from attractor_worker.experiments.tables import by_columns
 
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
@@ -57,9 +54,9 @@ def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -
 def _add_arrays(output: Output, tried: Attempt) -> None:
     selection, coder, cues = tried.selection, tried.coder, tried.cues
     as_read = not coder.binarize and coder.record.shape
-    output.arrays["stored"] = selection.train.x if as_read else in_own_units(tried.patterns, coder)
-    output.arrays["cues"] = in_own_units(cues.values, coder, cues.known)
-    output.arrays["recalled"] = in_own_units(tried.recall.states, coder)
+    output.arrays["stored"] = selection.train.x if as_read else coder.in_own_units(tried.patterns)
+    output.arrays["cues"] = coder.in_own_units(cues.values, cues.known)
+    output.arrays["recalled"] = coder.in_own_units(tried.recall.states)
     if cues.known is not None:
         firsts = np.unique(coder.source, return_index=True)[1]
         known = cues.known.cpu().numpy()
@@ -98,8 +95,8 @@ def _add_path(output: Output, tried: Attempt, nearest: Tensor) -> None:
     names = _names(stored, tried.selection.classes)
     output.figures |= figures.path_figures(tried.recall, tried.cues, coder, overlaps, names, followed)
 
-    frames = in_own_units(
-        torch.cat([filled(take(tried.cues, slice(watched)), coder), path[1:].flatten(0, 1)]), coder
+    frames = coder.in_own_units(
+        torch.cat([coder.filled(take(tried.cues, slice(watched))), path[1:].flatten(0, 1)])
     )
     output.arrays["path"] = frames.reshape(*path.shape[:2], -1)
     output.arrays["path_overlap"] = overlaps.cpu().numpy()
@@ -122,20 +119,3 @@ def _names(rows: Rows, classes: list[Label]) -> list[str]:
     if rows.y is None:
         return [f"row {row}" for row in rows.index.tolist()]
     return [f"row {row} ({classes[y]})" for row, y in zip(rows.index.tolist(), rows.y.tolist(), strict=True)]
-
-
-def in_own_units(coded: Tensor, coder: Coder, known: Tensor | None = None) -> Array:
-    """As `Coder.decode`, with background where not `known`, and whole grey levels in the user's type."""
-    cues = Cues(coded, known)
-    return np.concatenate(
-        [_whole(coder.decode(filled(take(cues, part), coder)), coder) for part in blocks(coded)]
-    )
-
-
-def _whole(values: Array, coder: Coder) -> Array:
-    dtype = np.dtype(coder.record.dtype)
-    if values.dtype.kind != "f" or dtype.kind not in "iu" or not coder.record.scale:
-        return values
-    whole, limits = values.round(), np.iinfo(dtype)
-    fits = limits.min <= whole.min() and whole.max() <= limits.max
-    return whole.astype(dtype) if fits and np.abs(values - whole).max() < 1e-3 else values

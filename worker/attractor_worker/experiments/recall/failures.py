@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attractor.records.result import Cause, Remedy
 from attractor_models.memories.hopfield import Hopfield
+from attractor_models.preprocessing.comparison import STEP_LIMIT, compare
 from attractor_models.protocols import Ending, Memory
 from attractor_models.run import Run, take
 from attractor_models.search import Scores
@@ -16,7 +17,6 @@ from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.recall.attempt import Attempt, with_settings
 from attractor_worker.experiments.recall.remedies import MOST_CUES
-from attractor_worker.experiments.recall.scoring import STEP_LIMIT, compare
 
 
 @dataclass(frozen=True, kw_only=True)

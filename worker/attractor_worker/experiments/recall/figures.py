@@ -7,10 +7,10 @@ from torch import Tensor
 
 from attractor.records.figure import Figure, Images, Lines, Series
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.comparison import as_spins
 from attractor_models.protocols import Recall
 from attractor_models.run import Cues
 from attractor_worker.experiments.pictures import Row, pictures
-from attractor_worker.experiments.recall.scoring import as_spins
 
 SHOWN = 10  # Pictures in a row.
 _MEMORIES = 6  # Lines in a figure of overlaps.

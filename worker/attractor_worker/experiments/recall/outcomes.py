@@ -7,11 +7,7 @@ hidden half is filled in from another stored pattern has reached that memory, wh
 import torch
 from torch import Tensor
 
-from attractor_models.protocols import Ending
-from attractor_models.run import Cues, Run, shared, take
-from attractor_models.search import blocks
-from attractor_worker.experiments.recall.attempt import Attempt
-from attractor_worker.experiments.recall.scoring import (
+from attractor_models.preprocessing.comparison import (
     CYCLE,
     INVERSE,
     RIGHT,
@@ -20,6 +16,10 @@ from attractor_worker.experiments.recall.scoring import (
     WRONG,
     compare,
 )
+from attractor_models.protocols import Ending
+from attractor_models.run import Cues, Run, shared, take
+from attractor_models.search import blocks
+from attractor_worker.experiments.recall.attempt import Attempt
 
 
 def outcomes(tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:

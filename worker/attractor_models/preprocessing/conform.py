@@ -9,10 +9,9 @@ import torch.nn.functional as F
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
-from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake import layout
-from attractor_worker.data.readers.base import Block, Reader
-from attractor_worker.data.readers.images import is_on_dark
+from attractor_models.preprocessing import layout
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.run import Array
 
 Scale = tuple[float, float]
 _CODINGS: tuple[Scale, ...] = ((0, 1), (-1, 1), (0, 255))
@@ -40,22 +39,22 @@ class Conversion:
         return _in_type(x, self.dtype)
 
 
-def conform(block: Block, reader: Reader, *, upright: bool = False) -> Conversion:
+def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
     """`upright` rows come from a data set, which was turned when it was added."""
-    like, options = reader.like, reader.options
+    like, options = log.like, log.options
     assert like
     turn = options.transpose
     if turn is None:
         turn = like.transposed and not (block.pictures or upright)
     turn = turn and not (block.pictures and like.transposed and like.source != "image")
-    _fit_size(block, like, bool(turn), reader)
-    layout.multiply(block, reader)
-    own = None if options.multiply else _own_scale(block, like, reader)
+    _fit_size(block, like, bool(turn), log)
+    layout.multiply(block, log)
+    own = None if options.multiply else own_scale(block, like, log)
     if own:
         block.x = _rescaled(block.x, own, _dark_to_light(like))
         if not block.pictures:
             low, high = _dark_to_light(like)
-            reader.note(
+            log.note(
                 f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} to "
                 f"{high:g} of {like.name!r}. `scale` says what range they have."
             )
@@ -63,7 +62,7 @@ def conform(block: Block, reader: Reader, *, upright: bool = False) -> Conversio
         if not like.scale:
             raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, like.scale)
-    _check_polarity(block, like, reader)
+    _check_polarity(block, like, log)
     return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn))
 
 
@@ -78,17 +77,17 @@ def _dark_to_light(like: DatasetRecord) -> Scale:
     return (0, 255) if like.source == "image" else (min(like.scale), max(like.scale))
 
 
-def _fit_size(block: Block, like: DatasetRecord, turn: bool, reader: Reader) -> None:
+def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> None:
     if like.shape and not block.shape and block.x.shape[1] == like.features:
         block.shape = like.shape[::-1] if turn else like.shape
     if turn:
         layout.transpose(block)
-        if reader.options.transpose is None:
-            reader.note(
+        if log.options.transpose is None:
+            log.note(
                 f"The images were transposed, as those of {like.name!r} were. `transpose` can deny that."
             )
     if like.shape and block.shape and block.shape != like.shape:
-        reader.note(
+        log.note(
             f"Images of {block.shape[0]}x{block.shape[1]} were scaled to {like.shape[0]}x{like.shape[1]}."
         )
         block.scale = block.scale or layout.usual_scale(block.x, images=True)
@@ -103,12 +102,12 @@ def _fit_size(block: Block, like: DatasetRecord, turn: bool, reader: Reader) -> 
         )
 
 
-def _own_scale(block: Block, like: DatasetRecord, reader: Reader) -> Scale | None:
+def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
     """The rows' own dark and light, where these are plainly not the model's."""
     if not like.scale:
         return None
     wanted = _dark_to_light(like)
-    own = (0, 255) if block.pictures else reader.options.scale or block.scale
+    own = (0, 255) if block.pictures else log.options.scale or block.scale
     if own:
         return None if sorted(own) == list(wanted) else (min(own), max(own))
     low, high = layout.value_range(block.x)
@@ -122,19 +121,19 @@ def _own_scale(block: Block, like: DatasetRecord, reader: Reader) -> Scale | Non
     return None
 
 
-def _check_polarity(block: Block, like: DatasetRecord, reader: Reader) -> None:
+def _check_polarity(block: Examples, like: DatasetRecord, log: Log) -> None:
     if not (like.shape and like.scale) or abs(like.border - 0.5) < 0.2:
         return
     ink = layout.border_ink(block, like.scale)
     opposite = float((np.abs(ink - like.border) > 0.6).mean())
     if opposite:
-        theirs, ours = _POLARITIES if is_on_dark(like) else _POLARITIES[::-1]
+        theirs, ours = _POLARITIES if layout.is_on_dark(like) else _POLARITIES[::-1]
         # A few images of any set have ink all round their edge.
-        report = reader.warn if opposite > 0.2 else reader.note
+        report = log.warn if opposite > 0.2 else log.note
         report(
             f"The polarity looks wrong: {math.ceil(100 * opposite)}% of the images of {block.name!r} "
             f"are {theirs}, and those of {like.name!r} are {ours}. "
-            f"{'Leave out' if reader.options.invert else 'Set'} `invert`."
+            f"{'Leave out' if log.options.invert else 'Set'} `invert`."
         )
 
 

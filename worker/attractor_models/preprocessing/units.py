@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from attractor_models.preprocessing.coder import Coder
-from attractor_worker.data.intake.layout import value_range
-from attractor_worker.data.readers.base import Block, Reader, some
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.layout import value_range
+from attractor_models.preprocessing.words import some
 
 _SAMPLED = 1000
 _NAMED = 3  # Columns that get a warning of their own.
@@ -14,13 +15,13 @@ _OUTSIDE = 0.5  # Of the training range's width.
 _SHRUNK = 50
 
 
-def check_units(block: Block, coder: Coder, reader: Reader) -> None:
+def check_units(block: Examples, coder: Coder, log: Log) -> None:
     record = coder.record
     if record.scale:
         (low, high), (least, most) = value_range(block.x), sorted(record.scale)
         margin = max(most - least, 255 * block.pictures)
         if low < least - margin or high > most + margin:
-            reader.warn(
+            log.warn(
                 f"The values run from {low:g} to {high:g}, and the model's from {least:g} to {most:g}. "
                 "Give their own range in `scale`, or a factor in `multiply`."
             )
@@ -38,13 +39,13 @@ def check_units(block: Block, coder: Coder, reader: Reader) -> None:
     names = [record.columns[at].name if record.columns else str(at) for at in coder.source[numbers][suspects]]
     for at, name in zip(suspects[:_NAMED], names, strict=False):
         factor = _factor(mean[at], typical[at])
-        reader.warn(
+        log.warn(
             f"The column {name!r} is about {typical[at]:.4g} here, and was {start[at]:.4g} to "
             f"{start[at] + span[at]:.4g} in training, so the answers are not to be trusted. If it is in "
             f"other units, set `multiply`, as in {name}={factor}."
         )
     if names[_NAMED:]:
-        reader.warn(f"So too the columns {some(names[_NAMED:])}.")
+        log.warn(f"So too the columns {some(names[_NAMED:])}.")
 
 
 def _factor(mean: float, typical: float) -> str:

@@ -1,6 +1,6 @@
 """A trained model with all that it needs for new rows, and its safetensors file."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,16 +8,21 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from attractor import checksums
+from attractor.errors import InvalidInput
 from attractor.records.base import FORMAT, Label
+from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, ModelRecord
 from attractor.specs.base import ModelSpec
 from attractor.specs.parse import parse_model
+from attractor_models.accel.threads import slices
+from attractor_models.calls import CPU, guarded
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Classifier, Encoder, Memory, Sampler
 from attractor_models.registry import build
-from attractor_models.run import State
+from attractor_models.run import Array, Run, State
 from attractor_models.search import Patterns, search_of
 
 _ACTIONS: dict[Action, type] = {
@@ -28,6 +33,7 @@ _ACTIONS: dict[Action, type] = {
     "sample": Sampler,
 }
 _ONE_PER_LABEL = ("labels", "patterns", "levels", "support", "alpha")
+_VALUES = 2**22  # Encoded at a time.
 _MAY_BE_INFINITE = ("costs",)  # An SVM with a hard margin.
 
 
@@ -49,7 +55,7 @@ class Trained:
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
 
     @cached_property
-    def patterns(self) -> torch.Tensor | None:
+    def patterns(self) -> Tensor | None:
         """A memory's (P, N) float32 patterns, in its coding. `extras["index"]` has their row numbers."""
         patterns = self.extras.get("stored", getattr(self.model, "patterns", None))
         return None if patterns is None else patterns.float()
@@ -57,6 +63,54 @@ class Trained:
     @cached_property
     def search(self) -> Patterns | None:
         return None if self.patterns is None else search_of(self.model, self.patterns)
+
+    @cached_property
+    def for_new_rows(self) -> "Trained":
+        """It thresholds where training sampled, so that a row's answer does not depend on its batch."""
+        if self.coder.binarize != "sample":
+            return self
+        return replace(self, coder=replace(self.coder, binarize="threshold"))
+
+    def inputs(self, x: Array, run: Run) -> Tensor:
+        """Rows as stored, to what the model takes."""
+        coded = self.coder.encode(x, run.part("rows"))
+        return self.in_coding(self.encoder.encode(coded)) if self.encoder else coded
+
+    def in_coding(self, codes: Tensor) -> Tensor:
+        """The encoder's codes. A classifier that wants binary inputs gets whether each is above its mean."""
+        coding = self.model.coding
+        if coding == "real":
+            return codes
+        low, mean, high = self.extras["code_range"]
+        if coding == "unit":
+            return torch.clamp((codes - low) / (high - low).clamp_min(1e-30), 0, 1)
+        return torch.where(codes > mean, 1.0, -1.0 if coding == "spin" else 0.0)
+
+    def predict(self, x: Array, run: Run) -> Array:
+        """For each row as stored, its position in `classes`."""
+        labels: Tensor = self.model.predict(self.inputs(x, run), run)
+        return labels.cpu().numpy()
+
+    def encode(self, x: Array, run: Run) -> Array:
+        parts = []
+        for part in slices(len(x), max(1, _VALUES // self.coder.width)):
+            run.progress(part.start / len(x), "Encoding")
+            parts.append(self.model.encode(self.coder.encode(x[part], run)).cpu().numpy())
+        return np.concatenate(parts)
+
+    def decode(self, codes: Array, run: Run) -> Tensor:
+        """To patterns in the model's coding. A single code may come as a column."""
+        size = self.code_size(run)
+        codes = codes.reshape(1, -1) if codes.shape == (size, 1) else codes
+        if codes.shape[1] != size or np.isnan(codes).any():
+            raise InvalidInput(
+                f"This model's codes are {size:,} numbers without gaps, and these rows have {codes.shape[1]:,}."
+            )
+        patterns: Tensor = self.model.decode(torch.tensor(codes.astype(np.float32), device=run.device))
+        return patterns
+
+    def code_size(self, run: Run) -> int:
+        return int(self.model.encode(torch.zeros(1, self.coder.width, device=run.device)).shape[1])
 
     def describe(self, model_id: str, **origin: Any) -> ModelRecord:
         return ModelRecord(
@@ -72,11 +126,32 @@ class Trained:
         )
 
     def save(self, path: Path, record: ModelRecord) -> None:
+        save_state(self._tensors(), path, record=record.model_dump_json())
+
+    def on(self, device: torch.device) -> "Trained":
+        """A copy on that device."""
+        return self._assemble(self._tensors(), device, **self._description())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds what a file would: no caches, and nothing that ties it to a device."""
+        arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors().items()}
+        return _unpickled, (arrays, self._description())
+
+    def _tensors(self) -> State:
         parts = {"model": self.model.state(), "coder": self.coder.state(), "extras": self.extras}
         if self.encoder:
             parts["encoder"] = self.encoder.state()
-        tensors = {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
-        save_state(tensors, path, record=record.model_dump_json())
+        return {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
+
+    def _description(self) -> dict[str, Any]:
+        return {
+            "spec": self.spec.model_dump(),
+            "features": self.encoder_spec and self.encoder_spec.model_dump(),
+            "data": self.coder.record,
+            "rows": self.rows,
+            "classes": self.classes,
+            "record": self.record,
+        }
 
     @classmethod
     def load(cls, path: Path, device: torch.device) -> "Trained":
@@ -96,27 +171,39 @@ class Trained:
     @classmethod
     def _read(cls, path: Path, device: torch.device) -> "Trained":
         record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
+        described = {name: getattr(record, name) for name in ("spec", "features", "data", "rows", "classes")}
+        tensors = safetensors.torch.load_file(path, device=str(device))
+        return cls._assemble(tensors, device, **described, record=record)
+
+    @classmethod
+    def _assemble(
+        cls,
+        tensors: State,
+        device: torch.device,
+        *,
+        spec: Any,
+        features: Any,
+        data: DatasetRecord,
+        **rest: Any,
+    ) -> "Trained":
         parts: dict[str, State] = {"model": {}, "coder": {}, "extras": {}, "encoder": {}}
-        for key, tensor in safetensors.torch.load_file(path, device=str(device)).items():
+        for key, tensor in tensors.items():
             part, name = key.split(".", 1)
-            parts[part][name] = tensor
-        spec = parse_model(record.spec)
-        model = build(spec)
+            parts[part][name] = tensor.to(device)
+        spec, encoder_spec = parse_model(spec), parse_model(features) if features else None
+        model, encoder = build(spec), build(encoder_spec) if encoder_spec else None
         model.load(parts["model"])
-        encoder_spec = parse_model(record.features) if record.features else None
-        encoder = build(encoder_spec) if encoder_spec else None
         if encoder:
             encoder.load(parts["encoder"])
+        coder = Coder.restore(data, (encoder or model).coding, parts["coder"])
         return cls(
             spec=spec,
             model=model,
-            coder=Coder.restore(record.data, (encoder or model).coding, parts["coder"]),
-            rows=record.rows,
-            classes=record.classes,
+            coder=coder,
             encoder_spec=encoder_spec,
             encoder=encoder,
             extras=parts["extras"],
-            record=record,
+            **rest,
         )
 
     def check(self) -> None:
@@ -127,7 +214,9 @@ class Trained:
             all(v.shape == (coder.width,) and np.isfinite(v).all() for v in vectors), "its scaling is unsound"
         )
         require(
-            np.array_equal(np.unique(coder.source), np.arange(record.features)), "its inputs miss a column"
+            record.features <= coder.width
+            and np.array_equal(np.unique(coder.source), np.arange(record.features)),
+            "its inputs miss a column",
         )
         require(coder.span.all() and coder.factor.all(), "its scaling divides by zero")
         state = self.model.state()
@@ -151,6 +240,29 @@ class Trained:
             kept = [each for name, each in self.extras.items() if name == "index" or name.startswith("row_")]
             require(patterns.shape[1] == coder.width, "its patterns have another width")
             require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
+
+
+def _unpickled(arrays: dict[str, Array], description: dict[str, Any]) -> Trained:
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    with guarded():
+        return Trained._assemble(tensors, CPU, **description)
+
+
+def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:
+    """An untrained model, with the labels in its spec turned into positions, and `start_from` into `parent`."""
+    model = build(spec)
+    if isinstance(weights := getattr(spec, "class_weight", None), dict):
+        model.class_weight = {number: weights.get(str(label), 1.0) for number, label in enumerate(classes)}
+    if parent:
+        model.start_from = parent.model
+    return model
+
+
+def kept_patterns(model: Any, patterns: Tensor) -> State:
+    """The extras by which cues are matched, for a memory that does not hold its patterns itself."""
+    if hasattr(model, "patterns"):
+        return {}
+    return {"stored": patterns.to(torch.int8) if model.coding in ("spin", "bit") else patterns}
 
 
 def require(holds: object, fault: str) -> None:

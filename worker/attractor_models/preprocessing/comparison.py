@@ -8,7 +8,6 @@ from torch import Tensor
 
 from attractor.records.result import Metrics
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.run import Cues
 from attractor_models.search import blocks
 
 OUTCOMES = ("right memory", "wrong memory", "inverse", "spurious", "cycle", "step limit")
@@ -64,11 +63,3 @@ def compare(states: Tensor, patterns: Tensor, coder: Coder, rows: Tensor | None 
 
 def joined(parts: Iterable[Comparison]) -> Comparison:
     return Comparison(*map(torch.cat, zip(*parts, strict=True)))
-
-
-def filled(cues: Cues, coder: Coder) -> Tensor:
-    """The cues with background wherever a value is unknown."""
-    if cues.known is None:
-        return cues.values
-    gaps = ~(cues.known[:1] if cues.known.stride(0) == 0 else cues.known)
-    return cues.values + gaps * coder.levels(gaps.device)[0]

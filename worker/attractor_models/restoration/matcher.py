@@ -9,9 +9,9 @@ from torch import Tensor
 
 from attractor_models.accel.threads import slices
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.comparison import TOLERANCE, as_spins
 from attractor_models.run import Cues, Run, take
 from attractor_models.search import Patterns
-from attractor_worker.experiments.recall.scoring import TOLERANCE, as_spins
 
 _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some stored pattern.
 _SIDING = 1 / 3  # Two thirds for a pattern, less one third for its rival.

@@ -5,16 +5,16 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from attractor_models.accel.products import product
+from attractor_models.preprocessing.examples import Log
+from attractor_models.preprocessing.words import counted
+from attractor_models.restoration.matcher import Matcher, Matches
 from attractor_models.run import Cues, Run
-from attractor_worker.data.readers.base import Reader, counted
-from attractor_worker.experiments.apply.matcher import Matcher, Matches
-from attractor_worker.experiments.recall.scoring import filled
 
 _SIDE_A_PIXEL, _FURTHEST = 24, 4  # A picture may move one pixel for so many of its side, up to so many.
 _MOST_TERMS = 1e9  # For one picture.
 
 
-def align(cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: Run) -> tuple[Cues, Matches]:
+def align(cues: Cues, matches: Matches, matcher: Matcher, log: Log, run: Run) -> tuple[Cues, Matches]:
     """Moves each picture that then matches a pattern at under half the distance.
 
     Among so many moves one always fits somewhat better, so a small gain shows nothing.
@@ -26,7 +26,7 @@ def align(cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: R
         return cues, matches
     memories, (off, on) = coder.unit(patterns), coder.levels(patterns.device)
     squares = memories.square()
-    ink = coder.unit(filled(cues, coder))
+    ink = coder.unit(coder.filled(cues))
     hidden = torch.zeros_like(ink) if cues.known is None else (~cues.known).float()
     moved = torch.zeros(len(ink), dtype=torch.bool, device=ink.device)
     whole = squares.sum(1)
@@ -51,7 +51,7 @@ def align(cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: R
     rows, matched = moved.nonzero()[:, 0], found.matched
     which = (rows[matched],)
     if count := int(matched.sum()):
-        reader.note(f"{counted(count, 'picture')} fitted far better once moved by a few pixels.")
+        log.note(f"{counted(count, 'picture')} fitted far better once moved by a few pixels.")
     now_known = None if cues.known is None else cues.known.index_put(which, known[matched])
     aligned = Cues(cues.values.index_put(which, values[matched]), now_known)
     return aligned, matches.updated(rows, found)

@@ -3,18 +3,18 @@
 import numpy as np
 import torch
 
-from attractor_models.run import Cues, Run, take
+from attractor_models.preprocessing.examples import Log
+from attractor_models.preprocessing.words import counted
+from attractor_models.restoration.matcher import Matcher, Matches
+from attractor_models.run import Array, Cues, Run, take
 from attractor_models.search.rows import even_sample
-from attractor_worker.data.arrays import Array
-from attractor_worker.data.readers.base import Reader, counted
-from attractor_worker.experiments.apply.matcher import Matcher, Matches
 
 _FLAT = 0.1  # Of full scale: how near to background or to full ink a blot's pixels are.
 _STRAY = 0.02  # The mean squared difference that the rest of the cue may have from its pattern.
 
 
-def mark_blots(
-    cues: Cues, matches: Matches, matcher: Matcher, reader: Reader, run: Run
+def mark_occlusions(
+    cues: Cues, matches: Matches, matcher: Matcher, log: Log, run: Run
 ) -> tuple[Cues, Matches]:
     """Take a flat rectangle of a cue for unknown, if the rest is then plainly one stored pattern.
 
@@ -47,7 +47,7 @@ def mark_blots(
         matches = matches.updated(unsure[close], found)
     if not (marked := int((~known.all(1)).sum())):
         return cues, matches
-    reader.note(
+    log.note(
         f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a stored "
         "pattern. `clamp` set to false takes every cue as it is."
     )

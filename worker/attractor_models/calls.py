@@ -1,0 +1,77 @@
+"""What surrounds a call into the library, so that the models and the user's process leave each other be."""
+
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+
+from attractor.errors import InvalidInput
+from attractor_models.protocols import ModelError
+
+CPU = torch.device("cpu")
+_GPU_FROM = 2e11  # Operations. Below this, moving the data to a GPU costs about as much as it saves.
+
+
+class Refused(InvalidInput, ValueError):
+    """Bad parameters or rows, as scikit-learn's users and the SDK's both expect to catch them."""
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """The models run under torch's own defaults, whatever the caller has set, and refuse by ValueError."""
+    with ExitStack() as stack:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            torch.set_default_dtype(torch.float32)
+            stack.callback(torch.set_default_dtype, dtype)
+        if torch.is_inference_mode_enabled():
+            stack.enter_context(torch.inference_mode(False))
+        if torch.get_default_device() != CPU:
+            stack.enter_context(CPU)
+        for kind in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        try:
+            yield
+        except Refused:
+            raise
+        except (InvalidInput, ModelError) as error:
+            hint = " In the library, a StandardScaler does the work of `data.scale`." * (
+                "data.scale" in str(error)
+            )
+            raise Refused(f"{error}{hint}", errors=getattr(error, "errors", None)) from None
+        finally:
+            if threads := sys.modules.get("attractor_models.accel.numba_threads"):
+                threads.release_threads()
+
+
+def chosen_device(name: Any, cost: float = 0.0, rows: Any = None) -> torch.device:
+    """`auto` stays on the device of rows that are a tensor there, and otherwise goes by the cost."""
+    if name == "auto":
+        if isinstance(rows, torch.Tensor) and rows.is_cuda:
+            return rows.device
+        return torch.device("cuda") if cost > _GPU_FROM and torch.cuda.is_available() else CPU
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if not device or device.type not in ("cpu", "cuda"):
+        raise Refused(f"{name!r} is not offered. Choose `auto`, `cpu` or `cuda`.", field="device")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise Refused(f"torch finds no {str(device)!r} on this machine. Use `cpu` or `auto`.", field="device")
+    return device
+
+
+def seed_of(random_state: Any) -> int:
+    """NumPy's global stream is never drawn from."""
+    if random_state is None:
+        return secrets.randbits(48)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(6))
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**63:
+        raise Refused("Give a whole number from 0, a NumPy generator, or None.", field="random_state")
+    return int(random_state)

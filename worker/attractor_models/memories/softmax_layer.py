@@ -1,0 +1,109 @@
+"""The softmax memory in plain torch, so that gradients reach its cues and its patterns."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from attractor.errors import InvalidInput
+from attractor.specs.parse import parse_model
+from attractor_models.calls import guarded
+from attractor_models.memories.softmax import sparsemax
+from attractor_models.registry import build
+from attractor_models.run import Run
+
+
+def _euclidean(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
+    """-|q - x|^2 / 2, but for a constant of each cue."""
+    squares = patterns.square()
+    return states @ patterns.T - (squares.sum(1) if known is None else known @ squares.T) / 2
+
+
+def _dot(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
+    return states @ patterns.T
+
+
+def _manhattan(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
+    distances = torch.cdist(states, patterns, p=1)
+    return -distances if known is None else (1 - known) @ patterns.abs().T - distances
+
+
+def _largest(logits: Tensor) -> Tensor:
+    return torch.zeros_like(logits).scatter_(1, logits.argmax(1, keepdim=True), 1.0)
+
+
+# Each takes (C, N) states with 0 for an unknown value, (P, N) patterns, and 1 for each known value.
+_SIMILARITIES = {"euclidean": _euclidean, "dot": _dot, "manhattan": _manhattan}
+_SEPARATIONS = {"softmax": lambda logits: logits.softmax(1), "sparsemax": sparsemax, "max": _largest}
+
+
+class SoftmaxLayer(nn.Module):
+    """s <- X' separation(beta similarity(X, s)), `steps` times. Keywords are the fields of `Softmax`.
+
+    patterns: (P, N). They are copied into a parameter, or a buffer if they are not `trainable`. Without
+        them, each call brings its own, as attention brings its keys.
+    beta: by default the memory's own choice, which is made once and carries no gradient.
+    """
+
+    patterns: Tensor | None
+
+    def __init__(self, patterns: Any = None, *, trainable: bool = True, **fields: Any) -> None:
+        super().__init__()
+        with guarded():
+            self.spec: Any = parse_model({"type": "softmax", **fields})
+            for name, offered in ("similarity", _SIMILARITIES), ("separation", _SEPARATIONS):
+                if getattr(self.spec, name) not in offered:
+                    raise InvalidInput(f"The layer offers {', '.join(offered)}.", field=name)
+        if patterns is not None:
+            patterns = _floats(torch.asarray(patterns, copy=True, requires_grad=False))
+        if patterns is not None and trainable:
+            self.patterns = nn.Parameter(patterns)
+        else:
+            self.register_buffer("patterns", patterns)
+        self.beta: float | None = self.spec.beta
+        if patterns is not None:
+            self._choose_beta(patterns)
+
+    def forward(self, cues: Tensor, patterns: Tensor | None = None, *, clamp: bool = True) -> Tensor:
+        """(..., N) cues to their recall. NaN is unknown, and a cue that has one keeps its other values."""
+        patterns = self.patterns if patterns is None else _floats(patterns)
+        if patterns is None:
+            raise ValueError("This layer holds no patterns. Pass them after the cues.")
+        beta, cues = self._choose_beta(patterns), _floats(cues)
+        if cues.shape[-1] != patterns.shape[1]:
+            raise ValueError(f"The cues have {cues.shape[-1]} values, and the patterns {patterns.shape[1]}.")
+        similarity, separation = _SIMILARITIES[self.spec.similarity], _SEPARATIONS[self.spec.separation]
+        patterns, given = patterns.to(cues.dtype), cues.reshape(-1, cues.shape[-1])
+        # Distances are the same from any origin, and lose least to rounding from the middle.
+        origin = 0 if self.spec.similarity == "dot" else patterns.detach().mean(0)
+        centred, gaps = patterns - origin, given.isnan()
+        states, known = (given - origin).masked_fill(gaps, 0), (~gaps).to(cues.dtype)
+        held, start = ~gaps & gaps.any(1, keepdim=True) & clamp, states
+        for step in range(self.spec.steps):
+            weights = separation(beta * similarity(states, centred, None if step else known))
+            states = torch.where(held, start, weights @ centred)
+        return (states + origin).reshape(cues.shape)
+
+    def get_extra_state(self) -> float | None:
+        return self.beta
+
+    def set_extra_state(self, state: float | None) -> None:
+        self.beta = state
+
+    def extra_repr(self) -> str:
+        fields = self.spec.model_dump(exclude={"type"}) | {"beta": self.beta}
+        return ", ".join(f"{name}={value!r}" for name, value in fields.items())
+
+    def _choose_beta(self, patterns: Tensor) -> float:
+        if patterns.ndim != 2 or not patterns.numel():
+            raise ValueError(f"The patterns have the shape {tuple(patterns.shape)}. Give one row for each.")
+        if self.beta is None:
+            with guarded():
+                memory, rows = build(self.spec), patterns.detach()
+                memory.store((rows - rows.mean(0)).float().cpu(), Run())
+                self.beta = float(memory.report().metrics["beta"])
+        return self.beta
+
+
+def _floats(values: Tensor) -> Tensor:
+    return values if values.is_floating_point() else values.to(torch.get_default_dtype())

@@ -1,0 +1,98 @@
+"""Model files from and for elsewhere. They hold no code, and their parts must agree before one is used."""
+
+import math
+import re
+import secrets
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+
+from attractor import checksums
+from attractor.errors import InvalidInput
+from attractor.records.base import FORMAT, Label
+from attractor.records.model import ModelRecord
+from attractor.records.result import Metrics
+from attractor.specs.base import Name
+from attractor_models.preprocessing.words import some
+from attractor_models.protocols import Classifier, Encoder
+from attractor_models.run import Cues, Run
+from attractor_models.trained import Trained, require
+
+
+def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
+    """A file that was there is replaced only by a whole one."""
+    if strange := [label for label in trained.classes if not isinstance(label, Label)]:
+        raise InvalidInput(f"A file holds labels that are numbers or text, and not {some(strange)}.")
+    finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        trained.save(draft, trained.record or trained.describe("", metrics=finite))
+        return draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read_model(path: Path, device: torch.device, name: str | None = None) -> Trained:
+    """Checks the file, and tries the model on one row. `name` is what the user calls it."""
+    name = name or str(path)
+    try:
+        metadata = checksums.metadata(path)
+    except checksums.Damaged:
+        raise InvalidInput(
+            f"{name!r} is not a model file, or is cut short or damaged. Save or download the model again."
+        ) from None
+    if "record" not in metadata:
+        raise InvalidInput(
+            f"{name!r} holds tensors, but no model of attractor's. Give a file that `save` wrote."
+        )
+    if metadata.get("format") not in [str(known) for known in range(1, FORMAT + 1)]:
+        raise InvalidInput(
+            f"{name!r} has format {some([metadata.get('format')])}, and this version reads "
+            f"up to {FORMAT}. Upgrade attractor."
+        )
+    try:
+        _check_record(ModelRecord.model_validate_json(metadata["record"]))
+        trained = Trained.load(path, device)
+        trained.check()
+        _try_out(trained, Run(device=device))
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
+    except checksums.Damaged as damage:
+        raise InvalidInput(
+            f"{name!r} is damaged: {damage.fault}. Save or download the model again."
+        ) from None
+    except Exception as error:  # Whatever a forged or damaged file makes the model's own code raise.
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        raise InvalidInput(
+            f"The parts of {name!r} do not fit together ({cause}). Save the model again."
+        ) from None
+    return trained
+
+
+def _check_record(record: ModelRecord) -> None:
+    data = record.data
+    TypeAdapter(Name | None).validate_python(record.name)
+    require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
+    require(data.features > 0 and record.rows >= 0, "its sizes are out of range")
+    shape = data.shape or (1, data.features)
+    require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
+    require(not data.pixels or math.prod(data.pixels) == data.features, "its pictures' axes are wrong")
+    require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
+    require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")
+    require(np.dtype(data.dtype).kind in "biuf", "its number type is not one")
+
+
+def _try_out(trained: Trained, run: Run) -> None:
+    row, model = np.zeros((1, trained.coder.record.features)), trained.model
+    if isinstance(model, Classifier):
+        require(0 <= trained.predict(row, run)[0] < len(trained.classes), "it predicts no class")
+        return
+    coded = trained.coder.encode(row, run)
+    if isinstance(model, Encoder):
+        require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
+    else:
+        recalled = model.recall(Cues(coded), run, clamp=False).states
+        require(recalled.shape == coded.shape, "it recalls another width")

@@ -1,0 +1,133 @@
+"""Recall from cues of unknown origin: matching, occlusion detection and alignment around a memory."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor.specs.damage import DamageSpec
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.comparison import compare
+from attractor_models.preprocessing.damage import corrupter
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.words import counted
+from attractor_models.protocols import Encoder, Ending, Memory, Recall
+from attractor_models.restoration.alignment import align
+from attractor_models.restoration.matcher import Matcher, Matches
+from attractor_models.restoration.occlusion import mark_occlusions
+from attractor_models.run import Cues, Run
+from attractor_models.trained import Trained
+
+
+class Restoration(NamedTuple):
+    cues: Cues  # With occlusions marked and pictures aligned.
+    matches: Matches | None  # None if the model keeps no patterns.
+    recall: Recall
+    watched: Recall
+    reached: Tensor | None  # Whether each cue ended on its match.
+    restored: Tensor  # Whether its recall is the answer, rather than the cue itself.
+    before: Tensor
+    after: Tensor
+
+
+def cues_of(rows: Examples, coder: Coder, log: Log, run: Run, damage: DamageSpec | None = None) -> Cues:
+    cues = Cues(coder.encode(rows.x, run))
+    if damage:
+        cues = corrupter(damage, coder, run.device)(cues.values, run.part("damage").generator())
+    unknown = np.isnan(rows.x) if rows.unknown is None else np.isnan(rows.x) | rows.unknown
+    is_spins = coder.binarize and coder.record.scale == (-1, 1)
+    if is_spins and (rows.x == 0).any() and (unknown | np.isin(rows.x, (-1, 0, 1))).all():
+        log.note("Among values of -1 and +1, each 0 was taken as unknown.")
+        unknown = unknown | (rows.x == 0)
+    if not unknown.any():
+        if rows.unknown is not None:
+            log.warn("No pixel was marked as unknown. Check the colour in `unknown`, or the mask.")
+        return cues
+    known = torch.tensor(~unknown[:, coder.source], device=run.device)
+    known = known if cues.known is None else known & cues.known
+    return Cues(cues.values * known, known)
+
+
+def recall_alone(
+    memory: Memory, cues: Cues, run: Run, *, clamp: bool, watch: int = 0
+) -> tuple[Recall, Recall]:
+    """The recall of all cues, and that of the watched ones. A cue with nothing unknown is never clamped."""
+    recall = memory.recall(cues, run.part("all", 0, 0.9), clamp=clamp, watch=min(watch, len(cues.values)))
+    if cues.known is None or not clamp or not (whole := cues.known.all(1)).any():
+        return recall, recall
+    free = memory.recall(Cues(cues.values[whole]), run.part("whole", 0.9, 1), clamp=False)
+    merged = {
+        name: getattr(recall, name).index_put((whole,), getattr(free, name))
+        for name in ("states", "endings", "steps")
+    }
+    return replace(recall, **merged), recall
+
+
+def restore(
+    trained: Trained,
+    cues: Cues,
+    rows: Examples,
+    log: Log,
+    run: Run,
+    *,
+    clamp: bool,
+    watch: int = 0,
+    is_trial: bool = False,
+) -> Restoration:
+    """A cue that matches no stored pattern comes back unchanged. A trial's cues were damaged on purpose."""
+    coder, search, matches, reached = trained.coder, trained.search, None, None
+    # A model that learns a distribution completes rows that it never stored. A memory does not.
+    generalises = isinstance(trained.model, Encoder)
+    if search:
+        matcher, stage = Matcher(search, coder), run.part("match", 0, 0.5)
+        matches = matcher.match(cues, stage.part("as given", 0, 0.3))
+        if coder.record.shape and not is_trial:
+            if cues.known is None and clamp:
+                cues, matches = mark_occlusions(cues, matches, matcher, log, stage.part("blots", 0.3, 0.8))
+            if rows.pictures and not generalises:
+                cues, matches = align(cues, matches, matcher, log, stage.part("shifts", 0.8, 1))
+    recall, watched = recall_alone(
+        trained.model, cues, run.part("recall", 0.5, 0.9), clamp=clamp, watch=watch
+    )
+
+    restored = torch.ones(len(cues.values), dtype=torch.bool, device=run.device)
+    if search and matches:
+        # A trial, or a watched cue, shows what the clamp itself does.
+        if cues.known is not None and clamp and not (is_trial or watch or generalises):
+            recall = _released(trained, search.rows, recall, matches, log, run.part("release", 0.9, 1))
+        reached = matches.matched & _has_reached(recall, search.rows, matches.nearest, coder)
+        restored = restored if generalises else matches.matched
+    if strangers := int((~restored).sum()):
+        hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
+        log.warn(f"No stored pattern matches {counted(strangers, 'cue')}, which came back unchanged.{hint}")
+    before = coder.filled(cues)
+    after = torch.where(restored[:, None], recall.states, before)
+    return Restoration(cues, matches, recall, watched, reached, restored, before, after)
+
+
+def _released(
+    trained: Trained, patterns: Tensor, recall: Recall, matches: Matches, log: Log, run: Run
+) -> Recall:
+    """Known values can be wrong too, as a JPEG's fringe is. Let go of them, where that leads to the match."""
+    stuck = (matches.matched & ~_has_reached(recall, patterns, matches.nearest, trained.coder)).nonzero()[
+        :, 0
+    ]
+    if not len(stuck):
+        return recall
+    free: Recall = trained.model.recall(Cues(recall.states[stuck]), run, clamp=False)
+    arrived = _has_reached(free, patterns, matches.nearest[stuck], trained.coder)
+    which = (stuck[arrived],)
+    if count := int(arrived.sum()):
+        log.note(f"In {counted(count, 'cue')}, known values that differ from the match were mended too.")
+    return replace(
+        recall,
+        states=recall.states.index_put(which, free.states[arrived]),
+        endings=recall.endings.index_put(which, free.endings[arrived]),
+        steps=recall.steps.index_put(which, free.steps[arrived], accumulate=True),
+    )
+
+
+def _has_reached(recall: Recall, patterns: Tensor, nearest: Tensor, coder: Coder) -> Tensor:
+    return compare(recall.states, patterns, coder, nearest).same & (recall.endings != Ending.CYCLE)

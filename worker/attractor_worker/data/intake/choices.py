@@ -1,0 +1,58 @@
+"""Whether a new set's rows are images, and what its background and full ink are."""
+
+import math
+
+import numpy as np
+
+from attractor.errors import InvalidInput
+from attractor_models.preprocessing.layout import borders, usual_scale, value_range
+from attractor_worker.data.intake.columns import is_square_image, stems
+from attractor_worker.data.readers.base import Block, Reader
+
+
+def choose_shape(block: Block, reader: Reader) -> None:
+    features, size = block.x.shape[1], reader.options.size
+    if reader.options.shape == "none":
+        block.shape = None
+    elif size:
+        if math.prod(size) != features or block.has_categories:
+            message = (
+                f"The rows of {block.name!r} have {features:,} values, and {size[0]}x{size[1]} needs "
+                f"{math.prod(size):,} numbers."
+            )
+            raise InvalidInput(message, field="shape")
+        block.shape = size
+    elif not block.shape and _looks_like_pixels(block):
+        side = math.isqrt(features)
+        block.shape = (side, side)
+        reader.note(
+            f"Rows of {features:,} values were taken for {side}x{side} images. "
+            "`shape` sets another size, or `none`."
+        )
+
+
+def choose_scale(block: Block, reader: Reader) -> None:
+    if reader.options.scale:
+        block.scale = reader.options.scale
+    elif block.pictures:
+        dark, light = float(block.x.min()), float(block.x.max())
+        dark, light = (dark, light) if dark < light else (0, 255)
+        on_light = np.median(borders(block)) > (dark + light) / 2
+        block.scale = (light, dark) if on_light else (dark, light)
+    elif not block.has_categories:
+        block.scale = usual_scale(block.x, images=bool(block.shape or block.pixels))
+    if block.scale and not reader.options.scale:
+        reader.note(
+            f"Background is {block.scale[0]:g} and full ink is {block.scale[1]:g}. `scale` changes that."
+        )
+
+
+def _looks_like_pixels(block: Block) -> bool:
+    x, names = block.x, [column.name for column in block.columns or ()]
+    if not is_square_image(x.shape[1]) or block.has_categories or len(stems(names)) > 1:
+        return False
+    if x.dtype == np.uint8:
+        return True
+    low, high = value_range(x)
+    sample = x[:: -(-len(x) // 200)].astype(np.float64)
+    return (low >= -1 and high <= 1) or (low >= 0 and high <= 255 and not (sample % 1 > 0).any())
