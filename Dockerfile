@@ -7,20 +7,25 @@ ENV ATTRACTOR_HOME=/var/lib/attractor/home \
     PIP_NO_CACHE_DIR=1 \
     PYTHONUNBUFFERED=1
 WORKDIR /src
-COPY pyproject.toml constraints.txt README.md LICENSE ./
-COPY shared shared
-COPY api api
-COPY worker worker
+# The dependencies get a layer of their own, made without the source, so that an edit downloads nothing.
+COPY pyproject.toml constraints.txt LICENSE ./
+RUN touch README.md
 
 FROM base AS api
 RUN pip install --constraint constraints.txt '.[api]'
+COPY . .
+RUN pip install --no-deps --force-reinstall .
 USER attractor
 WORKDIR /home/attractor
 EXPOSE 8750
 CMD ["attractor", "api", "--host", "0.0.0.0"]
 
 FROM base AS worker
+# Without the system's OpenMP library, numba would start a second pool of threads beside torch's.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
 RUN pip install --constraint constraints.txt '.[worker]'
+COPY . .
+RUN pip install --no-deps --force-reinstall .
 USER attractor
 WORKDIR /home/attractor
 CMD ["attractor", "worker"]

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv-lowest
 
-.PHONY: demo serve test lint benchmark
+.PHONY: demo serve test lint benchmark lowest
 
 demo: .venv/server.installed
 	$(BIN)/attractor demo
@@ -21,10 +22,15 @@ lint: .venv/test.installed
 benchmark: .venv/peers.installed
 	$(BIN)/python -m benchmarks $(CASES)
 
-.venv/%.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[server,$*]'
-	touch $@
+# The oldest version of each dependency that pyproject.toml allows, beside the newest test tools.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[server]'
+	$(LOWEST)/bin/uv pip freeze --python $(LOWEST) --exclude-editable > $(LOWEST)/versions.txt
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --constraint $(LOWEST)/versions.txt --editable '.[test]'
+	$(LOWEST)/bin/pytest $(TESTS)
 
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "attractor needs Python 3.11 or newer: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
+.venv/%.installed: pyproject.toml constraints.txt
+	@$(or $(wildcard $(BIN)/python),$(PYTHON)) install.py .venv server $*
+	@touch $@

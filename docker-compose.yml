@@ -1,10 +1,21 @@
-# docker compose up --detach              (add --profile gpu for a GPU worker)
+# docker compose up --detach
+# docker compose --profile gpu up --detach
 # docker compose exec api attractor token
 name: attractor
 
 x-environment: &environment
   ATTRACTOR_REDIS_URL: redis://redis:6379/0
   ATTRACTOR_BLOB_URL: /var/lib/attractor/blobs
+  # These have no value, and so take that of your shell or of `.env`.
+  ATTRACTOR_ALLOWED_HOSTS:
+  ATTRACTOR_CHECKPOINT_INTERVAL:
+  ATTRACTOR_CPU_SLOTS:
+  ATTRACTOR_DATA_MIRROR:
+  ATTRACTOR_LEASE:
+  ATTRACTOR_MAX_UNFINISHED:
+  ATTRACTOR_MAX_UPLOAD_BYTES:
+  ATTRACTOR_QUICK_SLOTS:
+  ATTRACTOR_THREADS:
 
 x-service: &service
   restart: unless-stopped
@@ -49,7 +60,6 @@ services:
     environment:
       <<: *environment
       ATTRACTOR_HOST: 0.0.0.0
-      ATTRACTOR_ALLOWED_HOSTS: ${ATTRACTOR_ALLOWED_HOSTS:-}
     ports:
       - 127.0.0.1:8750:8750
     volumes:
