@@ -13,6 +13,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from attractor.client.job import Job
+from attractor.client.saving import download
 from attractor.display.words import duration
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
@@ -190,8 +191,6 @@ def save(job: Job, folder: Path) -> None:
     """Everything that a finished job made, as files."""
     if not (result := job.result):
         return
-    import numpy as np
-
     folder.mkdir(parents=True, exist_ok=True)
 
     def path(name: str) -> Path:
@@ -202,11 +201,11 @@ def save(job: Job, folder: Path) -> None:
     for name in result.figures:
         path(f"{name}.png").write_bytes(job.figure(name))
     for name in result.tables:
-        path(f"{name}.csv").write_bytes(job.table(name).to_csv().encode())
+        download(job, "tables", f"{name}.csv", path(f"{name}.csv"))
     for name in result.arrays:
-        np.save(path(f"{name}.npy"), job.array(name))
+        download(job, "arrays", name, path(f"{name}.npy"))
     for name in result.files:
-        path(name).write_bytes(job.file(name))
+        download(job, "files", name, path(name))
     err.print(f"Saved in {folder}. Open {path('report.html')} to see it all.", soft_wrap=True)
 
 

@@ -1,13 +1,12 @@
 """What a saved model answers: an array that also knows its job, and how to save itself for people."""
 
-import io
-import zipfile
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from attractor.client.job import Job
+from attractor.client.saving import ENDINGS, save_answers, save_recall
 from attractor.records.table import Table
 
 _TABLES = {"predictions": "predictions", "recalled": "matches"}
@@ -56,29 +55,24 @@ class Answers(np.ndarray):
         return self.job.table(_TABLES.get(self.name, self.name))
 
     def save(self, path: str | Path) -> None:
-        """Predictions go to a CSV file. A recall fills a folder. Anything else goes to an .npy file."""
-        if self.name == "predictions":
-            save_table(self.table, Path(path))
-        elif self.name == "recalled":
-            save_recall(self.job, Path(path))
+        """A name that ends in .csv or .npy gets that format.
+
+        Otherwise predictions go to a CSV file, a recall fills a folder, and anything else gains .npy.
+        """
+        target = Path(path).expanduser()
+        if self.name == "recalled" and (target.is_dir() or target.suffix.lower() not in (".csv", ".npy")):
+            save_recall(self.job, target)
+        elif self.name == "predictions" or target.suffix.lower() in ENDINGS - {".npy"}:
+            save_answers(self.job, self.name, target)
         else:
-            np.save(path, np.asarray(self))
+            target.parent.mkdir(parents=True, exist_ok=True)
+            np.save(target, np.asarray(self))
 
 
 def save_table(table: Table, path: Path) -> None:
-    """Excel needs a byte-order mark to see that a file is UTF-8, and other programs are better without."""
     text = table.to_csv()
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
-def save_recall(job: Job, folder: Path) -> None:
-    """`matches.csv`, and the restored rows in the form that they came in: PNGs, a CSV or an array."""
-    result = job.outcome()
-    save_table(job.table("matches"), folder / "matches.csv")
-    if "restored.zip" in result.files:
-        zipfile.ZipFile(io.BytesIO(job.file("restored.zip"))).extractall(folder)
-    elif "recalled" in result.tables:
-        save_table(job.table("recalled"), folder / "recalled.csv")
-    else:
-        np.save(folder / "recalled.npy", job.array("recalled"))
+__all__ = ["Answers", "save_recall", "save_table"]

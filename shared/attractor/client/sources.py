@@ -203,4 +203,5 @@ def _read(files: list[tuple[str, int]]) -> Iterator[bytes]:
 
 
 def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode()
+    """Bytes that the locale could not read are taken for UTF-8, which they nearly always are."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
