@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from attractor.errors import Conflict, NotFound
 from attractor.records.figure import Figure
 from attractor.records.job import JobRecord
-from attractor.records.table import Table
+from attractor.records.table import Table, csv_lines
 from attractor.specs.base import suggest
 from attractor.specs.sweep import Sweep
 from attractor.store import Store, bundle
@@ -25,12 +26,22 @@ class Parts:
             return None
         return summarise(Sweep.model_validate(self._job.spec), self._store.jobs.children(self._job.id))
 
-    def table(self, name: str) -> Table:
+    def _first_rows(self, name: str) -> Table:
         tables = self.partial.tables if self.partial else self._job.result.tables if self._job.result else {}
         self._require("table", name, tables)
-        if tables[name].omitted:
-            return Table.model_validate_json(b"".join(bundle.read(self._bundle, f"tables/{name}")))
         return tables[name]
+
+    def table_json(self, name: str) -> Iterator[bytes]:
+        table = self._first_rows(name)
+        if table.omitted:
+            return bundle.read(self._bundle, f"tables/{name}")
+        return iter([table.model_dump_json().encode()])
+
+    def table_csv(self, name: str) -> Iterator[bytes]:
+        table = self._first_rows(name)
+        batches = bundle.read_rows(self._bundle, name) if table.omitted else iter([table.rows])
+        header = csv_lines([table.columns]).encode()
+        return chain([header], (csv_lines(rows).encode() for rows in batches))
 
     def figure(self, name: str) -> Figure:
         if self.partial:

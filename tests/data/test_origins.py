@@ -16,7 +16,8 @@ SAMPLE = TREES.sample(160, random_state=0)
 
 
 def columns(found, test=False):
-    return Origins.of(found.record, found.arrays, test=test).columns()
+    origins = Origins.of(found.record, found.arrays, test=test)
+    return {name: list(cells) for name, cells in origins.columns().items()}
 
 
 @pytest.mark.parametrize(

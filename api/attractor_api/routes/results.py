@@ -40,10 +40,11 @@ def get_array(name: str, parts: TheParts) -> Response:
 @router.get("/tables/{name}.{format}", **_gives(_MEDIA["csv"], _MEDIA["json"]))
 def get_table(name: str, format: Literal["csv", "json"], parts: TheParts) -> Response:
     """All its rows, and a running sweep's so far. In CSV, an apostrophe leads text like a formula."""
-    table = parts.table(name)
     if format == "json":
-        return Response(table.model_dump_json(), media_type=_MEDIA[format])
-    return Response(table.to_csv(), media_type=_MEDIA[format], headers=_save_as(f"{name}.csv"))
+        return StreamingResponse(parts.table_json(name), media_type=_MEDIA[format])
+    return StreamingResponse(
+        parts.table_csv(name), media_type=_MEDIA[format], headers=_save_as(f"{name}.csv")
+    )
 
 
 @router.get("/figures/{name}.{format}", **_gives(_MEDIA["png"], _MEDIA["svg"], _MEDIA["json"]))

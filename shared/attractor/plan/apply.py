@@ -1,6 +1,7 @@
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup, trained_sizes
 from attractor.plan.recall import check_damage
+from attractor.plan.sizes import value_bytes
 from attractor.plan.work import QUICK_COST, Work
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, ModelRecord
@@ -9,6 +10,7 @@ from attractor.specs.base import ModelSpec
 from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
 
+PREDICTED_VALUES, PREDICTED_ROWS = 2**26, 2**18  # Coded at a time.
 _SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
 
 
@@ -24,8 +26,37 @@ def plan(spec: Apply, lookup: Lookup) -> Work:
     each = sum(part.answer_cost(sizes) for part in parts) + 100 * sizes.features
     each += 6 * sizes.rows * sizes.features if action == "recall" else 0
     cost = rows * each * (_SAMPLING_STEPS if action == "sample" else 1)
-    footprint = 0 if spec.uploads else 16.0 * rows * sizes.features
-    return Work(min(cost, QUICK_COST) if rows == 1 else cost, footprint)
+    needed = 0 if spec.rows else _planned_footprint(spec, model, action, rows, lookup)
+    return Work(min(cost, QUICK_COST) if rows == 1 else cost, needed)
+
+
+def footprint(model: ModelRecord, action: Action, rows: int, stored: float) -> float:
+    """The bytes that an action needs, on so many rows that take `stored` bytes as they were read."""
+    sizes, spec = trained_sizes(model), parse_model(model.spec)
+    sizes.value_bytes = value_bytes(model.data)
+    loaded, encoder = 0.0, parse_model(model.features) if model.features else None
+    if encoder:
+        loaded = encoder.saved_footprint(sizes)
+    inputs = sizes.model_copy(update={"features": encoder.code_size(sizes)}) if encoder else sizes
+    loaded += spec.saved_footprint(inputs)
+    patterns = (12.0 if model.data.has_pixels else 28.0) * sizes.features  # Coded, and in the user's units.
+    if action == "predict":
+        answers = 6.0 * min(rows, max(1, PREDICTED_VALUES // sizes.features), PREDICTED_ROWS) * sizes.features
+    elif action == "recall":
+        answers = rows * (spec.cue_footprint(sizes) + 2 * patterns + 500)
+    else:
+        codes = 4.0 * spec.code_size(sizes)
+        answers = rows * {"encode": codes, "decode": patterns + 2 * codes, "sample": patterns}[action]
+    return loaded + 1.5 * stored + 48 * rows + answers
+
+
+def _planned_footprint(spec: Apply, model: ModelRecord, action: Action, rows: int, lookup: Lookup) -> float:
+    """A file's rows are guessed low, so that a guess refuses nothing. The worker asks again once it knows."""
+    if upload := spec.uploads.get("file"):
+        fewest = upload.files if upload.folder else upload.size // (16 * model.data.features)
+        return footprint(model, action, fewest, upload.size)
+    record = lookup.dataset(spec.data) if spec.data else None
+    return footprint(model, action, rows, rows * value_bytes(record) * record.width if record else 0)
 
 
 def chosen_action(spec: Apply, model: ModelRecord) -> Action:

@@ -10,7 +10,7 @@ from attractor.specs.represent import Represent
 
 
 def plan(spec: Bound, lookup: Lookup) -> Work:
-    bound, sizes, model = spec.bound, None, None
+    bound, sizes, model, saved = spec.bound, None, None, 0.0
     if data := getattr(bound, "data", None):
         sizes = lookup.sizes(data, field="bound.data")
     if name := getattr(bound, "model", None):
@@ -25,11 +25,13 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
             message = f"Its rows have {sizes.features} values, and the model's have {record.data.width}."
             raise InvalidInput(message, field="bound.data")
         sizes, model = sizes or trained_sizes(record), parse_model(record.spec)
+        saved = model.saved_footprint(trained_sizes(record))
     try:
         bound.check(sizes, model)
     except InvalidInput as refusal:
         raise refusal.within("bound") from None
-    footprint = 8.0 * sizes.rows * sizes.features if sizes else 0.0
+    stored = sizes.value_bytes * sizes.rows * sizes.features if sizes else 0
+    footprint = saved + stored + bound.footprint(sizes, model)
     return Work(bound.cost(sizes, model), footprint, gpu=model is not None)
 
 

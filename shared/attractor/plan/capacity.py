@@ -20,5 +20,6 @@ def plan(spec: Capacity, lookup: Lookup) -> Work:
     for index, model in enumerate(spec.models):
         for sizes in points:
             one = model_work(model, sizes, answers=min(sizes.rows, spec.cued), field=f"models.{index}")
-            work += Work(one.cost * spec.trials, one.footprint)
+            cues = min(sizes.rows, spec.cued) * model.cue_footprint(sizes)
+            work += Work(one.cost * spec.trials, one.footprint + cues)
     return work

@@ -1,11 +1,12 @@
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.plan.search import candidates, main_metric, search_grid
-from attractor.plan.work import Work, model_work
+from attractor.plan.work import Work, data_footprint, model_work
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.base import Sizes
 from attractor.specs.classify import RANKING_METRICS, Classify
+from attractor.specs.parse import parse_model
 
 MOST_CLASSES = 2000
 
@@ -27,7 +28,7 @@ def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             work = _one_fit(candidate.spec, fold, lookup)
         except InvalidInput as error:
             raise candidate.refusal(error) from None
-        total += Work(work.cost * spec.folds, work.footprint)
+        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows) / 2)
     return total + _one_fit(choices[-1].spec, sizes, lookup)
 
 
@@ -70,7 +71,7 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
 
 
 def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
-    work, record = Work(), lookup.dataset(spec.data)
+    work, record, encoder = Work(), lookup.dataset(spec.data), None
     if spec.metric in RANKING_METRICS and spec.model.type == "exemplar":
         message = f"`{spec.metric}` needs scores, and `exemplar` gives only labels. Use `balanced_accuracy`."
         raise InvalidInput(message, field="metric")
@@ -82,7 +83,9 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             )
             raise InvalidInput(message, field="features")
         _check_layout(saved, record, "features")
+        encoder = parse_model(saved.spec)
     elif spec.features:
+        encoder = spec.features
         work = model_work(spec.features, sizes, answers=sizes.rows + sizes.test_rows, field="features")
     if parent := getattr(spec.model, "start_from", None):
         saved = lookup.model(parent, "model.start_from")
@@ -90,7 +93,13 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             message = "Layers cannot be borrowed across `features`. Use `start_from` or `features`, not both."
             raise InvalidInput(message, field="model.start_from")
         _check_layout(saved, record, "model.start_from")
-    return work + model_work(spec.model, sizes, answers=sizes.test_rows)
+    fit = model_work(spec.model, sizes, answers=sizes.test_rows)
+    if encoder:  # The classifier sees codes, which lie beside the rows.
+        rows = sizes.rows + sizes.test_rows
+        coded = sizes.model_copy(update={"features": encoder.code_size(sizes), "value_bytes": 2})
+        beside = data_footprint(coded, rows) + spec.model.footprint(coded)
+        fit = Work(fit.cost, data_footprint(sizes, rows) + beside)
+    return work + fit
 
 
 def _check_layout(saved: ModelRecord, record: DatasetRecord, field: str) -> None:

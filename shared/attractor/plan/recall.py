@@ -6,6 +6,7 @@ from attractor.specs.damage import DamageSpec
 from attractor.specs.recall import Recall
 
 MOST_CUES = 10**6
+_TABLE_ROW = 300  # Bytes, for what is said of each cue.
 
 
 def plan(spec: Recall, lookup: Lookup) -> Work:
@@ -20,9 +21,12 @@ def plan(spec: Recall, lookup: Lookup) -> Work:
             field="trials" if spec.trials > 1 else "cued",
         )
     work = model_work(spec.model, sizes, answers=cues + rows)  # Stability is a second recall.
-    path = 16.0 * min(spec.watch, cues) * getattr(spec.model, "steps", 100) * sizes.features
-    baselines = Work(cues * sizes.rows * sizes.features, work.footprint + 8.0 * cues * sizes.features + path)
-    return work + baselines
+    model = spec.model
+    # A path has every step that a cue took, and only a warm network takes all that it is allowed.
+    steps = getattr(model, "steps", 100)
+    path = 16.0 * min(spec.watch, cues) * (steps if getattr(model, "temperature", 0) else min(steps, 10))
+    answers = cues * (model.cue_footprint(sizes) + _TABLE_ROW) + (path + 3.0 * sizes.rows) * sizes.features
+    return work + Work(cues * sizes.rows * sizes.features, work.footprint + answers)
 
 
 def check_damage(damage: DamageSpec, sizes: Sizes) -> None:

@@ -10,6 +10,7 @@ MOST_BASELINE_SIDE = 4096  # Past this many rows and features alike, the PCA bas
 def plan(spec: Represent, lookup: Lookup) -> Work:
     sizes = lookup.sizes(spec.data, split=True)
     work = model_work(spec.model, sizes, answers=sizes.test_rows)
+    work += Work(0, work.footprint + 8.0 * sizes.test_rows * spec.model.code_size(sizes))
     if isinstance(spec.model, RBM):
         work += Work(spec.model.scoring_cost(sizes))
     if spec.model.type == "pca" or min(sizes.rows, sizes.features) > MOST_BASELINE_SIDE:

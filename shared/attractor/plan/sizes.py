@@ -44,6 +44,12 @@ def count_within(wanted: int | list[int] | None, total: int, matching: int, fiel
     return wanted or matching
 
 
+def value_bytes(record: DatasetRecord) -> float:
+    """The stored bytes for each of a model's inputs. A column of categories gives several inputs."""
+    bits = "".join(filter(str.isdigit, record.dtype)) or 8
+    return int(bits) / 8 * record.features / record.width
+
+
 def selected_sizes(record: DatasetRecord, data: Data, *, split: bool) -> Sizes:
     chosen = chosen_classes(record, data)
     counts = [min(record.counts[position], data.per_class or record.rows) for position in chosen]
@@ -65,4 +71,5 @@ def selected_sizes(record: DatasetRecord, data: Data, *, split: bool) -> Sizes:
         shape=record.shape,
         classes=[record.classes[position] for position in chosen],
         counts=counts if exact else None,
+        value_bytes=value_bytes(record),
     )

@@ -50,6 +50,11 @@ def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "mo
         model.check(sizes)
     except InvalidInput as refusal:
         raise refusal.within(field) from None
-    data = 4.0 * (sizes.rows + answers) * sizes.features
     cost = model.training_cost(sizes) + answers * model.answer_cost(sizes)
-    return Work(cost + 25 * data, 2 * data + model.footprint(sizes))
+    data = data_footprint(sizes, sizes.rows + sizes.test_rows)
+    return Work(cost + 100.0 * (sizes.rows + answers) * sizes.features, data + model.footprint(sizes))
+
+
+def data_footprint(sizes: Sizes, rows: int) -> float:
+    """Rows as they are stored, selected and coded in float32, with their labels and positions."""
+    return rows * ((4 + 1.5 * sizes.value_bytes) * sizes.features + 100)

@@ -1,5 +1,6 @@
 import csv
 import io
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -20,6 +21,10 @@ class Table(Shown):
         omitted = self.omitted + max(0, len(self.rows) - count)
         return self.model_copy(update={"rows": self.rows[:count], "omitted": omitted})
 
+    def batches(self) -> Iterator[Sequence[Sequence[Cell]]]:
+        """The rows to store, in parts."""
+        yield self.rows
+
     def without_empty_columns(self) -> "Table":
         used = [i for i in range(len(self.columns)) if any(row[i] is not None for row in self.rows)]
         columns, rows = [self.columns[i] for i in used], [[row[i] for i in used] for row in self.rows]
@@ -39,11 +44,13 @@ class Table(Shown):
         return pandas.DataFrame(self.rows, columns=self.columns)
 
     def to_csv(self) -> str:
-        text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(map(_inert, self.columns))
-        writer.writerows(map(_inert, row) for row in self.rows)
-        return text.getvalue()
+        return csv_lines([self.columns, *self.rows])
+
+
+def csv_lines(rows: Iterable[Sequence[Cell]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
 
 
 def _inert(cell: Cell) -> Cell:

@@ -62,6 +62,7 @@ class Sizes(BaseModel):
     shape: tuple[int, int] | None = None
     classes: list[Label] = []
     counts: list[int] | None = None  # Rows of each class, where they are known without reading the data.
+    value_bytes: float = 1  # What the data set stores for each feature of a row.
 
 
 class ModelSpec(Spec):
@@ -81,8 +82,20 @@ class ModelSpec(Spec):
         return 2.0 * sizes.rows * sizes.features
 
     def footprint(self, sizes: Sizes) -> float:
-        """Roughly the bytes that the model needs beside the data."""
+        """The bytes that training needs beside the data. `benchmarks/footprints.py` checks these figures."""
         return 0.0
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        """The bytes of the trained model, once it is loaded and has answered."""
+        return self.footprint(sizes)
+
+    def cue_footprint(self, sizes: Sizes) -> float:
+        """For a memory: the bytes that each cue takes, with its recall."""
+        return 13.0 * sizes.features
+
+    def code_size(self, sizes: Sizes) -> int:
+        """For an encoder: the numbers in a row's code."""
+        return sizes.features
 
 
 class MemorySpec(ModelSpec):
@@ -108,6 +121,10 @@ class BoundSpec(Spec):
 
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         """Rough floating-point operations. `sizes` are of `data`, or else of the model's training rows."""
+        return 0.0
+
+    def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        """The bytes that the bound needs beside the stored rows and the saved model."""
         return 0.0
 
 

@@ -22,6 +22,7 @@ from attractor.specs.base import (
 MOST_PAIRED_CLASSES = 300
 MOST_KERNELS = 16
 _PAIR_COST = 4e6  # What even the smallest pair of classes takes, in operations.
+_NARROW = 30  # Up to so many features, the SVM computes kernel rows afresh and keeps none.
 
 BasicKernel = Literal["linear", "rbf", "poly", "sigmoid"]
 Gamma = Annotated[float, Field(gt=0, le=1e12)] | Literal["scale", "auto"]
@@ -119,8 +120,15 @@ class SVM(ClassifierSpec):
         return sizes.rows * (sizes.features + 30.0)
 
     def footprint(self, sizes: Sizes) -> float:
-        cache = min(self.cache_mb * 2**20, 8.0 * sizes.rows**2)
-        return cache + sizes.rows * (4.0 * sizes.features + 16 * len(sizes.classes))
+        """Two pairs of classes train at once. Each keeps the kernel rows of about a quarter of its rows."""
+        pair = sum(sorted(sizes.counts)[-2:]) if sizes.counts else 2 * sizes.rows / max(len(sizes.classes), 2)
+        is_cached = self.kernel != "linear" and sizes.features > _NARROW
+        wanted = is_cached * max(pair**2, min(4.0 * pair**2, 2**26)) * (2 if len(sizes.classes) > 2 else 1)
+        own = sizes.rows * (2.0 * sizes.features + 16 * len(sizes.classes))
+        return min(self.cache_mb * 2**20, wanted) + min(8.0 * sizes.rows**2, 2**25) + own
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return 3.0 * sizes.rows * sizes.features  # About a quarter of the rows are support vectors.
 
 
 class Perceptron(ClassifierSpec):
@@ -163,6 +171,12 @@ class KNN(ClassifierSpec):
     def answer_cost(self, sizes: Sizes) -> float:
         return sizes.rows * (2.0 * sizes.features + 30) + 100.0 * self.k**2
 
+    def footprint(self, sizes: Sizes) -> float:
+        return 2.0 * sizes.rows * sizes.features
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return (5.0 + min(sizes.value_bytes, 4)) * sizes.rows * sizes.features
+
 
 class PCA(EncoderSpec, MemorySpec):
     """Exact principal components. As a memory, it fills in unknown values from the known ones."""
@@ -194,6 +208,12 @@ class PCA(EncoderSpec, MemorySpec):
     def footprint(self, sizes: Sizes) -> float:
         return 32.0 * min(sizes.rows, sizes.features) ** 2
 
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return 16.0 * sizes.features * self.code_size(sizes)
+
+    def code_size(self, sizes: Sizes) -> int:
+        return self.components or max(1, min(30, sizes.rows - 1, -(-sizes.features // 2)))
+
 
 class Generalization(BoundSpec):
     """Bounds on a saved SVM's leave-one-out mistakes, beside its test error."""
@@ -205,3 +225,6 @@ class Generalization(BoundSpec):
 
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         return 3 * model.training_cost(sizes) if model and sizes else 0.0
+
+    def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        return model.footprint(sizes) + 5.0 * sizes.rows * sizes.features if model and sizes else 0.0

@@ -45,3 +45,6 @@ class Descent(ModelSpec):
 
     def footprint(self, sizes: Sizes) -> float:
         return 32.0 * self.weights(sizes)  # with gradients, Adam's moments, the best so far and a checkpoint
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return 8.0 * self.weights(sizes)

@@ -9,6 +9,15 @@ from attractor.specs.base import MemorySpec, Sizes
 _UPDATE = "`sync` updates all neurons at once. `async` takes them in random order, and cannot cycle."
 _STEPS = "The most updates of every neuron that a cue is given."
 _USUAL_STEPS = 8
+# The bytes at a rule's peak for each value of a pattern, and for each weight.
+_RULE_BYTES = {
+    "hebb": (14, 5),
+    "clipped": (8, 10),
+    "storkey": (8, 10),
+    "projection": (16, 5),
+    "max_margin": (32, 9),
+    "denoising": (24, 25),
+}
 
 
 class Hopfield(MemorySpec):
@@ -60,8 +69,17 @@ class Hopfield(MemorySpec):
 
     def footprint(self, sizes: Sizes) -> float:
         p, n = sizes.rows, sizes.features
-        factored = self.rule in ("hebb", "projection") and self.update == "sync" and 2 * p < n
-        return 24.0 * p * n + (0 if factored else 28.0 * n * n)
+        gram = 24.0 * min(p, n) ** 2 if self.rule in ("projection", "max_margin") else 0
+        pattern_bytes, weight_bytes = _RULE_BYTES[self.rule]
+        return pattern_bytes * p * n + gram + self._has_matrix(sizes) * weight_bytes * n * n
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return sizes.features * (8.0 * sizes.rows + 4.0 * self._has_matrix(sizes) * sizes.features)
+
+    def _has_matrix(self, sizes: Sizes) -> bool:
+        """Otherwise the weights are kept as the product of two thin matrices."""
+        is_product = self.rule in ("hebb", "projection") and self.update == "sync"
+        return not (is_product and 2 * sizes.rows < sizes.features)
 
 
 def by_rule(given: Any) -> Any:
@@ -98,7 +116,7 @@ class Dense(MemorySpec):
         return min(self.steps, 3) * sizes.features * (min(per_term, 100.0) * sizes.rows + 200)
 
     def footprint(self, sizes: Sizes) -> float:
-        return (9.0 if self.energy == "polynomial" else 2.0) * sizes.rows * sizes.features
+        return (24.0 if self.energy == "polynomial" else 2.0) * sizes.rows * sizes.features
 
 
 class Softmax(MemorySpec):
@@ -128,7 +146,10 @@ class Softmax(MemorySpec):
         return min(self.steps, 2) * sizes.rows * (per_term * sizes.features + 100)
 
     def footprint(self, sizes: Sizes) -> float:
-        return sizes.rows * (12.0 * sizes.features + 2048)
+        return sizes.rows * (8.0 * sizes.features + 1024)
+
+    def cue_footprint(self, sizes: Sizes) -> float:
+        return 20.0 * sizes.features
 
 
 class Nearest(MemorySpec):
@@ -137,4 +158,4 @@ class Nearest(MemorySpec):
     type: Literal["nearest"] = "nearest"
 
     def footprint(self, sizes: Sizes) -> float:
-        return sizes.rows * (8.0 * sizes.features + 1024)
+        return sizes.rows * (2.0 * sizes.features + 512)

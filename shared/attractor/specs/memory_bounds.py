@@ -146,6 +146,10 @@ class Separability(BoundSpec):
         p, n = sizes.rows, sizes.features
         return 1e3 * p * n * min(p, n) + (n * (1e8 + 1e5 * p * n) if 2 * p > n else 0)
 
+    def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        assert sizes
+        return 32.0 * sizes.rows * sizes.features
+
 
 class Basin(BoundSpec):
     """How many flips of each stored pattern are certain to be repaired, beside how many usually are."""
@@ -170,3 +174,8 @@ class Basin(BoundSpec):
         each = 200.0 * n * n if model.type == "hopfield" else p * (n + 1000.0)
         cues = min(p, self.measured) * self.trials * math.log2(n + 1)
         return min(p, self.certified or p) * each + cues * model.answer_cost(sizes)
+
+    def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        assert sizes and model
+        cues = min(sizes.rows, self.measured) * self.trials * model.cue_footprint(sizes)
+        return cues + (16.0 * sizes.features**2 if model.type == "hopfield" else 0)

@@ -31,6 +31,9 @@ class Exemplar(ClassifierSpec):
     def footprint(self, sizes: Sizes) -> float:
         return self.memory.footprint(sizes)
 
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return self.memory.saved_footprint(sizes)
+
 
 if TYPE_CHECKING:
     AnyEncoder = EncoderSpec

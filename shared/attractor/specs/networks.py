@@ -35,6 +35,9 @@ class Network(Descent):
     def weights(self, sizes: Sizes) -> int:
         return sum(inputs * outputs for inputs, outputs in pairwise(self.widths(sizes)))
 
+    def code_size(self, sizes: Sizes) -> int:
+        return min(self.widths(sizes)[1:-1], default=sizes.features)
+
     def footprint(self, sizes: Sizes) -> float:
         rows = min(sizes.rows, max(2 * self.batch_size, 1024))
         return super().footprint(sizes) + 12.0 * rows * sum(self.widths(sizes))
@@ -59,6 +62,9 @@ class SignNetwork(Network, EncoderSpec, MemorySpec):
         if self.feature_layer and self.feature_layer > len(self.layers):
             raise field_error("feature_layer", f"Choose a hidden layer from 1 to {len(self.layers)}.")
         return self
+
+    def code_size(self, sizes: Sizes) -> int:
+        return self.layers[self.feature_layer - 1] if self.feature_layer else min(self.layers)
 
 
 class Pretrainable(Network):

@@ -73,8 +73,7 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         return sizes.features * self.hidden
 
     def training_cost(self, sizes: Sizes) -> float:
-        is_searched = self.validation > 0 if self.validation is not None else not self.epochs
-        return self._run_cost(sizes) * (_SEARCH_RUNS if is_searched else 1)
+        return self._run_cost(sizes) * (_SEARCH_RUNS if self._is_searched() else 1)
 
     def scoring_cost(self, sizes: Sizes) -> float:
         """Of the quick likelihood that a `represent` job reports, which scores every test row."""
@@ -83,10 +82,17 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     def answer_cost(self, sizes: Sizes) -> float:
         return 150.0 * self.weights(sizes)
 
+    def code_size(self, sizes: Sizes) -> int:
+        return self.hidden
+
     def footprint(self, sizes: Sizes) -> float:
         states = self._chains() + min(sizes.rows, self.batch_size)
-        copies = 8.0 * sizes.rows * sizes.features  # of the rows, as a search splits and scales them
+        # of the rows, as a search splits them and Gaussian units scale them
+        copies = 4.0 * (self._is_searched() + (self.visible == "gaussian")) * sizes.rows * sizes.features
         return super().footprint(sizes) + copies + 24.0 * states * (sizes.features + self.hidden)
+
+    def _is_searched(self) -> bool:
+        return self.validation > 0 if self.validation is not None else not self.epochs
 
     def _run_cost(self, sizes: Sizes) -> float:
         batches = math.ceil(sizes.rows / self.batch_size)
@@ -146,6 +152,11 @@ class Likelihood(BoundSpec):
         return scoring + 1.5 * self.temperatures * (
             4.0 * model.weights(sizes) * self.chains + STEP_OVERHEAD / 5
         )
+
+    def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
+        assert sizes and isinstance(model, RBM)
+        chains = 24.0 * self.chains * (sizes.features + model.hidden)
+        return 5.0 * sizes.rows * sizes.features + chains + 16.0 * model.weights(sizes)
 
 
 def _summed(visible: int, rbm: ModelSpec | None) -> tuple[int, int]:

@@ -2,23 +2,28 @@
 
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import from_json, to_json
 
 from attractor.records.base import FORMAT
 from attractor.records.figure import Figure
+from attractor.records.table import Cell, Table
 
 _CHUNK = 2**20
+_TABLE_CHUNK = 2**15  # Turning this into CSV holds the GIL for about two milliseconds.
+_ROWS = b',"rows":['
 
 
 def write(
     path: Path,
     arrays: Mapping[str, Any],
-    tables: Mapping[str, BaseModel],
+    tables: Mapping[str, Table],
     figures: Mapping[str, BaseModel],
     files: Mapping[str, bytes],
 ) -> None:
@@ -27,17 +32,42 @@ def write(
         for name, array in arrays.items():
             with bundle.open(f"arrays/{name}", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-        for folder, records in (("tables", tables), ("figures", figures)):
-            for name, record in records.items():
-                bundle.writestr(f"{folder}/{name}", record.model_dump_json())
+        for name, table in tables.items():
+            with bundle.open(f"tables/{name}", "w", force_zip64=True) as member:
+                member.writelines(_as_json(table))
+        for name, figure in figures.items():
+            bundle.writestr(f"figures/{name}", figure.model_dump_json())
         for name, content in files.items():
             bundle.writestr(f"files/{name}", content)
 
 
-def read(path: Path, member: str) -> Iterator[bytes]:
+def _as_json(table: Table) -> Iterator[bytes]:
+    yield to_json({"title": table.title, "columns": table.columns})[:-1] + _ROWS
+    for turn, rows in enumerate(table.batches()):
+        yield (b"," if turn else b"") + to_json(rows, inf_nan_mode="null")[1:-1]
+    yield b'],"omitted":0}'
+
+
+def read(path: Path, member: str, size: int = _CHUNK) -> Iterator[bytes]:
     with zipfile.ZipFile(path) as bundle, bundle.open(member) as content:
-        while chunk := content.read(_CHUNK):
+        while chunk := content.read(size):
             yield chunk
+
+
+def read_rows(path: Path, name: str) -> Iterator[list[list[Cell]]]:
+    """A table's rows in batches. Its JSON is cut between rows; a cut inside a cell's text does not parse."""
+    chunks, text = read(path, f"tables/{name}", _TABLE_CHUNK), b""
+    while _ROWS not in text:
+        text += next(chunks)
+    text = text.partition(_ROWS)[2]
+    for chunk in chunks:
+        text += chunk
+        whole, cut, rest = text.rpartition(b"],[")
+        with suppress(ValueError):
+            if cut:
+                rows, text = from_json(b"[" + whole + b"]]"), b"[" + rest
+                yield rows
+    yield from_json(b'{"rows":[' + text)["rows"]
 
 
 def read_figure(path: Path, name: str) -> Figure:

@@ -1,7 +1,7 @@
 """Where each row stands in the user's file, so that a row in a result can be found there."""
 
 import zlib
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,10 @@ import torch
 from attractor.records.dataset import DatasetRecord, Places
 from attractor.records.table import Cell
 from attractor_worker.data.arrays import Array, Arrays, unpack_names
+from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.models.run import State
 
-Columns = dict[str, list[Cell]]
+Columns = dict[str, Sequence[Cell]]
 
 _SAVED = ("row_lines", "row_positions", "row_ids", "row_names")
 
@@ -64,15 +65,14 @@ class Origins(NamedTuple):
         """For a table that has the columns `taken`. The ids keep their own column's name if that is free."""
         columns: Columns = {}
         if self.files is not None:
-            columns["file"] = list(unpack_names(self.files))
+            columns["file"] = LazyCells(self.files, unpack_names)
         if self.ids is not None:
             name = self.identifier or "0"
             is_free = not (prefix or name in taken or name in ("0", "line", "position", "file"))
-            texts = map(str, self.ids.tolist()) if self.ids.ndim == 1 else unpack_names(self.ids)
-            columns[name if is_free else "id"] = list(texts)
+            columns[name if is_free else "id"] = LazyCells(self.ids, _id_texts)
         for name, numbers in ("line", self.lines), ("position", self.positions):
             if numbers is not None:
-                columns[name] = numbers.tolist()
+                columns[name] = LazyCells(numbers)
         return {prefix + name: cells for name, cells in columns.items()}
 
     def packed(self, file: str) -> Places | None:
@@ -84,6 +84,10 @@ class Origins(NamedTuple):
         rows = np.flatnonzero(steps != 1)
         jumps = zlib.compress(np.stack([np.diff(rows, prepend=0), steps[rows]]).astype("<u4").tobytes())
         return Places(file=file, unit="position" if self.lines is None else "line", jumps=jumps)
+
+
+def _id_texts(ids: Array) -> list[str]:
+    return list(map(str, ids.tolist())) if ids.ndim == 1 else unpack_names(ids)
 
 
 def _unpacked(places: Places, rows: int) -> Array:

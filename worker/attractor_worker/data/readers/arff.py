@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor.plan.imports import MOST_COLUMNS, check_size, within
+from attractor.plan.imports import MOST_COLUMNS, TABLE_COPIES, check_size, within
 from attractor_worker.data.readers.base import File, Reader, Sheet
 from attractor_worker.data.readers.header import column_names
 from attractor_worker.data.readers.text import encoding_of, lines
@@ -24,7 +24,9 @@ def read(file: File, reader: Reader) -> Sheet:
         content = arff.load(_tidied(file, reader, filled), return_type=arff.DENSE_GEN)
         attributes = content["attributes"]
         within(len(attributes), MOST_COLUMNS, "columns", file.name)
-        check_size(sum(chunk.count(b"\n") for chunk in file.chunks()), len(attributes), 8, file.name)
+        check_size(
+            sum(chunk.count(b"\n") for chunk in file.chunks()), len(attributes), 8, file.name, TABLE_COPIES
+        )
         names = column_names([name for name, _ in attributes])
         types = [pl.Float64 if kind in ("NUMERIC", "REAL") else pl.String for _, kind in attributes]
         schema, rows = dict(zip(names, types, strict=True)), content["data"]

@@ -16,8 +16,9 @@ import clevercsv
 import numpy as np
 import polars as pl
 
+from attractor import machine
 from attractor.errors import InvalidInput
-from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, check_size, within
+from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, TABLE_COPIES, check_bytes, check_size, within
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
 from attractor_worker.data.readers.header import GAPS, column_names, find_start, head_rows, nameless
@@ -217,6 +218,7 @@ def _read_tidied(
     if frame is None:
         size = len(starts) * width * _TEXT_BYTES
         within(size, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly.")
+        check_bytes(size, "bytes of text cells", name, TABLE_COPIES)
         frame = pl.read_csv(tidy.path, has_header=False, separator=";", schema=as_text)
     return frame, np.array(starts)
 
@@ -241,9 +243,10 @@ def _parse(
     wider = {name: pl.Float64 if dtype == pl.UInt8 else dtype for name, dtype in types.items()}
     for schema in [types] if wider == types else [types, wider]:
         row_bytes = sum({pl.UInt8: 1, pl.Float64: 8}.get(dtype, _TEXT_BYTES) for dtype in schema.values())
-        if file.size * row_bytes > MOST_BYTES:  # Only then could there be too many lines.
+        # Only then could there be too many lines.
+        if file.size * row_bytes > min(MOST_BYTES, machine.memory() / (2 * TABLE_COPIES)):
             rows = sum(chunk.count(b"\n") for chunk in file.chunks())
-            within(rows * row_bytes, MOST_BYTES, "bytes of values", file.name)
+            check_bytes(rows * row_bytes, "bytes of values", file.name, TABLE_COPIES)
         # A label may be called NA, so that is a gap only among numbers.
         gaps = {name: "NA" for name, dtype in schema.items() if dtype != pl.String}
         with suppress(pl.exceptions.PolarsError):

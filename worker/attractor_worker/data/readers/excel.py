@@ -11,22 +11,31 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from attractor.errors import InvalidInput
-from attractor.plan.imports import within
+from attractor.plan.imports import check_bytes, within
 from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
 from attractor_worker.data.readers.base import File, Member, Reader, Sheet, some, unreadable
 from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
 
 MOST_CELLS = 100_000_000
-_FAR = re.compile(rb'r="(?:[B-Z][A-Z]{2}|[A-Z]++\d{5})')  # Past column 1,378 or row 9,999.
+_ANY_CELLS = 2**21  # So many are read in a second, however few of them are filled.
+_CELLS_A_BYTE = 2  # Past that, a sheet of so many bytes is nearly all empty.
+_CELL_BYTES = 100  # In the library, and then as a Python object.
+# A sheet in which a pattern finds nothing has at most so many cells: 9,999 rows of 1,378 or 208 columns.
+_FAR = {
+    13_778_622: re.compile(rb'r="(?:[B-Z][A-Z]{2}|[A-Z]++\d{5})'),
+    2_079_792: re.compile(rb'r="(?:[A-Z]{3}|[H-Z][A-Z]|[A-Z]++\d{5})'),
+}
 
 
 def read(file: File, reader: Reader) -> Sheet:
-    if file.head(2) == b"PK":
-        _check_extent(file)
+    size = _check_extent(file) if file.head(2) == b"PK" else 4 * file.size  # An xls is that much terser.
     try:
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            rows = _chosen_sheet(book, file, reader).to_python(skip_empty_area=False)
+            sheet = _chosen_sheet(book, file, reader)
+            last_row, last_column = sheet.end or (0, 0)
+            _check_cells((last_row + 1) * (last_column + 1), size, file.name)
+            rows = sheet.to_python(skip_empty_area=False)
     except (CalamineError, OSError) as error:
         raise unreadable(file.name, "a workbook without a password", error) from None
     head = rows[: head_rows(len(rows[0]), reader)] if rows else []
@@ -66,20 +75,35 @@ def _chosen_sheet(book: CalamineWorkbook, file: File, reader: Reader) -> Any:
     return chosen
 
 
-def _check_extent(file: File) -> None:
-    """The library fills in the whole rectangle, so two cells far apart would exhaust the memory."""
+def _most_cells(size: int) -> int:
+    return min(MOST_CELLS, max(_ANY_CELLS, _CELLS_A_BYTE * size))
+
+
+def _check_cells(cells: int, size: int, name: str) -> None:
+    """`cells` are in the rectangle from A1 to the last row and column, and `size` is the unpacked bytes."""
+    remedy = "Clear any stray cells far from the table, or save it as CSV."
+    within(cells, _most_cells(size), "cells or more in a sheet, with the empty ones", name, remedy)
+    check_bytes(cells * _CELL_BYTES, "bytes of cells", name)
+
+
+def _check_extent(file: File) -> int:
+    """The library fills in the whole rectangle, so two cells far apart would exhaust the memory.
+
+    Gives the unpacked size.
+    """
     archive = checked_zip(file)
     for entry in archive.infolist():
-        if "sheets/" not in entry.filename or not any(map(_FAR.search, _overlapping(zipped(archive, entry)))):
+        far = next(pattern for cells, pattern in _FAR.items() if cells <= _most_cells(entry.file_size))
+        if "sheets/" not in entry.filename or not any(map(far.search, _overlapping(zipped(archive, entry)))):
             continue
         last_row, last_column = 1, 1
         for text in _overlapping(zipped(archive, entry)):
             # Cells that only have a format take no room, and close themselves.
-            places = re.findall(rb'c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', text)
+            places = re.findall(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', text)
             last_row = max([last_row, *map(int, {row for _, row in places})])
             last_column = max([last_column, *map(_column_number, {column for column, _ in places})])
-            remedy = "Clear any stray cells far from the table, or save it as CSV."
-            within(last_row * last_column, MOST_CELLS, "cells or more in a sheet", file.name, remedy)
+            _check_cells(last_row * last_column, entry.file_size, file.name)
+    return sum(entry.file_size for entry in archive.infolist())
 
 
 def _overlapping(member: Member) -> Iterator[bytes]:

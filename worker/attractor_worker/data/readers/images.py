@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput, TooLarge
-from attractor.plan.imports import MOST_BYTES, check_size, within
+from attractor.plan.imports import check_bytes, check_size
 from attractor.records.dataset import DatasetRecord
 from attractor_worker.data.readers.base import Block, Folder, Reader, counted, some
 from attractor_worker.data.readers.picture import Picture, Viewer, marker_of
@@ -68,7 +68,7 @@ def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str,
             continue
         found.append((member.name, picture))
         held += picture.grey.width * picture.grey.height
-        within(held, MOST_BYTES, "pixels or more", folder.name, "Split it.")
+        check_bytes(held, "pixels or more", folder.name)
     if not found:
         raise faults[0][1] if faults else InvalidInput(f"{folder.name!r} holds no image and no data file.")
     if faults:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from attractor.errors import InvalidInput
-from attractor.plan.imports import MOST_COLUMNS, check_size, within
+from attractor.plan.imports import MOST_COLUMNS, TABLE_COPIES, check_size, within
 from attractor_worker.data.readers.base import File, Reader, Sheet, some, unreadable
 from attractor_worker.data.readers.header import column_names
 
@@ -19,7 +19,9 @@ def read(file: File, reader: Reader) -> Sheet:
                 raise InvalidInput(message, field="drop")
             scan = scan.with_columns(pl.lit(None, pl.String).alias(name) for name in nested)
         narrow = all(dtype in (pl.UInt8, pl.Int8, pl.Boolean) for dtype in schema.values())
-        check_size(scan.select(pl.len()).collect().item(), len(schema), 1 if narrow else 8, file.name)
+        check_size(
+            scan.select(pl.len()).collect().item(), len(schema), 1 if narrow else 8, file.name, TABLE_COPIES
+        )
         frame = scan.with_columns(pl.col(pl.Duration).dt.total_microseconds() / 1e6).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(file.name, "Parquet", error) from None

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from attractor.plan.apply import chosen_action
+from attractor import machine
+from attractor.plan.apply import chosen_action, footprint
+from attractor.plan.work import check_memory
 from attractor.specs.apply import Apply
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply import codes, new_rows, predict, restore
@@ -16,12 +18,16 @@ from attractor_worker.experiments.uploads import add_reading
 
 def run(spec: Apply, context: Context) -> Output:
     trained = context.model(spec.model)
-    action = chosen_action(spec, context.lookup.model(spec.model))
+    record = context.lookup.model(spec.model)
+    action = chosen_action(spec, record)
     if action == "sample":
+        check_memory(footprint(record, action, spec.count, 0), machine.memory())
         with context.timed(action):
             return codes.sample(trained, spec.count, context.run)
     with context.timed("read"):
         rows = new_rows.gather(spec, None if action == "decode" else trained.coder.record, context)
+    if not spec.rows:
+        check_memory(footprint(record, action, len(rows.index), rows.block.x.nbytes), machine.memory())
     reader = rows.reader
     if action != "decode":
         check_units(rows.block, trained.coder, reader)

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from attractor.errors import InvalidInput
+from attractor.specs.base import Sizes
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.files import add_patterns, as_written
 from attractor_worker.experiments.apply.new_rows import NewRows
@@ -15,15 +16,17 @@ from attractor_worker.models.protocols import Gallery
 from attractor_worker.models.run import Run
 from attractor_worker.models.threads import slices
 
-_VALUES = 2**22  # Encoded at a time.
+_VALUES = 2**22  # Of rows and of their codes, at a time.
 
 
 def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x, parts = rows.known_values, []
-    for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
+    x, coder, codes = rows.known_values, trained.coder, np.empty((0, 0))
+    planned_size = trained.spec.code_size(Sizes(rows=trained.rows, features=coder.width))
+    for part in slices(len(x), max(1, _VALUES // max(coder.width, planned_size))):
         run.progress(part.start / len(x), "Encoding")
-        parts.append(trained.model.encode(trained.coder.encode(x[part], run)).cpu().numpy())
-    codes = np.concatenate(parts)
+        coded = trained.model.encode(coder.encode(x[part], run)).cpu().numpy()
+        codes = codes if part.start else np.empty((len(x), coded.shape[1]), coded.dtype)
+        codes[part] = coded
     return Output(
         summary=f"Encoded {counted(len(x), 'row')} as {counted(codes.shape[1], 'number')} each.",
         metrics={"rows": len(x), "code_size": codes.shape[1]},

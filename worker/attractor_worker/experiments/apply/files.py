@@ -35,7 +35,8 @@ def as_written(coded: Tensor, coder: Coder) -> Array:
 
 def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:
     """Rows of a table come back as one, with its column names and categories."""
-    if not record.shape and x.size <= _MOST_CELLS:
+    has_names = record.header or any(column.categories for column in record.columns or ())
+    if not record.shape and (has_names or x.size <= _MOST_CELLS):
         output.tables[name] = rows_table(name.capitalize(), x, record)
 
 

@@ -20,6 +20,7 @@ from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.subjects import group_numbers
 from attractor_worker.data.intake.table import tabulate
+from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import Block, Reader, Sheet
 from attractor_worker.data.readers.header import typed_sheet
@@ -43,7 +44,7 @@ class NewRows:
         """The answers, between the columns that tell the user which row each is for."""
         names = self.origins._replace(lines=None, positions=None).columns({"row", *answers})
         places = self.origins._replace(ids=None, files=None).columns()
-        return by_columns(title, {"row": self.index.tolist()} | names | answers | places)
+        return by_columns(title, Columns(row=LazyCells(self.index)) | names | answers | places)
 
     @cached_property
     def known_values(self) -> Array:

@@ -1,14 +1,14 @@
 """A classifier's answers, in the user's own labels."""
 
-from collections import Counter
-
 import numpy as np
+import polars as pl
 
+from attractor.plan.apply import PREDICTED_ROWS, PREDICTED_VALUES
 from attractor.records.base import Label
-from attractor.records.table import Cell
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
+from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted, some
@@ -21,34 +21,37 @@ from attractor_worker.experiments.trained import Trained
 from attractor_worker.models.run import Run
 from attractor_worker.models.threads import slices
 
-_VALUES = 2**26  # Coded at a time.
 _NAMED = 4  # Classes in the summary.
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     x, parts = rows.known_values, []
-    for part in slices(len(x), max(1, _VALUES // trained.coder.width)):
+    for part in slices(len(x), min(PREDICTED_ROWS, max(1, PREDICTED_VALUES // trained.coder.width))):
         parts.append(predict(trained, x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
     said = np.concatenate(parts)
-    answers = [trained.classes[at] for at in said.tolist()]
-    columns: Columns = {"prediction": list(answers)}
-    commonest = Counter(answers).most_common()
-    leaders = ", ".join(f"{count:,} {label!r}" for label, count in commonest[:_NAMED])
+    columns: Columns = {"prediction": LazyCells.chosen(trained.classes, said)}
+    counts = np.bincount(said)
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    leaders = ", ".join(f"{counts[at]:,} {trained.classes[at]!r}" for at in commonest[:_NAMED])
     leaders += " and others" if commonest[_NAMED:] else ""
     output = Output(
         summary=f"Predicted {counted(len(x), 'row')}: {leaders}.",
         metrics={"rows": len(x)},
         arrays={"predictions": np.array(trained.classes)[said]},
     )
-    if truth := _truth(rows, trained.classes):
-        columns["label"] = truth
-        _score(output, answers, truth, _learned(trained, rows), trained.coder.record.groups)
+    if found := _truth(rows, trained.classes):
+        labels, truth = found
+        columns["label"] = LazyCells.chosen(labels, truth)
+        _score(output, said, truth, _learned(trained, rows), trained.coder.record.groups)
     output.tables["predictions"] = rows.table("Predictions", columns)
     return output
 
 
-def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
-    """The labels that came with the rows, as the model spells them. None if it knows none of them."""
+def _truth(rows: NewRows, classes: list[Label]) -> tuple[list[Label], Array] | None:
+    """The model's classes and then any other labels, and the position among those of each row's own label.
+
+    A row without a label has -1. It is None if the model knows none of the labels.
+    """
     if rows.block.labels is None:
         return None
     text = as_text(rows.block.labels)
@@ -66,7 +69,9 @@ def _truth(rows: NewRows, classes: list[Label]) -> list[Cell] | None:
         return None
     if strange := sorted({str(label) for label in meant.values() if label not in known}):
         rows.reader.warn(f"The model has no class {some(strange)}, so those rows count as mistakes.")
-    return [meant.get(each) for each in text]
+    positions = {label: at for at, label in enumerate(dict.fromkeys([*classes, *meant.values()]))}
+    of_spelling = {spelling: positions[label] for spelling, label in meant.items()}
+    return list(positions), text.replace_strict(of_spelling, default=-1, return_dtype=pl.Int32).to_numpy()
 
 
 def _learned(trained: Trained, rows: NewRows) -> Array:
@@ -77,16 +82,13 @@ def _learned(trained: Trained, rows: NewRows) -> Array:
     return seen if rows.subjects is None else seen | known_subjects(trained.extras, rows.subjects)
 
 
-def _score(
-    output: Output, answers: list[Label], truth: list[Cell], learned: Array, groups: str | None
-) -> None:
-    counts = Counter(label for label in truth if label is not None)
-    is_right = np.array([answer == label for answer, label in zip(answers, truth, strict=True)])
-    tested, correct = counts.total(), int(is_right.sum())
+def _score(output: Output, said: Array, truth: Array, learned: Array, groups: str | None) -> None:
+    is_right, has_label = said == truth, truth >= 0
+    tested, correct = int(has_label.sum()), int(is_right.sum())
     output.metrics |= {"tested": tested, "correct": correct, "accuracy": correct / tested}
-    output.baselines["majority"] = {"accuracy": max(counts.values()) / tested}
+    output.baselines["majority"] = {"accuracy": int(np.bincount(truth[has_label]).max()) / tested}
     output.summary += f" {correct:,} of the {tested:,} that came with a label are right."
-    is_new = np.array([label is not None for label in truth]) & ~learned
+    is_new = has_label & ~learned
     unseen, right = int(is_new.sum()), int(is_right[is_new].sum())
     if tested - unseen < NOTICEABLE * tested:
         output.intervals["accuracy"] = share_interval(correct, tested)
