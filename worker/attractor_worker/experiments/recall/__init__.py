@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import torch
-
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
 from attractor_models.preprocessing.comparison import OUTCOMES, RIGHT
