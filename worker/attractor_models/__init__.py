@@ -5,12 +5,7 @@ Each name is imported on first use, so importing the package costs nothing and c
 
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from attractor_models import bounds
-    from attractor_models.estimator import estimator_class, load
-    from attractor_models.memories.softmax_layer import SoftmaxLayer
+from typing import Any
 
 # Each estimator is made from the spec class of its name, in this module of `attractor.specs`.
 _ESTIMATORS = {
@@ -29,20 +24,24 @@ _ESTIMATORS = {
     "SignNetwork": "networks",
 }
 _LAZY = {
-    "estimator_class": "estimator",
-    "load": "estimator",
-    "SoftmaxLayer": "memories.softmax_layer",
+    "estimator_class": "attractor_models.estimator",
+    "load": "attractor_models.estimator",
+    "SoftmaxLayer": "attractor_models.memories.softmax_layer",
+    # What a plug-in's whole model is made of.
+    **dict.fromkeys(("MemorySpec", "EncoderSpec", "ClassifierSpec"), "attractor.specs.base"),
+    **dict.fromkeys(("Recall", "Report", "ModelError"), "attractor_models.protocols"),
+    **dict.fromkeys(("Cues", "Run"), "attractor_models.run"),
+    "settle": "attractor_models.memories.settle",
 }
 
-__all__ = ["SoftmaxLayer", "bounds", "estimator_class", "load"]
-__all__ += list(_ESTIMATORS)
+__all__ = [*_ESTIMATORS, *_LAZY, "bounds"]
 
 
 def __getattr__(name: str) -> Any:
     if name in _ESTIMATORS:
         found = __getattr__("estimator_class")(resolve_name(f"attractor.specs.{_ESTIMATORS[name]}:{name}"))
     elif name in _LAZY:
-        found = resolve_name(f"{__name__}.{_LAZY[name]}:{name}")
+        found = resolve_name(f"{_LAZY[name]}:{name}")
     elif name == "bounds":
         found = import_module(f"{__name__}.bounds")
     else:

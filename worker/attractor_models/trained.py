@@ -15,7 +15,7 @@ from attractor.errors import InvalidInput
 from attractor.records.base import FORMAT, Label
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, ModelRecord
-from attractor.specs.base import ModelSpec
+from attractor.specs.base import ModelSpec, Sizes
 from attractor.specs.parse import parse_model
 from attractor_models.accel.threads import slices
 from attractor_models.calls import CPU, guarded
@@ -33,7 +33,7 @@ _ACTIONS: dict[Action, type] = {
     "sample": Sampler,
 }
 _ONE_PER_LABEL = ("labels", "patterns", "levels", "support", "alpha")
-_VALUES = 2**22  # Encoded at a time.
+_VALUES = 2**22  # Of rows and of their codes, at a time.
 _MAY_BE_INFINITE = ("costs",)  # An SVM with a hard margin.
 
 
@@ -92,11 +92,14 @@ class Trained:
         return labels.cpu().numpy()
 
     def encode(self, x: Array, run: Run) -> Array:
-        parts = []
-        for part in slices(len(x), max(1, _VALUES // self.coder.width)):
+        coder, codes = self.coder, np.empty((0, 0))
+        planned_size = self.spec.code_size(Sizes(rows=self.rows, features=coder.width))
+        for part in slices(len(x), max(1, _VALUES // max(coder.width, planned_size))):
             run.progress(part.start / len(x), "Encoding")
-            parts.append(self.model.encode(self.coder.encode(x[part], run)).cpu().numpy())
-        return np.concatenate(parts)
+            coded = self.model.encode(coder.encode(x[part], run)).cpu().numpy()
+            codes = codes if part.start else np.empty((len(x), coded.shape[1]), coded.dtype)
+            codes[part] = coded
+        return codes
 
     def decode(self, codes: Array, run: Run) -> Tensor:
         """To patterns in the model's coding. A single code may come as a column."""
@@ -104,7 +107,8 @@ class Trained:
         codes = codes.reshape(1, -1) if codes.shape == (size, 1) else codes
         if codes.shape[1] != size or np.isnan(codes).any():
             raise InvalidInput(
-                f"This model's codes are {size:,} numbers without gaps, and these rows have {codes.shape[1]:,}."
+                f"This model's codes are {size:,} numbers without gaps, and these rows have "
+                f"{codes.shape[1]:,}."
             )
         patterns: Tensor = self.model.decode(torch.tensor(codes.astype(np.float32), device=run.device))
         return patterns
@@ -249,7 +253,7 @@ def _unpickled(arrays: dict[str, Array], description: dict[str, Any]) -> Trained
 
 
 def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:
-    """An untrained model, with the labels in its spec turned into positions, and `start_from` into `parent`."""
+    """An untrained model, with positions for the labels in its spec, and `parent` for `start_from`."""
     model = build(spec)
     if isinstance(weights := getattr(spec, "class_weight", None), dict):
         model.class_weight = {number: weights.get(str(label), 1.0) for number, label in enumerate(classes)}

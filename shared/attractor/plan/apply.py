@@ -16,6 +16,8 @@ _SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
 
 def plan(spec: Apply, lookup: Lookup) -> Work:
     model = lookup.model(spec.model)
+    if spec.action == "weights":
+        return _weights_work(model)
     action, sizes = chosen_action(spec, model), trained_sizes(model)
     if spec.damage and action != "recall":
         raise InvalidInput("Only `recall` takes this. Leave it out.", field="damage")
@@ -28,6 +30,13 @@ def plan(spec: Apply, lookup: Lookup) -> Work:
     cost = rows * each * (_SAMPLING_STEPS if action == "sample" else 1)
     needed = 0 if spec.rows else _planned_footprint(spec, model, action, rows, lookup)
     return Work(min(cost, QUICK_COST) if rows == 1 else cost, needed)
+
+
+def _weights_work(model: ModelRecord) -> Work:
+    """A Hopfield network may hold only the factors of its matrix, and must multiply them out."""
+    matrix = float(model.data.width) ** 2 * (model.type == "hopfield")
+    needed = 3 * footprint(model, "predict", 0, 0) + 16 * matrix
+    return Work(2 * model.rows * matrix + 10 * needed, needed, gpu=False)
 
 
 def footprint(model: ModelRecord, action: Action, rows: int, stored: float) -> float:
@@ -60,6 +69,7 @@ def _planned_footprint(spec: Apply, model: ModelRecord, action: Action, rows: in
 
 
 def chosen_action(spec: Apply, model: ModelRecord) -> Action:
+    assert spec.action != "weights", "Every model has those."
     if spec.action and spec.action not in model.actions:
         message = f"A saved {model.type} cannot {spec.action}. It offers: {', '.join(model.actions)}."
         raise InvalidInput(message, field="action")

@@ -19,8 +19,10 @@ class Apply(JobSpec):
 
     kind: Literal["apply"] = "apply"
     model: Name = Field(description="A saved model's id or name.")
-    action: Action | None = Field(
-        None, description="By default the first that the model offers of `predict`, `recall` and `encode`."
+    action: Literal[Action, "weights"] | None = Field(
+        None,
+        description="By default the first that the model offers of `predict`, `recall` and `encode`. "
+        "`weights` gives the learned arrays.",
     )
     data: AnyData | None = Field(
         None,
@@ -42,9 +44,12 @@ class Apply(JobSpec):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         sources = sum(map(bool, (self.data, self.rows, self.uploads)))
-        if self.action == "sample" and sources:
-            raise field_error("data" if self.data else "rows", "Sampling takes no rows. Leave this out.")
-        if self.action != "sample" and sources != 1:
+        takes_rows = self.action not in ("sample", "weights")
+        if sources and not takes_rows:
+            raise field_error(
+                "data" if self.data else "rows", f"`{self.action}` takes no rows. Leave this out."
+            )
+        if takes_rows and sources != 1:
             raise field_error("data", "Give the new rows in one way: a set in `data`, or values in `rows`.")
         if self.rows and sum(max(1, len(row)) for row in self.rows) > MOST_INLINE_VALUES:
             raise field_error(

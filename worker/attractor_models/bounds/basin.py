@@ -7,9 +7,34 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel.products import whole_product
+from attractor_models.accel.threads import slices
+from attractor_models.memories.dense import Dense
+from attractor_models.memories.hopfield import Hopfield
+from attractor_models.memories.settle import BATCH_VALUES
+from attractor_models.protocols import ModelError
+from attractor_models.run import Run
 
 _WEAKEST = 8  # neurons, which give a first limit on the radius
 _SAFETY = 1e-9  # keeps rounding from certifying an equality
+
+
+def certified_radii(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:
+    """Of each chosen pattern, at zero temperature."""
+    if isinstance(memory, Dense) and memory.energy not in ("polynomial", "exponential"):
+        raise ModelError("Radii are certified for the energies `polynomial` and `exponential`, and no other.")
+    size = 1 if isinstance(memory, Hopfield) else max(1, BATCH_VALUES // len(memory.patterns))
+    radii = []
+    for rows in slices(len(chosen), size):
+        run.progress(rows.start / len(chosen), "Certifying")
+        part = chosen[rows]
+        if isinstance(memory, Hopfield):
+            network = memory.couplings
+            radii.append(torch.tensor([linear_radius(part[0], network.matrix, network.bias, network.tie)]))
+        elif memory.energy == "exponential":
+            radii.append(exponential_radius(part, memory.patterns, memory.beta))
+        else:
+            radii.append(polynomial_radius(part, memory.patterns, memory.degree))
+    return torch.cat(radii)
 
 
 def linear_radius(pattern: Tensor, weights: Tensor, bias: Tensor | None, tie: float) -> int:

@@ -27,6 +27,7 @@ from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.new_rows import read_rows, reading_of
+from attractor_models.preprocessing.units import note_gaps
 from attractor_models.protocols import Coding
 from attractor_models.registry import build
 from attractor_models.run import Array, Run
@@ -48,7 +49,7 @@ def offered(*methods: str) -> Callable[[Any], Any]:
 
 
 class Estimator(Parameters):
-    """After `fit` it has `model_`, `spec_` and `weights_`, and the model's `metrics_`, `notes_` and `curves_`."""
+    """After `fit` it has `model_`, `spec_`, `weights_`, `metrics_`, `notes_` and `curves_`."""
 
     _trained: Trained
     _run: Run
@@ -169,7 +170,10 @@ class Estimator(Parameters):
         """A loaded model reads rows as the service does. A fitted one takes only rows like its own."""
         coder = self._trained.coder
         if self._trained.record:
-            return read_rows(X, coder, log)
+            rows, conversion = read_rows(X, coder, log)
+            if not cues:
+                note_gaps(rows.known_values, coder, log)
+            return rows, conversion
         rows = inputs.checked_rows(self, X, reset=False, gaps=cues)
         if rows.shape and coder.record.shape not in (None, rows.shape):
             raise Refused(f"The pictures in X are {rows.shape}, and the model learned {coder.record.shape}.")

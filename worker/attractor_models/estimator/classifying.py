@@ -56,7 +56,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     @offered("pair_decisions", "class_scores", "probabilities", "scores")
     def decision_function(self, X: Any, **options: Any) -> Array:
-        """(rows, classes) scores; for two classes, (rows,), positive for the second. As in scikit-learn's SVC."""
+        """(rows, classes) scores; for two classes (rows,), positive for the second, as in scikit-learn."""
         with self._answering(options) as (trained, log):
             model, run = trained.model, self._run
             rows = trained.inputs(self._rows(X, log)[0].known_values, run)
@@ -107,7 +107,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 def _votes(decisions: Array, classes: int) -> Array:
-    """(Q, pairs) to (Q, classes): each class's wins, and under a third of a win for the sum of its margins."""
+    """(Q, pairs) to (Q, classes): each class's wins, plus under a third for the sum of its margins."""
     first, second = np.eye(classes)[list(np.triu_indices(classes, 1))]
     wins, margins = (decisions >= 0) @ first + (decisions < 0) @ second, decisions @ (first - second)
     return np.asarray(wins + margins / (3 * (np.abs(margins) + 1)))

@@ -27,7 +27,7 @@ _OTHER_UNITS = 50  # Cues with a range so many times wider or narrower than the 
 
 
 def dense(X: Any) -> Any:
-    """A tensor, a sparse matrix or a masked array as a plain array. Anything else is left for scikit-learn."""
+    """A tensor, a sparse matrix or a masked array as a plain array. scikit-learn reads the rest."""
     return as_array(X) if isinstance(X, torch.Tensor | np.ma.MaskedArray) or issparse(X) else X
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.layout import value_range
-from attractor_models.preprocessing.words import some
+from attractor_models.preprocessing.words import counted, some
+from attractor_models.run import Array
 
 _SAMPLED = 1000
 _NAMED = 3  # Columns that get a warning of their own.
@@ -52,3 +53,13 @@ def _factor(mean: float, typical: float) -> str:
     """The power of ten that would mend it, if one would."""
     power = math.log10(mean / typical) if mean * typical > 0 else 0
     return f"{10.0 ** round(power):g}" if round(power) and abs(power - round(power)) < 0.25 else "FACTOR"
+
+
+def note_gaps(x: Array, coder: Coder, log: Log) -> None:
+    """Says how the coder will fill the gaps in rows to predict or encode."""
+    if x.dtype.kind != "f" or not (gaps := int(np.isnan(x).sum())):
+        return
+    if coder.record.scale and not coder.fill.any():
+        log.warn(f"{counted(gaps, 'gap')}: set to 0, since the model has no means. Train it again.")
+    else:
+        log.note(f"{counted(gaps, 'gap')}: imputed with the means of the model's training rows.")

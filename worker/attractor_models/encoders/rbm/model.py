@@ -190,7 +190,7 @@ class RBM:
         return quick_log_z(self.machine, *seen, self.chain_ends(), run, temperatures=temperatures)
 
     def log_likelihoods(self, rows: Tensor, run: Run) -> Tensor:
-        """(B,) ln p(row). ln Z is found once, from the machine's own samples, so it is the same for any rows."""
+        """(B,) ln p(row). ln Z is found once, from the machine's own samples, so any rows get the same."""
         if self._log_z is None or self._log_z[0] is not self.machine:
             samples = self.standardize(self.sample(_KEPT_CHAINS, Run(device=run.device), steps=200))
             known, stage = self.chain_ends(), Run(device=run.device).part("log z")

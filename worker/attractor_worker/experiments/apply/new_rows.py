@@ -49,9 +49,7 @@ class NewRows:
 
     @cached_property
     def known_values(self) -> Array:
-        """With a gap wherever the user has marked a value as unknown."""
-        x, unknown = self.block.x, self.block.unknown
-        return x if unknown is None else np.where(unknown, np.nan, x)
+        return self.block.known_values
 
 
 def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows:

@@ -7,8 +7,7 @@ from torch import Tensor
 from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Basin
-from attractor_models.accel.threads import slices
-from attractor_models.bounds.basin import exponential_radius, linear_radius, polynomial_radius
+from attractor_models.bounds.basin import certified_radii
 from attractor_models.memories.dense import Dense
 from attractor_models.memories.hopfield import Hopfield
 from attractor_models.memories.settle import BATCH_VALUES, largest_difference
@@ -41,7 +40,7 @@ def run(spec: Basin, context: Context) -> Output:
         memory.temperature = 0.0
     chosen = memory.patterns[: spec.certified]
     with context.timed("certify"):
-        radius = _certified(memory, chosen, context.run.part("certify", 0, 0.5)).cpu()
+        radius = certified_radii(memory, chosen, context.run.part("certify", 0, 0.5)).cpu()
     with context.timed("measure"):
         measured = _measured(
             memory, chosen[: spec.measured], spec.trials, context.run.part("measure", 0.5, 1)
@@ -87,22 +86,6 @@ def _summary(radius: Tensor, measured: Tensor, stored: int) -> str:
     )
     among = f" of the first {len(measured):,}" * (len(measured) < len(radius))
     return f"{certain} The median one{among} survives {typical:,} random flip{'s' * (typical != 1)}."
-
-
-def _certified(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:
-    size = 1 if isinstance(memory, Hopfield) else max(1, BATCH_VALUES // len(memory.patterns))
-    radii = []
-    for rows in slices(len(chosen), size):
-        run.progress(rows.start / len(chosen), "Certifying")
-        part = chosen[rows]
-        if isinstance(memory, Hopfield):
-            network = memory.couplings
-            radii.append(torch.tensor([linear_radius(part[0], network.matrix, network.bias, network.tie)]))
-        elif memory.energy == "exponential":
-            radii.append(exponential_radius(part, memory.patterns, memory.beta))
-        else:
-            radii.append(polynomial_radius(part, memory.patterns, memory.degree))
-    return torch.cat(radii)
 
 
 def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -> Tensor:
