@@ -32,7 +32,7 @@ def basin_radii(memory: Any) -> Array:
 
 
 def leave_one_out(svm: Any, X: Any = None, y: Any = None) -> generalization.LeaveOneOut:
-    """Bounds on a fitted `SVM`'s leave-one-out mistakes. Two of them need its training rows X and labels y."""
+    """Bounds on a fitted `SVM`'s leave-one-out mistakes. Some need its training rows X and labels y."""
     model, training = _model(svm, "svm"), None
     with svm._answering({}) as (trained, log):
         if X is not None or y is not None:

@@ -42,7 +42,7 @@ def exponential_log_capacity(neurons: Neurons, flipped: Annotated[float, Field(g
 def softmax_log_capacity(
     dimensions: Neurons,
     beta: Positive = 1.0,
-    radius: Positive = 3.0,
+    radius: Positive = 1.0,
     failure: Annotated[float, Field(gt=0, le=1)] = 0.001,
 ) -> float | None:
     """ln of a count that fits on a sphere of `radius` sqrt(d - 1), or None where the theorem is silent."""

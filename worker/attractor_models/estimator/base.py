@@ -105,7 +105,7 @@ class Estimator(Parameters):
 
     def _training_rows(self, X: Any) -> Examples:
         """If the fit then fails, the estimator is unfitted rather than half new."""
-        vars(self).pop("_trained", None)
+        self.__dict__.pop("_trained", None)
         return inputs.checked_rows(self, X, reset=True)
 
     def _start(self, spec: ModelSpec, rows: Examples, X: Any, classes: list[Any]) -> Run:

@@ -43,12 +43,13 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
     """Every public attribute is a parameter. A keyword that the spec lacks may be a plug-in's field."""
 
     spec_class: ClassVar[type[ModelSpec]]
+    start_from: Any  # Where the spec has such a field.
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return dict(super().get_params(deep)) | self._given()
 
     def set_params(self, **parameters: Any) -> Self:
-        vars(self).update({name: value for name, value in parameters.items() if "__" not in name})
+        self.__dict__.update({name: value for name, value in parameters.items() if "__" not in name})
         super().set_params(**parameters)
         return self
 
@@ -59,8 +60,6 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         if "start_from" in vars(self):  # Only a fitted model has layers to lend.
             clone.start_from = self.start_from
         return clone
-
-    start_from: Any
 
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name[0] != "_" != name[-1]}
@@ -73,7 +72,7 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
 
 @cache
-def _not_of_spec(cls: type[Parameters]) -> frozenset[str]:
+def _not_of_spec(cls: Any) -> frozenset[str]:
     """The parameters of the estimator itself, and those that a subclass adds."""
     names = {*cls._get_param_names(), *_OF_ALL}
     return frozenset(names - cls.spec_class.model_fields.keys())
@@ -107,7 +106,7 @@ def namespace(spec: type[ModelSpec]) -> dict[str, Any]:
     defaults = {name: parameter.default for name, parameter in parameters.items()}
 
     def __init__(self: Parameters, **given: Any) -> None:
-        vars(self).update(given)
+        self.__dict__.update(given)
 
     kinds = inspect.Parameter
     __init__.__qualname__ = f"{spec.__name__}.__init__"

@@ -50,9 +50,9 @@ class SoftmaxLayer(nn.Module):
     def __init__(self, patterns: Any = None, *, trainable: bool = True, **fields: Any) -> None:
         super().__init__()
         with guarded():
-            self.spec: Any = parse_model({"type": "softmax", **fields})
+            spec: Any = parse_model({"type": "softmax", **fields})
             for name, offered in ("similarity", _SIMILARITIES), ("separation", _SEPARATIONS):
-                if getattr(self.spec, name) not in offered:
+                if getattr(spec, name) not in offered:
                     raise InvalidInput(f"The layer offers {', '.join(offered)}.", field=name)
         if patterns is not None:
             patterns = _floats(torch.asarray(patterns, copy=True, requires_grad=False))
@@ -60,7 +60,8 @@ class SoftmaxLayer(nn.Module):
             self.patterns = nn.Parameter(patterns)
         else:
             self.register_buffer("patterns", patterns)
-        self.beta: float | None = self.spec.beta
+        self.spec = spec
+        self.beta: float | None = spec.beta
         if patterns is not None:
             self._choose_beta(patterns)
 
