@@ -20,6 +20,8 @@ from attractor_models.protocols import Classifier, Encoder
 from attractor_models.run import Cues, Run
 from attractor_models.trained import Trained, require
 
+_REMEDY = "It may be a failed download. Save or download the model again."
+
 
 def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
     """A file that was there is replaced only by a whole one."""
@@ -41,9 +43,7 @@ def read_model(path: Path, device: torch.device, name: str | None = None) -> Tra
     try:
         metadata = checksums.metadata(path)
     except checksums.Damaged:
-        raise InvalidInput(
-            f"{name!r} is not a model file, or is cut short or damaged. Save or download the model again."
-        ) from None
+        raise InvalidInput(f"{name!r} is not a model file, or is damaged. {_REMEDY}") from None
     if "record" not in metadata:
         raise InvalidInput(
             f"{name!r} holds tensors, but no model of attractor's. Give a file that `save` wrote."
@@ -61,9 +61,7 @@ def read_model(path: Path, device: torch.device, name: str | None = None) -> Tra
     except (MemoryError, torch.OutOfMemoryError):
         raise
     except checksums.Damaged as damage:
-        raise InvalidInput(
-            f"{name!r} is damaged: {damage.fault}. Save or download the model again."
-        ) from None
+        raise InvalidInput(f"{name!r} is damaged: {damage.fault}. {_REMEDY}") from None
     except Exception as error:  # Whatever a forged or damaged file makes the model's own code raise.
         cause = f"{type(error).__name__}: {str(error)[:300]}"
         raise InvalidInput(
