@@ -12,6 +12,7 @@ from attractor.store import Store
 from attractor_api import problems, upkeep, warm_up, web
 from attractor_api.changes import Changes
 from attractor_api.guard import Guard, is_public
+from attractor_api.prefix import Prefix
 from attractor_api.routes import datasets, jobs, models, results, service
 
 _DESCRIPTION = """Post an experiment to `/v1/jobs`, and poll or wait for its result.
@@ -47,6 +48,7 @@ def create_app(settings: Settings) -> FastAPI:
     web.install(app)
     problems.install(app)
     app.add_middleware(Guard, settings=settings, token=app.state.token)
+    app.add_middleware(Prefix)
     _describe_guard(app)
     return app
 

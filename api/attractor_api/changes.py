@@ -12,7 +12,8 @@ from redis import RedisError
 from attractor.settings import Settings
 from attractor.store.jobs import CHANGES
 
-LONGEST_WAIT = 60
+# Many proxies give up after a minute of silence, and their 504 would not tell the client its job's id.
+LONGEST_WAIT = 55
 # Notices are lost while the subscription reconnects, so a waiter looks for itself this often.
 _LOOK_AGAIN = 1.0
 

@@ -5,7 +5,8 @@ Listening on loopback is not enough, since any web page can reach loopback throu
 
 import hashlib
 import hmac
-from urllib.parse import urlencode, urlsplit
+import time
+from urllib.parse import quote, urlencode
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -14,7 +15,9 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attractor.records.problem import Problem
-from attractor.settings import LOOPBACK, Settings
+from attractor.settings import Settings
+from attractor_api.hosts import Hosts, is_ip_address
+from attractor_api.prefix import route_path
 from attractor_api.problems import respond
 
 MOST_BODY_BYTES = 2**21
@@ -44,15 +47,15 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings, token: str):
         self._app, self._token, self._cookie = app, token, session_cookie(token)
         self._most_upload = settings.max_upload_bytes
-        self._hosts = {*LOOPBACK, settings.host, *settings.allowed_hosts.lower().replace(",", " ").split()}
-        self._hosts.discard("0.0.0.0")
+        self._hosts = Hosts(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
         request = HTTPConnection(scope)
-        is_upload = scope["path"].startswith(_UPLOADS) and scope["method"] == "POST"
+        request.state.last_heard = time.monotonic()
+        is_upload = route_path(scope).startswith(_UPLOADS) and scope["method"] == "POST"
         most = self._most_upload if is_upload else MOST_BODY_BYTES
         received = 0
 
@@ -63,6 +66,7 @@ class Guard:
         async def bounded() -> Message:
             nonlocal received
             message = await receive()
+            request.state.last_heard = time.monotonic()
             received += len(message.get("body", b""))
             if received > most:
                 raise HTTPException(413, too_large())
@@ -80,12 +84,19 @@ class Guard:
 
     def _refusal(self, request: HTTPConnection) -> Response | None:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        path, reads = request.scope["path"], request.scope["method"] in ("GET", "HEAD")
-        if _host_name(host) not in self._hosts:
+        path, reads = route_path(request.scope), request.scope["method"] in ("GET", "HEAD")
+        # A load balancer asks each machine for its health by address.
+        if not (self._hosts.is_allowed(host) or (path == "/health" and is_ip_address(host))):
             remedy = "If clients use that name, add it to ATTRACTOR_ALLOWED_HOSTS."
             return _refuse("unknown-host", 400, f"The Host {host!r} is not one of this service's. {remedy}")
-        if not reads and origin is not None and origin.partition("://")[2].lower() != host.lower():
-            return _refuse("foreign-origin", 403, f"A page at {origin!r} may not change anything here.")
+        fetch_site = request.headers.get("sec-fetch-site")
+        if not reads and origin is not None and not self._hosts.is_own_origin(origin, host, fetch_site):
+            return _refuse(
+                "foreign-origin",
+                403,
+                f"A page at {origin!r} may not change anything at {host!r}. If that page is this service's, "
+                "have the proxy pass Host on with its port: in nginx, `proxy_set_header Host $http_host`.",
+            )
         if is_public(path):
             return None
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
@@ -95,7 +106,7 @@ class Guard:
         if (reads or origin) and same_secret(request.cookies.get(name, ""), value):
             return None
         if reads and not path.startswith("/v1/") and "text/html" in request.headers.get("accept", ""):
-            wanted = f"{path}?{request.url.query}".removesuffix("?")
+            wanted = f"{quote(request.scope['path'])}?{request.url.query}".removesuffix("?")
             return RedirectResponse(f"{SIGN_IN}?{urlencode({'next': wanted})}", 303)
         return _refuse(
             "unauthorized",
@@ -107,10 +118,3 @@ class Guard:
 
 def _refuse(name: str, status: int, detail: str) -> Response:
     return respond(Problem.named(name, status, detail))
-
-
-def _host_name(host: str) -> str | None:
-    try:
-        return None if "@" in host else urlsplit(f"//{host}").hostname
-    except ValueError:
-        return None

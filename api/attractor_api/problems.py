@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from attractor.errors import AttractorError, InvalidInput, Unavailable
 from attractor.records.problem import Problem
 from attractor.specs.parse import refusal
+from attractor.store.readiness import explain
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(RedisError)
     async def store_down(_: Request, error: RedisError) -> Response:
         log.warning("Redis did not serve a request: %s", error)
-        return respond(Problem.of(Unavailable("The job store is not answering. Try again in a moment.")))
+        return respond(Problem.of(Unavailable(explain(error))))
 
     @app.exception_handler(Exception)
     async def fault(_: Request, error: Exception) -> Response:

@@ -16,12 +16,11 @@ _FIRST_TIDY, _TIDY_EVERY = 60, 600
 
 async def reap(store: Store) -> None:
     lease = store.settings.lease
-    trusted_from = 0.0
+    trusted_from = time.monotonic() + lease  # Redis may have been away until just now.
 
     def once() -> None:
         # No worker could renew while Redis was away, so each gets a whole lease after it returns.
-        settled = time.monotonic() > trusted_from and store.redis.info("server")["uptime_in_seconds"] > lease
-        store.jobs.reap(leases=settled)
+        store.jobs.reap(leases=time.monotonic() > trusted_from)
 
     while True:
         start = time.time()

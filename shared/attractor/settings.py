@@ -29,6 +29,9 @@ class Settings(BaseModel):
     redis_url: str | None = Field(
         None, repr=False, description="A Redis or Valkey server to use in place of the embedded one."
     )
+    allow_redis_data_loss: bool = Field(
+        False, description="Start even if that server's settings let it forget accepted jobs."
+    )
     blob_url: str | None = Field(
         None, description="Where files are kept: a folder or `s3://bucket/prefix`. By default, in the home."
     )
@@ -41,7 +44,8 @@ class Settings(BaseModel):
     host: str = Field("127.0.0.1", description="The address that the API listens on.")
     port: int = Field(8750, ge=0, le=65535, description="Its port; 0 takes a free one.")
     allowed_hosts: str = Field(
-        "", description="Host names that clients may use, beside loopback, separated by commas."
+        "",
+        description="Each `name` or `name:port` that clients may use, beside loopback, separated by commas.",
     )
     quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
     cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")

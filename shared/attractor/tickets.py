@@ -9,7 +9,7 @@ LIFETIME = 3600
 
 def sign_in_link(url: str, token: str) -> str:
     """A browser never sends the part after #."""
-    return f"{url}/sign-in#ticket={_ticket(token, str(int(time.time()) + LIFETIME))}"
+    return f"{url.rstrip('/')}/sign-in#ticket={_ticket(token, str(int(time.time()) + LIFETIME))}"
 
 
 def is_valid(ticket: str, token: str) -> bool:

@@ -3,6 +3,12 @@
 import sys
 
 if __name__ == "__main__":
-    from attractor_worker.runtime.node import main
+    from attractor.errors import AttractorError
 
-    main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)
+    try:
+        from attractor_worker.runtime.node import main
+
+        main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)
+    except AttractorError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(3)

@@ -10,6 +10,7 @@ from attractor.records.base import Page
 from attractor.records.worker import Worker
 from attractor.store import Store
 from attractor.store.jobs import LANES
+from attractor.store.readiness import rehearse_submit
 from attractor_api.routes.shared import TheStore
 
 router = APIRouter(tags=["service"])
@@ -17,8 +18,8 @@ router = APIRouter(tags=["service"])
 
 @router.get("/health")
 def health(store: TheStore) -> dict[str, str]:
-    """200 when the service can accept a job, and 503 otherwise. Needs no token."""
-    store.redis.ping()
+    """200 when the job store would record a job, and otherwise 503 with the cause. Needs no token."""
+    rehearse_submit(store.redis)
     return {"status": "ok"}
 
 

@@ -40,7 +40,8 @@ TheJob = Annotated[JobRecord, Depends(_job)]
 
 async def awaited(request: Request, job_id: str, prefer: str | None, *, new: bool = False) -> JobRecord:
     """The job, once it has ended or the client's preferred wait is over."""
-    deadline = time.monotonic() + preferred_wait(prefer)
+    # A proxy's clock has run since the request's last byte, through the job's admission.
+    deadline = min(time.monotonic() + preferred_wait(prefer), request.state.last_heard + LONGEST_WAIT)
     with request.app.state.changes.waiter(job_id) as waiter:
         if new and prefer:  # A read now would only take a core from the worker.
             await waiter.pause(min(_FIRST_LOOK, deadline - time.monotonic()))

@@ -6,6 +6,7 @@ from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
 from attractor.errors import NotFound
+from attractor_api.prefix import route_path
 from attractor_api.web import catalogue, comparison, experiment, jobs, playground, report, sign_in
 from attractor_api.web.render import error_page
 
@@ -21,7 +22,7 @@ def install(app: FastAPI) -> None:
 
 async def _lost(scope: Scope, receive: Receive, send: Send) -> None:
     """A browser gets a page, and any other client a problem."""
-    path, accepted = scope["path"], Headers(scope=scope).get("accept", "")
+    path, accepted = route_path(scope), Headers(scope=scope).get("accept", "")
     if path.startswith("/v1/") or "text/html" not in accepted:
         raise NotFound(f"There is no route {path[:200]!r}. /docs lists them.")
     await error_page(404, "There is no page at this address.")(scope, receive, send)

@@ -1,5 +1,6 @@
 """Templates to responses, and refusals to pages."""
 
+import re
 from collections.abc import Callable, Coroutine
 from http import HTTPStatus
 from typing import Any
@@ -10,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
 from redis import RedisError
+from starlette.types import Receive, Scope, Send
 
 from attractor.display.markup import templates
 from attractor.errors import AttractorError
@@ -23,6 +25,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+_LINK_FROM_ROOT = re.compile(rb'\s(?:href|src|action)="(?=/)')
 
 
 def link(path: str, **query: Any) -> str:
@@ -36,8 +39,18 @@ TEMPLATES.globals["link"] = link
 TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
 
 
+class _Page(HTMLResponse):
+    """Its links get the request's path prefix. A user's text cannot pass for one, as its quotes are escaped."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if prefix := scope.get("root_path"):
+            self.body = _LINK_FROM_ROOT.sub(lambda start: start[0] + prefix.encode(), self.body)
+            self.headers["Content-Length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
+
+
 def page(template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    return HTMLResponse(TEMPLATES.get_template(template).render(values), status, _HEADERS)
+    return _Page(TEMPLATES.get_template(template).render(values), status, _HEADERS)
 
 
 def error_page(status: int, detail: str) -> HTMLResponse:

@@ -26,12 +26,19 @@ def sign_in(secret: Annotated[str, Body(embed=True)], request: Request) -> Respo
     response = Response(status_code=204)
     # Lax lets a link from elsewhere open a page. Nothing changes on a GET, and the guard checks Origin.
     secure = request.headers.get("origin", "").startswith("https://")
-    response.set_cookie(*session_cookie(token), _LIFETIME, httponly=True, samesite="lax", secure=secure)
+    response.set_cookie(
+        *session_cookie(token), _LIFETIME, path=_root(request), httponly=True, samesite="lax", secure=secure
+    )
     return response
 
 
 @router.delete(SIGN_IN)
 def sign_out(request: Request) -> Response:
     response = Response(status_code=204)
-    response.delete_cookie(session_cookie(request.app.state.token)[0], httponly=True)
+    response.delete_cookie(session_cookie(request.app.state.token)[0], path=_root(request), httponly=True)
     return response
+
+
+def _root(request: Request) -> str:
+    """Under a path prefix, the other programs behind the same proxy are not sent the cookie."""
+    return f"{request.scope.get('root_path', '')}/"

@@ -1,6 +1,7 @@
 import os
 import socket
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -30,6 +31,12 @@ def serve(*, host: Host = None, port: Port = None) -> None:
     from attractor.stack import launcher
 
     settings = _settings(host=host, port=port)
+    if settings.redis_url:
+        require("celery", extra="server")
+        from attractor.store import requirements
+
+        with suppress(requirements.Unreachable):  # The launcher waits for it.
+            requirements.require(settings, quiet=True)
 
     def announce(url: str) -> None:
         print(f"attractor is serving at {url}")
@@ -58,11 +65,14 @@ def worker(
 
     settings = _settings()
     settings.shared_redis()
+    require("celery", extra="worker")
+    from attractor.store import Store, requirements
+
     if not check:
+        # Each worker checks too, but the launcher would only start one that refuses again and again.
+        requirements.require(settings, wait=True, quiet=True)
         launcher.run_workers([*(lane or ["quick", "cpu"])])
         return
-    from attractor.store import Store
-
     if not any(each.host == socket.gethostname() for each in Store(settings).workers.alive()):
         raise Unavailable("No worker on this host has reported lately.")
 

@@ -1,5 +1,6 @@
 """HTTP to the service: the token, retries through a restart, and problems raised as exceptions."""
 
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +10,7 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from pydantic import ValidationError
 
-from attractor.errors import AttractorError, InvalidInput, QueueFull, Unavailable
+from attractor.errors import AttractorError, InvalidInput, QueueFull, TooLarge, Unavailable
 from attractor.records.problem import Problem
 from attractor.settings import LOOPBACK
 
@@ -84,6 +85,11 @@ class Transport:
                 response.read()
                 error = _exception(response)
             except httpx2.TransportError as cause:
+                if untrusted := _certificate_error(cause):
+                    raise Unavailable(
+                        f"The certificate of {self.url} is not trusted ({untrusted.verify_message}). If your "
+                        "own authority signed it, set SSL_CERT_FILE to that authority's certificate."
+                    ) from None
                 remedy = "Check ATTRACTOR_URL, or start a service with `attractor serve`."
                 error = Unavailable(f"No answer from {self.url} ({cause or type(cause).__name__}). {remedy}")
             failing_since = failing_since or time.monotonic()
@@ -95,9 +101,19 @@ class Transport:
             pause = min(2 * pause, 1)
 
 
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
 def _exception(response: httpx2.Response) -> AttractorError:
     try:
         return Problem.model_validate_json(response.content).exception()
     except ValidationError:  # A proxy answered, or another program.
-        kind = Unavailable if response.status_code in (502, 503, 504) else AttractorError
-        return kind(f"{response.url} answered {response.status_code} {response.reason_phrase}.")
+        said = f"{response.url} answered {response.status_code} {response.reason_phrase}."
+    if response.status_code in (502, 503, 504):
+        return Unavailable(said)
+    if response.status_code == 413:
+        return TooLarge(f"{said} Raise the proxy's limit, which in nginx is `client_max_body_size`.")
+    return AttractorError(f"{said} Check the scheme, port and path prefix in the service's URL.")

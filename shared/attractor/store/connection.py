@@ -2,8 +2,10 @@ from typing import Any
 
 import redis
 from redis.backoff import ConstantBackoff
+from redis.connection import parse_url
 from redis.retry import Retry
 
+from attractor.errors import InvalidInput
 from attractor.settings import Settings
 
 PREFIX = "attractor:"
@@ -12,7 +14,22 @@ PREFIX = "attractor:"
 Redis = Any
 
 
+def url_options(settings: Settings) -> dict[str, Any]:
+    """All that the URL says, as redis-py reads it: the address, the user, and the options after `?`."""
+    try:
+        options: dict[str, Any] = parse_url(settings.shared_redis())
+        redis.ConnectionPool(**options).make_connection()  # This opens nothing, but refuses unknown options.
+    except (ValueError, TypeError, redis.RedisError) as error:
+        # An unescaped / or # in a password makes the parser quote a part of it as the port.
+        cause = "its port is not a number" if "Port" in str(error) else str(error).rstrip(".")
+        example = "redis://USER:PASSWORD@HOST:6379/0?socket_timeout=10"
+        message = f"It cannot be used ({cause}). Write it as {example}, with the password percent-encoded."
+        raise InvalidInput(message, field="ATTRACTOR_REDIS_URL") from None
+    return options
+
+
 def connect(settings: Settings) -> Redis:
+    url_options(settings)
     # Two quick retries mend a connection that a restart left dead. Longer outages are the caller's to handle.
     return redis.Redis.from_url(
         settings.shared_redis(),

@@ -1,15 +1,27 @@
 """The Celery side. A message is only a job's id: it may be lost or repeated, and the record decides."""
 
 import logging
+import os
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 from celery import Celery
 
 from attractor.settings import Settings
-from attractor.store.connection import PREFIX
+from attractor.store.connection import PREFIX, url_options
 
 TASK = "attractor.run"
+
+# The options of the URL that Celery's own connections can take too.
+_SOCKET_OPTIONS = (
+    "socket_timeout",
+    "socket_connect_timeout",
+    "socket_keepalive",
+    "health_check_interval",
+    "retry_on_timeout",
+    "client_name",
+)
 
 log = logging.getLogger(__name__)
 
@@ -19,14 +31,20 @@ def queue_name(lane: str) -> str:
 
 
 def celery_app(settings: Settings) -> Any:
-    app = Celery("attractor", broker=settings.shared_redis().replace("unix://", "redis+socket://", 1))
+    # Celery lets its variables overrule all that is set here, and any that exist are another project's.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        os.environ.pop(name, None)
+    options = url_options(settings)
+    sockets = {"socket_timeout": 5, "health_check_interval": 5}
+    sockets |= {name: options[name] for name in _SOCKET_OPTIONS if name in options}
+    app = Celery("attractor", broker=_broker_url(options), fixups=[])
     app.conf.update(
         accept_content=["json"],
         task_acks_late=False,
         task_ignore_result=True,
         task_publish_retry=False,
         # With ack emulation, a worker that holds a message when Redis restarts exits for good.
-        broker_transport_options={"ack_emulation": False, "socket_timeout": 5, "health_check_interval": 5},
+        broker_transport_options={"ack_emulation": False, **sockets},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         worker_disable_prefetch=True,
@@ -38,9 +56,20 @@ def celery_app(settings: Settings) -> Any:
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=120,
     )
-    if settings.shared_redis().startswith("rediss://"):
-        app.conf.broker_use_ssl = {"ssl_cert_reqs": "required"}
+    if settings.shared_redis().lower().startswith("rediss://"):
+        tls = {name: value for name, value in options.items() if name.startswith("ssl_")}
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": "required"} | tls
     return app
+
+
+def _broker_url(options: dict[str, Any]) -> str:
+    """The same server, user and database, as Celery spells them. It misreads redis-py's options."""
+    user, password = (quote(options.get(name, ""), safe="") for name in ("username", "password"))
+    login, database = f"{user}:{password}@" if user or password else "", options.get("db", 0)
+    if "path" in options:
+        return f"redis+socket://{login}{quote(options['path'])}?virtual_host={database}"
+    host = options.get("host", "localhost")
+    return f"redis://{login}{f'[{host}]' if ':' in host else host}:{options.get('port', 6379)}/{database}"
 
 
 class Queue:

@@ -9,13 +9,14 @@ import warnings
 from pathlib import Path
 
 import billiard.util
+import kombu
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
 
 from attractor import logs
 from attractor.settings import Settings
-from attractor.store import Store
+from attractor.store import Store, requirements
 from attractor.store.queue import TASK, celery_app, queue_name
 from attractor_worker.runtime.slot import this_slot
 
@@ -49,6 +50,8 @@ signals.setup_logging.connect(lambda **_: logs.configure(), weak=False)
 
 def main(lane: str, gpu: int | None) -> None:
     settings = Settings()
+    logs.configure()
+    requirements.require(settings, wait=True)
     store = Store(settings)
     slots = {"quick": settings.quick_slots, "cpu": settings.cpu_slots, "gpu": 1}[lane]
     threads = 1 if lane == "quick" else max(1, (settings.threads or _cores()) // slots)
@@ -63,6 +66,8 @@ def main(lane: str, gpu: int | None) -> None:
     # That warning is about running pickled messages as root, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.conf.include = [__name__]
+    # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
+    app.conf.task_queues = [kombu.Queue(queue_name(lane), no_declare=True)]
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])
 

@@ -2,6 +2,9 @@
 
 export const NO_ANSWER = "The service is not answering. Check that it is running.";
 
+/** The address of a path such as "/v1/jobs", under whatever prefix a proxy serves these scripts. */
+export const address = (path) => new URL(`..${path}`, import.meta.url).href;
+
 export function refusal(status, text) {
   let problem = { detail: `The service answered ${status}.` };
   try {
@@ -9,16 +12,17 @@ export function refusal(status, text) {
   } catch {
     // A proxy answered.
   }
-  const signedOut = status === 401 && location.pathname !== "/sign-in";
+  const signedOut = status === 401 && !location.href.startsWith(address("/sign-in"));
   const message = signedOut ? "You are signed out. Reload the page to sign in." : problem.detail;
   return Object.assign(new Error(message), { status, errors: problem.errors ?? [] });
 }
 
-export async function request(method, url, { json, wait, ...options } = {}) {
+export async function request(method, path, { json, wait, ...options } = {}) {
   const headers = {};
   if (json !== undefined) headers["Content-Type"] = "application/json";
   if (wait) headers.Prefer = `wait=${wait}`;
-  const response = await fetch(url, { method, headers, body: JSON.stringify(json), ...options }).catch(() => {
+  const body = JSON.stringify(json);
+  const response = await fetch(address(path), { method, headers, body, ...options }).catch(() => {
     throw new Error(NO_ANSWER);
   });
   if (!response.ok) throw refusal(response.status, await response.text());

@@ -1,4 +1,4 @@
-import { read } from "./api.js";
+import { address, read } from "./api.js";
 import { $, el, say, setup } from "./dom.js";
 import { showErrors } from "./errors.js";
 import { Form } from "./form.js";
@@ -48,7 +48,8 @@ form.addEventListener("submit", async (event) => {
   if (!json) return text.focus();
   button.disabled = true;
   try {
-    location.assign(`/jobs/${(await read("POST", "/v1/jobs", { json, wait: 1 })).id}`);
+    const job = await read("POST", "/v1/jobs", { json, wait: 1 });
+    location.assign(address(`/jobs/${job.id}`));
   } catch (refusal) {
     showErrors(form, refusal);
     button.disabled = false;

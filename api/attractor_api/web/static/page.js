@@ -1,6 +1,6 @@
 // What every page does: local times, buttons that send a request, and a #live part that keeps itself current.
 
-import { NO_ANSWER, request } from "./api.js";
+import { NO_ANSWER, address, request } from "./api.js";
 import { $, say } from "./dom.js";
 
 const TIME = new Intl.DateTimeFormat(undefined, {
@@ -84,7 +84,7 @@ document.addEventListener("click", async ({ target }) => {
   if (!action || (action.confirm && !confirm(action.confirm))) return;
   try {
     await request(action.method, action.url);
-    if (action.then) location.assign(action.then);
+    if (action.then) location.assign(address(action.then));
     else await refresh();
   } catch (error) {
     say($("#notice"), error.message);

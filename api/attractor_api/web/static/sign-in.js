@@ -1,4 +1,4 @@
-import { request } from "./api.js";
+import { address, request } from "./api.js";
 import { $, say } from "./dom.js";
 
 const EXPIRED =
@@ -6,8 +6,9 @@ const EXPIRED =
 
 /** The page that was asked for, provided that it is one of this service's. */
 function destination() {
-  const wanted = URL.parse(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
-  return wanted?.origin === location.origin ? wanted.href : "/";
+  const root = address("/");
+  const wanted = URL.parse(new URLSearchParams(location.search).get("next") ?? root, root);
+  return wanted?.href.startsWith(root) ? wanted.href : root;
 }
 
 async function signIn(secret, ifRefused) {

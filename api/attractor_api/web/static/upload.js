@@ -1,4 +1,4 @@
-import { NO_ANSWER, finished, refusal } from "./api.js";
+import { NO_ANSWER, address, finished, refusal } from "./api.js";
 import { $, setup } from "./dom.js";
 import { showErrors } from "./errors.js";
 import { Form } from "./form.js";
@@ -32,7 +32,7 @@ function report(message, fraction) {
 const send = (parts) =>
   new Promise((resolve, reject) => {
     const call = new XMLHttpRequest();
-    call.open("POST", "/v1/datasets");
+    call.open("POST", address("/v1/datasets"));
     call.upload.onprogress = ({ loaded, total }) => report("Uploading", loaded / (total || 1));
     call.onload = () =>
       call.status === 202 ? resolve(JSON.parse(call.response)) : reject(refusal(call.status, call.response));
@@ -58,7 +58,8 @@ form.addEventListener("submit", async (event) => {
   report("Uploading");
   try {
     const waiting = (job) => report(job.waiting || job.progress.message || "Reading", job.progress.fraction);
-    location.assign(`/data/${(await finished(await send(parts), waiting)).result.dataset}`);
+    const { result } = await finished(await send(parts), waiting);
+    location.assign(address(`/data/${result.dataset}`));
   } catch (error) {
     error.errors?.forEach((each) => (each.field = each.field.replace(/^read\./, "")));
     showErrors(form, error);
