@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import IO
 
@@ -13,7 +13,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from attractor.errors import InvalidInput, TooLarge
+from attractor.errors import AttractorError, InvalidInput, TooLarge
 from attractor.plan.imports import MOST_FILES, within
 from attractor.specs.base import suggest
 from attractor.specs.imports import Role, Upload, upload_key
@@ -62,7 +62,9 @@ class Form:
         try:
             self._drafts.__exit__(InvalidInput, InvalidInput("The upload was abandoned."), None)
         finally:
-            self._blobs.clear(upload_key(self._job_id, ""))
+            if self._complete:  # Nothing is stored before then.
+                with suppress(AttractorError, OSError):  # The janitor finds what stays.
+                    self._blobs.clear(upload_key(self._job_id, ""))
 
     async def _pour(self) -> None:
         """A thread parses and writes each batch while the next one arrives."""

@@ -8,7 +8,9 @@ import anyio
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import ValidationError
+from redis import RedisError
 
+from attractor import durable
 from attractor.errors import InvalidInput
 from attractor.plan.builtin import RESERVED_NAMES
 from attractor.records.problem import Problem
@@ -29,14 +31,18 @@ async def submit_upload(
     """Store the form's files, and accept the job that reads them. Any failure leaves nothing behind."""
     store: Store = request.app.state.store
     own_id, job_id = new_id(), None
-    form = Form(request, store.blobs, own_id, roles)
+    form = Form(request, await run_in_threadpool(lambda: store.blobs), own_id, roles)
     try:
         uploads = await form.receive()
         spec = _spec(kind, form, roles, fixed | {"uploads": uploads})
         job_id = await run_in_threadpool(admit, store, spec, key=key, job_id=own_id)
+    except RedisError:
+        job_id = own_id  # Only the reply may have been lost. If there is no job, the janitor takes the files.
+        raise
     except OSError as error:
-        detail = f"The upload could not be stored ({error.strerror}). Free some space, and send it again."
-        return respond(Problem.named("disk-full", 507, detail))
+        detail = f"The upload could not be stored ({error.strerror}). {durable.remedy(error.errno)}"
+        name = "read-only" if error.errno in durable.READ_ONLY else "disk-full"
+        return respond(Problem.named(name, 507, detail))
     finally:
         if job_id != own_id:  # Refused, or a repeat of an earlier upload.
             with anyio.CancelScope(shield=True):

@@ -60,6 +60,10 @@ class QueueFull(Unavailable):
     """The service holds as many unfinished jobs as it accepts."""
 
 
+class StoreDown(Unavailable):
+    """The blob store does not answer, which should pass."""
+
+
 class JobFailed(AttractorError):
     """A job failed or was cancelled."""
 

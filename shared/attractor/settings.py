@@ -3,13 +3,15 @@
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from attractor import durable
 from attractor.errors import InvalidInput, Unavailable
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -73,10 +75,25 @@ class Settings(BaseModel):
 
     def folder(self, *parts: str) -> Path:
         """A folder in the home. A home made here is for its owner alone."""
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = self.home.joinpath(*parts)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._writing(folder):
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def open_to_append(self, name: str) -> IO[str]:
+        """A lock or a log in the home."""
+        with self._writing(self.home / name):
+            return (self.folder() / name).open("a")
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            remedy = "Let this user write there, or set ATTRACTOR_HOME to a folder that it can write."
+            remedy = durable.remedy(error.errno) if error.errno in durable.FULL else remedy
+            raise Unavailable(f"Cannot write {path} ({error.strerror}). {remedy}") from None
 
     def shared_redis(self) -> str:
         if not self.redis_url:
@@ -93,11 +110,12 @@ class Settings(BaseModel):
         """The token that the API demands, generated at first start."""
         if token := self.token or self.stored_token():
             return token
-        with tempfile.NamedTemporaryFile("w", dir=self.folder()) as draft:  # mode 0600
+        path = self.folder() / "token"
+        with self._writing(path), tempfile.NamedTemporaryFile("w", dir=self.home) as draft:  # mode 0600
             draft.write(secrets.token_hex(24))
             draft.flush()
-            os.fsync(draft.fileno())
+            durable.sync(Path(draft.name))
             # A link, unlike a rename, lets only one of several starting processes win.
             with suppress(FileExistsError):
-                os.link(draft.name, self.home / "token")
-        return (self.home / "token").read_text().strip()
+                os.link(draft.name, path)
+        return path.read_text().strip()

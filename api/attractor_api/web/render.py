@@ -40,7 +40,7 @@ TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
 
 
 class _Page(HTMLResponse):
-    """Its links get the request's path prefix. A user's text cannot pass for one, as its quotes are escaped."""
+    """Its links get the request's path prefix. A user's text, with its quotes escaped, is never one."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if prefix := scope.get("root_path"):

@@ -15,6 +15,7 @@ from attractor.records.problem import Problem
 from attractor.settings import LOOPBACK
 
 _PAGE = 200
+SILENCE = 90  # Seconds without a byte, after which a request is sent again.
 
 
 def segment(name: str) -> str:
@@ -35,7 +36,7 @@ class Transport:
         self._http = httpx2.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=httpx2.Timeout(90, connect=5),
+            timeout=httpx2.Timeout(SILENCE, connect=5),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=not is_loopback(url),  # The token must not travel to a proxy to reach this machine.
         )

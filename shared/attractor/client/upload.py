@@ -8,12 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import httpx2
+
 from attractor.client.job import Job
 from attractor.client.sources import Part, parts
-from attractor.client.transport import Transport
+from attractor.client.transport import SILENCE, Transport
 from attractor.errors import InvalidInput
 
 _BAR_FROM = 2**23  # Bytes. A smaller upload is over before a bar could be read.
+# The service answers only when it has passed the files on to its store, perhaps over a slow link.
+_SLOWEST_BYTES_A_SECOND = 2**15
 
 
 class _Form:
@@ -54,8 +58,10 @@ def upload(transport: Transport, path: str, sources: Mapping[str, Any], options:
         "Idempotency-Key": secrets.token_hex(16),
         "Prefer": "wait=1",
     }
+    timeout = httpx2.Timeout(SILENCE, connect=5, read=SILENCE + form.size / _SLOWEST_BYTES_A_SECOND)
     with _progress_bar(form):
-        return Job.of(transport, transport.request("POST", path, content=form, headers=headers))
+        answer = transport.request("POST", path, content=form, headers=headers, timeout=timeout)
+    return Job.of(transport, answer)
 
 
 def check_read(job: Job) -> Job:

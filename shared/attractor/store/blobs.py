@@ -6,6 +6,7 @@ Scratch files, such as uploads and checkpoints, go when their job ends.
 """
 
 import errno
+import itertools
 import os
 import secrets
 import shutil
@@ -13,10 +14,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from attractor.durable import sync
 from attractor.errors import NotFound
 from attractor.settings import Settings
+from attractor.stack.home import is_held, lock
 
 # The embedded server may share the disk, and it stops if it cannot write its log.
 _RESERVE_BYTES = 16 * 2**20
@@ -46,10 +49,15 @@ class Blobs:
     def _draft(self) -> Iterator[Path]:
         draft = self.root / "drafts" / secrets.token_hex(8)
         draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
+        # However long it is in use, the lock keeps the janitor from it. A killed process loses the lock.
+        with draft.with_suffix(".lock").open("w") as in_use:
+            try:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    lock(in_use)
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+                draft.with_suffix(".lock").unlink(missing_ok=True)
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
@@ -65,10 +73,11 @@ class Blobs:
         path = self.root / key
         new_folders = [folder for folder in path.parents if not folder.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
-        _sync(draft)
+        os.utime(draft)  # Its age counts from now, though an upload may have finished writing it long ago.
+        sync(draft)
         draft.replace(path)
         for folder in {path.parent, *(new.parent for new in new_folders)}:
-            _sync(folder)
+            sync(folder)
 
     def path(self, key: str) -> Path:
         """The file, on this machine's disk. Open it at once: a cached copy may be dropped later."""
@@ -96,19 +105,17 @@ class Blobs:
     def drop_drafts(self, before: float) -> None:
         """Remove what a killed process left half written."""
         for blob in list(Blobs.list(self, "drafts")):
-            if blob.modified < before:
+            draft = self.root / "drafts" / blob.key.split("/")[1]
+            if blob.modified < before and not is_held(draft.with_suffix(".lock")):
                 Blobs.delete(self, blob.key)
 
 
 class S3Blobs(Blobs):
-    """Credentials, region and endpoint come from the usual `AWS_*` variables."""
-
     def __init__(self, url: str, cache: Path, cache_bytes: int):
-        from obstore.store import S3Store
+        from attractor.store.s3 import Bucket
 
         super().__init__(cache)
-        self._cache_bytes = cache_bytes
-        self._bucket: Any = S3Store.from_url(url)
+        self._cache_bytes, self._bucket = cache_bytes, Bucket(url)
 
     def _keep(self, draft: Path, key: str) -> None:
         self._bucket.put(key, draft)
@@ -119,12 +126,9 @@ class S3Blobs(Blobs):
             os.utime(self.root / key)
             return self.root / key
         with self._draft() as draft:
-            try:
-                with draft.open("wb") as file:
-                    file.writelines(self._bucket.get(key).stream())
-                self._cache(draft, key)
-            except FileNotFoundError:
-                raise _missing(key) from None
+            if not self._bucket.get(key, draft):
+                raise _missing(key)
+            self._cache(draft, key)
         return self.root / key
 
     def _cache(self, draft: Path, key: str) -> None:
@@ -143,8 +147,7 @@ class S3Blobs(Blobs):
         super().delete(key)
 
     def list(self, folder: str) -> Iterator[Blob]:
-        for chunk in self._bucket.list(folder, chunk_size=1000):
-            yield from (Blob(entry["path"], entry["last_modified"].timestamp()) for entry in chunk)
+        return itertools.starmap(Blob, self._bucket.list(folder))
 
 
 def open_blobs(settings: Settings, installation: str) -> Blobs:
@@ -160,11 +163,3 @@ _s3 = cache(S3Blobs)
 
 def _missing(key: str) -> NotFound:
     return NotFound(f"The file {key} is not in the blob store. Check that all processes share one store.")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

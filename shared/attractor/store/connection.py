@@ -35,6 +35,8 @@ def connect(settings: Settings) -> Redis:
         settings.shared_redis(),
         decode_responses=True,
         retry=Retry(ConstantBackoff(0.05), 2),
+        socket_timeout=5,  # These two are defaults: the URL's options come first.
+        socket_connect_timeout=5,
         max_connections=1000,
     )
 

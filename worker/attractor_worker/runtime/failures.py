@@ -1,15 +1,15 @@
 """An exception from a job, as a reason that its user can act on."""
 
-import errno
 import os
 
 import torch
 
+from attractor import durable
 from attractor.errors import AttractorError
 from attractor.records.problem import Problem
 from attractor_worker.models.protocols import ModelError
 
-_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_DISK_FULL = [os.strerror(code) for code in durable.FULL]
 
 
 def explain(error: BaseException) -> Problem:
@@ -30,6 +30,9 @@ def explain(error: BaseException) -> Problem:
             "Nothing stored was harmed. Free some space, or delete old jobs and models, and run it again."
         )
         return Problem.named("disk-full", 507, f"The disk is full, so the job could not be saved. {advice}")
+    if isinstance(error, OSError) and error.errno in durable.READ_ONLY and error.filename:
+        detail = f"The worker may not use {error.filename} ({error.strerror}). {durable.remedy(error.errno)}"
+        return Problem.named("read-only", 507, detail)
     fault = f"{type(error).__name__}: {text[:500]}".encode(errors="replace").decode()
     return Problem.named(
         "internal-error", 500, f"The job met a fault ({fault}). The worker's log has the trace."

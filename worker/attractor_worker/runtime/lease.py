@@ -3,11 +3,13 @@
 import logging
 import os
 import threading
+from contextlib import ExitStack
 from types import TracebackType
 
 from redis import RedisError
 
 from attractor.records.job import Progress
+from attractor.store import outage
 from attractor.store.jobs import Claim, Jobs
 
 log = logging.getLogger(__name__)
@@ -21,22 +23,30 @@ class Stopped(BaseException):
 
 
 class Lease:
+    """While it is held, the job's calls to the blob store wait out any outage."""
+
     def __init__(self, jobs: Jobs, claim: Claim):
         self._jobs, self._claim = jobs, claim
         self._latest = (0.0, "")
         self._revoked = False
-        self._over = threading.Event()
+        self._over, self._exits = threading.Event(), ExitStack()
+        self._patience = outage.Patience(self._check)
 
     def __enter__(self) -> "Lease":
+        self._exits.enter_context(outage.waiting(self._patience))
         threading.Thread(target=self._keep, daemon=True).start()
         return self
 
     def __exit__(self, *_: type[BaseException] | BaseException | TracebackType | None) -> None:
         self._over.set()
+        self._exits.close()
 
-    def progress(self, fraction: float, message: str) -> None:
+    def _check(self) -> None:
         if self._revoked:
             raise Stopped
+
+    def progress(self, fraction: float, message: str) -> None:
+        self._check()
         self._latest = (max(self._latest[0], min(fraction, 1.0)), message)
 
     def _keep(self) -> None:
@@ -45,6 +55,8 @@ class Lease:
             if self._over.wait(_BEAT):
                 return
             latest = self._latest
+            if cause := self._patience.cause:
+                latest = (latest[0], f"{cause} The job waits for it.")
             progress = Progress(fraction=round(latest[0], 4), message=latest[1]) if latest != sent else None
             try:
                 self._revoked = not self._jobs.beat(self._claim, progress)

@@ -18,8 +18,10 @@ from redis import RedisError
 from attractor.loading import loading
 from attractor.records.worker import Worker
 from attractor.settings import Settings
+from attractor.stack import gpus
 from attractor.stack.home import lock
 from attractor.store import Store
+from attractor.store.outage import outlast_redis
 from attractor_worker.runtime import warm_up
 
 if TYPE_CHECKING:
@@ -29,11 +31,13 @@ log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 _FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
+_ASK_GPU_AGAIN = 60
 
 
 class Slot:
     def __init__(self) -> None:
         self.store = Store(Settings())
+        outlast_redis(self.store.redis)
         node, lane = os.environ["_ATTRACTOR_NODE"], os.environ["_ATTRACTOR_LANE"]
         self.worker = Worker(
             id=f"{node}/{os.getpid()}",
@@ -45,8 +49,17 @@ class Slot:
             threads=int(os.environ["OMP_NUM_THREADS"]),
         )
         self._busy, self._idle_since = threading.Lock(), time.monotonic() + _FIRST_JOB
-        for chore in (self._stay_listed, self._warm_up):
-            threading.Thread(target=chore, daemon=True).start()
+        self._has_device = threading.Event()
+        threading.Thread(target=self._begin, daemon=True).start()
+
+    def _begin(self) -> None:
+        """A driver can break after the launcher's check. The process then stays unlisted and takes no job."""
+        while self.worker.lane == "gpu" and (fault := gpus.fault(int(os.environ["_ATTRACTOR_GPU"]))):
+            log.error("This worker takes no job. %s", fault)
+            time.sleep(_ASK_GPU_AGAIN)
+        self._has_device.set()
+        threading.Thread(target=self._stay_listed, daemon=True).start()
+        self._warm_up()
 
     def _warm_up(self) -> None:
         settings = self.store.settings
@@ -66,7 +79,7 @@ class Slot:
         if time.monotonic() - self._idle_since < _IDLE:
             return False
         try:
-            with (self.store.settings.folder() / "warm-up.lock").open("a") as turn:
+            with self.store.settings.open_to_append("warm-up.lock") as turn:
                 others = self.store.workers.alive()
                 if any(other.job and other.host == self.worker.host for other in others) or not lock(turn):
                     return False
@@ -91,6 +104,7 @@ class Slot:
     def run(self, job_id: str) -> None:
         """Lets nothing escape: a MemoryError that reached Celery would stop the whole worker."""
         self._idle_since = math.inf
+        self._has_device.wait()  # Meanwhile the reaper sends the job again, for another worker.
         with self._busy:
             idle = self.worker
             try:
