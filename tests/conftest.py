@@ -49,10 +49,10 @@ def own_settings(tmp_path_factory):
     """No test touches the developer's own home or service."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith("ATTRACTOR_") and name != "ATTRACTOR_DATA_PATH":
+            if name.startswith(("ATTRACTOR_", "AWS_")) and name != "ATTRACTOR_DATA_PATH":
                 patch.delenv(name)
         patch.setenv("ATTRACTOR_HOME", str(tmp_path_factory.mktemp("home")))
-
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 
 

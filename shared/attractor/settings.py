@@ -15,6 +15,7 @@ from attractor import durable
 from attractor.errors import InvalidInput, Unavailable
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SHORTEST_TOKEN = 16
 
 
 class Settings(BaseModel):
@@ -104,7 +105,12 @@ class Settings(BaseModel):
 
     def stored_token(self) -> str | None:
         path = self.home / "token"
-        return path.read_text().strip() if path.exists() else None
+        if not path.exists():
+            return None
+        token = path.read_bytes().decode(errors="replace").strip()
+        if not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+            raise Unavailable(f"{path} is damaged. Delete it, and restart the service to get a new token.")
+        return token
 
     def service_token(self) -> str:
         """The token that the API demands, generated at first start."""

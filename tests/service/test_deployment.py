@@ -2,27 +2,31 @@
 
 import json
 import os
-import secrets
-import shutil
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx2
 import numpy as np
-import pytest
 import yaml
 from obstore.store import S3Store
 
 import attractor
-from tests.stacks import ATTRACTOR, RECALL, Served, command, free_port, separate_redis, started, until
+from tests.stacks import (
+    ATTRACTOR,
+    RECALL,
+    Served,
+    command,
+    free_port,
+    program,
+    s3_server,
+    separate_redis,
+    started,
+    until,
+)
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on the PATH")
 
 
 def test_compose_accepts_the_file():
@@ -51,7 +55,9 @@ def test_the_compose_services_work_as_plain_processes(tmp_path):
                 "HOST": "127.0.0.1",
                 "ALLOWED_HOSTS": "lab",
             }
-            mapped = {key: str(here[key.removeprefix("ATTRACTOR_")]) for key in given}
+            mapped = {
+                key: str(here[name]) for key in given if (name := key.removeprefix("ATTRACTOR_")) in here
+            }
             path = f"{Path(ATTRACTOR).parent}{os.pathsep}{os.environ['PATH']}"
             return (
                 os.environ
@@ -75,38 +81,6 @@ def test_the_compose_services_work_as_plain_processes(tmp_path):
         if not Path("/dev/nvidiactl").exists():
             gpu = command(*SERVICES["gpu-worker"]["command"][1:], env=variables("gpu-worker"))
             assert gpu.returncode == 3 and "no CUDA device" in gpu.stderr
-
-
-@contextmanager
-def s3_server(folder):
-    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
-    words = [program("weed"), "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"]
-    for name, port in ports.items():
-        words += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
-    words += ["-master.volumeSizeLimitMB=16", "-volume.preStopSeconds=0", "-master.telemetry=false"]
-    words += ["-s3.port.iceberg=0"]
-    variables = {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
-        "AWS_ALLOW_HTTP": "true",
-        "AWS_ACCESS_KEY_ID": "tests",
-        "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
-    }
-    with started(
-        words, variables, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    ) as server:
-
-        def has_bucket():
-            with suppress(httpx2.TransportError):
-                httpx2.get(variables["AWS_ENDPOINT_URL"])
-                return httpx2.put(
-                    f"http://127.0.0.1:{ports['filer']}/buckets/lab/probe", content=b"x"
-                ).is_success
-
-        try:
-            until(has_bucket)
-            yield variables
-        finally:
-            server.kill()
 
 
 def test_workers_need_only_the_two_urls(tmp_path, monkeypatch):
@@ -148,5 +122,5 @@ def test_workers_need_only_the_two_urls(tmp_path, monkeypatch):
         for home in (first.home, tmp_path / "far"):
             assert 0 < sum(path.stat().st_size for path in home.glob("cache/blobs/*/*/*")) <= cache_bytes
         again.delete()
-        listing = str(S3Store("lab").list().collect())
+        listing = str(S3Store("lab", endpoint=os.environ["AWS_ENDPOINT_URL"]).list().collect())
         assert stored.id in listing and again.id not in listing

@@ -7,19 +7,22 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from attractor.records.base import Page
+from attractor.records.problem import Problem
 from attractor.records.worker import Worker
 from attractor.store import Store
 from attractor.store.jobs import LANES
-from attractor.store.readiness import rehearse_submit
+from attractor.store.readiness import lack_of_room
+from attractor_api.problems import respond
 from attractor_api.routes.shared import TheStore
 
 router = APIRouter(tags=["service"])
 
 
-@router.get("/health")
-def health(store: TheStore) -> dict[str, str]:
-    """200 when the job store would record a job, and otherwise 503 with the cause. Needs no token."""
-    rehearse_submit(store.redis)
+@router.get("/health", response_model=dict[str, str])
+def health(store: TheStore) -> dict[str, str] | Response:
+    """200 when a job would be accepted, and otherwise 503 with the cause. Needs no token."""
+    if lack := lack_of_room(store.redis, store.settings.max_unfinished):
+        return respond(Problem.named("full", 503, lack))
     return {"status": "ok"}
 
 

@@ -1,21 +1,23 @@
 """One home's whole service, or one machine's workers, kept running until told to stop."""
 
+import logging
 import os
 import signal
 import socket
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from attractor.errors import Unavailable
 from attractor.settings import Settings
-from attractor.stack import home, tether
-from attractor.stack.children import Child, gpu_count, python, require, server_command, worker_commands
+from attractor.stack import devices, home, tether
+from attractor.stack.children import Child, python, require, server_command
+from attractor.stack.server_socket import ServerSocket
+
+log = logging.getLogger(__name__)
 
 _TICK = 0.05
 _START_LIMIT = 120
@@ -26,20 +28,18 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
     require("fastapi", "celery", "torch", extra="server")
     stopping = _stop_on_signals()
     with ExitStack() as exits:
-        claim = exits.enter_context((settings.folder() / "stack.lock").open("a"))
-        users = exits.enter_context((settings.home / "users.lock").open("a"))
+        claim = exits.enter_context(settings.open_to_append("stack.lock"))
+        users = exits.enter_context(settings.open_to_append("users.lock"))
         _await_home(settings, lambda: home.lock(claim))
         settings.service_token()
         listener = exits.enter_context(_listen(settings.host, 0 if transient else settings.port))
         environment = os.environ | {"ATTRACTOR_HOME": str(settings.home)}
         # The server's lifeline is held by the other children too, so it outlives their handing back of jobs.
         (lifeline, _), (server_lifeline, server_holder) = os.pipe(), os.pipe()
-        servers = []
+        servers, address = [], None
         if not settings.redis_url:
-            # Not in the home, whose path may be too long for a socket.
-            path = Path(
-                exits.enter_context(tempfile.TemporaryDirectory(prefix="attractor-", dir="/tmp")), "redis"
-            )
+            address = exits.enter_context(closing(ServerSocket()))
+            path = address.path
             environment["ATTRACTOR_REDIS_URL"] = f"unix://{path}"
             command = server_command(settings.folder("valkey"), path)
             servers = [Child("server", command, environment, server_lifeline, (claim.fileno(),))]
@@ -50,11 +50,13 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
         children = [Child("api", api_command, environment, lifeline, (server_holder, listener.fileno()))]
         exits.callback(_stop, children)
         children[0].keep_alive()
-        for name, command in worker_commands(["quick", "cpu"], gpu_count()).items():
+        for name, command in _worker_commands(["quick", "cpu"], devices.gpus()).items():
             children.append(Child(name, command, environment, lifeline, (server_holder,)))
             children[-1].keep_alive()
         url = _url(listener)
-        _await(children[0], lambda: _healthy(url), stopping, "Check ATTRACTOR_REDIS_URL, and the log above.")
+        _await(
+            children[0], lambda: _is_serving(url), stopping, "Check ATTRACTOR_REDIS_URL, and the log above."
+        )
 
         notices = exits.enter_context(ExitStack())
 
@@ -64,9 +66,13 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
             notices.close()
             notices.enter_context(notice)
 
+        if address:
+            address.restore(servers[0])
         publish()
         on_ready(url)
         while not stopping.wait(_TICK) and not (transient and home.lock(users)):
+            if address:
+                address.restore(servers[0])
             if _keep_alive(servers + children):
                 with suppress(OSError):  # A full disk must not take the service down.
                     publish()
@@ -74,17 +80,29 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
 
 def run_workers(lanes: list[str]) -> None:
     require("celery", "torch", extra="worker")
-    gpus = gpu_count() if "gpu" in lanes else 0
-    if "gpu" in lanes and not gpus:
-        raise Unavailable("torch sees no CUDA device here. Check the driver, and that torch is a CUDA build.")
+    cards = devices.gpus() if "gpu" in lanes else []
+    if "gpu" in lanes and all(card.fault for card in cards):
+        no_driver = "There is no CUDA device here: no NVIDIA driver is loaded."
+        raise Unavailable("\n".join(str(card.fault) for card in cards) or no_driver)
     stopping, (lifeline, _) = _stop_on_signals(), os.pipe()
-    commands = worker_commands(lanes, gpus)
+    commands = _worker_commands(lanes, cards)
     children = [Child(name, command, dict(os.environ), lifeline) for name, command in commands.items()]
     try:
         while not stopping.wait(_TICK):
             _keep_alive(children)
     finally:
         _stop(children)
+
+
+def _worker_commands(lanes: list[str], cards: list[devices.Gpu]) -> dict[str, list[str]]:
+    """One Celery worker for each CPU lane, and one for each card that torch can use."""
+    commands = {lane: python("attractor_worker", lane) for lane in lanes if lane != "gpu"}
+    for card in cards:
+        if card.fault:
+            log.warning("No GPU worker starts, since %s", card.fault)
+        else:
+            commands[f"gpu{card.index}"] = python("attractor_worker", "gpu", str(card.index))
+    return commands
 
 
 def _keep_alive(children: Iterable[Child]) -> bool:
@@ -145,8 +163,10 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _healthy(url: str) -> bool:
+def _is_serving(url: str) -> bool:
+    """A service that is full must start too, since only then can its jobs be finished or deleted."""
     with suppress(OSError, HTTPException), closing(HTTPConnection(urlsplit(url).netloc, timeout=1)) as api:
         api.request("GET", "/health", headers={"Host": "localhost"})
-        return api.getresponse().status == 200
+        answer = api.getresponse()
+        return answer.status == 200 or b'"urn:attractor:full"' in answer.read()
     return False

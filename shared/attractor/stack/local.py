@@ -32,9 +32,9 @@ class _User(Client):
     def __init__(self, settings: Settings):
         self._settings, self._launcher = settings, None
         with ExitStack() as if_failed:
-            self._share = if_failed.enter_context((settings.folder() / "users.lock").open("a"))
+            self._share = if_failed.enter_context(settings.open_to_append("users.lock"))
             homes.lock(self._share, shared=True, wait=True)  # A stack that is stopping holds this to its end.
-            with (settings.home / "start.lock").open("a") as turn:
+            with settings.open_to_append("start.lock") as turn:
                 homes.lock(turn, wait=True)
                 if not (stack := homes.running(settings.home)):
                     self._launcher, stack = _start(settings)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
+from redis import RedisError
 from redis.backoff import ConstantBackoff
 from redis.retry import Retry
 
@@ -21,31 +22,20 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 _PAUSE = 0.25
+_this_thread = threading.local()
 
 
 class Patience:
-    """Repeats a job's calls to the blob store until they succeed, and keeps the time that they take."""
+    """Repeats a job's calls to the blob store until they succeed."""
 
     def __init__(self, check: Callable[[], None]):
         """`check` raises if the job is no longer wanted."""
-        self._check, self._lock = check, threading.Lock()
-        self._calls, self._since, self._spent = 0, 0.0, 0.0
+        self._check = check
+        self.callers: set[int] = set()  # The threads that are in a call.
         self.cause: str | None = None  # Why a call is being repeated.
 
-    @property
-    def seconds(self) -> float:
-        """For how long at least one call has been under way."""
-        with self._lock:
-            return self._spent + (time.monotonic() - self._since if self._calls else 0)
-
-    def _count(self, change: int) -> None:
-        with self._lock:
-            now = time.monotonic()
-            self._spent += now - self._since if self._calls else 0
-            self._calls, self._since = self._calls + change, now
-
     def call(self, step: Callable[[], T]) -> T:
-        self._count(+1)
+        self.callers.add(threading.get_ident())
         try:
             while True:
                 try:
@@ -58,7 +48,7 @@ class Patience:
                 time.sleep(_PAUSE)
         finally:
             self.cause = None
-            self._count(-1)
+            self.callers.discard(threading.get_ident())
 
 
 _patience: Patience | None = None
@@ -79,16 +69,25 @@ def outlast(step: Callable[[], T]) -> T:
     return _patience.call(step) if _patience else step()
 
 
-class _LoggedPause(ConstantBackoff):
+def outlast_redis(redis: Redis) -> None:
+    """From now on each command of this client is repeated until Redis answers it."""
+    redis.set_retry(Retry(_Pause(_PAUSE), -1))
+
+
+def never_wait_for_redis() -> None:
+    """Exempts the calling thread, which has to notice an outage."""
+    _this_thread.is_exempt = True
+
+
+class _Pause(ConstantBackoff):
     _said = -math.inf
 
     def compute(self, failures: int) -> float:
-        if time.monotonic() - _LoggedPause._said > 60:
-            _LoggedPause._said = time.monotonic()
+        if failures == 1:  # A connection that a restart left dead.
+            return 0
+        if time.monotonic() - _Pause._said > 60:
+            _Pause._said = time.monotonic()
             log.warning("Redis does not answer. The worker waits for it.")
-        return _PAUSE if failures > 1 else 0
-
-
-def outlast_redis(redis: Redis) -> None:
-    """From now on each command of this client is repeated until Redis answers it."""
-    redis.set_retry(Retry(_LoggedPause(_PAUSE), -1))
+        if getattr(_this_thread, "is_exempt", False):
+            raise RedisError("Redis does not answer.")
+        return _PAUSE

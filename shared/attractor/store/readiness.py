@@ -12,15 +12,16 @@ redis.call('SET', KEYS[1], '', 'XX')
 if not (redis.acl_check_cmd and redis.acl_check_cmd('PUBLISH', ARGV[1], '')) then
   redis.call('PUBLISH', ARGV[1], '')
 end
+return redis.call('SCARD', KEYS[2])
 """
 
-FULL = "Redis has reached its `maxmemory`, and accepts no job. Raise that, or delete finished jobs."
+_FULL = "Redis has reached its `maxmemory`, and accepts no job. Raise that, or delete finished jobs."
 _PASSWORD = "Redis refuses the user or the password. Correct them in ATTRACTOR_REDIS_URL."
 _RIGHTS = "Redis denies the service a right that it needs. `attractor doctor` names it."
 _REPLICA = "Redis is a read-only replica. Point ATTRACTOR_REDIS_URL at the primary."
 # Servers before version 7 wrap the error of a script, so that only its text tells the cause.
 _CAUSES = {
-    "'maxmemory'": FULL,
+    "'maxmemory'": _FULL,
     "read only": _REPLICA,
     "MASTER is down": _REPLICA,
     "MISCONF": "Redis cannot write to its disk, and accepts no job. Free some space there, and see its log.",
@@ -31,9 +32,17 @@ _CAUSES = {
 }
 
 
-def rehearse_submit(redis: Redis) -> None:
-    """Raises the RedisError that a submit would meet. It takes one round trip."""
-    redis.eval(_REHEARSAL, 1, f"{PREFIX}never-set", CHANGES)
+def lack_of_room(redis: Redis, most_unfinished: int) -> str | None:
+    """Why a job would find no room, or None. Raises any other RedisError that a submit would meet."""
+    try:
+        unfinished = redis.eval(_REHEARSAL, 2, f"{PREFIX}never-set", f"{PREFIX}unfinished", CHANGES)
+    except RedisError as error:
+        if explain(error) != _FULL:
+            raise
+        return _FULL
+    if unfinished < most_unfinished:
+        return None
+    return "The queue has reached ATTRACTOR_MAX_UNFINISHED. Wait for jobs to finish, or cancel some."
 
 
 def explain(error: RedisError) -> str:

@@ -13,7 +13,7 @@ from attractor.records.finding import Finding
 from attractor.settings import Settings
 from attractor.store.connection import PREFIX, Redis, connect
 from attractor.store.jobs import CHANGES
-from attractor.store.readiness import FULL, explain, rehearse_submit
+from attractor.store.readiness import explain, lack_of_room
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ _COMMANDS = """
     ZCARD K, ZSCORE K 0, ZRANGE K 0 0, ZRANGEBYSCORE K 0 0, ZREVRANGEBYSCORE K 0 0, ZADD K 0 0, ZREM K 0,
     EVAL return 0, EVALSHA 0 0, SCRIPT LOAD return
 """
+_ROOM = "Room for jobs"
 _KEY = f"{PREFIX}never-set"
 
 
@@ -48,7 +49,7 @@ def examine(settings: Settings) -> list[Finding]:
             info = _ask(redis, "INFO")
             rights = _rights(redis)
             found = [_server(info), *_settings(redis, info, settings.allow_redis_data_loss), rights]
-            return found if rights.status == "fault" else [*found, _readiness(redis)]
+            return found if rights.status == "fault" else [*found, _readiness(redis, settings)]
         except exceptions.AuthenticationError as error:
             detail = explain(error)
         except (exceptions.ConnectionError, exceptions.TimeoutError) as error:
@@ -65,7 +66,7 @@ def require(settings: Settings, *, wait: bool = False, quiet: bool = False) -> N
     A full server is only logged, since it takes a running service to delete jobs from it.
     """
     findings = _examine_once_reachable(settings) if wait else examine(settings)
-    if faults := [each.detail for each in findings if each.status == "fault" and each.detail != FULL]:
+    if faults := [each.detail for each in findings if each.status == "fault" and each.subject != _ROOM]:
         raise Unavailable("\n".join(faults))
     for finding in findings:
         if finding.status != "ok" and not quiet:
@@ -173,9 +174,11 @@ def _denied(redis: Redis) -> list[str]:
     return list(dict.fromkeys(denied))
 
 
-def _readiness(redis: Redis) -> Finding:
+def _readiness(redis: Redis, settings: Settings) -> Finding:
     try:
-        rehearse_submit(redis)
+        lack = lack_of_room(redis, settings.max_unfinished)
     except ResponseError as error:
         return Finding(subject="Redis writes", status="fault", detail=explain(error))
-    return Finding(subject="Redis writes", status="ok", detail="Redis would accept a job now.")
+    return Finding(
+        subject=_ROOM, status="fault" if lack else "ok", detail=lack or "A job would be accepted now."
+    )

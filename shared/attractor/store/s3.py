@@ -107,6 +107,8 @@ def _translate(error: Exception, url: str) -> AttractorError:
         return AttractorError("The S3 endpoint is plain HTTP. Use https://, or set AWS_ALLOW_HTTP=true.")
     if "redirect" in text.lower():
         return AttractorError(f"The bucket of {url} is in another region. Set AWS_REGION to it.")
+    if "/latest/" in text:  # For lack of keys, obstore has asked a cloud machine's metadata service.
+        return StoreDown("S3 has no credentials. Set AWS_ACCESS_KEY_ID and its secret, or AWS_PROFILE.")
     passes = status.startswith("5") or status in ("408", "429") or code in _PASSING_CODES
     if passes or (not status and isinstance(error, GenericError)):
         return StoreDown(f"S3 answers {said}." if said else "S3 does not answer.")
@@ -136,7 +138,7 @@ def _profile() -> dict[str, Any]:
         return AttractorError(f"AWS_PROFILE={name} cannot be used ({cause}). Correct it, or unset it.")
 
     try:
-        session = boto3.Session()
+        session = boto3.Session(profile_name=name)
         if not (source := session.get_credentials()):
             raise unusable("it has no credentials")
         own = session._session.get_scoped_config()

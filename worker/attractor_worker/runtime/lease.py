@@ -50,6 +50,7 @@ class Lease:
         self._latest = (max(self._latest[0], min(fraction, 1.0)), message)
 
     def _keep(self) -> None:
+        outage.never_wait_for_redis()
         sent = self._latest
         while not self._revoked:
             if self._over.wait(_BEAT):

@@ -1,12 +1,10 @@
 """A Celery worker for one lane. Its own process only passes ids to its children, and never loads torch."""
 
 import logging
-import math
 import os
 import secrets
 import socket
 import warnings
-from pathlib import Path
 
 import billiard.util
 import kombu
@@ -16,6 +14,7 @@ from redis import RedisError
 
 from attractor import logs
 from attractor.settings import Settings
+from attractor.stack import devices
 from attractor.store import Store, requirements
 from attractor.store.queue import TASK, celery_app, queue_name
 from attractor_worker.runtime.slot import this_slot
@@ -54,7 +53,7 @@ def main(lane: str, gpu: int | None) -> None:
     requirements.require(settings, wait=True)
     store = Store(settings)
     slots = {"quick": settings.quick_slots, "cpu": settings.cpu_slots, "gpu": 1}[lane]
-    threads = 1 if lane == "quick" else max(1, (settings.threads or _cores()) // slots)
+    threads = 1 if lane == "quick" else max(1, (settings.threads or devices.cores()) // slots)
     node = f"{lane}-{secrets.token_hex(3)}@{socket.gethostname()}"
     # Children are spawned afresh, and learn who they are from their environment.
     os.environ.update(_ATTRACTOR_NODE=node, _ATTRACTOR_LANE=lane, _ATTRACTOR_GPU=str(gpu or 0))
@@ -87,11 +86,3 @@ def _leave(store: Store, node: str) -> None:
         if priority == 0:
             finalize()
     os._exit(0)  # The tether ends the children.
-
-
-def _cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))

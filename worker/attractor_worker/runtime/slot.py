@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 
 from redis import RedisError
 
+from attractor import machine
+from attractor.errors import StoreDown
 from attractor.loading import loading
 from attractor.records.worker import Worker
 from attractor.settings import Settings
-from attractor.stack import gpus
+from attractor.stack import devices
 from attractor.stack.home import lock
 from attractor.store import Store
 from attractor.store.outage import outlast_redis
@@ -47,6 +49,7 @@ class Slot:
             lane=lane,
             device=f"cuda:{os.environ['_ATTRACTOR_GPU']}" if lane == "gpu" else "cpu",
             threads=int(os.environ["OMP_NUM_THREADS"]),
+            memory=machine.memory(),
         )
         self._busy, self._idle_since = threading.Lock(), time.monotonic() + _FIRST_JOB
         self._has_device = threading.Event()
@@ -54,7 +57,7 @@ class Slot:
 
     def _begin(self) -> None:
         """A driver can break after the launcher's check. The process then stays unlisted and takes no job."""
-        while self.worker.lane == "gpu" and (fault := gpus.fault(int(os.environ["_ATTRACTOR_GPU"]))):
+        while self.worker.lane == "gpu" and (fault := devices.gpu_fault(int(os.environ["_ATTRACTOR_GPU"]))):
             log.error("This worker takes no job. %s", fault)
             time.sleep(_ASK_GPU_AGAIN)
         self._has_device.set()
@@ -112,6 +115,8 @@ class Slot:
                 if claim := self.store.jobs.claim(job_id, idle):
                     self.worker = idle.model_copy(update={"job": job_id})
                     attempt(self.store, claim, idle).run()
+            except StoreDown as error:  # Only tidying up, after the lease, does not wait.
+                log.warning("job=%s left its files to the janitor: %s", job_id, error)
             except Exception:
                 log.exception("job=%s was left to the reaper", job_id)
             finally:

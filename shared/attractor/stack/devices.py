@@ -1,10 +1,12 @@
-"""Which NVIDIA cards torch can really use, and why not the others.
+"""The cores that a worker may use, the NVIDIA cards that torch can really use, and why not the others.
 
 torch counts cards that it has no kernels for, so each must do some work. That happens in a process of its
 own, since a CUDA fault lasts as long as its process, and only a worker may import torch.
 """
 
 import json
+import math
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -46,12 +48,20 @@ class Gpu:
     fault: str | None = None
 
 
-def survey() -> list[Gpu]:
+def cores() -> int:
+    """The cores that this process may use, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
+
+
+def gpus() -> list[Gpu]:
     """Empty, and at once, where there is no NVIDIA driver."""
     return _probe() if any(Path(sign).exists() for sign in _DRIVER_SIGNS) else []
 
 
-def fault(index: int) -> str | None:
+def gpu_fault(index: int) -> str | None:
     """Why torch cannot use this card, if it cannot."""
     return _probe(str(index))[0].fault
 
@@ -59,7 +69,9 @@ def fault(index: int) -> str | None:
 def _probe(*indices: str) -> list[Gpu]:
     try:
         command = [sys.executable, "-P", "-c", _PROBE, *indices]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS)
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS
+        )
     except subprocess.TimeoutExpired:
         return [_gpu(None, "", f"the driver did not answer in {_PROBE_SECONDS} s")]
     found = [_gpu(*json.loads(line[4:])) for line in done.stdout.splitlines() if line.startswith("GPU ")]
