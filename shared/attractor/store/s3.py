@@ -26,6 +26,14 @@ _SLOWEST_BYTES_A_SECOND = 2**13
 _PART_BYTES, _PARTS_AT_ONCE = 5 * 2**20, 4
 _PAGE = 1000
 
+# Once it is given any option for its client, obstore no longer reads these from the AWS_* variables.
+_CLIENT_OPTIONS = """
+    allow_http allow_invalid_certificates connect_timeout default_content_type http1_only http2_only
+    http2_keep_alive_interval http2_keep_alive_timeout http2_keep_alive_while_idle pool_idle_timeout
+    pool_max_idle_per_host proxy_url proxy_ca_certificate proxy_excludes randomize_addresses
+    timeout user_agent
+"""
+
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 # S3 sends these with a 400, though they pass.
@@ -119,6 +127,9 @@ def _client(url: str, profile: dict[str, Any], silence: int) -> Any:
     """Its own retries are few and quick, and mend a dropped connection or one part of a large file."""
     is_large = silence * _SLOWEST_BYTES_A_SECOND > _PART_BYTES
     client: Any = {"timeout": timedelta(days=30), "read_timeout": timedelta(seconds=silence)}
+    for name in _CLIENT_OPTIONS.split():
+        if value := os.environ.get(f"AWS_{name.upper()}"):
+            client[name] = value
     retry: Any = {
         "max_retries": 3,
         "retry_timeout": timedelta(seconds=240 if is_large else 4),

@@ -7,9 +7,9 @@ import socket
 import warnings
 
 import billiard.util
-import kombu
 from celery import signals
 from celery.exceptions import SecurityWarning
+from kombu.entity import Queue
 from redis import RedisError
 
 from attractor import logs
@@ -66,7 +66,7 @@ def main(lane: str, gpu: int | None) -> None:
     warnings.filterwarnings("ignore", category=SecurityWarning)
     app.conf.include = [__name__]
     # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
-    app.conf.task_queues = [kombu.Queue(queue_name(lane), no_declare=True)]
+    app.conf.task_queues = [Queue(queue_name(lane), no_declare=True)]  # type: ignore[no-untyped-call]
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])
 
