@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import IO
 
+from blake3 import blake3
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import FormParserError
@@ -32,6 +33,7 @@ class _Files:
     blob: IO[bytes]
     names: list[str] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
+    hash: blake3 = field(default_factory=blake3)
 
 
 class Form:
@@ -114,6 +116,7 @@ class Form:
                 # An index spends some tens of bytes on a file. The count only chooses a lane.
                 files=max(1, index.sizes[0] // 20) if index else len(files.names),
                 folder=bool(index) or len(files.names) > 1,
+                checksum=files.hash.hexdigest(),
             )
         self._drafts.close()
         return uploads
@@ -144,7 +147,9 @@ class Form:
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
         if isinstance(self._target, _Files):
-            self._target.sizes[-1] += self._target.blob.write(memoryview(data)[start:end])
+            chunk = memoryview(data)[start:end]
+            self._target.hash.update(chunk)
+            self._target.sizes[-1] += self._target.blob.write(chunk)
         else:
             self._count_text(end - start)
             self._target += data[start:end]

@@ -119,7 +119,7 @@ def _blob_store(settings: Settings) -> Iterator[Finding]:
         sent.write_text(key)
         bucket.put(key, sent)
         try:
-            is_listed = key in dict(bucket.list("doctor"))
+            is_listed = any(listed == key for listed, _, _ in bucket.list("doctor"))
             is_sound = is_listed and bucket.get(key, received) and received.read_text() == key
         finally:
             bucket.delete(key)

@@ -122,7 +122,8 @@ def ones(*shape, device):
 __version__ = "2.13.0"
 version = types.SimpleNamespace(cuda=os.environ["MOCK"] != "cpu build", hip=None)
 count = 2 if os.environ["MOCK"] == "one good card" else 1
-cuda = types.SimpleNamespace(init=init, device_count=lambda: count, get_device_name=["K80", "A100"].__getitem__)
+names = ["K80", "A100"]
+cuda = types.SimpleNamespace(init=init, device_count=lambda: count, get_device_name=names.__getitem__)
 """
 
 

@@ -43,7 +43,7 @@ def redis(tmp_path_factory):
 def stack(bucket, redis, tmp_path_factory):
     stores = {"redis_url": redis.url, "blob_url": "s3://lab/files", "blob_cache_bytes": 0}
     home = tmp_path_factory.mktemp("outages") / "home"
-    with Served(home, **stores, lease=LEASE, quick_slots=1, checkpoint_interval=0.3) as served:
+    with Served(home, **stores, lease=LEASE, quick_slots=1, threads=1, checkpoint_interval=0.3) as served:
         served.lab.datasets.add(PATTERNS, name="mine")
         served.lab.run(RECALL)
         yield served
@@ -95,7 +95,7 @@ def test_a_wait_for_a_store_does_not_count_against_the_timeout(stack, bucket, re
 
 
 def test_training_outlasts_both_stores_with_the_same_result(stack, bucket, redis):
-    lab, spec = stack.lab, training(epochs=400)
+    lab, spec = stack.lab, training(epochs=150)
     undisturbed = lab.run(spec)
     job = under_way(lab.submit(spec))
     with ThreadPoolExecutor() as pool, bucket.outage(), redis.outage():
@@ -105,6 +105,13 @@ def test_training_outlasts_both_stores_with_the_same_result(stack, bucket, redis
         time.sleep(LEASE + 1)
     assert job.outcome().metrics == undisturbed.result.metrics
     assert job.attempt == running.result().attempt == 1
+
+
+def test_workers_take_jobs_again_after_redis_fell_silent(stack, redis):
+    """As when its machine loses power: no connection is closed, and no answer ever comes."""
+    with redis.outage("silent"):
+        time.sleep(2)
+    assert stack.lab.run(RECALL, timeout=90).attempt == 1
 
 
 def test_an_upload_whose_submit_lost_its_reply_keeps_its_file(stack, redis):

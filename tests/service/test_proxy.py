@@ -115,7 +115,7 @@ def test_the_cli_and_doctor_work_through_it(proxied, url):
 def test_every_address_that_the_service_gives_stays_under_the_prefix(http, url):
     accepted = http.post(f"{url}/v1/jobs", json=BOUND)
     assert accepted.headers["Location"] == f"/attractor/v1/jobs/{accepted.json()['id']}"
-    assert http.get(f"{url}/data/").headers["Location"] == "/attractor/data"
+    assert http.get(f"{url}/workers/").headers["Location"] == "/attractor/workers"
     assert http.get(f"{url}/openapi.json").json()["servers"] == [{"url": "/attractor"}]
     for link in re.findall(r"""["'](/[^"']*\.(?:js|css|json|png))["']""", http.get(f"{url}/docs").text):
         assert http.get(url.removesuffix("/attractor") + link).is_success, link

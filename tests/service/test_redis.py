@@ -81,7 +81,7 @@ def test_every_command_refuses_such_a_server(url, admin, word, tmp_path):
 def test_a_wrong_password_or_option_is_named(url):
     with pytest.raises(Unavailable, match="password"):
         requirements.require(Settings(redis_url=url.replace("//", "//nobody:secret@")))
-    with pytest.raises(InvalidInput, match="ATTRACTOR_REDIS_URL.*sockettimeout"):
+    with pytest.raises(InvalidInput, match=r"ATTRACTOR_REDIS_URL.*sockettimeout"):
         requirements.require(Settings(redis_url=f"{url}?sockettimeout=1"))
 
 

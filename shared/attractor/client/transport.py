@@ -39,6 +39,7 @@ class Transport:
             timeout=httpx2.Timeout(SILENCE, connect=5),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=not is_loopback(url),  # The token must not travel to a proxy to reach this machine.
+            verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE counts all the same.
         )
 
     def close(self) -> None:

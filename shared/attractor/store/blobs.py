@@ -28,6 +28,7 @@ _RESERVE_BYTES = 16 * 2**20
 class Blob(NamedTuple):
     key: str
     modified: float
+    size: int
 
 
 class Blobs:
@@ -96,7 +97,8 @@ class Blobs:
         for parent, _, names in os.walk(self.root / folder):
             for path in (Path(parent, name) for name in names):
                 with suppress(FileNotFoundError):
-                    yield Blob(path.relative_to(self.root).as_posix(), path.stat().st_mtime)
+                    found = path.stat()
+                    yield Blob(path.relative_to(self.root).as_posix(), found.st_mtime, found.st_size)
 
     def clear(self, folder: str) -> None:
         for blob in list(self.list(folder)):
@@ -133,13 +135,10 @@ class S3Blobs(Blobs):
 
     def _cache(self, draft: Path, key: str) -> None:
         """Keep the file, and drop the least recently used others until the cache fits."""
-        room, others = self._cache_bytes - draft.stat().st_size, []
-        for blob in super().list(""):
-            with suppress(FileNotFoundError):
-                others.append((blob.modified, (self.root / blob.key).stat().st_size, blob.key))
-        for _, size, other in sorted(others, reverse=True):
-            if not other.startswith("drafts/") and (room := room - size) < 0:
-                super().delete(other)
+        room = self._cache_bytes - draft.stat().st_size
+        for other in sorted(super().list(""), key=lambda blob: -blob.modified):
+            if not other.key.startswith("drafts/") and (room := room - other.size) < 0:
+                super().delete(other.key)
         super()._keep(draft, key)
 
     def delete(self, key: str) -> None:

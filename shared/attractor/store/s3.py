@@ -82,15 +82,15 @@ class Bucket:
     def delete(self, key: str) -> None:
         self._call(lambda: self._client(_SILENCE).delete(key))
 
-    def list(self, folder: str) -> Iterator[tuple[str, float]]:
-        """Each key, with the time of its writing."""
+    def list(self, folder: str) -> Iterator[tuple[str, float, int]]:
+        """Each key, with the time of its writing and its size."""
 
         def page(after: str | None) -> Any:
             return next(iter(self._client(_SILENCE).list(folder, offset=after, chunk_size=_PAGE)), [])
 
         after = None
         while entries := self._call(partial(page, after)):
-            yield from ((entry["path"], entry["last_modified"].timestamp()) for entry in entries)
+            yield from ((each["path"], each["last_modified"].timestamp(), each["size"]) for each in entries)
             if len(entries) < _PAGE:
                 return
             after = entries[-1]["path"]

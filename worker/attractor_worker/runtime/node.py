@@ -64,6 +64,9 @@ def main(lane: str, gpu: int | None) -> None:
     signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # This one is about late acknowledgements, which are not used.
+    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced")
+    app.conf.worker_consumer = "attractor_worker.runtime.consumer:Consumer"
     app.conf.include = [__name__]
     # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
     app.conf.task_queues = [Queue(queue_name(lane), no_declare=True)]  # type: ignore[no-untyped-call]
