@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+PATIENCE = 5  # Seconds for an index to answer.
 DRIVER_FILES = ("/proc/driver/nvidia/version", "/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 # The torch of constraints.txt has wheels for these.
 OLDEST_PYTHON, NEWEST_PYTHON, OLDEST_GLIBC, OLDEST_MACOS = (3, 11), (3, 14), (2, 28), (14,)
@@ -65,8 +66,8 @@ def pip(venv: Path, *words: str) -> bool:
 
 
 def offers(venv: Path, version: str, index: "list[str]") -> bool:
-    """Whether an index has this version of torch. One that is out of reach costs five seconds at most."""
-    words = ["-m", "pip", "index", "versions", "torch", "--retries", "0", "--timeout", "5", *index]
+    """Whether an index has this version of torch. One that is out of reach has not."""
+    words = ["-m", "pip", "index", "versions", "torch", "--retries", "0", "--timeout", str(PATIENCE), *index]
     answer = subprocess.run([str(venv / "bin/python"), *words], capture_output=True, text=True)
     return version in re.split(r"[,\s]+", answer.stdout)
 

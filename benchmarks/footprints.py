@@ -11,7 +11,7 @@ import polars as pl
 
 from attractor.plan import plan
 from attractor.plan.lookup import Lookup
-from attractor.specs.parse import parse
+from attractor.specs.parse import parse_stored
 from benchmarks.harness import Measurement
 from tests.stacks import until
 
@@ -52,7 +52,7 @@ def estimate_and_peak(lab, spec):
     with warnings.catch_warnings(action="ignore"):  # The models are hardly trained.
         peak, job = rise(idle_workers(lab), work)
     lookup = Lookup(Listed(lab.datasets), Listed(lab.models))
-    return plan(parse(job.spec), lookup).footprint, peak
+    return plan(parse_stored(job.spec), lookup).footprint, peak
 
 
 def measured(lab, cases):

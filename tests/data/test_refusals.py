@@ -13,6 +13,7 @@ import polars as pl
 import pytest
 import torch
 import xlsxwriter
+import xlwt
 
 from attractor import InvalidInput, TooLarge
 from attractor.plan import imports as limits
@@ -111,12 +112,19 @@ def giant_png():
     return bytes(content)
 
 
-def far_cells():
+def far_cells(row=20_000, column=16_000):
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True, "constant_memory": True}) as book:
         sheet = book.add_worksheet()
         sheet.write(0, 0, 1)
-        sheet.write(20_000, 16_000, 1)
+        sheet.write(row, column, 1)
+    return content.getvalue()
+
+
+def far_xls():
+    book, content = xlwt.Workbook(), io.BytesIO()
+    book.add_sheet("far").write(65_535, 255, 1)
+    book.save(content)
     return content.getvalue()
 
 
@@ -139,13 +147,16 @@ def long_parquet():
     [
         (giant_png, "196,000,000 pixels"),
         (far_cells, "cells"),
+        (lambda: far_cells(1_048_575, 94), "cells"),
+        (lambda: far_cells(9998, 1370), "cells"),
+        (far_xls, "cells"),
         (zip_of_zeros, "unpacks to over"),
         (lambda: gzip.compress(bytes(2**23)), "unpacks to over"),
         (lambda: b"1 1:1 2000000000:1\n", "values in a row"),
         (lambda: b"1,2," * 30_000 + b"\n", "columns"),
         (long_parquet, "2,001 rows"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_input_past_a_limit_is_refused_in_little_memory(make, what, monkeypatch):
     monkeypatch.setattr(limits, "ANY_PACKING_BYTES", 2**20)
@@ -160,3 +171,10 @@ def test_input_past_a_limit_is_refused_in_little_memory(make, what, monkeypatch)
         assert tracemalloc.get_traced_memory()[1] < 2**24
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("make", [long_parquet, lambda: b"1 1:1 3000:1\n" * 9, lambda: as_xlsx(birds(200))])
+def test_a_file_that_the_workers_memory_cannot_hold_is_refused(make, monkeypatch):
+    monkeypatch.setattr(limits.machine, "memory", lambda: limits.IDLE_BYTES + 20_000)
+    with pytest.raises(TooLarge, match="worker's memory"):
+        read(make())

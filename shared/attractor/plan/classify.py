@@ -28,7 +28,7 @@ def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             work = _one_fit(candidate.spec, fold, lookup)
         except InvalidInput as error:
             raise candidate.refusal(error) from None
-        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows) / 2)
+        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows))
     return total + _one_fit(choices[-1].spec, sizes, lookup)
 
 

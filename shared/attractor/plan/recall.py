@@ -1,7 +1,7 @@
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.plan.work import Work, model_work
-from attractor.specs.base import Sizes
+from attractor.specs.base import EncoderSpec, Sizes
 from attractor.specs.damage import DamageSpec
 from attractor.specs.recall import Recall
 
@@ -25,7 +25,9 @@ def plan(spec: Recall, lookup: Lookup) -> Work:
     # A path has every step that a cue took, and only a warm network takes all that it is allowed.
     steps = getattr(model, "steps", 100)
     path = 16.0 * min(spec.watch, cues) * (steps if getattr(model, "temperature", 0) else min(steps, 10))
-    answers = cues * (model.cue_footprint(sizes) + _TABLE_ROW) + (path + 3.0 * sizes.rows) * sizes.features
+    # A diagnosis holds the first recall while it tries others. An encoder's patterns are kept beside it.
+    answers = cues * ((1.5 if spec.explain else 1) * model.cue_footprint(sizes) + _TABLE_ROW)
+    answers += (path + (11.0 if isinstance(model, EncoderSpec) else 3.0) * sizes.rows) * sizes.features
     return work + Work(cues * sizes.rows * sizes.features, work.footprint + answers)
 
 

@@ -116,7 +116,7 @@ class Dense(MemorySpec):
         return min(self.steps, 3) * sizes.features * (min(per_term, 100.0) * sizes.rows + 200)
 
     def footprint(self, sizes: Sizes) -> float:
-        return (24.0 if self.energy == "polynomial" else 2.0) * sizes.rows * sizes.features
+        return (32.0 if self.energy == "polynomial" else 2.0) * sizes.rows * sizes.features
 
 
 class Softmax(MemorySpec):
