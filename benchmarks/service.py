@@ -6,10 +6,11 @@ import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from attractor.settings import Settings
@@ -18,7 +19,8 @@ from attractor.specs.parse import parse
 from attractor.store import Store
 from attractor.store.admit import admit
 from benchmarks.harness import Measurement, timed
-from tests.stacks import BOUND, RECALL, Served, command, training, until
+from tests.links import Link
+from tests.stacks import BOUND, RECALL, Served, command, free_port, s3_server, separate_redis, training, until
 
 
 @contextmanager
@@ -102,13 +104,22 @@ def cancels(lab):
     )
 
 
+def _rounds(count):
+    """Each has one long job and 49 small ones, all different."""
+    small = RECALL | {"damage": {"type": "flip", "fraction": 0.2}, "trials": 20}
+    return [
+        [training(epochs=250, seed=turn), *(small | {"seed": 49 * turn + i} for i in range(49))]
+        for turn in range(count)
+    ]
+
+
+def _ended_once(job):
+    return [event.status for event in job.events() if event.done] == ["succeeded"]
+
+
 def kills(_):
     """1,000 jobs in 20 rounds. Each round kills one process while its jobs are running."""
-    small = RECALL | {"damage": {"type": "flip", "fraction": 0.2}, "trials": 20}
-    rounds = [
-        [training(epochs=250, seed=turn), *(small | {"seed": 49 * turn + i} for i in range(49))]
-        for turn in range(20)
-    ]
+    rounds = _rounds(20)
     with own_stack(checkpoint_interval=0.3) as stack:
         lab, pauses, finished = stack.lab, {}, []
         expected = [job.outcome().metrics for job in [lab.submit(spec) for specs in rounds for spec in specs]]
@@ -131,7 +142,7 @@ def kills(_):
             pauses[victim] = max(pauses.get(victim, 0), resumed - killed)
             finished += jobs
         same = sum(job.result.metrics == metrics for job, metrics in zip(finished, expected, strict=True))
-        once = sum([event.done for event in job.events()].count(True) == 1 for job in finished)
+        once = sum(map(_ended_once, finished))
         stored = len(lab.jobs.list(limit=None)) - len(expected)
     retried = sum(job.attempt > 1 for job in finished)
     measured = (
@@ -140,6 +151,109 @@ def kills(_):
     yield Measurement("1,000 jobs through 20 kills", measured, "all", stored == once == same == 1000)
     measured = ", ".join(f"{victim} {seconds:.1f} s" for victim, seconds in pauses.items())
     yield Measurement("Longest pause after a kill", measured, "15 s", max(pauses.values()) < 15)
+
+
+class _FalteringStores:
+    """SeaweedFS and Valkey, each behind a link that can fail."""
+
+    def __init__(self, running):
+        self._folder, self._port = running.enter_context(tempfile.TemporaryDirectory()), free_port()
+        self._server = running.enter_context(ExitStack())
+        self.redis = running.enter_context(Link(self._start_redis()))
+        keys = running.enter_context(s3_server(self._folder))
+        self.s3 = running.enter_context(Link(keys["AWS_ENDPOINT_URL"]))
+        self.settings = {
+            "variables": keys | {"AWS_ENDPOINT_URL": self.s3.url, "AWS_PROFILE": ""},
+            "redis_url": self.redis.url,
+            "blob_url": "s3://lab/files",
+            "blob_cache_bytes": 0,
+        }
+
+    def _start_redis(self):
+        return self._server.enter_context(separate_redis(self._folder, port=self._port))
+
+    def kill_redis(self):
+        (server,) = [p for p in psutil.Process().children() if f"127.0.0.1:{self._port}" in str(p.cmdline())]
+        server.kill()
+        self._server.close()
+        self._start_redis()
+
+    @contextmanager
+    def trouble(self, links, fault):
+        with ExitStack() as lasting:
+            for link in (getattr(self, name) for name in links.split()):
+                if fault == "slow":
+                    link.rate = 1e6 / 8
+                    lasting.callback(setattr, link, "rate", None)
+                else:
+                    lasting.enter_context(link.outage(fault))
+            yield
+
+
+def outages(_, count=20, minute=60):
+    """1,000 jobs in 20 rounds. In each, a store fails while jobs run and arrive, and a process is killed."""
+    brief = [
+        ("s3", "busy"),
+        ("redis", "silent"),
+        ("s3 redis", "refused"),
+        ("s3", "silent"),
+        ("s3 redis", "slow"),
+    ]
+    troubles = itertools.chain(
+        [("s3", "refused", minute), ("redis", "refused", minute)],
+        ((*trouble, minute / 6) for trouble in itertools.cycle(brief)),
+    )
+    victims = itertools.cycle(["api", "quick job", "job", "cpu", "quick", "server"])
+    rounds, files = _rounds(count), np.random.default_rng(0).integers(0, 2, (count, 200, 100), dtype=np.uint8)
+    with ExitStack() as running:
+        stores = _FalteringStores(running)
+        stack = running.enter_context(own_stack(checkpoint_interval=0.3, **stores.settings))
+        lab, finished, uploads, pause = stack.lab, [], [], 0
+        expected = [job.outcome() for job in [lab.submit(spec) for specs in rounds for spec in specs]]
+        for specs, rows, victim, (links, fault, seconds) in zip(
+            rounds, files, victims, troubles, strict=False
+        ):
+            until(lambda: len(lab.workers()) == 3)
+            long = lab.submit(specs[0])
+            holder = stack.process_of(long)
+            quick = psutil.Process(next(worker.pid for worker in lab.workers() if worker.lane == "quick"))
+            with ThreadPoolExecutor(4) as pool, ThreadPoolExecutor(1) as uploader:
+                submitted = [pool.submit(lab.submit, spec) for spec in specs[1:]]
+                submitted[20].result()
+                with stores.trouble(links, fault):
+                    upload = uploader.submit(lab.datasets.submit, rows, f"set-{len(uploads)}")
+                    time.sleep(seconds / 2)
+                    if victim == "server":
+                        stores.kill_redis()
+                    else:
+                        ({"job": holder, "quick job": quick}.get(victim) or stack.process(victim)).kill()
+                    time.sleep(seconds / 2)
+                mended = time.time()
+            jobs = [long, *(future.result() for future in submitted)]
+            uploads.append(upload.result().wait(300))
+            for job in jobs:
+                job.wait(300)
+            delays = [job.finished.timestamp() - mended for job in [*jobs, uploads[-1]]]
+            pause = max(pause, min((delay for delay in delays if delay > 0), default=0))
+            finished += jobs
+        once = sum(map(_ended_once, finished))
+        same = sum(_is_whole(job, result) for job, result in zip(finished, expected, strict=True))
+        stored = len(lab.jobs.list(limit=None)) - len(expected) - len(uploads)
+        imported = sum(map(_ended_once, uploads))
+    measured = (
+        f"{stored:,} stored, {once:,} succeeded once, {same:,} equal to an undisturbed run; "
+        f"{sum(job.attempt > 1 for job in finished)} retried; {imported} of {count} uploads imported"
+    )
+    met = stored == once == same == len(expected) and imported == count
+    yield Measurement(f"{len(expected):,} jobs through {count} kills and store outages", measured, "all", met)
+    yield Measurement("Longest wait for a first result after an outage", f"{pause:.1f} s")
+
+
+def _is_whole(job, undisturbed):
+    """Its metrics are right, and its file can be read from S3."""
+    if not job.result or job.result.metrics != undisturbed.metrics:
+        return False
+    return job.array(undisturbed.arrays[0]).size > 0
 
 
 def _fill(stack, count):
@@ -175,4 +289,4 @@ def memory(_):
 
 
 CASES = [round_trip, command_line, first_figure, cancels]
-LONG_CASES = [first_use, kills, listing, memory]
+LONG_CASES = [first_use, kills, outages, listing, memory]

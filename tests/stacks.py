@@ -79,8 +79,8 @@ def started(words, environment=None, **options):
 
 
 @contextmanager
-def separate_redis(folder, options=()):
-    port = free_port()
+def separate_redis(folder, options=(), port=None):
+    port = port or free_port()
     words = [
         get_binary_path(),
         "--bind",
@@ -95,7 +95,7 @@ def separate_redis(folder, options=()):
     with started(words, stdout=subprocess.DEVNULL):
 
         def answers():
-            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            with suppress(OSError, redis.BusyLoadingError), socket.create_connection(("127.0.0.1", port)):
                 return redis.Redis("127.0.0.1", port).ping()
 
         until(answers)
