@@ -157,6 +157,14 @@ def test_silence_is_an_outage_and_a_missing_file_is_not(blobs, bucket):
         blobs[0].path("results/none")
 
 
+def test_a_full_cache_keeps_the_files_that_a_job_is_about_to_read(blobs):
+    for key in ("scratch/job/file", "scratch/job/labels"):
+        put(blobs[0], key, key.encode())
+    paths = [blobs[1].path(f"scratch/job/{role}") for role in ("file", "labels")]
+    assert [path.read_text() for path in paths] == ["scratch/job/file", "scratch/job/labels"]
+    assert [path.name for path in blobs[0].root.glob("scratch/job/*")] == ["labels"]
+
+
 def test_a_listing_goes_on_from_page_to_page(blobs, monkeypatch):
     monkeypatch.setattr(s3, "_PAGE", 2)
     keys = [f"results/{i}" for i in range(5)]

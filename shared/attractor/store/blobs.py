@@ -10,6 +10,7 @@ import itertools
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -23,6 +24,7 @@ from attractor.stack.home import is_held, lock
 
 # The embedded server may share the disk, and it stops if it cannot write its log.
 _RESERVE_BYTES = 16 * 2**20
+_IN_USE_SECONDS = 600
 
 
 class Blob(NamedTuple):
@@ -44,6 +46,7 @@ class Blobs:
             yield draft
             if shutil.disk_usage(draft.parent).free < _RESERVE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.utime(draft)  # Its age counts from now, though an upload may have written it long ago.
             self._keep(draft, key)
 
     @contextmanager
@@ -73,12 +76,19 @@ class Blobs:
     def _keep(self, draft: Path, key: str) -> None:
         path = self.root / key
         new_folders = [folder for folder in path.parents if not folder.exists()]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        os.utime(draft)  # Its age counts from now, though an upload may have finished writing it long ago.
         sync(draft)
-        draft.replace(path)
+        # Another process may remove a job's folder at any moment at which it is empty.
+        for tries_left in (2, 1, 0):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(path)
+                break
+            except (FileNotFoundError, FileExistsError):
+                if not tries_left:
+                    raise
         for folder in {path.parent, *(new.parent for new in new_folders)}:
-            sync(folder)
+            with suppress(FileNotFoundError):
+                sync(folder)
 
     def path(self, key: str) -> Path:
         """The file, on this machine's disk. Open it at once: a cached copy may be dropped later."""
@@ -125,19 +135,22 @@ class S3Blobs(Blobs):
 
     def path(self, key: str) -> Path:
         with suppress(FileNotFoundError):
-            os.utime(self.root / key)
+            _reserve(self.root / key)
             return self.root / key
         with self._draft() as draft:
             if not self._bucket.get(key, draft):
                 raise _missing(key)
+            _reserve(draft)
             self._cache(draft, key)
         return self.root / key
 
     def _cache(self, draft: Path, key: str) -> None:
-        """Keep the file, and drop the least recently used others until the cache fits."""
+        """Keep the file, and drop the least recently used others until the cache fits or all are reserved."""
         room = self._cache_bytes - draft.stat().st_size
         for other in sorted(super().list(""), key=lambda blob: -blob.modified):
-            if not other.key.startswith("drafts/") and (room := room - other.size) < 0:
+            if other.key.startswith("drafts/"):
+                continue
+            if (room := room - other.size) < 0 and other.modified < time.time():
                 super().delete(other.key)
         super()._keep(draft, key)
 
@@ -147,6 +160,12 @@ class S3Blobs(Blobs):
 
     def list(self, folder: str) -> Iterator[Blob]:
         return itertools.starmap(Blob, self._bucket.list(folder))
+
+
+def _reserve(copy: Path) -> None:
+    """Dates a cached file ahead, so that no process drops it before the one that asked for it has read it."""
+    until = time.time() + _IN_USE_SECONDS
+    os.utime(copy, (until, until))
 
 
 def open_blobs(settings: Settings, installation: str) -> Blobs:
