@@ -185,35 +185,71 @@ def keys(store):
     return {blob.key for blob in store.blobs.list("")}
 
 
-def test_the_janitor_removes_only_what_nothing_refers_to(store):
+def test_the_janitor_removes_only_what_it_knows_to_be_spent(store):
     done, running = submit(store), submit(store)
     store.jobs.claim(running, worker())
+    store.jobs.claim(done, worker())
+    lose_leases(store)
     kept = {
         put(store, f"results/{done}.2.zip"),
+        put(store, f"models/model_{done.removeprefix('job_')}_2.safetensors"),
         put(store, f"results/{running}.1.zip"),
         put(store, f"scratch/{running}/checkpoint"),
         put(store, f"models/model_{running.removeprefix('job_')}_1.safetensors"),
+        put(store, "scratch/job_unknown/file"),
+        put(store, "results/job_unknown.1.zip"),
+        put(store, "models/model_unknown_1.safetensors"),
+        put(store, "datasets/data_unknown.safetensors"),
     }
     succeed(store, store.jobs.claim(done, worker()), bundle=f"results/{done}.2.zip")
-    upload = put(store, "scratch/job_still_arriving/0")
-    for key in (f"results/{done}.1.zip", f"scratch/{done}/x", "models/model_0_1.safetensors", "datasets/a.b"):
-        put(store, key)
-    assert janitor.collect(store) == 4
-    assert keys(store) == kept | {upload}
-    janitor.collect(store, grace=-1)
+    put(store, f"results/{done}.1.zip")
+    put(store, f"scratch/{done}/x")
+    put(store, f"models/model_{done.removeprefix('job_')}_1.safetensors")
+    assert janitor.collect(store, grace=-1) == 3
     assert keys(store) == kept
 
     janitor.delete_job(store, done)
-    assert f"results/{done}.2.zip" not in keys(store)
+    assert keys(store) == kept - {f"results/{done}.2.zip"}
     with pytest.raises(NotFound):
         store.jobs.get(done)
 
 
-def test_an_empty_database_leaves_the_files_of_another_alone(store):
-    path = store.blobs.path(put(store, "results/job_1.1.zip"))
-    store.redis.flushall()
-    assert janitor.collect(store, grace=-1) == 0
-    assert path.exists()
+def run_for(store, claim, seconds, **options):
+    """A beat that comes this long after the last."""
+    for job in filter(None, (claim.id, store.jobs.field(claim.id, "parent"))):
+        if store.jobs.field(job, "counted"):
+            store.redis.hincrby(f"attractor:job:{job}", "counted", -1000 * seconds)
+    store.jobs.beat(claim, **options)
+    store.jobs.reap(leases=False)
+
+
+def test_a_timeout_counts_only_time_spent_running(store):
+    job = submit(store, BOUND | {"timeout": 10})
+    claim = store.jobs.claim(job, worker(node="first"))
+    run_for(store, claim, 6)
+    run_for(store, claim, 3600)  # The machine slept.
+    run_for(store, claim, 6, waiting=True)
+    store.jobs.hand_back("first")
+    store.redis.hincrby(f"attractor:job:{job}", "counted", -6000)  # The service was down.
+    claim = store.jobs.claim(job, worker())
+    run_for(store, claim, 1)
+    assert store.jobs.get(job).status == "running"
+    run_for(store, claim, 4)
+    assert "timeout" in store.jobs.get(job).error.detail
+
+
+def test_a_sweep_s_timeout_counts_only_while_a_child_runs(store):
+    sweep = submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": [0, 1, 2]}, "timeout": 10})
+    first, second, third = (child.id for child in store.jobs.children(sweep))
+    claim = store.jobs.claim(first, worker())
+    run_for(store, claim, 6)
+    succeed(store, claim)
+    store.redis.hincrby(f"attractor:job:{sweep}", "counted", -6000)  # Its next child waited.
+    claim = store.jobs.claim(second, worker())
+    run_for(store, claim, 1)
+    assert store.jobs.get(sweep).status == "running"
+    run_for(store, claim, 4)
+    assert "timeout" in store.jobs.get(sweep).error.detail and store.jobs.get(third).status == "canceled"
 
 
 def test_a_failed_write_leaves_nothing(store):

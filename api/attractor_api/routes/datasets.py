@@ -1,6 +1,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from attractor.checksums import Damaged
 from attractor.errors import Conflict, NotFound, Unavailable
 from attractor.plan.builtin import BUILTIN
 from attractor.records.base import Page
@@ -48,7 +49,7 @@ async def get_dataset_file(name: EntryName, request: Request, store: TheStore) -
     record = await run_in_threadpool(get_dataset, name, store)
     try:
         return await run_in_threadpool(download, store, record)
-    except NotFound:
+    except (NotFound, Damaged):
         if name not in BUILTIN:
             raise
     # Only workers hold the built-in sets, so one is asked to put a copy in the blob store.
@@ -69,7 +70,7 @@ def get_dataset(name: EntryName, store: TheStore) -> DatasetRecord:
 
 @router.delete("/{name:path}", status_code=204)
 def delete_dataset(name: EntryName, store: TheStore) -> None:
-    """Models that were trained on it keep working."""
+    """One version, or by id the content under all its names. Models trained on it keep working."""
     if name in BUILTIN:
         raise Conflict(f"{name!r} is built in, and cannot be deleted.")
     janitor.delete_entry(store, store.datasets, name)

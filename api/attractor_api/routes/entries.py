@@ -15,7 +15,7 @@ from attractor.store.catalogue import Shelf
 
 _BYTES = "application/octet-stream"
 
-EntryName = Annotated[str, Path(description="An id, or a name, which means its newest entry.")]
+EntryName = Annotated[str, Path(description="An id, an entry, or a name, which means its newest version.")]
 GIVES_FILE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {_BYTES: {}}}}}
 
 
@@ -30,7 +30,9 @@ def entry(shelf: Shelf[Entry], name: str) -> Entry:
 
 
 def download(store: Store, record: DatasetRecord | ModelRecord) -> FileResponse:
-    return FileResponse(store.blobs.path(record.key), media_type=_BYTES, filename=f"{record.id}.safetensors")
+    return FileResponse(
+        store.file(record.key, record), media_type=_BYTES, filename=f"{record.id}.safetensors"
+    )
 
 
 def names_a_record(request: Request) -> bool:

@@ -12,15 +12,19 @@ from pydantic_core import core_schema
 from attractor.errors import InvalidInput, NotFound
 from attractor.plan.builtin import RESERVED_NAMES
 from attractor.plan.lookup import Entry
+from attractor.records.job import JobRecord
 from attractor.specs.base import Spec
 from attractor.specs.dotted import with_changes
 from attractor.specs.parse import KINDS, AnySpec
+from attractor.store import Store
 from attractor.store.catalogue import Shelf
 from attractor_api.routes.examples import EXAMPLES
 from attractor_api.routes.shared import TheStore
 from attractor_api.web.render import page, pages
 
 router = pages()
+
+_DATA_FIELDS, _MODEL_FIELDS = (".data", ".data.name"), (".model", ".features", ".start_from")
 
 
 class _ForForms(GenerateJsonSchema):
@@ -41,11 +45,36 @@ def form_schema(spec: Any) -> dict[str, Any]:
     return TypeAdapter(spec).json_schema(schema_generator=_ForForms)
 
 
-def _by_name(shelf: Shelf[Entry], entry_id: str) -> str:
-    """A name reads better than an id, provided that it has not passed on to a newer entry."""
-    name = entry.name if (entry := shelf.find(entry_id)) else None
-    newest = shelf.find(name) if name else None
-    return name if name and newest and newest.id == entry_id else entry_id
+def _by_name(shelf: Shelf[Entry], given: str) -> str:
+    """A name reads better than an id, provided that it has not passed on to a newer version."""
+    name = entry.name if (entry := shelf.find(given)) else None
+    return name if name and _means(shelf, name, given) else given
+
+
+def _means(shelf: Shelf[Entry], name: str, entry: str) -> bool:
+    newest = shelf.find(name)
+    return newest is not None and entry in (newest.id, newest.entry)
+
+
+def _as_it_ran(job: JobRecord, store: Store) -> Any:
+    """The job's spec, in which a name that has passed on is replaced by the entry that it meant."""
+    moved = {}
+    for given, entry in job.inputs.items():
+        what, name = given.split(":", 1)
+        if not (
+            _means(store.models, name, entry) if what == "model" else _means(store.datasets, name, entry)
+        ):
+            moved[what, name] = entry
+
+    def pinned(value: Any, path: str) -> Any:
+        if isinstance(value, dict):
+            return {field: pinned(each, f"{path}.{field}") for field, each in value.items()}
+        if isinstance(value, list):  # A sweep's grid.
+            return [pinned(each, path) for each in value]
+        what = "dataset" if path.endswith(_DATA_FIELDS) else "model" if path.endswith(_MODEL_FIELDS) else None
+        return moved.get((what, value), value) if what else value
+
+    return pinned(job.spec, "")
 
 
 @router.get("/new")
@@ -70,7 +99,9 @@ def new_experiment(
     if example in EXAMPLES:
         spec = EXAMPLES[example]["value"]
     if job:
-        spec = {field: value for field, value in job.spec.items() if field != "uploads"}  # Those are gone.
+        spec = {
+            field: value for field, value in _as_it_ran(job, store).items() if field != "uploads"
+        }  # Those are gone.
     if job and remedy is not None:
         remedies = job.result.diagnosis.remedies if job.result and job.result.diagnosis else []
         if remedy >= len(remedies):

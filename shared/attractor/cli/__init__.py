@@ -7,6 +7,7 @@ from typing import Any
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
+from attractor.cli.text_encoding import accept_any_text
 from attractor.errors import AttractorError, DataWarning, InvalidInput, JobFailed
 
 _COMMANDS = {
@@ -34,10 +35,16 @@ _COMMANDS = {
         "data": ("data:app", "Add, list and delete data sets."),
         "models": ("models:app", "Use, list, save and delete saved models."),
     },
+    "Storage": {
+        "backup": ("storage:backup", "Write every job, data set and model to one file."),
+        "restore": ("storage:restore", "Give back what a backup holds."),
+        "prune": ("storage:prune", "Show what takes the space, and free some if asked."),
+    },
     "Deployment": {
         "api": ("service:api", "Run the API alone, against ATTRACTOR_REDIS_URL."),
         "worker": ("service:worker", "Run workers alone, against ATTRACTOR_REDIS_URL."),
         "workers": ("service:workers", "List the live workers."),
+        "doctor": ("doctor:doctor", "Check this machine, the stores and the service."),
         "token": ("service:token", "Print the service's token."),
     },
 }
@@ -71,6 +78,7 @@ def build() -> App:
 
 
 def main() -> None:
+    accept_any_text()
     warnings.simplefilter("ignore", DataWarning)  # The commands print them in their own way.
     try:
         build()(exit_on_error=False, print_error=False, result_action="return_none")

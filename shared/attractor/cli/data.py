@@ -85,7 +85,7 @@ def show(name: str, /, *, json: Json = False) -> None:
 
 @app.command
 def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
-    """Delete sets by name or id. Models that were trained on them keep working."""
+    """Delete a name's newest version, or by id a set under all its names. Models keep working."""
     with connect() as lab:
         for name in names:
             lab.datasets.delete(name)

@@ -40,7 +40,7 @@ def predict(
     labels
         A file of true labels, to score the predictions.
     """
-    from attractor.client.answers import save_table
+    from attractor.client.saving import save_answers
 
     _spare(paths, out)
     with connect() as lab:
@@ -48,7 +48,7 @@ def predict(
         job = _shown(saved.submit("predict", list(paths), labels=labels, **options(read)), json)
         if out:
             out = out / "predictions.csv" if out.is_dir() else out
-            save_table(job.table("predictions"), out)
+            save_answers(job, "predictions", out)
             err.print(f"Saved {plain(out)}.")
 
 
@@ -77,7 +77,7 @@ def recall(
     clamp
         Where some values are unknown, hold the others.
     """
-    from attractor.client.answers import save_recall
+    from attractor.client.saving import save_recall
 
     _spare(paths, out)
     with connect() as lab:
@@ -92,16 +92,14 @@ def recall(
 def encode(
     model: ModelName, /, *paths: Paths, out: Path, read: ReadingFlags = None, json: Json = False
 ) -> None:
-    """Write the codes of new rows to an .npy file."""
-    import numpy as np
+    """Write the codes of new rows to an .npy or .csv file."""
+    from attractor.client.saving import save_answers
 
     _spare(paths, out)
     with connect() as lab:
         job = _shown(lab.models.get(model).submit("encode", list(paths), **options(read)), json)
         out = out / "codes.npy" if out.is_dir() else out
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("wb") as file:  # Given a path, NumPy would add an ending to it.
-            np.save(file, job.array("codes"))
+        save_answers(job, "codes", out)
         err.print(f"Saved {plain(out)}.")
 
 
@@ -156,7 +154,7 @@ def add(path: Path, /, *, name: str | None = None, type: str | None = None, json
 
 @app.command
 def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
-    """Delete models by name or id."""
+    """Delete models by name or id. A name then means its version before."""
     with connect() as lab:
         for name in names:
             lab.models.delete(name)

@@ -29,7 +29,7 @@ class Client:
     A request is tried again for up to `patience` seconds while the service restarts or its queue is full.
     """
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60):
+    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 180):
         settings = Settings()
         self.url = (url or settings.url or _local_url(settings)).rstrip("/")
         # The home's token never leaves this machine.
@@ -89,7 +89,7 @@ def _local_url(settings: Settings) -> str:
 def _plain(value: Any) -> Any:
     """Typed specs, data sets, saved models, numpy values and ranges, as a spec has them."""
     if isinstance(value, DatasetRecord | ModelRecord):
-        return value.id
+        return value.entry
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if isinstance(value, Mapping):

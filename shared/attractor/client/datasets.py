@@ -37,7 +37,7 @@ class Dataset(DatasetRecord):
         import numpy as np
         import safetensors.numpy
 
-        stored = safetensors.numpy.load(self._transport.request("GET", f"{_PATH}/{self.id}/file").content)
+        stored = safetensors.numpy.load(self._transport.request("GET", f"{_PATH}/{self.entry}/file").content)
         return {
             name: np.array(self.classes)[stored[name]] if name.endswith("y") else stored[name]
             for name in _ROLES
@@ -82,19 +82,19 @@ class Datasets:
 
     def of_job(self, job: Job) -> Dataset:
         """The set that an import job added."""
-        result = job.outcome()
-        # Equal content has one id under several names, and only the name finds this import's own record.
-        named = self.get(job.name or str(result.dataset))
-        return named if named.id == result.dataset else self.get(str(result.dataset))
+        job.outcome()
+        return self.get(str(job.dataset_entry))
 
     def get(self, name: str) -> Dataset:
-        """By id, or the newest of that name. Built-in sets are there too."""
+        """By id or entry, or the newest of that name. Built-in sets are there too."""
         return Dataset.of(self._transport, self._transport.request("GET", f"{_PATH}/{segment(name)}").json())
 
     def list(self, limit: int | None = None) -> builtins.list[Dataset]:
         """Newest first, and then the built-in sets."""
         return [Dataset.of(self._transport, item) for item in self._transport.pages(_PATH, limit)[:limit]]
 
-    def delete(self, name: str) -> None:
-        """Models that were trained on it keep working."""
-        self._transport.request("DELETE", f"{_PATH}/{segment(name)}")
+    def delete(self, name: str | DatasetRecord) -> None:
+        """One version, or by id the content under all its names. Models trained on it keep working."""
+        found = self.get(name) if isinstance(name, str) else name
+        # By entry, so that a request that is sent twice cannot delete the version before as well.
+        self._transport.request("DELETE", f"{_PATH}/{segment(found.id if name == found.id else found.entry)}")

@@ -121,8 +121,11 @@ class Models:
         """Newest first."""
         return [Model.of(self._client, item) for item in self._client.transport.pages(_PATH, limit)]
 
-    def delete(self, name: str) -> None:
-        self._client.transport.request("DELETE", f"{_PATH}/{segment(name)}")
+    def delete(self, name: str | ModelRecord) -> None:
+        """One version. Its name then means the version before."""
+        found = self.get(name) if isinstance(name, str) else name
+        # By id, so that a request that is sent twice cannot delete the version before as well.
+        self._client.transport.request("DELETE", f"{_PATH}/{segment(found.id)}")
 
 
 def _answers(job: Job, name: str, shape: Any = None) -> "Answers":
@@ -139,8 +142,8 @@ def _within_spec(source: Any, action: Action) -> dict[str, Any] | None:
         return None
     import numpy as np
 
-    if hasattr(source, "arrays") and hasattr(source, "id"):
-        return {"data": source.id}
+    if hasattr(source, "arrays") and hasattr(source, "entry"):
+        return {"data": source.entry}
     # A recall answers in the source's own number type, which JSON would lose.
     if action == "recall" or math.prod(getattr(source, "shape", ())) > _INLINE_VALUES:
         return None

@@ -59,7 +59,7 @@ class Lookup:
     def _find(self, shelf: Shelf[Entry] | None, what: str, name: str) -> Entry | None:
         record = shelf.find(name, self.pinned.get(f"{what}:{name}")) if shelf else None
         if record:
-            self.pinned[f"{what}:{name}"] = record.id
+            self.pinned[f"{what}:{name}"] = record.entry
         return record
 
 

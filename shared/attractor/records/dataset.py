@@ -1,9 +1,18 @@
+import hashlib
 from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
 
 from attractor.records.base import FORMAT, Label, Record
+
+UNIDENTIFIED = "unidentified"
+
+
+def entry_of(set_id: str, name: str) -> str:
+    if not set_id.startswith("data_"):  # A built-in set.
+        return set_id
+    return f"{set_id}.{hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()[:8]}"
 
 
 class Column(Record):
@@ -68,5 +77,18 @@ class DatasetRecord(Record):
         return sum(len(column.categories or [None]) for column in self.columns)
 
     @property
+    def is_unidentified(self) -> bool:
+        """Its record was lost, and this one was made up from its file."""
+        return self.source == UNIDENTIFIED
+
+    @property
+    def entry(self) -> str:
+        """What stands for this entry alone. Equal data under another name has the same id, but not this."""
+        return entry_of(self.id, self.name)
+
+    @property
     def key(self) -> str:
+        """Each entry has its own file, which carries its record. In format 1, equal data had one file."""
+        if self.format > 1 and self.job:
+            return f"datasets/{self.id}.{self.job}.safetensors"
         return f"datasets/{self.id}.safetensors"

@@ -4,6 +4,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from attractor.records.base import FORMAT, Record
+from attractor.records.dataset import entry_of
 from attractor.records.problem import Problem
 from attractor.records.result import Result
 
@@ -35,6 +36,9 @@ class JobRecord(JobState):
     spec: dict[str, Any] = Field(description="As submitted, with the defaults filled in.")
     lane: Lane
     parent: str | None = Field(None, description="The sweep that this job belongs to.")
+    inputs: dict[str, str] = Field(
+        {}, description="The entry that each name in the spec meant, under `dataset:NAME` or `model:NAME`."
+    )
     waiting: str | None = Field(None, description="Why no worker can take the job now.")
     created: datetime
     started: datetime | None = None
@@ -49,6 +53,12 @@ class JobRecord(JobState):
     @property
     def name(self) -> str | None:
         return self.spec.get("name")
+
+    @property
+    def dataset_entry(self) -> str | None:
+        """The entry that an import job made."""
+        set_id = self.result.dataset if self.result else None
+        return entry_of(set_id, self.name) if set_id and self.name else set_id
 
     @property
     def seconds(self) -> float | None:

@@ -27,5 +27,10 @@ class ModelRecord(Record):
     created: datetime | None = None
 
     @property
+    def entry(self) -> str:
+        """What stands for this entry alone, whatever its name comes to mean."""
+        return self.id
+
+    @property
     def key(self) -> str:
         return f"models/{self.id}.safetensors"

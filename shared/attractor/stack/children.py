@@ -12,12 +12,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from attractor.errors import Unavailable
-from attractor.stack import home, tether
+from attractor.stack import append_log, home, tether
 
 log = logging.getLogger(__name__)
 
 _HEALTHY_AFTER = 5.0
 _LONGEST_PAUSE = 4.0
+_SEAL_EVERY = 1.0
 
 
 def require(*modules: str, extra: str) -> None:
@@ -56,20 +57,6 @@ def server_command(folder: Path, socket: Path) -> list[str]:
     ]
 
 
-def gpu_count() -> int:
-    """Asks torch in a process of its own, and only where there is a driver to ask."""
-    if not any(Path(sign).exists() for sign in ("/dev/nvidiactl", "/dev/dxg")):
-        return 0
-    probe = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
-    return int(subprocess.run(probe, capture_output=True, text=True).stdout or 0)
-
-
-def worker_commands(lanes: list[str], gpus: int) -> dict[str, list[str]]:
-    """One Celery worker for each CPU lane, and one for each GPU."""
-    commands = {lane: python("attractor_worker", lane) for lane in lanes if lane != "gpu"}
-    return commands | {f"gpu{i}": python("attractor_worker", "gpu", str(i)) for i in range(gpus)}
-
-
 @dataclass
 class Child:
     name: str
@@ -93,6 +80,7 @@ class Child:
             log.warning("The %s process ended, and will be started again.", self.name)
         if self.process or now < self._due:
             return False
+        self._prepare()
         self._started = now
         self.process = subprocess.Popen(
             [sys.executable, "-I", "-S", tether.__file__, *self.command],
@@ -103,6 +91,9 @@ class Child:
             start_new_session=True,
         )
         return True
+
+    def _prepare(self) -> None:
+        """Runs before each start."""
 
     def ask_to_stop(self) -> None:
         if self.process:
@@ -120,3 +111,33 @@ class Child:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
         self.process = None
+
+
+@dataclass(kw_only=True)
+class Server(Child):
+    """The embedded server. Its log is mended before each start, and checksummed while it grows."""
+
+    folder: Path
+    _sealed: float = field(default=0.0, init=False)
+
+    def keep_alive(self) -> bool:
+        started = super().keep_alive()
+        if self.process and time.monotonic() > self._sealed + _SEAL_EVERY:
+            self._seal()
+        return started
+
+    def wait(self) -> None:
+        was_running = self.process is not None
+        super().wait()
+        if was_running:
+            self._seal()
+
+    def _prepare(self) -> None:
+        append_log.mend(self.folder / "appendonlydir", Path(self.command[0]))
+
+    def _seal(self) -> None:
+        self._sealed = time.monotonic()
+        with suppress(
+            OSError
+        ):  # The disk is full, or the server has just replaced a file. The next call catches up.
+            append_log.seal(self.folder / "appendonlydir")

@@ -16,6 +16,8 @@ class Running:
     pid: int
     transient: bool  # It stops when its last user leaves.
     processes: dict[str, int]  # The leader of each child's process group.
+    redis_url: str | None = None
+    blob_url: str | None = None
 
 
 def require_posix() -> None:
@@ -49,6 +51,7 @@ def publish(home: Path, stack: Running) -> IO[str]:
     """The notice counts for as long as the file that this gives stays open."""
     draft = home / "stack.json.part"
     file = draft.open("w")
+    draft.chmod(0o600)  # The URL of Redis may hold a password.
     lock(file)
     json.dump(asdict(stack), file)
     file.flush()

@@ -7,20 +7,32 @@ from attractor.records.job import Lane
 from attractor.specs.base import JobSpec
 from attractor.specs.sweep import Sweep
 from attractor.store import Store
-from attractor.store.jobs import new_id
+from attractor.store.jobs import InputDeleted, new_id
 
 
 def admit(store: Store, spec: JobSpec, *, key: str | None = None, job_id: str | None = None) -> str:
     """Gives the job's id. An upload chooses `job_id` beforehand, to write its files under it."""
+    try:
+        return _admit(store, spec, key, job_id or new_id())
+    except InputDeleted:  # The name now means an earlier version, or nothing.
+        return _admit(store, spec, key, job_id or new_id())
+
+
+def _admit(store: Store, spec: JobSpec, key: str | None, job_id: str) -> str:
     lookup = store.lookup()
     try:
         planned = sweep.children(spec, lookup) if isinstance(spec, Sweep) else [(spec, plan(spec, lookup))]
+        gpu_alive = any(work.cost > GPU_COST for _, work in planned) and "gpu" in store.workers.lanes()
+        jobs: list[tuple[JobSpec, Lane]] = [
+            (each, work.lane(each.device, gpu_alive)) for each, work in planned
+        ]
+        store.workers.check_room(
+            (lane, work.footprint) for (_, lane), (_, work) in zip(jobs, planned, strict=True)
+        )
     except InvalidInput:  # A repeated submit gets its job even if the data has since been deleted.
         if key and (earlier := store.jobs.keyed(key, spec)):
             return earlier
         raise
-    gpu_alive = any(work.cost > GPU_COST for _, work in planned) and "gpu" in store.workers.lanes()
-    jobs: list[tuple[JobSpec, Lane]] = [(each, work.lane(each.device, gpu_alive)) for each, work in planned]
     if isinstance(spec, Sweep):
-        return store.jobs.submit(new_id(), spec, "quick", lookup.pinned, jobs, key)
-    return store.jobs.submit(job_id or new_id(), spec, jobs[0][1], lookup.pinned, key=key)
+        return store.jobs.submit(job_id, spec, "quick", lookup.pinned, jobs, key)
+    return store.jobs.submit(job_id, spec, jobs[0][1], lookup.pinned, key=key)

@@ -1,27 +1,37 @@
-"""Removes files that nothing refers to: those of lost attempts, ended jobs and deleted entries."""
+"""Removes files, and only on evidence: a recorded deletion, or an ended job that does not need them.
+
+A file that merely lacks a record stays. recovery.py gives it one, or `attractor prune` lists it.
+"""
 
 import itertools
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
-from attractor.errors import Conflict
+from attractor.errors import StoreDown
+from attractor.plan.builtin import BUILTIN
 from attractor.plan.lookup import Entry
 from attractor.records.job import JobRecord
-from attractor.store import Store
+from attractor.store import Store, ledger
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
 
-# An upload is written before its job exists, and a draft before it has a key.
-GRACE = 3600
+GRACE = 3600  # Seconds for which a file may still be in the hands of the process that wrote it.
+_JOB_TOMBSTONE_SECONDS = 30 * 24 * 3600  # The playground deletes a job at every stroke.
+FOLDERS = ("models", "datasets", "results", "jobs", "scratch")
 
 
 def collect(store: Store, grace: float = GRACE) -> int:
     """Safe beside running jobs and other janitors. Gives the number of files removed."""
     blobs, before = store.blobs, time.time() - grace
     blobs.drop_drafts(before)
-    rubbish = [*_of_jobs(store, before), *_of_entries(store, "models"), *_of_entries(store, "datasets")]
+    rubbish = list(_rubbish(store, before))
     for key in rubbish:
         blobs.delete(key)
+    expired = 1000 * (time.time() - _JOB_TOMBSTONE_SECONDS)
+    for name in store.redis.zrangebyscore(ledger.DELETED, "-inf", expired):
+        if not ledger.folder_of(name):
+            ledger.revive(store, name)  # Nothing is left of the job to come back.
     return len(rubbish)
 
 
@@ -29,58 +39,58 @@ def cancel_job(store: Store, job_id: str) -> JobRecord:
     """No worker will come to remove the upload of a job that never started."""
     store.jobs.cancel(job_id)
     job = store.jobs.get(job_id)
-    store.blobs.clear(f"scratch/{job.id}")
+    with suppress(StoreDown):  # `collect` finds what is left, here and below.
+        store.blobs.clear(f"scratch/{job.id}")
     return job
 
 
 def delete_job(store: Store, job_id: str) -> None:
     """Its saved model stays."""
-    blobs = store.blobs
-    for key in store.jobs.delete(job_id):
-        blobs.delete(key)
-    blobs.clear(f"scratch/{job_id}")
+    blobs, keys = store.blobs, store.jobs.delete(job_id)
+    with suppress(StoreDown):
+        for key in keys:
+            blobs.delete(key)
+        blobs.clear(f"scratch/{job_id}")
 
 
 def delete_entry(store: Store, shelf: Shelf[Entry], name: str) -> None:
-    record = shelf.get(name)
-    ids = store.jobs.unfinished()
-    for job_id, (pinned,) in zip(ids, store.jobs.fields(ids, "pinned"), strict=True):
-        if f'"{record.id}"' in (pinned or ""):
-            raise Conflict(f"The unfinished job {job_id} uses {name!r}. Wait for it, or cancel it.")
-    shelf.remove(name)
-    if not _may_be_made(store, record.key) and not shelf.find(record.id):
-        store.blobs.delete(record.key)
+    for record in shelf.remove(name):
+        with suppress(StoreDown):
+            ledger.bury(store, ledger.name_of(record.key))
 
 
-def _of_jobs(store: Store, before: float) -> Iterator[str]:
-    blobs = itertools.chain(store.blobs.list("results"), store.blobs.list("scratch"))
+def is_superseded(key: str, status: str | None, finisher: str | None) -> bool:
+    """Whether the job that wrote this result, model or data set was cancelled, or kept another attempt's."""
+    folder, stem = key.partition("/")[0], key.rpartition(".")[0]
+    attempt = stem.rpartition({"results": ".", "models": "_"}.get(folder, "/"))[2]
+    return status == "canceled" or (status == "succeeded" and attempt.isdecimal() and attempt != finisher)
+
+
+def _rubbish(store: Store, before: float) -> Iterator[str]:
+    deleted = set(store.redis.zrange(ledger.DELETED, 0, -1))
+    blobs = itertools.chain.from_iterable(map(store.blobs.list, FOLDERS))
     while batch := list(itertools.islice(blobs, 1000)):
-        jobs = store.jobs.fields((_owner(blob) for blob in batch), "id", "finished", "bundle")
-        for blob, (known, finished, bundle) in zip(batch, jobs, strict=True):
-            if (finished and blob.key != bundle) or (not known and blob.modified < before):
+        jobs = store.jobs.fields((str(ledger.maker_of(blob.key)) for blob in batch), "status", "finisher")
+        for blob, (status, finisher) in zip(batch, jobs, strict=True):
+            if _was_deleted(store, blob, deleted) or _is_spent(store, blob, status, finisher, before):
                 yield blob.key
 
 
-def _of_entries(store: Store, folder: str) -> Iterator[str]:
+def _was_deleted(store: Store, blob: Blob, deleted: set[str]) -> bool:
+    name = ledger.name_of(blob.key)
+    subject = name if ledger.folder_of(name) else ledger.maker_of(blob.key)
+    # The second look is for a backup that is being restored.
+    is_deleted = subject in deleted and store.redis.zscore(ledger.DELETED, subject) is not None
+    return is_deleted and not ledger.is_in_use(store, name)
+
+
+def _is_spent(store: Store, blob: Blob, status: str | None, finisher: str | None, before: float) -> bool:
+    folder, name = blob.key.partition("/")[0], ledger.name_of(blob.key)
+    if folder == "scratch":
+        return status in ("succeeded", "failed", "canceled")
+    if folder == "datasets" and name.removesuffix(".safetensors") in BUILTIN:  # A copy for download.
+        return blob.modified < before
+    if folder == "jobs" or not is_superseded(blob.key, status, finisher):
+        return False
     shelf = store.models if folder == "models" else store.datasets
-    for blob in store.blobs.list(folder):
-        # The last look comes after the jobs', or a finish between the two would go unseen.
-        if (
-            not shelf.find(_owner(blob))
-            and not _may_be_made(store, blob.key)
-            and not shelf.find(_owner(blob))
-        ):
-            yield blob.key
-
-
-def _may_be_made(store: Store, key: str) -> bool:
-    """Whether an unfinished job may be about to enter this file in the catalogue."""
-    folder, name = key.split("/")
-    if folder == "models":
-        ((known, finished),) = store.jobs.fields([f"job_{name.split('_')[1]}"], "id", "finished")
-        return bool(known and not finished)
-    return any(store.jobs.page(kind="import", status=s, limit=1).items for s in ("queued", "running"))
-
-
-def _owner(blob: Blob) -> str:
-    return blob.key.split("/")[1].split(".")[0]
+    return folder == "results" or not shelf.lists(blob.key)

@@ -4,8 +4,13 @@
 --   job:ID             the record             events:ID     its last changes
 --   index:KIND:STATUS  ids by age, * for any  unfinished    ids that count against the queue's bound
 --   sent:LANE          queued ids by the time of their message
---   leases, deadlines  running ids by the time at which each runs out
+--   leases             running ids by the time at which each runs out
+--   overdue            ids that have run for longer than their timeout
 --   children:ID        a sweep's children     held:ID       those that are not yet released
+--   unsaved            ended ids whose records have no copy in the blob store yet (ledger.py)
+--   deleted            deleted ids and files, by time     unburied  those with no tombstone there yet
+--
+-- catalogue.lua and restore.lua follow this file in one script, and jobs.py adds the line that ends it.
 
 local operation, args = ARGV[1], cjson.decode(ARGV[2])
 local prefix = ARGV[3]
@@ -21,6 +26,7 @@ local MOST_LOSSES = 3
 local RESEND_MS = 2000
 
 local to_send = {} -- The caller publishes these ids.
+local operations, catalogue = {}, {}
 
 local function call(command, key, ...) return redis.call(command, prefix .. key, ...) end
 local function get(id, field) return call('HGET', 'job:' .. id, field) end
@@ -65,10 +71,25 @@ local function release_child(sweep)
   until not child
 end
 
-local function start(id)
-  if call('HSETNX', 'job:' .. id, 'started', now) == 1 then
-    call('ZADD', 'deadlines', now + get(id, 'timeout'), id)
-  end
+local function record_deletion(name)
+  call('ZADD', 'deleted', now, name)
+  call('SADD', 'unburied', name)
+end
+
+local function spend(id, since)
+  local spent = call('HINCRBY', 'job:' .. id, 'spent', math.max(0, now - since))
+  set(id, 'counted', now)
+  if spent > tonumber(get(id, 'timeout')) then call('SADD', 'overdue', id) end
+end
+
+-- Running time is the time between signs of life. A gap longer than a lease was an outage or a sleep.
+-- A sweep runs while any of its children does.
+local function count_time(id)
+  local job = call('HMGET', 'job:' .. id, 'counted', 'parent')
+  local since = tonumber(job[1] or now)
+  if args.waiting or now - since > args.lease then since = now end
+  spend(id, since)
+  if job[2] then spend(job[2], math.max(since, tonumber(get(job[2], 'counted') or 0))) end
 end
 
 local function requeue(id, message)
@@ -81,7 +102,8 @@ end
 local function close(id, status, problem)
   local was_sent = call('ZREM', 'sent:' .. get(id, 'lane'), id) == 1
   call('ZREM', 'leases', id)
-  call('ZREM', 'deadlines', id)
+  call('SREM', 'overdue', id)
+  call('SADD', 'unsaved', id)
   call('SREM', 'unfinished', id)
   call('HINCRBY', 'totals', get(id, 'kind') .. ' ' .. status, 1)
   call('HDEL', 'job:' .. id, 'claim', 'node')
@@ -120,8 +142,6 @@ local function create(job, parent)
   move(job.id, 'queued')
 end
 
-local operations = {}
-
 function operations.submit()
   local id = args.job.id
   if get(id, 'id') then return { id = id } end -- The caller lost our first reply.
@@ -131,6 +151,7 @@ function operations.submit()
       return earlier[2] == args.fingerprint and { id = earlier[1] } or { refused = 'key' }
     end
   end
+  if not catalogue.holds_all(args.pinned) then return { refused = 'inputs' } end
   if call('SCARD', 'unfinished') + 1 + #args.children > args.most then return { refused = 'full' } end
   if args.key then
     call('HSET', 'key:' .. args.key, 'id', id, 'fingerprint', args.fingerprint)
@@ -156,24 +177,28 @@ function operations.claim()
     if call('HDEL', 'job:' .. id, 'resent') == 0 then call('HSET', 'reached', args.lane, sent) end
     call('ZADD', 'leases', now + args.lease, id)
     call('HSETNX', 'job:' .. id, 'threads', args.threads)
-    set(id, 'claim', args.claim, 'node', args.node)
+    set(id, 'claim', args.claim, 'node', args.node, 'counted', now)
     local first = call('HINCRBY', 'job:' .. id, 'attempt', 1) == 1
-    start(id)
+    call('HSETNX', 'job:' .. id, 'started', now)
     move(id, 'running')
     local sweep = get(id, 'parent')
     if sweep and first then
       release_child(sweep)
-      start(sweep)
+      call('HSETNX', 'job:' .. sweep, 'started', now)
       if get(sweep, 'status') == 'queued' then move(sweep, 'running') end
     end
   end
-  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind')
-  return { attempt = tonumber(job[1]), spec = job[2], pinned = job[3], threads = tonumber(job[4]), kind = job[5] }
+  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind', 'created')
+  return {
+    attempt = tonumber(job[1]), spec = job[2], pinned = job[3], threads = tonumber(job[4]), kind = job[5],
+    age = now - job[6],
+  }
 end
 
 function operations.beat()
   if not owns(args.id, args.attempt) then return false end
   call('ZADD', 'leases', now + args.lease, args.id)
+  count_time(args.id)
   if args.fraction then
     set(args.id, 'fraction', args.fraction, 'message', args.message)
     announce(args.id)
@@ -193,11 +218,8 @@ function operations.finish()
   set(id, 'finisher', args.attempt)
   if args.result then set(id, 'result', args.result) end
   if args.bundle then set(id, 'bundle', args.bundle) end
-  for _, entry in ipairs(args.entries) do
-    call('HSET', entry.what .. ':' .. entry.id, entry.name, entry.record)
-    call('HSET', entry.what .. '-names', entry.name, entry.id)
-    call('ZADD', entry.what .. '-order', call('INCR', 'order'), entry.id .. ' ' .. entry.name)
-  end
+  for _, entry in ipairs(args.entries) do catalogue.enter(entry) end
+  if get(id, 'parent') then count_time(id) end
   close(id, args.result and 'succeeded' or 'failed', args.error)
   return true
 end
@@ -221,15 +243,17 @@ function operations.delete()
   if not get(id, 'id') then return { refused = 'missing' } end
   if get(id, 'parent') then return { refused = 'child' } end
   if not FINAL[get(id, 'status')] then return { refused = 'unfinished' } end
-  local ids, bundles = call('LRANGE', 'children:' .. id, 0, -1), {}
+  local ids, bundles, saved = call('LRANGE', 'children:' .. id, 0, -1), {}, {}
   table.insert(ids, id)
   for _, each in ipairs(ids) do
     index('ZREM', each, '*')
     index('ZREM', each, get(each, 'status'))
     bundles[#bundles + 1] = get(each, 'bundle') or nil
+    if call('SREM', 'unsaved', each) == 0 then table.insert(saved, each) end
+    record_deletion(each)
     redis.call('DEL', prefix .. 'job:' .. each, prefix .. 'events:' .. each, prefix .. 'children:' .. each)
   end
-  return { bundles = bundles }
+  return { bundles = bundles, saved = saved }
 end
 
 -- Queues are first in, first out. So a job's message is lost if its queue is empty, or if a job that was
@@ -244,7 +268,7 @@ local function resend_lost(lane, queue)
 end
 
 function operations.reap()
-  for _, id in ipairs(call('ZRANGEBYSCORE', 'deadlines', '-inf', now)) do
+  for _, id in ipairs(call('SMEMBERS', 'overdue')) do
     if not FINAL[get(id, 'status')] then close(id, 'failed', args.timed_out) end
   end
   for _, id in ipairs(args.leases and call('ZRANGEBYSCORE', 'leases', '-inf', now) or {}) do
@@ -269,5 +293,3 @@ function operations.reap()
   for lane, queue in pairs(args.queues) do resend_lost(lane, queue) end
   return true
 end
-
-return cjson.encode({ reply = operations[operation](), send = to_send })

@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import Any, get_args
 
 from attractor.errors import Conflict, InvalidInput, NotFound, QueueFull
-from attractor.records.base import FORMAT, Page
+from attractor.records.base import FORMAT, Page, Record
 from attractor.records.dataset import DatasetRecord
 from attractor.records.job import Event, JobRecord, Lane, Progress, Status
 from attractor.records.model import ModelRecord
@@ -20,6 +20,7 @@ from attractor.records.result import Result
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.specs.base import JobSpec
+from attractor.store.catalogue import as_entry
 from attractor.store.connection import PREFIX, Redis, newest_first
 from attractor.store.queue import Queue, queue_name
 from attractor.store.workers import Workers
@@ -32,6 +33,26 @@ _LOST = (
     "The job's process died or fell silent in three attempts. Most often the machine ran out of memory: "
     "use fewer rows or a smaller model, and see the worker's log."
 )
+
+
+_SCRIPTS = ("jobs.lua", "catalogue.lua", "restore.lua")
+_ANSWER = "return cjson.encode({ reply = operations[operation](), send = to_send })"
+
+
+class InputDeleted(Conflict):
+    """A data set or model went between the planning of a job and its acceptance."""
+
+
+class StoredJob(Record):
+    """A job as Redis holds it."""
+
+    fields: dict[str, str]
+    children: list[str]
+
+
+def record_key(job_id: str) -> str:
+    """Of the copy of an ended job's record."""
+    return f"jobs/{job_id}.json.gz"
 
 
 def new_id() -> str:
@@ -48,15 +69,18 @@ class Claim:
     spec: dict[str, Any]
     pinned: dict[str, str]
     threads: int
+    age: float = 0  # Seconds since the job was accepted.
 
 
 class Jobs:
     def __init__(self, redis: Redis, queue: Queue, workers: Workers, settings: Settings):
         self._redis, self._queue, self._workers, self._settings = redis, queue, workers, settings
-        self._script = redis.register_script(files(__package__).joinpath("jobs.lua").read_text())
+        parts = [files(__package__).joinpath(name).read_text() for name in _SCRIPTS]
+        self._script = redis.register_script("\n".join([*parts, _ANSWER]))
         self._lease = int(settings.lease * 1000)
 
-    def _change(self, operation: str, **arguments: Any) -> Any:
+    def change(self, operation: str, **arguments: Any) -> Any:
+        """Run one operation of the script."""
         given = {name: value for name, value in arguments.items() if value is not None}
         answer = json.loads(self._script(args=[operation, json.dumps(given), PREFIX]))
         for job_id, lane in answer["send"]:
@@ -78,7 +102,7 @@ class Jobs:
             message = f"The service holds at most {most:,} unfinished jobs. Split the sweep."
             raise InvalidInput(message, field="grid")
         job = _new_job(job_id, spec, lane)
-        reply = self._change(
+        reply = self.change(
             "submit",
             format=FORMAT,
             job=job,
@@ -89,7 +113,14 @@ class Jobs:
             most=most,
         )
         if reply.get("refused") == "key":
+            if getattr(spec, "uploads", None):
+                message = "It was used with other files or another spec. Use a new key."
+                raise Conflict(message, field="Idempotency-Key")
             raise InvalidInput("It was used with another spec. Use a new key.", field="Idempotency-Key")
+        if reply.get("refused") == "inputs":
+            raise InputDeleted(
+                "A data set or model that the job uses has just been deleted. Submit it again."
+            )
         if reply.get("refused") == "full":
             raise QueueFull(
                 f"The service already holds its limit of {most:,} unfinished jobs. Try again soon."
@@ -102,7 +133,7 @@ class Jobs:
         return job_id if fingerprint == _digest(spec.model_dump_json()) and self.field(job_id, "id") else None
 
     def claim(self, job_id: str, worker: Worker) -> Claim | None:
-        reply = self._change(
+        reply = self.change(
             "claim",
             id=job_id,
             claim=secrets.token_hex(8),
@@ -114,14 +145,21 @@ class Jobs:
         if not reply:
             return None
         spec, pinned = json.loads(reply["spec"]), json.loads(reply["pinned"])
-        return Claim(job_id, reply["attempt"], reply["kind"], spec, pinned, reply["threads"])
+        return Claim(
+            job_id, reply["attempt"], reply["kind"], spec, pinned, reply["threads"], reply["age"] / 1000
+        )
 
     def _fenced(self, operation: str, claim: Claim, **arguments: Any) -> bool:
-        return bool(self._change(operation, id=claim.id, attempt=claim.attempt, **arguments))
+        return bool(
+            self.change(operation, id=claim.id, attempt=claim.attempt, lease=self._lease, **arguments)
+        )
 
-    def beat(self, claim: Claim, progress: Progress | None = None) -> bool:
-        """Renew the lease. False means stop: the job was cancelled, timed out or given to another."""
-        return self._fenced("beat", claim, lease=self._lease, **(dict(progress) if progress else {}))
+    def beat(self, claim: Claim, progress: Progress | None = None, *, waiting: bool = False) -> bool:
+        """Renew the lease. False means stop: the job was cancelled, timed out or given to another.
+
+        While the job is `waiting` for a store, the time does not count against its timeout.
+        """
+        return self._fenced("beat", claim, waiting=waiting, **(dict(progress) if progress else {}))
 
     def checkpoint(self, claim: Claim, name: str, key: str) -> bool:
         return self._fenced("checkpoint", claim, name=name, key=key)
@@ -130,30 +168,22 @@ class Jobs:
         self, claim: Claim, result: Result, bundle: str | None, made: Iterable[DatasetRecord | ModelRecord]
     ) -> bool:
         """Name the attempt's files, and enter what it made in the catalogue, in one step."""
-        entries = [
-            {
-                "what": "model" if isinstance(record, ModelRecord) else "dataset",
-                "id": record.id,
-                "name": record.name or record.id,
-                "record": record.model_dump_json(),
-            }
-            for record in made
-        ]
+        entries = [as_entry(record) for record in made]
         return self._fenced("finish", claim, result=result.model_dump_json(), bundle=bundle, entries=entries)
 
     def fail(self, claim: Claim, problem: Problem) -> bool:
         return self._fenced("finish", claim, error=problem.model_dump_json(), entries=[])
 
     def cancel(self, job_id: str) -> None:
-        self._change("cancel", id=job_id)
+        self.change("cancel", id=job_id)
 
     def hand_back(self, node: str) -> None:
         """Requeue the jobs of a worker that is shutting down. They count no loss."""
-        self._change("hand_back", node=node)
+        self.change("hand_back", node=node)
 
     def delete(self, job_id: str) -> list[str]:
         """Forget a finished job, with its children, and give the keys of their files."""
-        reply = self._change("delete", id=job_id)
+        reply = self.change("delete", id=job_id)
         match reply.get("refused"):
             case "missing":
                 raise _missing(job_id)
@@ -161,11 +191,21 @@ class Jobs:
                 raise Conflict("This job belongs to a sweep. Delete the sweep.")
             case "unfinished":
                 raise Conflict("This job has not finished. Cancel it first.")
-        return list(reply["bundles"])
+        return [*reply["bundles"], *map(record_key, reply["saved"])]
+
+    def export(self, job_id: str) -> StoredJob | None:
+        with self._redis.pipeline() as reads:
+            reads.hgetall(f"{PREFIX}job:{job_id}").lrange(f"{PREFIX}children:{job_id}", 0, -1)
+            fields, children = reads.execute()
+        return StoredJob(fields=fields, children=children) if fields else None
+
+    def restore(self, job: StoredJob) -> bool:
+        """False if Redis lacks nothing of it, or if it was deleted. A sweep comes after its children."""
+        return bool(self.change("restore", fields=job.fields, children=job.children))
 
     def reap(self, *, leases: bool) -> None:
-        """Fail jobs past their deadline, requeue lost ones, and send lost messages again."""
-        self._change(
+        """Fail jobs past their timeout, requeue lost ones, and send lost messages again."""
+        self.change(
             "reap",
             leases=leases,
             no_gpu=leases and "gpu" not in self._workers.lanes(),
@@ -244,6 +284,16 @@ class Jobs:
     def unfinished(self) -> list[str]:
         return list(self._redis.smembers(f"{PREFIX}unfinished"))
 
+    def ids(self) -> set[str]:
+        """Of every job, with the children of sweeps."""
+        start = f"{PREFIX}job:"
+        return {key.removeprefix(start) for key in self._redis.scan_iter(f"{start}*", count=5000)}
+
+    def inputs(self, ids: Iterable[str]) -> set[str]:
+        """The ids of the data sets and models that these jobs use."""
+        entries = (json.loads(pinned).values() for (pinned,) in self.fields(ids, "pinned") if pinned)
+        return {entry.partition(".")[0] for entry in itertools.chain.from_iterable(entries)}
+
     def counts(self) -> dict[str, Any]:
         """Jobs now queued by lane and now running, and all that have ended, by kind and status."""
         return {
@@ -286,6 +336,7 @@ def _record(stored: dict[str, str]) -> JobRecord:
             **times,
             "spec": json.loads(stored["spec"]),
             "done": "finished" in stored,
+            "inputs": json.loads(stored["pinned"]),
             "progress": {"fraction": stored["fraction"], "message": stored["message"]},
             "result": Result.model_validate_json(stored["result"]) if "result" in stored else None,
             "error": Problem.model_validate_json(stored["error"]) if "error" in stored else None,

@@ -10,7 +10,9 @@ import numpy.typing as npt
 import safetensors.numpy
 import safetensors.torch
 
+from attractor import checksums
 from attractor.records.base import FORMAT
+from attractor.records.dataset import DatasetRecord
 
 Array = npt.NDArray[Any]
 
@@ -36,9 +38,14 @@ class Arrays:
     test_groups: Array | None = None
     times: Array | None = None
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, record: DatasetRecord | None = None) -> None:
+        """With its record, the file is enough to enter the set in the catalogue again."""
         present = {name: array for name, array in vars(self).items() if array is not None}
-        safetensors.numpy.save_file(present, path, metadata={"format": str(FORMAT)})
+        described = {"record": record.model_dump_json()} if record else {}
+        safetensors.numpy.save_file(
+            present, path, metadata={"format": str(FORMAT), **described, **checksums.UNSEALED}
+        )
+        checksums.seal(path)
 
     @classmethod
     def load(cls, path: Path) -> "Arrays":

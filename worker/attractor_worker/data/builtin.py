@@ -3,15 +3,18 @@
 import gzip
 import hashlib
 import zlib
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
 import httpx2
 import numpy as np
+from safetensors import SafetensorError
 
+from attractor.checksums import Damaged, metadata
 from attractor.errors import InvalidInput
 from attractor.settings import Settings
 from attractor.store.blobs import Blobs
+from attractor.store.files import checked
 from attractor_worker.data.arrays import Array, Arrays
 
 _HOSTS = {
@@ -53,20 +56,34 @@ def load(name: str, settings: Settings) -> Arrays:
 def content_hash(name: str, settings: Settings) -> str:
     if name in _SHA256:
         return hashlib.sha256("".join(_SHA256[name]).encode()).hexdigest()
-    return _file_hash(_cached(name, settings))
-
-
-@cache
-def _file_hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    arrays = load(name, settings)
+    return hashlib.sha256(arrays.x.tobytes() + np.asarray(arrays.y).tobytes()).hexdigest()
 
 
 def _cached(name: str, settings: Settings) -> Path:
+    """A copy that is missing or damaged is made again."""
     key = f"builtin/{name}.safetensors"
-    if not (path := settings.home / "cache" / key).exists():
-        with Blobs(settings.folder("cache")).write(key) as draft:
-            (_digits() if name == "digits" else _mnist_like(name, settings)).save(draft)
+    path, arrays = settings.home / "cache" / key, None
+    with suppress(FileNotFoundError, Damaged):
+        if "checksum" in metadata(checked(path)):
+            return path
+        arrays = _published(name, path)
+    with Blobs(settings.folder("cache")).write(key) as draft:
+        (arrays or (_digits() if name == "digits" else _mnist_like(name, settings))).save(draft)
     return path
+
+
+def _published(name: str, path: Path) -> Arrays | None:
+    """A copy of format 1 has no checksum. If it gives the published files back, it needs no new download."""
+    with suppress(SafetensorError, TypeError, ValueError, AttributeError):
+        arrays, digests = Arrays.load(path), []
+        for part, shape in zip(list(vars(arrays).values())[:4], 2 * [(-1, 28, 28), (-1,)], strict=True):
+            values = part.astype(np.uint8).reshape(shape)
+            header = np.array([0x800 + values.ndim, *values.shape], ">i4").tobytes()
+            is_exact = np.array_equal(values.ravel(), part.ravel())
+            digests.append(is_exact and hashlib.sha256(header + values.tobytes()).hexdigest())
+        return arrays if tuple(digests) == _SHA256.get(name) else None
+    return None
 
 
 def _digits() -> Arrays:

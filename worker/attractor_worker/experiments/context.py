@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -15,7 +15,7 @@ from attractor.plan.lookup import Lookup
 from attractor.records.dataset import DatasetRecord
 from attractor.settings import Settings
 from attractor.specs.data import Data
-from attractor.store import Store
+from attractor.store import Store, files
 from attractor_worker.data import builtin
 from attractor_worker.data.arrays import Arrays
 from attractor_worker.data.selection import Selection, select
@@ -69,13 +69,13 @@ class Context:
             self.data_hash = builtin.content_hash(record.id, self.settings)
             return arrays
         self.data_hash = record.id
-        return Arrays.load(self.store.blobs.path(record.key))
+        return Arrays.load(self.store.file(record.key, record))
 
     def model(self, name: str, field: str = "model") -> Trained:
         """A saved model. Later jobs get the same object, so do not change it."""
         with self.timed("load"):
             record = self.lookup.model(name, field)
-            return _load_model(self.store.blobs.path(record.key), self.run.device)
+            return files.read(self.store.blobs, record.key, partial(_load_model, device=self.run.device))
 
 
 def forget_models() -> bool:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import torch
 from redis import RedisError
 
+from attractor.plan import plan
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.records.result import Result
@@ -26,6 +27,7 @@ from attractor.store.jobs import Claim
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context, forget_models
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.uploads import check_uploads
 from attractor_worker.models.run import Run
 from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
@@ -35,6 +37,7 @@ from attractor_worker.runtime.lease import Lease, Stopped
 log = logging.getLogger(__name__)
 
 _BRIEF = 0.2  # Seconds. A job this short frees too little to be worth touching afresh.
+_FRESH = 2.0  # Seconds. A younger upload was hashed a moment ago, and is read from memory.
 _SECOND_WRITER = ThreadPoolExecutor(1)
 T = TypeVar("T")
 Entries = list[DatasetRecord | ModelRecord]
@@ -92,11 +95,17 @@ class Attempt:
             checkpoints=self._checkpoints,
         )
         lookup = self._store.lookup(dict(claim.pinned))
+        if (
+            self._lane != "quick" and spec.kind != "sweep"
+        ):  # It may have been accepted before any worker lived.
+            self._store.workers.check_room([(self._lane, plan(spec, lookup).footprint)])
         if self._lane != "quick" and not lookup.has_model and forget_models():
             memory.free_heap()
         context = Context(
             run=run, settings=self._store.settings, lookup=lookup, service=self._store, job=claim.id
         )
+        if claim.age > _FRESH:
+            check_uploads(getattr(spec, "uploads", {}), context)
         output = dispatch.run(spec, context)
         run.progress(1, "saving")
         with context.timed("save"):
@@ -127,12 +136,12 @@ class Attempt:
         return key
 
     def _save_entries(self, spec: JobSpec, output: Output) -> Entries:
-        """The experiment itself writes a data set's file, under the hash of its content."""
+        """The experiment itself writes a data set's file, with its record."""
         claim = self._claim
         origin: dict[str, Any] = {"job": claim.id, "created": datetime.now(UTC)}
         made: Entries = []
         if output.dataset:
-            made.append(output.dataset.model_copy(update=origin))
+            made.append(output.dataset)
         if trained := output.model:
             history: dict[str, Any] = {"trained_by": claim.spec, "metrics": output.metrics}
             if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
@@ -176,7 +185,7 @@ class Attempt:
 
     def _tidy(self, outcome: str) -> None:
         """What this misses, the janitor finds."""
-        if outcome != "succeeded":
+        if self._written and outcome != "succeeded" and not (outcome == "stopped" and self._may_be_named()):
             for key in self._written:
                 self._blobs.delete(key)
         has_scratch = self._claim.spec.get("uploads") or self._checkpoints.may_exist
@@ -184,6 +193,11 @@ class Attempt:
             self._blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":
             memory.free_gpu()
+
+    def _may_be_named(self) -> bool:
+        """If Redis lost records, this attempt may have repeated the one whose files the job has kept."""
+        ((known, finisher),) = self._store.jobs.fields([self._claim.id], "id", "finisher")
+        return not known or finisher == str(self._claim.attempt)
 
 
 @cache

@@ -1,5 +1,7 @@
 """The import job: reads an upload, stores it by its content, and shows what was read."""
 
+from datetime import UTC, datetime
+
 from attractor.plan.builtin import BUILTIN
 from attractor.specs.imports import Import, own_name
 from attractor_worker.data.intake.dataset import assemble
@@ -22,14 +24,16 @@ def run(spec: Import, context: Context) -> Output:
             return import_model(sources["file"], name, reader)
         with context.timed("read"):
             record, arrays = assemble(sources, name, reader)
+        record.job, record.created = context.job, datetime.now(UTC)
         context.run.progress(0.8, "Storing")
         with context.timed("store"), context.store.blobs.write(record.key) as path:
-            arrays.save(path)
+            arrays.save(path, record)
         output = describe(record, arrays)
     context.data_hash = record.id
     add_reading(output, reader)
     if (earlier := context.store.datasets.find(name)) and earlier.id != record.id:
         output.notes.append(
-            f"The name now means these rows. Earlier jobs and models keep theirs, as {earlier.id}."
+            f"The name now means these rows. Earlier jobs and models keep theirs, as {earlier.id}. "
+            "Deleting this version brings that one back."
         )
     return output
