@@ -3,17 +3,18 @@
 import asyncio
 import json
 from collections.abc import Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from typing import IO
 
+from blake3 import blake3
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
-from attractor.errors import InvalidInput, TooLarge
+from attractor.errors import AttractorError, InvalidInput, TooLarge
 from attractor.plan.imports import MOST_FILES, within
 from attractor.specs.base import suggest
 from attractor.specs.imports import Role, Upload, upload_key
@@ -32,6 +33,7 @@ class _Files:
     blob: IO[bytes]
     names: list[str] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
+    hash: blake3 = field(default_factory=blake3)
 
 
 class Form:
@@ -62,7 +64,9 @@ class Form:
         try:
             self._drafts.__exit__(InvalidInput, InvalidInput("The upload was abandoned."), None)
         finally:
-            self._blobs.clear(upload_key(self._job_id, ""))
+            if self._complete:  # Nothing is stored before then.
+                with suppress(AttractorError, OSError):  # The janitor finds what stays.
+                    self._blobs.clear(upload_key(self._job_id, ""))
 
     async def _pour(self) -> None:
         """A thread parses and writes each batch while the next one arrives."""
@@ -112,6 +116,7 @@ class Form:
                 # An index spends some tens of bytes on a file. The count only chooses a lane.
                 files=max(1, index.sizes[0] // 20) if index else len(files.names),
                 folder=bool(index) or len(files.names) > 1,
+                checksum=files.hash.hexdigest(),
             )
         self._drafts.close()
         return uploads
@@ -142,7 +147,9 @@ class Form:
 
     def _on_data(self, data: bytes, start: int, end: int) -> None:
         if isinstance(self._target, _Files):
-            self._target.sizes[-1] += self._target.blob.write(memoryview(data)[start:end])
+            chunk = memoryview(data)[start:end]
+            self._target.hash.update(chunk)
+            self._target.sizes[-1] += self._target.blob.write(chunk)
         else:
             self._count_text(end - start)
             self._target += data[start:end]
