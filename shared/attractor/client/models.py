@@ -65,6 +65,11 @@ class Model(ModelRecord):
     def sample(self, count: int = 16, **options: Any) -> "Answers":
         return _answers(finish(self.submit("sample", None, count=count, **options)), "samples")
 
+    def weights(self) -> dict[str, Any]:
+        """The learned arrays, under the names that docs/library.md lists."""
+        job = finish(self._client.submit({"kind": "apply", "model": self.id, "action": "weights"}, wait=1))
+        return {name: job.array(name) for name in job.outcome().arrays}
+
     def submit(
         self, action: Action, source: Any, *, labels: Any = None, mask: Any = None, **options: Any
     ) -> Job:
