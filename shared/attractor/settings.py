@@ -3,16 +3,19 @@
 import os
 import secrets
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from platformdirs import user_data_path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from attractor import durable
 from attractor.errors import InvalidInput, Unavailable
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SHORTEST_TOKEN = 16
 
 
 class Settings(BaseModel):
@@ -29,6 +32,9 @@ class Settings(BaseModel):
     redis_url: str | None = Field(
         None, repr=False, description="A Redis or Valkey server to use in place of the embedded one."
     )
+    allow_redis_data_loss: bool = Field(
+        False, description="Start even if that server's settings let it forget accepted jobs."
+    )
     blob_url: str | None = Field(
         None, description="Where files are kept: a folder or `s3://bucket/prefix`. By default, in the home."
     )
@@ -41,7 +47,8 @@ class Settings(BaseModel):
     host: str = Field("127.0.0.1", description="The address that the API listens on.")
     port: int = Field(8750, ge=0, le=65535, description="Its port; 0 takes a free one.")
     allowed_hosts: str = Field(
-        "", description="Host names that clients may use, beside loopback, separated by commas."
+        "",
+        description="Each `name` or `name:port` that clients may use, beside loopback, separated by commas.",
     )
     quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
     cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")
@@ -69,10 +76,25 @@ class Settings(BaseModel):
 
     def folder(self, *parts: str) -> Path:
         """A folder in the home. A home made here is for its owner alone."""
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = self.home.joinpath(*parts)
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._writing(folder):
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
+
+    def open_to_append(self, name: str) -> IO[str]:
+        """A lock or a log in the home."""
+        with self._writing(self.home / name):
+            return (self.folder() / name).open("a")
+
+    @contextmanager
+    def _writing(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            remedy = "Let this user write there, or set ATTRACTOR_HOME to a folder that it can write."
+            remedy = durable.remedy(error.errno) if error.errno in durable.FULL else remedy
+            raise Unavailable(f"Cannot write {path} ({error.strerror}). {remedy}") from None
 
     def shared_redis(self) -> str:
         if not self.redis_url:
@@ -83,17 +105,23 @@ class Settings(BaseModel):
 
     def stored_token(self) -> str | None:
         path = self.home / "token"
-        return path.read_text().strip() if path.exists() else None
+        if not path.exists():
+            return None
+        token = path.read_bytes().decode(errors="replace").strip()
+        if not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+            raise Unavailable(f"{path} is damaged. Delete it, and restart the service to get a new token.")
+        return token
 
     def service_token(self) -> str:
         """The token that the API demands, generated at first start."""
         if token := self.token or self.stored_token():
             return token
-        with tempfile.NamedTemporaryFile("w", dir=self.folder()) as draft:  # mode 0600
+        path = self.folder() / "token"
+        with self._writing(path), tempfile.NamedTemporaryFile("w", dir=self.home) as draft:  # mode 0600
             draft.write(secrets.token_hex(24))
             draft.flush()
-            os.fsync(draft.fileno())
+            durable.sync(Path(draft.name))
             # A link, unlike a rename, lets only one of several starting processes win.
             with suppress(FileExistsError):
-                os.link(draft.name, self.home / "token")
-        return (self.home / "token").read_text().strip()
+                os.link(draft.name, path)
+        return path.read_text().strip()

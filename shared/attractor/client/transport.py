@@ -1,5 +1,6 @@
 """HTTP to the service: the token, retries through a restart, and problems raised as exceptions."""
 
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,11 +10,12 @@ from urllib.parse import quote, urlsplit
 import httpx2
 from pydantic import ValidationError
 
-from attractor.errors import AttractorError, InvalidInput, QueueFull, Unavailable
+from attractor.errors import AttractorError, InvalidInput, QueueFull, TooLarge, Unavailable
 from attractor.records.problem import Problem
 from attractor.settings import LOOPBACK
 
 _PAGE = 200
+SILENCE = 90  # Seconds without a byte, after which a request is sent again.
 
 
 def segment(name: str) -> str:
@@ -34,9 +36,10 @@ class Transport:
         self._http = httpx2.Client(
             base_url=url,
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=httpx2.Timeout(90, connect=5),
+            timeout=httpx2.Timeout(SILENCE, connect=5),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=not is_loopback(url),  # The token must not travel to a proxy to reach this machine.
+            verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE counts all the same.
         )
 
     def close(self) -> None:
@@ -84,6 +87,11 @@ class Transport:
                 response.read()
                 error = _exception(response)
             except httpx2.TransportError as cause:
+                if untrusted := _certificate_error(cause):
+                    raise Unavailable(
+                        f"The certificate of {self.url} is not trusted ({untrusted.verify_message}). If your "
+                        "own authority signed it, set SSL_CERT_FILE to that authority's certificate."
+                    ) from None
                 remedy = "Check ATTRACTOR_URL, or start a service with `attractor serve`."
                 error = Unavailable(f"No answer from {self.url} ({cause or type(cause).__name__}). {remedy}")
             failing_since = failing_since or time.monotonic()
@@ -95,9 +103,19 @@ class Transport:
             pause = min(2 * pause, 1)
 
 
+def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
+    if error is None or isinstance(error, ssl.SSLCertVerificationError):
+        return error
+    return _certificate_error(error.__cause__ or error.__context__)
+
+
 def _exception(response: httpx2.Response) -> AttractorError:
     try:
         return Problem.model_validate_json(response.content).exception()
     except ValidationError:  # A proxy answered, or another program.
-        kind = Unavailable if response.status_code in (502, 503, 504) else AttractorError
-        return kind(f"{response.url} answered {response.status_code} {response.reason_phrase}.")
+        said = f"{response.url} answered {response.status_code} {response.reason_phrase}."
+    if response.status_code in (502, 503, 504):
+        return Unavailable(said)
+    if response.status_code == 413:
+        return TooLarge(f"{said} Raise the proxy's limit, which in nginx is `client_max_body_size`.")
+    return AttractorError(f"{said} Check the scheme, port and path prefix in the service's URL.")

@@ -9,24 +9,20 @@ from attractor.specs.base import ModelSpec, Sizes
 QUICK_COST = 5e9  # About a tenth of a second on one core.
 GPU_COST = 2e11  # Below this, moving the data to a GPU costs about as much as it saves.
 MOST_COST = 1e18
-MOST_BYTES = 64 * 2**30
+IDLE_BYTES = 2**29  # What a worker's process holds before any job, with torch loaded.
+SMALL_BYTES = 2**27  # A job this small fits wherever a worker runs at all.
 
 
 @dataclass(frozen=True)
 class Work:
     cost: float = 0.0  # Rough floating-point operations.
-    footprint: float = 0.0  # Rough bytes.
+    footprint: float = 0.0  # Bytes at the peak, beyond those of an idle worker. It is right within 2x.
     gpu: bool = True  # Whether a GPU would help.
 
     def __add__(self, other: "Work") -> "Work":
         return Work(self.cost + other.cost, max(self.footprint, other.footprint), self.gpu and other.gpu)
 
     def check(self) -> None:
-        if self.footprint > MOST_BYTES:
-            raise InvalidInput(
-                f"This needs about {self.footprint / 2**30:,.0f} GiB of memory, and the limit is "
-                f"{MOST_BYTES // 2**30} GiB. Use fewer rows or features, or a smaller model."
-            )
         if self.cost > MOST_COST:
             raise InvalidInput(
                 f"This takes about {self.cost:.0e} operations, and the limit is {MOST_COST:.0e}. "
@@ -39,12 +35,26 @@ class Work:
         return "quick" if self.cost <= QUICK_COST else "cpu"
 
 
+def check_memory(footprint: float, memory: int) -> None:
+    """Refuses a job that a worker with so many bytes cannot hold."""
+    if (needed := footprint + IDLE_BYTES) > memory:
+        raise InvalidInput(
+            f"This needs about {needed / 2**30:,.1f} GiB of memory, and the limit is the worker's "
+            f"{memory / 2**30:,.1f} GiB. Use fewer rows or features, a smaller model, or a larger worker."
+        )
+
+
 def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "model") -> Work:
     """Training a model and answering so many rows. Refuses a model that does not fit the data."""
     try:
         model.check(sizes)
     except InvalidInput as refusal:
         raise refusal.within(field) from None
-    data = 4.0 * (sizes.rows + answers) * sizes.features
     cost = model.training_cost(sizes) + answers * model.answer_cost(sizes)
-    return Work(cost + 25 * data, 2 * data + model.footprint(sizes))
+    data = data_footprint(sizes, sizes.rows + sizes.test_rows)
+    return Work(cost + 100.0 * (sizes.rows + answers) * sizes.features, data + model.footprint(sizes))
+
+
+def data_footprint(sizes: Sizes, rows: int) -> float:
+    """Rows as they are stored, selected and coded in float32, with their labels and positions."""
+    return rows * ((4 + 1.5 * sizes.value_bytes) * sizes.features + 100)

@@ -6,25 +6,31 @@ Scratch files, such as uploads and checkpoints, go when their job ends.
 """
 
 import errno
+import itertools
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from attractor.durable import sync
 from attractor.errors import NotFound
 from attractor.settings import Settings
+from attractor.stack.home import is_held, lock
 
 # The embedded server may share the disk, and it stops if it cannot write its log.
 _RESERVE_BYTES = 16 * 2**20
+_IN_USE_SECONDS = 600
 
 
 class Blob(NamedTuple):
     key: str
     modified: float
+    size: int
 
 
 class Blobs:
@@ -40,16 +46,22 @@ class Blobs:
             yield draft
             if shutil.disk_usage(draft.parent).free < _RESERVE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.utime(draft)  # Its age counts from now, though an upload may have written it long ago.
             self._keep(draft, key)
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:
         draft = self.root / "drafts" / secrets.token_hex(8)
         draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-        finally:
-            draft.unlink(missing_ok=True)
+        # However long it is in use, the lock keeps the janitor from it. A killed process loses the lock.
+        with draft.with_suffix(".lock").open("w") as in_use:
+            try:
+                with suppress(OSError):  # Some network file systems have no locks.
+                    lock(in_use)
+                yield draft
+            finally:
+                draft.unlink(missing_ok=True)
+                draft.with_suffix(".lock").unlink(missing_ok=True)
 
     @contextmanager
     def workspace(self) -> Iterator[Path]:
@@ -64,11 +76,19 @@ class Blobs:
     def _keep(self, draft: Path, key: str) -> None:
         path = self.root / key
         new_folders = [folder for folder in path.parents if not folder.exists()]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _sync(draft)
-        draft.replace(path)
+        sync(draft)
+        # Another process may remove a job's folder at any moment at which it is empty.
+        for tries_left in (2, 1, 0):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                draft.replace(path)
+                break
+            except (FileNotFoundError, FileExistsError):
+                if not tries_left:
+                    raise
         for folder in {path.parent, *(new.parent for new in new_folders)}:
-            _sync(folder)
+            with suppress(FileNotFoundError):
+                sync(folder)
 
     def path(self, key: str) -> Path:
         """The file, on this machine's disk. Open it at once: a cached copy may be dropped later."""
@@ -87,7 +107,8 @@ class Blobs:
         for parent, _, names in os.walk(self.root / folder):
             for path in (Path(parent, name) for name in names):
                 with suppress(FileNotFoundError):
-                    yield Blob(path.relative_to(self.root).as_posix(), path.stat().st_mtime)
+                    found = path.stat()
+                    yield Blob(path.relative_to(self.root).as_posix(), found.st_mtime, found.st_size)
 
     def clear(self, folder: str) -> None:
         for blob in list(self.list(folder)):
@@ -96,19 +117,17 @@ class Blobs:
     def drop_drafts(self, before: float) -> None:
         """Remove what a killed process left half written."""
         for blob in list(Blobs.list(self, "drafts")):
-            if blob.modified < before:
+            draft = self.root / "drafts" / blob.key.split("/")[1]
+            if blob.modified < before and not is_held(draft.with_suffix(".lock")):
                 Blobs.delete(self, blob.key)
 
 
 class S3Blobs(Blobs):
-    """Credentials, region and endpoint come from the usual `AWS_*` variables."""
-
     def __init__(self, url: str, cache: Path, cache_bytes: int):
-        from obstore.store import S3Store
+        from attractor.store.s3 import Bucket
 
         super().__init__(cache)
-        self._cache_bytes = cache_bytes
-        self._bucket: Any = S3Store.from_url(url)
+        self._cache_bytes, self._bucket = cache_bytes, Bucket(url)
 
     def _keep(self, draft: Path, key: str) -> None:
         self._bucket.put(key, draft)
@@ -116,26 +135,23 @@ class S3Blobs(Blobs):
 
     def path(self, key: str) -> Path:
         with suppress(FileNotFoundError):
-            os.utime(self.root / key)
+            _reserve(self.root / key)
             return self.root / key
         with self._draft() as draft:
-            try:
-                with draft.open("wb") as file:
-                    file.writelines(self._bucket.get(key).stream())
-                self._cache(draft, key)
-            except FileNotFoundError:
-                raise _missing(key) from None
+            if not self._bucket.get(key, draft):
+                raise _missing(key)
+            _reserve(draft)
+            self._cache(draft, key)
         return self.root / key
 
     def _cache(self, draft: Path, key: str) -> None:
-        """Keep the file, and drop the least recently used others until the cache fits."""
-        room, others = self._cache_bytes - draft.stat().st_size, []
-        for blob in super().list(""):
-            with suppress(FileNotFoundError):
-                others.append((blob.modified, (self.root / blob.key).stat().st_size, blob.key))
-        for _, size, other in sorted(others, reverse=True):
-            if not other.startswith("drafts/") and (room := room - size) < 0:
-                super().delete(other)
+        """Keep the file, and drop the least recently used others until the cache fits or all are reserved."""
+        room = self._cache_bytes - draft.stat().st_size
+        for other in sorted(super().list(""), key=lambda blob: -blob.modified):
+            if other.key.startswith("drafts/"):
+                continue
+            if (room := room - other.size) < 0 and other.modified < time.time():
+                super().delete(other.key)
         super()._keep(draft, key)
 
     def delete(self, key: str) -> None:
@@ -143,8 +159,13 @@ class S3Blobs(Blobs):
         super().delete(key)
 
     def list(self, folder: str) -> Iterator[Blob]:
-        for chunk in self._bucket.list(folder, chunk_size=1000):
-            yield from (Blob(entry["path"], entry["last_modified"].timestamp()) for entry in chunk)
+        return itertools.starmap(Blob, self._bucket.list(folder))
+
+
+def _reserve(copy: Path) -> None:
+    """Dates a cached file ahead, so that no process drops it before the one that asked for it has read it."""
+    until = time.time() + _IN_USE_SECONDS
+    os.utime(copy, (until, until))
 
 
 def open_blobs(settings: Settings, installation: str) -> Blobs:
@@ -160,11 +181,3 @@ _s3 = cache(S3Blobs)
 
 def _missing(key: str) -> NotFound:
     return NotFound(f"The file {key} is not in the blob store. Check that all processes share one store.")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

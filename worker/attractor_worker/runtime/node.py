@@ -1,21 +1,21 @@
 """A Celery worker for one lane. Its own process only passes ids to its children, and never loads torch."""
 
 import logging
-import math
 import os
 import secrets
 import socket
 import warnings
-from pathlib import Path
 
 import billiard.util
 from celery import signals
 from celery.exceptions import SecurityWarning
+from kombu.entity import Queue
 from redis import RedisError
 
 from attractor import logs
 from attractor.settings import Settings
-from attractor.store import Store
+from attractor.stack import devices
+from attractor.store import Store, requirements
 from attractor.store.queue import TASK, celery_app, queue_name
 from attractor_worker.runtime.slot import this_slot
 
@@ -49,9 +49,11 @@ signals.setup_logging.connect(lambda **_: logs.configure(), weak=False)
 
 def main(lane: str, gpu: int | None) -> None:
     settings = Settings()
+    logs.configure()
+    requirements.require(settings, wait=True)
     store = Store(settings)
     slots = {"quick": settings.quick_slots, "cpu": settings.cpu_slots, "gpu": 1}[lane]
-    threads = 1 if lane == "quick" else max(1, (settings.threads or _cores()) // slots)
+    threads = 1 if lane == "quick" else max(1, (settings.threads or devices.cores()) // slots)
     node = f"{lane}-{secrets.token_hex(3)}@{socket.gethostname()}"
     # Children are spawned afresh, and learn who they are from their environment.
     os.environ.update(_ATTRACTOR_NODE=node, _ATTRACTOR_LANE=lane, _ATTRACTOR_GPU=str(gpu or 0))
@@ -62,7 +64,12 @@ def main(lane: str, gpu: int | None) -> None:
     signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    # This one is about late acknowledgements, which are not used.
+    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced")
+    app.conf.worker_consumer = "attractor_worker.runtime.consumer:Consumer"
     app.conf.include = [__name__]
+    # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
+    app.conf.task_queues = [Queue(queue_name(lane), no_declare=True)]  # type: ignore[no-untyped-call]
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
     app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])
 
@@ -82,11 +89,3 @@ def _leave(store: Store, node: str) -> None:
         if priority == 0:
             finalize()
     os._exit(0)  # The tether ends the children.
-
-
-def _cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
