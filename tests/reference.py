@@ -6,6 +6,7 @@ from attractor.settings import Settings
 from attractor.specs.base import BoundSpec, JobSpec, ModelSpec, variants
 from attractor.specs.fields import describe, purpose, tag
 from attractor.specs.parse import KINDS
+from attractor.specs.registry import offered
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -31,7 +32,7 @@ def nested(specs, found):
 
 
 def page():
-    models, bounds = variants(ModelSpec), variants(BoundSpec)
+    models, bounds = offered(), variants(BoundSpec)
     others = [spec for spec in nested(KINDS.values(), []) if not issubclass(spec, ModelSpec | BoundSpec)]
     settings = [
         [

@@ -1,6 +1,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -8,7 +9,8 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from attractor.settings import Settings
-from attractor.store import Store
+from attractor.specs.registry import take_plugins_from
+from attractor.store import Store, plugins
 from attractor_api import problems, upkeep, warm_up, web
 from attractor_api.changes import Changes
 from attractor_api.guard import Guard, is_public
@@ -22,6 +24,8 @@ Press **Authorize** and give the token that `attractor token` prints. Errors fol
 
 def create_app(settings: Settings) -> FastAPI:
     store, changes = Store(settings), Changes(settings)
+
+    take_plugins_from(partial(plugins.registry, store.redis))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

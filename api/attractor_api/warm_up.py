@@ -1,10 +1,14 @@
 """Loads matplotlib and the templates once the API is up, so that neither its start nor a user waits."""
 
 import threading
+from contextlib import suppress
+
+from redis import RedisError
 
 from attractor.loading import loading
 from attractor.records.figure import Bars
 from attractor.specs.parse import AnySpec
+from attractor.specs.registry import plugins
 from attractor_api import figures
 from attractor_api.web.experiment import form_schema
 from attractor_api.web.render import TEMPLATES
@@ -24,4 +28,5 @@ def _load() -> None:
             figures.draw(Bars(title="", value_label="", labels=["a"], values=[1]), format)
         for name in TEMPLATES.list_templates():
             TEMPLATES.get_template(name)
-        form_schema(AnySpec)
+        with suppress(RedisError):
+            form_schema(AnySpec, plugins())

@@ -50,6 +50,9 @@ class Settings(BaseModel):
         "",
         description="Each `name` or `name:port` that clients may use, beside loopback, separated by commas.",
     )
+    plugins: str = Field(
+        "", description="Python files or modules with your own rules and models, separated by commas."
+    )
     quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
     cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")
     threads: int | None = Field(None, ge=1, description="Cores for the cpu lane. By default, all of them.")

@@ -6,16 +6,17 @@ from functools import cache
 import pytest
 import torch
 
-from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, variants
+from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec
 from attractor.specs.parse import parse
+from attractor.specs.registry import offered
 from attractor_models.protocols import Classifier, Encoder, Memory
-from attractor_models.registry import MODELS, build
+from attractor_models.registry import build
 from attractor_models.run import Cues, Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.trained import Trained
 
-SPECS = variants(ModelSpec)
+SPECS = offered()
 ROLES = {
     "recall": (MemorySpec, Memory),
     "represent": (EncoderSpec, Encoder),
@@ -69,10 +70,6 @@ def trains_in_epochs(spec, sizes):
     return spec.model_copy(update={"epochs": 2 * spec.epochs}).training_cost(sizes) > spec.training_cost(
         sizes
     )
-
-
-def test_every_spec_has_a_model():
-    assert SPECS.keys() == MODELS.keys()
 
 
 @pytest.mark.parametrize("name", SPECS)

@@ -83,7 +83,7 @@ def test_max_margin_matches_a_general_solver(count):
 
 def test_max_margin_holds_more_patterns_than_neurons():
     patterns = random_spins(70, 64)
-    assert stored(Hopfield(rule="max_margin"), patterns).fixed(patterns, Run()).all()
+    assert stored(Hopfield(rule="max_margin"), patterns).are_fixed(patterns, Run()).all()
 
 
 def test_max_margin_says_when_no_weights_can_hold_the_patterns():
@@ -110,7 +110,7 @@ def test_energy_never_rises_under_asynchronous_updates(rule, count, clamp, seed)
     network = stored(Hopfield(rule=rule, update="async", epochs=5), random_spins(count, 30, seed))
     found = network.recall(erased(random_spins(8, 30, seed + 1), 0.3), Run(seed=seed), clamp=clamp, watch=8)
     assert (found.energy.diff(dim=0) <= 1e-4).all() and (found.endings == Ending.SETTLED).all()
-    assert clamp or network.fixed(found.states, Run()).all()
+    assert clamp or network.are_fixed(found.states, Run()).all()
 
 
 @given(st.integers(1, 8), st.booleans(), SEEDS)

@@ -8,7 +8,7 @@ from attractor.records.table import Table
 from attractor.specs.dotted import flatten, with_changes
 from attractor.specs.parse import parse
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").iterdir())
+EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.*"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)

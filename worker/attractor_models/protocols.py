@@ -1,16 +1,20 @@
-"""The three things a model can be. An experiment knows a model only through these.
+"""All that an experiment may ask of a model: to be one of three things, and some optional abilities.
 
 A model is a keyword-only dataclass whose fields are those of its spec class. It takes and gives float32
 tensors on the run's device, one row a pattern, in its own `coding`.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 from torch import Tensor
 
 from attractor_models.run import Cues, Run, State
+
+if TYPE_CHECKING:
+    from attractor_models.bounds.theory import Limit
 
 # spin: -1 and +1. bit: 0 and 1. unit: anywhere from 0 to 1. real: as the job's `scale` leaves them.
 Coding = Literal["spin", "bit", "unit", "real"]
@@ -127,3 +131,44 @@ class Scorer(Classifier, Protocol):
 @runtime_checkable
 class Sampler(Model, Protocol):
     def sample(self, count: int, run: Run) -> Tensor: ...
+
+
+class KeepsPatterns:
+    """A memory whose state holds its (P, N) `patterns`, so that a saved model needs no second copy.
+
+    It is inherited, not recognised by the attribute, which a plug-in may well use for something else.
+    """
+
+    patterns: Tensor
+
+
+@runtime_checkable
+class KnowsFixedPoints(Protocol):
+    def are_fixed(self, patterns: Tensor, run: Run) -> Tensor:
+        """Which patterns a step at zero temperature leaves as they are. It is quicker than a recall."""
+
+
+@runtime_checkable
+class KnowsCapacity(Protocol):
+    def capacity_limit(self, neurons: int, *, exact: bool, flipped: float) -> "Limit | None":
+        """How many random patterns theory allows, recalled `exact`ly or nearly from cues so `flipped`."""
+
+
+@runtime_checkable
+class KnowsOverlap(Protocol):
+    def overlap_by_load(self, least: float) -> tuple[list[float], list[float]] | None:
+        """Loads from `least` up, and the overlap after recall that theory gives at each."""
+
+
+@runtime_checkable
+class RanksMistakes(Protocol):
+    def preference(self, rows: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """For each row, how firmly a classifier prefers the `first` label to the `second`."""
+
+
+@runtime_checkable
+class SharesSearch(Protocol):
+    def predict_each(
+        self, models: Sequence[Self], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run, scored: bool
+    ) -> Iterable[Answers]:
+        """What each of these settings answers once fitted, sharing the work that they have in common."""

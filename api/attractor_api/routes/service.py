@@ -7,9 +7,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from attractor.records.base import Page
+from attractor.records.plugin import PluginRecord
 from attractor.records.problem import Problem
 from attractor.records.worker import Worker
-from attractor.store import Store
+from attractor.store import Store, plugins
 from attractor.store.jobs import LANES
 from attractor.store.readiness import lack_of_room
 from attractor_api.problems import respond
@@ -30,6 +31,12 @@ def health(store: TheStore) -> dict[str, str] | Response:
 def list_workers(store: TheStore) -> Page[Worker]:
     """Every live process that takes jobs."""
     return Page(items=store.workers.alive())
+
+
+@router.get("/v1/plugins")
+def list_plugins(store: TheStore) -> Page[PluginRecord]:
+    """The workers' plug-ins, each with the fields of what it offers, or the reason why it did not load."""
+    return Page(items=plugins.records(store.redis))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -1,7 +1,8 @@
 """The new-experiment form. static/form.js makes its fields from the specs' JSON schema."""
 
 import inspect
-from functools import cache
+from contextvars import copy_context
+from functools import lru_cache
 from typing import Annotated, Any
 
 from fastapi import Query, Response
@@ -16,6 +17,7 @@ from attractor.records.job import JobRecord
 from attractor.specs.base import Spec
 from attractor.specs.dotted import with_changes
 from attractor.specs.parse import KINDS, AnySpec
+from attractor.specs.registry import LISTED, Registry, plugins
 from attractor.store import Store
 from attractor.store.catalogue import Shelf
 from attractor_api.routes.examples import EXAMPLES
@@ -40,9 +42,11 @@ class _ForForms(GenerateJsonSchema):
         return factory() if factory else super().get_default_value(schema)
 
 
-@cache
-def form_schema(spec: Any) -> dict[str, Any]:
-    return TypeAdapter(spec).json_schema(schema_generator=_ForForms)
+@lru_cache(8)
+def form_schema(spec: Any, plugins: Registry | None = None) -> dict[str, Any]:
+    context = copy_context()
+    context.run(LISTED.set, plugins or Registry())
+    return context.run(TypeAdapter(spec).json_schema, schema_generator=_ForForms)
 
 
 def _by_name(shelf: Shelf[Entry], given: str) -> str:
@@ -113,5 +117,5 @@ def new_experiment(
         "data": sorted({*RESERVED_NAMES, *store.datasets.names()}),
         "model": sorted(store.models.names()),
     }
-    setup = {"schema": form_schema(AnySpec), "spec": spec, "names": names}
+    setup = {"schema": form_schema(AnySpec, plugins()), "spec": spec, "names": names}
     return page("new.html", setup=setup, source=job, examples=EXAMPLES)

@@ -45,6 +45,7 @@ _COMMANDS = {
         "worker": ("service:worker", "Run workers alone, against ATTRACTOR_REDIS_URL."),
         "workers": ("service:workers", "List the live workers."),
         "doctor": ("doctor:doctor", "Check this machine, the stores and the service."),
+        "plugins": ("plugins:plugins", "List the plug-ins, and why any did not load."),
         "token": ("service:token", "Print the service's token."),
     },
 }

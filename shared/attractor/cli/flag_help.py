@@ -2,12 +2,16 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from attractor.errors import InvalidInput
+from attractor.cli.plugins import available
+from attractor.errors import AttractorError, InvalidInput
+from attractor.plugins.stand_ins import registry_of
 from attractor.specs.base import JobSpec
 from attractor.specs.fields import Described, describe, purpose, tag
 from attractor.specs.parse import KINDS
+from attractor.specs.registry import HOSTS, Registry
 
 _EXAMPLES = {
     "recall": "--data mnist --data.rows 10 --model hebb --damage flip",
@@ -31,12 +35,16 @@ def usage(kind: str, flags: Mapping[str, str]) -> Iterator[str]:
     """Of the types that a field can hold, only the one chosen in `flags`, or the default, is spelt out."""
     yield f"Usage: attractor {kind} [--FIELD VALUE ...]\n       attractor {kind} {_EXAMPLES[kind]}\n"
     yield f"{textwrap.fill(purpose(KINDS[kind]), 100)}\n\n{_OWN_FLAGS}"
-    fields = sorted(describe(KINDS[kind]), key=lambda field: field.name in JobSpec.model_fields)
+    plugins = _plugins()
+    fields = sorted(describe(KINDS[kind], plugins), key=lambda field: field.name in JobSpec.model_fields)
     yield from (_entry("", field) for field in fields)
     for field in fields:
         prefix = f"{field.name}.0." if field.accepts.startswith("list") else f"{field.name}."
         tags = [tag(spec) for spec in field.specs]
-        wishes = [flags.get(field.name), flags.get(f"{prefix}type"), field.default, "hopfield"]
+        asked = flags.get(field.name) or flags.get(f"{prefix}type") or ""
+        function = plugins.offers.get(asked)
+        host = function and HOSTS.get(function.role)
+        wishes = [host.type if host else asked, field.default, "hopfield"]
         chosen = next((wish for wish in wishes if wish and wish in tags), None)
         for spec in field.specs:
             if tag(spec) in (chosen, None):
@@ -45,6 +53,13 @@ def usage(kind: str, flags: Mapping[str, str]) -> Iterator[str]:
         if others := [spec for spec in field.specs if tag(spec) not in (chosen, None)]:
             yield f"\n--{field.name} TYPE --help lists the fields of each of these:"
             yield from (_wrapped(f"{tag(spec)}: {purpose(spec)}", first=2) for spec in others)
+
+
+def _plugins() -> Registry:
+    """Help is given even where the service does not answer."""
+    with suppress(AttractorError):
+        return registry_of(available(patience=0))
+    return Registry()
 
 
 def _entry(prefix: str, field: Described) -> str:

@@ -32,9 +32,14 @@ def run(
 
 def submit(spec: dict[str, Any], *, detach: bool, json: bool, out: Path | None) -> None:
     if not (lasting := is_lasting()):  # Refuse a bad spec before paying for a start.
+        from attractor.plugins import sources
         from attractor.specs.parse import parse
 
-        parse(spec)
+        try:
+            parse(spec)
+        except InvalidInput:
+            if not sources():  # Otherwise only the service knows every model.
+                raise
     with connect() as lab:
         job = lab.submit(spec, wait=0 if detach else 1)
         present(job if detach else follow(job), json=json, out=out)

@@ -15,6 +15,7 @@ from attractor.errors import InvalidInput, Unavailable
 from attractor.records.base import Page
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
+from attractor.records.plugin import PluginRecord
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.stack.home import running
@@ -63,6 +64,9 @@ class Client:
 
     def workers(self) -> list[Worker]:
         return Page[Worker].model_validate_json(self.transport.request("GET", "/v1/workers").content).items
+
+    def plugins(self) -> list[PluginRecord]:
+        return [PluginRecord.model_validate(each) for each in self.transport.pages("/v1/plugins")]
 
     def close(self) -> None:
         self.transport.close()

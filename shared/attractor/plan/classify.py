@@ -72,9 +72,9 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
 
 def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
     work, record, encoder = Work(), lookup.dataset(spec.data), None
-    if spec.metric in RANKING_METRICS and spec.model.type == "exemplar":
-        message = f"`{spec.metric}` needs scores, and `exemplar` gives only labels. Use `balanced_accuracy`."
-        raise InvalidInput(message, field="metric")
+    if spec.metric in RANKING_METRICS and not spec.model.gives_scores:
+        message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
+        raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")
     if isinstance(spec.features, str):
         saved = lookup.model(spec.features, "features")
         if "encode" not in saved.actions:
@@ -87,7 +87,7 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
     elif spec.features:
         encoder = spec.features
         work = model_work(spec.features, sizes, answers=sizes.rows + sizes.test_rows, field="features")
-    if parent := getattr(spec.model, "start_from", None):
+    if parent := spec.model.borrows_from():
         saved = lookup.model(parent, "model.start_from")
         if spec.features or saved.features:
             message = "Layers cannot be borrowed across `features`. Use `start_from` or `features`, not both."

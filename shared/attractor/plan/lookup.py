@@ -10,6 +10,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.base import Sizes, suggest
 from attractor.specs.data import Data
+from attractor.specs.registry import require_plugins
 
 Entry = TypeVar("Entry", DatasetRecord, ModelRecord)
 Found = TypeVar("Found", covariant=True)
@@ -44,6 +45,7 @@ class Lookup:
 
     def model(self, name: str, field: str = "model") -> ModelRecord:
         if record := self._find(self.models, "model", name):
+            require_plugins(record.plugins, field)
             return record
         remedy = "Give a job's `result.model`, or the `name` of the job that trained it."
         raise InvalidInput(f"There is no saved model {name!r}. {remedy}", field=field)

@@ -22,9 +22,7 @@ def plan(spec: Recall, lookup: Lookup) -> Work:
         )
     work = model_work(spec.model, sizes, answers=cues + rows)  # Stability is a second recall.
     model = spec.model
-    # A path has every step that a cue took, and only a warm network takes all that it is allowed.
-    steps = getattr(model, "steps", 100)
-    path = 16.0 * min(spec.watch, cues) * (steps if getattr(model, "temperature", 0) else min(steps, 10))
+    path = 16.0 * min(spec.watch, cues) * model.usual_steps()
     # A diagnosis holds the first recall while it tries others. An encoder's patterns are kept beside it.
     answers = cues * ((1.5 if spec.explain else 1) * model.cue_footprint(sizes) + _TABLE_ROW)
     answers += (path + (11.0 if isinstance(model, EncoderSpec) else 3.0) * sizes.rows) * sizes.features

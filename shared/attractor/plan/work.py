@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from attractor.errors import InvalidInput
 from attractor.records.job import Lane
 from attractor.specs.base import ModelSpec, Sizes
+from attractor.specs.registry import plugins_in
 
 QUICK_COST = 5e9  # About a tenth of a second on one core.
 GPU_COST = 2e11  # Below this, moving the data to a GPU costs about as much as it saves.
@@ -51,6 +52,8 @@ def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "mo
     except InvalidInput as refusal:
         raise refusal.within(field) from None
     cost = model.training_cost(sizes) + answers * model.answer_cost(sizes)
+    if any(plugins_in(model)):  # Its cost is unknown, and it must not hold up the quick lane.
+        cost = max(cost, 2 * QUICK_COST)
     data = data_footprint(sizes, sizes.rows + sizes.test_rows)
     return Work(cost + 100.0 * (sizes.rows + answers) * sizes.features, data + model.footprint(sizes))
 

@@ -17,6 +17,7 @@ class ModelRecord(Record):
     type: str
     spec: dict[str, Any]
     features: dict[str, Any] | None = Field(None, description="The encoder in front of a classifier.")
+    plugins: dict[str, str] = Field({}, description="The names that it needs, each with its plug-in.")
     actions: list[Action]
     data: DatasetRecord = Field(description="What it was trained on, and so what new rows must look like.")
     rows: int = Field(description="Rows that it was trained on.")

@@ -1,10 +1,10 @@
 """What all specs share. Each parameter is described in its field, and nowhere else."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -12,6 +12,7 @@ from pydantic_core import PydanticCustomError
 from attractor.records.base import Label
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
+Change = tuple[str, dict[str, Any]]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -66,9 +67,15 @@ class Sizes(BaseModel):
 
 
 class ModelSpec(Spec):
-    """The model class named in the worker's registry takes these same fields."""
+    """The model's class takes these same fields. All that planning must know of a model is a method here."""
 
     type: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A spec with a plug-in's fields has a class that pickle could not find by name."""
+        from attractor.specs.parse import parse_model
+
+        return parse_model, (self.model_dump(),)
 
     def check(self, sizes: Sizes) -> None:
         """Raise InvalidInput, naming a field of this spec, if the model cannot learn such data."""
@@ -99,7 +106,50 @@ class ModelSpec(Spec):
 
 
 class MemorySpec(ModelSpec):
-    """A model that stores patterns and recalls them."""
+    """A model that stores patterns and recalls them. The diagnosis knows it through these methods.
+
+    A remedy is a phrase, and the dotted fields of a recall job that it changes.
+    """
+
+    recall_settings: ClassVar[tuple[str, ...]] = ()  # Fields that change nothing in what is stored.
+
+    def short_name(self) -> str:
+        """What a figure's legend calls it."""
+        return self.type
+
+    def usual_steps(self) -> int:
+        """About how long a cue's path is."""
+        return 10
+
+    def stores_directly(self) -> bool:
+        """Whether the memory follows from its patterns and the seed, with no training on damaged cues."""
+        return False
+
+    def ignores_copies(self) -> bool:
+        """Whether storing a pattern twice changes nothing."""
+        return False
+
+    def cooled(self) -> Self:
+        """The same memory without thermal noise. It may differ only in its `recall_settings`."""
+        return self
+
+    def is_heated(self) -> bool:
+        return self.cooled() != self
+
+    def other_settings(self, causes: Collection[str]) -> Iterator[Change]:
+        """Remedies that keep this type of memory, given the names of the causes that were found."""
+        return iter(())
+
+    def stronger_memories(self, causes: Collection[str], binarize: str | None) -> Iterator[Change]:
+        """Remedies that replace it. `binarize` is how a binary memory's patterns were made binary."""
+        if binarize:
+            yield (
+                "a dense memory with exponential energy",
+                {"model": {"type": "dense", "energy": "exponential"}},
+            )
+            yield "a Hopfield network with the projection rule", {"model": {"type": "hopfield"}}
+        else:
+            yield "the softmax memory with its defaults", {"model": {"type": "softmax"}}
 
 
 class EncoderSpec(ModelSpec):
@@ -108,6 +158,26 @@ class EncoderSpec(ModelSpec):
 
 class ClassifierSpec(ModelSpec):
     """A model that learns labels."""
+
+    gives_scores: ClassVar[bool] = True
+
+    def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
+        """What `search: auto` tries, by dotted field of the job. The first of equal candidates wins.
+
+        `scale` is 1 / (features x their variance), and `weigh_classes` says that rare classes matter.
+        """
+        return {}
+
+    def borrows_from(self) -> str | None:
+        """The saved model that this one starts from."""
+        return None
+
+
+ACTS_AS: dict[Literal["memory", "encoder", "classifier"], type[ModelSpec]] = {
+    "memory": MemorySpec,
+    "encoder": EncoderSpec,
+    "classifier": ClassifierSpec,
+}
 
 
 class BoundSpec(Spec):

@@ -4,7 +4,7 @@ from pydantic import BeforeValidator, Field
 
 from attractor.specs.base import JobSpec, MemorySpec
 from attractor.specs.damage import AnyDamage, Flip
-from attractor.specs.memories import Hopfield, by_rule
+from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyMemory
 
 
@@ -25,7 +25,7 @@ class Capacity(JobSpec):
     """Measures recall against load on random patterns, beside theory."""
 
     kind: Literal["capacity"] = "capacity"
-    models: Annotated[list[Annotated[AnyMemory, BeforeValidator(by_rule)]], BeforeValidator(_listed)] = Field(
+    models: Annotated[list[AnyMemory], BeforeValidator(_listed)] = Field(
         default_factory=_classics,
         min_length=1,
         max_length=12,

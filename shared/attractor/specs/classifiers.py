@@ -112,6 +112,23 @@ class SVM(ClassifierSpec):
                 message = f"The data has no class {label[:80]!r}. {suggest(label, labels)}"
                 raise InvalidInput(message, field="class_weight")
 
+    def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
+        """Smoother models come first, and so win ties."""
+        kernel = Kernel(type=self.kernel) if isinstance(self.kernel, str) else self.kernel
+        grid: dict[str, list[Any]] = {"model.C": [0.1, 1.0, 10.0, 100.0, 1000.0]}
+        if kernel.type == "linear":
+            grid["model.C"] = [0.001, 0.01, 0.1, 1.0, 10.0, 100.0]
+        elif self.kernel == "poly":
+            grid |= {"model.degree": [2, 3, 4], "model.coef0": [0.0, 1.0]}
+        elif any(part.gamma is None and part.type in ("rbf", "poly", "sigmoid") for part in kernel.parts()):
+            powers = (-5, -3, -1, 0, 1, 3)
+            grid["model.gamma"] = [float(f"{min(scale * 2.0**power, 1e12):.3g}") for power in powers]
+        if kernel.type == "sum" and len(kernel.terms) > 1:
+            grid["model.kernel.terms.0.weight"] = [0.1, 1.0, 10.0]
+        if weigh_classes and not self.class_weight:
+            grid["model.class_weight"] = [None, "balanced"]
+        return grid
+
     def training_cost(self, sizes: Sizes) -> float:
         pairs = len(sizes.classes) ** 2 / 2
         return sizes.rows**2 * (sizes.features + 150.0) + pairs * _PAIR_COST
@@ -140,6 +157,9 @@ class Perceptron(ClassifierSpec):
     def check(self, sizes: Sizes) -> None:
         _check_pairs(sizes)
 
+    def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
+        return {"model.epochs": [1, 3, 10, 30, 100]}
+
     def training_cost(self, sizes: Sizes) -> float:
         return self.epochs * len(sizes.classes) * sizes.rows * (20.0 * sizes.features + 1000)
 
@@ -167,6 +187,10 @@ class KNN(ClassifierSpec):
         if self.k > sizes.rows:
             message = f"{self.k:,} neighbours cannot be found among {sizes.rows:,} training rows. Lower k."
             raise InvalidInput(message, field="k")
+
+    def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
+        neighbours = [k for k in (1, 3, 5, 9, 15, 25, 45) if k <= sizes.rows]
+        return {"model.k": neighbours, "model.weights": ["uniform", "distance"]}
 
     def answer_cost(self, sizes: Sizes) -> float:
         return sizes.rows * (2.0 * sizes.features + 30) + 100.0 * self.k**2

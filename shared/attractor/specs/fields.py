@@ -4,14 +4,16 @@ import inspect
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import NoneType
-from typing import Annotated, Any, Literal, get_args, get_origin
+from functools import reduce
+from operator import or_
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-from pydantic import BaseModel
 from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import to_jsonable_python
 
-from attractor.specs.base import Spec
+from attractor.specs.base import MemorySpec, Spec
+from attractor.specs.registry import AnyOf, Registry
 
 _WORDS = {int: "integer", float: "number", bool: "true or false", str: "text", dict: "object"}
 _LIMITS = {"ge": "from", "gt": "above", "le": "to", "lt": "below"}
@@ -36,7 +38,7 @@ def purpose(spec: type[Spec]) -> str:
     return " ".join(inspect.cleandoc(spec.__doc__ or "").split())
 
 
-def describe(spec: type[Spec]) -> Iterator[Described]:
+def describe(spec: type[Spec], plugins: Registry | None = None) -> Iterator[Described]:
     if not spec.__pydantic_fields_complete__:  # It refers to a class defined after it.
         spec.model_rebuild()
     for name, field in spec.model_fields.items():
@@ -49,18 +51,31 @@ def describe(spec: type[Spec]) -> Iterator[Described]:
             for rule in field.metadata
             if getattr(rule, limit, None) is not None
         ]
-        accepts = ", ".join(dict.fromkeys(_words(field.annotation)))
+        annotation = _spelt_out(field.rebuild_annotation(), plugins or Registry())
+        accepts = ", ".join(dict.fromkeys(_words(annotation)))
         default = "required" if field.is_required() else _shown(field.get_default(call_default_factory=True))
-        specs = list(dict.fromkeys(_specs(field.annotation)))
+        specs = list(dict.fromkeys(_specs(annotation)))
         yield Described(name, " ".join([accepts, *limits]), default, field.description or "", specs)
 
 
 def _shown(value: Any) -> str:
     if isinstance(value, Spec):
         return tag(type(value)) or ""
-    if isinstance(value, list) and any(isinstance(item, BaseModel) for item in value):
-        return f"[{', '.join(getattr(item, 'rule', None) or _shown(item) for item in value)}]"
+    if isinstance(value, list) and any(isinstance(item, MemorySpec) for item in value):
+        return f"[{', '.join(item.short_name() for item in value)}]"
     return "" if value is None else value if isinstance(value, str) else json.dumps(to_jsonable_python(value))
+
+
+def _spelt_out(annotation: Any, plugins: Registry) -> Any:
+    """With the union of its models in place of each `AnyOf`."""
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        choices = [part for part in parts[1:] if isinstance(part, AnyOf)]
+        return reduce(or_, choices[0].arms(plugins)) if choices else _spelt_out(parts[0], plugins)
+    if origin in (Union, UnionType, list):
+        inner = tuple(_spelt_out(part, plugins) for part in parts)
+        return list[inner] if origin is list else Union[inner]  # type: ignore[valid-type]  # noqa: UP007
+    return annotation
 
 
 def _arms(annotation: Any) -> tuple[Any, ...]:

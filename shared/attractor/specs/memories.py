@@ -1,10 +1,12 @@
 """Memories that store their patterns directly."""
 
-from typing import Any, Literal, get_args
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from attractor.specs.base import MemorySpec, Sizes
+from attractor.specs.base import Change, MemorySpec, Sizes
 
 _UPDATE = "`sync` updates all neurons at once. `async` takes them in random order, and cannot cycle."
 _STEPS = "The most updates of every neuron that a cue is given."
@@ -18,6 +20,18 @@ _RULE_BYTES = {
     "max_margin": (32, 9),
     "denoising": (24, 25),
 }
+_ENOUGH_STEPS = 100  # Given to cues that were still moving.
+ASYNCHRONOUS = {"model.update": "async"}
+
+
+def _asynchronous(update: str, causes: Collection[str]) -> Iterator[Change]:
+    if "cycle" in causes and update == "sync":
+        yield "asynchronous updates", ASYNCHRONOUS
+
+
+def _more_steps(steps: int, causes: Collection[str]) -> Iterator[Change]:
+    if "step_limit" in causes and steps < _ENOUGH_STEPS:
+        yield f"up to {_ENOUGH_STEPS} steps", {"model.steps": _ENOUGH_STEPS}
 
 
 class Hopfield(MemorySpec):
@@ -45,6 +59,46 @@ class Hopfield(MemorySpec):
         description="For `max_margin` and `denoising`: the most passes over the patterns.",
     )
 
+    recall_settings: ClassVar[tuple[str, ...]] = ("update", "temperature", "steps")
+
+    def short_name(self) -> str:
+        return self.rule
+
+    def usual_steps(self) -> int:
+        """At a temperature, a cue takes every step that it is allowed."""
+        return self.steps if self.temperature else super().usual_steps()
+
+    def stores_directly(self) -> bool:
+        return self.rule != "denoising"
+
+    def ignores_copies(self) -> bool:
+        return self.rule == "projection"
+
+    def cooled(self) -> Self:
+        return self.model_copy(update={"temperature": 0.0})
+
+    def other_settings(self, causes: Collection[str]) -> Iterator[Change]:
+        yield from _asynchronous(self.update, causes)
+        if set(causes) != {"ambiguous"}:
+            if self.temperature:
+                yield "zero temperature", {"model.temperature": 0.0}
+            yield from _more_steps(self.steps, causes)
+            if self.rule not in ("projection", "max_margin", "denoising"):
+                yield "the projection rule", self._with_rule("projection")
+
+    def stronger_memories(self, causes: Collection[str], binarize: str | None) -> Iterator[Change]:
+        yield from islice(super().stronger_memories(causes, binarize), 1)
+        if self.rule != "denoising" and "separability" not in causes:
+            yield "the denoising rule", self._with_rule("denoising")
+
+    def _with_rule(self, rule: str) -> dict[str, Any]:
+        """A plug-in's rule takes its own fields with it."""
+        if type(self) is Hopfield:
+            return {"model.rule": rule}
+        return {
+            "model": {"type": "hopfield", "rule": rule} | self.model_dump(include={*self.recall_settings})
+        }
+
     def training_cost(self, sizes: Sizes) -> float:
         p, n = sizes.rows, sizes.features
         match self.rule:
@@ -58,7 +112,9 @@ class Hopfield(MemorySpec):
                 return (6.0 * p + 300) * n * n + 2e5 * p
             case "max_margin":
                 return self.epochs * (min((4.0 * p + 100) * n, 6.0 * p * p) * n + 300.0 * p * n + 5e6)
-        return self.epochs * ((12.0 * max(p, 192) + 200) * n * n + 3e7)
+            case "denoising":
+                return self.epochs * ((12.0 * max(p, 192) + 200) * n * n + 3e7)
+        return (20.0 * p + 500) * n * n  # A guess, for a plug-in's rule.
 
     def answer_cost(self, sizes: Sizes) -> float:
         n = sizes.features
@@ -70,7 +126,7 @@ class Hopfield(MemorySpec):
     def footprint(self, sizes: Sizes) -> float:
         p, n = sizes.rows, sizes.features
         gram = 24.0 * min(p, n) ** 2 if self.rule in ("projection", "max_margin") else 0
-        pattern_bytes, weight_bytes = _RULE_BYTES[self.rule]
+        pattern_bytes, weight_bytes = _RULE_BYTES.get(self.rule, _RULE_BYTES["denoising"])
         return pattern_bytes * p * n + gram + self._has_matrix(sizes) * weight_bytes * n * n
 
     def saved_footprint(self, sizes: Sizes) -> float:
@@ -80,14 +136,6 @@ class Hopfield(MemorySpec):
         """Otherwise the weights are kept as the product of two thin matrices."""
         is_product = self.rule in ("hebb", "projection") and self.update == "sync"
         return not (is_product and 2 * sizes.rows < sizes.features)
-
-
-def by_rule(given: Any) -> Any:
-    """Lets a rule's name stand for the Hopfield network with that rule."""
-    spelt = {"type": given} if isinstance(given, str) else given
-    if isinstance(spelt, dict) and spelt.get("type") in get_args(Hopfield.model_fields["rule"].annotation):
-        return {"rule": spelt["type"]} | spelt | {"type": "hopfield"}
-    return given
 
 
 class Dense(MemorySpec):
@@ -104,19 +152,37 @@ class Dense(MemorySpec):
     update: Literal["sync", "async"] = Field("sync", description=_UPDATE)
     steps: int = Field(100, ge=1, le=10_000, description=_STEPS)
 
+    recall_settings: ClassVar[tuple[str, ...]] = ("update", "steps")
+
     @model_validator(mode="before")
     @classmethod
     def _degree_implies_polynomial(cls, given: Any) -> Any:
         return {"energy": "polynomial"} | given if isinstance(given, dict) and "degree" in given else given
 
+    def short_name(self) -> str:
+        return self.type if type(self) is Dense else self.energy
+
+    def stores_directly(self) -> bool:
+        return True
+
+    def other_settings(self, causes: Collection[str]) -> Iterator[Change]:
+        yield from _asynchronous(self.update, causes)
+        yield from _more_steps(self.steps, causes)
+
+    def stronger_memories(self, causes: Collection[str], binarize: str | None) -> Iterator[Change]:
+        if self != Dense():
+            yield from islice(super().stronger_memories(causes, binarize), 1)
+        else:  # Even its energy can lose a pattern that lies within a flip or two of several others.
+            yield "the nearest stored pattern", {"model": {"type": "nearest"}, "data.binarize": binarize}
+
     def answer_cost(self, sizes: Sizes) -> float:
         per_term = (
-            100 if self.update == "async" else 8 if self.energy == "polynomial" else 0.2 / min(self.beta, 1)
+            100 if self.update == "async" else 0.2 / min(self.beta, 1) if self.energy == "exponential" else 8
         )
         return min(self.steps, 3) * sizes.features * (min(per_term, 100.0) * sizes.rows + 200)
 
     def footprint(self, sizes: Sizes) -> float:
-        return (32.0 if self.energy == "polynomial" else 2.0) * sizes.rows * sizes.features
+        return (2.0 if self.energy == "exponential" else 32.0) * sizes.rows * sizes.features
 
 
 class Softmax(MemorySpec):
@@ -141,6 +207,17 @@ class Softmax(MemorySpec):
     )
     steps: int = Field(10, ge=1, le=10_000, description="The most steps that a cue is given.")
 
+    recall_settings: ClassVar[tuple[str, ...]] = ("steps",)
+
+    def stores_directly(self) -> bool:
+        return True
+
+    def other_settings(self, causes: Collection[str]) -> Iterator[Change]:
+        return _more_steps(self.steps, causes)
+
+    def stronger_memories(self, causes: Collection[str], binarize: str | None) -> Iterator[Change]:
+        return iter(()) if self == Softmax() else super().stronger_memories(causes, binarize)
+
     def answer_cost(self, sizes: Sizes) -> float:
         per_term = 40.0 if self.similarity == "manhattan" else 4.0
         return min(self.steps, 2) * sizes.rows * (per_term * sizes.features + 100)
@@ -156,6 +233,15 @@ class Nearest(MemorySpec):
     """Answers with the stored pattern that is nearest on the known values: the memory to beat."""
 
     type: Literal["nearest"] = "nearest"
+
+    def stores_directly(self) -> bool:
+        return True
+
+    def ignores_copies(self) -> bool:
+        return True
+
+    def stronger_memories(self, causes: Collection[str], binarize: str | None) -> Iterator[Change]:
+        return iter(())
 
     def footprint(self, sizes: Sizes) -> float:
         return sizes.rows * (2.0 * sizes.features + 512)

@@ -1,16 +1,17 @@
-"""The models that each kind of job accepts: every spec class that offers its protocol."""
+"""The built-in models, and the fields that accept any model with some protocol."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from attractor.specs import classifiers, memories, networks, rbm  # noqa: F401 - they define the variants
-from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, Sizes, one_of
+from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec, Sizes, variants
+from attractor.specs.registry import BUILT_IN, AnyOf, Offer
 
-if TYPE_CHECKING:
-    AnyMemory = MemorySpec
-else:
-    AnyMemory = one_of(MemorySpec, "hopfield")
+AnyMemory = Annotated[MemorySpec, AnyOf(MemorySpec, "hopfield")]
+AnyEncoder = Annotated[EncoderSpec, AnyOf(EncoderSpec, "pca")]
+AnyClassifier = Annotated[ClassifierSpec, AnyOf(ClassifierSpec, "svm")]
+AnyModel = Annotated[ModelSpec, AnyOf(ModelSpec)]
 
 
 class Exemplar(ClassifierSpec):
@@ -18,6 +19,8 @@ class Exemplar(ClassifierSpec):
 
     type: Literal["exemplar"] = "exemplar"
     memory: AnyMemory = Field(default_factory=memories.Nearest, description="Any memory model.")
+
+    gives_scores: ClassVar[bool] = False
 
     def check(self, sizes: Sizes) -> None:
         self.memory.check(sizes)
@@ -35,11 +38,6 @@ class Exemplar(ClassifierSpec):
         return self.memory.saved_footprint(sizes)
 
 
-if TYPE_CHECKING:
-    AnyEncoder = EncoderSpec
-    AnyClassifier = ClassifierSpec
-    AnyModel = ModelSpec
-else:
-    AnyEncoder = one_of(EncoderSpec, "pca")
-    AnyClassifier = one_of(ClassifierSpec, "svm")
-    AnyModel = one_of(ModelSpec)
+for _name, _spec in variants(ModelSpec).items():
+    if _spec.__module__.startswith(__package__):
+        BUILT_IN.add(Offer(_name, "model", _spec))

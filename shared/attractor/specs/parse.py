@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -13,7 +13,6 @@ from attractor.specs.bound import Bound
 from attractor.specs.capacity import Capacity
 from attractor.specs.classify import Classify
 from attractor.specs.imports import Import
-from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyModel
 from attractor.specs.recall import Recall
 from attractor.specs.represent import Represent
@@ -95,7 +94,6 @@ def _message(error: Mapping[str, Any]) -> str:
             return "This is required."
         case "union_tag_invalid":
             choices = context["expected_tags"].replace("'", "").split(", ")
-            choices += get_args(Hopfield.model_fields["rule"].annotation) if "hopfield" in choices else ()
             return f"{context['tag'][:80]!r} is not offered here. {suggest(context['tag'], choices)}"
         case "union_tag_not_found" if "kind" in context["discriminator"]:
             return f"This is required. {suggest('', KINDS)}"

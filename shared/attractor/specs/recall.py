@@ -1,11 +1,11 @@
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from attractor.specs.base import JobSpec
 from attractor.specs.damage import AnyDamage, Mask
 from attractor.specs.data import AnyData, Data
-from attractor.specs.memories import Hopfield, by_rule
+from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyMemory
 
 
@@ -14,7 +14,7 @@ class Recall(JobSpec):
 
     kind: Literal["recall"] = "recall"
     data: AnyData = Field(default_factory=lambda: Data(rows=10), description="The patterns to store.")
-    model: Annotated[AnyMemory, BeforeValidator(by_rule)] = Field(
+    model: AnyMemory = Field(
         default_factory=Hopfield, description="The memory. A rule's name, such as `hebb`, means `hopfield`."
     )
     damage: AnyDamage = Field(default_factory=Mask, description="How a pattern becomes a cue.")

@@ -53,10 +53,14 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
         for name, command in _worker_commands(["quick", "cpu"], devices.gpus()).items():
             children.append(Child(name, command, environment, lifeline, (server_holder,)))
             children[-1].keep_alive()
+        redis_url = settings.redis_url or environment["ATTRACTOR_REDIS_URL"]
+        described = _describe_plugins(settings.model_copy(update={"redis_url": redis_url}))
         url = _url(listener)
         _await(
             children[0], lambda: _is_serving(url), stopping, "Check ATTRACTOR_REDIS_URL, and the log above."
         )
+        while described.is_alive() and not stopping.is_set():
+            described.join(_TICK)
 
         notices = exits.enter_context(ExitStack())
 
@@ -86,12 +90,27 @@ def run_workers(lanes: list[str]) -> None:
         raise Unavailable("\n".join(str(card.fault) for card in cards) or no_driver)
     stopping, (lifeline, _) = _stop_on_signals(), os.pipe()
     commands = _worker_commands(lanes, cards)
+    _describe_plugins(Settings())
     children = [Child(name, command, dict(os.environ), lifeline) for name, command in commands.items()]
     try:
         while not stopping.wait(_TICK):
             _keep_alive(children)
     finally:
         _stop(children)
+
+
+def _describe_plugins(settings: Settings) -> threading.Thread:
+    """Tells the API of this machine's plug-ins, or that it has none, while the workers start."""
+
+    def publish() -> None:
+        from attractor.store import connection, plugins
+
+        with connection.connect(settings) as redis:
+            plugins.publish(redis)
+
+    thread = threading.Thread(target=publish, daemon=True)
+    thread.start()
+    return thread
 
 
 def _worker_commands(lanes: list[str], cards: list[devices.Gpu]) -> dict[str, list[str]]:

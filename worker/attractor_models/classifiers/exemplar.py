@@ -6,7 +6,7 @@ from torch import Tensor
 
 from attractor_models.memories.nearest import Nearest
 from attractor_models.memories.stored_patterns import packed, unpacked
-from attractor_models.protocols import Coding, Ending, Memory, Report
+from attractor_models.protocols import Coding, Ending, KeepsPatterns, Memory, Report
 from attractor_models.run import Cues, Run, State
 from attractor_models.search import Patterns
 
@@ -45,15 +45,14 @@ class Exemplar:
     def state(self) -> State:
         memory = self.memory.state()
         state = {_MEMORY + name: value for name, value in memory.items()} | {"labels": self.labels}
-        return state if hasattr(self.memory, "patterns") else state | packed(self.examples.rows)
+        return state if isinstance(self.memory, KeepsPatterns) else state | packed(self.examples.rows)
 
     def load(self, state: State) -> None:
         memory = {
             name.removeprefix(_MEMORY): value for name, value in state.items() if name.startswith(_MEMORY)
         }
         self.memory.load(memory)
-        own = getattr(self.memory, "patterns", None)
-        rows = unpacked(state) if own is None else own.float()
+        rows = self.memory.patterns.float() if isinstance(self.memory, KeepsPatterns) else unpacked(state)
         self.examples, self.labels = Patterns(rows), state["labels"]
 
     def report(self) -> Report:

@@ -3,9 +3,12 @@
 F(m) = m^degree (Krotov and Hopfield 2016) or exp(beta m) (Demircigil et al. 2017). A neuron takes the value
 that gives the lower energy, so its field is the sum over patterns of x_i G(x . s - x_i s_i), where
 G(m) = F(m + 1) - F(m - 1). Ties go as in the Hopfield network.
+
+A plug-in's F takes m as a share of the known values, so that it need not know N or the damage.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -18,6 +21,8 @@ from torch import Tensor
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import whole_product
 from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.bounds import capacity
+from attractor_models.bounds.theory import Limit
 from attractor_models.memories.hopfield.dynamics import (
     CUES_A_THREAD,
     Indices,
@@ -27,7 +32,8 @@ from attractor_models.memories.hopfield.dynamics import (
     signs,
 )
 from attractor_models.memories.settle import settle, unmoved
-from attractor_models.protocols import Coding, Recall, Report
+from attractor_models.plugins.functions import Function
+from attractor_models.protocols import Coding, KeepsPatterns, Recall, Report
 from attractor_models.run import Cues, Run, State
 from attractor_models.search.hamming import TILE, BitPatterns, Counts, Words, tile_distances
 
@@ -36,8 +42,8 @@ _OVERLAPS = 1 << 22  # held at a time
 
 
 @dataclass(kw_only=True)
-class Dense:
-    energy: Literal["polynomial", "exponential"] = "exponential"
+class Dense(KeepsPatterns):
+    energy: Literal["polynomial", "exponential"] | Function = "exponential"
     degree: int = 3
     beta: float = 4.0
     update: Literal["sync", "async"] = "sync"
@@ -53,10 +59,11 @@ class Dense:
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         generator = run.generator()
-        per_term = 200 if self.update == "async" else 10 if self.energy == "polynomial" else 1
+        per_term = 200 if self.update == "async" else 1 if self.energy == "exponential" else 10
 
         def update(current: Cues, free: Tensor | None) -> Tensor:
-            if self.update == "async":
+            # A plug-in's overlaps are shares of the known values, so it fills in the unknown ones at once.
+            if self.update == "async" and not (callable(self.energy) and current.known is not None):
                 return self._sweep(current.values, free, generator)
             return self._step(current.values)
 
@@ -72,8 +79,15 @@ class Dense:
             cost=self.patterns.numel() * per_term,
         )
 
-    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+    def are_fixed(self, patterns: Tensor, run: Run) -> Tensor:
         return unmoved(self._step, patterns, run)
+
+    def capacity_limit(self, neurons: int, *, exact: bool, flipped: float) -> Limit | None:
+        if self.energy == "polynomial" and 2 * self.degree <= neurons:
+            return Limit("polynomial", "exact fixed points", capacity.log_polynomial(neurons, self.degree))
+        if self.energy == "exponential" and neurons > 1 and self.beta >= 1 and flipped < 0.5:
+            return Limit("exponential", "every cue repaired", neurons * capacity.exponential_rate(flipped))
+        return None
 
     def state(self) -> State:
         return {"patterns": self.patterns}
@@ -92,6 +106,8 @@ class Dense:
             overlaps = whole_product(part, self.patterns).double()
             if self.energy == "exponential":
                 energies.append(-overlaps.mul_(self.beta).logsumexp(1) / self.beta)
+            elif callable(self.energy):
+                energies.append(-self._depth(overlaps, part)(overlaps).sum(1))
             else:
                 energies.append(-overlaps.div_(states.shape[1]).pow_(self.degree).sum(1))
         return torch.cat(energies)
@@ -100,7 +116,7 @@ class Dense:
         if self.energy == "exponential":
             return self._exponential_step(states)
         parts, patterns = states.split(max(1, _OVERLAPS // len(self.patterns))), self.patterns.double()
-        return torch.cat([self._polynomial_step(part, patterns) for part in parts])
+        return torch.cat([self._general_step(part, patterns) for part in parts])
 
     def _exponential_step(self, states: Tensor) -> Tensor:
         new, bits = states.to("cpu", copy=True), self._bits
@@ -114,22 +130,35 @@ class Dense:
         )
         return new.to(states.device)
 
-    def _polynomial_step(self, states: Tensor, patterns: Tensor) -> Tensor:
-        """G(m - x_i s_i) takes only two values for a pattern, so the field is one matrix product."""
-        overlaps = whole_product(states, self.patterns).double()
+    def _depth(self, overlaps: Tensor, states: Tensor) -> Callable[[Tensor], Tensor]:
+        """F, up to a factor for each cue, for values near these (C, P) overlaps."""
+        if callable(function := self.energy):
+            known = states.count_nonzero(1)[:, None]
+            known += known < states.shape[1]  # An unknown neuron joins them as it is decided.
+            return lambda m: function.answer(m.shape, (m / known).clamp_(-1, 1))
         # Scaling by a power of two stops overflow and rounds nothing.
         one = (overlaps.abs().amax(1, keepdim=True) + 2).log2().ceil().neg().exp2()
-        m, n = overlaps * one, self.degree
-        above, below = (m + 2 * one) ** n, (m - 2 * one) ** n
-        shared, own = (above - below) / 2, (above + below) / 2 - m**n
+        return lambda m: (m * one) ** self.degree
+
+    def _general_step(self, states: Tensor, patterns: Tensor) -> Tensor:
+        """G(m - x_i s_i) takes only two values for a pattern, so the field is one matrix product."""
+        m = whole_product(states, self.patterns).double()
+        depth = self._depth(m, states)
+        above, below = depth(m + 2), depth(m - 2)
+        shared, own = (above - below) / 2, (above + below) / 2 - depth(m)
         fields = shared @ patterns - states * own.sum(1, keepdim=True)
         if not states.abs().amin():
-            fields = torch.where(states == 0, ((m + one) ** n - (m - one) ** n) @ patterns, fields)
+            fields = torch.where(states == 0, (depth(m + 1) - depth(m - 1)) @ patterns, fields)
         return signs(fields / shared.abs().sum(1, keepdim=True).clamp_(min=1e-300), states, TIE)
 
     def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator) -> Tensor:
-        degree = self.degree if self.energy == "polynomial" else 0
-        visit = partial(_sweep, self.patterns.T.contiguous().cpu().numpy(), degree, self.beta)
+        degree, table = self.degree if self.energy == "polynomial" else 0, np.empty(0)
+        if callable(self.energy):
+            width = states.shape[1]
+            m = torch.arange(-width - 1, width + 2, dtype=torch.float64, device=states.device)[None]
+            depth = self._depth(m, torch.ones_like(states[:1]))
+            table = (depth(m + 1) - depth(m - 1))[0].cpu().numpy()
+        visit = partial(_sweep, self.patterns.T.contiguous().cpu().numpy(), degree, self.beta, table)
         return in_random_order(visit, whole_product(states, self.patterns), states, free, generator)
 
 
@@ -188,16 +217,18 @@ def _sweep(
     columns: Spins,
     degree: int,
     beta: float,
+    table: NDArray[np.float64],
     overlaps: Counts,
     states: Spins,
     free: Mask,
     order: Indices,
     starts: Indices,
 ) -> None:
+    """`table` has a plug-in's G, as `_gains` lays it out. It is empty for the built-in energies."""
     width = len(columns)
     for c in range(len(states)):
         s, m = states[c], overlaps[c]
-        gains = _gains(m, width, degree, beta)
+        gains = table if len(table) else _gains(m, width, degree, beta)
         for i in order[starts[c] : starts[c] + width]:
             if not free[c, i]:
                 continue
@@ -211,4 +242,4 @@ def _sweep(
                 for p in range(len(m)):
                     m[p] += (new - s[i]) * x[p]
                 s[i] = new
-                gains = _gains(m, width, degree, beta)
+                gains = table if len(table) else _gains(m, width, degree, beta)

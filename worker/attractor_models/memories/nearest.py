@@ -20,6 +20,6 @@ class Nearest(StoredPatterns):
         path = torch.stack([cues.values[:watch], states[:watch]]) if watch else None
         return Recall(states, torch.full_like(steps, Ending.SETTLED), steps, path)
 
-    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+    def are_fixed(self, patterns: Tensor, run: Run) -> Tensor:
         """Every stored pattern is nearest to itself."""
         return patterns.new_ones(len(patterns), dtype=torch.bool)

@@ -12,8 +12,10 @@ from torch import Tensor
 
 from attractor_models.accel.products import product
 from attractor_models.accel.threads import parallel_map, shares, slices
-from attractor_models.memories.settle import settle
+from attractor_models.memories import similarities
+from attractor_models.memories.settle import BATCH_VALUES, settle
 from attractor_models.memories.stored_patterns import StoredPatterns
+from attractor_models.plugins.functions import Function
 from attractor_models.protocols import Recall, Report
 from attractor_models.run import Cues, Run, take
 from attractor_models.search import Patterns, Scores, Similarity
@@ -40,17 +42,19 @@ def sparsemax(logits: Tensor) -> Tensor:
 @dataclass(kw_only=True)
 class Softmax(StoredPatterns):
     beta: float | None = None
-    similarity: Similarity = "euclidean"
-    separation: Literal["softmax", "sparsemax", "max"] = "softmax"
+    similarity: Similarity | Function = "euclidean"
+    separation: Literal["softmax", "sparsemax", "max"] | Function = "softmax"
     steps: int = 10
 
     def store(self, patterns: Tensor, run: Run) -> None:
-        self.search = Patterns(patterns, self.similarity)
+        self.search = Patterns(patterns, "euclidean" if callable(self.similarity) else self.similarity)
         sample = even_sample(patterns)
         self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
         check_squares(self._spread**2)
         sharpness = SHARPNESS * max(1, NARROW / patterns.shape[1]) ** 2
         self._beta = self.beta or sharpness / self._spread ** (1 if self.similarity == "manhattan" else 2)
+        if callable(self.similarity) and not self.beta:
+            self._beta *= similarities.scale(self.similarity, sample)
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
@@ -63,7 +67,7 @@ class Softmax(StoredPatterns):
             new[:, wanted] = self._step(current, wanted)
             return new
 
-        energy = None if self.similarity == "manhattan" else self._energy
+        energy = None if self.similarity == "manhattan" or self._has_plugin else self._energy
         return settle(
             update,
             cues,
@@ -79,8 +83,25 @@ class Softmax(StoredPatterns):
     def report(self) -> Report:
         return Report(metrics={"beta": self._beta})
 
+    @property
+    def _has_plugin(self) -> bool:
+        return callable(self.similarity) or callable(self.separation)
+
+    def _plain_step(self, cues: Cues) -> Tensor:
+        """The formula as it stands, since nothing is known of a plug-in that would rule a pattern out."""
+        scores = similarities.scores(self.similarity, cues, self.patterns)
+        if callable(self.separation):
+            weights = self.separation.answer(scores.shape, scores * self._beta)
+        else:
+            weights = self._separate(scores)
+        total = weights.abs().sum(1, keepdim=True)  # A cue that gives no pattern any weight stays as it is.
+        return torch.where(total > 0, (weights / total) @ self.patterns, cues.values)
+
     def _step(self, cues: Cues, columns: slice | Tensor) -> Tensor:
         """For each cue, these columns of the patterns' weighted mean."""
+        if self._has_plugin:
+            parts = slices(len(cues.values), max(1, BATCH_VALUES // len(self.patterns)))
+            return torch.cat([self._plain_step(take(cues, part)) for part in parts])[:, columns]
         rows, window = self.patterns, self._window()
         if self.separation == "softmax" and not self.search.is_narrow(cues, window):
             count = len(cues.values)
@@ -113,7 +134,7 @@ class Softmax(StoredPatterns):
     def _window(self) -> float:
         """How far below the best score a pattern can be and still have weight."""
         logits = {"softmax": math.log(len(self.patterns) / LOST), "sparsemax": 1.0, "max": 0.0}
-        return logits[self.separation] / self._beta
+        return logits[str(self.separation)] / self._beta
 
     def _separate(self, scores: Tensor) -> Tensor:
         """Weights that sum to 1 in each row. Overwrites `scores`."""

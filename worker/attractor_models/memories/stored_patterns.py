@@ -7,12 +7,12 @@ from torch import Tensor
 
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares
-from attractor_models.protocols import Coding, Report
+from attractor_models.protocols import Coding, KeepsPatterns, Report
 from attractor_models.run import Run, State
 from attractor_models.search import Patterns
 
 
-class StoredPatterns:
+class StoredPatterns(KeepsPatterns):
     search: Patterns
 
     @property
@@ -20,7 +20,7 @@ class StoredPatterns:
         return "real"
 
     @property
-    def patterns(self) -> Tensor:
+    def patterns(self) -> Tensor:  # type: ignore[override]
         return self.search.rows
 
     def store(self, patterns: Tensor, run: Run) -> None:

@@ -9,14 +9,13 @@ import numpy as np
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.table import Cell, Table
-from attractor.specs.base import ModelSpec
+from attractor.specs.base import MemorySpec
 from attractor.specs.capacity import Capacity
 from attractor.specs.damage import Flip
-from attractor.specs.memories import Hopfield
 from attractor.specs.recall import Recall
-from attractor_models.bounds import mean_field
-from attractor_models.protocols import Coding
-from attractor_worker.experiments import theory
+from attractor_models.bounds.theory import Limit
+from attractor_models.protocols import Coding, KnowsCapacity, KnowsOverlap
+from attractor_models.registry import build
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import Rate, rate_over_groups
@@ -33,7 +32,7 @@ class Curve:
     """One model at one size, by rising load."""
 
     name: str
-    model: ModelSpec
+    model: MemorySpec
     neurons: int
     loads: list[float] = field(default_factory=list)
     success: list[Rate] = field(default_factory=list)
@@ -122,12 +121,12 @@ def _trial(
     return len(overlap), int(successes.sum()), int(exact.sum()), float(overlap.mean()), baselines[key]
 
 
-def _names(models: Sequence[ModelSpec]) -> list[str]:
+def _names(models: Sequence[MemorySpec]) -> list[str]:
     """Each model's rule or type, with whatever else differs from the defaults."""
     names: list[str] = []
     for model in models:
-        changed = model.model_dump(exclude_defaults=True, exclude={"type", "rule"})
-        name = " ".join([getattr(model, "rule", model.type), *(f"{k}={v}" for k, v in changed.items())])
+        short, changed = model.short_name(), model.model_dump(exclude_defaults=True, exclude={"type"})
+        name = " ".join([short, *(f"{field}={value}" for field, value in changed.items() if value != short)])
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names
 
@@ -136,7 +135,7 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
     exact = spec.success in ("exact", 1)
     criterion = "exact recall" if exact else f"a final overlap of at least {spec.success:g}"
     flipped = spec.damage.fraction if isinstance(spec.damage, Flip) else 0.0
-    limits = [theory.limit(curve.model, curve.neurons, exact=exact, flipped=flipped) for curve in curves]
+    limits = [_limit(curve, exact, flipped) for curve in curves]
     least, most = min(curve.loads[0] for curve in curves), max(curve.loads[-1] for curve in curves)
 
     findings = "; ".join(curve.finding() for curve in curves[:6])
@@ -155,7 +154,7 @@ def _describe(spec: Capacity, curves: list[Curve]) -> Output:
             )
         if not limit:
             continue
-        output.basis[limit.name] = theory.BASES[limit.name]
+        output.basis[limit.name] = limit.basis
         if load and least / 100 < load <= 3 * most:
             key = curve.name, round(math.log(load), 6)
             label = f"theory, {curve.name if key in marks else curve.label}: {limit.label}"
@@ -198,12 +197,16 @@ def _succeeds_untouched(spec: Capacity, neurons: int) -> bool:
     return overlap >= (1 if spec.success == "exact" else spec.success - 1e-6)
 
 
+def _limit(curve: Curve, exact: bool, flipped: float) -> Limit | None:
+    model = build(curve.model)
+    if not isinstance(model, KnowsCapacity):
+        return None
+    return model.capacity_limit(curve.neurons, exact=exact, flipped=flipped)
+
+
 def _replica_overlap(curve: Curve) -> list[Series]:
-    model = curve.model
-    if not isinstance(model, Hopfield) or model.rule != "hebb":
+    model = build(curve.model)
+    if not isinstance(model, KnowsOverlap) or not (line := model.overlap_by_load(curve.loads[0])):
         return []
-    edge, least = mean_field.critical(model.temperature)
-    loads = np.linspace(min(curve.loads[0], edge), edge, 16)[:-1].tolist()
-    overlaps = [mean_field.overlap(load, model.temperature) for load in loads]
-    label, x, y = f"theory, {curve.name}: replica overlap", [*loads, edge, edge], [*overlaps, least, 0]
-    return [Series(label=label, x=x, y=y, style="dashed", group=curve.label)]
+    label = f"theory, {curve.name}: replica overlap"
+    return [Series(label=label, x=line[0], y=line[1], style="dashed", group=curve.label)]

@@ -7,6 +7,7 @@ import torch
 from attractor import durable
 from attractor.errors import AttractorError
 from attractor.records.problem import Problem
+from attractor_models.plugins.loading import blame
 from attractor_models.protocols import ModelError
 
 _DISK_FULL = [os.strerror(code) for code in durable.FULL]
@@ -33,6 +34,8 @@ def explain(error: BaseException) -> Problem:
     if isinstance(error, OSError) and error.errno in durable.READ_ONLY and error.filename:
         detail = f"The worker may not use {error.filename} ({error.strerror}). {durable.remedy(error.errno)}"
         return Problem.named("read-only", 507, detail)
+    if sentence := blame(error):
+        return Problem.named("plugin-failed", 422, sentence.encode(errors="replace").decode())
     fault = f"{type(error).__name__}: {text[:500]}".encode(errors="replace").decode()
     return Problem.named(
         "internal-error", 500, f"The job met a fault ({fault}). The worker's log has the trace."

@@ -7,13 +7,16 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from attractor_models.memories.hopfield import rules
+from attractor_models.bounds.theory import Limit
+from attractor_models.memories.hopfield import rules, theory
 from attractor_models.memories.hopfield.couplings import Couplings
 from attractor_models.memories.hopfield.denoising import denoising
 from attractor_models.memories.hopfield.dynamics import heated, in_random_order, signs, sweep
 from attractor_models.memories.hopfield.max_margin import max_margin
+from attractor_models.memories.hopfield.plugged_in import of_any_scale, plugged_in
 from attractor_models.memories.settle import settle, unmoved
-from attractor_models.protocols import Coding, Recall, Report
+from attractor_models.plugins.functions import Function
+from attractor_models.protocols import Coding, KeepsPatterns, Recall, Report
 from attractor_models.run import Cues, Run, State
 
 # These rules are so cheap that a saved model holds only its patterns.
@@ -21,8 +24,10 @@ _FROM_PATTERNS = {"hebb": rules.hebb, "projection": rules.projection}
 
 
 @dataclass(kw_only=True)
-class Hopfield:
-    rule: Literal["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"] = "projection"
+class Hopfield(KeepsPatterns):
+    rule: Literal["hebb", "clipped", "storkey", "projection", "max_margin", "denoising"] | Function = (
+        "projection"
+    )
     update: Literal["sync", "async"] = "sync"
     temperature: float = 0.0
     steps: int = 100
@@ -46,6 +51,8 @@ class Hopfield:
                 self.couplings, self._report = max_margin(self.patterns, run, self.epochs)
             case "denoising":
                 self.couplings, self._report = denoising(self.patterns, run, self.epochs)
+            case Function():
+                self.couplings, self._report = plugged_in(self.rule, self.patterns, run)
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
@@ -71,13 +78,19 @@ class Hopfield:
             dtype=torch.int8,
         )
 
-    def fixed(self, patterns: Tensor, run: Run) -> Tensor:
+    def are_fixed(self, patterns: Tensor, run: Run) -> Tensor:
         """Which patterns no neuron would leave at zero temperature."""
         return unmoved(lambda x: signs(self.couplings.fields(x), x, self.couplings.tie), patterns, run)
 
+    def capacity_limit(self, neurons: int, *, exact: bool, flipped: float) -> Limit | None:
+        return theory.limit(str(self.rule), self.temperature, neurons, exact)
+
+    def overlap_by_load(self, least: float) -> tuple[list[float], list[float]] | None:
+        return theory.hebb_overlap(least, self.temperature) if self.rule == "hebb" else None
+
     def state(self) -> State:
         state = {"patterns": self.patterns}
-        if self.rule not in _FROM_PATTERNS:
+        if self.rule not in tuple(_FROM_PATTERNS):
             assert self.couplings.weights is not None
             state["weights"] = self.couplings.weights
         if self.couplings.bias is not None:
@@ -86,7 +99,9 @@ class Hopfield:
 
     def load(self, state: State) -> None:
         self.patterns = state["patterns"]
-        if self.rule in _FROM_PATTERNS:
+        if isinstance(self.rule, Function):
+            self.couplings = of_any_scale(state["weights"], state.get("bias"))
+        elif self.rule in _FROM_PATTERNS:
             self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
         elif self.rule == "clipped":
             self.couplings = rules.of_signs(state["weights"], len(self.patterns))

@@ -69,7 +69,7 @@ def run(spec: Basin, context: Context) -> Output:
     )
     if least < 0:
         output.notes.append("A radius of -1 marks a pattern that is not shown to be a strict fixed point.")
-    if getattr(trained.model, "temperature", 0):
+    if isinstance(trained.model, Hopfield) and trained.model.temperature:
         output.warnings.append("Both radii are for zero temperature, and do not apply at this model's own.")
     return output
 

@@ -1,10 +1,10 @@
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import BitError
 from attractor_models.bounds.bit_error import bit_error
+from attractor_models.bounds.theory import FAIR, LARGE
 from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.theory import FAIR, LARGE
 
 EXACT = Basis(
     kind="theorem",

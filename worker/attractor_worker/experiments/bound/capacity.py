@@ -3,10 +3,10 @@ import math
 from attractor.records.result import Metrics
 from attractor.specs.memory_bounds import CapacityBound
 from attractor_models.bounds import capacity, mean_field
+from attractor_models.bounds.theory import BASES
 from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.theory import BASES
 
 # Below this the formulas contradict each other: N / (2 ln N) exact patterns exceed 0.138 N rough ones.
 _FEWEST_NEURONS = 38

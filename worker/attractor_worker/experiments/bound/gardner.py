@@ -1,9 +1,9 @@
 from attractor.specs.memory_bounds import Gardner
 from attractor_models.bounds.gardner import critical_load
+from attractor_models.bounds.theory import BASES
 from attractor_worker.experiments.bound.applies import checked
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.theory import BASES
 
 
 def run(spec: Gardner, context: Context) -> Output:

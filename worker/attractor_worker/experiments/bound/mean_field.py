@@ -5,10 +5,10 @@ from attractor.records.result import Basis
 from attractor.records.table import Table
 from attractor.specs.memory_bounds import MeanField
 from attractor_models.bounds.mean_field import critical, overlap
+from attractor_models.bounds.theory import AGS, REPLICA
 from attractor_worker.experiments.bound.applies import checked
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.theory import AGS, REPLICA
 
 BASIS = Basis(
     kind="replica estimate",

@@ -10,7 +10,7 @@ from attractor.plan.classify import classify_work, fold_sizes
 from attractor.plan.search import main_metric, search_grid
 from attractor.specs.classify import RANKING_METRICS, Classify, Metric
 from attractor_models.classifiers.svm import scale_gamma
-from attractor_models.protocols import Report
+from attractor_models.protocols import RanksMistakes, Report
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.seen import remember, remember_subjects
@@ -121,7 +121,7 @@ def _worst_first(
     if not len(ranked):
         return wrong
     rows, true, answer = (torch.as_tensor(part[ranked], device=x.device) for part in (test_x, truth, said))
-    if hasattr(trained.model, "preference"):
+    if isinstance(trained.model, RanksMistakes):
         firmness = trained.model.preference(rows, answer, true)
     else:
         step, count = max(1, len(x) // 5000), len(trained.classes)

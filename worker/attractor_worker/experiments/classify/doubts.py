@@ -55,7 +55,7 @@ def doubts(output: Output, selection: Selection, metric: Metric, *, is_searched:
 def borrowed_leaks(spec: Classify, selection: Selection, context: Context) -> Iterator[str]:
     """A saved model that lends its features or its layers may have learned the rows that are tested here."""
     assert selection.test
-    for name in spec.features, getattr(spec.model, "start_from", None):
+    for name in spec.features, spec.model.borrows_from():
         if isinstance(name, str) and (
             seen := seen_before(context.model(name).extras, selection.test.x).sum()
         ):

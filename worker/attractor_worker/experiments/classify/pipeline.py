@@ -6,9 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attractor.errors import InvalidInput
 from attractor.specs.base import ModelSpec
-from attractor.specs.classify import Classify
+from attractor.specs.classifiers import SVM
+from attractor.specs.classify import RANKING_METRICS, Classify
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Scorer
 from attractor_models.registry import build
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
@@ -22,11 +25,14 @@ from attractor_worker.experiments.trained import Trained
 def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
     """An untrained model, with the names in its spec turned into what they name."""
     model = build(spec.model)
-    if isinstance(weights := getattr(spec.model, "class_weight", None), dict):
+    if spec.metric in RANKING_METRICS and not isinstance(model, Scorer):
+        message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
+        raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")
+    if isinstance(spec.model, SVM) and isinstance(weights := spec.model.class_weight, dict):
         model.class_weight = {
             number: weights.get(str(label), 1.0) for number, label in enumerate(selection.classes)
         }
-    if parent := getattr(spec.model, "start_from", None):
+    if parent := spec.model.borrows_from():
         model.start_from = context.model(parent, "model.start_from").model
     return model
 
@@ -41,7 +47,7 @@ def prepare(
     if isinstance(spec.features, str):
         saved = context.model(spec.features, "features")
         encoder_spec, encoder, coder = saved.spec, saved.model, replace(saved.coder, record=selection.record)
-    elif parent := getattr(spec.model, "start_from", None):
+    elif parent := spec.model.borrows_from():
         coder = replace(context.model(parent).coder, record=selection.record)
     else:
         coder = Coder.fit(selection.record, rows.x, spec.data, (encoder or model).coding)

@@ -1,5 +1,6 @@
 """Cross-validation inside the training rows. Scaling and features are fitted anew in every fold."""
 
+import copy
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,7 @@ from attractor.errors import InvalidInput
 from attractor.plan.search import Candidate
 from attractor.plan.search import candidates as list_candidates
 from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
-from attractor_models.protocols import Answers
+from attractor_models.protocols import Answers, SharesSearch
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
@@ -51,7 +52,7 @@ def cross_validate(
     models = [classifier(candidate.spec, selection, context) for candidate in candidates]
     alike = defaultdict(list)  # Candidates that get the same inputs, and are of one class.
     for index, ((_, each), model) in enumerate(zip(candidates, models, strict=True)):
-        parent = getattr(each.model, "start_from", None)
+        parent = each.model.borrows_from()
         traits = each.data.scale, each.data.binarize, each.features, parent, model.coding, type(model)
         alike[repr(traits)].append(index)
 
@@ -92,13 +93,12 @@ def cross_validate(
 def _answer_each(
     models: list[Any], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run, scored: bool
 ) -> list[Answers]:
-    """A model class with a `predict_each` of its own shares work between its settings."""
-    if hasattr(models[0], "predict_each"):
+    if isinstance(models[0], SharesSearch):
         return list(models[0].predict_each(models, rows, labels, held_out, run, scored))
     answers = []
     for turn, settings in enumerate(models):
         # Every model draws the same random numbers, so that only its settings set it apart.
-        stage, model = run.part("model", turn / len(models), (turn + 1) / len(models)), replace(settings)
+        stage, model = run.part("model", turn / len(models), (turn + 1) / len(models)), copy.copy(settings)
         model.fit(rows, labels, stage.part("fit", 0, 0.8))
         said = model.predict(held_out, stage.part("predict", 0.8, 1))
         answers.append(Answers(said, model.scores(held_out, stage.part("score", 1, 1)) if scored else None))

@@ -6,7 +6,7 @@ import torch
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
-from attractor_models.protocols import Encoder
+from attractor_models.protocols import Encoder, KeepsPatterns
 from attractor_worker.data.seen import remember
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
@@ -79,7 +79,7 @@ def _trained(tried: Attempt) -> Trained:
     extras = tried.selection.identities()
     if isinstance(tried.model, Encoder):  # It may later serve a classifier as its features.
         extras |= remember(tried.selection.train)
-    if not hasattr(tried.model, "patterns"):
+    if not isinstance(tried.model, KeepsPatterns):
         binary = tried.coder.coding in ("spin", "bit")
         extras["stored"] = tried.patterns.to(torch.int8) if binary else tried.patterns
     return Trained(

@@ -3,7 +3,6 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +12,11 @@ from attractor.plan.builtin import random_record
 from attractor.records.result import Metrics
 from attractor.specs.base import MemorySpec
 from attractor.specs.data import Data
-from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
 from attractor_models import protocols
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.damage import corrupter
-from attractor_models.protocols import Ending, Memory
+from attractor_models.protocols import Ending, KnowsFixedPoints, Memory
 from attractor_models.registry import build
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns, search_of
@@ -28,8 +26,6 @@ from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.scoring import Comparison, compare
 
-# A Hopfield, dense or softmax memory stores the same whatever these are.
-RECALL_SETTINGS = {"update", "temperature", "steps"}
 _STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
 
 
@@ -79,8 +75,8 @@ class Attempt:
         """Which of the first stored patterns stay as they are: those cued, and more if that is cheap."""
         cued = len(self.originals) if self.spec.cues == "stored" else 1
         patterns = self.patterns[: max(cued, int(_STABILITY_TERMS / self.patterns.numel()))]
-        if fixed := getattr(self.model, "fixed", None):
-            return fixed(patterns, run)  # type: ignore[no-any-return]
+        if isinstance(self.model, KnowsFixedPoints):
+            return self.model.are_fixed(patterns, run)
         found = self.model.recall(Cues(patterns), run, clamp=False)
         return compare(found.states, patterns, self.coder).same & (found.endings != Ending.CYCLE)
 
@@ -97,7 +93,7 @@ def attempt(
     `stored` is an earlier attempt whose memory learned what this one would, and is used again.
     """
     run = context.run
-    model = with_settings(stored.model, spec.model.model_dump()) if stored else build(spec.model)
+    model = with_settings(stored.model, spec.model) if stored else build(spec.model)
     with context.timed("data"):
         if stored:
             coder, patterns = stored.coder, stored.patterns
@@ -134,18 +130,11 @@ def attempt(
     )
 
 
-def stores_directly(model: MemorySpec) -> bool:
-    """Whether the memory follows from its patterns alone, with no training on damaged cues or by chance."""
-    return isinstance(model, Dense | Softmax | Nearest) or (
-        isinstance(model, Hopfield) and model.rule != "denoising"
-    )
-
-
-def with_settings(memory: Memory, settings: dict[str, Any]) -> Memory:
-    """The same stored memory, with those of the settings that only say how it recalls."""
+def with_settings(memory: Memory, spec: MemorySpec) -> Memory:
+    """The same stored memory, with those of the spec's fields that only say how it recalls."""
     changed = copy.copy(memory)
-    for name in RECALL_SETTINGS & settings.keys():
-        setattr(changed, name, settings[name])
+    for name in spec.recall_settings:
+        setattr(changed, name, getattr(spec, name))
     return changed
 
 

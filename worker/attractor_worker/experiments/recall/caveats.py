@@ -39,7 +39,7 @@ def notes(tried: Attempt, checked: int) -> Iterator[str]:
     """`checked` is how many stored patterns were tested for stability."""
     if checked < len(tried.patterns):
         yield f"`stable` counts among the first {checked:,} stored patterns."
-    if getattr(tried.spec.model, "temperature", 0):
+    if tried.spec.model.is_heated():
         yield "At a temperature the last state is a sample, so judge by `overlap`, not `exact`."
     coder = tried.coder
     if coder.binarize and not tried.spec.data.binarize and _has_more_than_two_levels(tried):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import torch
 
 from attractor.records.result import Cause, Metrics
-from attractor.specs.memories import Hopfield
 from attractor.specs.recall import Recall
-from attractor_worker.experiments import theory
+from attractor_models.protocols import KnowsCapacity
+from attractor_models.registry import build
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
 from attractor_worker.experiments.recall.correlation import SAMPLE, Correlation, correlation
@@ -115,9 +115,9 @@ def _load(failures: Failures, control: Control | None, budget: Budget, context: 
 
 def _theory(tried: Attempt, count: int) -> tuple[bool, str]:
     """Whether `count` is past the memory's limit for random patterns, and a sentence on that limit."""
-    model = tried.spec.model
-    cold = model.model_copy(update={"temperature": 0.0}) if isinstance(model, Hopfield) else model
-    if not (limit := theory.limit(cold, tried.coder.width, exact=True)):
+    cold = build(tried.spec.model.cooled())
+    limit = isinstance(cold, KnowsCapacity) and cold.capacity_limit(tried.coder.width, exact=True, flipped=0)
+    if not limit:
         return False, ""
     most = f"{limit.patterns:,.0f}" if limit.patterns < 1e9 else f"1e{limit.log_patterns / math.log(10):.0f}"
     said = f"In theory this memory holds about {most} random patterns ({limit.label})."
@@ -126,7 +126,7 @@ def _theory(tried: Attempt, count: int) -> tuple[bool, str]:
 
 def _overlap_facts(tried: Attempt, alike: Correlation) -> tuple[str, Metrics]:
     metrics: Metrics = {"mean_overlap": alike.mean, "chance_overlap": alike.chance}
-    if alike.found and getattr(tried.spec.model, "rule", None) == "hebb":
+    if alike.found and tried.spec.model.short_name() == "hebb":
         metrics["crosstalk_limit"] = 1 + 1 / alike.mean
     said = f"Two patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}."
     if alike.found:

@@ -3,13 +3,14 @@
 from torch import Tensor
 
 from attractor.records.result import Cause, Diagnosis
-from attractor.specs.memories import Dense, Hopfield
+from attractor.specs.memories import ASYNCHRONOUS, Hopfield
+from attractor_models.protocols import Encoder
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall import failures as by_cue
-from attractor_worker.experiments.recall.attempt import Attempt, stores_directly
+from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.controls import load_and_correlation
 from attractor_worker.experiments.recall.patterns import duplicates, separability
-from attractor_worker.experiments.recall.remedies import ASYNCHRONOUS, Budget, Remedies, remedies
+from attractor_worker.experiments.recall.remedies import Budget, Remedies, remedies
 
 _FINDINGS = {
     "load": "There are too many patterns for this memory and this damage",
@@ -33,10 +34,10 @@ def diagnose(
     failures = by_cue.Failures.examine(tried, kinds, stable, by_nearest, run)
 
     suspects: dict[str, Cause | None] = {}
-    if isinstance(model, Hopfield | Dense):
+    if tried.coder.coding == "spin" and not isinstance(tried.model, Encoder):
         suspects |= load_and_correlation(failures, budget, context)
     # A memory that is trained comes out differently each time, so storing it again would prove nothing.
-    if stores_directly(model) or len(failures.distinct) == len(tried.patterns):
+    if model.stores_directly() or len(failures.distinct) == len(tried.patterns):
         suspects["duplicates"] = duplicates(failures, budget, run)
     if isinstance(model, Hopfield):
         suspects["separability"] = separability(failures, budget, run)
@@ -44,7 +45,7 @@ def diagnose(
     explained = any(cause.found for cause in causes)
 
     causes.append(by_cue.ambiguous(failures))
-    if getattr(model, "temperature", 0):
+    if model.is_heated():
         causes.append(by_cue.temperature(failures))
     causes.append(by_cue.basin(failures))
     if not explained and (unstable := by_cue.unstable(failures)).found:

@@ -38,12 +38,12 @@ class Failures:
         """`kinds` are the outcomes. `by_nearest` marks the cues that the nearest pattern gets right."""
         binary = tried.coder.coding in ("spin", "bit")
         groups = first_equal((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
-        heated = bool(getattr(tried.model, "temperature", 0))
+        heated = tried.spec.model.is_heated()
         holds, moving = stable[tried.sources], (kinds == STEP_LIMIT) & (not heated)
         cues = _sample((~tried.exact).nonzero()[:, 0], holds + 2 * moving + 4 * by_nearest)
         thermal = torch.zeros_like(cues, dtype=torch.bool)
         if heated:
-            thermal = recalled_by(with_settings(tried.model, {"temperature": 0.0}), tried, cues, run)
+            thermal = recalled_by(with_settings(tried.model, tried.spec.model.cooled()), tried, cues, run)
         return cls(
             tried=tried,
             distinct=np.flatnonzero(groups == np.arange(len(groups))),
@@ -84,7 +84,7 @@ def temperature(failures: Failures) -> Cause:
 def basin(failures: Failures) -> Cause:
     guilty = failures.holds & ~(failures.ambiguous | failures.moving | failures.thermal)
     predicate = "started nearest to a stable pattern and still ended elsewhere"
-    if getattr(failures.tried.model, "temperature", 0):
+    if failures.tried.spec.model.is_heated():
         predicate += ", even at temperature 0"
     more = ""
     if tied := _tied_neurons(failures.tried, failures.cues[guilty]):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from attractor.records.result import Cause, Metrics
-from attractor.specs.memories import Hopfield, Nearest
+from attractor.specs.memories import Hopfield
 from attractor_models.bounds import separability as bound
 from attractor_models.registry import build
 from attractor_models.run import Run
@@ -28,7 +28,7 @@ def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
     if not repeats:
         return cause(False, "No stored pattern repeats an earlier one.")
     fact = f"Of the {count:,} patterns, {repeats:,} repeat{'s' * (repeats == 1)} an earlier one."
-    if isinstance(model, Nearest) or getattr(model, "rule", None) == "projection":
+    if model.ignores_copies():
         return cause(False, f"{fact} This memory is the same with or without copies.")
     cues, sizes = failures.cues[~failures.ambiguous], tried.selection.sizes
     if not len(cues):

@@ -10,19 +10,16 @@ from attractor.records.result import Remedy
 from attractor.specs.base import Sizes
 from attractor.specs.damage import Downscale, Erase, Flip, Mask, Noise
 from attractor.specs.dotted import with_changes
-from attractor.specs.memories import Dense, Hopfield, Nearest, Softmax
 from attractor.specs.recall import Recall
 from attractor_models.protocols import ModelError
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.attempt import RECALL_SETTINGS, Attempt, attempt, stores_directly
+from attractor_worker.experiments.recall.attempt import Attempt, attempt
 
 BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256
 SAMPLE = 64  # The patterns that are cued again, where a job has more cues than that.
-ASYNCHRONOUS = {"model.update": "async"}
 _MOST_LISTED = 1000  # Row numbers in one remedy.
-_STEPS = 100  # Given to cues that were still moving.
 
 
 @dataclass
@@ -96,27 +93,21 @@ def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, 
 def _keeps_the_memory(tried: Attempt, field: str) -> bool:
     """Whether a job with this field changed would store the same memory."""
     if field.startswith("damage."):
-        return stores_directly(tried.spec.model)
-    return field == "clamp" or field.removeprefix("model.") in RECALL_SETTINGS
+        return tried.spec.model.stores_directly()
+    return field == "clamp" or field.removeprefix("model.") in tried.spec.model.recall_settings
 
 
 def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[tuple[str, dict[str, Any]]]:
     """The least change first: a setting, then a stronger memory, then an easier task."""
     spec, model = tried.spec, tried.spec.model
-    if "cycle" in causes and getattr(model, "update", None) == "sync":
-        yield "asynchronous updates", ASYNCHRONOUS
+    yield from model.other_settings(causes)
     if causes != {"ambiguous"}:
-        if getattr(model, "temperature", 0):
-            yield "zero temperature", {"model.temperature": 0.0}
-        if "step_limit" in causes and isinstance(model, Hopfield | Dense | Softmax) and model.steps < _STEPS:
-            yield f"up to {_STEPS} steps", {"model.steps": _STEPS}
-        if isinstance(model, Hopfield) and model.rule in ("hebb", "clipped", "storkey"):
-            yield "the projection rule", {"model.rule": "projection"}
         if not spec.clamp and tried.cues.known is not None:
             yield "the known values clamped", {"clamp": True}
         if "duplicates" in causes and len(distinct) <= _MOST_LISTED and spec.data.name != "random":
             yield "each pattern stored once", _only(tried, distinct)
-        yield from _stronger_memories(tried, causes)
+        binary = tried.coder.coding in ("spin", "bit")
+        yield from model.stronger_memories(causes, tried.coder.binarize if binary else None)
 
     match spec.damage:
         case Mask(fraction=fraction) | Erase(fraction=fraction) | Flip(fraction=fraction) if fraction:
@@ -136,20 +127,3 @@ def _only(tried: Attempt, positions: Array) -> dict[str, Any]:
     """The changes that store only these of the patterns."""
     rows = {"data.rows": tried.selection.train.index[positions].tolist()}
     return rows | {"data.sample": False} if tried.spec.data.sample else rows
-
-
-def _stronger_memories(tried: Attempt, causes: set[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    model = tried.spec.model
-    if tried.coder.coding not in ("spin", "bit"):
-        if not isinstance(model, Nearest) and model != Softmax():
-            yield "the softmax memory with its defaults", {"model": {"type": "softmax"}}
-        return
-    if model != Dense():
-        yield "a dense memory with exponential energy", {"model": {"type": "dense", "energy": "exponential"}}
-    else:  # Even its energy can lose a pattern that lies within a flip or two of several others.
-        changes = {"model": {"type": "nearest"}, "data.binarize": tried.coder.binarize}
-        yield "the nearest stored pattern", changes
-    if isinstance(model, Hopfield) and model.rule != "denoising" and "separability" not in causes:
-        yield "the denoising rule", {"model.rule": "denoising"}
-    elif not isinstance(model, Hopfield | Dense):
-        yield "a Hopfield network with the projection rule", {"model": {"type": "hopfield"}}

@@ -1,12 +1,9 @@
-"""The limits that theory puts on each memory, each with how far it can be trusted."""
+"""What each theory of capacity states, and how far it can be trusted."""
 
 import math
 from typing import NamedTuple
 
 from attractor.records.result import Basis
-from attractor.specs.base import ModelSpec
-from attractor.specs.memories import Dense, Hopfield
-from attractor_models.bounds import capacity, gardner, mean_field
 
 FAIR = "independent patterns, each value -1 or +1 with equal chance"
 LARGE = "the limit of many neurons"
@@ -85,36 +82,17 @@ BASES = {
 
 
 class Limit(NamedTuple):
-    name: str  # A key of BASES.
+    """How many random patterns a memory can hold. `name` is a key of BASES, unless `own_basis` is given."""
+
+    name: str
     label: str
     log_patterns: float
+    own_basis: Basis | None = None
+
+    @property
+    def basis(self) -> Basis:
+        return self.own_basis or BASES[self.name]
 
     @property
     def patterns(self) -> float:
         return math.exp(min(self.log_patterns, 700))
-
-
-def limit(model: ModelSpec, neurons: int, *, exact: bool, flipped: float = 0.0) -> Limit | None:
-    """How many random patterns the model can hold, `exact`ly or nearly, where a theory says."""
-    if neurons < 2:
-        return None
-    if isinstance(model, Dense) and model.energy == "polynomial":
-        if 2 * model.degree > neurons:
-            return None
-        return Limit("polynomial", "exact fixed points", capacity.log_polynomial(neurons, model.degree))
-    if isinstance(model, Dense) and model.beta >= 1 and flipped < 0.5:
-        return Limit("exponential", "every cue repaired", neurons * capacity.exponential_rate(flipped))
-    if not isinstance(model, Hopfield) or (model.temperature and model.rule != "hebb"):
-        return None
-    match model.rule:
-        case "hebb" if exact and not model.temperature:
-            return Limit("most_exact", "N / (2 ln N)", math.log(capacity.hebb_most_exact(neurons)))
-        case "hebb" | "clipped":
-            static = mean_field.CLIPPING if model.rule == "clipped" else 0.0
-            load = mean_field.critical(model.temperature, static)[0]
-            return Limit(model.rule, "replica critical load", math.log(max(load * neurons, 1e-300)))
-        case "storkey":
-            return Limit("storkey", "N / sqrt(2 ln N)", math.log(capacity.storkey(neurons)))
-        case "projection":
-            return Limit("projection", "full rank", math.log(neurons - 1))
-    return Limit("gardner", "Gardner's limit", math.log(gardner.critical_load(0) * neurons))

@@ -1,0 +1,44 @@
+"""Similarities as plain formulas, for a softmax memory that has a plug-in's similarity or separation."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from attractor_models.plugins.functions import Function
+from attractor_models.run import Cues
+
+_SAMPLE = 200  # Patterns on which a plug-in's scores are compared with the Euclidean ones.
+_FORMULAS = {
+    "euclidean": lambda cues, patterns: (
+        torch.cdist(cues.double(), patterns.double()).square().div(-2).float()
+    ),
+    "dot": lambda cues, patterns: cues @ patterns.T,
+    "manhattan": lambda cues, patterns: -torch.cdist(cues, patterns, 1),
+}
+
+
+def scores(similarity: str | Function, cues: Cues, patterns: Tensor) -> Tensor:
+    """(C, P). A similarity sees only the values that a cue knows, so cues that know the same go together."""
+    formula = partial(_answer, similarity) if callable(similarity) else _FORMULAS[similarity]
+    if cues.known is None:
+        return formula(cues.values, patterns)
+    found = cues.values.new_zeros(len(cues.values), len(patterns))
+    masks, mask_of = cues.known.expand_as(cues.values).unique(dim=0, return_inverse=True)
+    for number, known in enumerate(masks):
+        if known.any():
+            found[mask_of == number] = formula(cues.values[mask_of == number][:, known], patterns[:, known])
+    return found
+
+
+def scale(similarity: Function, patterns: Tensor) -> float:
+    """The factor under which a plug-in's scores vary as much as the Euclidean ones, whatever its units."""
+    sample = Cues(patterns[:: -(-len(patterns) // _SAMPLE)])
+    usual, own = (scores(each, sample, sample.values).double() for each in ("euclidean", similarity))
+    usual, own = ((each - each.mean(1, keepdim=True)).abs().mean() for each in (usual, own))
+    return float(usual / own) if usual > 0 and own > 0 else 1.0
+
+
+def _answer(similarity: Function, cues: Tensor, patterns: Tensor) -> Tensor:
+    """The function gets copies, which it may overwrite."""
+    return similarity.answer((len(cues), len(patterns)), cues.clone(), patterns.clone())

@@ -1,0 +1,120 @@
+"""The decorators that offer a user's own function or model under its name. See docs/plugins.md."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass, make_dataclass
+from functools import wraps
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import JsonValue, create_model
+
+from attractor.records.plugin import Role
+from attractor.specs.base import ACTS_AS, ModelSpec, Spec
+from attractor.specs.registry import Offer
+from attractor_models.plugins.functions import checked
+from attractor_models.plugins.loading import source_of
+from attractor_models.protocols import ModelError, Recall, Report
+from attractor_models.registry import register
+
+Code = TypeVar("Code", bound=Callable[..., Any])
+
+_METHODS = {
+    "memory": ("store", "recall"),
+    "encoder": ("learn", "encode", "decode"),
+    "classifier": ("fit", "predict"),
+}
+
+
+def rule(function: Code) -> Code:
+    """For `hopfield`: (P, N) patterns of -1 and +1 -> (N, N) weights, or weights and biases."""
+    return _offer("rule", function, ("patterns",))
+
+
+def similarity(function: Code) -> Code:
+    """For `softmax`: (C, N) cues and (P, N) patterns -> (C, P) scores, higher for more alike."""
+    return _offer("similarity", function, ("cues", "patterns"))
+
+
+def separation(function: Code) -> Code:
+    """For `softmax`: (C, P) similarities times `beta` -> (C, P) weights of the patterns."""
+    return _offer("separation", function, ("scores",))
+
+
+def energy(function: Code) -> Code:
+    """For `dense`: F in E = -sum of F(overlap), applied to each of a tensor of overlaps from -1 to 1."""
+    return _offer("energy", function, ("overlaps",))
+
+
+def model(spec: type[ModelSpec]) -> Callable[[type], type]:
+    """A whole model. The class gets the spec's fields as attributes, and has the methods of its protocols."""
+    kinds = [kind for kind, base in ACTS_AS.items() if isinstance(spec, type) and issubclass(spec, base)]
+    if not kinds:
+        raise TypeError(
+            "Write `@model(MySpec)`, where MySpec is a MemorySpec, EncoderSpec or ClassifierSpec."
+        )
+    if not isinstance(name := spec.model_fields["type"].default, str):
+        raise TypeError(f'{spec.__name__} needs a name, as in `type: Literal["mine"] = "mine"`.')
+
+    def offer(given: type) -> type:
+        needed = ["coding", "state", "load", *(method for kind in kinds for method in _METHODS[kind])]
+        if missing := [each for each in needed if not hasattr(given, each)]:
+            raise TypeError(f"The class {given.__name__} lacks {', '.join(f'`{each}`' for each in missing)}.")
+        source = source_of(given)
+        complete = _completed(given, spec, f"The model {name!r} of {source}")
+        register(Offer(name, "model", spec, source), complete)
+        return complete
+
+    return offer
+
+
+def _offer(role: Role, function: Code, takes: tuple[str, ...]) -> Code:
+    """The parameters after the tensors become fields, with their annotations or their defaults' types."""
+    name, hints = function.__name__, get_type_hints(function, include_extras=True)
+    parameters = list(inspect.signature(function).parameters.values())
+    tensors, keywords = parameters[: len(takes)], parameters[len(takes) :]
+    is_starred = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters)
+    if is_starred or sum(each.kind != each.KEYWORD_ONLY for each in tensors) < len(takes):
+        raise TypeError(f"Write the {role} as `def {name}({', '.join(takes)})`, followed by named arguments.")
+    fields: dict[str, Any] = {}
+    for each in keywords:
+        default = ... if each.default is each.empty else each.default
+        usual = type(default) if isinstance(default, int | float | str) else JsonValue
+        fields[each.name] = hints.get(each.name, float | None if default is None else usual), default
+    spec = create_model(name, __base__=Spec, __doc__=inspect.getdoc(function), **fields)
+    register(Offer(name, role, spec, source_of(function)), function)
+    return function
+
+
+def _completed(given: type, spec: type[ModelSpec], who: str) -> type:
+    """The class with its fields, an empty report if it has none, and a check of what it answers."""
+    added: dict[str, Any] = {"__module__": given.__module__, "__doc__": given.__doc__}
+    if not hasattr(given, "report"):
+        added["report"] = lambda self: Report()
+    for name, check in {"recall": _check_recall, "predict": _check_labels}.items():
+        if hasattr(given, name):
+            added[name] = _followed_by(getattr(given, name), check, who)
+    if is_dataclass(given) or "__init__" in vars(given):
+        return type(given.__name__, (given,), added)
+    fields = [(name, Any) for name in spec.model_fields if name != "type"]
+    complete = make_dataclass(given.__name__, fields, bases=(given,), namespace=added, kw_only=True, eq=False)
+    complete.__module__ = given.__module__
+    return complete
+
+
+def _followed_by(method: Callable[..., Any], check: Callable[[Any, Any, str], Any], who: str) -> Any:
+    @wraps(method)
+    def answer(self: Any, given: Any, *arguments: Any, **keywords: Any) -> Any:
+        return check(method(self, given, *arguments, **keywords), given, who)
+
+    return answer
+
+
+def _check_recall(found: Any, cues: Any, who: str) -> Recall:
+    if not isinstance(found, Recall):
+        raise ModelError(f"{who} must answer `recall` with a `Recall`, such as `settle` gives.")
+    checked(found.states, cues.values.shape, cues.values, who)
+    return found
+
+
+def _check_labels(found: Any, rows: Any, who: str) -> Any:
+    return checked(found, (len(rows),), rows, who).long()

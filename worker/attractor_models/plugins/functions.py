@@ -1,0 +1,53 @@
+"""A plug-in's function with its settings, and the check of what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_models.protocols import ModelError
+
+
+@dataclass(frozen=True)
+class Function:
+    role: str
+    name: str
+    source: str
+    settings: dict[str, Any]
+
+    def __str__(self) -> str:
+        return f"The {self.role} {self.name!r} of {self.source}"
+
+    def __call__(self, *tensors: Tensor, seed: int = 0) -> Any:
+        """It may use autograd, and draw from torch's own generator, which starts from `seed`."""
+        from attractor_models.registry import code_of
+
+        device = tensors[0].device
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+            generator = (
+                torch.cuda.default_generators[device.index or 0]
+                if tensors[0].is_cuda
+                else torch.default_generator
+            )
+            generator.manual_seed(seed)
+            return code_of(self.name)(*tensors, **self.settings)
+
+    def answer(self, shape: Sequence[int], *tensors: Tensor) -> Tensor:
+        return checked(self(*tensors), shape, tensors[0], self)
+
+
+def checked(answer: Any, shape: Sequence[int], like: Tensor, who: object) -> Tensor:
+    """The answer with the type and device of `like`, if it is finite and has that shape."""
+    if not isinstance(answer, Tensor | np.ndarray):
+        raise ModelError(
+            f"{who} gave a {type(answer).__name__}, where a tensor of shape {tuple(shape)} is due."
+        )
+    tensor = torch.as_tensor(answer).detach().to(like)
+    if tensor.shape != tuple(shape):
+        raise ModelError(f"{who} gave a tensor of shape {tuple(tensor.shape)}, where {tuple(shape)} is due.")
+    if not tensor.isfinite().all():
+        raise ModelError(f"{who} gave NaN or an infinite value. Look for an overflow, or a division by zero.")
+    return tensor
