@@ -27,7 +27,9 @@ _LAZY = {
     "estimator_class": "attractor_models.estimator",
     "load": "attractor_models.estimator",
     "SoftmaxLayer": "attractor_models.memories.softmax_layer",
-    # What a plug-in's whole model is made of.
+    # For plug-ins: the decorators, and what a whole model is made of.
+    **dict.fromkeys(("rule", "similarity", "separation", "energy", "model"), "attractor_models.plugins"),
+    "Limit": "attractor_models.bounds.theory",
     **dict.fromkeys(("MemorySpec", "EncoderSpec", "ClassifierSpec"), "attractor.specs.base"),
     **dict.fromkeys(("Recall", "Report", "ModelError"), "attractor_models.protocols"),
     **dict.fromkeys(("Cues", "Run"), "attractor_models.run"),

@@ -3,6 +3,8 @@
 import math
 import re
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from attractor.records.base import FORMAT, Label
 from attractor.records.model import ModelRecord
 from attractor.records.result import Metrics
 from attractor.specs.base import Name
+from attractor.specs.registry import require_plugins
 from attractor_models.preprocessing.words import some
 from attractor_models.protocols import Classifier, Encoder
 from attractor_models.run import Cues, Run
@@ -53,11 +56,20 @@ def read_model(path: Path, device: torch.device, name: str | None = None) -> Tra
             f"{name!r} has format {some([metadata.get('format')])}, and this version reads "
             f"up to {FORMAT}. Upgrade attractor."
         )
-    try:
-        _check_record(ModelRecord.model_validate_json(metadata["record"]))
+    with _as_refusal(name):
+        _check_record(record := ModelRecord.model_validate_json(metadata["record"]))
+    require_plugins(record.plugins)
+    with _as_refusal(name):
         trained = Trained.load(path, device)
         trained.check()
         _try_out(trained, Run(device=device))
+    return trained
+
+
+@contextmanager
+def _as_refusal(name: str) -> Iterator[None]:
+    try:
+        yield
     except (MemoryError, torch.OutOfMemoryError):
         raise
     except checksums.Damaged as damage:
@@ -67,7 +79,6 @@ def read_model(path: Path, device: torch.device, name: str | None = None) -> Tra
         raise InvalidInput(
             f"The parts of {name!r} do not fit together ({cause}). Save the model again."
         ) from None
-    return trained
 
 
 def _check_record(record: ModelRecord) -> None:

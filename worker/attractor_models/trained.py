@@ -16,11 +16,13 @@ from attractor.records.base import FORMAT, Label
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, ModelRecord
 from attractor.specs.base import ModelSpec, Sizes
+from attractor.specs.classifiers import SVM
 from attractor.specs.parse import parse_model
+from attractor.specs.registry import BUILT_IN, plugins_in, require_plugins
 from attractor_models.accel.threads import slices
 from attractor_models.calls import CPU, guarded
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.protocols import Classifier, Encoder, Memory, Sampler
+from attractor_models.protocols import Classifier, Encoder, KeepsPatterns, Memory, Sampler
 from attractor_models.registry import build
 from attractor_models.run import Array, Run, State
 from attractor_models.search import Patterns, search_of
@@ -57,7 +59,9 @@ class Trained:
     @cached_property
     def patterns(self) -> Tensor | None:
         """A memory's (P, N) float32 patterns, in its coding. `extras["index"]` has their row numbers."""
-        patterns = self.extras.get("stored", getattr(self.model, "patterns", None))
+        patterns = self.extras.get(
+            "stored", self.model.patterns if isinstance(self.model, KeepsPatterns) else None
+        )
         return None if patterns is None else patterns.float()
 
     @cached_property
@@ -117,6 +121,7 @@ class Trained:
         return int(self.model.encode(torch.zeros(1, self.coder.width, device=run.device)).shape[1])
 
     def describe(self, model_id: str, **origin: Any) -> ModelRecord:
+        specs = filter(None, (self.spec, self.encoder_spec))
         return ModelRecord(
             id=model_id,
             type=self.spec.type,
@@ -126,6 +131,7 @@ class Trained:
             data=self.coder.record.model_copy(update={"places": None, "test_places": None}),
             rows=self.rows,
             classes=self.classes,
+            plugins={offer.name: str(offer.source) for spec in specs for offer in plugins_in(spec)},
             **origin,
         )
 
@@ -175,6 +181,7 @@ class Trained:
     @classmethod
     def _read(cls, path: Path, device: torch.device) -> "Trained":
         record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
+        require_plugins(record.plugins)
         described = {name: getattr(record, name) for name in ("spec", "features", "data", "rows", "classes")}
         tensors = safetensors.torch.load_file(path, device=str(device))
         return cls._assemble(tensors, device, **described, record=record)
@@ -228,6 +235,7 @@ class Trained:
             for name, tensor in part.items():
                 sound = ~tensor.isnan() if name in _MAY_BE_INFINITE else tensor.isfinite()
                 require(sound.all(), f"`{name}` holds NaN or infinity")
+        state = state if self.spec.type in BUILT_IN.offers else {}  # A plug-in's names mean what it likes.
         for labels, classes in (
             (state.get("labels"), self.classes),
             (self.extras.get("row_classes"), record.classes),
@@ -255,7 +263,7 @@ def _unpickled(arrays: dict[str, Array], description: dict[str, Any]) -> Trained
 def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:
     """An untrained model, with positions for the labels in its spec, and `parent` for `start_from`."""
     model = build(spec)
-    if isinstance(weights := getattr(spec, "class_weight", None), dict):
+    if isinstance(spec, SVM) and isinstance(weights := spec.class_weight, dict):
         model.class_weight = {number: weights.get(str(label), 1.0) for number, label in enumerate(classes)}
     if parent:
         model.start_from = parent.model
@@ -264,7 +272,7 @@ def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | No
 
 def kept_patterns(model: Any, patterns: Tensor) -> State:
     """The extras by which cues are matched, for a memory that does not hold its patterns itself."""
-    if hasattr(model, "patterns"):
+    if isinstance(model, KeepsPatterns):
         return {}
     return {"stored": patterns.to(torch.int8) if model.coding in ("spin", "bit") else patterns}
 

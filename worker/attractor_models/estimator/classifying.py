@@ -9,6 +9,7 @@ import torch
 from sklearn.base import ClassifierMixin
 from torch import Tensor
 
+from attractor.specs.classifiers import SVM
 from attractor.specs.parse import parse_model
 from attractor_models.calls import Refused, guarded
 from attractor_models.estimator import inputs
@@ -38,7 +39,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
                 self._is_strict = getattr(self.start_from, "_is_strict", False)
                 if self._is_strict:
                     inputs.check_coding(rows, coder)
-            if hasattr(spec, "gamma") and coder.offset.any():
+            if isinstance(spec, SVM) and coder.offset.any():
                 gamma = 1 / (self.n_features_in_ * float(rows.x.var(dtype=np.float64)) or 1)
                 spec = parse_model(inputs.with_numeric_gamma(spec.model_dump(), min(gamma, 1e12)))
                 model = build_classifier(spec, classes, parent)

@@ -13,7 +13,11 @@ from attractor.client.sources import as_array
 from attractor.errors import DataWarning
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.base import ModelSpec
+from attractor.specs.classifiers import SVM, Kernel
 from attractor.specs.data import Data
+from attractor.specs.memories import Softmax
+from attractor.specs.models import Exemplar
+from attractor.specs.registry import BUILT_IN
 from attractor_models.calls import Refused
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.coder import Coder
@@ -97,7 +101,7 @@ def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding
         border=0.5,  # Neither light on dark nor the reverse.
     )
     coder = Coder.fit(record, x, _THRESHOLDED if binarize else _UNSCALED, coding)
-    if coding == "real" and coder.offset.any() and not _ignores_origin(spec.model_dump()):
+    if coding == "real" and coder.offset.any() and not _ignores_origin(spec):
         return coder.uncentred()
     return coder
 
@@ -122,22 +126,23 @@ def _levels(model: str, x: Array, coding: Coding, binarize: bool) -> tuple[float
     return 0, 1
 
 
-def _ignores_origin(fields: Any) -> bool:
-    """Whether a spec's model is the same after all rows are shifted alike. One of dot products is not."""
-    if not isinstance(fields, dict):
-        return True
-    if "kernel" in fields:
-        return _is_stationary(fields["kernel"], "linear")
-    return fields.get("similarity", "euclidean") in ("euclidean", "manhattan") and all(
-        map(_ignores_origin, fields.values())
-    )
+def _ignores_origin(spec: ModelSpec) -> bool:
+    """Whether the model is known to be the same after all rows are shifted alike. Dot products are not."""
+    match spec:
+        case SVM():
+            return _is_stationary(spec.kernel, "linear")
+        case Softmax():
+            return spec.similarity in ("euclidean", "manhattan")
+        case Exemplar():
+            return _ignores_origin(spec.memory)
+    return spec.type in BUILT_IN.offers
 
 
-def _is_stationary(kernel: Any, *also: str) -> bool:
+def _is_stationary(kernel: str | Kernel, *also: str) -> bool:
     """The bias of an SVM absorbs the shift of a linear kernel, unless another kernel multiplies it."""
-    if isinstance(kernel, str) or not kernel["terms"]:
-        return (kernel if isinstance(kernel, str) else kernel["type"]) in ("rbf", *also)
-    return all(_is_stationary(term, *(also if kernel["type"] == "sum" else ())) for term in kernel["terms"])
+    if isinstance(kernel, str) or not kernel.terms:
+        return (kernel if isinstance(kernel, str) else kernel.type) in ("rbf", *also)
+    return all(_is_stationary(term, *(also if kernel.type == "sum" else ())) for term in kernel.terms)
 
 
 def with_numeric_gamma(fields: Any, gamma: float) -> Any:

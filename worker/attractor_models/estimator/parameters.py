@@ -8,12 +8,15 @@ import inspect
 import textwrap
 from collections.abc import Mapping
 from functools import cache
+from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from attractor.specs.base import MemorySpec, ModelSpec
+from attractor.specs.registry import HOSTS
+from attractor_models.registry import PLUGGED_IN, code_of
 
 
 class Parameter(NamedTuple):
@@ -66,8 +69,11 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
 
     def _fields(self) -> dict[str, Any]:
         """What was given for the spec, as plain data."""
-        others = _not_of_spec(type(self))
-        fields = {name: plain(value) for name, value in self._given().items() if name not in others}
+        others = _not_of_spec(type(self))  # type: ignore[arg-type]
+        given = {name: value for name, value in self._given().items() if name not in others}
+        for role in given.keys() & HOSTS.keys():
+            _offer(role, given[role])
+        fields = {name: plain(value) for name, value in given.items()}
         return fields | {"type": self.spec_class.model_fields["type"].default}
 
 
@@ -76,6 +82,14 @@ def _not_of_spec(cls: Any) -> frozenset[str]:
     """The parameters of the estimator itself, and those that a subclass adds."""
     names = {*cls._get_param_names(), *_OF_ALL}
     return frozenset(names - cls.spec_class.model_fields.keys())
+
+
+def _offer(role: str, function: Any) -> None:
+    """A function from a script or a notebook reaches joblib's workers without the effect of its decorator."""
+    if inspect.isfunction(function):
+        name = function.__name__
+        if name not in PLUGGED_IN.offers or code_of(name) is not function:
+            getattr(import_module("attractor_models.plugins"), role)(function)
 
 
 def plain(value: Any) -> Any:

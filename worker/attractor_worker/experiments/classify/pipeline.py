@@ -6,9 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from attractor.errors import InvalidInput
 from attractor.specs.base import ModelSpec
-from attractor.specs.classify import Classify
+from attractor.specs.classify import RANKING_METRICS, Classify
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.protocols import Scorer
 from attractor_models.registry import build
 from attractor_models.run import Run
 from attractor_models.trained import Trained, build_classifier
@@ -20,10 +22,13 @@ from attractor_worker.experiments.context import Context
 
 def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
     """An untrained model, with the names in its spec turned into what they name."""
-    parent = getattr(spec.model, "start_from", None)
-    return build_classifier(
-        spec.model, selection.classes, parent and context.model(parent, "model.start_from")
-    )
+    name = spec.model.borrows_from()
+    parent = context.model(name, "model.start_from") if name else None
+    model = build_classifier(spec.model, selection.classes, parent)
+    if spec.metric in RANKING_METRICS and not isinstance(model, Scorer):
+        message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
+        raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")
+    return model
 
 
 def prepare(
@@ -36,7 +41,7 @@ def prepare(
     if isinstance(spec.features, str):
         saved = context.model(spec.features, "features")
         encoder_spec, encoder, coder = saved.spec, saved.model, replace(saved.coder, record=selection.record)
-    elif parent := getattr(spec.model, "start_from", None):
+    elif parent := spec.model.borrows_from():
         coder = replace(context.model(parent).coder, record=selection.record)
     else:
         coder = Coder.fit(selection.record, rows.x, spec.data, (encoder or model).coding)
