@@ -43,7 +43,7 @@ def test_one_step_under_the_dot_product_is_attention():
 
 def test_its_patterns_learn_and_are_saved_with_beta():
     start, targets = rows(3, 4), rows(3, 4, seed=1)
-    layer = SoftmaxLayer(start, steps=1)
+    layer = SoftmaxLayer(start, beta=1, steps=1)
     optimizer = torch.optim.Adam(layer.parameters(), 0.1)
     before = (layer(targets) - targets).square().sum().item()
     for _ in range(50):

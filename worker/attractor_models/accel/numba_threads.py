@@ -1,5 +1,6 @@
 """Makes numba's parallel loops run on torch's threads, so that two pools never spin against each other."""
 
+import multiprocessing
 import threading
 from functools import cache
 from typing import Any
@@ -35,10 +36,11 @@ def release_threads() -> None:
 @cache
 def _launch() -> None:
     """Start numba's pool on OpenMP, which torch uses too, unless the user has chosen or started another."""
-    priority = _config.THREADING_LAYER_PRIORITY
+    priority, method = _config.THREADING_LAYER_PRIORITY, multiprocessing.get_start_method(allow_none=True)
     if priority == ["tbb", "omp", "workqueue"]:
         _config.THREADING_LAYER_PRIORITY = ["omp", "workqueue", "tbb"]
     try:
         numba.get_num_threads()
     finally:
         _config.THREADING_LAYER_PRIORITY = priority
+        multiprocessing.set_start_method(method, force=True)  # numba settles it, by asking what it is

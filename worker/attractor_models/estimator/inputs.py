@@ -178,7 +178,7 @@ def check_units(cues: Examples, coder: Coder, log: Log) -> None:
     low, high = layout.value_range(cues.x)
     least, most = coder.low.min(), (coder.low + coder.span).max()
     fault = f"The cues run from {low:g} to {high:g}, and the patterns from {least:g} to {most:g}."
-    if own_scale(cues, coder.record, log) and (low < least or high > most or low < high < most):
+    if own_scale(cues, coder.record, log):
         raise Refused(f"{fault} Give the cues in the patterns' own coding.")
     if low < high and not 1 / _OTHER_UNITS < (high - low) / (most - least) < _OTHER_UNITS:
         log.warn(f"{fault} Are they in the same units?")
