@@ -1,26 +1,19 @@
 """Results and their parts as a notebook shows them. A job shows its whole report, which the service makes."""
 
+from collections.abc import Mapping
 from functools import cache
+from typing import TYPE_CHECKING
 
-from jinja2 import Template
-
-from attractor.display.markup import templates
-from attractor.records.base import Shown
-from attractor.records.result import Diagnosis, Result
-from attractor.records.table import FIRST_ROWS, Table
+if TYPE_CHECKING:
+    from jinja2 import Template
 
 
 @cache
-def _template() -> Template:
+def _template() -> "Template":
+    from attractor.display.markup import templates  # Every command imports this module, and few need Jinja.
+
     return templates(__package__).get_template("notebook.html")
 
 
-def html(part: Shown) -> str:
-    match part:
-        case Result():
-            return _template().render(result=part, diagnosis=part.diagnosis, tables=part.tables)
-        case Diagnosis():
-            return _template().render(result=None, diagnosis=part, tables={})
-        case Table():
-            return _template().render(result=None, diagnosis=None, tables={"table": part.head(FIRST_ROWS)})
-    raise TypeError(type(part))
+def html(*, result: object = None, diagnosis: object = None, tables: Mapping[str, object] = {}) -> str:
+    return _template().render(result=result, diagnosis=diagnosis, tables=tables)

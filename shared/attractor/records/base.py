@@ -16,13 +16,6 @@ class Record(BaseModel):
     )
 
 
-class Shown(Record):
-    def _repr_html_(self) -> str:
-        from attractor.display.notebook import html
-
-        return html(self)
-
-
 Item = TypeVar("Item")
 
 

@@ -2,7 +2,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from attractor.records.base import FORMAT, Record, Shown
+from attractor.display import notebook
+from attractor.records.base import FORMAT, Record
 from attractor.records.table import Table
 
 Metrics = dict[str, int | float]
@@ -34,13 +35,16 @@ class Remedy(Record):
     metrics: Metrics
 
 
-class Diagnosis(Shown):
+class Diagnosis(Record):
     summary: str
     causes: list[Cause]
     remedies: list[Remedy] = []
 
+    def _repr_html_(self) -> str:
+        return notebook.html(diagnosis=self)
 
-class Result(Shown):
+
+class Result(Record):
     format: int = FORMAT
     summary: str = Field(description="The finding, in a sentence.")
     metrics: Metrics = {}
@@ -65,3 +69,6 @@ class Result(Shown):
         if self.format == 1 and not self.warnings:
             self.warnings = self.notes[: int(self.metrics.get("warnings", 0))]
         return self
+
+    def _repr_html_(self) -> str:
+        return notebook.html(result=self, diagnosis=self.diagnosis, tables=self.tables)

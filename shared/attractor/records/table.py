@@ -5,13 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from attractor.records.base import Label, Shown
+from attractor.display import notebook
+from attractor.records.base import Label, Record
 
 Cell = Label | None
 FIRST_ROWS = 100  # Of a table, as many as a job's record holds and a page shows.
 
 
-class Table(Shown):
+class Table(Record):
     title: str = ""
     columns: list[str]
     rows: list[list[Cell]]
@@ -45,6 +46,9 @@ class Table(Shown):
 
     def to_csv(self) -> str:
         return csv_lines([self.columns, *self.rows])
+
+    def _repr_html_(self) -> str:
+        return notebook.html(tables={"table": self.head(FIRST_ROWS)})
 
 
 def csv_lines(rows: Iterable[Sequence[Cell]]) -> str:
