@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from attractor_models.accel import products
+from attractor_models.accel import products, tuning
 
 SHAPES = [(1, 1, 1), (7, 5, 1), (1, 1, 9), (1, 300, 40), (300, 1, 40), (0, 4, 3), (3, 4, 0), (13, 7, 1500)]
 
@@ -75,7 +75,7 @@ def test_the_plain_product_matches_float64_in_every_layout(m, n, k, device, monk
 @pytest.mark.parametrize(("m", "n", "k"), [shape for shape in SHAPES if all(shape)])
 def test_onednn_gets_dense_strides_and_matches_float64_in_every_layout(m, n, k, monkeypatch):
     calls, multiply = [], torch.ops.mkldnn._linear_pointwise
-    monkeypatch.setattr(products, "_ONEDNN_FROM", 1)
+    monkeypatch.setattr(tuning, "ONEDNN_FROM", 1)
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", lambda *a: calls.append(a) or multiply(*a))
     check_product(m, n, k, "cpu")
     assert len(calls) == len(LAYOUTS) ** 2

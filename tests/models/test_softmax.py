@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from attractor_models.memories.nearest import Nearest
 from attractor_models.memories.softmax import Softmax, sparsemax
 from attractor_models.run import Cues, Run
-from attractor_models.search import Patterns, sketch
-from attractor_models.search.rounded import Rounded
+from attractor_models.search import Patterns
 from tests.models.spins import erased, exact, random_spins, stored, top_half
 
 SEEDS = st.integers(0, 10**6)
@@ -170,32 +169,6 @@ def test_the_view_through_a_mask_outlasts_a_search_without_one():
     masked = search._view(top_half(cues))[0]
     search.nearest(Cues(cues), Run())
     assert search._view(top_half(cues))[0] is masked
-
-
-@pytest.mark.parametrize("int8", [True, False])
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (3, 1000)])
-def test_a_sketch_rules_out_no_pattern_within_reach(scale, shift, int8, monkeypatch):
-    monkeypatch.setattr(sketch, "int8_is_fast", lambda _: int8)
-    rows = smooth(400, 200)
-    rows[::50] *= 30  # these are clipped
-    rows = rows * scale + shift
-    patterns, cues = rows[:300], rows[290:]
-    distances = torch.cdist(cues.double(), patterns.double()).float()
-    nearness, least_within = sketch.Sketch(patterns, slice(None)).compare(Cues(cues))
-    assert all((nearness[:, p] >= least_within(distances[:, p])).all() for p in range(300))
-    assert (nearness >= least_within(distances.amin(1))[:, None]).sum(1).median() < 10
-
-
-@pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (3, 1000)])
-def test_rounding_rules_out_no_pattern_within_reach(scale, shift, damage):
-    rows = smooth(400, 200)
-    rows[300::10] *= 3  # these are clipped
-    patterns, cues = rows[:300] * scale + shift, damage(rows[290:] * scale + shift)
-    distances = (-2 * similarities(cues, patterns, "euclidean")).sqrt().float()
-    nearness, least_within = Rounded(patterns).compare(cues)
-    assert all((nearness[:, p] >= least_within(distances[:, p])).all() for p in range(300))
-    assert (nearness >= least_within(distances.amin(1))[:, None]).sum(1).median() < 5
 
 
 @pytest.mark.parametrize("damage", [*DAMAGE, lambda x: Cues(x * 0.99)])

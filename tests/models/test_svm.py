@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from attractor_models.accel import products
-from attractor_models.classifiers.one_vs_one import number_duels
+from attractor_models.classifiers.one_vs_one import number_pairs
 from attractor_models.classifiers.svm import SVM, loops
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.gram import Gram
@@ -140,7 +140,7 @@ def test_unbalanced_classes(weights):
     assert_agrees(*table(1500, classes=3, weights=[0.9, 0.08, 0.02], noise=0.02), C=3, class_weight=weights)
 
 
-def test_a_linear_machine_with_more_duels_than_rows():
+def test_a_linear_machine_with_more_pairs_than_rows():
     x = np.random.default_rng(0).normal(3, size=(24, 40)).astype(np.float32)
     assert_agrees(x, np.arange(24) // 2, kernel="linear")
 
@@ -156,9 +156,10 @@ def test_many_small_classes_around_a_large_one(cost, device):
     bulk.fit(torch.tensor(x, device=device), torch.tensor(y, device=device), Run(device=device))
     assert bulk.report().metrics["objective"] == pytest.approx(alone.report().metrics["objective"], rel=1e-5)
     asked = (torch.tensor(array, device=device) for array in (x, y, (y + 7) % 20))
-    duels = SVC(**fields, decision_function_shape="ovo").fit(x, y).decision_function(x)
-    expected = duels[np.arange(len(y)), number_duels(20)[y, (y + 7) % 20]] * np.sign((y + 7) % 20 - y)
+    pairs = SVC(**fields, decision_function_shape="ovo").fit(x, y).decision_function(x)
+    expected = pairs[np.arange(len(y)), number_pairs(20)[y, (y + 7) % 20]] * np.sign((y + 7) % 20 - y)
     np.testing.assert_allclose(bulk.preference(*asked), expected, atol=0.02)
+    np.testing.assert_allclose(bulk.pair_decisions(torch.tensor(x, device=device), Run()), pairs, atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
@@ -282,7 +283,7 @@ def test_it_stops_at_its_limit_and_says_so():
     report = fit(*table(1500), C=100, max_iter=50).report()
     assert not report.metrics["converged"]
     assert report.metrics["kkt_gap"] > 1e-3
-    assert "did not converge" in report.notes[0]
+    assert "did not converge" in report.warnings[0]
 
 
 @pytest.mark.parametrize("rows", [40, 1500])
@@ -291,7 +292,7 @@ def test_a_huge_feature_under_a_polynomial_kernel_ends(rows):
     y = np.arange(rows) % 2
     x = np.column_stack([random.choice([0, 99_999], rows), 1 + y]).astype(np.float32)
     model = fit(x, y, kernel="poly", gamma="auto")
-    assert "did not converge" in model.report().notes[0]
+    assert "did not converge" in model.report().warnings[0]
     assert np.isfinite(list(model.report().metrics.values())).all()
 
 
@@ -400,7 +401,7 @@ def test_a_shared_search_predicts_as_separate_fits_do(classes):
     rows, labels, held = torch.tensor(x[:1500]), torch.tensor(y[:1500]), torch.tensor(x[1500:])
     for model, answer in zip(models, SVM.predict_each(models, rows, labels, held, Run()), strict=True):
         model.fit(rows, labels, Run())
-        assert (answer != model.predict(held, Run())).sum() <= 2
+        assert (answer.labels != model.predict(held, Run())).sum() <= 2
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -415,7 +416,7 @@ def test_the_bias_is_the_middle_of_its_range_where_every_row_is_at_its_bound(see
     beta[model.support] = model.alpha[np.arange(len(model.labels)), 1 - model.labels] * (model.labels < 2)
     fields = rbf_kernel(x, gamma=model.scale) @ (beta * (1 - 2 * y))
     assert model.bias[0, 1] == pytest.approx(-(fields[y == 0].max() + fields[y == 1].min()) / 2, abs=1e-5)
-    assert (searched.numpy() == predict(model, x)).all()
+    assert (searched.labels.numpy() == predict(model, x)).all()
 
 
 class Interrupted(Exception):

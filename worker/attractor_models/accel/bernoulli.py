@@ -12,15 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
+from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
 
 Floats = NDArray[np.float32]
 
 _REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
-_SERIES = tuple(np.float32(math.log(2) ** n / math.factorial(n)) for n in range(7, -1, -1))
 _RUN = 512  # a product of so many factors up to 2 stays within float64
-_PARALLEL_FROM = 1 << 15  # values; on fewer, waking a thread costs more than it saves
 
 
 def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
@@ -48,20 +48,15 @@ def _compiled(fields: Tensor) -> bool:
     return fields.is_cpu and fields.dtype == torch.float32
 
 
-@loop(fastmath=_REORDER)
-def _decay(x: np.float32) -> np.float32:
-    """exp(-|x|) as a power of two times a short series. Unlike a call to libm, this vectorises."""
-    power = max(np.float32(-math.log2(math.e)) * abs(x), np.float32(-100))
-    whole = np.rint(power)
-    series = np.float32(0)
-    for term in _SERIES:
-        series = series * (power - whole) + term
-    return np.float32(series * np.int32((np.int32(whole) + 127) << 23).view(np.float32))
+@numba.njit(inline="always")
+def _decay(x: np.float32) -> Any:
+    """exp(-|x|)."""
+    return power_of_two(np.float32(-LOG2_E) * abs(x))
 
 
 @loop(parallel=True)
 def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
-    if len(fields) < _PARALLEL_FROM:
+    if len(fields) < tuning.PARALLEL_FROM_VALUES:
         _flip_run(fields, key, 0, coins)
         return
     for run in numba.prange(-(-len(fields) // _RUN)):
@@ -83,7 +78,7 @@ def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None
 
 @loop(parallel=True)
 def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
-    if fields.size < _PARALLEL_FROM:
+    if fields.size < tuning.PARALLEL_FROM_VALUES:
         for row in range(len(fields)):
             sums[row] = _softplus_sum(fields[row])
         return

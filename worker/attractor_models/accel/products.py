@@ -6,13 +6,14 @@ oneDNN compiles a kernel for each new shape, so a loop does best to repeat a few
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
+
 _CPU = torch.cpu.get_capabilities()
 _ONEDNN = torch.backends.mkldnn.is_available() and bool(_CPU.get("avx2"))
 # Without VNNI, torch multiplies int8 in a plain loop that is far slower than float32.
 _INT8 = _ONEDNN and bool(_CPU.get("avx512_vnni"))
 _BFLOAT16 = _ONEDNN and bool(_CPU.get("avx512_bf16") or _CPU.get("amx_bf16"))
 
-_ONEDNN_FROM = 1 << 22  # multiplications; below this the call costs more than it saves
 _EXACT_COLUMNS = 1024  # 128 * 128 * 1024 = 2^24, up to which float32 holds every whole number
 
 
@@ -26,7 +27,7 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         _ONEDNN
         and a.is_cpu
         and a.dtype == torch.float32
-        and a.numel() * len(b) >= _ONEDNN_FROM
+        and a.numel() * len(b) >= tuning.ONEDNN_FROM
         and not any(part is not None and part.requires_grad for part in (a, b, bias))
     ):
         # oneDNN falls back to a reference loop on weights that are dense in neither order.

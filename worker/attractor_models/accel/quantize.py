@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import int8_is_fast
 from attractor_models.accel.threads import parallel_map, shares
@@ -14,16 +15,35 @@ from attractor_models.accel.threads import parallel_map, shares
 MOST_COLUMNS = 32_768  # squared distances between codes then fit int32
 _ROUNDING = 1.5e-7  # of the range: what float32 does to k / 255
 
+Floats = NDArray[np.float64]
 
-class Lattice(NamedTuple):
-    """rows = centre + step * codes."""
+
+class Quantized(NamedTuple):
+    """The rows are about centre + step * codes."""
 
     codes: Tensor  # (P, N) int8
-    centre: float
+    centre: float | Tensor  # one for all columns, or (N,)
     step: float
+    errors: Tensor  # (P,) float64: how many steps rounding moved each row, once it was clipped to the range
+    is_lossless: bool
 
 
-def find_lattice(rows: Tensor) -> Lattice | None:
+def quantize(rows: Tensor, centre: float | Tensor, step: float, tolerance: float = 0.0) -> Quantized:
+    """Each value as the nearest of 256 levels, on the CPU.
+
+    The codes count as lossless if no value moves by more than `tolerance`. With no tolerance, they must give
+    every float32 value back exactly.
+    """
+    values, centres = rows.contiguous().cpu().numpy(), np.empty(rows.shape[1])
+    codes, errors, centres[:] = np.empty(values.shape, np.int8), np.empty(len(values)), np.asarray(centre)
+    misses = parallel_map(
+        lambda part: _round(values[part], centres, step, tolerance, codes[part], errors[part]),
+        shares(len(values), tuning.VALUES_A_THREAD // len(centres) + 1),
+    )
+    return Quantized(torch.from_numpy(codes), centre, step, torch.from_numpy(errors), not any(misses))
+
+
+def lossless_codes(rows: Tensor) -> Quantized | None:
     """The codes, if all values lie on 256 or fewer evenly spaced levels and int8 is fast on their device."""
     if not int8_is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
@@ -31,39 +51,42 @@ def find_lattice(rows: Tensor) -> Lattice | None:
     sample = np.unique(values[:: max(1, values.size // 50_000)]).astype(np.float64)
     if not 2 <= len(sample) <= 256:
         return None
-    lattice = _on_levels(values, sample)
-    if lattice is None:  # the sample may have missed the extremes
+    found = _on_levels(rows, sample)
+    if found is None:  # the sample may have missed the extremes
         low, high = torch.aminmax(rows)
         if low < sample[0] or high > sample[-1]:
-            lattice = _on_levels(values, np.union1d(sample, [float(low), float(high)]))
-    return lattice
+            found = _on_levels(rows, np.union1d(sample, [float(low), float(high)]))
+    return found
 
 
-def _on_levels(values: NDArray[np.float32], levels: NDArray[np.float64]) -> Lattice | None:
+def _on_levels(rows: Tensor, levels: Floats) -> Quantized | None:
     span = float(levels[-1] - levels[0])
     steps = round(span / np.diff(levels).min())
     if steps > 255:
         return None
-    step, middle = span / steps, (steps + 1) // 2
-    centre = float(levels[0]) + middle * step
-    codes = np.empty(values.shape, np.int8)
-
-    def misses(part: slice) -> int:
-        return _encode(values[part].ravel(), centre, step, _ROUNDING * span, codes[part].ravel())
-
-    if any(parallel_map(misses, shares(len(values), 2048))):
-        return None
-    return Lattice(torch.from_numpy(codes), centre, step)
+    step = span / steps
+    found = quantize(rows, float(levels[0]) + (steps + 1) // 2 * step, step, _ROUNDING * span)
+    return found if found.is_lossless else None
 
 
-@loop(fastmath=True, error_model="numpy")
-def _encode(
-    values: NDArray[np.float32], centre: float, step: float, slack: float, codes: NDArray[np.int8]
+@loop(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+def _round(
+    values: NDArray[np.float32],
+    centres: Floats,
+    step: float,
+    tolerance: float,
+    codes: NDArray[np.int8],
+    errors: Floats,
 ) -> int:
-    misses = 0
-    for k in range(len(values)):
-        offset = values[k] - centre
-        code = min(max(np.rint(offset / step), -128.0), 127.0)
-        misses += abs(offset - code * step) > slack
-        codes[k] = np.int32(code)
+    """Fill in the codes and errors, and count the values that the codes do not give back."""
+    misses, rate = 0, 1 / step
+    for i in range(len(values)):
+        row, out, square = values[i], codes[i], 0.0
+        for j in range(len(row)):
+            level = min(max((row[j] - centres[j]) * rate, -128.0), 127.0)
+            code = np.rint(level)
+            out[j], square = np.int32(code), square + (level - code) ** 2
+            restored = centres[j] + step * code
+            misses += not abs(row[j] - (restored if tolerance else np.float32(restored))) <= tolerance
+        errors[i] = np.sqrt(square)
     return misses

@@ -17,17 +17,17 @@ _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 
 
-class _Lanes(numba.types.Type):
+class _Vector(numba.types.Type):
     pass
 
 
-_LANES = _Lanes("lanes")
+_VECTOR_TYPE = _Vector("float32_vector")
 # numba supplies an intrinsic's first argument itself, which its type hints do not say.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 
-@extending.register_model(_Lanes)
-class _LanesModel(extending.models.PrimitiveModel):
+@extending.register_model(_Vector)
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)  # type: ignore[no-untyped-call]
 
@@ -42,29 +42,29 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=4)
 
-    return _LANES(array, numba.int64), emit
+    return _VECTOR_TYPE(array, numba.int64), emit
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[2], _address(context, builder, array, *values[:2]), align=4)
 
-    return numba.void(array, numba.int64, lanes), emit
+    return numba.void(array, numba.int64, vector), emit
 
 
 @intrinsic
-def add_scaled(_: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """total + factor * lanes."""
+def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
+    """total + factor * vector."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         single = builder.insert_element(_VECTOR(ir.Undefined), values[1], _INDEX(0))
-        spread = builder.shuffle_vector(single, single, ir.VectorType(_INDEX, WIDTH)(None))
+        broadcast = builder.shuffle_vector(single, single, ir.VectorType(_INDEX, WIDTH)(None))
         return builder.fadd(
-            values[0], builder.fmul(spread, values[2], flags=["contract"]), flags=["contract"]
+            values[0], builder.fmul(broadcast, values[2], flags=["contract"]), flags=["contract"]
         )
 
-    return _LANES(total, numba.float32, lanes), emit
+    return _VECTOR_TYPE(total, numba.float32, vector), emit
 
 
 @intrinsic
@@ -95,7 +95,7 @@ def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, 
                 for i in range(half)
                 for order in zips
             ]
-        for i, lanes in enumerate(rows):
-            builder.store(lanes, row(target, values[3], values[4], values[4].type(WIDTH), i), align=4)
+        for i, vector in enumerate(rows):
+            builder.store(vector, row(target, values[3], values[4], values[4].type(WIDTH), i), align=4)
 
     return numba.void(source, numba.int64, numba.int64, target, numba.int64), emit

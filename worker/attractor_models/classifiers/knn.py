@@ -1,19 +1,24 @@
 """The k-nearest-neighbour classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.memories.stored_patterns import packed, unpacked
 from attractor_models.protocols import Answers, Coding, ModelError, Report
 from attractor_models.run import Run, State
-from attractor_models.search.neighbours import nearest
+from attractor_models.search import Patterns
 
-_NEIGHBOURS_AT_ONCE = 1 << 23
+
+class _Neighbours(NamedTuple):
+    squares: Tensor  # (Q, k) squared distances, rising
+    labels: Tensor  # (Q, k)
+    classes: int
 
 
 @dataclass(kw_only=True)
@@ -27,17 +32,23 @@ class KNN:
     coding: ClassVar[Coding] = "real"
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
-        self.rows, self.labels = rows, labels
+        self.search, self.labels = Patterns(rows), labels
         run.progress(1.0, "Stored")
 
+    @property
+    def rows(self) -> Tensor:
+        return self.search.rows
+
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        return self.predict_each([self], self.rows, self.labels, rows, run)[0].labels
+        return torch.cat([self._winners(found) for found in self._neighbours(rows, run)])
+
+    def probabilities(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q, K) in float64: each label's share of the vote."""
+        return torch.cat([self._shares(found) for found in self._neighbours(rows, run)])
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
         """Label 1's share of the vote."""
-        scores = self.predict_each([self], self.rows, self.labels, rows, run, scored=True)[0].scores
-        assert scores is not None
-        return scores
+        return self.probabilities(rows, run)[:, 1].cpu()
 
     @classmethod
     def predict_each(
@@ -50,29 +61,43 @@ class KNN:
         scored: bool = False,
     ) -> list[Answers]:
         """What each model would answer after `fit`, from one search for the most neighbours."""
-        most, classes = max(model.k for model in models), int(labels.max()) + 1
-        if most > len(rows):
-            raise ModelError(f"{most} neighbours cannot be found among {len(rows)} training rows. Lower k.")
-        said = torch.empty(len(models), len(held_out), dtype=torch.int64)
-        shares = torch.empty(said.shape, dtype=torch.float64)
-        for part in slices(len(held_out), _NEIGHBOURS_AT_ONCE // max(most, classes)):
-            stage = run.part("search", part.start / len(held_out), part.stop / len(held_out))
-            squares, found = nearest(rows, labels, held_out[part], most, stage)
+        widest = cls(k=max(model.k for model in models))
+        widest.fit(rows, labels, Run())
+        said = labels.new_empty(len(models), len(held_out))
+        shares, done = torch.empty(said.shape, dtype=torch.float64), 0
+        for found in widest._neighbours(held_out, run):
+            part, done = slice(done, done + len(found.labels)), done + len(found.labels)
             for at, model in enumerate(models):
-                totals = model._votes(squares[:, : model.k], found[:, : model.k], classes)
-                said[at, part] = model._winners(totals, found[:, : model.k])
+                said[at, part] = model._winners(found)
                 if scored:
-                    shares[at, part] = totals[:, 1] / totals.sum(1)
-        pairs = zip(said.to(held_out.device), shares, strict=True)
-        return [Answers(each, scores if scored else None) for each, scores in pairs]
+                    shares[at, part] = model._shares(found)[:, 1]
+        return [Answers(each, scores if scored else None) for each, scores in zip(said, shares, strict=True)]
 
-    def _votes(self, squares: Tensor, labels: Tensor, classes: int) -> Tensor:
+    def _neighbours(self, rows: Tensor, run: Run) -> Iterator[_Neighbours]:
+        """Of some of the rows at a time."""
+        if self.k > len(self.rows):
+            raise ModelError(
+                f"{self.k} neighbours cannot be found among {len(self.rows)} training rows. Lower k."
+            )
+        classes = int(self.labels.max()) + 1
+        for part in slices(len(rows), tuning.SEARCH_SCORES // max(self.k, classes) + 1):
+            stage = run.part("search", part.start / len(rows), part.stop / len(rows))
+            scores, labels = self.search.top(rows[part], self.k, stage, self.labels)
+            yield _Neighbours(-2 * scores, labels, classes)
+
+    def _votes(self, found: _Neighbours) -> Tensor:
+        squares, labels = found.squares[:, : self.k], found.labels[:, : self.k]
         weights = torch.ones_like(squares)
         if self.weights == "distance":  # rows at distance zero share the whole vote
             weights = torch.where(squares[:, :1] == 0, squares == 0, squares.rsqrt())
-        return weights.new_zeros(len(labels), classes).scatter_add_(1, labels, weights)
+        return weights.new_zeros(len(labels), found.classes).scatter_add_(1, labels, weights)
 
-    def _winners(self, totals: Tensor, labels: Tensor) -> Tensor:
+    def _shares(self, found: _Neighbours) -> Tensor:
+        totals = self._votes(found)
+        return totals / totals.sum(1, keepdim=True)
+
+    def _winners(self, found: _Neighbours) -> Tensor:
+        totals, labels = self._votes(found), found.labels[:, : self.k]
         if self.ties == "lowest":
             return totals.argmax(1)
         return labels.gather(1, totals.gather(1, labels).argmax(1, keepdim=True))[:, 0]
@@ -81,7 +106,7 @@ class KNN:
         return packed(self.rows) | {"labels": self.labels}
 
     def load(self, state: State) -> None:
-        self.rows, self.labels = unpacked(state), state["labels"]
+        self.fit(unpacked(state), state["labels"], Run())
 
     def report(self) -> Report:
         return Report()

@@ -1,6 +1,6 @@
-"""Many classes from two-class models: every pair of classes has a duel, and the most wins decide.
+"""Many classes from two-class models: each pair of classes has a model, and the most votes decide.
 
-The D duels of K classes are numbered (0, 1), (0, 2) ... (1, 2) ..., and a decision is positive for the first.
+The D pairs of K classes are numbered (0, 1), (0, 2) ... (1, 2) ..., and a decision is positive for the first.
 """
 
 import numpy as np
@@ -20,25 +20,25 @@ def number_classes(labels: Tensor) -> tuple[Tensor, NDArray[np.int64]]:
     return torch.from_numpy(classes), numbers
 
 
-def number_duels(classes: int) -> NDArray[np.int64]:
-    """(K, K): the number of the duel between two different classes, in either order."""
-    duels = np.zeros((classes, classes), np.int64)
-    duels[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
-    return duels + duels.T
+def number_pairs(classes: int) -> NDArray[np.int64]:
+    """(K, K): the number of the pair of two different classes, in either order."""
+    pairs = np.zeros((classes, classes), np.int64)
+    pairs[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
+    return pairs + pairs.T
 
 
 @loop()
 def votes(decisions: NDArray[np.float64], classes: int, needed: float) -> NDArray[np.int64]:
-    """(D, Q) -> (K, Q): the duels that each class wins by over `needed`.
+    """(D, Q) -> (K, Q): the pairs that each class wins by over `needed`.
 
     As in LIBSVM, a decision of exactly zero goes to the later class.
     """
-    wins, duel = np.zeros((classes, decisions.shape[1]), np.int64), 0
+    wins, pair = np.zeros((classes, decisions.shape[1]), np.int64), 0
     for a in range(classes):
         for b in range(a + 1, classes):
-            first, second, row = wins[a], wins[b], decisions[duel]
+            first, second, row = wins[a], wins[b], decisions[pair]
             for q in range(len(row)):
                 first[q] += row[q] > needed
                 second[q] += -row[q] >= needed
-            duel += 1
+            pair += 1
     return wins

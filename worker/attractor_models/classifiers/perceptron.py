@@ -11,7 +11,7 @@ from torch import Tensor
 
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
-from attractor_models.classifiers.one_vs_one import number_classes, number_duels, votes
+from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, votes
 from attractor_models.protocols import Coding, Gallery, Report
 from attractor_models.run import Run, State
 
@@ -34,23 +34,23 @@ class Perceptron:
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.classes, numbers = number_classes(labels)
         x, shuffler = rows.contiguous().cpu().numpy(), np.random.default_rng(run.seed)
-        duels, clouds = number_duels(len(self.classes)), _clouds(x, numbers, len(self.classes))
-        planes, total = np.zeros((2, duels.max() + 1, x.shape[1] + 1))
+        pairs, moments = number_pairs(len(self.classes)), _class_moments(x, numbers, len(self.classes))
+        planes, total = np.zeros((2, pairs.max() + 1, x.shape[1] + 1))
         live, self._mistakes = np.ones(len(planes), np.bool_), 0
-        parts = slices(len(x), max(1, _TERMS // (len(duels) * x.shape[1])))
+        parts = slices(len(x), max(1, _TERMS // (len(pairs) * x.shape[1])))
         for epoch in range(self.epochs):
             order, mistakes = shuffler.permutation(len(x)), np.zeros(len(planes), np.int64)
             for part in parts:
                 seen = epoch * len(x) + part.start
                 run.progress(seen / (self.epochs * len(x)), f"Epoch {epoch + 1}")
                 to_come = self.epochs * len(x) - seen
-                _learn(x, numbers, order[part], duels, clouds, live, planes, total, to_come, mistakes)
+                _learn(x, numbers, order[part], pairs, moments, live, planes, total, to_come, mistakes)
             live, self._mistakes = mistakes > 0, self._mistakes + int(mistakes.sum())
             if not live.any():
                 break
         planes[live] = total[live] / (self.epochs * len(x))
         lengths = np.linalg.norm(planes[:, :-1], axis=1)
-        self._margins = _least_fields(x, numbers, duels, planes) / np.where(lengths > 0, lengths, 1)
+        self._margins = _least_fields(x, numbers, pairs, planes) / np.where(lengths > 0, lengths, 1)
         self.planes = torch.from_numpy(planes).to(rows.device)
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
@@ -95,8 +95,8 @@ def _learn(
     x: Array,
     labels: Array,
     order: Array,
-    duels: Array,
-    clouds: tuple[Array, Array, Array],
+    pairs: Array,
+    moments: tuple[Array, Array, Array],
     live: Array,
     planes: Array,
     total: Array,
@@ -108,58 +108,58 @@ def _learn(
     A pair sees its rows from their centre, with a constant input as large as a typical row, so that its bias
     learns as fast as the rest.
     """
-    counts, means, scatters = clouds
+    counts, means, deviances = moments
     for seen, i in enumerate(order):
         a = labels[i]
-        for b in range(len(duels)):
-            y, duel = 1.0 if a < b else -1.0, duels[a, b]
-            if a == b or not live[duel] or y * _field(planes, duel, x, i) > 0:
+        for b in range(len(pairs)):
+            y, pair = 1.0 if a < b else -1.0, pairs[a, b]
+            if a == b or not live[pair] or y * _field(planes, pair, x, i) > 0:
                 continue
-            mistakes[duel] += 1
+            mistakes[pair] += 1
             count, lasting, apart, shift = counts[a] + counts[b], to_come - seen, 0.0, 0.0
             share = counts[b] / count
             for j in range(x.shape[1]):
                 gap = means[b, j] - means[a, j]
                 centre = means[a, j] + share * gap
                 step = y * (x[i, j] - centre)
-                planes[duel, j] += step
-                total[duel, j] += lasting * step
+                planes[pair, j] += step
+                total[pair, j] += lasting * step
                 apart, shift = apart + gap**2, shift + step * centre
             # The constant input, squared: the mean of |x - centre|^2 over the pair.
-            square = (scatters[a] + scatters[b]) / count + share * (1 - share) * apart or 1.0
-            planes[duel, -1] += y * square - shift
-            total[duel, -1] += lasting * (y * square - shift)
+            square = (deviances[a] + deviances[b]) / count + share * (1 - share) * apart or 1.0
+            planes[pair, -1] += y * square - shift
+            total[pair, -1] += lasting * (y * square - shift)
 
 
 @loop(fastmath=True, error_model="numpy")
-def _clouds(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
+def _class_moments(x: Array, labels: Array, classes: int) -> tuple[Array, Array, Array]:
     """Of each class: its rows, their mean, and the sum of their squared distances from it (Welford)."""
-    counts, means, scatters = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
+    counts, means, deviances = np.zeros(classes), np.zeros((classes, x.shape[1])), np.zeros(classes)
     for i, a in enumerate(labels):
         counts[a] += 1
         row, mean, share, square = x[i], means[a], 1 / counts[a], 0.0
         for j in range(len(row)):
             square += (row[j] - mean[j]) ** 2
             mean[j] += share * (row[j] - mean[j])
-        scatters[a] += (1 - share) * square
-    return counts, means, scatters
+        deviances[a] += (1 - share) * square
+    return counts, means, deviances
 
 
 @loop(fastmath={"reassoc", "contract"})
-def _least_fields(x: Array, labels: Array, duels: Array, planes: Array) -> Array:
+def _least_fields(x: Array, labels: Array, pairs: Array, planes: Array) -> Array:
     """Of each plane: the least y (w.x + b) among the rows of its pair."""
     least = np.full(len(planes), np.inf)
     for i, a in enumerate(labels):
-        for b, duel in enumerate(duels[a]):
+        for b, pair in enumerate(pairs[a]):
             if a != b:
-                least[duel] = min(least[duel], (1 if a < b else -1) * _field(planes, duel, x, i))
+                least[pair] = min(least[pair], (1 if a < b else -1) * _field(planes, pair, x, i))
     return least
 
 
 @numba.njit(inline="always")
-def _field(planes: Array, duel: int, x: Array, i: int) -> float:
+def _field(planes: Array, pair: int, x: Array, i: int) -> float:
     """w.x + b. Taking the two rows as arrays would cost more than their product."""
-    field: float = planes[duel, -1]
+    field: float = planes[pair, -1]
     for j in range(x.shape[1]):
-        field += planes[duel, j] * x[i, j]
+        field += planes[pair, j] * x[i, j]
     return field

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel.products import product, whole_product
-from attractor_models.accel.quantize import Lattice, find_lattice
+from attractor_models.accel.quantize import Quantized, lossless_codes
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Run
 
@@ -36,18 +36,18 @@ def scatter(rows: Tensor, run: Run, *, precise: bool) -> Scatter:
             matrix += product(centred, centred)
         return Scatter(matrix, mean, precise)
 
-    lattice = None if precise else find_lattice(rows)
+    coded = None if precise else lossless_codes(rows)
     guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
-    matrix, sums = _moments(lattice or rows, guess, run)
+    matrix, sums = _moments(coded or rows, guess, run)
     matrix.addr_(sums, sums, alpha=-1 / count)
-    if lattice:
-        return Scatter(matrix.mul_(lattice.step**2), lattice.centre + lattice.step * sums / count, True)
+    if coded:
+        return Scatter(matrix.mul_(coded.step**2), coded.centre + coded.step * sums / count, True)
     return Scatter(matrix, guess + sums / count, precise)
 
 
-def _moments(rows: Tensor | Lattice, guess: Tensor, run: Run) -> tuple[Tensor, Tensor]:
-    """V'V and the column sums of V, in float64. V is the codes of a lattice, or the rows less `guess`."""
-    values = rows.codes if isinstance(rows, Lattice) else rows
+def _moments(rows: Tensor | Quantized, guess: Tensor, run: Run) -> tuple[Tensor, Tensor]:
+    """V'V and the column sums of V, in float64. V is the codes of a coded, or the rows less `guess`."""
+    values = rows.codes if isinstance(rows, Quantized) else rows
     count, width = values.shape
     threads = torch.get_num_threads() if width <= 2048 else 1
     totals = guess.new_zeros(threads, width + 1, width + 1, dtype=torch.float64)

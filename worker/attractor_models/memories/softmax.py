@@ -20,7 +20,7 @@ from attractor_models.protocols import Recall, Report
 from attractor_models.run import Cues, Run, take
 from attractor_models.search import Patterns, Scores, Similarity
 from attractor_models.search.rows import check_squares, columns_of, even_sample
-from attractor_models.search.view import Scorer
+from attractor_models.search.shortlist import Scorer
 
 SHARPNESS = 100.0  # the default beta, times the mean variance of a value
 # Patterns with fewer values than this lie so close together that SHARPNESS would blend them, and the default
@@ -103,7 +103,7 @@ class Softmax(StoredPatterns):
             parts = slices(len(cues.values), max(1, BATCH_VALUES // len(self.patterns)))
             return torch.cat([self._plain_step(take(cues, part)) for part in parts])[:, columns]
         rows, window = self.patterns, self._window()
-        if self.separation == "softmax" and not self.search.is_narrow(cues, window):
+        if self.separation == "softmax" and not self.search.is_selective(cues, window):
             count = len(cues.values)
             parts = slices(count, min(shares(count, 64)[0].stop, _CUES) if rows.is_cpu else 8 * _CUES)
             scorers = [self.search.scorer(take(cues, part)) for part in parts]

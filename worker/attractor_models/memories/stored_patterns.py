@@ -1,15 +1,14 @@
 """What memories that keep their real-valued patterns have in common."""
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.accel.quantize import quantize
 from attractor_models.protocols import Coding, KeepsPatterns, Report
 from attractor_models.run import Run, State
 from attractor_models.search import Patterns
+
+_LEVEL = 1 / 255
 
 
 class StoredPatterns(KeepsPatterns):
@@ -25,6 +24,7 @@ class StoredPatterns(KeepsPatterns):
 
     def store(self, patterns: Tensor, run: Run) -> None:
         self.search = Patterns(patterns)
+        _ = self.search.two_valued  # packing belongs to storing, and not to the first recall
         run.progress(1.0, "Stored")
 
     def state(self) -> State:
@@ -39,26 +39,11 @@ class StoredPatterns(KeepsPatterns):
 
 def packed(rows: Tensor) -> State:
     """For saving: a byte a value where that loses nothing, as with 8-bit images."""
-    if torch.equal((rows[:1] * 255).round() / 255, rows[:1]):
-        values, levels = rows.cpu().contiguous().numpy(), np.empty(rows.shape, np.uint8)
-        changed = parallel_map(
-            lambda part: _to_levels(values[part].ravel(), levels[part].ravel()), shares(len(rows), 2048)
-        )
-        if not any(changed):
-            return {"levels": torch.from_numpy(levels)}
-    return {"patterns": rows}
+    for some in rows[:1], rows:  # the first row alone rules out most other data
+        if not (found := quantize(some, 128 * _LEVEL, _LEVEL)).is_lossless:
+            return {"patterns": rows}
+    return {"levels": found.codes.view(torch.uint8).add_(128)}
 
 
 def unpacked(state: State) -> Tensor:
     return state["levels"].float().div_(255) if "levels" in state else state["patterns"]
-
-
-@loop(error_model="numpy")
-def _to_levels(values: NDArray[np.float32], levels: NDArray[np.uint8]) -> int:
-    """Fill in the nearest 255ths, and count the values that this changes: one pass to torch's eight."""
-    changed, full = 0, np.float32(255)
-    for i in range(len(values)):
-        level = min(max(np.rint(values[i] * full), np.float32(0)), full)
-        levels[i] = np.int32(level)
-        changed += level / full != values[i]
-    return changed

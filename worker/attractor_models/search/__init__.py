@@ -1,7 +1,14 @@
-"""Exact search among stored patterns."""
+"""Exact search among stored patterns. Read it from the top down:
 
+patterns    the k best patterns for each cue, or all that come near its best
+shortlist   the pairs that a screen cannot rule out, in tiles, on any device
+view        scores through a mask as float32 products, which are also the plainest screen
+screens     cheaper screens from int8 codes, for the CPU
+two_valued  patterns of two values, which `hamming` compares bit by bit
+"""
+
+from attractor_models.accel.selection import Similarity
 from attractor_models.search.patterns import Patterns, Scores, search_of
 from attractor_models.search.rows import blocks
-from attractor_models.search.view import Similarity
 
 __all__ = ["Patterns", "Scores", "Similarity", "blocks", "search_of"]

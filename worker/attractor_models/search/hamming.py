@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares
 
@@ -22,8 +23,7 @@ Words = NDArray[np.uint32]
 Counts = NDArray[np.int32]
 Indices = NDArray[np.int64]
 
-TILE = 256
-_CUES = 32  # compared with a tile while it is in the first cache
+TILE, _CUES = tuning.HAMMING_TILE, tuning.HAMMING_CUES
 _FAR = 1 << 30
 
 

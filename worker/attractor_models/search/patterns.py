@@ -1,32 +1,24 @@
 """Finds the stored patterns that are most like a cue, exactly, by the values that the cue knows."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from itertools import chain
+from typing import NamedTuple, TypeVar
 
 import torch
+from scipy.spatial import KDTree
 from torch import Tensor
 
+from attractor_models.accel import tuning
+from attractor_models.accel.selection import Similarity, best_pairs, pair_scores
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Cues, Run, shared, take
-from attractor_models.search import neighbours
-from attractor_models.search.rounded import Rounded
-from attractor_models.search.rows import GROUP, NEVER, blocks, check_squares, squares
-from attractor_models.search.sketch import COMPONENTS, Sketch
+from attractor_models.search.rows import check_squares, squares
+from attractor_models.search.shortlist import Pairs, Scorer, Screen, shortlist
 from attractor_models.search.two_valued import TwoValued
-from attractor_models.search.view import Scorer, Similarity, View
+from attractor_models.search.view import View
 
-_SCORES = 1 << 22  # held at a time
-_TERMS = 1 << 37  # summed between two reports of progress
-_SCREEN_FROM = 4096  # patterns
-_FEW_PAIRS = 1 << 15
-_CROWD = 64  # once over one pattern in this many passes the screen, scoring them all is cheaper
-
-_TOTALS: dict[Similarity, Callable[[Tensor], Tensor]] = {
-    "dot": lambda products: products.sum(1),
-    "euclidean": lambda differences: differences.square_().sum(1) / -2,
-    "manhattan": lambda differences: -differences.abs_().sum(1),
-}
+Answer = TypeVar("Answer")
 
 
 class Scores(NamedTuple):
@@ -38,146 +30,222 @@ class Scores(NamedTuple):
     values: Tensor
     indices: Tensor | None = None
 
-    def best(self) -> Tensor:
-        """For each cue, the first pattern with the highest score."""
-        first = self.values.argmax(1, keepdim=True)
-        return (first if self.indices is None else self.indices.gather(1, first))[:, 0]
+    def best(self, besides: Tensor | None = None) -> Tensor:
+        """For each cue, the first pattern with the highest score, but for the one in `besides`."""
+        values, indices = self
+        if indices is None:
+            indices = torch.arange(values.shape[1], device=values.device).expand_as(values)
+        if besides is not None:
+            values = values.masked_fill(indices == besides[:, None], -torch.inf)
+        return indices.gather(1, values.argmax(1, keepdim=True))[:, 0]
 
 
 class Patterns:
-    """(P, N) float32 patterns to search. What a search works out about them is kept for the next."""
+    """(P, N) float32 patterns to search. What a search works out about them is saved for the next."""
 
     def __init__(self, rows: Tensor, similarity: Similarity = "euclidean") -> None:
-        self.rows, self.similarity = rows, similarity
+        self.rows, self.similarity = rows.contiguous(), similarity
         self._views: dict[bytes | None, View] = {}
-        self._two_valued = TwoValued.of(rows) if similarity == "euclidean" else None
+        self._is_new = True
+
+    def top(self, cues: Tensor, k: int, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """(C, k) the highest scores of each whole cue, in float64 and falling, and their patterns' labels.
+
+        The labels are the patterns' indices unless given. Of equal scores, the lower label comes first.
+        """
+        (count, width), is_new, self._is_new = self.rows.shape, self._is_new, False
+
+        def best(some: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor]:
+            if pairs is None:
+                return _joined([best(few, _every_pair(few, count)) for few in some.split(self._height(1))])
+            found = pairs.pattern if labels is None else labels[pairs.pattern]
+            return best_pairs(self._exact(Cues(some), pairs), pairs.cue, found, len(some), k)
+
+        def screened(some: Tensor, stage: Run) -> tuple[Tensor, Tensor]:
+            plain = is_new and len(some) * count * width < tuning.SCREEN_FROM_TERMS
+            answers = self._search(
+                Cues(some), k, 0.0, lambda at, pairs: best(some[at], pairs), stage, patient=True, plain=plain
+            )
+            return _joined(answers)
+
+        if is_new and len(cues) <= tuning.UNSCREENED_CUES:
+            return best(cues, None)
+        is_low = width <= tuning.TREE_COLUMNS and self.rows.is_cpu and self.similarity == "euclidean"
+        if not is_low or count * len(cues) < tuning.TREE_FROM_PAIRS or 8 * k > count:
+            return screened(cues, run)
+        answers = []
+        for part in slices(len(cues), tuning.TREE_NEIGHBOURS // k + 1):
+            stage = run.part("tree", part.start / len(cues), part.stop / len(cues))
+            stage.progress(0, "Searching")
+            some = cues[part]
+            lengths, ids = map(
+                torch.from_numpy, self._tree.query(some, k + 1, workers=torch.get_num_threads())
+            )
+            scores, found = best(some, Pairs(_every_pair(some, k + 1).cue, ids.flatten()))
+            # The tree may have chosen among equally near patterns by their order.
+            if (tied := lengths[:, k] <= lengths[:, k - 1] * (1 + 1e-9)).any():
+                scores[tied], found[tied] = screened(some[tied], stage)
+            answers.append((scores, found))
+        return _joined(answers)
 
     def nearest(self, cues: Cues, run: Run, besides: Tensor | None = None) -> Tensor:
         """For each cue, the index of the first of its most similar patterns, but for the one in `besides`."""
-        found, count, (patterns, width) = [], len(cues.values), self.rows.shape
-        for part in slices(count, max(256, _TERMS // (patterns * (width + 64)))):
-            stage = run.part("search", part.start / count, part.stop / count)
-            stage.progress(0, "Searching")
-            found.append(self._nearest(take(cues, part), None if besides is None else besides[part], stage))
-        return torch.cat(found)
-
-    def _nearest(self, cues: Cues, besides: Tensor | None, run: Run) -> Tensor:
-        if self._two_valued and (found := self._two_valued.nearest(cues, besides)) is not None:
+        if self.two_valued and (found := self.two_valued.nearest(cues, besides, run)) is not None:
             return found
-        count, width = self.rows.shape
-        if self.similarity == "euclidean" and cues.known is None and self.rows.is_cpu and width <= COMPONENTS:
-            check_squares(float(squares(self.rows).max() + squares(cues.values).max()))
-            wanted = 1 if besides is None else 2
-            found = neighbours.nearest(self.rows, torch.arange(count), cues.values, wanted, run)[1]
-            return found[:, 0] if besides is None else found[:, 0].where(found[:, 0] != besides, found[:, 1])
-        return self.by_scores(cues, 0.0, lambda _, scores: scores.best(), besides)
+        k = 1 if besides is None else min(2, len(self.rows))
+        if cues.known is not None:
+            return self.by_scores(
+                cues, 0.0, lambda at, scores: scores.best(None if besides is None else besides[at]), k, run
+            )
+        self._check(cues)
+        found = self.top(cues.values, k, run)[1]
+        return found[:, 0] if besides is None else found[:, 0].where(found[:, 0] != besides, found[:, -1])
 
     def scorer(self, cues: Cues) -> Scorer:
-        view, uneven = self._view(cues)
-        return view.scorer(cues.values, cues.known if uneven else None)
+        view, seen = self._view(cues)
+        return view.scorer(seen)
 
-    def is_narrow(self, cues: Cues, window: float) -> bool:
+    def is_selective(self, cues: Cues, window: float) -> bool:
         """Whether so few patterns can be within `window` of the best that it pays to single them out."""
-        return window == 0 or (len(self.rows) >= _SCREEN_FROM and window < self._view(cues)[0].spread / 4)
+        many = len(self.rows) >= tuning.SCREEN_FROM_PATTERNS
+        return window == 0 or (many and window < tuning.SELECTIVE_WINDOW * self._view(cues)[0].variance)
 
     def by_scores(
         self,
         cues: Cues,
         window: float,
         answer: Callable[[slice, Scores], Tensor],
-        besides: Tensor | None = None,
+        k: int = 1,
+        run: Run | None = None,
     ) -> Tensor:
-        """Joins the `answer` for each block of cues, given scores for all within `window` of their best.
+        """Joins the `answer` for each block of cues, given scores for all within `window` of their k-th best.
 
-        In a narrow window those patterns are scored again, exactly, and the rest are dropped.
+        Where those patterns are few, they are scored exactly and the rest are dropped. Where they are many,
+        as when a mask hides all that tells them apart, every pattern has its float32 score.
         """
-        (view, uneven), narrow = self._view(cues), self.is_narrow(cues, window)
+        view, seen = self._view(cues)
 
-        def barred(rough: Tensor, part: slice) -> Tensor:
-            lowest = -torch.inf if rough.is_floating_point() else NEVER
-            return rough if besides is None else rough.scatter_(1, besides[part, None], lowest)
-
-        def in_full(part: slice) -> Scores:
+        def answered(part: slice, pairs: Pairs | None) -> Tensor:
+            if pairs is None:
+                return answer(part, Scores(view.scorer(take(seen, part))(slice(None))))
             some = take(cues, part)
-            every = barred(view.scorer(some.values, some.known if uneven else None)(slice(None)), part)
-            if not narrow:
-                return Scores(every)
-            margin = window + view.slack(some.values)
-            return self._close(some, every, lambda top, _: top - margin) or Scores(every)
+            return answer(part, _by_cue(pairs, self._exact(some, pairs).float(), len(some.values)))
 
-        def screened(screen: Sketch | Rounded, part: slice) -> Scores | None:
-            some = take(cues, part)
-            nearness, least_within = screen.compare(some)
+        if not self.is_selective(cues, window):
+            parts = slices(len(cues.values), self._height(2 * tuning.FEWEST_CUES))
+            return torch.cat([answered(part, None) for part in parts])
+        self._check(cues)
+        return torch.cat(self._search(cues, k, window, answered, run or Run()))
 
-            def floor(_: Tensor, best: Tensor) -> Tensor:
-                scores = self._pair_scores(some, torch.arange(len(best), device=best.device), best)
-                return least_within((2 * (window - scores)).sqrt())
+    @cached_property
+    def two_valued(self) -> TwoValued | None:
+        """The patterns packed as bits, if they have only two values."""
+        return TwoValued.of(self.rows) if self.similarity == "euclidean" else None
 
-            return self._close(some, barred(nearness, part), floor)
+    def _search(
+        self,
+        cues: Cues,
+        k: int,
+        window: float,
+        answer: Callable[[slice, Pairs | None], Answer],
+        run: Run,
+        *,
+        patient: bool = False,
+        plain: bool = False,
+    ) -> list[Answer]:
+        """The `answer` for each block of cues, given its shortlist, or None if no screen makes that short.
 
-        def answered(screen: Sketch | Rounded, part: slice) -> Tensor:
-            return answer(part, screened(screen, part) or in_full(part))
-
-        count, size = len(cues.values), _SCORES // len(self.rows)
-        for screen in view.screens(uneven) if narrow and len(self.rows) >= _SCREEN_FROM else ():
-            first, *rest = slices(count, max(size, screen.fewest))
-            if found := screened(screen, first):
-                others = parallel_map(partial(answered, screen), rest)
-                return torch.cat([answer(first, found), *others])
-        # A full product must be tall, or it waits on memory for the patterns.
-        return torch.cat([answer(part, in_full(part)) for part in slices(count, max(size, 256))])
-
-    def _close(
-        self, cues: Cues, rough: Tensor, floor_of: Callable[[Tensor, Tensor], Tensor]
-    ) -> Scores | None:
-        """Score, value by value, the patterns whose `rough` scores reach a floor, unless they are too many.
-
-        Each cue's floor comes from its highest rough score, and the pattern that has it.
+        The first block chooses the screen. The last resort, and the only one if `plain`, is the view itself.
+        From that, a `patient` search takes any list that fits in memory.
         """
-        count, total = len(rough), len(self.rows)
-        if spare := -rough.shape[1] % GROUP:
-            rough = torch.nn.functional.pad(rough, (0, spare), value=-torch.inf)
-        groups = rough.view(count, -1, GROUP)
-        tops = groups.amax(2)
-        top, group = tops.max(1)
-        floor = floor_of(top, group * GROUP + groups[range(count), group].argmax(1))[:, None]
-        cue, group = (tops >= floor).nonzero().T
-        pair, place = (groups[cue, group] >= floor[cue]).nonzero().T
-        if len(pair) > max(count * total // _CROWD, _FEW_PAIRS):
-            return None
-        cue, pattern = cue[pair], group[pair] * GROUP + place
-        sizes = cue.bincount(minlength=count)
-        column = torch.arange(len(cue), device=cue.device) - (sizes.cumsum(0) - sizes)[cue]
-        values = cues.values.new_full((count, int(sizes.max())), -torch.inf)
-        values[cue, column] = self._pair_scores(cues, cue, pattern)
-        return Scores(values, torch.zeros_like(values, dtype=torch.long).index_put_((cue, column), pattern))
+        (view, seen), (count, width) = self._view(cues), self.rows.shape
 
-    def _pair_scores(self, cues: Cues, cue: Tensor, pattern: Tensor) -> Tensor:
-        scores, weights = [], None if cues.known is None else shared(cues.known).float()
-        for part in blocks(self.rows, len(cue)):
-            q, x = cues.values.index_select(0, cue[part]), self.rows.index_select(0, pattern[part])
-            terms = x.mul_(q) if self.similarity == "dot" else x.sub_(q)
-            if weights is not None:
-                terms *= weights if len(weights) == 1 else weights[cue[part]]
-            scores.append(_TOTALS[self.similarity](terms))
-        return torch.cat(scores)
+        def listed(screen: Screen | None, part: slice) -> Pairs | None:
+            if screen is None:
+                return None
+            most = max(int((part.stop - part.start) * count * tuning.CROWDED_SHARE), tuning.UNCROWDED_PAIRS)
+            most = max(most, tuning.SEARCH_SCORES) if patient and screen is view else most
+            exact = partial(self._exact, take(cues, part))
+            return shortlist(screen, take(seen, part), exact, patterns=count, k=k, window=window, most=most)
 
-    def _view(self, cues: Cues) -> tuple[View, bool]:
-        """Through the mask that the cues share, or through all columns; and whether their masks differ.
+        def answered(part: slice) -> Answer:
+            return answer(
+                part, listed(chosen, part) or listed(view if chosen not in (view, None) else None, part)
+            )
 
-        The view through all columns is kept, and so is the last through a mask.
+        run.progress(0, "Searching")
+        for chosen in chain([] if plain else view.screens(masked=seen.known is not None), [view, None]):
+            first, *rest = slices(len(cues.values), self._height((chosen or view).fewest_cues))
+            if pairs := listed(chosen, first):
+                break
+        answers = [answer(first, pairs)]
+        between_reports = tuning.TERMS_A_REPORT // (first.stop * count * (width + 64)) + 1
+        for batch in slices(len(rest), torch.get_num_threads() * between_reports if self.rows.is_cpu else 1):
+            run.progress(rest[batch.start].start / len(cues.values), "Searching")
+            answers += parallel_map(answered, rest[batch])
+        return answers
+
+    def _height(self, fewest: int) -> int:
+        """The cues in a block."""
+        return max(
+            (tuning.SEARCH_SCORES if self.rows.is_cpu else tuning.DEVICE_VALUES) // len(self.rows), fewest
+        )
+
+    def _exact(self, cues: Cues, pairs: Pairs) -> Tensor:
+        known = (
+            self.rows.new_ones(1, self.rows.shape[1], dtype=torch.bool) if cues.known is None else cues.known
+        )
+        return pair_scores(cues.values, shared(known), self.rows, *pairs, self.similarity)
+
+    def _view(self, cues: Cues) -> tuple[View, Cues]:
+        """The view through the mask that the cues share, and the cues with their masks only if those differ.
+
+        The view through all columns is saved, and so is the last through a mask.
         """
         masks = None if cues.known is None else shared(cues.known)
         known = masks[0] if masks is not None and len(masks) == 1 else None
         key = None if known is None else known.cpu().numpy().tobytes()
-        if key not in self._views:
+        if (view := self._views.get(key)) is None:
             if key is not None:
                 self._views = {name: view for name, view in self._views.items() if name is None}
-            self._views[key] = View(self.rows, known, self.similarity)
-        return self._views[key], masks is not None and known is None
+            view = self._views[key] = View(self.rows, known, self.similarity)
+        return view, cues if known is None else Cues(cues.values)
+
+    def _check(self, cues: Cues) -> None:
+        check_squares(self._longest + float(squares(cues.values).max()))
+
+    @cached_property
+    def _longest(self) -> float:
+        return float(squares(self.rows).max())
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.rows.numpy(), leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
 def search_of(model: object, patterns: Tensor) -> Patterns:
     """By distance, among a memory's patterns: its own search if it has one, since that is warm."""
     own = getattr(model, "search", None)
     return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(patterns)
+
+
+def _every_pair(cues: Tensor, patterns: int) -> Pairs:
+    places = torch.arange(len(cues) * patterns, device=cues.device)
+    return Pairs(places // patterns, places % patterns)
+
+
+def _joined(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    scores, labels = zip(*parts, strict=True)
+    return torch.cat(scores), torch.cat(labels)
+
+
+def _by_cue(pairs: Pairs, scores: Tensor, count: int) -> Scores:
+    """The scores of the pairs, in one row for each of `count` cues."""
+    cue, order = pairs.cue.sort(stable=True)
+    column = torch.arange(len(cue), device=cue.device) - torch.searchsorted(cue, cue)
+    values = scores.new_full((count, int(column.max()) + 1), -torch.inf).index_put_(
+        (cue, column), scores[order]
+    )
+    return Scores(
+        values, torch.zeros_like(values, dtype=torch.long).index_put_((cue, column), pairs.pattern[order])
+    )

@@ -3,17 +3,14 @@
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.protocols import ModelError
-
-GROUP = 64  # patterns that pass or fail a screen together, at first
-NEVER = -(2**30)  # a whole-number score that passes no screen
-_VALUES = 1 << 19
 
 
 def blocks(rows: Tensor, count: int = 0) -> list[slice]:
     """Slices of the rows, or of `count` like them, small enough for the cache. There is always one."""
-    return slices(max(1, count or len(rows)), max(1, _VALUES // rows.shape[1]))
+    return slices(max(1, count or len(rows)), max(1, tuning.CACHED_VALUES // rows.shape[1]))
 
 
 def even_sample(rows: Tensor) -> Tensor:

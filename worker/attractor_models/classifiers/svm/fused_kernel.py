@@ -8,10 +8,11 @@ from typing import Any
 import numba
 import numpy as np
 
+from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map
 from attractor_models.classifiers.svm.kernels import Kernel
-from attractor_models.classifiers.svm.loops import CONTRACT, Array, Floats, power_of_two
+from attractor_models.classifiers.svm.loops import CONTRACT, Array, Floats
 from attractor_models.classifiers.svm.points import Points
 
 KERNELS = ("rbf", "poly", "sigmoid")
@@ -64,7 +65,7 @@ def _add_strips(
     f is a power, unless `degree` is _EXP or _TANH. strips: (S, N, STRIP), the columns side by side.
     N and the number of sources are multiples of four.
     """
-    rate, one = np.float32(factor if degree > 0 else factor / np.log(2)), np.float32(1)
+    rate, one = np.float32(factor if degree > 0 else factor * LOG2_E), np.float32(1)
     sums, powers = np.zeros((4, STRIP), np.float32), np.empty(STRIP, np.float32)
     a, b, c, d = sums[0], sums[1], sums[2], sums[3]
     for s in range(len(strips)):
@@ -82,8 +83,8 @@ def _add_strips(
                 row, weight = sums[m], weights[i + m]
                 if degree == _TANH:
                     for j in range(STRIP):
-                        small = power_of_two(np.float32(-2) * abs(rate * row[j]))
-                        powers[j] = np.copysign((one - small) / (one + small), row[j])
+                        decay = power_of_two(np.float32(-2) * abs(rate * row[j]))
+                        powers[j] = np.copysign((one - decay) / (one + decay), row[j])
                 else:
                     for j in range(STRIP):
                         powers[j] = power_of_two(rate * row[j]) if degree == _EXP else rate * row[j]

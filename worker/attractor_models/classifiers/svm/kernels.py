@@ -7,11 +7,11 @@ from typing import Any
 
 from torch import Tensor
 
+from attractor_models.accel.exponential import LEAST_POWER, LOG2_E
+
 # Each call gives a new tensor, which a formula may overwrite.
 Measure = Callable[[], Tensor]
 Description = str | Mapping[str, Any]
-
-LEAST_EXPONENT = -40.0  # far below any tolerance, and far above the denormal numbers that slow a processor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,8 @@ class Kernel:
             case "linear":
                 values = dots()
             case "rbf":
-                values = distances().mul_(-self.gamma).clamp_(LEAST_EXPONENT, 0).exp_()
+                # On AMD processors, torch's exp2 is far faster than its exp.
+                values = distances().mul_(-self.gamma * LOG2_E).clamp_(LEAST_POWER, 0).exp2_()
             case "poly":
                 values = dots().mul_(self.gamma).add_(self.coef0).pow_(self.degree)
             case "sigmoid":

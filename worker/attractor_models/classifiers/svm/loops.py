@@ -2,38 +2,17 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from attractor_models.accel.bit_casts import bits_of, float_of
+from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
-from attractor_models.classifiers.svm.kernels import LEAST_EXPONENT
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
-# 2^f on [-1/2, 1/2] to 3e-9, highest power first.
-_POWER_OF_TWO = tuple(
-    np.polynomial.Chebyshev.interpolate(np.exp2, 6, [-0.5, 0.5])
-    .convert(kind=np.polynomial.Polynomial)
-    .coef[::-1]
-    .astype(np.float32)
-)
 CONTRACT = {"contract", "nnan", "nsz"}  # fused multiply-adds, with sums left in their order
-_LEAST_POWER = np.float32(LEAST_EXPONENT / np.log(2))
-
-
-@numba.njit(inline="always", fastmath=CONTRACT)
-def power_of_two(exponent: Any) -> Any:
-    """In float32, for exponents up to zero. Unlike a call to the C library, it vectorises."""
-    exponent = max(min(exponent, np.float32(0)), _LEAST_POWER)
-    whole = np.rint(exponent)
-    fraction, power = exponent - whole, _POWER_OF_TWO[0]
-    for k in range(1, len(_POWER_OF_TWO)):
-        power = power * fraction + _POWER_OF_TWO[k]
-    return float_of(np.int32(bits_of(power) + (np.int32(whole) << 23)))
 
 
 @loop(fastmath=CONTRACT)
@@ -41,7 +20,7 @@ def gaussian(
     products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
 ) -> None:
     """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32."""
-    rate = np.float32(-gamma / np.log(2))
+    rate = np.float32(-gamma * LOG2_E)
     same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
     for i in range(len(slots)):
         dots, row, own = products[i], out[slots[i], start:], left[i]

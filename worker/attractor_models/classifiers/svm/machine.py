@@ -65,8 +65,12 @@ class SVM:
         return self.classes[winners].to(rows.device)
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
+        return -self.pair_decisions(rows, run)[:, 0]
+
+    def pair_decisions(self, rows: Tensor, run: Run) -> Tensor:
+        """(Q, D) in float64: f(x) for every pair of classes, positive for the pair's first class."""
         voters, queries = self._voters(rows)
-        return torch.from_numpy(voters.scores(queries)[0])
+        return torch.from_numpy(voters.decisions(queries)[:, 0].T)
 
     def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
         """f(x) of each row between two labels. It is infinite against a label that was never learned."""
@@ -114,7 +118,7 @@ class SVM:
             support = np.flatnonzero(found.alpha.any((0, 2)))
             voters = Voters(gram, support, numbers[support], found.alpha[:, support], found.bias)
             said = classes[voters.winners(queries)].to(rows.device)
-            scores = torch.from_numpy(voters.scores(queries)) if scored else [None] * len(said)
+            scores = torch.from_numpy(-voters.decisions(queries)[0]) if scored else [None] * len(said)
             answers.update(zip(indices, map(Answers, said, scores), strict=True))
         return [answers[index] for index in range(len(models))]
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_models.accel.quantize import find_lattice
+from attractor_models.accel.quantize import lossless_codes
 from attractor_models.accel.threads import parallel_map, shares
 from attractor_models.classifiers.svm import loops
 from attractor_models.classifiers.svm.loops import Floats, Indices
@@ -47,10 +47,10 @@ def padded(rows: slice) -> slice:
 
 
 def prepare(rows: Tensor, middle: Tensor, origin: Tensor | None, dtype: torch.dtype) -> Points:
-    lattice = find_lattice(rows) if dtype == torch.float32 else None
-    if lattice:
-        values, step = lattice.codes, lattice.step
-        centre = torch.full((rows.shape[1],), lattice.centre, dtype=torch.float64)
+    coded = lossless_codes(rows) if dtype == torch.float32 else None
+    if coded:
+        values, step = coded.codes, coded.step
+        centre = torch.full((rows.shape[1],), float(coded.centre), dtype=torch.float64)
     else:
         values, step, centre = (rows - middle.to(dtype)).contiguous(), 1.0, middle.double()
     if origin is not None:
@@ -65,4 +65,4 @@ def prepare(rows: Tensor, middle: Tensor, origin: Tensor | None, dtype: torch.dt
     else:
         squares, shifts = values.square().sum(1), values @ (step * centre).to(dtype)
     shifts = shifts + centre.square().sum() / 2
-    return Points(values, squares.to(torch.int32 if lattice else dtype), shifts.to(dtype), step, pull)
+    return Points(values, squares.to(torch.int32 if coded else dtype), shifts.to(dtype), step, pull)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel.threads import parallel_map, slices
-from attractor_models.classifiers.one_vs_one import number_duels, votes
+from attractor_models.classifiers.one_vs_one import number_pairs, votes
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
@@ -26,17 +26,16 @@ class Voters:
         order = np.argsort(labels, kind="stable")
         self.gram, self.ids, self.labels, self.alpha = gram, ids[order], labels[order], alpha[:, order]
         self.bias, self.classes = bias, alpha.shape[2]
-        self._support, self._duels = gram.points.take(self.ids), number_duels(self.classes)
+        self._support, self._pairs = gram.points.take(self.ids), number_pairs(self.classes)
         self._biases = self._there(bias[:, *np.triu_indices(self.classes, 1)].T)
         self._tiles = [(np.arange(len(ids))[tile], self._runs(tile)) for tile in slices(len(ids), _TILE)]
         self._normals = None
-        # Under the linear kernel the support vectors sum to one normal a duel, which helps if duels are few.
+        # Under the linear kernel the support vectors sum to one normal a pair, which helps if pairs are few.
         if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
             self._normals = self._biases.new_zeros(*self._biases.shape, gram.rows.shape[1])
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
-    def decisions(self, queries: Indices) -> Floats:
-        """(D, M, Q): f(x) = sum(alpha y K(x_i, x)) + b of every duel."""
+    def _decide(self, queries: Indices) -> Floats:
         total = self._biases[:, :, None].repeat(1, 1, len(queries))
         if self._normals is None:
             support, points = self._support, self.gram.points.take(queries)
@@ -49,16 +48,15 @@ class Voters:
         """(Q,): the first machine's f(x) between two classes of each query's own, positive for `chosen`."""
 
         def pick(part: slice) -> Floats:
-            duels = self._duels[chosen[part], rejected[part]]
-            return np.asarray(self.decisions(queries[part])[duels, 0, np.arange(len(duels))])
+            pairs = self._pairs[chosen[part], rejected[part]]
+            return np.asarray(self._decide(queries[part])[pairs, 0, np.arange(len(pairs))])
 
         values: Floats = np.concatenate(parallel_map(pick, self._parts(queries))) * np.sign(rejected - chosen)
         return values
 
-    def scores(self, queries: Indices) -> Floats:
-        """(M, Q): f(x) of the first duel, positive for its later class."""
-        parts = parallel_map(lambda part: self.decisions(queries[part])[0], self._parts(queries))
-        return -np.concatenate(parts, 1)
+    def decisions(self, queries: Indices) -> Floats:
+        """(D, M, Q): f(x) = sum(alpha y K(x_i, x)) + b of every pair."""
+        return np.concatenate(parallel_map(lambda part: self._decide(queries[part]), self._parts(queries)), 2)
 
     def winners(self, queries: Indices) -> Indices:
         """(M, Q): the class with most votes, the lowest on a tie.
@@ -80,7 +78,7 @@ class Voters:
 
     def _poll(self, queries: Indices, noise: float) -> tuple[Indices, Array]:
         """(M, Q) winners, and (Q,) whether an error of `noise` in the decisions could change one."""
-        decisions = self.decisions(queries).reshape(len(self._biases), -1)
+        decisions = self._decide(queries).reshape(len(self._biases), -1)
         sure, possible = votes(decisions, self.classes, noise), votes(decisions, self.classes, -noise)
         contenders = possible >= sure.max(0)
         close = (contenders.sum(0) > 1) & (contenders & (possible > sure)).any(0)
@@ -91,21 +89,21 @@ class Voters:
         return slices(len(queries), size if self.gram.rows.is_cpu else 32 * size)
 
     def _runs(self, tile: slice) -> list[tuple[slice, Tensor, Tensor]]:
-        """Of each class in a tile: its rows there, its K - 1 duels, and (K - 1, M, rows) alpha y."""
+        """Of each class in a tile: its rows there, its K - 1 pairs, and (K - 1, M, rows) alpha y."""
         labels, runs = self.labels[tile], []
         for start, stop in pairwise([*np.flatnonzero(np.diff(labels, prepend=-1)), len(labels)]):
             own, rivals = labels[start], np.flatnonzero(np.arange(self.classes) != labels[start])
             weights = (self.alpha[:, tile][:, start:stop, rivals] * np.sign(rivals - own)).transpose(2, 0, 1)
-            runs.append((slice(start, stop), self._there(self._duels[own, rivals]), self._there(weights)))
+            runs.append((slice(start, stop), self._there(self._pairs[own, rivals]), self._there(weights)))
         return runs
 
     def _add(self, total: Tensor, values_of: Callable[[Indices], Tensor]) -> None:
-        """(D, M, N) total += sum(alpha y values), over the support vectors of each duel."""
+        """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
         for tile, runs in self._tiles:
             values = values_of(tile)
-            for rows, duels, weights in runs:
+            for rows, pairs, weights in runs:
                 total.index_add_(
-                    0, duels, (weights.flatten(0, 1) @ values[rows]).view(len(duels), *total.shape[1:])
+                    0, pairs, (weights.flatten(0, 1) @ values[rows]).view(len(pairs), *total.shape[1:])
                 )
 
     def _there(self, array: Array) -> Tensor:

@@ -1,0 +1,112 @@
+"""Lower bounds on Euclidean distances, from one product of int8 codes.
+
+Projecting rows and clipping them only bring them nearer. Only the rounding can move two rows apart, so
+|q - x| >= step (|codes(q) - codes(x)| - both rounding errors).
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from attractor_models.accel import tuning
+from attractor_models.accel.products import int8_is_fast, product, whole_product
+from attractor_models.accel.quantize import quantize
+from attractor_models.accel.threads import parallel_map
+from attractor_models.run import Cues
+from attractor_models.search.rows import blocks, even_sample, squares
+from attractor_models.search.shortlist import Scorer
+
+_ROUNDING = 3e-3  # of a row's length: the root of what float32 does to its square
+_LOWEST = -(2.0**31)  # no nearness is below this
+
+
+class Rounded:
+    """The `columns` of (P, N) patterns, rounded to 256 levels."""
+
+    fewest_cues = tuning.FEWEST_CUES
+
+    def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
+        self.columns, self.int8 = columns, int8_is_fast(rows.device)
+        self.centre, self.step = self._choose_levels(even_sample(rows)[:, columns])
+
+        def encode(part: slice) -> tuple[Tensor, Tensor, Tensor]:
+            codes, errors = self._encode(Cues(rows[part]))
+            return codes, codes.float().square().sum(1, dtype=torch.float64).div_(2).int(), errors
+
+        self.codes, halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(rows)), strict=True))
+        self.halves, self.error = halves if self.int8 else halves.float(), errors.max()
+
+    def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
+        """With codes a and b, the nearness is a . b - |b|^2 / 2, over the values that a cue knows."""
+        codes, errors = self._encode(cues)
+        lengths, multiply = codes.double().square_().sum(1), whole_product if self.int8 else product
+        if cues.known is not None:
+            codes = torch.cat([codes, cues.known.to(codes.dtype) * 64], 1)
+
+        def nearness(tile: slice) -> Tensor:
+            if cues.known is not None:
+                return multiply(codes, self._with_squares[tile])
+            return multiply(codes, self.codes[tile]).sub_(self.halves[tile])
+
+        def least_nearness(scores: Tensor) -> Tensor:
+            apart = (-2 * scores).sqrt() / self.step * 1.000001 + errors + self.error
+            least = (lengths - apart.square()) / 2 - 1
+            return least.nan_to_num_(_LOWEST).clamp_(min=_LOWEST).to(self.halves.dtype)
+
+        return nearness, least_nearness
+
+    @cached_property
+    def _with_squares(self) -> Tensor:
+        """The codes beside -b^2 / 128, rounded up to fit a byte, so that a mask can choose among them."""
+        parts = (self.codes[part] for part in blocks(self.codes))
+        return torch.cat([torch.cat([b, (b.short().square_() >> 7).neg_().to(b.dtype)], 1) for b in parts])
+
+    def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
+        low, high = sample.amin(0), sample.amax(0)
+        step = float((high - low).max()) / 255 or 1.0
+        return low + 128 * step, step
+
+    def _features(self, rows: Tensor) -> tuple[Tensor, Tensor | float]:
+        """What is rounded, and how far float32 may have moved it."""
+        return rows, 0.0
+
+    def _encode(self, rows: Cues) -> tuple[Tensor, Tensor]:
+        """The codes, which are zero where a value is unknown, and each row's error in steps."""
+        features, moved = self._features(rows.values[:, self.columns])
+        if rows.known is not None:
+            features = features.where(rows.known, self.centre)
+        found = quantize(features, self.centre, self.step)
+        return found.codes if self.int8 else found.codes.float(), found.errors + moved / self.step
+
+
+class Sketch(Rounded):
+    """Rounds only a row's leading components, and the length of what they leave out. It takes no masks."""
+
+    fewest_cues = tuning.FEWEST_SKETCHED_CUES
+
+    def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
+        count = tuning.SKETCH_COMPONENTS if self.int8 else tuning.SKETCH_COMPONENTS // 2
+        self.mean = sample.mean(0)
+        deviation = float(squares(sample - self.mean).median() / count) ** 0.5 or 1.0
+        self.basis = _leading_directions((sample - self.mean) / deviation, count)
+        return self._features(sample)[0].mean(0), tuning.SKETCH_DEVIATIONS * deviation / 127
+
+    def _features(self, rows: Tensor) -> tuple[Tensor, Tensor | float]:
+        centred = rows - self.mean
+        inside, lengths = product(centred, self.basis), squares(centred)
+        outside = (lengths - squares(inside)).relu_().sqrt_()
+        return torch.cat([inside, outside[:, None]], 1), _ROUNDING * lengths.sqrt_()
+
+
+def _leading_directions(sample: Tensor, count: int) -> Tensor:
+    """Orthonormal rows, by subspace iteration. Any would give true bounds, and good ones give tight ones.
+
+    A random rotation then shares the variance evenly among them, so that one step suits all.
+    """
+    basis = sample[:count].T
+    for _ in range(2):
+        basis = torch.linalg.qr((sample.T @ (sample @ basis)).double()).Q.float()
+    rotation = torch.randn(count, count, generator=torch.Generator().manual_seed(0)).double()
+    return (torch.linalg.qr(rotation).Q.to(basis) @ basis.T).contiguous()  # type: ignore[no-any-return]
