@@ -10,9 +10,10 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 from attractor.records.figure import Bars, HeatMap, Images, Lines, Mark, Series, Strip
-from attractor_api.figures import draw
+from attractor_api.figures import draw, lines
 from attractor_api.figures.colours import UNKNOWN
-from attractor_api.figures.ticks import numbers, scale
+from attractor_api.figures.style import FAR
+from attractor_api.figures.text import numbers
 
 AWKWARD = r"$\x$ <b>&"
 
@@ -81,13 +82,24 @@ VALUES = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, 
 
 
 @given(VALUES, st.booleans())
-@settings(max_examples=300)
 def test_an_axis_holds_its_values_under_distinct_labels(values, log):
-    axis = scale(values, log=log)
-    assert axis.low < axis.high
-    shown = [value for value in values if 1e-240 < (value if axis.log else abs(value)) < 1e240]
-    assert all(axis.low <= value <= axis.high for value in [*shown, *axis.ticks])
-    assert len(set(axis.labels)) == len(axis.ticks) > 0
+    series = [Series(label="", x=values, y=[1] * len(values))]
+    axes = lines.draw(Lines(title="", x_label="", y_label="", series=series, log_x=log)).axes[0]
+    (low, high), log = axes.get_xlim(), axes.get_xscale() == "log"
+    assert low < high
+    assert all(low <= value <= high for value in values if 1 / FAR < (value if log else abs(value)) < FAR)
+    labels = [label.get_text() for label in axes.get_xticklabels() if low <= label.get_position()[0] <= high]
+    assert len(set(labels)) == len(labels) > 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("shape", [(1, 1), (1, 900), (900, 1), (3, 40)])
+def test_a_heat_map_of_any_shape_has_room_for_long_names(shape):
+    """matplotlib warns when its layout leaves the axes no room."""
+    names = {"rows": ["long " * 50] * shape[0], "columns": ["long " * 50] * shape[1]}
+    values = np.random.default_rng(0).normal(size=shape).tolist()
+    figure = HeatMap(title="t", x_label="across", y_label="up", value_label="v", values=values, **names)
+    assert {"across", "up", "v"} <= set(texts(figure))
 
 
 @given(VALUES, st.booleans())
@@ -108,7 +120,8 @@ def test_a_point_is_drawn_level_with_the_numbers_that_it_has(log):
     svg = ElementTree.fromstring(
         draw(Lines(title="", x_label="", y_label="", series=series, log_y=log), "svg")
     )
-    labels, point = {node.text: node for node in svg.findall(".//{*}text")}, svg.findall(".//{*}use")[1]
+    labels = {node.text: node for node in svg.findall(".//{*}text")}
+    point = svg.findall(".//{*}g[@clip-path]/{*}use")[1]
     assert float(point.get("x")) == pytest.approx(float(labels["3"].get("x")))
     assert float(point.get("y")) == pytest.approx(
         float(labels["100"].get("y")), abs=3

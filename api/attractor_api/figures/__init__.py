@@ -1,8 +1,10 @@
 """Draws any Figure record as PNG or SVG."""
 
+import io
+import warnings
 from functools import lru_cache
 from threading import Lock
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -14,6 +16,10 @@ Format = Literal["png", "svg"]
 _DRAWING = Lock()
 _FIGURE: TypeAdapter[Figure] = TypeAdapter(Figure)
 _LARGEST_KEPT = 2**18
+_SAVING: dict[Format, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 3}},
+    "svg": {"metadata": dict.fromkeys(["Date", "Creator", "Format", "Type"])},
+}
 
 
 def draw(figure: Figure, format: Format) -> bytes:
@@ -30,9 +36,12 @@ def _kept(described: str, format: Format) -> bytes:
 def _draw(figure: Figure, format: Format) -> bytes:
     with _DRAWING:
         # Imported here, since matplotlib would add a third of a second to the service's start.
-        from attractor_api.figures import bars, heat_map, images, lines, sheet
+        import matplotlib
 
-        with sheet.style():
+        from attractor_api.figures import bars, heat_map, images, lines, style
+
+        with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
             match figure.type:
                 case "images":
                     drawn = images.draw(figure)
@@ -42,4 +51,6 @@ def _draw(figure: Figure, format: Format) -> bytes:
                     drawn = heat_map.draw(figure)
                 case "bars":
                     drawn = bars.draw(figure)
-            return drawn.save(format)
+            file = io.BytesIO()
+            drawn.savefig(file, format=format, **_SAVING[format])
+            return file.getvalue()

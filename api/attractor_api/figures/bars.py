@@ -1,43 +1,38 @@
-from dataclasses import replace
-
-import numpy as np
+from matplotlib.figure import Figure
 
 from attractor.records.figure import Bars
 from attractor_api.figures.colours import INK
-from attractor_api.figures.sheet import MARGIN, WIDTH, Sheet, fit, nothing, widest
-from attractor_api.figures.ticks import numbers, scale
+from attractor_api.figures.style import drawable, nothing, number_axis, page
+from attractor_api.figures.text import TEXT, fit, numbers
 
-_ROW, _BAR, _MOST = 24.0, 15.0, 100
+_ROW, _MOST = 24.0, 100
 _FILL = "#5ba3d0"  # Light enough for an interval to show across it.
 
 
-def draw(figure: Bars) -> Sheet:
+def draw(figure: Bars) -> Figure:
     """Bars lie on their side, so that long names stay level. They always start from zero."""
     count = min(len(figure.labels), len(figure.values), _MOST)
     if not count:
         return nothing(figure.title)
-    values = figure.values[:count]
+    values, rows = figure.values[:count], range(count)
     low, high = ((ends or [])[:count] for ends in (figure.low, figure.high))
-    labels, amounts = [fit(label, 170, lines=2) for label in figure.labels[:count]], numbers(values)
+    amounts = numbers(values)
     if len(max(amounts, key=len)) > 9:
         amounts = [numbers([value], 5)[0] for value in values]
-    left, height = MARGIN + widest(labels) + 8, count * _ROW
-    width = WIDTH - left - widest(amounts) - 10 - MARGIN
-    across = scale([0, *values, *low, *high], most=5)
-    if min(values + low) >= 0:
-        across = replace(across, low=0)
 
     part = f" (the first {count} of {len(figure.values):,})" if count == _MOST < len(figure.values) else ""
-    sheet = Sheet(figure.title + part, height + 34)
-    sheet.name_axes(left, height + 27, width, height, figure.value_label, "")
-    sheet.axis_across(left, width, height, across)
-    middles = (np.arange(count) + 0.5) * _ROW
-    zero, *ends = left + width * across.share([0, *values])
-    for middle, end, label, amount in zip(middles, ends, labels, amounts, strict=True):
-        sheet.block(zero, middle - _BAR / 2, end - zero, _BAR, _FILL)
-        sheet.write(left - 6, middle, label, ha="right")
-        sheet.write(WIDTH - MARGIN, middle, amount, ha="right")
+    drawn = page(figure.title + part, count * _ROW + 34)
+    axes = drawn.subplots()
+    axes.barh(rows, drawable(values), height=0.62, color=_FILL)
     if len(low) == len(high) == count:
-        starts, stops = left + width * across.share([low, high])
-        sheet.strokes(starts, middles, stops, middles, color=INK, linewidth=1.2)
-    return sheet
+        axes.hlines(rows, drawable(low), drawable(high), color=INK, linewidth=1.2)
+    axes.set(xlabel=fit(figure.value_label, 200, TEXT), ylim=(count - 0.5, -0.5))
+    axes.grid(axis="x")
+    number_axis(axes.xaxis, [*values, *low, *high], most=5)
+    axes.set_yticks(rows, [fit(label, 170, lines=2) for label in figure.labels[:count]])
+    right = axes.secondary_yaxis("right")
+    right.set_ticks(rows, amounts)
+    right.set_frame_on(False)
+    for side in axes, right:
+        side.tick_params("y", length=0, pad=7, labelcolor=INK)
+    return drawn

@@ -1,13 +1,17 @@
 import math
+from typing import Any
 
 import matplotlib
 import numpy as np
 import numpy.typing as npt
 from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from attractor.records.figure import Images, Strip
 from attractor_api.figures.colours import MUTED, SIGNED, UNKNOWN
-from attractor_api.figures.sheet import MARGIN, PIXELS_A_POINT, WIDTH, Sheet, depth, fit, nothing, widest
+from attractor_api.figures.style import MARGIN, PIXELS_A_POINT, WIDTH, nothing, page
+from attractor_api.figures.text import depth, fit, widest
 
 _ACROSS, _MOST_LINES = 12, 40  # A longer strip goes on in the next line.
 _SMALLEST, _LARGEST, _GAP = 36.0, 56.0, 7.0
@@ -17,7 +21,7 @@ _FRAME = 3  # In the PNG's pixels. Without it, white ink at a picture's edge wou
 Pixels = npt.NDArray[np.uint8]
 
 
-def draw(figure: Images) -> Sheet:
+def draw(figure: Images) -> Figure:
     lines = [line for strip in figure.strips for line in _lines(strip, figure)][:_MOST_LINES]
     if not lines:
         return nothing(figure.title)
@@ -45,19 +49,24 @@ def draw(figure: Images) -> Sheet:
 
     key = _key(figure)
     whole = max(WIDTH, math.ceil(left + across * pitch + MARGIN))
-    sheet = Sheet(figure.title, tops[-1] + 16 * bool(key), whole)
-    sheet.picture(left, 0, across * pitch, tops[-1], mosaic)
+    drawn = page(figure.title, tops[-1] + 16 * bool(key), whole)
+    # The axes are placed by hand and measure in points, since a layout engine would stretch the pixels.
+    drawn.set_layout_engine("none")
+    size = (across * pitch, tops[-1])
+    box = np.array([(left, MARGIN + 16 * bool(key)), size]) / (72 * drawn.get_size_inches())
+    axes = drawn.add_axes(tuple(box.ravel()))
+    axes.set_axis_off()
+    axes.imshow(mosaic, extent=(0, *size, 0), interpolation="none", aspect="auto")
     for top, label, line in zip(tops, labels, captions, strict=False):
-        sheet.write(left - 7, top + height / 2, label, ha="right")
+        axes.text(-7, top + height / 2, label, ha="right", va="center")
         for column, caption in enumerate(line):
-            x = left + column * pitch + (width + _FRAME) / 2
-            sheet.write(x, top + height + 6, caption, _CAPTION, ha="center", va="top", color=MUTED)
-    x = left
-    for name, colour in key.items():
-        sheet.block(x, tops[-1] + 5, 9, 9, colour)
-        sheet.write(x + 13, tops[-1] + 10, name, color=MUTED)
-        x += 70
-    return sheet
+            x = column * pitch + (width + _FRAME) / 2
+            axes.text(x, top + height + 6, caption, size=_CAPTION, ha="center", va="top", color=MUTED)
+    if key:
+        swatches = [Patch(color=colour, label=name) for name, colour in key.items()]
+        corner: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (0, 0), "borderaxespad": 0}
+        axes.legend(handles=swatches, ncols=3, handlelength=0.8, labelcolor=MUTED, **corner)
+    return drawn
 
 
 def _pixels(points: float) -> int:

@@ -1,108 +1,76 @@
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor_api.figures.colours import MUTED, SERIES, SHAPES
-from attractor_api.figures.sheet import MARGIN, WIDTH, Sheet, fit, nothing, widest
-from attractor_api.figures.ticks import Scale, scale
+from attractor_api.figures.style import MARGIN, WIDTH, drawable, nothing, number_axis, page
+from attractor_api.figures.text import TEXT, fit, widest
 
-_HEIGHT, _BELOW = 200.0, 36.0
-_KEY_ROW, _KEY_SAMPLE, _MOST_KEYS = 13.5, 42.0, 40
+_HEIGHT = 232.0
+_KEY_ROW, _KEY_SAMPLE, _MOST_KEYS = 13.0, 42.0, 40
 _MOST_MARKED = 30  # A longer line has no marker at each point.
 _DASHES = ((1, 2), (5, 2, 1, 2), (8, 3))
 
-Look = dict[str, Any]
 
-
-def draw(figure: Lines) -> Sheet:
+def draw(figure: Lines) -> Figure:
     shown = [series for series in figure.series if series.x and series.y]
     if not shown:
         return nothing(figure.title)
-    marked = {axis: [mark.value for mark in figure.marks if mark.axis == axis] for axis in "xy"}
-    xs = [x for series in shown for x in series.x]
-    ys = [y for series in shown for y in (*series.y, *(series.low or ()), *(series.high or ()))]
-    across, up = scale(xs + marked["x"], log=figure.log_x), scale(ys + marked["y"], log=figure.log_y)
-
     labels = [series.label for series in shown] + [mark.label for mark in figure.marks]
     needs_key = len(labels) > 1 or labels[0] not in ("", figure.y_label)
     keys = {i: fit(label, WIDTH - 2 * MARGIN - _KEY_SAMPLE) for i, label in enumerate(labels) if label}
     keys = dict(list(keys.items())[: _MOST_KEYS * needs_key])
-    left = MARGIN + 24 + widest(up.labels)
-    width = WIDTH - left - max(MARGIN + 4, widest(across.labels[-1:]) / 2)
-    key_width = widest(keys.values()) + _KEY_SAMPLE
-    rows = math.ceil(len(keys) / max(1, int((WIDTH - 2 * MARGIN) / key_width)))
+    rows = math.ceil(len(keys) / max(1, (WIDTH - 2 * MARGIN) // (widest(keys.values()) + _KEY_SAMPLE)))
 
-    sheet = Sheet(figure.title, _HEIGHT + _BELOW + rows * _KEY_ROW + 4 * bool(rows))
-    sheet.name_axes(left, _HEIGHT + 27, width, _HEIGHT, figure.x_label, figure.y_label)
-    sheet.axis_across(left, width, _HEIGHT, across)
-    sheet.axis_up(left, width, _HEIGHT, up)
-    plot = _Plot(sheet, left, width, across, up)
+    drawn = page(figure.title, _HEIGHT + rows * _KEY_ROW + 10 * bool(keys))
+    axes = drawn.subplots()
+    axes.set(xlabel=fit(figure.x_label, 340, TEXT), ylabel=fit(figure.y_label, 200, TEXT))
+    axes.grid()
+    xs = [x for series in shown for x in series.x]
+    ys = [y for series in shown for y in (*series.y, *(series.low or ()), *(series.high or ()))]
+    for name, axis, values, log in ("x", axes.xaxis, xs, figure.log_x), ("y", axes.yaxis, ys, figure.log_y):
+        values += [mark.value for mark in figure.marks if mark.axis == name]
+        axes.set(**{f"{name}scale": "log" if log and max(values) > 0 else "linear"})
+        number_axis(axis, values)
 
     names = [series.group or index for index, series in enumerate(shown)]
     groups = {name: number for number, name in enumerate(dict.fromkeys(names))}
-    looks = [plot.series(series, groups[name]) for series, name in zip(shown, names, strict=True)]
-    looks += [plot.mark(mark, groups.get(mark.group or ""), turn) for turn, mark in enumerate(figure.marks)]
-    start = (WIDTH - math.ceil(len(keys) / max(rows, 1)) * key_width) / 2
-    for place, (index, label) in enumerate(keys.items()):
-        x, y = start + place // rows * key_width + 7, _HEIGHT + _BELOW + 8 + place % rows * _KEY_ROW
-        sheet.line([x, x + 10, x + 20], [y, y, y], **looks[index] | {"markevery": [1]})
-        sheet.write(x + 27, y, label)
-    return sheet
+    lines = [_series(axes, series, groups[name]) for series, name in zip(shown, names, strict=True)]
+    lines += [_mark(axes, mark, groups.get(mark.group or ""), turn) for turn, mark in enumerate(figure.marks)]
+    if keys:
+        handles = [lines[index] for index in keys]
+        drawn.legend(handles, keys.values(), loc="outside lower center", ncols=math.ceil(len(keys) / rows))
+    return drawn
 
 
-@dataclass(frozen=True)
-class _Plot:
-    """Each method draws, and gives the look of what it drew, for the key."""
+def _series(axes: Axes, series: Series, group: int) -> Line2D:
+    colour, count = SERIES[group % len(SERIES)], min(len(series.x), len(series.y))
+    look: dict[str, Any] = {"color": colour, "marker": SHAPES[group % len(SHAPES)], "markersize": 4.5}
+    crowded = count > _MOST_MARKED
+    if series.style == "points":
+        look |= {"linestyle": "none", "markersize": 3.6 if crowded else 6, "alpha": 0.75 if crowded else 1}
+    elif series.style == "dashed" and count > 1:
+        look |= {"dashes": (4, 2), "marker": ""}
+    elif crowded:
+        look["markevery"] = slice(group % 5 * count // 30, None, count // 6)
+    x, y = drawable(series.x[:count]), drawable(series.y[:count])
+    if series.low and series.high and len(series.low) == len(series.high) == count:
+        low, high = drawable(series.low), drawable(series.high)
+        if series.style == "points" or not crowded:  # A band alone hardly shows where the curve is steep.
+            axes.vlines(x, low, high, color=colour, linewidth=1)
+        if series.style != "points" and count > 1:
+            axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+    off_scale = ((axes.get_xscale() == "log") & (x <= 0)) | ((axes.get_yscale() == "log") & (y <= 0))
+    return axes.plot(x, np.where(off_scale, np.nan, y), markeredgewidth=0, **look)[0]
 
-    sheet: Sheet
-    left: float
-    width: float
-    across: Scale
-    up: Scale
 
-    def _x(self, values: ArrayLike) -> NDArray[np.float64]:
-        return self.left + self.width * self.across.share(values)
-
-    def _y(self, values: ArrayLike) -> NDArray[np.float64]:
-        return _HEIGHT * (1 - self.up.share(values))
-
-    def series(self, series: Series, group: int) -> Look:
-        colour, count = SERIES[group % len(SERIES)], min(len(series.x), len(series.y))
-        look: Look = {"color": colour, "linewidth": 1.5, "marker": SHAPES[group % len(SHAPES)]}
-        look |= {"markersize": 4.5, "markeredgewidth": 0}
-        crowded = count > _MOST_MARKED
-        if series.style == "points":
-            look |= {
-                "linestyle": "none",
-                "markersize": 3.6 if crowded else 6,
-                "alpha": 0.75 if crowded else 1,
-            }
-        elif series.style == "dashed" and count > 1:
-            look |= {"dashes": (4, 2), "marker": ""}
-        elif crowded:
-            look["markevery"] = slice(group % 5 * count // 30, None, count // 6)
-        xs, ys = np.array(series.x[:count]), np.array(series.y[:count])
-        off_scale = (self.across.log & (xs <= 0)) | (self.up.log & (ys <= 0))
-        x = self._x(xs)
-        if series.low and series.high and len(series.low) == len(series.high) == count:
-            low, high = self._y(series.low), self._y(series.high)
-            if series.style == "points" or not crowded:  # A band alone hardly shows where the curve is steep.
-                self.sheet.strokes(x, low, x, high, color=colour, linewidth=1)
-            if series.style != "points" and count > 1:
-                self.sheet.fill(np.r_[x, x[::-1]], np.r_[low, high[::-1]], colour, alpha=0.16)
-        self.sheet.line(x, np.where(off_scale, np.nan, self._y(ys)), **look)
-        return look
-
-    def mark(self, mark: Mark, group: int | None, turn: int) -> Look:
-        look: Look = {"color": MUTED, "linewidth": 1.2, "dashes": _DASHES[turn % len(_DASHES)]}
-        if group is not None:
-            look |= {"color": SERIES[group % len(SERIES)], "dashes": _DASHES[0]}
-        if mark.axis == "x":
-            self.sheet.line(self._x([mark.value] * 2), [0, _HEIGHT], **look)
-        else:
-            self.sheet.line([self.left, self.left + self.width], self._y([mark.value] * 2), **look)
-        return look
+def _mark(axes: Axes, mark: Mark, group: int | None, turn: int) -> Line2D:
+    colour = MUTED if group is None else SERIES[group % len(SERIES)]
+    dashes = _DASHES[turn % len(_DASHES) if group is None else 0]
+    rule = axes.axvline if mark.axis == "x" else axes.axhline
+    return rule(float(drawable(mark.value)), color=colour, linewidth=1.2, dashes=dashes)
