@@ -77,7 +77,7 @@ class Trained:
 
     def inputs(self, x: Array, run: Run) -> Tensor:
         """Rows as stored, to what the model takes."""
-        coded = self.coder.encode(x, run.part("rows"))
+        coded = self.coder.encode(x, run.part("rows") if self.coder.binarize == "sample" else run)
         return self.in_coding(self.encoder.encode(coded)) if self.encoder else coded
 
     def in_coding(self, codes: Tensor) -> Tensor:
@@ -101,6 +101,8 @@ class Trained:
         for part in slices(len(x), max(1, _VALUES // max(coder.width, planned_size))):
             run.progress(part.start / len(x), "Encoding")
             coded = self.model.encode(coder.encode(x[part], run)).cpu().numpy()
+            if len(coded) == len(x):
+                return np.asarray(coded)
             codes = codes if part.start else np.empty((len(x), coded.shape[1]), coded.dtype)
             codes[part] = coded
         return codes

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from sklearn.utils.metaestimators import available_if
 
 from attractor.errors import DataWarning
 from attractor.specs.base import ModelSpec, Sizes
-from attractor.specs.damage import AnyDamage
+from attractor.specs.damage import AnyDamage, Erase
 from attractor.specs.parse import parse_model, refusal
 from attractor_models.calls import CPU, Refused, chosen_device, guarded, seed_of
 from attractor_models.estimator import inputs
@@ -110,7 +111,8 @@ class Estimator(Parameters):
 
     def _start(self, spec: ModelSpec, rows: Examples, X: Any, classes: list[Any]) -> Run:
         count, features = rows.x.shape
-        sizes = Sizes.model_construct(rows=count, features=features, shape=rows.shape, classes=classes)
+        sizes = Sizes(rows=count, features=features, shape=rows.shape)
+        sizes.classes = classes  # Unchecked: only a file needs labels of certain types.
         spec.check(sizes)
         device = chosen_device(self.device, spec.training_cost(sizes), X)
         return Run(seed=seed_of(self.random_state), device=device)
@@ -121,7 +123,10 @@ class Estimator(Parameters):
 
     def _with_damage(self, run: Run, coder: Coder) -> Run:
         """For a model that stores patterns."""
-        given = plain(self.damage) or "erase"
+        if self.damage is None:  # Few memories draw any, so it is prepared when it is first asked for.
+            prepared = cache(lambda: corrupter(Erase(), coder, run.device))
+            return replace(run, corrupt=lambda patterns, generator: prepared()(patterns, generator))
+        given = plain(self.damage)
         try:
             damage = _DAMAGE.validate_python(given)
         except ValidationError as error:

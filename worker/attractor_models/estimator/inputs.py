@@ -101,7 +101,7 @@ def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding
         border=0.5,  # Neither light on dark nor the reverse.
     )
     coder = Coder.fit(record, x, _THRESHOLDED if binarize else _UNSCALED, coding)
-    if coding == "real" and coder.offset.any() and not _ignores_origin(spec):
+    if coding == "real" and np.count_nonzero(coder.offset) and not _ignores_origin(spec):
         return coder.uncentred()
     return coder
 

@@ -42,24 +42,19 @@ class Coder:
     def fit(cls, record: DatasetRecord, x: Array, data: Data, coding: Coding) -> "Coder":
         source, category = _inputs(record, x)
         standard = data.scale == "standard" or (data.scale == "auto" and not record.has_pixels)
-        zeros, ones = np.zeros(len(source)), np.ones(len(source))
         if standard or record.scale is None or x.dtype != np.uint8:
             mean, deviation, low, high = _moments(x, source, category)
         else:
-            mean, deviation, low, high = _byte_sums(x) / max(len(x), 1), ones, zeros, ones
+            mean, (deviation, low, high) = _byte_sums(x) / max(len(x), 1), np.ones((3, len(source)))
         if record.scale:
-            low, high = record.scale[0] * ones, record.scale[1] * ones
-        low, high = np.where(category < 0, low, 0), np.where(category < 0, high, 1)
-        span = np.where(high != low, high - low, 1)
+            low[:], high[:] = record.scale
+        span, is_far = _full_scales(low, high, category)
         if coding != "real" or (data.scale == "auto" and not standard):
             offset, factor = low, span
         elif standard:  # A category's input stays 0 or 1: standardising would blow up a rare one.
             offset, factor = np.where(category < 0, mean, 0), np.where(category < 0, deviation, 1)
         else:  # Units stay, and so do distances.
-            offset, factor = (
-                _far_centres(x, source, np.maximum(np.abs(low), np.abs(high)), np.abs(span)),
-                ones,
-            )
+            offset, factor = _far_centres(x, source, is_far.nonzero()[0]), np.ones(len(source))
         binarize = data.binarize or ("threshold" if coding in ("spin", "bit") else None)
         return cls(record, coding, binarize, source, category, mean, low, span, offset, factor)
 
@@ -69,31 +64,38 @@ class Coder:
 
     def encode(self, x: Array, run: Run) -> Tensor:
         """(rows, features) as stored to (rows, width) float32 in the coding, on the run's device."""
-        coded = torch.empty((len(x), self.width), dtype=torch.float32)
+        assert x.shape[1] == self.record.features  # The compiled loop trusts it.
+        coded = np.empty((len(x), self.width), np.float32)
         draws = np.random.default_rng(run.seed) if self.binarize == "sample" else None
         step = max(1, _BLOCK // self.width)
 
         def code(share: slice) -> None:
-            rows, out = x[share], coded.numpy()[share]
-            for block in slices(len(rows), step):
-                values = _expand(rows[block], self.source, self.category)
-                if values.dtype.kind == "f" and np.isnan(values).any():
-                    values = np.where(np.isnan(values), self.fill, values)
+            rows, out = x[share], coded[share]
+            for start in range(0, len(rows), step):
+                values = _expand(rows[start : start + step], self.source, self.category)
                 if self.binarize:
-                    self._binarize(values, out[block], draws)
+                    self._binarize(values, out[start : start + step], draws)
                 else:
-                    self._scale(values, out[block])
+                    self._scale(values, out[start : start + step])
 
-        parallel_map(code, [slice(None)] if draws else shares(len(x), 2 * step))  # Draws must come in order.
-        return coded.to(run.device)
+        if draws or len(x) <= step:  # Draws must come in order.
+            code(slice(None))
+        else:
+            parallel_map(code, shares(len(x), 2 * step))
+        return torch.from_numpy(coded).to(run.device)
 
     def _scale(self, values: Array, out: Array) -> None:
-        np.subtract(values, _beside(values, self.offset), out=out, casting="same_kind")
-        out /= self.factor.astype(np.float32)
+        if values.dtype.kind == "f":
+            _scale_floats(_as_floats(values), self.fill, self.offset, self.factor, out)
+        else:
+            np.subtract(values, _beside(values, self.offset), out=out, casting="same_kind")
+            out /= self.factor.astype(np.float32)
         if self.coding == "unit":
             np.clip(out, 0, 1, out=out)
 
     def _binarize(self, values: Array, out: Array, draws: np.random.Generator | None) -> None:
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            values = np.where(np.isnan(values), self.fill, values)
         low, span = _beside(values, self.low), _beside(values, self.span)
         if draws or (span < 0).any():
             is_on = (values - low) / span > (draws.random(values.shape, np.float32) if draws else 0.5)
@@ -210,12 +212,12 @@ def _beside(values: Array, vector: Array) -> Array:
     return vector.astype(np.float32) if values.itemsize == 1 else vector
 
 
-def _far_centres(x: Array, source: Array, sizes: Array, spans: Array) -> Array:
-    """The median of each input that lies too far from zero for float32, and 0 for the others.
+def _far_centres(x: Array, source: Array, large: Array) -> Array:
+    """The median of each `large` input that lies too far from zero for float32, and 0 for the others.
 
     The spread is that of the middle 80% of the values, so that a few stray zeros change nothing.
     """
-    centres, large = np.zeros(len(source)), np.flatnonzero(sizes > np.minimum(255, _FAR * spans))
+    centres = np.zeros(len(source))
     if len(large):
         values = np.sort(x[:: -(-len(x) // _SAMPLED), source[large]].astype(np.float64), 0)  # Gaps come last.
         last = np.maximum((~np.isnan(values)).sum(0) - 1, 0)
@@ -244,7 +246,7 @@ def _inputs(record: DatasetRecord, x: Array) -> tuple[Array, Array]:
 
 def _expand(x: Array, source: Array, category: Array) -> Array:
     """A category that training did not have sets none of its column's inputs."""
-    if (category < 0).all():
+    if not _has_categories(category):
         return x
     values = x[:, source].astype(np.float64)
     return np.where((category < 0) | np.isnan(values), values, values == category)
@@ -252,18 +254,44 @@ def _expand(x: Array, source: Array, category: Array) -> Array:
 
 def _moments(x: Array, source: Array, category: Array) -> tuple[Array, Array, Array, Array]:
     """Each input's mean, deviation, least and greatest value, skipping gaps."""
-    count, total, squares, centre = np.zeros((4, len(source)))
-    low, high = np.full(len(source), np.inf), np.full(len(source), -np.inf)
-    for block in slices(len(x), max(1, _BLOCK // len(source))):
-        values = _expand(x[block], source, category)
-        values = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
-        _widen(values, low, high)
-        np.copyto(centre, low, where=count == 0)  # Sums about a real value do not cancel.
-        _add_powers(values, centre, count, total, squares)
-    shift = total / np.maximum(count, 1)
-    deviation = np.sqrt(np.maximum(squares / max(len(x), 1) - shift**2 * count / max(len(x), 1), 0))
-    mean, low, high = (np.where(count > 0, vector, 0) for vector in (centre + shift, low, high))
-    return mean, np.where(deviation > 0, deviation, 1), low, high
+    sums, step = np.zeros((6, len(source))), max(1, _BLOCK // len(source))
+    for start in range(0, len(x), step):
+        _add_rows(_as_floats(_expand(x[start : start + step], source, category)), sums)
+    return _from_sums(sums, max(len(x), 1))
+
+
+def _as_floats(values: Array) -> Array:
+    return np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
+
+
+# On a few hundred rows, each call of NumPy costs as much as the work itself. These loops replace dozens.
+
+
+@loop()
+def _has_categories(category: Array) -> bool:
+    return bool(category.max() >= 0)
+
+
+@loop()
+def _full_scales(low: Array, high: Array, category: Array) -> tuple[Array, Array]:
+    """Each input's span, and whether it may be far from zero. A category's `low` becomes 0."""
+    span, is_far = np.ones(len(low)), np.zeros(len(low), np.bool_)
+    for j in range(len(low)):
+        if category[j] >= 0:
+            low[j] = 0
+        else:
+            if high[j] != low[j]:
+                span[j] = high[j] - low[j]
+            is_far[j] = max(abs(low[j]), abs(high[j])) > min(255.0, _FAR * abs(span[j]))
+    return span, is_far
+
+
+@loop(error_model="numpy")
+def _scale_floats(values: Array, fill: Array, offset: Array, factor: Array, out: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(fill)):
+            value, usual = np.float64(values[i, j]), fill[j]
+            out[i, j] = np.float32((usual if np.isnan(value) else value) - offset[j]) / np.float32(factor[j])
 
 
 @loop()
@@ -280,15 +308,19 @@ def _byte_sums(x: Array) -> Array:
 
 
 @loop()
-def _widen(values: Array, low: Array, high: Array) -> None:
+def _add_rows(values: Array, sums: Array) -> None:
+    """Adds to each column's count, and to its sum and sum of squares about a `centre`. Widens its range."""
+    count, total, squares, centre, low, high = sums[0], sums[1], sums[2], sums[3], sums[4], sums[5]
+    for j in range(len(count)):
+        if not count[j]:
+            low[j], high[j] = np.inf, -np.inf
     for i in range(len(values)):
         for j in range(len(low)):
             value, least, most = values[i, j], low[j], high[j]
             low[j], high[j] = value if value < least else least, value if value > most else most
-
-
-@loop()
-def _add_powers(values: Array, centre: Array, count: Array, total: Array, squares: Array) -> None:
+    for j in range(len(count)):
+        if not count[j]:
+            centre[j] = low[j]  # Sums about a real value do not cancel.
     for i in range(len(values)):
         for j in range(len(centre)):
             step = values[i, j] - centre[j]
@@ -296,3 +328,19 @@ def _add_powers(values: Array, centre: Array, count: Array, total: Array, square
             count[j] += known
             total[j] += step
             squares[j] += step * step
+
+
+@loop()
+def _from_sums(sums: Array, rows: int) -> tuple[Array, Array, Array, Array]:
+    """A gap counts as a value at the mean. A column of gaps alone is a column of zeros."""
+    found = np.zeros((4, sums.shape[1]))
+    for j in range(sums.shape[1]):
+        found[1, j] = 1
+        count = sums[0, j]
+        if count:
+            shift = sums[1, j] / count
+            found[0, j], found[2, j], found[3, j] = sums[3, j] + shift, sums[4, j], sums[5, j]
+            variance = sums[2, j] / rows - shift**2 * count / rows
+            if variance > 0:
+                found[1, j] = np.sqrt(variance)
+    return found[0], found[1], found[2], found[3]
