@@ -3,6 +3,7 @@ import pytest
 import torch
 from sklearn import decomposition
 
+from attractor_models.accel import tuning
 from attractor_models.encoders import covariance
 from attractor_models.encoders.pca import PCA
 from attractor_models.run import Cues, Run
@@ -14,10 +15,10 @@ def learned(rows, components=None):
     return model
 
 
-def cloud(rows, features, spread=1.0, seed=0):
+def cloud(rows, features, decades=1.0, seed=0):
     random = np.random.default_rng(seed)
     turn = np.linalg.qr(random.normal(size=(features, features)))[0]
-    return ((random.normal(size=(rows, features)) * np.logspace(spread, 0, features)) @ turn).astype(
+    return ((random.normal(size=(rows, features)) * np.logspace(decades, 0, features)) @ turn).astype(
         np.float32
     )
 
@@ -34,7 +35,7 @@ CLOUDS = {
 @pytest.mark.parametrize("kind", CLOUDS)
 @pytest.mark.parametrize("as_if_large", [False, True])
 def test_agrees_with_an_exact_svd(kind, as_if_large, monkeypatch, device):
-    monkeypatch.setattr(covariance, "_SMALL", 0 if as_if_large else 2**60)
+    monkeypatch.setattr(tuning, "PCA_FLOAT32_FROM", 0 if as_if_large else 2**60)
     rows = CLOUDS[kind]()
     model, peer = learned(torch.tensor(rows, device=device), 8), decomposition.PCA(8, svd_solver="full")
     peer.fit(rows.astype(float))

@@ -149,7 +149,7 @@ def test_gaussian_units_learn_columns_of_any_scale_and_a_constant_one(grey):
     rows = grey * 1000 + 5000
     rbm = RBM(hidden=12, visible="gaussian", epochs=40)
     rbm.learn(rows, Run())
-    log_z = exact_log_z(rbm.machine, Run()) + rbm.spread.log().sum()
+    log_z = exact_log_z(rbm.machine, Run()) + rbm.scale.log().sum()
     likelihood = -rbm.machine.free_energy(rbm.standardize(rows)).mean() - log_z
     assert likelihood > independent.log_likelihoods(GAUSSIAN, rows, rows).mean()
     assert (rbm.decode(rbm.encode(rows)) - rows).square().mean() < 0.6 * rows.var(0).mean()

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm import RBM, independent, partition
 from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.likelihood import (
@@ -43,7 +44,7 @@ def test_exact_log_z_is_the_sum_over_both_layers(visible, hidden, scale):
 
 def test_a_sum_in_many_float32_blocks_agrees(monkeypatch, device):
     machine = tiny_machine(11, 9, device=device)
-    monkeypatch.setattr(partition, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(tuning, "FLOAT64_VALUES", 100)
     monkeypatch.setattr(partition, "_FLOAT64_UP_TO", 0)
     assert exact_log_z(machine, Run(device=device)) == pytest.approx(log_z(machine), abs=1e-5)
 

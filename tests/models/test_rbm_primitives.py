@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import flip_coins, softplus_sums
 from attractor_models.encoders.rbm import sparse
 
@@ -21,7 +22,7 @@ def test_summing_rows_is_the_dense_product(count, depth, width, density, turned)
     values, bias = torch.randn(depth, width), torch.randn(width)
     rows, values = (x.T.contiguous().T if turn else x for x, turn in zip((rows, values), turned, strict=True))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sparse, "_SPARSE_FROM", 0)
+        patch.setattr(tuning, "SPARSE_FROM_WEIGHTS", 0)
         result = sparse.Matrix(values).times(rows, bias)
     torch.testing.assert_close(result.double(), rows.double() @ values.double() + bias, atol=2e-4, rtol=0)
 

@@ -27,7 +27,7 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         _ONEDNN
         and a.is_cpu
         and a.dtype == torch.float32
-        and a.numel() * len(b) >= tuning.ONEDNN_FROM
+        and a.numel() * b.shape[0] >= tuning.ONEDNN_FROM
         and not any(part is not None and part.requires_grad for part in (a, b, bias))
     ):
         # oneDNN falls back to a reference loop on weights that are dense in neither order.

@@ -48,7 +48,7 @@ def lossless_codes(rows: Tensor) -> Quantized | None:
     if not int8_is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
     values = rows.contiguous().numpy()
-    sample = np.unique(values[:: max(1, values.size // 50_000)]).astype(np.float64)
+    sample = np.unique(values.ravel()[:: values.size // tuning.LEVEL_SAMPLE | 1]).astype(np.float64)
     if not 2 <= len(sample) <= 256:
         return None
     found = _on_levels(rows, sample)

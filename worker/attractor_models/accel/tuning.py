@@ -14,6 +14,7 @@ TERMS_A_REPORT = 1 << 37  # multiplications between two reports of progress, whi
 # Matrix products
 
 ONEDNN_FROM = 1 << 22  # multiplications; on fewer, the call to oneDNN costs more than it saves
+LEVEL_SAMPLE = 1 << 13  # values in which even levels are looked for; two neighbouring levels are enough
 
 # Search
 
@@ -37,3 +38,57 @@ TREE_NEIGHBOURS = 1 << 17  # asked of the tree between two reports of progress
 PACK_FROM_PATTERNS = 64  # with fewer, packing two-valued cues costs more than multiplying them
 HAMMING_TILE = 256  # packed patterns, which at 784 bits each fill the first-level cache
 HAMMING_CUES = 32  # compared with a tile while it is there
+
+# Support vector machines
+
+SVM_FLOAT32_FROM = 3 << 22  # multiplications; fewer are done in float64 sooner than float32 passes its trial
+SVM_FORMULA_TERMS = 75  # multiplications that take as long as a kernel's formula does on one float64 value
+SVM_TRIAL_ROWS = 48  # whose kernel values show float32's rounding; a thousand pairs are a fair sample
+SVM_ROW_MULTIPLE = 32  # products are padded to it, since oneDNN compiles a kernel for each new shape
+SVM_TILE_ROWS = 512  # the most in a tile of kernel values, which is then wide enough for long vectors
+SVM_VALUES_A_THREAD = 100_000  # kernel values; fewer are computed sooner than a thread takes them over
+SVM_FUSED_VALUES_A_THREAD = 400_000  # the same for the fused kernel, which is four times as fast
+SVM_FUSED_COLUMNS = 30  # up to which computing a kernel row again is as fast as reading it from memory
+SVM_STRIP = 512  # targets of the fused kernel, whose products with four sources fit the first-level cache
+# Computing half of a symmetric matrix and mirroring it trains two classes of CIFAR-10 1.6 times as fast.
+SVM_MIRROR_FROM_BYTES = 320  # in a row; from here a value costs clearly more to compute than to copy
+SVM_BAND = 256  # rows that are mirrored together, while they are in the cache
+SVM_MIRRORED_COST = 0.7  # of a mirrored square against a computed one: a half, and the copying
+SVM_EXPECT_FROM = 1 / 12  # of the rows; until so many are cached, guesses of the support vectors run high
+SVM_GATHER_BYTES = 80  # of two rows, that are multiplied in the time that one cached value is passed over
+SVM_FREE_CACHE_BYTES = 64 << 20  # beyond this, touching fresh memory costs more than unwanted rows save
+SVM_WHOLE_ROWS = 1024  # a problem up to this size is one working set, whose block is 4 MB
+SVM_FIRST_SET = 192  # rows of each class in the first working set, which only has to find the boundary
+# Free variables that may stay in a working set, and rows that join it from each side.
+SVM_OPENING_SET = 128, 384  # while most rows have yet to move, new ones gain the most
+SVM_LATER_SET = 768, 256  # later, the free variables must settle together
+SVM_RANDOM_SHARE = 0.6  # of the rows that join; the worst violators alone would crowd in one place
+SVM_SHRINK_BELOW = 0.4  # the share of rows in doubt at which a cache of their own repays its filling
+SVM_FIRST_PATIENCE = 25_000  # steps on a working set, which is plenty unless it is ill-conditioned
+SVM_STEPS_A_REPORT = 500_000  # of SMO between two reports of progress, which take about half a second
+SVM_BATCHED_PATIENCE = 50  # steps a row, after which a batched pair is left to the solver with Newton steps
+SVM_TASK_ROWS = 8192  # in the batched pairs of one task: enough to hide the call, few enough to share out
+SVM_VOTING_TILE = 1024  # support vectors, whose kernel values for a few hundred rows stay in the cache
+SVM_DECISIONS = 1 << 21  # held by a thread at a time, which is 16 MB
+
+# Principal components
+
+PCA_FLOAT32_FROM = 1 << 22  # multiplications; on fewer, float64 costs about 0.1 ms more
+PCA_BAND = 192  # columns; only bands on and above the diagonal are multiplied, and thinner ones run slower
+PCA_LANCZOS_DEPTH = 6  # blocks in a round; more would cost more to orthogonalise than a restart does
+PCA_SPARE_VECTORS = 16  # in a block, which widen the gap in the spectrum that convergence depends on
+BLOCK_ROWS = 2048  # at a time, in a long pass of products: enough for full speed, in a few megabytes
+
+# Networks and memories
+
+BFLOAT16_FROM = 1 << 23  # multiplications in a layer; on fewer, converting costs more than it saves
+FORWARD_ROWS = 1024  # through a network at a time, which bounds the memory that activations take
+SPARSE_BELOW = 0.5  # the share of non-zero values up to which summing weight rows beats the dense product
+SPARSE_FROM_WEIGHTS = 1 << 15  # with fewer, laying them out for sums costs more than it saves
+SPARSE_WORDS = 2  # of 64 units, whose weight rows are 32 kB and stay in the first-level cache
+SPARSE_STATES = 256  # whose running totals are held at once, in the second-level cache
+FLOAT64_VALUES = 1 << 18  # in a block of a long float64 sum, which is 2 MB
+RECALL_VALUES = 1 << 21  # in a batch of cues, whose few copies then stay in the last cache
+CUES_A_THREAD = 32  # at least, in an asynchronous sweep, or handing them over costs more than it saves
+STORKEY_PATTERNS = 64  # added at once: enough for a matrix product, and few enough for their recurrence
+PERCEPTRON_TERMS_A_REPORT = 1 << 27  # fewer than TERMS_A_REPORT, since the rows come one at a time

@@ -6,11 +6,11 @@ A tie counts as a failure, so the radius is -1 for a pattern that is not a stric
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.products import whole_product
 from attractor_models.accel.threads import slices
 from attractor_models.memories.dense import Dense
 from attractor_models.memories.hopfield import Hopfield
-from attractor_models.memories.settle import BATCH_VALUES
 from attractor_models.protocols import ModelError
 from attractor_models.run import Run
 
@@ -22,7 +22,7 @@ def certified_radii(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tenso
     """Of each chosen pattern, at zero temperature."""
     if isinstance(memory, Dense) and memory.energy not in ("polynomial", "exponential"):
         raise ModelError("Radii are certified for the energies `polynomial` and `exponential`, and no other.")
-    size = 1 if isinstance(memory, Hopfield) else max(1, BATCH_VALUES // len(memory.patterns))
+    size = 1 if isinstance(memory, Hopfield) else max(1, tuning.RECALL_VALUES // len(memory.patterns))
     radii = []
     for rows in slices(len(chosen), size):
         run.progress(rows.start / len(chosen), "Certifying")

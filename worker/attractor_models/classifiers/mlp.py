@@ -76,7 +76,7 @@ class MLP:
                 values = drop(layer(values, rough=noise is not None), self.dropout, noise)
             scores = layers[-1](values).float()
             return torch.nn.functional.cross_entropy(
-                scores, labels[batch], label_smoothing=self.label_smoothing
+                scores, labels.index_select(0, batch), label_smoothing=self.label_smoothing
             )
 
         learner = Backpropagation(layers, loss, training, validation)

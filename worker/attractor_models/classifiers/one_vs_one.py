@@ -3,6 +3,8 @@
 The D pairs of K classes are numbered (0, 1), (0, 2) ... (1, 2) ..., and a decision is positive for the first.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -14,21 +16,43 @@ from attractor_models.protocols import ModelError
 
 def number_classes(labels: Tensor) -> tuple[Tensor, NDArray[np.int64]]:
     """The labels that occur, and each row's place among them."""
-    classes, numbers = np.unique(labels.cpu().numpy(), return_inverse=True)
+    values = labels.cpu().numpy()
+    ordered = np.sort(values)
+    classes = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
     if len(classes) < 2:
         raise ModelError("This model needs rows of at least two classes, and the training rows hold one.")
-    return torch.from_numpy(classes), numbers
+    return torch.from_numpy(classes), classes.searchsorted(values)
 
 
+@lru_cache(8)
 def number_pairs(classes: int) -> NDArray[np.int64]:
-    """(K, K): the number of the pair of two different classes, in either order."""
+    """(K, K): the number of the pair of two different classes, in either order. Do not change it."""
     pairs = np.zeros((classes, classes), np.int64)
     pairs[np.triu_indices(classes, 1)] = np.arange(classes * (classes - 1) // 2)
     return pairs + pairs.T
 
 
 @loop()
-def votes(decisions: NDArray[np.float64], classes: int, needed: float) -> NDArray[np.int64]:
+def poll(
+    decisions: NDArray[np.float64], classes: int, noise: float
+) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """(D, Q) -> the class with most votes, the lowest on a tie, and whether errors of `noise` could change it."""
+    sure = _votes(decisions, classes, noise)
+    possible = _votes(decisions, classes, -noise) if noise else sure
+    winners, close = np.zeros(decisions.shape[1], np.int64), np.zeros(decisions.shape[1], np.bool_)
+    for q in range(len(winners)):
+        for a in range(classes):
+            winners[q] = a if sure[a, q] > sure[winners[q], q] else winners[q]
+        contenders, doubtful = 0, False
+        for a in range(classes):
+            if possible[a, q] >= sure[winners[q], q]:
+                contenders, doubtful = contenders + 1, doubtful or possible[a, q] > sure[a, q]
+        close[q] = contenders > 1 and doubtful
+    return winners, close
+
+
+@loop()
+def _votes(decisions: NDArray[np.float64], classes: int, needed: float) -> NDArray[np.int64]:
     """(D, Q) -> (K, Q): the pairs that each class wins by over `needed`.
 
     As in LIBSVM, a decision of exactly zero goes to the later class.

@@ -9,22 +9,21 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
-from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, votes
+from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, poll
 from attractor_models.protocols import Coding, Gallery, Report
 from attractor_models.run import Run, State
 
 Array = NDArray[Any]
-
-_TERMS = 1 << 27  # summed between two reports of progress
 
 
 @dataclass(kw_only=True)
 class Perceptron:
     """For each pair of classes, w += y x on every mistake, until there is none.
 
-    Where that never happens the last plane is arbitrary, so the mean of all planes is kept.
+    Where that never happens the last plane is arbitrary, so the mean of all planes is used.
     """
 
     epochs: int = 100
@@ -37,7 +36,7 @@ class Perceptron:
         pairs, moments = number_pairs(len(self.classes)), _class_moments(x, numbers, len(self.classes))
         planes, total = np.zeros((2, pairs.max() + 1, x.shape[1] + 1))
         live, self._mistakes = np.ones(len(planes), np.bool_), 0
-        parts = slices(len(x), max(1, _TERMS // (len(pairs) * x.shape[1])))
+        parts = slices(len(x), max(1, tuning.PERCEPTRON_TERMS_A_REPORT // (len(pairs) * x.shape[1])))
         for epoch in range(self.epochs):
             order, mistakes = shuffler.permutation(len(x)), np.zeros(len(planes), np.int64)
             for part in parts:
@@ -55,10 +54,10 @@ class Perceptron:
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         planes, winners = self.planes.to(rows.device), []
-        for part in slices(len(rows), max(32, 2**19 // max(planes.shape))):
+        for part in slices(len(rows), max(32, tuning.CACHED_VALUES // max(planes.shape))):
             run.progress(part.start / len(rows), "Predicting")
             decisions = torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
-            winners.append(votes(decisions.cpu().numpy(), len(self.classes), 0.0).argmax(0))
+            winners.append(poll(decisions.cpu().numpy(), len(self.classes), 0.0)[0])
         return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:

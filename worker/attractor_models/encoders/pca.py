@@ -6,13 +6,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.products import product
 from attractor_models.accel.threads import slices
-from attractor_models.encoders.covariance import leading_eigenvectors, scatter
+from attractor_models.encoders.covariance import covariance, leading_eigenvectors
 from attractor_models.protocols import Coding, Curve, Ending, Gallery, ModelError, Recall, Report
 from attractor_models.run import Cues, Run, State, shared
-
-_VALUES = 1 << 20  # held in float64 at a time
 
 
 @dataclass(kw_only=True)
@@ -28,12 +27,14 @@ class PCA:
 
     def learn(self, rows: Tensor, run: Run) -> None:
         count, width = rows.shape
-        kept = self.components or max(1, min(30, count - 1, -(-width // 2)))
-        if kept > min(count, width):
-            raise ModelError(f"{count} rows of {width} features have no {kept} components. Ask for fewer.")
+        wanted = self.components or max(1, min(30, count - 1, -(-width // 2)))
+        if wanted > min(count, width):
+            raise ModelError(f"{count} rows of {width} features have no {wanted} components. Ask for fewer.")
         for precise in (False, True):
-            found = scatter(rows, run.part("scatter", 0.45 * precise, 0.45 * (1 + precise)), precise=precise)
-            values, vectors = leading_eigenvectors(found.matrix, kept)
+            found = covariance(
+                rows, run.part("covariance", 0.45 * precise, 0.45 * (1 + precise)), precise=precise
+            )
+            values, vectors = leading_eigenvectors(found.matrix, wanted)
             # Otherwise float32 has blurred the weak components.
             if found.is_exact or values[-1] > 1e-4 * values[0]:
                 break
@@ -49,7 +50,9 @@ class PCA:
 
     def encode(self, rows: Tensor) -> Tensor:
         mean, axes = self.mean.float(), self.axes.float()
-        return torch.cat([product(part - mean, axes) for part in rows.split(max(256, _VALUES // len(mean)))])
+        return torch.cat(
+            [product(part - mean, axes) for part in rows.split(max(256, tuning.CACHED_VALUES // len(mean)))]
+        )
 
     def decode(self, codes: Tensor) -> Tensor:
         return product(codes, self.axes.T.float().contiguous(), self.mean.float())
@@ -61,7 +64,7 @@ class PCA:
         states = torch.empty_like(cues.values)
         known = None if cues.known is None else shared(cues.known)
         each = len(self.mean) * (len(self.axes) if known is not None and len(known) > 1 else 1)
-        for part in slices(len(states), max(1, 4 * _VALUES // each)):
+        for part in slices(len(states), max(1, 8 * tuning.CACHED_VALUES // each)):
             run.progress(part.start / len(states), "Recalling")
             mask = known if known is None or len(known) == 1 else known[part]
             states[part] = self.mean + self._likeliest_code(cues.values[part], mask) @ self.axes

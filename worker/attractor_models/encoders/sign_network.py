@@ -27,7 +27,7 @@ _SHOWN = 40
 _ERASED = 0.25
 # Scaling a field changes no sign, so these shape only the training.
 _SHARPNESS = 16.0  # of the output, which lets small weights be confident
-_SPREAD = 2.0  # of hidden fields, against a straight-through window of 1
+_FIELD_SCALE = 2.0  # the root mean square of hidden fields, against a straight-through window of 1
 _COMMON = 0.05  # how much of what all patterns share the first layer hears
 
 
@@ -138,8 +138,8 @@ def _quieten(rows: Tensor, common: Tensor) -> Tensor:
 
 def _rescale(fields: Tensor) -> Tensor:
     """Keep the share of units that pass a gradient steady as the weights grow."""
-    spread: Tensor = fields.detach().float().norm() / math.sqrt(fields.numel())
-    return fields * (_SPREAD / spread.clamp(min=1e-6))
+    scale: Tensor = fields.detach().float().norm() / math.sqrt(fields.numel())
+    return fields * (_FIELD_SCALE / scale.clamp(min=1e-6))
 
 
 def _summable(weights: Tensor) -> Tensor:

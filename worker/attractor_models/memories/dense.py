@@ -18,13 +18,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import whole_product
 from attractor_models.accel.threads import parallel_map, shares
 from attractor_models.bounds import capacity
 from attractor_models.bounds.theory import Limit
 from attractor_models.memories.hopfield.dynamics import (
-    CUES_A_THREAD,
     Indices,
     Mask,
     Spins,
@@ -126,7 +126,7 @@ class Dense(KeepsPatterns):
         vote = partial(_vote, self.patterns.cpu().numpy(), bits.order, bits.tiles, self.beta, reach)
         parallel_map(
             lambda c: vote(words[c], masks[c], least[c], least[c].min(1), new.numpy()[c]),
-            shares(len(new), CUES_A_THREAD),
+            shares(len(new), tuning.CUES_A_THREAD),
         )
         return new.to(states.device)
 

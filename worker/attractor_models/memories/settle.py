@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.protocols import Ending, Recall
 from attractor_models.run import Cues, Run, shared
@@ -12,9 +13,6 @@ from attractor_models.run import Cues, Run, shared
 # (current, free) -> new states. `current.known` is set at the first step only, while values are missing.
 # `free` marks the values that may change, or is None if all may. Both masks may be one row for all cues.
 Update = Callable[[Cues, Tensor | None], Tensor]
-
-BATCH_VALUES = 1 << 21
-_BATCH_COST = 1 << 37
 
 
 def settle(
@@ -43,7 +41,9 @@ def settle(
     steps = torch.full_like(endings, limit)
     frames = [cues.values[:watch].to(dtype)]
 
-    for part in slices(count, max(min(BATCH_VALUES // width, max(_BATCH_COST // cost, 16)), watch, 1)):
+    for part in slices(
+        count, max(min(tuning.RECALL_VALUES // width, max(tuning.TERMS_A_REPORT // cost, 16)), watch, 1)
+    ):
         rows = torch.arange(part.start, part.stop, device=states.device)  # the cues that still move
         before, now = None, cues.values[part].to(dtype)
         known = None if cues.known is None else shared(cues.known[part])
@@ -82,7 +82,7 @@ def settle(
 
 def unmoved(step: Callable[[Tensor], Tensor], patterns: Tensor, run: Run) -> Tensor:
     """Which patterns of -1 and +1 a `step` on int8 states leaves as they are."""
-    parts, found = patterns.split(max(1, BATCH_VALUES // patterns.shape[1])), []
+    parts, found = patterns.split(max(1, tuning.RECALL_VALUES // patterns.shape[1])), []
     for done, part in enumerate(parts):
         run.progress(done / len(parts), "Checking stability")
         states = part.to(torch.int8)

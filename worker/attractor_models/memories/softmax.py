@@ -10,10 +10,11 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.products import product
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.memories import similarities
-from attractor_models.memories.settle import BATCH_VALUES, settle
+from attractor_models.memories.settle import settle
 from attractor_models.memories.stored_patterns import StoredPatterns
 from attractor_models.plugins.functions import Function
 from attractor_models.protocols import Recall, Report
@@ -100,7 +101,7 @@ class Softmax(StoredPatterns):
     def _step(self, cues: Cues, columns: slice | Tensor) -> Tensor:
         """For each cue, these columns of the patterns' weighted mean."""
         if self._has_plugin:
-            parts = slices(len(cues.values), max(1, BATCH_VALUES // len(self.patterns)))
+            parts = slices(len(cues.values), max(1, tuning.RECALL_VALUES // len(self.patterns)))
             return torch.cat([self._plain_step(take(cues, part)) for part in parts])[:, columns]
         rows, window = self.patterns, self._window()
         if self.separation == "softmax" and not self.search.is_selective(cues, window):

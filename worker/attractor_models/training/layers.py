@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, get_args, runtime_checkable
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import flip_coins
 from attractor_models.accel.products import bfloat16_is_fast, product
 from attractor_models.protocols import Coding
@@ -17,9 +18,6 @@ from attractor_models.training.loop import probe
 
 # Saved models hold places in this list: add to its end only.
 Activation = Literal["linear", "sigmoid", "tanh", "relu", "gelu", "sign"]
-
-_CHUNK = 1024  # rows at a time, which bounds the memory that activations take
-_BFLOAT16_FROM = 1 << 23  # multiplications in a layer, below which converting costs more than it saves
 
 
 class _Sign(torch.autograd.Function):
@@ -46,7 +44,7 @@ _FUNCTIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "gelu": torch.nn.functional.gelu,
     "sign": sign,
 }
-# These keep the spread of the fields about the same from layer to layer.
+# These keep the variance of the fields about the same from layer to layer.
 _GAINS = {"sigmoid": 4.0, "relu": math.sqrt(2), "gelu": math.sqrt(2)}
 
 
@@ -60,7 +58,11 @@ class Layer:
 
     def fields(self, rows: Tensor, *, rough: bool = False) -> Tensor:
         """W x + b. A `rough` product, which is good enough for a gradient, may be in bfloat16."""
-        if rough and len(rows) * self.weights.numel() >= _BFLOAT16_FROM and bfloat16_is_fast(rows.device):
+        if (
+            rough
+            and len(rows) * self.weights.numel() >= tuning.BFLOAT16_FROM
+            and bfloat16_is_fast(rows.device)
+        ):
             bias = None if self.bias is None else self.bias.bfloat16()
             return torch.nn.functional.linear(rows.bfloat16(), self.weights.bfloat16(), bias)
         return product(rows.to(self.weights.dtype), self.weights, self.bias)
@@ -105,13 +107,13 @@ def random_layers(
 def forward(layers: Sequence[Layer], rows: Tensor, run: Run | None = None) -> Tensor:
     """Through all the layers, some rows at a time."""
     outputs = rows.new_empty(len(rows), len(layers[-1].weights))
-    for first in range(0, len(rows), _CHUNK):
+    for first in range(0, len(rows), tuning.FORWARD_ROWS):
         if run:
             run.progress(first / len(rows), "Applying the network")
-        part = rows[first : first + _CHUNK]
+        part = rows[first : first + tuning.FORWARD_ROWS]
         for layer in layers:
             part = layer(part)
-        outputs[first : first + _CHUNK] = part
+        outputs[first : first + tuning.FORWARD_ROWS] = part
     return outputs
 
 
@@ -169,13 +171,18 @@ class Backpropagation:
         with torch.enable_grad():
             for parameter in parameters:
                 parameter.requires_grad_(True)
-            self.loss(self.training[batch], generator).backward()
-        for parameter in parameters:  # products that need no gradient take a faster route
-            parameter.requires_grad_(False)
+            gradients = torch.autograd.grad(
+                self.loss(self.training.index_select(0, batch), generator), parameters
+            )
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.requires_grad_(
+                False
+            ).grad = gradient  # products that need no gradient take a faster route
 
     def measure(self) -> dict[str, float]:
         return {
-            name: sum(float(self.loss(part, None)) * len(part) for part in rows.split(_CHUNK)) / len(rows)
+            name: sum(float(self.loss(part, None)) * len(part) for part in rows.split(tuning.FORWARD_ROWS))
+            / len(rows)
             for name, rows in (("training", probe(self.training)), ("validation", self.validation))
             if len(rows)
         }

@@ -67,19 +67,19 @@ class History:
 
     @property
     def best(self) -> int:
-        """The check whose weights are kept: that of least validation loss, or else the last."""
+        """The check whose weights are used: that of least validation loss, or else the last."""
         if validation := self.losses.get("validation"):
             return min(range(len(validation)), key=lambda check: (validation[check], -check))
         return len(self.epochs) - 1
 
     def report(self, loss: str) -> Report:
-        last, kept = int(self.epochs[-1]), int(self.epochs[self.best])
+        last, chosen = int(self.epochs[-1]), int(self.epochs[self.best])
         notes = []
         if last < self.planned:
             notes.append(f"Training stopped early, after {last} of {self.planned} epochs.")
-        if kept < last:
+        if chosen < last:
             notes.append(
-                f"The weights are those of epoch {kept}, when the loss on validation rows was least."
+                f"The weights are those of epoch {chosen}, when the loss on validation rows was least."
             )
         log_y = all(value > 0 for series in self.losses.values() for value in series)
         return Report(
@@ -139,7 +139,9 @@ def hold_out(
     """
     stage, share = run.part("validation"), min(share, _MOST_VALIDATION_ROWS / count)
     places, wanted = torch.arange(count, device=run.device), int(share * count)
-    if wanted and run.set_aside and (mask := run.set_aside(wanted, stage.seed)) is not None:
+    if not wanted:
+        return places, places[:0]
+    if run.set_aside and (mask := run.set_aside(wanted, stage.seed)) is not None:
         held = places[mask.to(run.device)]
     else:
         order = torch.randperm(count, generator=stage.generator(), device=run.device)
@@ -148,7 +150,7 @@ def hold_out(
             classes = list(order[labels[order].argsort(stable=True)].split(labels.bincount().tolist()))
         held = torch.cat([members[: int(share * len(members))] for members in classes])
     held = held if len(held) >= least else held[:0]
-    return places[~torch.isin(places, held)], held
+    return places[torch.ones_like(places, dtype=torch.bool).index_fill_(0, held, False)], held
 
 
 class _Loop:
@@ -197,9 +199,9 @@ class _Loop:
 
     def finish(self) -> None:
         losses = self.history.losses["training"]
-        kept = losses[self.history.best or -1]
-        if kept > 2 * losses[0] + 0.1:
-            raise self._diverged(f"its loss rose from {losses[0]:.3g} to {kept:.3g}")
+        final = losses[self.history.best or -1]
+        if final > 2 * losses[0] + 0.1:
+            raise self._diverged(f"its loss rose from {losses[0]:.3g} to {final:.3g}")
         if (largest := self._largest_weight()) > self.weight_limit:
             raise self._diverged(f"a weight grew to {largest:.3g}")
         for parameter, best in zip(self.parameters, self.best, strict=False):

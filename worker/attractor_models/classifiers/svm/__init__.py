@@ -1,10 +1,10 @@
 """The soft-margin support vector machine. Read it from the top down:
 
 machine     the model
-pairs       one against one, into `solutions`; `small` takes the pairs of small classes in bulk
+pairs       one against one, into `solutions`; `batched_pairs` solves many small ones in one call
 solver      one `dual` problem, a working set at a time; `smo` and `newton` solve a working set
 cache       kernel rows that will be needed again
-gram        the formulas of `kernels`, evaluated on `points`; `narrow` and `loops` are for speed alone
+gram        the formulas of `kernels`, evaluated on `points`; `fused_kernel` and `loops` are for speed alone
 voting      prediction
 """
 

@@ -3,6 +3,7 @@
 import numba
 import numpy as np
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.classifiers.svm.dual import at_zero, kkt_gap, raise_costs
 from attractor_models.classifiers.svm.gram import Gram, rounding
@@ -10,20 +11,20 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices, trans
 from attractor_models.classifiers.svm.smo import smo
 from attractor_models.classifiers.svm.solutions import Solutions, record
 
-_PATIENCE = 50  # steps a row, after which a pair is marked as failed and left to the full solver
 
-
-class SmallClasses:
+class BatchedPairs:
     """The kernel within each class is computed once, for all of its pairs."""
 
-    def __init__(self, gram: Gram, labels: Indices, is_small: Array, class_weights: Floats) -> None:
-        ids = np.flatnonzero(is_small[labels])
-        self.ids = ids[np.argsort(labels[ids], kind="stable")]
-        self.starts = np.searchsorted(labels[self.ids], np.arange(len(is_small) + 1))
+    def __init__(self, gram: Gram, labels: Indices, is_batched: Array, class_weights: Floats) -> None:
+        ids = is_batched[labels].nonzero()[0]
+        self.ids = ids[labels[ids].argsort(kind="stable")]
+        self.starts = labels[self.ids].searchsorted(np.arange(len(is_batched) + 1))
         self.gram, self.weights = gram.take(self.ids), class_weights[labels[self.ids]]
+        # Where the whole matrix is a single tile, one call for it costs less than a call for each class.
+        self._whole = self.gram.block().cpu().numpy() if len(ids) ** 2 <= tuning.SVM_VALUES_A_THREAD else None
         # Each row's kernel values against the rows of its own class.
-        self.within = gram.host_array(len(ids), int(np.diff(self.starts).max()))
-        for a in np.flatnonzero(is_small).tolist():
+        self.within = gram.host_array(len(ids), int((self.starts[1:] - self.starts[:-1]).max()))
+        for a in is_batched.nonzero()[0].tolist():
             block = self._between(a, a, a)
             self.within[self.starts[a] : self.starts[a + 1], : len(block)] = block
 
@@ -36,9 +37,10 @@ class SmallClasses:
 
     def _between(self, a: int, first: int, last: int) -> Array:
         """K(the rows of class a, those of classes first to last)."""
-        sources = self.gram.points.take(np.arange(self.starts[a], self.starts[a + 1]))
-        targets = self.gram.points.take(np.arange(self.starts[first], self.starts[last + 1]))
-        return self.gram.block(sources, targets).cpu().numpy()
+        rows, columns = slice(*self.starts[a : a + 2]), slice(self.starts[first], self.starts[last + 1])
+        if self._whole is not None:
+            return np.ascontiguousarray(self._whole[rows, columns])
+        return self.gram.block(self.gram.points.run(rows), self.gram.points.run(columns)).cpu().numpy()
 
 
 @loop()
@@ -67,7 +69,9 @@ def _solve(
         dual = at_zero(signs)
         for step, m in enumerate(goals):
             raise_costs(dual, rungs[step], costs)
-            steps = smo(block, dual, tol, min(_PATIENCE * size, limit - int(found.steps[m, a, b])))
+            steps = smo(
+                block, dual, tol, min(tuning.SVM_BATCHED_PATIENCE * size, limit - int(found.steps[m, a, b]))
+            )
             converged = kkt_gap(dual) < tol and rounding(roughness, dual.beta) <= tol
             record(found, (m, a, b), rows, dual, steps, converged)
             if not converged:

@@ -1,15 +1,14 @@
-"""Kernel rows kept within a fixed number of bytes."""
+"""Kernel rows cached within a fixed number of bytes."""
 
 from functools import cached_property
 
 import numpy as np
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.classifiers.svm.gram import Gram, add_stored_rows
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices, gather, transpose
-
-_SMALL = 64 << 20  # bytes
 
 
 class RowCache:
@@ -19,7 +18,7 @@ class RowCache:
         self.gram = gram
         self.budget = budget
         self._row_bytes = len(gram) * gram.dtype.itemsize
-        self._worthwhile = not gram.is_narrow and gram.kernel.type != "linear"
+        self._worthwhile = not gram.is_fused and gram.kernel.type != "linear"
         self._clear()
 
     def _clear(self) -> None:
@@ -36,15 +35,19 @@ class RowCache:
         return self.gram.block().cpu().numpy()
 
     def block(self, ids: Indices) -> tuple[Indices, Array]:
-        """`ids` in some order, and the kernel among them: from kept rows, where that is cheaper."""
+        """`ids` in some order, and the kernel among them: from cached rows, where that is cheaper."""
         gram, table, held = self.gram, self._table, self._slot[ids] >= 0
-        # Picking scattered values reads whole cache lines, of sixteen values each.
-        if table is None or not table.is_cpu or gram.row_bytes < 80 * min(len(gram) / len(ids), 16):
+        # Picking single values reads whole cache lines, of sixteen values each.
+        if (
+            table is None
+            or not table.is_cpu
+            or gram.row_bytes < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16)
+        ):
             return ids, gram.take(ids).block().cpu().numpy()
         last_ids, last_block = self._last
         place = np.full(len(gram), -1)
         place[last_ids] = np.arange(len(last_ids))
-        # Either the rows that stay from the last block, or the rows that are not kept, are set apart.
+        # Either the rows that stay from the last block, or the rows that are not cached, are set apart.
         apart = place[ids] >= 0 if held.all() else ~held
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
         block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
@@ -63,17 +66,17 @@ class RowCache:
     def expect(self, rows: int) -> None:
         """Compute all the missing rows now, by symmetry, if that is cheaper than the `rows` needed in all.
 
-        Early guesses run high, so none is believed before a twelfth of the rows are here.
+        Early guesses run high, so none is believed before some of the rows are here.
         """
         size, used, table = len(self.gram), len(self._owner), self._table
         if (
             table is None
             or not self.gram.is_expensive
             or self._capacity < size
-            or not size / 12 < used < size
+            or not size * tuning.SVM_EXPECT_FROM < used < size
         ):
             return
-        if (rows - used) * size < 0.7 * (size - used) ** 2:
+        if (rows - used) * size < tuning.SVM_MIRRORED_COST * (size - used) ** 2:
             return
         missing, values = np.flatnonzero(self._slot < 0), table.numpy()
         # With the columns in the order of the slots, what is missing is one square.
@@ -113,8 +116,8 @@ class RowCache:
         missing = np.flatnonzero(~held)
         missing = missing[np.argsort(~wanted[ids[missing]], kind="stable")]
         slots = self._admit(ids[missing], wanted)
-        kept, passing = missing[: len(slots)], missing[len(slots) :]
-        gram.add_rows(gram.points.take(ids[kept]), weights[kept], total, (table, slots))
+        cached, passing = missing[: len(slots)], missing[len(slots) :]
+        gram.add_rows(gram.points.take(ids[cached]), weights[cached], total, (table, slots))
         gram.add_rows(gram.points.take(ids[passing]), weights[passing], total)
 
     def _admit(self, ids: Indices, wanted: Array) -> Indices:
@@ -125,8 +128,8 @@ class RowCache:
         """
         used, unwanted = len(self._owner), np.flatnonzero(~wanted[self._owner])
         # Fresh memory is slow to touch, so a large table grows only for wanted rows that find no other room.
-        small = min(len(ids), _SMALL // self._row_bytes - used)
-        growth = max(small, int(wanted[ids].sum()) - len(unwanted), 0)
+        cheap = min(len(ids), tuning.SVM_FREE_CACHE_BYTES // self._row_bytes - used)
+        growth = max(cheap, int(wanted[ids].sum()) - len(unwanted), 0)
         slots = np.arange(used, min(used + growth, self._capacity))
         reused = unwanted[: len(ids) - len(slots)]
         self._slot[self._owner[reused]] = -1

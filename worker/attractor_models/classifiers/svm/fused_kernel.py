@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from attractor_models.accel import tuning
 from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map
@@ -16,8 +17,7 @@ from attractor_models.classifiers.svm.loops import CONTRACT, Array, Floats
 from attractor_models.classifiers.svm.points import Points
 
 KERNELS = ("rbf", "poly", "sigmoid")
-MOST_COLUMNS = 30
-STRIP = 512  # targets, whose products with four sources stay in the first-level cache
+STRIP = tuning.SVM_STRIP
 _EXP, _TANH = 0, -1  # in the place of a degree
 
 

@@ -2,35 +2,39 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import product, whole_product
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.classifiers.svm import fused_kernel, loops
 from attractor_models.classifiers.svm.kernels import Kernel
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
-from attractor_models.classifiers.svm.points import PAD, Points, padded, prepare
+from attractor_models.classifiers.svm.points import Points, middle_of, prepare
 from attractor_models.protocols import ModelError
 
-_BAND = 256  # rows of a symmetric block that are computed from the diagonal on
-_HEIGHT, _AREA = 512, 1 << 19  # the most rows and values in a tile
-_SAMPLE = 48
+
+class Sizes(NamedTuple):
+    mean: float
+    root_mean_square: float
+    largest: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gram:
     """The kernel matrix of some of `rows`, never held whole."""
 
     kernel: Kernel
     rows: Tensor
     ids: Indices  # which of `rows`
-    middle: Tensor  # what is taken from real-valued rows before they are multiplied
+    middle: Floats  # what is taken from real-valued rows before they are multiplied
     origin: Tensor | None  # where dot products are taken from, if not from zero
     points: Points
     roughness: tuple[float, float]  # the typical and the worst rounding error of one value
@@ -41,21 +45,35 @@ class Gram:
     ) -> "Gram":
         """Only the first `typical` rows place the middle, so that a wild row after them harms no other."""
         leading = rows[:typical] if typical else rows
-        sample = leading[:: max(1, len(leading) // 32)]
-        lengths = torch.linalg.vector_norm(sample, dim=1)
-        middle = sample[lengths <= lengths.median()].mean(0)  # outliers have no say
-        points = prepare(rows, middle, origin, torch.float32)
+        middle = middle_of(leading[:: max(1, len(leading) // 32)].cpu().contiguous().numpy())
+        terms = len(leading) * len(rows) * (rows.shape[1] + tuning.SVM_FORMULA_TERMS)
+        points = prepare(
+            rows, middle, origin, torch.float64 if terms < tuning.SVM_FLOAT32_FROM else torch.float32
+        )
         return cls(kernel, rows, np.arange(len(rows)), middle, origin, points, (0, 0)).using(kernel)
 
     def using(self, kernel: Kernel) -> "Gram":
-        """Another kernel on the same prepared rows."""
-        gram = replace(self, kernel=kernel)
-        count = _SAMPLE if self.rows.shape[1] < 2048 else _SAMPLE // 4
-        longest = self.points.squares.topk(min(len(self), count // 6)).indices.cpu().numpy()
-        sample = gram.take(np.union1d(longest, np.linspace(0, len(self) - 1, count).astype(np.int64)))
-        errors = (sample.block() - sample.precise().block()).abs()
-        gram = replace(gram, roughness=(float(errors.square().mean().sqrt()), float(errors.max())))
-        return gram if errors.max() <= 1e-3 * sample.largest < 1e20 else gram.precise()
+        """Another kernel on the same prepared rows. Float32 is used only if it passes a trial on a few."""
+        gram = self._with(self.ids, self.points, kernel)
+        if gram.is_precise:
+            if not gram.largest < 1e150:
+                raise ModelError(
+                    "The kernel's values overflow. Scale the features (data.scale), or lower gamma or degree."
+                )
+            error = 1e-16 * gram.sizes.root_mean_square
+            gram.roughness = error, error
+            return gram
+        count = tuning.SVM_TRIAL_ROWS // (1 if self.rows.shape[1] < 2048 else 4)
+        tried = np.zeros(len(self), np.bool_)
+        tried[self.points.squares.topk(min(len(self), count // 6)).indices.cpu().numpy()] = True
+        tried[np.arange(count) * (len(self) - 1) // (count - 1)] = True
+        sample = gram.take(tried.nonzero()[0])
+        exact = sample.precise()
+        _, typical, worst = _sizes((exact.block().cpu().numpy() - sample.block().cpu().numpy()).ravel())
+        if not worst <= 1e-3 * exact.largest < 1e20:
+            return gram.precise()
+        gram.roughness = typical, worst
+        return gram
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -76,39 +94,44 @@ class Gram:
     @property
     def is_expensive(self) -> bool:
         """Whether computing a value costs clearly more than copying it from across the diagonal."""
-        return self.rows.is_cpu and self.row_bytes > 320
+        return self.rows.is_cpu and self.row_bytes > tuning.SVM_MIRROR_FROM_BYTES
 
     @property
-    def is_narrow(self) -> bool:
+    def is_fused(self) -> bool:
         """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
         single = self.kernel.type in fused_kernel.KERNELS and self.rows.is_cpu and not self.is_precise
-        return single and self.rows.shape[1] <= fused_kernel.MOST_COLUMNS
+        return single and self.rows.shape[1] <= tuning.SVM_FUSED_COLUMNS
 
     @cached_property
     def diagonal(self) -> Tensor:
         points = self.points
-        lengths = points.squares.double() * points.step**2 + 2 * points.shifts.double()
-        return self.kernel(lengths.clone, lambda: torch.zeros_like(lengths))
+        return self.kernel(
+            lambda: points.squares.double() * points.step**2 + 2 * points.shifts.double(),
+            lambda: torch.zeros(len(points), dtype=torch.float64, device=self.rows.device),
+        )
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        """Of the values on the diagonal."""
+        return Sizes(*_sizes(self.diagonal.cpu().numpy()))
 
     @property
     def largest(self) -> float:
-        return float(self.diagonal.abs().max())
+        return self.sizes.largest
 
     def take(self, ids: Indices) -> "Gram":
-        return replace(self, ids=self.ids[ids], points=self.points.take(ids))
+        return self._with(self.ids[ids], self.points.take(ids), self.kernel)
 
     def precise(self) -> "Gram":
         """The same matrix in float64."""
         if self.is_precise:
             return self
         rows = self.rows.index_select(0, torch.from_numpy(self.ids).to(self.rows.device))
-        gram = replace(self, points=prepare(rows, self.middle, self.origin, torch.float64))
-        if not gram.largest < 1e150:
-            raise ModelError(
-                "The kernel's values overflow. Scale the features (data.scale), or lower gamma or degree."
-            )
-        error = 1e-16 * float(gram.diagonal.square().mean().sqrt())
-        return replace(gram, roughness=(error, error))
+        points = prepare(rows, self.middle, self.origin, torch.float64)
+        return self._with(self.ids, points, self.kernel).using(self.kernel)
+
+    def _with(self, ids: Indices, points: Points, kernel: Kernel) -> "Gram":
+        return Gram(kernel, self.rows, ids, self.middle, self.origin, points, self.roughness)
 
     def noise(self, weights: Floats) -> float:
         """About the most that rounding adds to a sum of kernel values with these weights."""
@@ -132,13 +155,15 @@ class Gram:
         """K(sources, targets), whole. Either is all of this matrix's rows unless given."""
         left = self.points if sources is None else sources
         right = self.points if targets is None else targets
+        if len(left) * len(right) <= tuning.SVM_VALUES_A_THREAD and not self._is_gaussian:  # a single tile
+            return self._by_formula(left, right)
         out, slots = self.empty(len(left), len(right)), np.arange(len(left))
 
         def fill(share: slice) -> None:
             for rows, columns in self._tiles(len(left), share):
                 self._fill(left, rows, right, columns, out, slots[rows], columns.start)
 
-        if left is right is self.points and self.is_expensive and len(left) > _BAND:
+        if left is right is self.points and self.is_expensive and len(left) > tuning.SVM_BAND:
             self.fill_by_symmetry(out, 0)
         else:
             parallel_map(fill, self.shares(len(right), len(left)))
@@ -150,12 +175,12 @@ class Gram:
 
         def fill_and_mirror(band: slice) -> None:
             slots = corner + np.arange(band.start, band.stop)
-            for _, columns in self._tiles(_BAND, slice(band.start, len(self))):
+            for _, columns in self._tiles(tuning.SVM_BAND, slice(band.start, len(self))):
                 self._fill(points, band, points, columns, table, slots, corner + columns.start)
                 below = slice(max(columns.start, band.stop), columns.stop)
                 loops.transpose(out[band, below], out[below, band])
 
-        parallel_map(fill_and_mirror, slices(len(self), _BAND))
+        parallel_map(fill_and_mirror, slices(len(self), tuning.SVM_BAND))
 
     def add_rows(
         self, sources: Points, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
@@ -167,7 +192,7 @@ class Gram:
             _add_plane(sources, weights * self.kernel.weight, self.points, total)
             return
         parts = self.shares(len(self), len(sources))
-        if self.is_narrow and not keep:
+        if self.is_fused and not keep:
             fused_kernel.add_rows(self.kernel, sources, weights, self._strips, parts, total)
             return
 
@@ -187,16 +212,22 @@ class Gram:
 
     def shares(self, columns: int, rows: int) -> list[slice]:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
-        least, unit = (400_000, fused_kernel.STRIP) if self.is_narrow else (100_000, 4 * PAD)
+        least, unit = tuning.SVM_VALUES_A_THREAD, 4 * tuning.SVM_ROW_MULTIPLE
+        if self.is_fused:
+            least, unit = tuning.SVM_FUSED_VALUES_A_THREAD, tuning.SVM_STRIP
         return shares(columns, unit) if self.rows.is_cpu and rows * columns > least else [slice(0, columns)]
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
-        most, area = (_HEIGHT, _AREA) if self.rows.is_cpu else (4096, 1 << 25)
+        most, area = (
+            (tuning.SVM_TILE_ROWS, tuning.CACHED_VALUES)
+            if self.rows.is_cpu
+            else (8 * tuning.SVM_TILE_ROWS, tuning.DEVICE_VALUES // 2)
+        )
         most = max(most, area // 4 // max(share.stop - share.start, 1))
         bands = math.ceil(count / most) or 1  # of equal height, so that the last is no sliver
-        height = PAD * (math.ceil(count / bands / PAD) or 1)
-        width = 1 << (area // max(height, 2 * PAD)).bit_length() - 1
+        height = tuning.SVM_ROW_MULTIPLE * (math.ceil(count / bands / tuning.SVM_ROW_MULTIPLE) or 1)
+        width = 1 << (area // max(height, 2 * tuning.SVM_ROW_MULTIPLE)).bit_length() - 1
         for start in range(share.start, share.stop, width):
             for rows in slices(count, height):
                 yield rows, slice(start, min(start + width, share.stop))
@@ -211,28 +242,49 @@ class Gram:
         slots: Indices,
         start: int,
     ) -> None:
-        multiply = whole_product if left.values.dtype == torch.int8 else product
-        products = multiply(left.values[padded(rows)], right.values[padded(columns)])
-        unit = left.step**2
-        if self.kernel.type == "rbf" and self.kernel.weight == 1 and out.is_cpu and not self.is_precise:
-            squares = left.squares.numpy()[rows], right.squares.numpy()[columns]
-            loops.gaussian(products.numpy(), *squares, self.kernel.gamma * unit, out.numpy(), slots, start)
-            return
-        products = products[: len(slots), : columns.stop - columns.start]
+        left, right = left.run(rows), right.run(columns)
+        if self._is_gaussian:
+            parts = _products(left, right).numpy(), left.squares.numpy(), right.squares.numpy()
+            loops.gaussian(*parts, self.kernel.gamma * left.step**2, out.numpy(), slots, start)
+        else:
+            index = torch.from_numpy(slots).to(out.device)
+            out[:, start : start + len(right)].index_copy_(0, index, self._by_formula(left, right))
+
+    @property
+    def _is_gaussian(self) -> bool:
+        """Whether one compiled loop takes products to kernel values."""
+        return (
+            self.kernel.type == "rbf" and self.kernel.weight == 1 and self.rows.is_cpu and not self.is_precise
+        )
+
+    def _by_formula(self, left: Points, right: Points) -> Tensor:
+        products, unit = _products(left, right)[: len(left), : len(right)], left.step**2
 
         def dots() -> Tensor:
-            return torch.add(right.shifts[columns], products, alpha=unit).add_(left.shifts[rows, None])
+            return torch.add(right.shifts, products, alpha=unit).add_(left.shifts.unsqueeze(1))
 
         def distances() -> Tensor:
-            whole = torch.sub(right.squares[columns], products, alpha=2).add_(left.squares[rows, None])
+            whole = torch.sub(right.squares, products, alpha=2).add_(left.squares.unsqueeze(1))
             return whole if unit == 1 and whole.is_floating_point() else whole.to(self.dtype).mul_(unit)
 
-        index = torch.from_numpy(slots).to(out.device)
-        out[:, start : start + products.shape[1]].index_copy_(0, index, self.kernel(dots, distances))
+        return self.kernel(dots, distances)
 
     @cached_property
     def _strips(self) -> Array:
         return fused_kernel.strips_of(self.kernel, self.points)
+
+
+def _products(left: Points, right: Points) -> Tensor:
+    return (whole_product if left.values.dtype == torch.int8 else product)(left.values, right.values)
+
+
+@loop(error_model="numpy")
+def _sizes(values: Floats) -> tuple[float, float, float]:
+    """The `Sizes` of their absolute values. NaN counts as the largest."""
+    total, squares, largest = 0.0, 0.0, 0.0
+    for value in values:
+        total, squares, largest = total + abs(value), squares + value**2, max(largest, abs(value))
+    return total / len(values), (squares / len(values)) ** 0.5, total if np.isnan(total) else largest
 
 
 @loop()
@@ -261,5 +313,5 @@ def _add_plane(sources: Points, weights: Floats, targets: Points, total: Floats)
     loops.add_rows(sources.values.numpy(), np.arange(len(sources)), weights, 0, normal)
     total += (normal * targets.pull).sum() + mass * np.square(targets.pull / targets.step).sum()
     normal = normal * targets.step**2 + mass * targets.pull
-    parts = shares(len(targets), max(1, 1_000_000 // len(normal)))
+    parts = shares(len(targets), max(1, tuning.VALUES_A_THREAD // len(normal)))
     parallel_map(lambda part: loops.add_dots(values[part], normal, total[part]), parts)

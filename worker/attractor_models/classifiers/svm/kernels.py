@@ -1,9 +1,8 @@
 """Kernels as formulas of x.z and |x - z|^2, with scikit-learn's parameters."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -14,8 +13,7 @@ Measure = Callable[[], Tensor]
 Description = str | Mapping[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Kernel:
+class Kernel(NamedTuple):
     type: str
     weight: float = 1.0
     gamma: float = 1.0
@@ -63,5 +61,5 @@ def build_kernel(description: Description, parent: Kernel, named_gammas: Mapping
     if isinstance(fields.get("gamma"), str):
         fields["gamma"] = named_gammas[fields["gamma"]]
     terms = fields.pop("terms", ())
-    kernel = replace(parent, **fields, terms=())
-    return replace(kernel, terms=tuple(build_kernel(term, kernel, named_gammas) for term in terms))
+    kernel = parent._replace(**fields, terms=())
+    return kernel._replace(terms=tuple(build_kernel(term, kernel, named_gammas) for term in terms))

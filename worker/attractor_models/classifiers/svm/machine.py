@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.classifiers.one_vs_one import number_classes
 from attractor_models.classifiers.svm.gram import Gram
@@ -20,8 +21,6 @@ from attractor_models.classifiers.svm.voting import Voters
 from attractor_models.memories.stored_patterns import packed, unpacked
 from attractor_models.protocols import Answers, Coding, Gallery, Report
 from attractor_models.run import Run, State
-
-_TERMS = 1 << 37  # summed between two reports of progress
 
 
 @dataclass(kw_only=True)
@@ -46,11 +45,12 @@ class SVM:
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.classes, numbers = number_classes(labels)
         self.scale = scale_gamma(rows) if self._uses_scale else 1.0
-        self.origin = _origin(self._kernel(rows), rows)
+        kernel = self._kernel(rows)
+        self.origin = _origin(kernel, rows)
         self.costs = self.C * self._class_weights(self.classes, numbers)
-        self._found = self._train(Gram.of(self._kernel(rows), rows, self.origin), numbers, [self.C], run)
-        support = np.flatnonzero(self._found.alpha[0].any(1))
-        self.support = support[np.argsort(numbers[support], kind="stable")]  # as `Voters` will want them
+        self._found = self._train(Gram.of(kernel, rows, self.origin), numbers, [self.C], run)
+        support = self._found.alpha[0].any(1).nonzero()[0]
+        self.support = support[numbers[support].argsort(kind="stable")]  # as `Voters` will want them
         self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
@@ -58,11 +58,11 @@ class SVM:
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         each = len(self.support) * (rows.shape[1] + 4 * len(self.classes))
         winners = np.empty(len(rows), np.int64)
-        for part in slices(len(rows), min(max(_TERMS // max(each, 1), 256), 16_384)):
+        for part in slices(len(rows), min(max(tuning.TERMS_A_REPORT // max(each, 1), 256), 16_384)):
             run.progress(part.start / len(rows), "Predicting")
             voters, queries = self._voters(rows[part])
             winners[part] = voters.winners(queries)[0]
-        return self.classes[winners].to(rows.device)
+        return torch.from_numpy(self.classes.numpy()[winners]).to(rows.device)
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
         return -self.pair_decisions(rows, run)[:, 0]
@@ -165,7 +165,8 @@ class SVM:
             )
         heaviest = torch.from_numpy(np.argsort(-self.alpha.sum(1), kind="stable")[:24])
         gallery = Gallery(
-            "The support vectors that weigh most", self.vectors[heaviest.to(self.vectors.device)]
+            "The support vectors that weigh most",
+            self.vectors.index_select(0, heaviest.to(self.vectors.device)),
         )
         return Report(
             metrics=metrics,
@@ -221,8 +222,9 @@ def scale_gamma(rows: Tensor) -> float:
     """1 / (features x the variance of all values), or 1 for constant rows, as in scikit-learn."""
     values, (squares, sums) = rows.contiguous().cpu().numpy(), np.empty((2, len(rows)))
     measure_rows(values, np.ones(rows.shape[1]), squares, sums)
-    variance = squares.sum() / values.size - (sums.sum() / values.size) ** 2
-    if variance < 1e-6 * squares.sum() / values.size:  # the quick formula has cancelled
+    mean_square = squares.sum() / values.size
+    variance = mean_square - (sums.sum() / values.size) ** 2
+    if variance < 1e-6 * mean_square:  # the quick formula has cancelled
         variance = values.var(dtype=np.float64)
     return float(1 / (rows.shape[1] * variance)) if variance else 1.0
 

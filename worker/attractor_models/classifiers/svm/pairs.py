@@ -8,18 +8,17 @@ from threading import Lock
 import numpy as np
 import torch
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, slices
-from attractor_models.classifiers.svm.batched_pairs import SmallClasses
+from attractor_models.classifiers.svm.batched_pairs import BatchedPairs
 from attractor_models.classifiers.svm.dual import at_zero, raise_costs
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.solutions import Solutions, record
-from attractor_models.classifiers.svm.solver import WHOLE, Solver
+from attractor_models.classifiers.svm.solver import Solver
 from attractor_models.run import Run, State
 
 Task = tuple[int, Indices]  # a class, and later ones to pair it with
-
-_TASK_ROWS = 8192  # in all the small pairs of one task
 
 
 def train_pairs(
@@ -34,11 +33,13 @@ def train_pairs(
     cache_bytes: int,
 ) -> Solutions:
     counts = np.bincount(labels)
-    is_small = _small_classes(counts, cache_bytes // gram.dtype.itemsize)
-    small = SmallClasses(gram, labels, is_small, class_weights) if is_small.any() else None
-    tasks = _tasks(counts, is_small, len(costs))
+    is_batched = _batched_classes(counts, cache_bytes // gram.dtype.itemsize)
+    batched = BatchedPairs(gram, labels, is_batched, class_weights) if is_batched.any() else None
+    tasks = _tasks(counts, is_batched, len(costs))
     threads = torch.get_num_threads()
-    if len(tasks) < 2 * threads or len(labels) <= WHOLE:  # the threads are better used inside each task
+    if (
+        len(tasks) < 2 * threads or len(labels) <= tuning.SVM_WHOLE_ROWS
+    ):  # the threads are better used inside each task
         threads = 1
     rungs = _ladder(gram, class_weights, costs)
 
@@ -63,9 +64,9 @@ def train_pairs(
 
     def train(task: Task) -> None:
         a, rivals = task
-        if small and is_small[a] and is_small[rivals[0]]:
+        if batched and is_batched[a] and is_batched[rivals[0]]:
             progress.round()
-            small.solve(found, a, rivals, rungs, tol, max_iter or 2**62)
+            batched.solve(found, a, rivals, rungs, tol, max_iter or 2**62)
             rivals = rivals[found.failed[:, a, rivals].any(0)]
         for b in rivals:
             train_pair(a, b)
@@ -79,7 +80,7 @@ def train_pairs(
     for batch in slices(len(tasks), max(len(counts) // 2 // threads, 4) * threads):
         if batch.start < finished:
             continue
-        likely = np.count_nonzero(found.alpha[0], axis=1)
+        likely = (found.alpha[0] != 0).sum(1)
         if threads > 1:
             parallel_map(train, tasks[batch])
         else:
@@ -90,20 +91,22 @@ def train_pairs(
     return found
 
 
-def _small_classes(counts: Indices, room: int) -> Array:
+def _batched_classes(counts: Indices, room: int) -> Array:
     """Which classes to solve in bulk: none, unless they share their kernel values and there is `room`."""
-    small = counts[counts <= WHOLE // 2]
-    return counts <= (WHOLE // 2 if len(small) > 2 and small.sum() * small.max() <= room else 0)
+    sizes = counts[counts <= tuning.SVM_WHOLE_ROWS // 2]
+    return counts <= (
+        tuning.SVM_WHOLE_ROWS // 2 if len(sizes) > 2 and sizes.sum() * sizes.max() <= room else 0
+    )
 
 
-def _tasks(counts: Indices, is_small: Array, series: int) -> list[Task]:
+def _tasks(counts: Indices, is_batched: Array, series: int) -> list[Task]:
     """Pairs of small classes in groups, then each other pair alone."""
-    small, tasks = np.flatnonzero(is_small), []
-    for place, a in enumerate(small[:-1].tolist()):
-        later = small[place + 1 :]
-        size = max(1, _TASK_ROWS // (series * (counts[a] + counts[later].max())))
+    batched, tasks = is_batched.nonzero()[0], []
+    for place, a in enumerate(batched[:-1].tolist()):
+        later = batched[place + 1 :]
+        size = max(1, tuning.SVM_TASK_ROWS // (series * (counts[a] + counts[later].max())))
         tasks += [(a, later[part]) for part in slices(len(later), size)]
-    pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if not (is_small[a] and is_small[b])]
+    pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if not (is_batched[a] and is_batched[b])]
     # Neighbouring labels first, so that every class has support vectors to offer after a few pairs.
     pairs.sort(key=lambda pair: (pair[1] - pair[0], pair[0] % 2))
     return tasks + [(a, np.array([b])) for a, b in pairs]
@@ -114,7 +117,7 @@ def _ladder(gram: Gram, class_weights: Floats, costs: Sequence[float]) -> tuple[
 
     From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
     """
-    below = 10 / (float(gram.diagonal.abs().mean()) * class_weights.mean() or 1)
+    below = 10 / (gram.sizes.mean * class_weights.sum() / len(class_weights) or 1)
     if not gram.kernel.is_inner_product:  # a start from a smaller C would end in another local optimum
         below = math.inf
     ladder = []

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
+from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.quantize import lossless_codes
 from attractor_models.accel.threads import parallel_map, shares
 from attractor_models.classifiers.svm import loops
-from attractor_models.classifiers.svm.loops import Floats, Indices
-
-PAD = 32  # rows; few distinct shapes mean few kernels for oneDNN to compile
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Points:
     """Rows x = centre + step v, with x.z = step^2 v.w + shift(x) + shift(z).
 
@@ -31,38 +31,58 @@ class Points:
         return self.squares.shape[0]
 
     def take(self, ids: Indices) -> "Points":
-        if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (np.diff(ids) == 1).all():  # no need to copy
-            run = slice(ids[0], ids[-1] + 1)
-            return Points(self.values[padded(run)], self.squares[run], self.shifts[run], self.step, self.pull)
-        index = torch.from_numpy(np.concatenate([ids, np.zeros(-len(ids) % PAD, np.int64)]))
-        index = index.to(self.values.device)
-        squares, shifts = (
-            vector.index_select(0, index[: len(ids)]) for vector in (self.squares, self.shifts)
+        if len(ids) and ids[-1] - ids[0] == len(ids) - 1 and (ids[1:] > ids[:-1]).all():
+            return self.run(slice(int(ids[0]), int(ids[-1]) + 1))
+        index = torch.from_numpy(
+            np.concatenate([ids, np.zeros(-len(ids) % tuning.SVM_ROW_MULTIPLE, np.int64)])
         )
+        index = index.to(self.values.device)
+        own = index[: len(ids)]
+        squares, shifts = self.squares.index_select(0, own), self.shifts.index_select(0, own)
         return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull)
 
+    def run(self, rows: slice) -> "Points":
+        """Neighbouring rows, which need no copy."""
+        if rows.stop - rows.start == len(self):
+            return self
+        padded = slice(rows.start, rows.stop + (rows.start - rows.stop) % tuning.SVM_ROW_MULTIPLE)
+        return Points(self.values[padded], self.squares[rows], self.shifts[rows], self.step, self.pull)
 
-def padded(rows: slice) -> slice:
-    return slice(rows.start, rows.stop + (rows.start - rows.stop) % PAD)
 
-
-def prepare(rows: Tensor, middle: Tensor, origin: Tensor | None, dtype: torch.dtype) -> Points:
-    coded = lossless_codes(rows) if dtype == torch.float32 else None
-    if coded:
-        values, step = coded.codes, coded.step
-        centre = torch.full((rows.shape[1],), float(coded.centre), dtype=torch.float64)
+def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dtype) -> Points:
+    if coded := lossless_codes(rows) if dtype == torch.float32 else None:
+        values, step, centre = coded.codes, coded.step, np.full(rows.shape[1], coded.centre)
     else:
-        values, step, centre = (rows - middle.to(dtype)).contiguous(), 1.0, middle.double()
-    if origin is not None:
-        centre = centre - origin
-    pull = (step * centre).cpu().numpy()
-    if rows.is_cpu:
-        table, (lengths, dots) = values.numpy(), np.empty((2, len(rows)))
-        parallel_map(
-            lambda at: loops.measure_rows(table[at], pull, lengths[at], dots[at]), shares(len(rows), 4096)
+        values, step, centre = (
+            (rows - torch.from_numpy(middle).to(rows.device, dtype)).contiguous(),
+            1.0,
+            middle,
         )
-        squares, shifts = torch.from_numpy(lengths), torch.from_numpy(dots)
-    else:
-        squares, shifts = values.square().sum(1), values @ (step * centre).to(dtype)
-    shifts = shifts + centre.square().sum() / 2
-    return Points(values, squares.to(torch.int32 if coded else dtype), shifts.to(dtype), step, pull)
+    if origin is not None:
+        centre = centre - origin.cpu().numpy()
+    pull, constant = step * centre, centre @ centre / 2
+    if not rows.is_cpu:
+        shifts = values @ torch.from_numpy(pull).to(values) + constant
+        return Points(values, values.square().sum(1), shifts, step, pull)
+    table, lengths, dots = values.numpy(), np.empty(len(rows)), np.empty(len(rows))
+    parallel_map(
+        lambda at: loops.measure_rows(table[at], pull, lengths[at], dots[at]),
+        shares(len(table), tuning.VALUES_A_THREAD // len(pull) + 1),
+    )
+    squares = torch.from_numpy(lengths).to(torch.int32 if coded else dtype)
+    return Points(values, squares, torch.from_numpy(dots + constant).to(dtype), step, pull)
+
+
+@loop()
+def middle_of(sample: Array) -> Floats:
+    """The mean of the shorter half of the rows, in which outliers have no say. Float32 holds it exactly."""
+    lengths, total, count = np.empty(len(sample)), np.zeros(sample.shape[1]), 0
+    loops.measure_rows(sample, total, lengths, np.empty(len(sample)))
+    for i in range(len(sample)):
+        if 2 * (lengths < lengths[i]).sum() < len(sample):
+            count += 1
+            for j in range(len(total)):
+                total[j] += sample[i, j]
+    for j in range(len(total)):
+        total[j] = np.float32(total[j] / count)
+    return total

@@ -8,21 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from attractor_models.accel import tuning
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.dual import Dual, bias, extremes, kkt_gap
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Indices
 from attractor_models.classifiers.svm.smo import LARGEST_BLOCK, solve_block
-
-WHOLE = 1024  # rows; up to here a problem is a single working set
-_FIRST = 192  # rows of each class in the first working set
-_OPENING, _LATER = (
-    (128, 384),
-    (768, 256),
-)  # free variables that may stay in it, and rows that join from each side
-_RANDOM_SHARE = 0.6  # the share of those that may be drawn at random
-_SHRINK_BELOW = 0.4  # the share of rows in doubt at which they become a problem of their own
-_MOST_STEPS = 500_000  # between two reports of progress
 
 
 class Solver:
@@ -60,7 +51,7 @@ class Solver:
         gram = self.cache.gram
         # A large linear problem on whole numbers has exact gradients: rounding in blocks can only slow it.
         whole = not gram.points.values.is_floating_point()
-        lenient = gram.kernel.type == "linear" and len(gram) > WHOLE and whole
+        lenient = gram.kernel.type == "linear" and len(gram) > tuning.SVM_WHOLE_ROWS and whole
         return gram.noise(dual.beta) / (100 if lenient else 1)
 
     def _is_rough(self, dual: Dual) -> bool:
@@ -80,15 +71,17 @@ class Solver:
         size = len(dual.beta)
         # An indefinite kernel has local optima, and SMO on all rows at once is likeliest to find LIBSVM's.
         indefinite = not cache.gram.kernel.is_inner_product
-        if size <= WHOLE or (indefinite and size <= LARGEST_BLOCK and 8 * size**2 <= cache.budget):
+        if size <= tuning.SVM_WHOLE_ROWS or (
+            indefinite and size <= LARGEST_BLOCK and 8 * size**2 <= cache.budget
+        ):
             while self._goes_on(dual, tol):
-                self._solve_block(cache.whole, dual, tol, _MOST_STEPS)
+                self._solve_block(cache.whole, dual, tol, tuning.SVM_STEPS_A_REPORT)
             return
         entered = np.zeros(size, np.int64)  # the round in which each row last joined the working set
-        random, patience = np.random.default_rng(0), 25_000
+        random, patience = np.random.default_rng(0), tuning.SVM_FIRST_PATIENCE
         while self._goes_on(dual, tol):
             started, doubtful = dual.beta.any(), _doubtful(dual)
-            if started and doubtful.mean() < _SHRINK_BELOW:
+            if started and doubtful.mean() < tuning.SVM_SHRINK_BELOW:
                 goal = kkt_gap(dual) / 30  # a second part would compute the same rows again
                 self._ascend_part(cache, dual, doubtful, goal if goal > 4 * tol else tol)
                 continue
@@ -101,7 +94,7 @@ class Solver:
             # ill-conditioned that its variables need Newton steps to reach their bounds.
             goal = max(tol / 2, kkt_gap(part) * 2500 / patience)
             if self._solve_block(block, part, goal, patience) >= patience:
-                patience = min(2 * patience, _MOST_STEPS)
+                patience = min(2 * patience, tuning.SVM_STEPS_A_REPORT)
             cache.add_rows(*dual.adopt(ids, part), dual.gradient, dual.free)
 
     def _ascend_part(self, cache: RowCache, dual: Dual, inside: Array, tol: float) -> None:
@@ -110,7 +103,7 @@ class Solver:
         part = dual.take(ids)
         self._ascend(cache.part(ids), part, tol)
         moved, change = dual.adopt(ids, part)
-        if gram.is_narrow:
+        if gram.is_fused:
             rest = dual.gradient[outside]
             gram.take(outside).add_rows(gram.points.take(moved), change, rest)
             dual.gradient[ids], dual.gradient[outside] = part.gradient, rest
@@ -133,11 +126,11 @@ def _doubtful(dual: Dual) -> Array:
 
 
 def _first_set(dual: Dual, likely: Array | None) -> Indices:
-    """All rows violate alike at beta = 0, so take the likely ones, and fill up with a spread of the rest."""
+    """All rows violate alike at beta = 0, so take the likely ones and an even sample of the rest."""
     size = len(dual.beta)
     score = np.arange(size) * 0.6180339887498949 % 1 + (0 if likely is None else likely)
     sides = (np.flatnonzero(dual.high > 0), np.flatnonzero(dual.low < 0))
-    return np.unique(np.concatenate([_largest(score, side, _FIRST) for side in sides]))
+    return np.unique(np.concatenate([_largest(score, side, tuning.SVM_FIRST_SET) for side in sides]))
 
 
 def _working_set(dual: Dual, entered: Indices, random: np.random.Generator) -> Indices:
@@ -149,19 +142,21 @@ def _working_set(dual: Dual, entered: Indices, random: np.random.Generator) -> I
     chosen, free, turn = np.zeros(len(dual.beta), np.bool_), dual.free, entered.max() + 1
     excess = dual.gradient - bias(dual)
     # While many rows have yet to move at all, polishing the others would be wasted.
-    kept, fresh = (
-        _OPENING if np.count_nonzero((dual.beta == 0) & (excess * dual.target > 0)) > WHOLE else _LATER
+    staying, fresh = (
+        tuning.SVM_OPENING_SET
+        if np.count_nonzero((dual.beta == 0) & (excess * dual.target > 0)) > tuning.SVM_WHOLE_ROWS
+        else tuning.SVM_LATER_SET
     )
-    chosen[_largest(entered, np.flatnonzero(free), kept)] = True
+    chosen[_largest(entered, np.flatnonzero(free), staying)] = True
     for violation, may_move in (excess, dual.beta < dual.high), (-excess, dual.beta > dual.low):
         waiting = may_move & ~chosen
         stuck = np.flatnonzero(waiting & ~free & (violation > 0))
-        lucky = (
-            random.choice(stuck, int(_RANDOM_SHARE * fresh), replace=False)
+        drawn = (
+            random.choice(stuck, int(tuning.SVM_RANDOM_SHARE * fresh), replace=False)
             if len(stuck) > fresh
             else stuck[:0]
         )
-        joining = np.concatenate([lucky, _largest(violation, np.flatnonzero(waiting), fresh - len(lucky))])
+        joining = np.concatenate([drawn, _largest(violation, np.flatnonzero(waiting), fresh - len(drawn))])
         chosen[joining], entered[joining] = True, turn
     return np.flatnonzero(chosen)
 

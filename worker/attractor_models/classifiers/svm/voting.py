@@ -1,19 +1,16 @@
 """From multipliers to labels: one product against the support vectors of all pairs, then a vote."""
 
 from collections.abc import Callable
-from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, slices
-from attractor_models.classifiers.one_vs_one import number_pairs, votes
+from attractor_models.classifiers.one_vs_one import number_pairs, poll
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
-
-_TILE = 1024  # support vectors
-_DECISIONS = 1 << 21  # held by a thread at a time
 
 
 class Voters:
@@ -23,12 +20,15 @@ class Voters:
     """
 
     def __init__(self, gram: Gram, ids: Indices, labels: Indices, alpha: Floats, bias: Floats) -> None:
-        order = np.argsort(labels, kind="stable")
+        order, self.classes = labels.argsort(kind="stable"), alpha.shape[2]
         self.gram, self.ids, self.labels, self.alpha = gram, ids[order], labels[order], alpha[:, order]
-        self.bias, self.classes = bias, alpha.shape[2]
-        self._support, self._pairs = gram.points.take(self.ids), number_pairs(self.classes)
-        self._biases = self._there(bias[:, *np.triu_indices(self.classes, 1)].T)
-        self._tiles = [(np.arange(len(ids))[tile], self._runs(tile)) for tile in slices(len(ids), _TILE)]
+        self.bias, self._support, each = bias, gram.points.take(self.ids), np.arange(self.classes)
+        self._starts = self.labels.searchsorted(np.arange(self.classes + 1)).tolist()
+        self._pairs = self._there(number_pairs(self.classes))
+        self._biases = self._there(bias[:, each[:, None] < each].T)
+        # (K M, S): each support vector's alpha y against every class, which is zero against its own.
+        signed = self.alpha * np.sign(each - self.labels[:, None])
+        self._weights = self._there(signed.transpose(2, 0, 1).reshape(self.classes * len(alpha), len(ids)))
         self._normals = None
         # Under the linear kernel the support vectors sum to one normal a pair, which helps if pairs are few.
         if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
@@ -36,10 +36,10 @@ class Voters:
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
     def _decide(self, queries: Indices) -> Floats:
-        total = self._biases[:, :, None].repeat(1, 1, len(queries))
+        total = self._biases.unsqueeze(2).expand(-1, -1, len(queries)).clone()
         if self._normals is None:
             support, points = self._support, self.gram.points.take(queries)
-            self._add(total, lambda tile: self.gram.block(support.take(tile), points).double())
+            self._add(total, lambda tile: self.gram.block(support.run(tile), points).double())
         else:
             total += self._normals @ self.gram.plain(queries).T
         return total.cpu().numpy()
@@ -48,7 +48,7 @@ class Voters:
         """(Q,): the first machine's f(x) between two classes of each query's own, positive for `chosen`."""
 
         def pick(part: slice) -> Floats:
-            pairs = self._pairs[chosen[part], rejected[part]]
+            pairs = number_pairs(self.classes)[chosen[part], rejected[part]]
             return np.asarray(self._decide(queries[part])[pairs, 0, np.arange(len(pairs))])
 
         values: Floats = np.concatenate(parallel_map(pick, self._parts(queries))) * np.sign(rejected - chosen)
@@ -70,41 +70,30 @@ class Voters:
             noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
         polls = parallel_map(lambda part: self._poll(queries[part], noise), self._parts(queries))
         winners, close = (np.concatenate(parts, -1) for parts in zip(*polls, strict=True))
-        if noise and close.any():
+        if noise and (close := close.any(0)).any():
             precise = gram.take(np.concatenate([self.ids, queries[close]])).precise()
             again = Voters(precise, np.arange(len(self.ids)), self.labels, self.alpha, self.bias)
             winners[:, close] = again.winners(np.arange(len(self.ids), len(precise)))
         return winners
 
     def _poll(self, queries: Indices, noise: float) -> tuple[Indices, Array]:
-        """(M, Q) winners, and (Q,) whether an error of `noise` in the decisions could change one."""
-        decisions = self._decide(queries).reshape(len(self._biases), -1)
-        sure, possible = votes(decisions, self.classes, noise), votes(decisions, self.classes, -noise)
-        contenders = possible >= sure.max(0)
-        close = (contenders.sum(0) > 1) & (contenders & (possible > sure)).any(0)
-        return sure.argmax(0).reshape(-1, len(queries)), close.reshape(-1, len(queries)).any(0)
+        """(M, Q) winners, and whether an error of `noise` in the decisions could change one."""
+        decisions = self._decide(queries).reshape(self._biases.shape[0], -1)
+        winners, close = poll(decisions, self.classes, noise)
+        return winners.reshape(-1, len(queries)), close.reshape(-1, len(queries))
 
     def _parts(self, queries: Indices) -> list[slice]:
-        size = 64 * min(max(_DECISIONS // self._biases.numel() // 64, 1), 4)
+        size = 64 * min(max(tuning.SVM_DECISIONS // self._biases.numel() // 64, 1), 4)
         return slices(len(queries), size if self.gram.rows.is_cpu else 32 * size)
 
-    def _runs(self, tile: slice) -> list[tuple[slice, Tensor, Tensor]]:
-        """Of each class in a tile: its rows there, its K - 1 pairs, and (K - 1, M, rows) alpha y."""
-        labels, runs = self.labels[tile], []
-        for start, stop in pairwise([*np.flatnonzero(np.diff(labels, prepend=-1)), len(labels)]):
-            own, rivals = labels[start], np.flatnonzero(np.arange(self.classes) != labels[start])
-            weights = (self.alpha[:, tile][:, start:stop, rivals] * np.sign(rivals - own)).transpose(2, 0, 1)
-            runs.append((slice(start, stop), self._there(self._pairs[own, rivals]), self._there(weights)))
-        return runs
-
-    def _add(self, total: Tensor, values_of: Callable[[Indices], Tensor]) -> None:
+    def _add(self, total: Tensor, values_of: Callable[[slice], Tensor]) -> None:
         """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
-        for tile, runs in self._tiles:
+        for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE):
             values = values_of(tile)
-            for rows, pairs, weights in runs:
-                total.index_add_(
-                    0, pairs, (weights.flatten(0, 1) @ values[rows]).view(len(pairs), *total.shape[1:])
-                )
+            for own in range(self.labels[tile.start], self.labels[tile.stop - 1] + 1):
+                first, last = max(self._starts[own], tile.start), min(self._starts[own + 1], tile.stop)
+                sums = self._weights[:, first:last] @ values[first - tile.start : last - tile.start]
+                total.index_add_(0, self._pairs[own], sums.view(self.classes, *total.shape[1:]))
 
     def _there(self, array: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.gram.rows.device)

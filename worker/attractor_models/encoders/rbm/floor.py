@@ -10,12 +10,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 
-_CHUNK = 2048
 _NEGLIGIBLE = 25  # nats under the likeliest state: a million such states add 1e-5 to the floor
 # How many of the likeliest states are followed downhill: fewer where they are long.
 _LEAST_STARTS, _MOST_STARTS, _START_VALUES = 16, 1000, 1 << 17
@@ -53,7 +53,7 @@ def log_z_floor(
 
 def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tensor, Tensor]:
     """The states that matter to a sum, and their -F(v). Each chunk gives at least its best few."""
-    chunks = [chunk for states in sets for chunk in states.split(_CHUNK)]
+    chunks = [chunk for states in sets for chunk in states.split(tuning.BLOCK_ROWS)]
     states, scores = [], []
     for index, chunk in enumerate(chunks):
         run.progress(index / len(chunks), "Summing over the known states")

@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN, Units
 
-_BLOCK_VALUES = 1 << 18
 _BINARY_WEIGHT = 4.0  # a hidden unit then copies its column nine times in ten
 _GAUSSIAN_WEIGHT = 0.2  # two normal curves so close together add up to one, to within 1e-8 nats
 
@@ -20,7 +20,7 @@ def typical(deviations: Tensor) -> float:
 
 def log_likelihoods(units: Units, training: Tensor, rows: Tensor) -> Tensor:
     """(B,) ln p(row) in float64, when each column is a coin or a normal variable fitted to `training`."""
-    parts = rows.split(max(_BLOCK_VALUES // rows.shape[1], 1))
+    parts = rows.split(max(tuning.FLOAT64_VALUES // rows.shape[1], 1))
     if units is BINARY:
         fields = BINARY.base_fields(training).double()
         return torch.cat([part.double() @ fields for part in parts]) - BINARY.log_partition(fields[None])
@@ -30,7 +30,7 @@ def log_likelihoods(units: Units, training: Tensor, rows: Tensor) -> Tensor:
 
 
 def machine(units: Units, rows: Tensor, hidden: int) -> tuple[Machine, Tensor, Tensor]:
-    """A machine with that distribution, and the centre and spread that standardise rows for it.
+    """A machine with that distribution, and the centre and scale that standardise rows for it.
 
     Zero weights would do, but would give every row the same code. A hidden unit that is joined to a single
     column leaves the columns independent too, so each unit copies one, starting with those that vary most.

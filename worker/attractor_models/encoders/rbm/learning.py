@@ -1,24 +1,24 @@
 """The gradient of an RBM's likelihood, written by hand, in the form that the training loop asks for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.samplers import Sampler
+from attractor_models.encoders.rbm.samplers import NegativePhase
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY
 from attractor_models.run import State
 from attractor_models.training.loop import probe
 
-_SPARSE_BELOW = 0.5  # share of non-zero values up to which summing rows beats the dense product
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
 
 
 def is_sparse(rows: Tensor) -> bool:
     sample = probe(rows)
-    return int(sample.count_nonzero()) < _SPARSE_BELOW * sample.numel()
+    return int(sample.count_nonzero()) < tuning.SPARSE_BELOW * sample.numel()
 
 
 def gradients(
@@ -49,7 +49,7 @@ class Learner:
 
     start: Machine
     rows: Tensor
-    sampler: Sampler
+    sampler: NegativePhase
     centered: bool
     redraw: bool  # the rows are probabilities, from which each batch draws fresh bits
 
@@ -65,9 +65,7 @@ class Learner:
 
     def machine(self) -> Machine:
         """In plain coordinates, whose biases are a - Wl and b - W'm."""
-        machine = replace(
-            self.start, weights=self.weights, visible_bias=self.a.clone(), hidden_bias=self.b.clone()
-        )
+        machine = Machine(self.weights, self.a.clone(), self.b.clone(), self.start.visible, self.start.hidden)
         machine.visible_bias.copy_(machine.visible_fields(-self.h_offset[None])[0])
         machine.hidden_bias.copy_(machine.hidden_fields(-self.v_offset[None])[0])
         return machine

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.machine import Bridge, Machine
 from attractor_models.encoders.rbm.partition import (
@@ -25,7 +26,6 @@ from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
-_CHUNK = 2048
 _STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # so that growing the floor costs a small part of the annealing
 _QUICK_CHAINS = 48
 _QUICK_ROWS = 4000  # of each set, in the floor. Narrow wells at single rows are a fault of small sets
@@ -134,7 +134,7 @@ def starting_fields(units: Units, rows: Tensor) -> Tensor:
 def unnormalized(machine: Machine, rows: Tensor, run: Run) -> Tensor:
     """(B, V) -> -F(v) = ln p(v) + ln Z, in float64."""
     parts = []
-    for index, part in enumerate(rows.split(_CHUNK)):
-        run.progress(index * _CHUNK / len(rows), "Scoring rows")
+    for index, part in enumerate(rows.split(tuning.BLOCK_ROWS)):
+        run.progress(index * tuning.BLOCK_ROWS / len(rows), "Scoring rows")
         parts.append(-machine.free_energy(part))
     return torch.cat(parts)

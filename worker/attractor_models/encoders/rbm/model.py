@@ -25,7 +25,7 @@ _MEAN_FIELD_STEPS = 20
 _RECALL_STEPS = 100
 _SAMPLE_STEPS = 1000
 _BATCH = 1024  # chains or cues at a time
-_KEPT_CHAINS = 100
+_SAVED_CHAINS = 100
 _VALIDATION, _WEIGHT_DECAY, _SIGMA = 0.1, 1e-4, 0.5  # where they are neither given nor searched for
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
 _SEARCHED_SIGMAS = (_SIGMA, 0.7, 1.0)
@@ -63,9 +63,9 @@ class RBM:
     sigma: float | None = None
 
     machine: Machine = field(init=False, repr=False)
-    # Gaussian units see (x - center) / spread, so that the machine's unit variance suits every column.
+    # Gaussian units see (x - center) / scale, so that the machine's unit variance suits every column.
     center: Tensor = field(init=False, repr=False)
-    spread: Tensor = field(init=False, repr=False)
+    scale: Tensor = field(init=False, repr=False)
     # Where the persistent chains ended. Sampling goes on from there, since fresh chains mix slowly.
     _starts: Tensor | None = field(default=None, init=False, repr=False)
     _log_z: tuple[Machine, float] | None = field(default=None, init=False, repr=False)
@@ -89,7 +89,9 @@ class RBM:
         report = self._search(rows, stage) if self.held_out_share else self._train(rows, stage)
         self._report = self._describe(report, probe(rows), run.part("gallery", 0.99, 1))
 
-    def fit_machine(self, rows: Tensor, run: Run, hidden: Units = BINARY) -> tuple[History, samplers.Sampler]:
+    def fit_machine(
+        self, rows: Tensor, run: Run, hidden: Units = BINARY
+    ) -> tuple[History, samplers.NegativePhase]:
         """Train, with no report. The top of a stack of RBMs may have Gaussian hidden units."""
         self._choose_scale(rows)
         rows = self.standardize(rows)
@@ -106,8 +108,8 @@ class RBM:
         history = train(learner, len(rows), schedule, run)
         self._gibbs_steps = schedule.epochs * math.ceil(len(rows) / self.batch_size) * (self.steps + 1)
         self.machine = learner.machine()
-        last = self.machine.hidden_fields(rows[torch.arange(_KEPT_CHAINS) * len(rows) // _KEPT_CHAINS])
-        self._starts = sampler.draw(self.machine, last, generator).visible[:_KEPT_CHAINS].clone()
+        last = self.machine.hidden_fields(rows[torch.arange(_SAVED_CHAINS) * len(rows) // _SAVED_CHAINS])
+        self._starts = sampler.draw(self.machine, last, generator).visible[:_SAVED_CHAINS].clone()
         return history, sampler
 
     def encode(self, rows: Tensor) -> Tensor:
@@ -141,7 +143,7 @@ class RBM:
             return machine.free_energy(self.standardize(states)).float()
 
         filled, stage = self._fill(cues, run.part("fill", 0, 0.7)), run.part("descend", 0.7, 1)
-        close = 0.0 if self.coding == "bit" else 1e-3 * float(self.spread.min())
+        close = 0.0 if self.coding == "bit" else 1e-3 * float(self.scale.min())
         recall = settle(
             update,
             filled,
@@ -180,7 +182,7 @@ class RBM:
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
         """(B,) ln p(row) + ln Z in float64, with the machine's Z, and p over rows in their own scale."""
-        return unnormalized(self.machine, self.standardize(rows), run) - self.spread.double().log().sum()
+        return unnormalized(self.machine, self.standardize(rows), run) - self.scale.double().log().sum()
 
     def log_z(self, training: Tensor, rows: Tensor, run: Run, effort: int = 1) -> LogZ:
         """A quick figure for the machine's ln Z, from scorable rows. `effort` multiplies the temperatures."""
@@ -192,7 +194,7 @@ class RBM:
     def log_likelihoods(self, rows: Tensor, run: Run) -> Tensor:
         """(B,) ln p(row). ln Z is found once, from the machine's own samples, so any rows get the same."""
         if self._log_z is None or self._log_z[0] is not self.machine:
-            samples = self.standardize(self.sample(_KEPT_CHAINS, Run(device=run.device), steps=200))
+            samples = self.standardize(self.sample(_SAVED_CHAINS, Run(device=run.device), steps=200))
             known, stage = self.chain_ends(), Run(device=run.device).part("log z")
             found = quick_log_z(self.machine, samples, samples, known, stage, temperatures=_MOST_TEMPERATURES)
             self._log_z = self.machine, found.value
@@ -203,23 +205,24 @@ class RBM:
         return [] if self._starts is None else [self._starts]
 
     def first_layers(self) -> list[Layer]:
-        weights = self.machine.weights.T / self.spread
+        weights = self.machine.weights.T / self.scale
         bias = self.machine.hidden_bias - weights @ self.center
         return [Layer(weights, bias, "sigmoid" if self.machine.hidden is BINARY else "linear")]
 
     def last_layer(self) -> Layer:
         """From hidden units back to the input."""
-        weights, bias = self.machine.weights * self.spread[:, None], self._restore(self.machine.visible_bias)
+        weights, bias = self.machine.weights * self.scale[:, None], self._restore(self.machine.visible_bias)
         return Layer(weights, bias, "sigmoid" if self.visible == "binary" else "linear")
 
     def standardize(self, rows: Tensor) -> Tensor:
         """Rows as the machine sees them."""
-        return rows if self.visible == "binary" else (rows - self.center) / self.spread
+        return rows if self.visible == "binary" else (rows - self.center) / self.scale
 
     def state(self) -> State:
         state = {name: getattr(self.machine, name) for name in ("weights", "visible_bias", "hidden_bias")}
         if self.visible == "gaussian":
-            state |= {"center": self.center, "spread": self.spread}
+            # Saved files know the scale as `spread`.
+            state |= {"center": self.center, "spread": self.scale}
         return state if self._starts is None else state | {"chains": self._starts}
 
     def load(self, state: State) -> None:
@@ -237,7 +240,7 @@ class RBM:
             )
         self.hidden, self.machine = len(b), Machine(weights, a, b, self._units)
         self.center = state.get("center", torch.zeros_like(a))
-        self.spread = state.get("spread", torch.ones_like(a))
+        self.scale = state.get("spread", torch.ones_like(a))
         self._starts = state.get("chains")
 
     def report(self) -> Report:
@@ -248,14 +251,14 @@ class RBM:
         return BINARY if self.visible == "binary" else GAUSSIAN
 
     def _restore(self, visible: Tensor) -> Tensor:
-        return visible if self.visible == "binary" else visible * self.spread + self.center
+        return visible if self.visible == "binary" else visible * self.scale + self.center
 
     def _choose_scale(self, rows: Tensor) -> None:
-        self.center, self.spread = rows.new_zeros(rows.shape[1]), rows.new_ones(rows.shape[1])
+        self.center, self.scale = rows.new_zeros(rows.shape[1]), rows.new_ones(rows.shape[1])
         if self.visible == "gaussian":
             deviation, self.center = torch.std_mean(rows, 0, correction=0)
             # Without a floor, a pixel that is nearly always blank would drown all the others when it is not.
-            self.spread = (self.sigma or _SIGMA) * deviation.clamp(min=independent.typical(deviation))
+            self.scale = (self.sigma or _SIGMA) * deviation.clamp(min=independent.typical(deviation))
 
     def _epochs(self, count: int, updates: int) -> int:
         return self.epochs or epochs_for(count, self.batch_size, steps=updates, least=20, most=updates // 2)
@@ -276,8 +279,8 @@ class RBM:
         """Become the best of several machines on held-out rows, or independent columns if none is better."""
         scorable = self.scorable(rows, run.part("bits"))
         share = max(self.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
-        kept, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
-        training, known, validation = rows[kept], scorable[kept], scorable[held]
+        used, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
+        training, known, validation = rows[used], scorable[used], scorable[held]
 
         samples = probe(known), validation
         baselines = [independent.log_likelihoods(self._units, known, x) for x in samples]
@@ -295,7 +298,7 @@ class RBM:
 
         # Independent columns may learn from the held-out rows too. Fitting a parameter to n rows costs about
         # 1 / 2n nats on fresh ones, so this is what those rows are worth to them.
-        worth = rows.shape[1] * (1 / len(kept) - 1 / len(rows)) / 2
+        worth = rows.shape[1] * (1 / len(used) - 1 / len(rows)) / 2
         search = Search(attempt, len(validation), float(baselines[1].mean()), worth)
         search.run(
             run,
@@ -309,7 +312,7 @@ class RBM:
             self.load(search.winner.model.state())
             self._gibbs_steps = search.winner.model._gibbs_steps
             return search.report(search.winner.model.report())
-        self.machine, self.center, self.spread = independent.machine(self._units, scorable, self.hidden)
+        self.machine, self.center, self.scale = independent.machine(self._units, scorable, self.hidden)
         self._starts = None
         return search.report(search.best.model.report() if search.trials else Report())
 
@@ -324,7 +327,7 @@ class RBM:
             epsilon=_EPSILON,
         )
 
-    def _sampler(self, bridge: Bridge, generator: torch.Generator) -> samplers.Sampler:
+    def _sampler(self, bridge: Bridge, generator: torch.Generator) -> samplers.NegativePhase:
         if self.method == "cd":
             return samplers.Contrastive(self.steps)
         chains = bridge.start(self.chains or min(self.batch_size, 1000), generator)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.machine import Bridge, Machine
 from attractor_models.encoders.rbm.units import BINARY
 from attractor_models.run import Run
 from attractor_models.training.cuda_graphs import replayed
 
 _RESAMPLES = 1000
-_BLOCK_VALUES = 1 << 18
 _FLOAT64_UP_TO = 1 << 24  # terms; a longer sum is taken in float32, and is right to about 1e-4 nats
 
 
@@ -47,7 +47,7 @@ def exact_log_z(machine: Machine, run: Run) -> float:
     dtype = torch.float64 if width << units <= _FLOAT64_UP_TO else torch.float32
 
     # Fields are sums over units, so those of the first few units are tabled once and the rest added on.
-    tabled = min(units, max(_BLOCK_VALUES // width, 1).bit_length() - 1)
+    tabled = min(units, max(tuning.FLOAT64_VALUES // width, 1).bit_length() - 1)
     rows = torch.cat([machine.weights, machine.hidden_bias[None]]).T
     table = _bits(torch.arange(1 << tabled, device=run.device), tabled) @ rows[:tabled]
     fields, biases = (table[:, :-1] + machine.visible_bias).to(dtype), table[:, -1].contiguous()

@@ -9,7 +9,7 @@ from attractor_models.encoders.rbm.machine import Bridge, Chains, Machine
 from attractor_models.run import State
 
 
-class Sampler(Protocol):
+class NegativePhase(Protocol):
     memory: State  # carried from step to step, and changed only in place
 
     def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains: ...

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
 from attractor_models.accel.products import product
@@ -25,10 +26,7 @@ from attractor_models.accel.simd import (
     transpose_square,
 )
 
-_SPARSE_FROM = 1 << 15  # entries of the matrix; below this, packing costs more than it saves
 _WORD = 64
-_WORDS = 2  # so many words' worth of weight rows are 32 kB, and stay in the first-level cache
-_BLOCK = 256  # states whose running totals are kept at once
 
 
 Floats = NDArray[np.float32]
@@ -44,14 +42,17 @@ class Matrix:
     def times(self, rows: Tensor, bias: Tensor | None = None, *, sparse: bool = True) -> Tensor:
         """(B, K) -> `rows @ values + bias`. `sparse` is only a hint, that most of `rows` is zero."""
         depth, width = self.values.shape
-        large = width >= WIDTH and depth >= SQUARE and depth * width >= _SPARSE_FROM
+        large = width >= WIDTH and depth >= SQUARE and depth * width >= tuning.SPARSE_FROM_WEIGHTS
         if not (sparse and large and rows.is_cpu and rows.dtype == torch.float32):
             return product(rows, self.values.T, bias)
         if rows.shape[1] != depth or (bias is not None and bias.shape != (width,)):
             raise ValueError(f"Cannot multiply {tuple(rows.shape)} by {(depth, width)}.")
         rows = rows if rows.T.is_contiguous() else rows.contiguous()
         start = np.zeros(width, np.float32) if bias is None else bias.contiguous().numpy()
-        result, totals = torch.empty(len(rows), width), torch.empty(share_threads(), _BLOCK, WIDTH)
+        result, totals = (
+            torch.empty(len(rows), width),
+            torch.empty(share_threads(), tuning.SPARSE_STATES, WIDTH),
+        )
         _sum_rows(rows.numpy(), self._panels, start, result.numpy(), totals.numpy())
         return result
 
@@ -123,7 +124,7 @@ def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals
         own = totals[thread]
         while done < end:
             panel, top = divmod(done, count)
-            bottom = min(count, top + end - done, top + _BLOCK)
+            bottom = min(count, top + end - done, top + tuning.SPARSE_STATES)
             first = _first(panel, WIDTH, width)
             _sum_block(rows, marks, top, bottom, panels[panel], bias[first:], own)
             for row in range(top, bottom):
@@ -136,10 +137,10 @@ def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals
 def _sum_block(
     rows: Floats, marks: Words, top: int, bottom: int, panel: Floats, bias: Floats, totals: Floats
 ) -> None:
-    for start in range(0, len(marks), _WORDS):
+    for start in range(0, len(marks), tuning.SPARSE_WORDS):
         for row in range(top, bottom):
             total = load(totals, (row - top) * WIDTH) if start else load(bias, 0)
-            for word in range(start, min(start + _WORDS, len(marks))):
+            for word in range(start, min(start + tuning.SPARSE_WORDS, len(marks))):
                 mark = marks[np.uint64(word), np.uint64(row)]  # unsigned indices need no check for wrapping
                 while mark:
                     k = np.uint64(word * _WORD) + lowest_bit(mark)

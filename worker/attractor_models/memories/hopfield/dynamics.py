@@ -12,14 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares
 
 Spins = NDArray[np.int8]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-
-CUES_A_THREAD = 32  # at least, or handing them over costs more than it saves
 
 
 def signs(fields: Tensor, states: Tensor, tie: float) -> Tensor:
@@ -54,7 +53,8 @@ def in_random_order(
     new, sums = states.to("cpu", copy=True), running.cpu().numpy()
     masks = np.full(states.shape, True if free is None else free.cpu().numpy())
     parallel_map(
-        lambda c: visit(sums[c], new.numpy()[c], masks[c], order, starts[c]), shares(count, CUES_A_THREAD)
+        lambda c: visit(sums[c], new.numpy()[c], masks[c], order, starts[c]),
+        shares(count, tuning.CUES_A_THREAD),
     )
     return new.to(states.device)
 

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import product
 from attractor_models.accel.threads import slices
@@ -15,7 +16,6 @@ from attractor_models.protocols import Report
 from attractor_models.run import Run
 
 _LARGEST = 1e15  # of a weight: far above any temperature, and far below where float32 ends
-_BLOCK = 64  # patterns that Storkey's rule adds at once, or N if that is fewer
 
 
 def hebb(patterns: Tensor) -> Couplings:
@@ -44,7 +44,7 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
     (count, n), scale = patterns.shape, 1.0
     dtype = torch.float32 if count <= n else torch.float64  # rounding errors grow as W does
     weights = patterns.new_zeros(n, n, dtype=dtype)
-    for block in slices(count, min(_BLOCK, n)):
+    for block in slices(count, min(tuning.STORKEY_PATTERNS, n)):
         run.progress(block.start / count, "Storing")
         x = patterns[block].to(dtype)
         fields = product(x, weights).double().cpu().numpy()
@@ -107,8 +107,8 @@ def span(patterns: Tensor) -> Tensor:
     if not failed and root.diagonal().min() > 1e-3:  # independent patterns need no eigenvectors
         return torch.linalg.solve_triangular(root, patterns.double(), upper=False).contiguous()  # type: ignore[no-any-return]
     values, vectors = torch.linalg.eigh(gram)
-    kept = _significant(values)
-    return (vectors[:, kept] / values[kept].sqrt()).T @ patterns.double()  # type: ignore[no-any-return]
+    significant = _significant(values)
+    return (vectors[:, significant] / values[significant].sqrt()).T @ patterns.double()  # type: ignore[no-any-return]
 
 
 def _significant(eigenvalues: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ from torch import Tensor
 from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Basin
+from attractor_models.accel import tuning
 from attractor_models.bounds.basin import certified_radii
 from attractor_models.memories.dense import Dense
 from attractor_models.memories.hopfield import Hopfield
-from attractor_models.memories.settle import BATCH_VALUES, largest_difference
+from attractor_models.memories.settle import largest_difference
 from attractor_models.preprocessing.damage import flip
 from attractor_models.protocols import Ending
 from attractor_models.run import Cues, Run
@@ -91,7 +92,10 @@ def _summary(radius: Tensor, measured: Tensor, stored: int) -> str:
 def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -> Tensor:
     """Bisects for all the patterns of a batch at once. `low` flips were repaired, and `high` were not."""
     neurons, generator = chosen.shape[1], run.generator()
-    parts, rounds = chosen.split(max(1, BATCH_VALUES // (trials * neurons))), (neurons + 1).bit_length()
+    parts, rounds = (
+        chosen.split(max(1, tuning.RECALL_VALUES // (trials * neurons))),
+        (neurons + 1).bit_length(),
+    )
     radii = []
     for batch, part in enumerate(parts):
         originals = part.float().repeat_interleave(trials, 0)

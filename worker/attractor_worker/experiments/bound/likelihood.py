@@ -64,7 +64,7 @@ def run(spec: Likelihood, context: Context) -> Output:
 
     with context.timed("bound"):
         # The machine sees standardised rows. This much of ln Z turns its density into one over the rows.
-        stretch = float(rbm.spread.double().log().sum())
+        stretch = float(rbm.scale.double().log().sum())
         scores = unnormalized(rbm.machine, rbm.standardize(rows), context.run.part("scores", 0, 0.02))
         stage = context.run.part("log z", 0.02, 1)
         if spec.is_exact(rows.shape[1], trained.spec) or (spec.method == "auto" and is_paired(rbm.machine)):
