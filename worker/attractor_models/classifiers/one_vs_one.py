@@ -36,7 +36,7 @@ def number_pairs(classes: int) -> NDArray[np.int64]:
 def poll(
     decisions: NDArray[np.float64], classes: int, noise: float
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """(D, Q) -> the class with most votes, the lowest on a tie, and whether errors of `noise` could change it."""
+    """(D, Q) -> the first class with most votes, and whether errors of `noise` could change it."""
     sure = _votes(decisions, classes, noise)
     possible = _votes(decisions, classes, -noise) if noise else sure
     winners, close = np.zeros(decisions.shape[1], np.int64), np.zeros(decisions.shape[1], np.bool_)

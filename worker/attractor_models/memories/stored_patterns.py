@@ -6,14 +6,12 @@ from torch import Tensor
 from attractor_models.accel.quantize import quantize
 from attractor_models.protocols import Coding, KeepsPatterns, Report
 from attractor_models.run import Run, State
-from attractor_models.search import Patterns
+from attractor_models.search import HasSearch, Patterns
 
 _LEVEL = 1 / 255
 
 
-class StoredPatterns(KeepsPatterns):
-    search: Patterns
-
+class StoredPatterns(KeepsPatterns, HasSearch):
     @property
     def coding(self) -> Coding:
         return "real"

@@ -223,10 +223,17 @@ class Patterns:
         return KDTree(self.rows.numpy(), leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
+class HasSearch:
+    """A memory that answers from a search among its patterns, which others may then use too."""
+
+    search: Patterns
+
+
 def search_of(model: object, patterns: Tensor) -> Patterns:
     """By distance, among a memory's patterns: its own search if it has one, since that is warm."""
-    own = getattr(model, "search", None)
-    return own if isinstance(own, Patterns) and own.similarity == "euclidean" else Patterns(patterns)
+    if isinstance(model, HasSearch) and model.search.similarity == "euclidean":
+        return model.search
+    return Patterns(patterns)
 
 
 def _every_pair(cues: Tensor, patterns: int) -> Pairs:
