@@ -156,7 +156,7 @@ def test_glauber_dynamics_sample_the_boltzmann_distribution():
 
 
 def test_denoising_resumes_from_a_checkpoint_as_if_never_stopped():
-    class Kept:
+    class Shelf:
         state = None
 
         def restore(self, name):
@@ -169,12 +169,12 @@ def test_denoising_resumes_from_a_checkpoint_as_if_never_stopped():
     def corrupt(x, generator):
         return Cues(torch.where(torch.rand(x.shape, generator=generator) < 0.2, -x, x))
 
-    kept, patterns = Kept(), random_spins(10, 30)
+    shelf, patterns = Shelf(), random_spins(10, 30)
     whole, resumed = (
-        stored(Hopfield(rule="denoising", epochs=25), patterns, corrupt=corrupt, checkpoints=kept)
+        stored(Hopfield(rule="denoising", epochs=25), patterns, corrupt=corrupt, checkpoints=shelf)
         for _ in range(2)
     )
-    assert kept.state and torch.equal(whole.couplings.matrix, resumed.couplings.matrix)
+    assert shelf.state and torch.equal(whole.couplings.matrix, resumed.couplings.matrix)
 
 
 @pytest.mark.parametrize("rough", [True, False])

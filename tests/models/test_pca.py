@@ -28,6 +28,7 @@ CLOUDS = {
     "wide": lambda: cloud(40, 300),
     "far away": lambda: cloud(500, 20) + 1e4,
     "unscaled": lambda: cloud(500, 9) * np.logspace(4, -1, 9, dtype=np.float32),
+    "huge": lambda: cloud(500, 20) * np.float32(1e20),
     "whole numbers": lambda: cloud(5000, 200).round().clip(-9, 9),
 }
 

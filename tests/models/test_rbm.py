@@ -123,8 +123,8 @@ def test_gaussian_samples_have_the_mean_and_covariance_of_the_mixture():
     shares = (all_states(2) @ b + centres.square().sum(1) / 2).softmax(0)
     samples = loaded(machine, visible="gaussian").sample(10_000, Run(), steps=40).double()
     torch.testing.assert_close(samples.mean(0), shares @ centres, atol=0.05, rtol=0)
-    spread = centres.T.cov(correction=0, aweights=shares) + torch.eye(3)
-    torch.testing.assert_close(samples.T.cov(), spread, atol=0.1, rtol=0)
+    covariance = centres.T.cov(correction=0, aweights=shares) + torch.eye(3)
+    torch.testing.assert_close(samples.T.cov(), covariance, atol=0.1, rtol=0)
 
 
 @pytest.mark.parametrize(

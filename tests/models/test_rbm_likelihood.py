@@ -126,8 +126,8 @@ def test_the_copying_machine_is_exactly_independent_columns(hidden):
 
 def test_the_copying_machine_of_gaussian_units_is_independent_normals():
     rows = 5 + torch.randn(50, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 1.5, 9])
-    machine, center, spread = independent.machine(GAUSSIAN, rows, 2)
-    found = -machine.free_energy((rows - center) / spread) - exact_log_z(machine, Run()) - spread.log().sum()
+    machine, center, scale = independent.machine(GAUSSIAN, rows, 2)
+    found = -machine.free_energy((rows - center) / scale) - exact_log_z(machine, Run()) - scale.log().sum()
     expected = stats.norm(rows.mean(0), rows.std(0, correction=0)).logpdf(rows).sum(1)
     assert found.numpy() == pytest.approx(expected, abs=1e-3)
 

@@ -21,7 +21,7 @@ _IMPORT = re.compile(rf"^from {_PACKAGE.name}([\w.]*) import (\([^)]*\)|.*)", re
 
 
 def loop(**options: Any) -> Callable[[Function], Function]:
-    """`numba.njit` for a loop that releases the GIL and is kept on disk."""
+    """`numba.njit` for a loop that releases the GIL and is cached on disk."""
 
     def compiled(function: Function) -> Function:
         dispatcher: Any = numba.njit(nogil=True, **options)(function)

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import NamedTuple
 
 import torch
-from scipy.linalg import eigh
+from scipy.linalg.lapack import dsyevx
 from torch import Tensor
 
 from attractor_models.accel import tuning
@@ -85,10 +85,12 @@ def leading_eigenvectors(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
             if residuals[:count].max() <= min(1e-8 * values[0], 1e-5 * values[count - 1]):
                 return values[:count], vectors[:, :count]
     if matrix.is_cpu and 4 * count <= len(matrix):  # torch cannot leave out the vectors that are not wanted
-        wanted = len(matrix) - count, len(matrix) - 1
-        values, vectors = map(torch.from_numpy, eigh(matrix.numpy(), subset_by_index=wanted, driver="evx"))
-    else:
-        values, vectors = torch.linalg.eigh(matrix)
+        some, columns, found, _, failed = dsyevx(
+            matrix.numpy(), range="I", il=len(matrix) - count + 1, iu=len(matrix)
+        )
+        if found == count and not failed:
+            return torch.from_numpy(some[:count]).flip(0), torch.from_numpy(columns).flip(1)
+    values, vectors = torch.linalg.eigh(matrix)
     return values[-count:].flip(0), vectors[:, -count:].flip(1)
 
 

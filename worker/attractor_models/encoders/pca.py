@@ -1,5 +1,6 @@
 """Principal components: the best linear code, and a memory that fills gaps by least squares."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -34,6 +35,8 @@ class PCA:
             found = covariance(
                 rows, run.part("covariance", 0.45 * precise, 0.45 * (1 + precise)), precise=precise
             )
+            if not (precise or math.isfinite(found.matrix.trace())):  # float32 has overflowed
+                continue
             values, vectors = leading_eigenvectors(found.matrix, wanted)
             # Otherwise float32 has blurred the weak components.
             if found.is_exact or values[-1] > 1e-4 * values[0]:

@@ -69,7 +69,7 @@ def sweep(
     order: Indices,
     starts: Indices,
 ) -> None:
-    """The fields are kept up to date, so a neuron that stays costs nothing."""
+    """The fields are updated at each flip, so a neuron that stays costs nothing."""
     for cue in range(len(states)):
         h, s = fields[cue], states[cue]
         for i in order[starts[cue] : starts[cue] + len(s)]:
