@@ -123,8 +123,8 @@ def test_gaussian_samples_have_the_mean_and_covariance_of_the_mixture():
     shares = (all_states(2) @ b + centres.square().sum(1) / 2).softmax(0)
     samples = loaded(machine, visible="gaussian").sample(10_000, Run(), steps=40).double()
     torch.testing.assert_close(samples.mean(0), shares @ centres, atol=0.05, rtol=0)
-    spread = centres.T.cov(correction=0, aweights=shares) + torch.eye(3)
-    torch.testing.assert_close(samples.T.cov(), spread, atol=0.1, rtol=0)
+    covariance = centres.T.cov(correction=0, aweights=shares) + torch.eye(3)
+    torch.testing.assert_close(samples.T.cov(), covariance, atol=0.1, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_gaussian_units_learn_columns_of_any_scale_and_a_constant_one(grey):
     rows = grey * 1000 + 5000
     rbm = RBM(hidden=12, visible="gaussian", epochs=40)
     rbm.learn(rows, Run())
-    log_z = exact_log_z(rbm.machine, Run()) + rbm.spread.log().sum()
+    log_z = exact_log_z(rbm.machine, Run()) + rbm.scale.log().sum()
     likelihood = -rbm.machine.free_energy(rbm.standardize(rows)).mean() - log_z
     assert likelihood > independent.log_likelihoods(GAUSSIAN, rows, rows).mean()
     assert (rbm.decode(rbm.encode(rows)) - rows).square().mean() < 0.6 * rows.var(0).mean()

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from attractor_models.accel import tuning
 from attractor_models.encoders.rbm import RBM, independent, partition
 from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.likelihood import (
@@ -43,7 +44,7 @@ def test_exact_log_z_is_the_sum_over_both_layers(visible, hidden, scale):
 
 def test_a_sum_in_many_float32_blocks_agrees(monkeypatch, device):
     machine = tiny_machine(11, 9, device=device)
-    monkeypatch.setattr(partition, "_BLOCK_VALUES", 100)
+    monkeypatch.setattr(tuning, "FLOAT64_VALUES", 100)
     monkeypatch.setattr(partition, "_FLOAT64_UP_TO", 0)
     assert exact_log_z(machine, Run(device=device)) == pytest.approx(log_z(machine), abs=1e-5)
 
@@ -125,8 +126,8 @@ def test_the_copying_machine_is_exactly_independent_columns(hidden):
 
 def test_the_copying_machine_of_gaussian_units_is_independent_normals():
     rows = 5 + torch.randn(50, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([1, 1.5, 9])
-    machine, center, spread = independent.machine(GAUSSIAN, rows, 2)
-    found = -machine.free_energy((rows - center) / spread) - exact_log_z(machine, Run()) - spread.log().sum()
+    machine, center, scale = independent.machine(GAUSSIAN, rows, 2)
+    found = -machine.free_energy((rows - center) / scale) - exact_log_z(machine, Run()) - scale.log().sum()
     expected = stats.norm(rows.mean(0), rows.std(0, correction=0)).logpdf(rows).sum(1)
     assert found.numpy() == pytest.approx(expected, abs=1e-3)
 
