@@ -30,7 +30,8 @@ def guarded() -> Iterator[None]:
             stack.callback(torch.set_default_dtype, dtype)
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
-        if torch.get_default_device() != CPU:
+        # A default device is a mode of torch, and asking whether there is any mode is far quicker.
+        if torch.overrides.has_torch_function((CPU,)) and torch.get_default_device() != CPU:
             stack.enter_context(CPU)
         for kind in ("cpu", "cuda"):
             if torch.is_autocast_enabled(kind):

@@ -97,7 +97,7 @@ class Trained:
 
     def encode(self, x: Array, run: Run) -> Array:
         coder, codes = self.coder, np.empty((0, 0))
-        planned_size = self.spec.code_size(Sizes(rows=self.rows, features=coder.width))
+        planned_size = self.spec.code_size(Sizes(rows=self.rows, features=coder.width, classes=[]))
         for part in slices(len(x), max(1, _VALUES // max(coder.width, planned_size))):
             run.progress(part.start / len(x), "Encoding")
             coded = self.model.encode(coder.encode(x[part], run)).cpu().numpy()

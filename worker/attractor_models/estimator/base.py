@@ -4,8 +4,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -31,7 +31,7 @@ from attractor_models.preprocessing.new_rows import read_rows, reading_of
 from attractor_models.preprocessing.units import note_gaps
 from attractor_models.protocols import Coding
 from attractor_models.registry import build
-from attractor_models.run import Array, Run
+from attractor_models.run import Array, Corrupt, Cues, Run
 from attractor_models.trained import Trained
 from attractor_models.weights import weights_of
 
@@ -47,6 +47,21 @@ def offered(*methods: str) -> Callable[[Any], Any]:
         return any(hasattr(model, method) for method in methods)
 
     return available_if(has_one)  # type: ignore[no-any-return]
+
+
+@dataclass
+class _Erasure:
+    """The default damage. Few memories draw any, so it is prepared when it is first asked for."""
+
+    coder: Coder
+    device: torch.device
+
+    @cached_property
+    def _corrupt(self) -> Corrupt:
+        return corrupter(Erase(), self.coder, self.device)
+
+    def __call__(self, patterns: torch.Tensor, generator: torch.Generator) -> Cues:
+        return self._corrupt(patterns, generator)
 
 
 class Estimator(Parameters):
@@ -111,21 +126,20 @@ class Estimator(Parameters):
 
     def _start(self, spec: ModelSpec, rows: Examples, X: Any, classes: list[Any]) -> Run:
         count, features = rows.x.shape
-        sizes = Sizes(rows=count, features=features, shape=rows.shape)
-        sizes.classes = classes  # Unchecked: only a file needs labels of certain types.
+        sizes = Sizes(rows=count, features=features, shape=rows.shape, classes=[])
+        sizes.classes.extend(classes)  # Unchecked: only a file needs labels of certain types.
         spec.check(sizes)
         device = chosen_device(self.device, spec.training_cost(sizes), X)
         return Run(seed=seed_of(self.random_state), device=device)
 
-    def _coder(self, rows: Examples, spec: ModelSpec, coding: Coding) -> Coder:
+    def _coder(self, rows: Examples, spec: ModelSpec, coding: Coding, *, stores: bool = False) -> Coder:
         self._is_strict = coding != "real" and not getattr(self, "binarize", False)
-        return inputs.fitted_coder(self, rows, spec, coding)
+        return inputs.fitted_coder(self, rows, spec, coding, stores)
 
     def _with_damage(self, run: Run, coder: Coder) -> Run:
         """For a model that stores patterns."""
-        if self.damage is None:  # Few memories draw any, so it is prepared when it is first asked for.
-            prepared = cache(lambda: corrupter(Erase(), coder, run.device))
-            return replace(run, corrupt=lambda patterns, generator: prepared()(patterns, generator))
+        if self.damage is None:
+            return replace(run, corrupt=_Erasure(coder, run.device))
         given = plain(self.damage)
         try:
             damage = _DAMAGE.validate_python(given)

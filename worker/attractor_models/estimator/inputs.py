@@ -76,7 +76,7 @@ def numbered_labels(estimator: Any, y: Any, count: int) -> tuple[Array, Array]:
     return classes, np.searchsorted(classes, y)
 
 
-def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding) -> Coder:
+def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding, stores: bool) -> Coder:
     """It scales nothing. It turns two values into a binary model's own, and removes harmless offsets."""
     x, binarize, scale = rows.x, getattr(estimator, "binarize", False), None
     if binarize not in (True, False):
@@ -85,7 +85,7 @@ def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding
         )
     if binarize or coding != "real":
         scale = _levels(type(estimator).__name__, x, coding, binarize)
-    elif rows.shape or hasattr(estimator, "recall"):
+    elif rows.shape or stores:
         scale = layout.usual_scale(x, images=bool(rows.shape))
     names = getattr(estimator, "feature_names_in_", None)
     record = DatasetRecord(
@@ -97,7 +97,13 @@ def fitted_coder(estimator: Any, rows: Examples, spec: ModelSpec, coding: Coding
         columns=None if names is None else [Column(name=name) for name in names],
         header=names is not None,
         scale=scale,
-        dtype=x.dtype.name,
+        dtype=x.dtype.type.__name__,
+        classes=[],
+        counts=[],
+        left_out={},
+        skipped=[],
+        warnings=[],
+        notes=[],  # Quicker than pydantic's copies.
         border=0.5,  # Neither light on dark nor the reverse.
     )
     coder = Coder.fit(record, x, _THRESHOLDED if binarize else _UNSCALED, coding)

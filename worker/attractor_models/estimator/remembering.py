@@ -1,5 +1,6 @@
 """The methods of a memory."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ class Remembering(Estimator):
         with guarded():
             rows, spec = self._training_rows(X), self._spec()
             run, model = self._start(spec, rows, X, []), build(spec)
-            coder = self._coder(rows, spec, model.coding)
+            coder = self._coder(rows, spec, model.coding, stores=True)
             patterns = coder.encode(rows.x, run)
             model.store(patterns, self._with_damage(run, coder))
             extras = kept_patterns(model, patterns)
@@ -73,4 +74,4 @@ class Remembering(Estimator):
             answer = conversion.undo(
                 coder.as_written(states) if trained.record else coder.in_own_units(states)
             )
-            return answer.reshape(shape) if shape and np.prod(shape) == answer.size else answer
+            return answer.reshape(shape) if shape and math.prod(shape) == answer.size else answer

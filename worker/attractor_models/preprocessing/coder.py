@@ -131,9 +131,8 @@ class Coder:
 
         Patterns that are all background or full ink come back in the user's own number type.
         """
-        array = coded.cpu().numpy()
-        off, on = self._levels
         if self.record.scale and self.width == self.record.features:
+            array, (off, on) = coded.cpu().numpy(), self._levels
             is_on = array == on
             if (is_on | (array == off)).all():
                 low, high = np.array(self.record.scale).astype(self.record.dtype)
@@ -141,11 +140,11 @@ class Coder:
                     return np.asarray(np.where(is_on, high, low))
                 with np.errstate(over="ignore"):  # Wrapping arithmetic lands on the right value.
                     return np.asarray(is_on.view(np.uint8).astype(low.dtype) * (high - low) + low)
-        is_near = (np.abs(self.offset) <= _FAR * np.abs(self.span)).all()
-        dtype = np.float32 if self.record.has_pixels and is_near else np.float64
+        is_narrow = self.record.has_pixels and (np.abs(self.offset) <= _FAR * np.abs(self.span)).all()
+        dtype = np.float32 if is_narrow else np.float64
         values: Array = self.scaled(coded).cpu().numpy() * self.factor.astype(dtype)
         values += self.offset.astype(dtype)
-        if (self.category < 0).all():
+        if not _has_categories(self.category):
             return values
         columns = np.full((len(values), self.record.features), np.nan)
         for column in np.unique(self.source):
