@@ -20,7 +20,7 @@ LEVEL_SAMPLE = 1 << 13  # values in which even levels are looked for; two neighb
 
 SEARCH_SCORES = 1 << 22  # held by a thread at a time, which is 16 MB and stays in the last cache
 SEARCH_TILE = 1 << 16  # patterns in one product, which bounds its memory however many are stored
-SEARCH_GROUP = 64  # scores that are first compared with a floor together, as a few vectors
+SEARCH_GROUP = 256  # scores that are first compared with a floor together, without a branch
 FEWEST_CUES = 128  # in a product with whole patterns, or it waits on memory for them
 FEWEST_SKETCHED_CUES = 32  # the same for sketches, which are short enough to stay in the cache
 UNSCREENED_CUES = 8  # so few are measured against every pattern sooner than a screen is built
@@ -32,6 +32,7 @@ SKETCH_DEVIATIONS = 4  # of a component, that fit a byte: clipping is then rare,
 SELECTIVE_WINDOW = 0.25  # of the patterns' variance; a wider window holds too many for a shortlist
 CROWDED_SHARE = 1 / 64  # of all pairs; scoring more of them one by one costs more than a full product
 UNCROWDED_PAIRS = 1 << 15  # so many take a millisecond or two, and are never too many
+INT8_ATTENTION_FROM = 1 << 19  # stored values; attention over MNIST is 1.3 times as fast in int8
 TREE_COLUMNS = 6  # up to which a k-d tree rules out most patterns
 TREE_FROM_PAIRS = 1 << 22  # with fewer, a product is done before the tree is built
 TREE_NEIGHBOURS = 1 << 17  # asked of the tree between two reports of progress

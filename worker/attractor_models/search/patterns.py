@@ -73,14 +73,12 @@ class Patterns:
         is_low = width <= tuning.TREE_COLUMNS and self.rows.is_cpu and self.similarity == "euclidean"
         if not is_low or count * len(cues) < tuning.TREE_FROM_PAIRS or 8 * k > count:
             return screened(cues, run)
-        answers = []
+        answers, threads = [], torch.get_num_threads()
         for part in slices(len(cues), tuning.TREE_NEIGHBOURS // k + 1):
             stage = run.part("tree", part.start / len(cues), part.stop / len(cues))
             stage.progress(0, "Searching")
             some = cues[part]
-            lengths, ids = map(
-                torch.from_numpy, self._tree.query(some, k + 1, workers=torch.get_num_threads())
-            )
+            lengths, ids = map(torch.as_tensor, self._tree.query(some, k + 1, workers=threads))
             scores, found = best(some, Pairs(_every_pair(some, k + 1).cue, ids.flatten()))
             # The tree may have chosen among equally near patterns by their order.
             if (tied := lengths[:, k] <= lengths[:, k - 1] * (1 + 1e-9)).any():
@@ -169,9 +167,8 @@ class Patterns:
             return shortlist(screen, take(seen, part), exact, patterns=count, k=k, window=window, most=most)
 
         def answered(part: slice) -> Answer:
-            return answer(
-                part, listed(chosen, part) or listed(view if chosen not in (view, None) else None, part)
-            )
+            spare = None if chosen in (view, None) else view
+            return answer(part, listed(chosen, part) or listed(spare, part))
 
         run.progress(0, "Searching")
         for chosen in chain([] if plain else view.screens(masked=seen.known is not None), [view, None]):
@@ -187,15 +184,12 @@ class Patterns:
 
     def _height(self, fewest: int) -> int:
         """The cues in a block."""
-        return max(
-            (tuning.SEARCH_SCORES if self.rows.is_cpu else tuning.DEVICE_VALUES) // len(self.rows), fewest
-        )
+        scores = tuning.SEARCH_SCORES if self.rows.is_cpu else tuning.DEVICE_VALUES
+        return max(scores // len(self.rows), fewest)
 
     def _exact(self, cues: Cues, pairs: Pairs) -> Tensor:
-        known = (
-            self.rows.new_ones(1, self.rows.shape[1], dtype=torch.bool) if cues.known is None else cues.known
-        )
-        return pair_scores(cues.values, shared(known), self.rows, *pairs, self.similarity)
+        known = torch.ones_like(self.rows[:1], dtype=torch.bool) if cues.known is None else shared(cues.known)
+        return pair_scores(cues.values, known, self.rows, *pairs, self.similarity)
 
     def _view(self, cues: Cues) -> tuple[View, Cues]:
         """The view through the mask that the cues share, and the cues with their masks only if those differ.
@@ -212,11 +206,7 @@ class Patterns:
         return view, cues if known is None else Cues(cues.values)
 
     def _check(self, cues: Cues) -> None:
-        check_squares(self._longest + float(squares(cues.values).max()))
-
-    @cached_property
-    def _longest(self) -> float:
-        return float(squares(self.rows).max())
+        check_squares(self._view(cues)[0].variance + float(squares(cues.values).max()))
 
     @cached_property
     def _tree(self) -> KDTree:

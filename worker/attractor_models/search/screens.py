@@ -33,7 +33,7 @@ class Rounded:
 
         def encode(part: slice) -> tuple[Tensor, Tensor, Tensor]:
             codes, errors = self._encode(Cues(rows[part]))
-            return codes, codes.float().square().sum(1, dtype=torch.float64).div_(2).int(), errors
+            return codes, codes.int().square_().sum(1, dtype=torch.int32) // 2, errors
 
         self.codes, halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(rows)), strict=True))
         self.halves, self.error = halves if self.int8 else halves.float(), errors.max()
@@ -59,9 +59,14 @@ class Rounded:
 
     @cached_property
     def _with_squares(self) -> Tensor:
-        """The codes beside -b^2 / 128, rounded up to fit a byte, so that a mask can choose among them."""
-        parts = (self.codes[part] for part in blocks(self.codes))
-        return torch.cat([torch.cat([b, (b.short().square_() >> 7).neg_().to(b.dtype)], 1) for b in parts])
+        """The codes beside -b^2 / 128, rounded towards zero, so that a mask can choose among both."""
+        keys = self.codes.new_empty(len(self.codes), 2, self.codes.shape[1])
+
+        def fill(part: slice) -> None:
+            keys[part, 0], keys[part, 1] = self.codes[part], self.codes[part].float().square().div_(-128)
+
+        parallel_map(fill, blocks(self.codes))
+        return keys.flatten(1)
 
     def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
         low, high = sample.amin(0), sample.amax(0)

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.accel.products import int8_is_fast, product
-from attractor_models.accel.quantize import MOST_COLUMNS
+from attractor_models.accel.products import int8_is_fast, product, whole_product
+from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
 from attractor_models.accel.selection import Similarity
 from attractor_models.run import Cues
-from attractor_models.search.rows import columns_of, even_sample, squares
+from attractor_models.search.rows import check_squares, columns_of, even_sample, squares
 from attractor_models.search.screens import Rounded, Sketch
 from attractor_models.search.shortlist import Scorer, Screen
 
@@ -38,7 +38,10 @@ class View:
 
     def scorer(self, cues: Cues) -> Scorer:
         """The cues' scores, each up to a constant of the cue's own."""
-        return self._scorer(self._centred(cues), cues.known, self.rows.new_zeros(len(self.rows)))
+        if self.similarity == "dot" and (whole := self._whole_scorer(self._centred(cues))):
+            return whole
+        check_squares(float(self._sizes.max()))
+        return self._scorer(self._centred(cues), cues.known, torch.zeros_like(self._sizes))
 
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         """As a screen: the nearness is the score, raised by the most that rounding can have taken from it."""
@@ -70,6 +73,29 @@ class View:
             return lambda tile: product(cues, keys[tile], offsets[tile])
         mask, squared = known / -2, self._squared_keys
         return lambda tile: product(cues, keys[tile], bias[tile]).add_(product(mask, squared[tile]))
+
+    def _whole_scorer(self, cues: Tensor) -> Scorer | None:
+        """In int8, if the patterns are centre + step * codes and the cues 0 to 255 steps, as in images."""
+        if not self._codes:
+            return None
+        codes, sums, step = self._codes
+        if not (levels := quantize(cues, 128 * step, step, 4e-5 * step)).is_lossless:
+            return None
+
+        def score(tile: slice) -> Tensor:
+            dots = whole_product(levels.codes, codes[tile]).sub_(sums[:, tile])
+            return dots.view(torch.float32).copy_(dots).mul_(step**2)
+
+        return score
+
+    @cached_property
+    def _codes(self) -> tuple[Tensor, Tensor, float] | None:
+        """The patterns' codes, their product with a cue of zeros, and their step."""
+        is_large = self.width and self.rows.numel() >= tuning.INT8_ATTENTION_FROM
+        if not (found := lossless_codes(self.rows) if is_large else None):
+            return None
+        codes = found.codes[:, self.columns].contiguous()
+        return codes, whole_product(codes.new_full((1, self.width), -128), codes), found.step
 
     def _centred(self, cues: Cues) -> Tensor:
         values = cues.values[:, self.columns]
