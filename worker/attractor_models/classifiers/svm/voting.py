@@ -70,7 +70,8 @@ class Voters:
             noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
         polls = parallel_map(lambda part: self._poll(queries[part], noise), self._parts(queries))
         winners, close = (np.concatenate(parts, -1) for parts in zip(*polls, strict=True))
-        if noise and (close := close.any(0)).any():
+        if noise and close.any():
+            close = np.asarray(close.any(0))
             precise = gram.take(np.concatenate([self.ids, queries[close]])).precise()
             again = Voters(precise, np.arange(len(self.ids)), self.labels, self.alpha, self.bias)
             winners[:, close] = again.winners(np.arange(len(self.ids), len(precise)))
