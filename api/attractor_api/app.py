@@ -12,6 +12,7 @@ from attractor.store import Store
 from attractor_api import problems, upkeep, warm_up, web
 from attractor_api.changes import Changes
 from attractor_api.guard import Guard, is_public
+from attractor_api.keeper import keeping
 from attractor_api.prefix import Prefix
 from attractor_api.routes import datasets, jobs, models, results, service
 
@@ -25,12 +26,13 @@ def create_app(settings: Settings) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        chores = [asyncio.create_task(c) for c in (changes.listen(), upkeep.reap(store), upkeep.tidy(store))]
-        warm_up.start()
-        yield
-        for chore in chores:
-            chore.cancel()
-        await asyncio.gather(*chores, return_exceptions=True)
+        async with keeping(store):
+            chores = [asyncio.create_task(chore) for chore in (changes.listen(), upkeep.reap(store))]
+            warm_up.start()
+            yield
+            for chore in chores:
+                chore.cancel()
+            await asyncio.gather(*chores, return_exceptions=True)
 
     app = FastAPIOffline(
         title="attractor",

@@ -1,4 +1,4 @@
-"""The reaper and the janitor. Every API process runs both; the store makes their races harmless."""
+"""The reaper. Every API process runs one; the store makes their races harmless."""
 
 import asyncio
 import logging
@@ -6,12 +6,11 @@ import time
 
 from redis import RedisError
 
-from attractor.store import Store, janitor
+from attractor.store import Store
 
 log = logging.getLogger(__name__)
 
 _REAP_EVERY = 0.5
-_FIRST_TIDY, _TIDY_EVERY = 60, 600
 
 
 async def reap(store: Store) -> None:
@@ -33,14 +32,3 @@ async def reap(store: Store) -> None:
         await asyncio.sleep(_REAP_EVERY)
         if time.time() - start > lease / 2:  # Redis stalled, or the machine slept.
             trusted_from = time.monotonic() + lease
-
-
-async def tidy(store: Store) -> None:
-    await asyncio.sleep(_FIRST_TIDY)
-    while True:
-        try:
-            if removed := await asyncio.to_thread(janitor.collect, store):
-                log.info("Removed %d files that nothing refers to", removed)
-        except Exception as error:
-            log.warning("The janitor will try again: %s", error)
-        await asyncio.sleep(_TIDY_EVERY)

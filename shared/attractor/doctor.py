@@ -97,6 +97,8 @@ def _variables(settings: Settings) -> Iterator[Finding]:
 
 
 def _redis(settings: Settings) -> Iterator[Finding]:
+    if not settings.redis_url and (stack := running(settings.home)):
+        settings = settings.model_copy(update={"redis_url": stack.redis_url})
     if not settings.redis_url:
         detail = "ATTRACTOR_REDIS_URL is not set. A service here starts its own server, with safe settings."
         yield Finding(subject="Redis", status="ok", detail=detail)

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from attractor.errors import Unavailable
 from attractor.settings import Settings
 from attractor.stack import devices, home, tether
-from attractor.stack.children import Child, python, require, server_command
+from attractor.stack.children import Child, Server, python, require, server_command
 from attractor.stack.server_socket import ServerSocket
 
 log = logging.getLogger(__name__)
@@ -36,13 +36,15 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
         environment = os.environ | {"ATTRACTOR_HOME": str(settings.home)}
         # The server's lifeline is held by the other children too, so it outlives their handing back of jobs.
         (lifeline, _), (server_lifeline, server_holder) = os.pipe(), os.pipe()
-        servers, address = [], None
+        servers: list[Child] = []
+        address = None
         if not settings.redis_url:
             address = exits.enter_context(closing(ServerSocket()))
             path = address.path
             environment["ATTRACTOR_REDIS_URL"] = f"unix://{path}"
-            command = server_command(settings.folder("valkey"), path)
-            servers = [Child("server", command, environment, server_lifeline, (claim.fileno(),))]
+            folder, held = settings.folder("valkey"), (claim.fileno(),)
+            command = server_command(folder, path)
+            servers.append(Server("server", command, environment, server_lifeline, held, folder=folder))
             exits.callback(_stop, servers)
             _await(servers[0], lambda: path.exists(), stopping, f"See {settings.home / 'valkey/server.log'}.")
 
@@ -62,7 +64,10 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
 
         def publish() -> None:
             processes = {child.name: child.process.pid for child in servers + children if child.process}
-            notice = home.publish(settings.home, home.Running(url, os.getpid(), transient, processes))
+            stores = environment.get("ATTRACTOR_REDIS_URL") or settings.redis_url, settings.blob_url
+            notice = home.publish(
+                settings.home, home.Running(url, os.getpid(), transient, processes, *stores)
+            )
             notices.close()
             notices.enter_context(notice)
 

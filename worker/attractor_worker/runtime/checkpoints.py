@@ -8,6 +8,8 @@ from collections.abc import Callable
 import safetensors.torch
 from redis import RedisError
 
+from attractor.checksums import Damaged
+from attractor.errors import NotFound
 from attractor.store import Store
 from attractor.store.jobs import Claim
 from attractor_worker.experiments.trained import save_state
@@ -35,9 +37,14 @@ class StoredCheckpoints:
     def restore(self, name: str) -> State | None:
         if self._claim.attempt == 1 or not (key := self._key(name)):
             return None
+        try:
+            state = safetensors.torch.load(self._store.file(key).read_bytes())
+        except (Damaged, NotFound) as error:
+            log.warning("job=%s starts %s afresh: %s", self._claim.id, name or "its work", error)
+            return None
         log.info("job=%s resumes %s from a checkpoint", self._claim.id, name or "its work")
         self.resumed = True
-        return safetensors.torch.load(self._store.blobs.path(key).read_bytes())
+        return state
 
     def offer(self, name: str, state: Callable[[], State]) -> None:
         if time.monotonic() - self._last < self._store.settings.checkpoint_interval:

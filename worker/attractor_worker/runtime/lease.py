@@ -51,7 +51,7 @@ class Lease:
 
     def _keep(self) -> None:
         outage.never_wait_for_redis()
-        sent = self._latest
+        sent, was_cut_off = self._latest, False
         while not self._revoked:
             if self._over.wait(_BEAT):
                 return
@@ -60,10 +60,11 @@ class Lease:
                 latest = (latest[0], f"{cause} The job waits for it.")
             progress = Progress(fraction=round(latest[0], 4), message=latest[1]) if latest != sent else None
             try:
-                self._revoked = not self._jobs.beat(self._claim, progress)
-                sent = latest
+                waiting = was_cut_off or bool(self._patience.callers)
+                self._revoked = not self._jobs.beat(self._claim, progress, waiting=waiting)
+                sent, was_cut_off = latest, False
             except RedisError:
-                continue  # Work on: the reaper waits a whole lease after Redis returns.
+                was_cut_off = True  # Work on: the reaper waits a whole lease after Redis returns.
         if not self._over.wait(_PATIENCE):
             log.warning("job=%s did not stop in time, so its process exits", self._claim.id)
             os._exit(1)
