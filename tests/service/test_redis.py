@@ -106,6 +106,9 @@ def test_the_manual_s_rights_suffice_beside_another_project_s_celery(url, admin,
         under_way(job, attempt=2)
         assert "db7" not in admin.info("keyspace")
         assert {entry["object"] for entry in admin.acl_log(100)} <= {"info", "config|get"}
+        used = {name.removeprefix("cmdstat_").split("|")[0].upper() for name in admin.info("commandstats")}
+        checked = {*re.findall("[A-Z]{3,}", requirements._COMMANDS), "MULTI", "EXEC", "WATCH", "PUBLISH"}
+        assert used - checked <= {"SUBSCRIBE", "INFO", "CONFIG", "ACL", "AUTH", "HELLO", "CLIENT", "UNWATCH"}
 
         assert health(stack).status_code == 200
         for name, value, cause in (("maxmemory", 1, "maxmemory"), ("min-replicas-to-write", 1, "replicas")):

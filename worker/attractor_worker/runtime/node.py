@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import socket
+import sys
 import warnings
 
 import billiard.util
@@ -34,6 +35,8 @@ _TUNING = {
     "LRU_CACHE_CAPACITY": "256",
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # Repeatable sums on CUDA.
 }
+if sys.platform == "darwin":  # There numba would load a second OpenMP runtime beside torch's, which aborts.
+    _TUNING["NUMBA_THREADING_LAYER"] = "workqueue"
 
 app = celery_app(Settings())
 
