@@ -11,6 +11,8 @@ from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.origins import Origins
 from attractor_worker.data.readers.base import Block
 from attractor_worker.data.readers.header import name_key
+from attractor_worker.data.readers.npy import TEXTS_AT_ONCE
+from attractor_worker.models.threads import slices
 
 EMPTY = "is empty"
 _MOST_CATEGORIES = 1000
@@ -109,5 +111,6 @@ def _packed(column: pl.Series) -> Array:
     whole = column.cast(pl.Int64, strict=False)
     if not whole.has_nulls() and (whole.cast(column.dtype) == column).all():
         return whole.to_numpy()
-    text = as_text(column).fill_null("").str.head(_LONGEST_ID).cast(pl.Binary).to_numpy().astype("S")
+    cells = as_text(column).fill_null("").str.head(_LONGEST_ID).cast(pl.Binary)
+    text = np.concatenate([cells[part].to_numpy().astype("S") for part in slices(len(cells), TEXTS_AT_ONCE)])
     return text.view(np.uint8).reshape(len(text), -1)

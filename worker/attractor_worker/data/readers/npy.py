@@ -13,7 +13,9 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.archives import checked_zip, spill, zipped
 from attractor_worker.data.readers.base import Block, File, Member, Reader, Sheet, some, unreadable
 from attractor_worker.data.readers.header import typed_sheet
+from attractor_worker.models.threads import slices
 
+TEXTS_AT_ONCE = 2**17  # Converting text between NumPy and polars holds the GIL, which a lease needs.
 _MOST_HEADER = 2**22  # It lists the columns of a data frame.
 _ROLES = {
     "file": ("x", "x_train", "train_x", "images", "train_images", "data"),
@@ -86,6 +88,10 @@ def _by_role(keys: Iterable[str]) -> dict[str, str]:
 
 
 def as_series(column: Array) -> pl.Series:
+    if column.dtype.kind in "US" and len(column) > TEXTS_AT_ONCE:
+        return pl.concat(
+            [as_series(column[part]) for part in slices(len(column), TEXTS_AT_ONCE)], rechunk=True
+        )
     if column.dtype.kind == "S":
         column = np.strings.decode(column, errors="replace")
     dtype = np.float64 if column.dtype.kind == "f" else column.dtype.newbyteorder("=")
