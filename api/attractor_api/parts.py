@@ -61,7 +61,7 @@ class Parts:
 
     @cached_property
     def _bundle(self) -> Path:
-        return self._store.blobs.path(str(self._store.jobs.field(self._job.id, "bundle")))
+        return self._store.file(str(self._store.jobs.field(self._job.id, "bundle")))
 
     def _require(self, what: str, name: str, names: Collection[str]) -> None:
         if name in names:

@@ -67,12 +67,3 @@ class Answers(np.ndarray):
         else:
             target.parent.mkdir(parents=True, exist_ok=True)
             np.save(target, np.asarray(self))
-
-
-def save_table(table: Table, path: Path) -> None:
-    text = table.to_csv()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
-
-
-__all__ = ["Answers", "save_recall", "save_table"]

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from pydantic import BaseModel, TypeAdapter
 from pydantic_core import from_json, to_json
 
+from attractor.checksums import Damaged
 from attractor.records.base import FORMAT
 from attractor.records.figure import Figure
 from attractor.records.table import Cell, Table
@@ -49,14 +50,28 @@ def _as_json(table: Table) -> Iterator[bytes]:
 
 
 def read(path: Path, member: str, size: int = _CHUNK) -> Iterator[bytes]:
-    with zipfile.ZipFile(path) as bundle, bundle.open(member) as content:
+    """The member is opened at once, so that a fault is known before a response has begun."""
+    with zipfile.ZipFile(path) as bundle:  # An open member keeps the file open.
+        try:
+            return _chunks(bundle.open(member), size)
+        except KeyError:
+            raise Damaged(path, f"it lacks {member}") from None
+
+
+def _chunks(content: IO[bytes], size: int) -> Iterator[bytes]:
+    with content:
         while chunk := content.read(size):
             yield chunk
 
 
 def read_rows(path: Path, name: str) -> Iterator[list[list[Cell]]]:
-    """A table's rows in batches. Its JSON is cut between rows; a cut inside a cell's text does not parse."""
-    chunks, text = read(path, f"tables/{name}", _TABLE_CHUNK), b""
+    """A table's rows, in batches."""
+    return _rows_in(read(path, f"tables/{name}", _TABLE_CHUNK))
+
+
+def _rows_in(chunks: Iterator[bytes]) -> Iterator[list[list[Cell]]]:
+    """The JSON is cut between rows. A cut inside a cell's text does not parse, and waits for more."""
+    text = b""
     while _ROWS not in text:
         text += next(chunks)
     text = text.partition(_ROWS)[2]
