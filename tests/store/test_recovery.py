@@ -3,6 +3,7 @@
 import shutil
 import tarfile
 import zipfile
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from attractor.records.result import Result
 from attractor.settings import Settings
 from attractor.specs.imports import Import, Upload
 from attractor.specs.parse import parse
-from attractor.store import Store, backup, janitor, ledger, space
+from attractor.store import Store, backup, bundle, janitor, ledger, space
 from attractor.store.admit import admit
+from attractor.store.files import check_zip
 from attractor.store.jobs import InputDeleted
 from attractor.store.recovery import recover
 from tests.stacks import BOUND, separate_redis
@@ -289,3 +291,21 @@ def test_only_unnamed_models_that_no_job_uses_are_offered_for_pruning(store):
     assert not store.jobs.unfinished()
     (freed,) = space.free_models(store, space.survey(store)[space.UNUSED])
     assert freed.blob.key == unused.key not in keys(store) and list(store.models) == [used, named]
+
+
+def test_no_stretch_of_zeros_in_a_result_goes_unnoticed(tmp_path):
+    def parts(path):
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    bundle.write(
+        path := tmp_path / "result.zip", {"a": np.arange(3), "b": np.ones(2)}, {}, {}, {"c": b"text"}
+    )
+    check_zip(path)
+    content, expected = path.read_bytes(), parts(path)
+    for start in range(len(content)):
+        for patch in (bytes(16), b"\xff"):
+            path.write_bytes(content[:start] + patch + content[start + len(patch) :])
+            with suppress(checksums.Damaged):
+                check_zip(path)
+                assert parts(path) == expected

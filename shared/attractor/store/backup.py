@@ -9,7 +9,6 @@ import re
 import secrets
 import shutil
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,6 +25,7 @@ from attractor.records.dataset import DatasetRecord, entry_of
 from attractor.records.model import ModelRecord
 from attractor.store import Store, ledger
 from attractor.store.catalogue import Shelf
+from attractor.store.files import check_zip
 from attractor.store.jobs import StoredJob
 from attractor.store.recovery import unidentified_name
 
@@ -154,29 +154,19 @@ class _Writer:
 
 def check(source: Path) -> None:
     """Reads the whole backup. Raises InvalidInput unless all of it can be restored."""
-    with source.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                if member := archive.testzip():
-                    raise ValueError(f"its part {member} does not match its checksum")
-                version = int(json.loads(archive.read("backup.json"))["format"])
-                for name in ("jobs", "datasets", "models"):
-                    archive.getinfo(f"{name}.jsonl")
-                if odd := [key for key in _keys(archive) if not _KEY.fullmatch(key)]:
-                    raise ValueError(f"it holds {odd[0]!r}")
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            OSError,
-            RuntimeError,
-            ValueError,
-            LookupError,
-            TypeError,
-        ) as error:
-            raise InvalidInput(
-                f"{source} is damaged, or `attractor backup` did not write it ({error}). Use another backup."
-            ) from None
+    try:
+        check_zip(source)
+        with zipfile.ZipFile(source) as archive:
+            version = int(json.loads(archive.read("backup.json"))["format"])
+            for name in ("jobs", "datasets", "models"):
+                archive.getinfo(f"{name}.jsonl")
+            if odd := [key for key in _keys(archive) if not _KEY.fullmatch(key)]:
+                raise ValueError(f"it holds {odd[0]!r}")
+    except (Damaged, ValueError, LookupError, TypeError) as error:
+        fault = error.fault if isinstance(error, Damaged) else error
+        raise InvalidInput(
+            f"{source} is damaged, or `attractor backup` did not write it ({fault}). Use another backup."
+        ) from None
     if version > FORMAT:
         raise InvalidInput(
             f"{source} has format {version}, and this version reads up to {FORMAT}. Upgrade attractor."

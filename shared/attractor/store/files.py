@@ -1,12 +1,13 @@
 """Stored files, checked before they are believed."""
 
 import hashlib
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from blake3 import blake3
 
@@ -23,6 +24,7 @@ _FORMAT_1_FIELDS = """
     missing index_base transposed border
 """
 _FORMAT_1_ARRAYS = ("x", "y", "test_x", "test_y", "names")
+_PART_HEADER = struct.Struct("<14xI8xHH")  # The local file header of the zip format.
 
 
 def read(blobs: Blobs, key: str, reader: Callable[[Path], T]) -> T:
@@ -52,21 +54,36 @@ def checked(path: Path, record: DatasetRecord | None = None) -> Path:
 @lru_cache(maxsize=256)
 def _check(path: Path, record: str | None, _version: tuple[int, ...]) -> None:
     if path.suffix == ".zip":
-        _check_zip(path)
+        check_zip(path)
     elif not checksums.verify(path) and record:
         _check_id(path, DatasetRecord.model_validate_json(record))
 
 
-def _check_zip(path: Path) -> None:
+def check_zip(path: Path) -> None:
+    """Raises Damaged. zipfile alone believes the index, where zeros can hide a part or make it empty."""
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as bundle:
-                member = bundle.testzip()
+            with zipfile.ZipFile(file) as archive:
+                if (member := archive.testzip()) is not None:
+                    raise Damaged(path, f"its part {member!r} does not match its checksum")
+                is_sound = _index_matches(archive, file)
         # The file is open, so an OSError comes from seeking to a damaged offset.
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
-            raise Damaged(path, "it is cut short, or its index is overwritten") from None
-    if member is not None:
-        raise Damaged(path, f"its part {member!r} does not match its checksum")
+        except (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, RuntimeError, ValueError):
+            is_sound = False
+    if not is_sound:
+        raise Damaged(path, "it is cut short, or its index is overwritten")
+
+
+def _index_matches(archive: zipfile.ZipFile, file: IO[bytes]) -> bool:
+    """Each part has its checksum in its own header too, and the parts lie end to end up to the index."""
+    end = 0
+    for part in archive.infolist():
+        file.seek(end)
+        checksum, name_length, extra_length = _PART_HEADER.unpack(file.read(_PART_HEADER.size))
+        if (part.header_offset, part.CRC) != (end, checksum):
+            return False
+        end += _PART_HEADER.size + name_length + extra_length + part.compress_size
+    return end == archive.start_dir
 
 
 def _check_id(path: Path, record: DatasetRecord) -> None:
