@@ -11,6 +11,7 @@ import redis
 
 from attractor.records.base import FORMAT
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
+from attractor.store import ledger
 from attractor.store.queue import queue_name
 from tests.stacks import BOUND, Served, until
 
@@ -56,6 +57,7 @@ def fill(lab, folder):
 def compacted(stack):
     """The server's log without its history, which names this machine's workers, and with nothing writing."""
     server = redis.Redis.from_url(stack.process("api").environ()["ATTRACTOR_REDIS_URL"])
+    until(lambda: not server.exists(ledger.UNSAVED, ledger.UNBURIED))
     writers = [p for name in ("quick", "cpu", "api") for p in stack.process(name).parent().children(True)]
     try:
         for process in writers:

@@ -24,7 +24,7 @@ from attractor.store.admit import admit
 from attractor.store.files import check_zip
 from attractor.store.jobs import InputDeleted
 from attractor.store.recovery import recover
-from tests.stacks import BOUND, separate_redis
+from tests.stacks import BOUND, s3_server, separate_redis
 from tests.store.test_jobs import keys, put, submit, succeed, worker
 
 SWEEP = {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(5))}}
@@ -309,3 +309,28 @@ def test_no_stretch_of_zeros_in_a_result_goes_unnoticed(tmp_path):
             with suppress(checksums.Damaged):
                 check_zip(path)
                 assert parts(path) == expected
+
+
+def test_a_backup_moves_to_s3_where_records_are_rebuilt_and_a_damaged_copy_is_fetched_again(
+    store, tmp_path, monkeypatch
+):
+    data, _ = add_set(store, "a", "1"), add_model(store, "m")
+    backup.back_up(store, tmp_path / "backup.zip")
+    (tmp_path / "s3").mkdir()
+    with s3_server(tmp_path / "s3") as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        url = store.settings.redis_url[:-1] + "1"
+        moved = Store(Settings(home=tmp_path / "moved", redis_url=url, blob_url="s3://lab/stored"))
+        recover(moved)
+        backup.restore(moved, tmp_path / "backup.zip")
+        janitor.delete_entry(moved, moved.models, add_model(moved, "m").id)
+        janitor.delete_job(moved, moved.jobs.page().items[0].id)
+        ledger.write_due(moved, 100)
+        moved.redis.flushdb()
+        shutil.rmtree(tmp_path / "moved/cache")
+        recover(moved)
+        assert everything(moved) == everything(store) and not janitor.collect(moved, grace=-1)
+        moved.file(data.key).write_bytes(b"damaged")
+        assert moved.file(data.key).read_bytes() == store.file(data.key).read_bytes()
+        assert space.survey(moved).keys() == {"data sets", "named models", "records of jobs"}
