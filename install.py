@@ -77,7 +77,7 @@ def install_cpu_torch(venv: Path, version: str, cpu_index: str) -> bool:
     build = f"{version}+cpu"
     for index in [[], ["--index-url", cpu_index]] if cpu_index else [[]]:
         if offers(venv, build, index):
-            say("There is no NVIDIA driver, so torch is a CPU build. The download is about 400 MB in all.")
+            say("There is no NVIDIA driver, so torch is a CPU build. The download is about 450 MB in all.")
             if pip(venv, "install", "--no-deps", *index, f"torch=={build}"):
                 return True
     return False
@@ -88,7 +88,7 @@ def choose_torch(venv: Path, version: str, has_driver: bool, cpu_index: str) -> 
     if any(venv.glob(f"lib/*/site-packages/torch-{version}[.+]*dist-info")):
         say("torch is installed already. What else is missing comes to about 300 MB at most.")
     elif platform.system() != "Linux":
-        say("The download is about 300 MB.")
+        say("The download is about 350 MB.")
     elif has_driver:
         say("There is an NVIDIA driver, so torch comes with its CUDA libraries. The download is about 3 GB.")
     elif not install_cpu_torch(venv, version, cpu_index):

@@ -87,8 +87,8 @@ def project(tmp_path, monkeypatch, venv):
 @pytest.mark.parametrize(
     ("has_driver", "usual", "other", "chosen", "size"),
     [
-        (False, ["2.13.0"], "sound", "2.13.0+cpu", "400 MB"),
-        (False, ["2.13.0", "2.13.0+cpu"], "unused", "2.13.0+cpu", "400 MB"),
+        (False, ["2.13.0"], "sound", "2.13.0+cpu", "450 MB"),
+        (False, ["2.13.0", "2.13.0+cpu"], "unused", "2.13.0+cpu", "450 MB"),
         (True, ["2.13.0"], "unused", "2.13.0", "3 GB"),
         (False, ["2.13.0"], "refusing", "2.13.0", "3 GB"),
         (False, ["2.13.0"], "silent", "2.13.0", "3 GB"),
