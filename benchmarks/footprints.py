@@ -36,7 +36,7 @@ def rise(pids, work):
         Path(f"/proc/{pid}/clear_refs").write_text("5")  # This resets the high-water mark.
     before = {pid: resident(pid) for pid in pids}
     value = work()
-    return max(resident(pid, "VmHWM") - before[pid] for pid in pids), value
+    return max(0, *(resident(pid, "VmHWM") - before[pid] for pid in pids)), value
 
 
 def idle_workers(lab):

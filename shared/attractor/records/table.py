@@ -1,6 +1,7 @@
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from pydantic import Field
@@ -47,9 +48,12 @@ class Table(Shown):
         return csv_lines([self.columns, *self.rows])
 
 
-def csv_lines(rows: Iterable[Sequence[Cell]]) -> str:
+def csv_lines(rows: Sequence[Sequence[Cell]]) -> str:
+    # Each distinct text is looked at once, which spares most tables a call for every cell.
+    texts = set(filter(str.__instancecheck__, chain.from_iterable(rows)))
     text = io.StringIO()
-    csv.writer(text).writerows(map(_inert, row) for row in rows)
+    is_inert = all(_inert(each) is each for each in texts)
+    csv.writer(text).writerows(rows if is_inert else (map(_inert, row) for row in rows))
     return text.getvalue()
 
 
