@@ -56,6 +56,8 @@ def estimate_and_peak(lab, spec):
 
 
 def measured(lab, cases):
+    # The cpu lane drops its saved models for a job that uses none, which would hide the first peak.
+    lab.run(recall(noise(10, 5000), "storkey"))
     for name, spec in cases.items():
         estimate, peak = estimate_and_peak(lab, spec)
         figures = f"{estimate / 2**20:,.0f} MiB estimated, {peak / 2**20:,.0f} MiB at the peak"
