@@ -1,5 +1,6 @@
 """Nothing accepted is lost, whichever process dies. `benchmarks/service.py` does this to 1,000 jobs."""
 
+import os
 import resource
 import shutil
 
@@ -119,7 +120,7 @@ def test_a_lack_of_disk_or_memory_fails_the_job_clearly_and_harms_nothing(stack,
 
 
 def test_a_second_stack_cannot_open_the_same_home(stack):
-    second = command("serve", "--port", "0", env=stack.environment)
+    second = command("serve", "--port", "0", env=os.environ | stack.environment)
     assert second.returncode == 3 and stack.lab.url in second.stderr
 
 

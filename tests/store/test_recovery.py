@@ -3,6 +3,7 @@
 import shutil
 import tarfile
 import zipfile
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,11 +19,12 @@ from attractor.records.result import Result
 from attractor.settings import Settings
 from attractor.specs.imports import Import, Upload
 from attractor.specs.parse import parse
-from attractor.store import Store, backup, janitor, ledger, space
+from attractor.store import Store, backup, bundle, janitor, ledger, space
 from attractor.store.admit import admit
+from attractor.store.files import check_zip
 from attractor.store.jobs import InputDeleted
 from attractor.store.recovery import recover
-from tests.stacks import BOUND, separate_redis
+from tests.stacks import BOUND, s3_server, separate_redis
 from tests.store.test_jobs import keys, put, submit, succeed, worker
 
 SWEEP = {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(5))}}
@@ -289,3 +291,46 @@ def test_only_unnamed_models_that_no_job_uses_are_offered_for_pruning(store):
     assert not store.jobs.unfinished()
     (freed,) = space.free_models(store, space.survey(store)[space.UNUSED])
     assert freed.blob.key == unused.key not in keys(store) and list(store.models) == [used, named]
+
+
+def test_no_stretch_of_zeros_in_a_result_goes_unnoticed(tmp_path):
+    def parts(path):
+        with zipfile.ZipFile(path) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    bundle.write(
+        path := tmp_path / "result.zip", {"a": np.arange(3), "b": np.ones(2)}, {}, {}, {"c": b"text"}
+    )
+    check_zip(path)
+    content, expected = path.read_bytes(), parts(path)
+    for start in range(len(content)):
+        for patch in (bytes(16), b"\xff"):
+            path.write_bytes(content[:start] + patch + content[start + len(patch) :])
+            with suppress(checksums.Damaged):
+                check_zip(path)
+                assert parts(path) == expected
+
+
+def test_a_backup_moves_to_s3_where_records_are_rebuilt_and_a_damaged_copy_is_fetched_again(
+    store, tmp_path, monkeypatch
+):
+    data, _ = add_set(store, "a", "1"), add_model(store, "m")
+    backup.back_up(store, tmp_path / "backup.zip")
+    (tmp_path / "s3").mkdir()
+    with s3_server(tmp_path / "s3") as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        url = store.settings.redis_url[:-1] + "1"
+        moved = Store(Settings(home=tmp_path / "moved", redis_url=url, blob_url="s3://lab/stored"))
+        recover(moved)
+        backup.restore(moved, tmp_path / "backup.zip")
+        janitor.delete_entry(moved, moved.models, add_model(moved, "m").id)
+        janitor.delete_job(moved, moved.jobs.page().items[0].id)
+        ledger.write_due(moved, 100)
+        moved.redis.flushdb()
+        shutil.rmtree(tmp_path / "moved/cache")
+        recover(moved)
+        assert everything(moved) == everything(store) and not janitor.collect(moved, grace=-1)
+        moved.file(data.key).write_bytes(b"damaged")
+        assert moved.file(data.key).read_bytes() == store.file(data.key).read_bytes()
+        assert space.survey(moved).keys() == {"data sets", "named models", "records of jobs"}
