@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 from attractor import AttractorError, DataWarning
+from attractor.home import running
 from attractor.settings import Settings
-from attractor.stack.home import running
 from attractor.store import Store, janitor
 from benchmarks.harness import Measurement
 from tests.stacks import BOUND, Served

@@ -8,7 +8,6 @@ from attractor.errors import (
     Conflict,
     DataWarning,
     InvalidInput,
-    JobFailed,
     NotFound,
     QueueFull,
     TooLarge,
@@ -18,13 +17,14 @@ from attractor.errors import (
 
 if TYPE_CHECKING:
     from attractor.client import Client
-    from attractor.client.job import Job
+    from attractor.client.job import Job, JobFailed
     from attractor.stack.local import local
 
 # Imported on first use, so that the command line starts quickly.
 _LAZY = {
     "Client": "attractor.client",
     "Job": "attractor.client.job",
+    "JobFailed": "attractor.client.job",
     "local": "attractor.stack.local",
 }
 

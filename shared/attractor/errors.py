@@ -1,10 +1,5 @@
 """What can go wrong, as the SDK raises it and as the service names it."""
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from attractor.client.job import Job
-
 
 class AttractorError(Exception):
     """The base of every error that attractor raises."""
@@ -62,11 +57,3 @@ class QueueFull(Unavailable):
 
 class StoreDown(Unavailable):
     """The blob store does not answer, which should pass."""
-
-
-class JobFailed(AttractorError):
-    """A job failed or was cancelled."""
-
-    def __init__(self, job: "Job"):
-        super().__init__(job.error.detail if job.error else f"Job {job.id} was cancelled.")
-        self.job = job

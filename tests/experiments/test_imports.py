@@ -131,8 +131,8 @@ def test_failed_uploads_leave_nothing(lab, http, tmp_path):
         (half, {"lable": "x"}, "lable: .*Did you mean 'label'"),
         (half, {"shape": "big"}, "shape: .*28x28"),
         (tmp_path / "absent.csv", {}, "no file or folder"),
-        (object(), {}, "cannot be uploaded"),
-        (io.BytesIO(b"1,2"), {}, "cannot be uploaded"),
+        (object(), {}, "cannot be read as rows"),
+        (io.BytesIO(b"1,2"), {}, "cannot be read as rows"),
     ]:
         with pytest.raises(InvalidInput, match=message):
             lab.datasets.add(source, **options)

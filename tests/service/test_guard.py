@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import attractor
+from attractor.home import running
 from attractor.settings import Settings
-from attractor.stack.home import running
 from tests.stacks import BOUND
 
 JSON = {"Content-Type": "application/json"}

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import attractor
-from attractor.stack.home import running
+from attractor.home import running
 from tests.stacks import BOUND, is_gone
 
 
@@ -28,7 +28,7 @@ def test_a_stack_stops_when_its_last_user_leaves_and_keeps_its_jobs(tmp_path):
 def test_a_program_needs_no_with_block_to_stop_its_stack(tmp_path):
     program = f"""
 import attractor, psutil
-from attractor.stack.home import running
+from attractor.home import running
 from pathlib import Path
 lab = attractor.local({str(tmp_path)!r})
 stack = psutil.Process(running(Path({str(tmp_path)!r})).pid)
@@ -49,7 +49,7 @@ def test_a_worker_starts_without_torch():
 def test_on_windows_a_command_says_where_the_service_can_run(word, tmp_path, monkeypatch):
     monkeypatch.setenv("ATTRACTOR_HOME", str(tmp_path))
     code = (
-        "import sys, types; sys.modules['fcntl'] = None; import attractor.cli, attractor.stack.home as home;"
+        "import sys, types; sys.modules['fcntl'] = None; import attractor.cli, attractor.home as home;"
         "home.sys = types.SimpleNamespace(platform='win32'); attractor.cli.main()"
     )
     done = subprocess.run([sys.executable, "-c", code, word], capture_output=True, text=True)

@@ -8,7 +8,7 @@ from typing import Any
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from attractor.cli.text_encoding import accept_any_text
-from attractor.errors import AttractorError, DataWarning, InvalidInput, JobFailed
+from attractor.errors import AttractorError, DataWarning, InvalidInput
 
 _COMMANDS = {
     "Start here": {
@@ -50,9 +50,6 @@ _COMMANDS = {
     },
 }
 
-# Exit codes. Any other AttractorError is 3: the service could not be reached, started or used.
-_CODES: dict[type[BaseException], int] = {JobFailed: 1, InvalidInput: 2, CycloptsError: 2, OSError: 2}
-
 
 def build() -> App:
     app = App(
@@ -78,6 +75,15 @@ def build() -> App:
     return app
 
 
+def _exit_code(error: Exception) -> int:
+    """3 means that the service could not be reached, started or used."""
+    from attractor.client.job import JobFailed
+
+    if isinstance(error, JobFailed):
+        return 1
+    return 2 if isinstance(error, InvalidInput | CycloptsError | OSError) else 3
+
+
 def main() -> None:
     accept_any_text()
     warnings.simplefilter("ignore", DataWarning)  # The commands print them in their own way.
@@ -91,6 +97,6 @@ def main() -> None:
         from attractor.cli.show import print_error
 
         print_error(error)
-        sys.exit(next((code for kind, code in _CODES.items() if isinstance(error, kind)), 3))
+        sys.exit(_exit_code(error))
     finally:
         gc.freeze()  # Or the exit would spend a tenth of the command's time collecting its libraries.

@@ -1,6 +1,6 @@
 from attractor.client import Client
+from attractor.home import running
 from attractor.settings import Settings
-from attractor.stack.home import running
 from attractor.stack.local import local
 
 

@@ -10,10 +10,10 @@ from attractor import logs
 from attractor.cli.connect import connect
 from attractor.cli.show import Json, print_json, print_rows
 from attractor.errors import Unavailable
+from attractor.home import running
 from attractor.records.job import Lane
 from attractor.settings import Settings
 from attractor.stack.children import python, require
-from attractor.stack.home import running
 from attractor.tickets import sign_in_link
 
 Host = Annotated[str | None, Parameter(help="The address to listen on. By default, 127.0.0.1.")]

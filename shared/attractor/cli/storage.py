@@ -9,9 +9,9 @@ from rich.filesize import decimal
 
 from attractor.cli.show import print_rows, say
 from attractor.errors import InvalidInput, Unavailable
+from attractor.home import running
 from attractor.settings import Settings
 from attractor.stack.children import require
-from attractor.stack.home import running
 from attractor.stack.local import local
 
 if TYPE_CHECKING:

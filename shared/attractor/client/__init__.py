@@ -12,13 +12,13 @@ from attractor.client.job import Job, Jobs
 from attractor.client.models import Models
 from attractor.client.transport import Transport, is_loopback
 from attractor.errors import InvalidInput, Unavailable
+from attractor.home import running
 from attractor.records.base import Page
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.records.plugin import PluginRecord
 from attractor.records.worker import Worker
 from attractor.settings import Settings
-from attractor.stack.home import running
 
 AnySpec = Mapping[str, Any] | BaseModel
 

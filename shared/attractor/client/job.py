@@ -15,7 +15,7 @@ import httpx2
 from pydantic import PrivateAttr
 
 from attractor.client.transport import Transport, segment
-from attractor.errors import DataWarning, JobFailed, NotFound
+from attractor.errors import AttractorError, DataWarning, NotFound
 from attractor.records.job import Event, JobRecord, Status
 from attractor.records.result import Result
 from attractor.records.table import Table
@@ -24,6 +24,14 @@ if TYPE_CHECKING:
     import numpy.typing as npt
 
 _LONG_POLL = 30
+
+
+class JobFailed(AttractorError):
+    """A job failed or was cancelled."""
+
+    def __init__(self, job: "Job"):
+        super().__init__(job.error.detail if job.error else f"Job {job.id} was cancelled.")
+        self.job = job
 
 
 class Picture(bytes):

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import PrivateAttr
 
+from attractor.arrays import as_array
 from attractor.client.job import Job
-from attractor.client.sources import are_paths, as_array
+from attractor.client.sources import are_paths
 from attractor.client.transport import segment
 from attractor.client.upload import finish, upload
 from attractor.errors import InvalidInput

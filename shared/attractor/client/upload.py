@@ -2,6 +2,8 @@
 
 import base64
 import json
+import os
+import re
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -18,49 +20,56 @@ from attractor.errors import InvalidInput
 _BAR_FROM = 2**23  # Bytes. A smaller upload is over before a bar could be read.
 # The service answers only when it has passed the files on to its store, perhaps over a slow link.
 _SLOWEST_BYTES_A_SECOND = 2**15
+_UNSAFE = re.compile(r'["\\\x00-\x1f]')  # In a file's name, these would arrive with their escapes.
 
 
-class _Form:
-    """It can be iterated again, so the transport can repeat the request."""
+class _File:
+    """A part as the file that httpx measures and reads. It rewinds the file to repeat a request."""
 
-    def __init__(self, files: list[Part], options: Mapping[str, Any]):
-        # The server's search for it is fastest if it is long, with few digits.
-        self.boundary = base64.b32encode(secrets.token_bytes(40)).decode()
-        self.on_sent: Callable[[int], None] = lambda _: None
-        text = json.dumps(options, default=_plain).encode()
-        self._parts = [(self._head('name="options"'), Part("options", "", len(text), lambda: iter([text])))]
-        for part in files:
-            name = "".join("_" if c in '"\\' or c < " " else c for c in part.name)
-            self._parts.append((self._head(f'name="{part.field}"; filename="{name}"'), part))
-        self._end = f"\r\n--{self.boundary}--\r\n".encode()
-        self.size = sum(len(head) + part.size for head, part in self._parts) + len(self._end) - 2
+    def __init__(self, part: Part, on_sent: Callable[[int], None]):
+        self._part, self._on_sent = part, on_sent
+        self._position = 0
+        self._chunks = part.chunks()
 
-    def _head(self, disposition: str) -> bytes:
-        return f"\r\n--{self.boundary}\r\nContent-Disposition: form-data; {disposition}\r\n\r\n".encode()
+    def tell(self) -> int:
+        return self._position
 
-    def __iter__(self) -> Iterator[bytes]:
-        sent = 0
-        for number, (head, part) in enumerate(self._parts):
-            yield head if number else head[2:]
-            for chunk in part.chunks():
-                yield bytes(chunk)
-                self.on_sent(sent := sent + len(chunk))
-        yield self._end
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Goes only to the start or to the end."""
+        self._position = self._part.size if whence == os.SEEK_END else 0
+        self._chunks = self._part.chunks()
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        """Gives the part's next chunk whatever `size` is, since larger chunks travel faster."""
+        chunk = bytes(next(filter(None, self._chunks), b""))
+        self._position += len(chunk)
+        self._on_sent(len(chunk))
+        return chunk
 
 
 def upload(transport: Transport, path: str, sources: Mapping[str, Any], options: Mapping[str, Any]) -> Job:
     """Send the sources that are not None, and give the job, which may still be running."""
-    files = [part for field, source in sources.items() if source is not None for part in parts(field, source)]
-    form = _Form(files, {name: value for name, value in options.items() if value is not None})
-    headers = {
-        "Content-Type": f"multipart/form-data; boundary={form.boundary}",
-        "Content-Length": str(form.size),
-        "Idempotency-Key": secrets.token_hex(16),
-        "Prefer": "wait=1",
-    }
-    timeout = httpx2.Timeout(SILENCE, connect=5, read=SILENCE + form.size / _SLOWEST_BYTES_A_SECOND)
-    with _progress_bar(form):
-        answer = transport.request("POST", path, content=form, headers=headers, timeout=timeout)
+    found = [part for field, source in sources.items() if source is not None for part in parts(field, source)]
+    size = sum(part.size for part in found)
+    text = json.dumps({name: value for name, value in options.items() if value is not None}, default=_plain)
+    # The server's search for a boundary is fastest if it is long, with few digits.
+    boundary = base64.b32encode(secrets.token_bytes(40)).decode()
+    with _progress_bar(size) as on_sent:
+        answer = transport.request(
+            "POST",
+            path,
+            files=[
+                ("options", (None, text)),
+                *((part.field, (_UNSAFE.sub("_", part.name), _File(part, on_sent))) for part in found),
+            ],
+            headers={
+                "Content-Type": f"multipart/form-data; boundary={boundary}",
+                "Idempotency-Key": secrets.token_hex(16),
+                "Prefer": "wait=1",
+            },
+            timeout=httpx2.Timeout(SILENCE, connect=5, read=SILENCE + size / _SLOWEST_BYTES_A_SECOND),
+        )
     return Job.of(transport, answer)
 
 
@@ -81,18 +90,17 @@ def finish(job: Job) -> Job:
 
 
 @contextmanager
-def _progress_bar(form: _Form) -> Iterator[None]:
-    if form.size < _BAR_FROM or not (sys.stderr and sys.stderr.isatty()):
-        yield
+def _progress_bar(size: int) -> Iterator[Callable[[int], None]]:
+    if size < _BAR_FROM or not (sys.stderr and sys.stderr.isatty()):
+        yield lambda sent: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 
     columns = ("Uploading", BarColumn(), DownloadColumn(), TransferSpeedColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("", total=form.size)
-        form.on_sent = lambda sent: bar.update(task, completed=sent)
-        yield
+        task = bar.add_task("", total=size)
+        yield lambda sent: bar.advance(task, sent)
 
 
 def _plain(value: Any) -> Any:

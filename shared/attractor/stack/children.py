@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
+from attractor import home
 from attractor.errors import Unavailable
-from attractor.stack import append_log, home, tether
+from attractor.stack import append_log, tether
 
 log = logging.getLogger(__name__)
 

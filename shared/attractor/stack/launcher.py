@@ -11,9 +11,10 @@ from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
+from attractor import home
 from attractor.errors import Unavailable
 from attractor.settings import Settings
-from attractor.stack import devices, home, tether
+from attractor.stack import devices, tether
 from attractor.stack.children import Child, Server, python, require, server_command
 from attractor.stack.server_socket import ServerSocket
 

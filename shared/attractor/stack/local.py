@@ -7,10 +7,10 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from attractor import home as homes
 from attractor.client import Client
 from attractor.errors import Unavailable
 from attractor.settings import Settings
-from attractor.stack import home as homes
 from attractor.stack.children import python, require
 
 _LOG_BYTES = 2**22

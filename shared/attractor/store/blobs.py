@@ -19,8 +19,8 @@ from typing import NamedTuple
 
 from attractor.durable import sync
 from attractor.errors import NotFound
+from attractor.home import is_held, lock
 from attractor.settings import Settings
-from attractor.stack.home import is_held, lock
 
 # The embedded server may share the disk, and it stops if it cannot write its log.
 _RESERVE_BYTES = 16 * 2**20

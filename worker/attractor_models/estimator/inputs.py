@@ -9,7 +9,7 @@ from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from attractor.client.sources import as_array
+from attractor.arrays import as_array
 from attractor.errors import DataWarning
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.base import ModelSpec

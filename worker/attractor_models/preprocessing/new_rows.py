@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from pydantic import ValidationError
 
-from attractor.client.sources import as_array
+from attractor.arrays import as_array
 from attractor.errors import InvalidInput
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.base import suggest

@@ -20,7 +20,7 @@ from attractor_models.registry import build
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import Rate, rate_over_groups
-from attractor_worker.experiments.recall.attempt import attempt_on_random
+from attractor_worker.experiments.recall.retrieval import retrieve_random
 
 _WHERE = ["model", "neurons", "patterns", "load"]
 _TRIAL_COLUMNS = [*_WHERE, "trial", "cues", "successes", "exact", "overlap", "nearest"]
@@ -112,7 +112,7 @@ def _trial(
     The last is the same for all models with one stream and coding, and is kept in `baselines`.
     """
     job = Recall(model=curve.model, damage=spec.damage, cued=spec.cued, clamp=spec.clamp, watch=0)
-    tried = attempt_on_random(job, count, curve.neurons, None, context)
+    tried = retrieve_random(job, count, curve.neurons, None, context)
     if (key := (context.run.seed, tried.coder.coding)) not in baselines:
         found = tried.search.nearest(tried.cues, context.run.part("nearest", 1, 1))
         baselines[key] = int(compare(tried.originals, tried.patterns, tried.coder, found).same.sum())

@@ -17,11 +17,11 @@ from redis import RedisError
 
 from attractor import machine
 from attractor.errors import StoreDown
+from attractor.home import lock
 from attractor.loading import loading
 from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.stack import devices
-from attractor.stack.home import lock
 from attractor.store import Store
 from attractor.store.outage import outlast_redis
 from attractor_worker.runtime import warm_up

@@ -8,10 +8,10 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
+from attractor.home import lock
 from attractor.settings import Settings
 from attractor.specs.parse import parse
 from attractor.stack.children import python
-from attractor.stack.home import lock
 
 Step = Callable[[], object]
 

@@ -12,11 +12,11 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import rate_over_groups
 from attractor_worker.experiments.recall import caveats
-from attractor_worker.experiments.recall.attempt import Attempt, attempt
 from attractor_worker.experiments.recall.baselines import nearest_pattern, untouched_cue
 from attractor_worker.experiments.recall.describe import describe
 from attractor_worker.experiments.recall.diagnosis import diagnose
 from attractor_worker.experiments.recall.outcomes import outcomes
+from attractor_worker.experiments.recall.retrieval import Retrieval, retrieve
 
 __all__ = ["run"]
 
@@ -24,7 +24,7 @@ __all__ = ["run"]
 def run(spec: Recall, context: Context) -> Output:
     selection = context.select(spec.data, split=spec.cues == "test")
     run = context.run
-    tried = attempt(spec, selection, replace(context, run=run.part("attempt", 0, 0.8)))
+    tried = retrieve(spec, selection, replace(context, run=run.part("attempt", 0, 0.8)))
     unseen = spec.cues == "test"
     with context.timed("judge"):
         stable = tried.stable(run.part("stability", 0.8, 0.88))
@@ -47,7 +47,7 @@ def run(spec: Recall, context: Context) -> Output:
     )
     if spec.explain and not unseen and counts[RIGHT] < len(kinds):
         with context.timed("explain"):
-            # Under the attempt's own name, a remedy draws the cues that a job with its changes would.
+            # With the same name for its seed, a remedy draws the cues that a job with its changes would.
             aside = replace(run.part("attempt", 0.96, 0.96), checkpoints=None)
             own = replace(context, run=aside, timings={})
             output.diagnosis = diagnose(tried, kinds, stable, by_nearest.same, own)
@@ -73,7 +73,7 @@ def _summary(metrics: Metrics, baselines: dict[str, Metrics], unseen: bool) -> s
     )
 
 
-def _trained(tried: Attempt) -> Trained:
+def _trained(tried: Retrieval) -> Trained:
     extras = tried.selection.identities()
     if isinstance(tried.model, Encoder):  # It may later serve a classifier as its features.
         extras |= remember(tried.selection.train)

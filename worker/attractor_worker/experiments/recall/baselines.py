@@ -5,10 +5,10 @@ import torch
 from attractor_models.preprocessing.comparison import Comparison, compare, joined
 from attractor_models.run import Run, take
 from attractor_models.search import blocks
-from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.experiments.recall.retrieval import Retrieval
 
 
-def untouched_cue(tried: Attempt) -> Comparison:
+def untouched_cue(tried: Retrieval) -> Comparison:
     """Each cue left as it is, with background for what is hidden."""
     cues, coder = tried.cues, tried.coder
     return joined(
@@ -17,7 +17,7 @@ def untouched_cue(tried: Attempt) -> Comparison:
     )
 
 
-def nearest_pattern(tried: Attempt, run: Run) -> Comparison:
+def nearest_pattern(tried: Retrieval, run: Run) -> Comparison:
     """The stored pattern nearest to each cue, put through the same clamp as the memory's answer."""
     cues = tried.cues
     nearest = tried.search.nearest(cues, run)

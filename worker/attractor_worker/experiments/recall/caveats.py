@@ -9,13 +9,13 @@ import torch
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
-from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.experiments.recall.retrieval import Retrieval
 
 _SAMPLE = 1000  # The first rows, among which patterns that binarising made equal are counted.
 _MERGED = 0.1  # Of the distinct rows. A few near copies merge in any set of pictures, and do no harm.
 
 
-def warnings(tried: Attempt) -> Iterator[str]:
+def warnings(tried: Retrieval) -> Iterator[str]:
     """Reasons why the score says little about the memory."""
     if len(tried.patterns) > 1 and torch.equal(tried.patterns[1:], tried.patterns[:-1]):
         yield "All the stored patterns are the same once coded, so recalling them shows nothing."
@@ -35,7 +35,7 @@ def warnings(tried: Attempt) -> Iterator[str]:
         yield "The damage is too slight to change any cue. Raise it, or recall shows only what is stable."
 
 
-def notes(tried: Attempt, checked: int) -> Iterator[str]:
+def notes(tried: Retrieval, checked: int) -> Iterator[str]:
     """`checked` is how many stored patterns were tested for stability."""
     if checked < len(tried.patterns):
         yield f"`stable` counts among the first {checked:,} stored patterns."
@@ -54,7 +54,7 @@ def _count_distinct(rows: Array) -> int:
     return len(np.unique(first_equal(rows)))
 
 
-def _has_more_than_two_levels(tried: Attempt) -> bool:
+def _has_more_than_two_levels(tried: Retrieval) -> bool:
     """Judged by the first rows."""
     coder, rows = tried.coder, tried.selection.train.x[:16]
     levels = replace(coder, binarize=None, coding="unit").encode(rows, Run())

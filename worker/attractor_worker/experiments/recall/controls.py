@@ -15,10 +15,10 @@ from attractor.specs.recall import Recall
 from attractor_models.protocols import KnowsCapacity
 from attractor_models.registry import build
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.attempt import Attempt, attempt_on_random
 from attractor_worker.experiments.recall.correlation import SAMPLE, Correlation, correlation
 from attractor_worker.experiments.recall.failures import Failures
 from attractor_worker.experiments.recall.remedies import Budget, smaller
+from attractor_worker.experiments.recall.retrieval import Retrieval, retrieve_random
 
 # The share of the job's lost cues that a fall must reach. Load needs half, because a few random patterns lose
 # some cues by chance. Correlation needs less, because the overlaps must already be beyond chance.
@@ -65,10 +65,12 @@ def percent(share: float) -> str:
     return f"{share:.{decimals}%}"
 
 
-def _on_random(spec: Recall, count: int, tried: Attempt, budget: Budget, context: Context) -> Attempt | None:
+def _on_random(
+    spec: Recall, count: int, tried: Retrieval, budget: Budget, context: Context
+) -> Retrieval | None:
     if not budget.affords_attempt(spec, tried.selection.sizes.model_copy(update={"rows": count})):
         return None
-    return attempt_on_random(spec, count, tried.coder.width, tried.coder.record.shape, context)
+    return retrieve_random(spec, count, tried.coder.width, tried.coder.record.shape, context)
 
 
 def _load_facts(failures: Failures) -> tuple[str, Metrics]:
@@ -113,7 +115,7 @@ def _load(failures: Failures, control: Control | None, budget: Budget, context: 
     return _cause("load", found, [*said, in_theory if beyond == found else ""], metrics)
 
 
-def _theory(tried: Attempt, count: int) -> tuple[bool, str]:
+def _theory(tried: Retrieval, count: int) -> tuple[bool, str]:
     """Whether `count` is past the memory's limit for random patterns, and a sentence on that limit."""
     cold = build(tried.spec.model.cooled())
     limit = isinstance(cold, KnowsCapacity) and cold.capacity_limit(tried.coder.width, exact=True, flipped=0)
@@ -124,7 +126,7 @@ def _theory(tried: Attempt, count: int) -> tuple[bool, str]:
     return count > round(limit.patterns), said
 
 
-def _overlap_facts(tried: Attempt, alike: Correlation) -> tuple[str, Metrics]:
+def _overlap_facts(tried: Retrieval, alike: Correlation) -> tuple[str, Metrics]:
     metrics: Metrics = {"mean_overlap": alike.mean, "chance_overlap": alike.chance}
     if alike.found and tried.spec.model.short_name() == "hebb":
         metrics["crosstalk_limit"] = 1 + 1 / alike.mean

@@ -14,13 +14,13 @@ from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
-from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.experiments.recall.retrieval import Retrieval
 from attractor_worker.experiments.tables import by_columns
 
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
 
 
-def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+def describe(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
     """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended."""
     _add_table(output, tried, kinds, nearest)
     _add_arrays(output, tried)
@@ -29,7 +29,7 @@ def describe(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> 
     _add_weights(output, tried)
 
 
-def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -> None:
+def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
     selection = tried.selection
     rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
     sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
@@ -51,7 +51,7 @@ def _add_table(output: Output, tried: Attempt, kinds: Tensor, nearest: Tensor) -
     output.tables["outcomes"] = by_columns("Each cue", columns)
 
 
-def _add_arrays(output: Output, tried: Attempt) -> None:
+def _add_arrays(output: Output, tried: Retrieval) -> None:
     selection, coder, cues = tried.selection, tried.coder, tried.cues
     as_read = not coder.binarize and coder.record.shape
     output.arrays["stored"] = selection.train.x if as_read else coder.in_own_units(tried.patterns)
@@ -65,7 +65,7 @@ def _add_arrays(output: Output, tried: Attempt) -> None:
         )
 
 
-def _add_pictures(output: Output, tried: Attempt, kinds: Tensor) -> None:
+def _add_pictures(output: Output, tried: Retrieval, kinds: Tensor) -> None:
     unseen, coder = tried.spec.cues == "test", tried.coder
 
     def picture(title: str, which: Tensor) -> Images:
@@ -81,7 +81,7 @@ def _add_pictures(output: Output, tried: Attempt, kinds: Tensor) -> None:
         output.figures["failures"] = picture("The first cues that failed", failures)
 
 
-def _add_path(output: Output, tried: Attempt, nearest: Tensor) -> None:
+def _add_path(output: Output, tried: Retrieval, nearest: Tensor) -> None:
     path, coder = tried.recall.path, tried.coder
     if path is None:
         return
@@ -105,7 +105,7 @@ def _add_path(output: Output, tried: Attempt, nearest: Tensor) -> None:
         output.arrays["energy"] = tried.recall.energy.cpu().numpy()
 
 
-def _add_weights(output: Output, tried: Attempt) -> None:
+def _add_weights(output: Output, tried: Retrieval) -> None:
     """Of a network small enough to read."""
     if not isinstance(tried.model, Hopfield) or tried.coder.width > 64:
         return

@@ -7,10 +7,10 @@ from attractor.specs.memories import ASYNCHRONOUS, Hopfield
 from attractor_models.protocols import Encoder
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall import failures as by_cue
-from attractor_worker.experiments.recall.attempt import Attempt
 from attractor_worker.experiments.recall.controls import load_and_correlation
 from attractor_worker.experiments.recall.patterns import duplicates, separability
 from attractor_worker.experiments.recall.remedies import Budget, Remedies, remedies
+from attractor_worker.experiments.recall.retrieval import Retrieval
 
 _FINDINGS = {
     "load": "There are too many patterns for this memory and this damage",
@@ -27,7 +27,7 @@ _FINDINGS = {
 
 
 def diagnose(
-    tried: Attempt, kinds: Tensor, stable: Tensor, by_nearest: Tensor, context: Context
+    tried: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, context: Context
 ) -> Diagnosis:
     """`kinds` are the cues' outcomes, and `by_nearest` marks those that the nearest pattern gets right."""
     model, budget, run = tried.spec.model, Budget(), context.run
@@ -61,7 +61,7 @@ def diagnose(
     return Diagnosis(summary=" ".join(summary), causes=causes, remedies=tried_out.tested)
 
 
-def _findings(tried: Attempt, causes: list[Cause], undecided: list[str]) -> list[str]:
+def _findings(tried: Retrieval, causes: list[Cause], undecided: list[str]) -> list[str]:
     failed, cues = int((~tried.exact).sum()), len(tried.exact)
     sentences = [f"Recall failed for {failed:,} of {cues:,} cue{'s' * (cues != 1)}."]
     for cause in (cause for cause in causes if cause.found):
@@ -72,7 +72,7 @@ def _findings(tried: Attempt, causes: list[Cause], undecided: list[str]) -> list
     return sentences
 
 
-def _advice(tried: Attempt, run: Remedies, budget: Budget) -> list[str]:
+def _advice(tried: Retrieval, run: Remedies, budget: Budget) -> list[str]:
     sentences = []
     for remedy in run.tested:
         score, of_failed = remedy.metrics, run.sampled and "data.rows" not in remedy.changes

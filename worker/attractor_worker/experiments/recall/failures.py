@@ -15,15 +15,15 @@ from attractor_models.run import Run, take
 from attractor_models.search import Scores
 from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
-from attractor_worker.experiments.recall.attempt import Attempt, with_settings
 from attractor_worker.experiments.recall.remedies import MOST_CUES
+from attractor_worker.experiments.recall.retrieval import Retrieval, with_settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Failures:
     """The failed cues that are examined: all of them, or an even sample. Each mask has one entry for each."""
 
-    tried: Attempt
+    tried: Retrieval
     distinct: Array  # The positions of the stored patterns that copy no earlier one.
     stable: Tensor  # Which of the first stored patterns are fixed points.
     nearest_rate: float  # The share of all cues that the nearest stored pattern gets right.
@@ -34,7 +34,7 @@ class Failures:
     thermal: Tensor  # The cue is recalled once the temperature is 0.
 
     @classmethod
-    def examine(cls, tried: Attempt, kinds: Tensor, stable: Tensor, by_nearest: Tensor, run: Run) -> Self:
+    def examine(cls, tried: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, run: Run) -> Self:
         """`kinds` are the outcomes. `by_nearest` marks the cues that the nearest pattern gets right."""
         binary = tried.coder.coding in ("spin", "bit")
         groups = first_equal((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
@@ -65,7 +65,7 @@ class Failures:
         return Cause(name=name, found=count > 0, evidence=evidence, metrics=dict(metrics))
 
 
-def recalled_by(memory: Memory, tried: Attempt, cues: Tensor, run: Run) -> Tensor:
+def recalled_by(memory: Memory, tried: Retrieval, cues: Tensor, run: Run) -> Tensor:
     """Which of these cues of the job another memory recalls exactly."""
     found = memory.recall(take(tried.cues, cues), run.part("recall"), clamp=tried.spec.clamp)
     same = compare(found.states, tried.originals, tried.coder, tried.sources[cues]).same
@@ -105,7 +105,7 @@ def step_limit(failures: Failures) -> Cause:
     return failures.cause("step_limit", failures.moving, "had not settled by the last step")
 
 
-def cycle(tried: Attempt, asynchronous: Remedy | None = None) -> Cause:
+def cycle(tried: Retrieval, asynchronous: Remedy | None = None) -> Cause:
     """Counted over all cues. `asynchronous` is the remedy that changes the update, if it was run."""
     count, cues = int((tried.recall.endings == Ending.CYCLE).sum()), len(tried.exact)
     evidence = f"{_so_many(count, cues, 'cue')} ended by alternating between two states."
@@ -131,7 +131,7 @@ def _sample(failed: Tensor, strata: Tensor) -> Tensor:
     return failed if stride == 1 else torch.cat([failed[strata == one][::stride] for one in strata.unique()])
 
 
-def _fits_another(tried: Attempt, failed: Tensor, groups: Tensor) -> Tensor:
+def _fits_another(tried: Retrieval, failed: Tensor, groups: Tensor) -> Tensor:
     """For each of these cues, whether a pattern unlike its own is among the nearest to it."""
     own = groups[tried.sources[failed]]
 
@@ -143,7 +143,7 @@ def _fits_another(tried: Attempt, failed: Tensor, groups: Tensor) -> Tensor:
     return tried.search.by_scores(take(tried.cues, failed), 0.0, has_rival)
 
 
-def _tied_neurons(tried: Attempt, cues: Tensor) -> int:
+def _tied_neurons(tried: Retrieval, cues: Tensor) -> int:
     """How many neurons of a Hopfield network have no field in any of these cues' patterns."""
     if not isinstance(tried.model, Hopfield) or not len(cues):
         return 0

@@ -19,10 +19,10 @@ from attractor_models.preprocessing.comparison import (
 from attractor_models.protocols import Ending
 from attractor_models.run import Cues, Run, shared, take
 from attractor_models.search import blocks
-from attractor_worker.experiments.recall.attempt import Attempt
+from attractor_worker.experiments.recall.retrieval import Retrieval
 
 
-def outcomes(tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:
+def outcomes(tried: Retrieval, run: Run) -> tuple[Tensor, Tensor]:
     """Each cue's index in OUTCOMES, and the stored pattern that it reached or else ended nearest to."""
     endings, nearest = tried.recall.endings, tried.sources.clone()
     kinds = torch.where(endings == Ending.STEP_LIMIT, STEP_LIMIT, SPURIOUS)
@@ -49,7 +49,7 @@ def outcomes(tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:
     return kinds, nearest
 
 
-def _chosen_values(tried: Attempt, which: Tensor) -> Cues:
+def _chosen_values(tried: Retrieval, which: Tensor) -> Cues:
     """The final states of these cues. If a clamp held some values, `known` marks the others."""
     states, known = tried.recall.states.index_select(0, which), tried.cues.known
     if not tried.spec.clamp or known is None or known[0].all():
@@ -58,7 +58,7 @@ def _chosen_values(tried: Attempt, which: Tensor) -> Cues:
     return Cues(states, ~masks if len(masks) == 1 else ~masks[which])
 
 
-def _matches(answers: Cues, tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:
+def _matches(answers: Cues, tried: Retrieval, run: Run) -> tuple[Tensor, Tensor]:
     """The positions of the answers that equal a stored pattern where they are known, and those patterns."""
     suspects = _suspects(answers, tried, run)
     if not len(suspects):
@@ -70,7 +70,7 @@ def _matches(answers: Cues, tried: Attempt, run: Run) -> tuple[Tensor, Tensor]:
     return suspects[same], patterns[same]
 
 
-def _suspects(answers: Cues, tried: Attempt, run: Run) -> Tensor:
+def _suspects(answers: Cues, tried: Retrieval, run: Run) -> Tensor:
     """The answers that may match. A checksum clears nearly all binary ones without a search."""
     (count, width), masks = answers.values.shape, None if answers.known is None else shared(answers.known)
     if tried.coder.coding not in ("spin", "bit") or (masks is not None and len(masks) > 1):
@@ -81,7 +81,7 @@ def _suspects(answers: Cues, tried: Attempt, run: Run) -> Tensor:
     return torch.isin(answers.values @ key, tried.patterns @ key).nonzero()[:, 0]
 
 
-def _equal(answers: Cues, patterns: Tensor, tried: Attempt) -> Tensor:
+def _equal(answers: Cues, patterns: Tensor, tried: Retrieval) -> Tensor:
     """Whether each answer equals the stored pattern at its place in `patterns`, wherever it is known."""
     same = []
     for part in blocks(answers.values):

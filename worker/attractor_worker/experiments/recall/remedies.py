@@ -14,7 +14,7 @@ from attractor.specs.recall import Recall
 from attractor_models.protocols import ModelError
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
-from attractor_worker.experiments.recall.attempt import Attempt, attempt
+from attractor_worker.experiments.recall.retrieval import Retrieval, retrieve
 
 BUDGET = 4e10  # Operations: a few tenths of a second.
 MOST_CUES = 256
@@ -52,14 +52,16 @@ class Remedies(NamedTuple):
     before: float
 
 
-def smaller(tried: Attempt) -> Recall:
+def smaller(tried: Retrieval) -> Recall:
     """The job with no paths, and with fewer cues if it has many."""
     cued = min(len(tried.originals), SAMPLE)
     fewer = {"trials": SAMPLE // cued, "cued": cued}
     return tried.spec.model_copy(update={"watch": 0} | (fewer if len(tried.exact) > MOST_CUES else {}))
 
 
-def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, context: Context) -> Remedies:
+def remedies(
+    tried: Retrieval, causes: set[str], distinct: Array, budget: Budget, context: Context
+) -> Remedies:
     """`distinct` are the positions of the stored patterns that copy no earlier one."""
     found: list[Remedy] = []
     base, sample, before = smaller(tried).model_dump(), None, tried.exact_rate
@@ -82,7 +84,7 @@ def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, 
             budget.passed_over.append(description)
             continue
         try:
-            again = attempt(spec, selection, context, None if "data.rows" in changes else sample, stored)
+            again = retrieve(spec, selection, context, None if "data.rows" in changes else sample, stored)
         except ModelError:  # Such as PCA with fewer patterns than components. That is no remedy.
             continue
         found.append(Remedy(description=description, changes=changes, metrics=again.metrics()))
@@ -90,14 +92,14 @@ def remedies(tried: Attempt, causes: set[str], distinct: Array, budget: Budget, 
     return Remedies(found, sample is not None, before)
 
 
-def _keeps_the_memory(tried: Attempt, field: str) -> bool:
+def _keeps_the_memory(tried: Retrieval, field: str) -> bool:
     """Whether a job with this field changed would store the same memory."""
     if field.startswith("damage."):
         return tried.spec.model.stores_directly()
     return field == "clamp" or field.removeprefix("model.") in tried.spec.model.recall_settings
 
 
-def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[tuple[str, dict[str, Any]]]:
+def _candidates(tried: Retrieval, causes: set[str], distinct: Array) -> Iterator[tuple[str, dict[str, Any]]]:
     """The least change first: a setting, then a stronger memory, then an easier task."""
     spec, model = tried.spec, tried.spec.model
     yield from model.other_settings(causes)
@@ -123,7 +125,7 @@ def _candidates(tried: Attempt, causes: set[str], distinct: Array) -> Iterator[t
             yield "half the patterns", _only(tried, distinct[:half])
 
 
-def _only(tried: Attempt, positions: Array) -> dict[str, Any]:
+def _only(tried: Retrieval, positions: Array) -> dict[str, Any]:
     """The changes that store only these of the patterns."""
     rows = {"data.rows": tried.selection.train.index[positions].tolist()}
     return rows | {"data.sample": False} if tried.spec.data.sample else rows

@@ -30,7 +30,7 @@ _STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
 
 
 @dataclass(frozen=True, kw_only=True)
-class Attempt:
+class Retrieval:
     """With n rows cued, cue k was made from row k mod n of `originals`."""
 
     spec: Recall
@@ -81,16 +81,16 @@ class Attempt:
         return compare(found.states, patterns, self.coder).same & (found.endings != Ending.CYCLE)
 
 
-def attempt(
+def retrieve(
     spec: Recall,
     selection: Selection,
     context: Context,
     cued: Tensor | None = None,
-    stored: Attempt | None = None,
-) -> Attempt:
+    stored: Retrieval | None = None,
+) -> Retrieval:
     """`cued` names the stored patterns to make cues from, in place of the first few.
 
-    `stored` is an earlier attempt whose memory learned what this one would, and is used again.
+    `stored` is an earlier retrieval whose memory learned what this one would, and is used again.
     """
     run = context.run
     model = with_settings(stored.model, spec.model) if stored else build(spec.model)
@@ -117,7 +117,7 @@ def attempt(
     with context.timed("recall"):
         watch = min(spec.watch, len(repeated))
         found = model.recall(cues, run.part("recall", share, 1), clamp=spec.clamp, watch=watch)
-    return Attempt(
+    return Retrieval(
         spec=spec,
         selection=selection,
         coder=coder,
@@ -138,12 +138,12 @@ def with_settings(memory: Memory, spec: MemorySpec) -> Memory:
     return changed
 
 
-def attempt_on_random(
+def retrieve_random(
     spec: Recall, rows: int, features: int, shape: tuple[int, int] | None, context: Context
-) -> Attempt:
+) -> Retrieval:
     """The same model and damage on independent fair patterns."""
     data = Data(name="random", rows=rows, features=features, scale="none")
     record = random_record(data).model_copy(update={"shape": shape})
     x = random_patterns(rows, features, context.run.part("random").seed).x
     selection = Selection(record, data, Rows(x, None, np.arange(rows)), None, [])
-    return attempt(spec.model_copy(update={"data": data}), selection, context)
+    return retrieve(spec.model_copy(update={"data": data}), selection, context)
