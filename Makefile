@@ -11,7 +11,7 @@ serve: .venv/server.installed
 	$(BIN)/attractor serve
 
 test: .venv/test.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
