@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+# Tests run side by side, in processes that inherit this, so their idle threads must soon sleep.
+os.environ.update(GOMP_SPINCOUNT="2000", OPENBLAS_THREAD_TIMEOUT="18")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 

@@ -92,7 +92,7 @@ def test_a_body_past_the_limit_is_refused_with_or_without_a_length(http):
         ("{}", "kind", "classify"),
         ('{"kind": "import"}', "kind", "not offered"),
         ('{"kind": "recall", "modle": {}}', "modle", "Did you mean 'model'"),
-        ('{"kind": "recall", "model": {"rule": "oja"}}', "model.rule", "'hebb'"),
+        ('{"kind": "recall", "model": {"rule": "oja"}}', "model.rule", "Choose from: hebb"),
         ('{"kind": "recall", "model": "svm"}', "model.type", "hopfield"),
         ('{"kind": "recall", "damage": {"type": "flip", "fraction": NaN}}', "damage.fraction", "finite"),
         ('{"kind": "recall", "data": {"name": "mnst"}}', "data.name", "Did you mean 'mnist'"),

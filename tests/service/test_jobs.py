@@ -201,6 +201,7 @@ def test_a_name_means_its_newest_job(lab):
 
 def test_a_worker_lets_go_of_saved_models_before_other_work(lab):
     patterns = {"name": "random", "rows": 20_000, "features": 2000}
+    lab.run(training(epochs=300))  # What training compiles and keeps must not hide what is freed.
     size = 4 * patterns["rows"] * patterns["features"]
     model = lab.run({"kind": "recall", "data": patterns, "model": "nearest", "cued": 5}).result.model
     assert lab.run({"kind": "apply", "model": model, "rows": np.ones((30, 2000)).tolist()}).lane == "cpu"

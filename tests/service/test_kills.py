@@ -103,7 +103,11 @@ def quick_process(stack):
 def test_a_lack_of_disk_or_memory_fails_the_job_clearly_and_harms_nothing(stack, limit, reason):
     large = {"kind": "recall", "data": {"name": "random", "rows": 1, "features": 4_000_000}, "watch": 0}
     earlier = stack.lab.run(RECALL)
-    files, process = set(stack.home.glob("blobs/*/*/*")), quick_process(stack)
+
+    def stored():
+        return {path for path in stack.home.glob("blobs/*/*/*") if path.parent.name != "jobs"}
+
+    files, process = stored(), quick_process(stack)
     before = process.rlimit(limit)
     process.rlimit(
         limit, (2**20 if limit == resource.RLIMIT_FSIZE else process.memory_info().vms + 2**24, before[1])
@@ -114,7 +118,7 @@ def test_a_lack_of_disk_or_memory_fails_the_job_clearly_and_harms_nothing(stack,
         process.rlimit(limit, before)
     assert (job.lane, job.status, job.attempt) == ("quick", "failed", 1)
     assert job.error.type.endswith(reason), job.error
-    until(lambda: set(stack.home.glob("blobs/*/*/*")) <= files)
+    until(lambda: stored() <= files)
     assert (stack.lab.run(RECALL).array("recalled") == earlier.array("recalled")).all()
     assert quick_process(stack) == process
 

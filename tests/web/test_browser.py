@@ -199,7 +199,7 @@ def test_the_form_gives_back_the_spec_that_it_was_given(page):
 def test_progress_is_live_and_a_job_can_be_cancelled(page, lab):
     page.goto("/new?kind=represent")
     field(page, "model").select_option("rbm")
-    page.get_by_text("More: steps").click()
+    page.get_by_text(re.compile("More: .*steps")).click()
     field(page, "model.epochs").fill("10000")
     job = run_form(page, lab)
     try:
@@ -265,8 +265,9 @@ def test_ticked_jobs_are_compared(page, lab):
         page.locator(f"#job-{job.id} input").check()
     press(page, "Compare")
     expect(page.locator("#spec td")).to_have_text(["hebb", "projection"])
-    expect(page.locator("#metric tr", has_text="exact").locator("td")).to_have_text(["0", "10"])
-    expect(page.get_by_alt_text("exact by job")).to_be_visible()
+    counts_and_rates = page.locator("#metric tr", has_text="exact").locator("td")
+    expect(counts_and_rates).to_have_text(["0", "10", "0", "1"])
+    expect(page.get_by_alt_text("exact_rate by job")).to_be_visible()
     expect(page.get_by_alt_text("Energy by step")).to_be_visible()
 
 

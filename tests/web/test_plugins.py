@@ -73,13 +73,15 @@ def test_the_manual_s_classifier_equals_scikit_learn_s_and_can_be_searched(serve
     served.lab.datasets.add(x[::2], "iris", labels=y[::2], test=x[1::2], test_labels=y[1::2])
     spec = {"kind": "classify", "data": {"name": "iris", "scale": "none"}, "model": "centroid"}
     job = served.lab.run(spec | {"search": {"model.power": [2]}})
-    assert np.array_equal(job.model.predict(x), NearestCentroid().fit(x[::2], y[::2]).predict(x))
+    assert np.array_equal(
+        served.lab.models.get(job).predict(x), NearestCentroid().fit(x[::2], y[::2]).predict(x)
+    )
 
 
 def test_a_saved_model_works_with_its_plug_in_and_names_it_elsewhere(served, lab, tmp_path):
     patterns = np.random.default_rng(0).choice([-1, 1], (5, 80))
     served.lab.datasets.add(patterns, "five")
-    model = served.lab.run({"kind": "recall", "data": "five", "model": "centred"}).model
+    model = served.lab.models.get(served.lab.run({"kind": "recall", "data": "five", "model": "centred"}))
     assert model.plugins == {"centred": "my_rules.py"}
     assert np.array_equal(model.recall(patterns * (np.arange(80) < 60)), patterns)
     model.save(tmp_path / "five.safetensors")
