@@ -249,12 +249,59 @@ def test_a_backup_gives_back_what_was_deleted_or_damaged(store, tmp_path):
     janitor.delete_job(store, sweep)
     ledger.write_due(store, 100)
     store.blobs.path(model.key).write_bytes(b"")
-    assert model.key in backup.back_up(store, tmp_path / "later.zip").faults[0]
+    assert model.key in backup.back_up(store, tmp_path / "later.zip").faults
 
     assert backup.restore(store, tmp_path / "backup.zip").counts["files"] == 2
     assert not recover(store) and not janitor.collect(store, grace=-1)
     assert everything(store) == before and store.file(model.key) and store.file(data.key)
     assert not +backup.restore(store, tmp_path / "backup.zip").counts
+
+
+@pytest.mark.parametrize("harm", [lambda path: path.write_bytes(b"cut"), Path.unlink], ids=["cut", "lost"])
+def test_a_backup_keeps_the_last_sound_copy_from_the_one_that_it_replaces(store, tmp_path, harm):
+    old, file = add_model(store), tmp_path / "nightly.zip"
+    content = store.file(old.key).read_bytes()
+    backup.back_up(store, file)
+    new = add_model(store)
+    for model in (old, new):
+        harm(store.blobs.path(model.key))
+    for _ in range(2):
+        report = backup.back_up(store, file)
+        assert report.faults.keys() == {old.key, new.key} and report.rescued == {old.key}
+    backup.check(file)
+    assert backup.restore(store, file).faults.keys() == {new.key}
+    assert store.file(old.key).read_bytes() == content
+
+
+def test_a_damaged_file_in_a_backup_does_not_replace_a_sound_one_of_format_1(released, tmp_path):
+    path = released.file(next(iter(released.models)).key)
+    content = path.read_bytes()
+    path.write_bytes(content[:-30])
+    assert backup.back_up(released, tmp_path / "backup.zip").faults
+    path.write_bytes(content)
+    assert not backup.restore(released, tmp_path / "backup.zip").faults
+    assert path.read_bytes() == content
+
+
+def test_an_empty_backup_does_not_replace_one_that_holds_something(store, tmp_path):
+    other = Store(Settings(home=tmp_path / "mistyped", redis_url=store.settings.redis_url[:-1] + "2"))
+    for each in (other, other, store):
+        backup.back_up(each, file := tmp_path / "nightly.zip")
+    add_model(store)
+    backup.back_up(store, file)
+    content = file.read_bytes()
+    with pytest.raises(InvalidInput, match="left as it is"):
+        backup.back_up(other, file)
+    assert file.read_bytes() == content
+
+
+def test_a_backup_has_the_records_that_redis_lost_while_no_api_ran(store, tmp_path):
+    recover(store)  # As the API does at its start.
+    add_set(store, "a", "1")
+    add_model(store, "m")
+    ledger.write_due(store, 100)
+    store.redis.flushall()
+    assert backup.back_up(store, tmp_path / "backup.zip").counts == {"jobs": 2, "datasets": 1, "models": 1}
 
 
 def test_unfinished_jobs_go_on_from_a_backup(store, tmp_path):

@@ -154,6 +154,16 @@ def test_prune_deletes_only_when_asked(stack):
     assert {named, unnamed} & {model.id for model in lab.models.list()} == {named}
 
 
+def test_a_backup_that_meets_a_damaged_file_says_how_to_mend_it(stack, tmp_path):
+    data, file = stack.lab.datasets.add(rows(6), name="mended"), tmp_path / "nightly.zip"
+    assert run_in(stack.home, "backup", file).returncode == 0
+    with damaged(stack, data.key, flipped) as name:
+        done = run_in(stack.home, "backup", file)
+        assert done.returncode == 2 and name in done.stderr and f"attractor restore {file}" in done.stderr
+        assert run_in(stack.home, "restore", file).returncode == 0
+        assert np.array_equal(data.arrays()["x"], rows(6))
+
+
 def test_a_backup_of_a_running_service_is_restored_whole_and_survives_a_cut_log(stack, tmp_path):
     def contents(lab):
         records = [*lab.jobs.list(limit=1000), *lab.datasets.list(), *lab.models.list()]

@@ -1,5 +1,6 @@
 """`attractor backup`, `restore` and `prune`. They work on the stores themselves, beside the service."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -38,9 +39,18 @@ def backup(file: Path, /) -> None:
         report = back_up(store, file)
     say(f"Saved {_counted(report)} in {file} ({decimal(file.stat().st_size)}).")
     if report.faults:
-        raise InvalidInput(
-            f"{' '.join(report.faults)} The rest is saved. Restore an earlier backup to mend that."
-        )
+        advice = []
+        if report.rescued:
+            advice.append(
+                f"The earlier backup had a sound copy of {_some(len(report.rescued), 'file')}, which the "
+                f"new one keeps. Run `attractor restore {shlex.quote(str(file))}` to mend the service."
+            )
+        if lost := report.faults.keys() - report.rescued:
+            advice.append(
+                f"This backup has no sound copy of {_some(len(lost), 'file')}, and the rest is saved. "
+                "Restore an older backup if you have one."
+            )
+        raise InvalidInput("\n".join([*_faults(report), *advice]))
 
 
 def restore(file: Path, /) -> None:
@@ -58,6 +68,9 @@ def restore(file: Path, /) -> None:
     with _store() as store:
         report = backup.restore(store, file)
     say(f"Restored {_counted(report)}, and wrote {_some(report.counts['files'], 'file')}.")
+    if report.faults:
+        advice = "That was so when the backup was made. The rest is restored. Restore an older backup too."
+        raise InvalidInput("\n".join([*_faults(report), advice]))
 
 
 def prune(*, delete: bool = False, delete_unclaimed: bool = False) -> None:
@@ -110,6 +123,10 @@ def _counted(report: "Report") -> str:
     return f"{_some(jobs, 'job')}, {_some(sets, 'data set')} and {_some(models, 'model')}"
 
 
+def _faults(report: "Report") -> list[str]:
+    return [f"The file {key} is {fault}." for key, fault in report.faults.items()]
+
+
 def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -129,7 +146,8 @@ def _store() -> "Iterator[Store]":
             if settings.url and not (stack and _is_at(stack.url, settings.url)):
                 raise Unavailable(
                     f"This command needs the stores of the service at {settings.url}. Run it on its "
-                    "machine with its ATTRACTOR_HOME, or set its ATTRACTOR_REDIS_URL and ATTRACTOR_BLOB_URL."
+                    "machine, with its ATTRACTOR_HOME and without ATTRACTOR_URL, or set its "
+                    "ATTRACTOR_REDIS_URL and ATTRACTOR_BLOB_URL."
                 )
             exits.enter_context(local())
             if not (stack := running(settings.home)):

@@ -2,6 +2,7 @@
 
 backup.json      the format          jobs.jsonl                       each job's record
 files/KEY        the stored files    datasets.jsonl, models.jsonl     each entry's record
+faults.json      what is wrong with each file of which the backup has no sound copy
 """
 
 import json
@@ -9,12 +10,13 @@ import re
 import secrets
 import shutil
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 
 from attractor.checksums import Damaged, metadata
 from attractor.durable import sync
@@ -25,27 +27,36 @@ from attractor.records.dataset import DatasetRecord, entry_of
 from attractor.records.model import ModelRecord
 from attractor.store import Store, ledger
 from attractor.store.catalogue import Shelf
-from attractor.store.files import check_zip
+from attractor.store.files import check_zip, checked
 from attractor.store.jobs import StoredJob
-from attractor.store.recovery import unidentified_name
+from attractor.store.recovery import recover, unidentified_name
 
 _KEY = re.compile(r"(models|datasets|results|scratch/\w+)/\w[\w.-]*", re.ASCII)
 _CHUNK = 2**20
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
 @dataclass
 class Report:
     counts: Counter[str] = field(default_factory=Counter)
-    faults: list[str] = field(default_factory=list)  # Files that are damaged or missing.
+    faults: dict[str, str] = field(default_factory=dict)  # What is wrong with each damaged or missing file.
+    rescued: set[str] = field(default_factory=set)  # Those of them that the earlier backup had sound.
 
 
 def back_up(store: Store, target: Path) -> Report:
     """The target appears only once it is whole, and only its owner can read it."""
+    recover(store)  # Redis may have lost records while no API ran.
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.part")
     try:
         draft.touch(0o600)
         with zipfile.ZipFile(draft, "w") as archive:
-            report = _Writer(store, archive, target.parent).write()
+            report = _Writer(store, archive, target).write()
+        # All empty backups have one size, so one of them may replace another.
+        if not report.counts and target.exists() and target.stat().st_size > draft.stat().st_size:
+            raise InvalidInput(
+                f"The service has no jobs, data sets or models, so {target} was left as it is. "
+                "Check ATTRACTOR_HOME and ATTRACTOR_REDIS_URL, or give another file name."
+            )
         sync(draft)
         draft.replace(target)
         sync(target.parent)
@@ -57,8 +68,8 @@ def back_up(store: Store, target: Path) -> Report:
 class _Writer:
     """A file is written before any record names it, and never changes. So records are read first."""
 
-    def __init__(self, store: Store, archive: zipfile.ZipFile, folder: Path):
-        self._store, self._blobs, self._archive, self._folder = store, store.blobs, archive, folder
+    def __init__(self, store: Store, archive: zipfile.ZipFile, target: Path):
+        self._store, self._blobs, self._archive, self._target = store, store.blobs, archive, target
         self._copied: set[str] = set()
         self._report = Report()
 
@@ -74,11 +85,13 @@ class _Writer:
                 is_claimed = not maker or self._store.jobs.field(maker, "id")
                 if not (is_claimed or self._is_deleted(name if ledger.folder_of(name) else str(maker))):
                     self._copy(blob.key)
+        faults = {key: fault for key, fault in self._report.faults.items() if key not in self._report.rescued}
+        self._archive.writestr("faults.json", json.dumps(faults))
         return self._report
 
     def _lines(self, name: str, records: Iterator[StoredJob | DatasetRecord | ModelRecord]) -> None:
         """A zip takes one member at a time, and the records' files go in meanwhile."""
-        with TemporaryFile(dir=self._folder) as lines:
+        with TemporaryFile(dir=self._target.parent) as lines:
             for record in records:
                 lines.write(record.model_dump_json().encode() + b"\n")
                 self._report.counts[name] += 1
@@ -126,11 +139,12 @@ class _Writer:
         if not self._copy(key, record):
             if self._is_deleted(subject):
                 return False
-            self._report.faults.append(f"The file {key} is missing.")
+            self._report.faults[key] = "missing"
+            self._rescue(key, record)
         return True
 
     def _copy(self, key: str, record: DatasetRecord | ModelRecord | None = None) -> bool:
-        """False if there is no such file. A damaged one is copied as it is, and reported."""
+        """False if there is no such file. A damaged one is reported, and copied unless it can be rescued."""
         if key not in self._copied:
             with suppress(NotFound, FileNotFoundError):
                 try:
@@ -138,15 +152,30 @@ class _Writer:
                         self._blobs.path(key) if key.startswith("scratch/") else self._store.file(key, record)
                     )
                 except Damaged as damage:
-                    self._report.faults.append(f"The file {key} is damaged: {damage.fault}.")
+                    self._report.faults[key] = f"damaged: {damage.fault}"
+                    if self._rescue(key, record):
+                        return True
                     path = self._blobs.path(key)
-                with (
-                    path.open("rb") as file,
-                    self._archive.open(f"files/{key}", "w", force_zip64=True) as member,
-                ):
-                    shutil.copyfileobj(file, member, _CHUNK)
-                self._copied.add(key)
+                self._add(key, path)
         return key in self._copied
+
+    def _rescue(self, key: str, record: DatasetRecord | ModelRecord | None) -> bool:
+        """Takes the file from the backup that is about to be replaced, which may have the last sound copy."""
+        with TemporaryDirectory(dir=self._target.parent) as folder:
+            try:
+                with zipfile.ZipFile(self._target) as earlier:
+                    path = Path(earlier.extract(f"files/{key}", folder))
+                checked(path, record if isinstance(record, DatasetRecord) else None)
+            except (FileNotFoundError, KeyError, Damaged, *_ZIP_ERRORS):
+                return False
+            self._add(key, path)
+        self._report.rescued.add(key)
+        return True
+
+    def _add(self, key: str, path: Path) -> None:
+        with path.open("rb") as file, self._archive.open(f"files/{key}", "w", force_zip64=True) as member:
+            shutil.copyfileobj(file, member, _CHUNK)
+        self._copied.add(key)
 
     def _is_deleted(self, subject: str) -> bool:
         return self._store.redis.zscore(ledger.DELETED, subject) is not None
@@ -180,10 +209,16 @@ def restore(store: Store, source: Path) -> Report:
         jobs = [StoredJob.model_validate_json(line) for line in archive.open("jobs.jsonl")]
         sets, models = _records(archive, store.datasets), _records(archive, store.models)
         described: dict[str, DatasetRecord | ModelRecord] = {record.key: record for record in sets}
+        faults = json.loads(archive.read("faults.json")) if "faults.json" in archive.namelist() else {}
+        report.faults = {
+            key: fault for key, fault in faults.items() if not _checked(store, key, described.get(key))
+        }
         for job in jobs:
             ledger.revive(store, job.fields["id"])
         for key in _keys(archive):
             ledger.revive(store, ledger.name_of(key))
+            if key in faults and key not in report.faults:
+                continue  # The service has a better copy than the backup.
             if not _is_sound(store, key, described.get(key)):
                 with store.blobs.write(key) as path, path.open("wb") as file:
                     shutil.copyfileobj(archive.open(f"files/{key}"), file, _CHUNK)
@@ -208,10 +243,15 @@ def _records(archive: zipfile.ZipFile, shelf: Shelf[Entry]) -> list[Entry]:
 
 def _is_sound(store: Store, key: str, record: DatasetRecord | ModelRecord | None) -> bool:
     """A model of format 1 has no checksum to say so, and a scratch file none of its own."""
+    path = None if key.startswith("scratch/") else _checked(store, key, record)
+    return path is not None and (not key.startswith("models/") or "checksum" in metadata(path))
+
+
+def _checked(store: Store, key: str, record: DatasetRecord | ModelRecord | None) -> Path | None:
+    """None if the file is missing or known to be damaged."""
     with suppress(NotFound, Damaged):
-        path = None if key.startswith("scratch/") else store.file(key, record)
-        return path is not None and (not key.startswith("models/") or "checksum" in metadata(path))
-    return False
+        return store.file(key, record)
+    return None
 
 
 def _adopt_set(store: Store, record: DatasetRecord) -> bool:

@@ -180,4 +180,7 @@ _s3 = cache(S3Blobs)
 
 
 def _missing(key: str) -> NotFound:
-    return NotFound(f"The file {key} is not in the blob store. Check that all processes share one store.")
+    return NotFound(
+        f"The file {key} is not in the blob store. Restore it from a backup, "
+        "or check that all processes share one store."
+    )
