@@ -14,7 +14,7 @@ from pathlib import Path
 
 from attractor import durable, machine
 from attractor.client import Client
-from attractor.errors import AttractorError
+from attractor.errors import AttractorError, StoreDown
 from attractor.home import running
 from attractor.records.finding import Finding
 from attractor.settings import Settings
@@ -119,7 +119,11 @@ def _blob_store(settings: Settings) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
         sent, received = Path(folder, "sent"), Path(folder, "received")
         sent.write_text(key)
-        bucket.put(key, sent)
+        try:
+            bucket.put(key, sent)
+        except StoreDown as error:
+            advice = f"Check that the server of {url} runs, and that the AWS_* variables lead to it."
+            raise StoreDown(f"{error} {advice}") from None
         try:
             is_listed = any(listed == key for listed, _, _ in bucket.list("doctor"))
             is_sound = is_listed and bucket.get(key, received) and received.read_text() == key

@@ -105,6 +105,7 @@ def test_training_outlasts_both_stores_with_the_same_result(stack, bucket, redis
         time.sleep(LEASE + 1)
     assert job.outcome().metrics == undisturbed.result.metrics
     assert job.attempt == running.result().attempt == 1
+    assert "DeprecationWarning" not in stack.log.read_text()
 
 
 def test_workers_take_jobs_again_after_redis_fell_silent(stack, redis):
@@ -188,6 +189,12 @@ def test_a_wrong_setting_is_named_and_not_waited_for(bucket, tmp_path, monkeypat
         put(S3Blobs("s3://lab/x", tmp_path, 0), "results/x", b"x")
     assert not isinstance(refusal.value, attractor.Unavailable)
     assert blob_finding().status == "fault" and said in blob_finding().detail
+
+
+def test_the_doctor_says_what_to_check_when_s3_is_away(bucket):
+    with bucket.outage():
+        finding = blob_finding()
+    assert finding.status == "fault" and "the server of s3://lab/x" in finding.detail
 
 
 def test_keys_come_from_the_named_profile(bucket, tmp_path, monkeypatch):

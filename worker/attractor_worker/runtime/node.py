@@ -67,8 +67,10 @@ def main(lane: str, gpu: int | None) -> None:
     signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
     warnings.filterwarnings("ignore", category=SecurityWarning)
-    # This one is about late acknowledgements, which are not used.
-    warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced")
+    # This one is about late acknowledgements, which are not used. Celery turns it on as it sets up logging.
+    signals.worker_ready.connect(
+        lambda **_: warnings.filterwarnings("ignore", r"\s*In Celery 5.1 we introduced"), weak=False
+    )
     app.conf.worker_consumer = "attractor_worker.runtime.consumer:Consumer"
     app.conf.include = [__name__]
     # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
