@@ -3,6 +3,7 @@
 import math
 import re
 import secrets
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 from pydantic import TypeAdapter
 
 from attractor import checksums
-from attractor.errors import InvalidInput
+from attractor.errors import DataWarning, InvalidInput
 from attractor.records.base import FORMAT, Label
 from attractor.records.model import ModelRecord
 from attractor.records.result import Metrics
@@ -20,6 +21,7 @@ from attractor.specs.base import Name
 from attractor.specs.registry import require_plugins
 from attractor_models.preprocessing.words import some
 from attractor_models.protocols import Classifier, Encoder
+from attractor_models.registry import definitions
 from attractor_models.run import Cues, Run
 from attractor_models.trained import Trained, require
 
@@ -30,6 +32,7 @@ def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
     """A file that was there is replaced only by a whole one."""
     if strange := [label for label in trained.classes if not isinstance(label, Label)]:
         raise InvalidInput(f"A file holds labels that are numbers or text, and not {some(strange)}.")
+    _check_plugin_names(trained)
     finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
@@ -38,6 +41,23 @@ def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
         return draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _check_plugin_names(trained: Trained) -> None:
+    """A file holds no code, so the name of each plug-in must lead back to it."""
+    for used in trained.plugins:
+        name, current = used.offer.name, definitions().get(used.offer.name)
+        if name == "<lambda>":
+            raise InvalidInput(
+                "A file holds only a function's name, and a lambda has none. Define it with `def`.",
+                field=used.offer.role,
+            )
+        if current and current.key != used.key and current.code is not used.code:
+            message = (
+                f"The file holds only the name {name!r}, which now stands for another definition than the "
+                "model was fitted with. It may answer differently once loaded, so fit it again."
+            )
+            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def read_model(path: Path, device: torch.device, name: str | None = None) -> Trained:

@@ -18,12 +18,12 @@ from attractor.records.model import Action, ModelRecord
 from attractor.specs.base import ModelSpec, Sizes
 from attractor.specs.classifiers import SVM
 from attractor.specs.parse import parse_model
-from attractor.specs.registry import BUILT_IN, plugins_in, require_plugins
+from attractor.specs.registry import BUILT_IN, require_plugins
 from attractor_models.accel.threads import slices
 from attractor_models.calls import CPU, guarded
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Classifier, Encoder, KeepsPatterns, Memory, Sampler
-from attractor_models.registry import build
+from attractor_models.registry import Definition, build, definitions_in, using
 from attractor_models.run import Array, Run, State
 from attractor_models.search import Patterns, search_of
 
@@ -55,6 +55,10 @@ class Trained:
     encoder: Any = None
     extras: State = field(default_factory=dict)
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
+    plugins: tuple[Definition, ...] = ()  # The versions that it was built with.
+
+    def __post_init__(self) -> None:
+        self.plugins = self.plugins or definitions_in(self.spec, self.encoder_spec)
 
     @cached_property
     def patterns(self) -> Tensor | None:
@@ -123,7 +127,6 @@ class Trained:
         return int(self.model.encode(torch.zeros(1, self.coder.width, device=run.device)).shape[1])
 
     def describe(self, model_id: str, **origin: Any) -> ModelRecord:
-        specs = filter(None, (self.spec, self.encoder_spec))
         return ModelRecord(
             id=model_id,
             type=self.spec.type,
@@ -133,21 +136,26 @@ class Trained:
             data=self.coder.record.model_copy(update={"places": None, "test_places": None}),
             rows=self.rows,
             classes=self.classes,
-            plugins={offer.name: str(offer.source) for spec in specs for offer in plugins_in(spec)},
+            plugins=self._plugin_sources,
             **origin,
         )
+
+    @property
+    def _plugin_sources(self) -> dict[str, str]:
+        return {each.offer.name: str(each.offer.source) for each in self.plugins}
 
     def save(self, path: Path, record: ModelRecord) -> None:
         save_state(self._tensors(), path, record=record.model_dump_json())
 
     def on(self, device: torch.device) -> "Trained":
         """A copy on that device."""
-        return self._assemble(self._tensors(), device, **self._description())
+        with using(self.plugins):
+            return self._assemble(self._tensors(), device, **self._description())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds what a file would: no caches, and nothing that ties it to a device."""
         arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors().items()}
-        return _unpickled, (arrays, self._description())
+        return _unpickled, (arrays, self._description(), self.plugins, self._plugin_sources)
 
     def _tensors(self) -> State:
         parts = {"model": self.model.state(), "coder": self.coder.state(), "extras": self.extras}
@@ -256,9 +264,15 @@ class Trained:
             require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
 
 
-def _unpickled(arrays: dict[str, Array], description: dict[str, Any]) -> Trained:
+def _unpickled(
+    arrays: dict[str, Array],
+    description: dict[str, Any],
+    plugins: tuple[Definition | None, ...],
+    sources: dict[str, str],
+) -> Trained:
     tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-    with guarded():
+    with guarded(), using(plugins):
+        require_plugins(sources)
         return Trained._assemble(tensors, CPU, **description)
 
 

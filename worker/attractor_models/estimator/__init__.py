@@ -37,14 +37,16 @@ def estimator_class(spec: type[ModelSpec]) -> type[Any]:
         """pickle finds a class by its name, and only the spec class is sure to have one."""
         if type(self) is not made:
             return object.__reduce_ex__(self, protocol)
-        return _blank, (spec,), self.__getstate__()
+        plugins = [] if self.__sklearn_is_fitted__() else self._nameable()
+        return _blank, (spec, *plugins), self.__getstate__()
 
     own = {"__module__": "attractor_models", "__reduce_ex__": reduce}
     made = type(spec.__name__, tuple(roles), parameters.namespace(spec) | own)
     return made
 
 
-def _blank(spec: type[ModelSpec]) -> Any:
+def _blank(spec: type[ModelSpec], *plugins: Any) -> Any:
+    """Unpickling `plugins` is what offers them in this process."""
     return object.__new__(estimator_class(spec))
 
 

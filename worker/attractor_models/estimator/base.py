@@ -21,7 +21,7 @@ from attractor.specs.damage import AnyDamage, Erase
 from attractor.specs.parse import parse_model, refusal
 from attractor_models.calls import CPU, Refused, chosen_device, guarded, seed_of
 from attractor_models.estimator import inputs
-from attractor_models.estimator.parameters import Parameters, plain
+from attractor_models.estimator.parameters import Parameters, functions_given, plain
 from attractor_models.model_files import write_model
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.conform import Conversion
@@ -30,7 +30,7 @@ from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.new_rows import read_rows, reading_of
 from attractor_models.preprocessing.units import note_gaps
 from attractor_models.protocols import Coding
-from attractor_models.registry import build
+from attractor_models.registry import build, using
 from attractor_models.run import Array, Corrupt, Cues, Run
 from attractor_models.trained import Trained
 from attractor_models.weights import weights_of
@@ -42,8 +42,11 @@ def offered(*methods: str) -> Callable[[Any], Any]:
     """For a method that exists only where the model has one of these, as scikit-learn's tools expect."""
 
     def has_one(estimator: "Estimator") -> bool:
-        fitted = estimator.__sklearn_is_fitted__()
-        model = estimator.model_ if fitted else build(estimator._spec())
+        if estimator.__sklearn_is_fitted__():
+            model = estimator.model_
+        else:
+            with using(functions_given(estimator)):
+                model = build(estimator._spec())
         return any(hasattr(model, method) for method in methods)
 
     return available_if(has_one)  # type: ignore[no-any-return]
@@ -118,6 +121,11 @@ class Estimator(Parameters):
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call `fit` first.")
         return self._trained
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        with guarded(), using(functions_given(self)):
+            yield
 
     def _training_rows(self, X: Any) -> Examples:
         """If the fit then fails, the estimator is unfitted rather than half new."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from attractor.specs.classifiers import SVM
 from attractor.specs.parse import parse_model
-from attractor_models.calls import Refused, guarded
+from attractor_models.calls import Refused
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator, offered
 from attractor_models.model_files import read_model
@@ -22,7 +22,7 @@ from attractor_models.trained import Trained, build_classifier
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the labels y, which may be numbers or text, of the rows X."""
-        with guarded():
+        with self._fitting():
             rows = self._training_rows(X)
             self.classes_, labels = inputs.numbered_labels(self, y, len(rows.x))
             classes = self.classes_.tolist()

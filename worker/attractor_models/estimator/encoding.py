@@ -19,7 +19,7 @@ from attractor_models.trained import Trained
 class Encoding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn a code for the rows X."""
-        with guarded():
+        with self._fitting():
             rows, spec = self._training_rows(X), self._spec()
             run, model = self._start(spec, rows, X, []), build(spec)
             coder = self._coder(rows, spec, model.coding)

@@ -6,9 +6,8 @@ Defaults are attributes of the class, and an instance holds only what it was giv
 
 import inspect
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +15,8 @@ from sklearn.base import BaseEstimator
 
 from attractor.specs.base import MemorySpec, ModelSpec
 from attractor.specs.registry import HOSTS
-from attractor_models.registry import PLUGGED_IN, code_of
+from attractor_models.plugins import given_as
+from attractor_models.registry import Definition, definitions
 
 
 class Parameter(NamedTuple):
@@ -71,10 +71,21 @@ class Parameters(BaseEstimator):  # type: ignore[misc]
         """What was given for the spec, as plain data."""
         others = _not_of_spec(type(self))  # type: ignore[arg-type]
         given = {name: value for name, value in self._given().items() if name not in others}
-        for role in given.keys() & HOSTS.keys():
-            _offer(role, given[role])
         fields = {name: plain(value) for name, value in given.items()}
         return fields | {"type": self.spec_class.model_fields["type"].default}
+
+    def _nameable(self) -> list[Definition]:
+        """The plug-ins that a search could name, which its other processes would not find by themselves."""
+        own, fields = self.spec_class.model_fields["type"].default, self.spec_class.model_fields.values()
+        holds_a_model = any(
+            isinstance(each.get_default(call_default_factory=True), ModelSpec) for each in fields
+        )
+        return [
+            each
+            for name, each in definitions().items()
+            if not each.is_installed
+            and (holds_a_model or own in (name, HOSTS.get(each.offer.role, ("",))[0]))
+        ]
 
 
 @cache
@@ -84,12 +95,15 @@ def _not_of_spec(cls: Any) -> frozenset[str]:
     return frozenset(names - cls.spec_class.model_fields.keys())
 
 
-def _offer(role: str, function: Any) -> None:
-    """A function from a script or a notebook reaches joblib's workers without the effect of its decorator."""
-    if inspect.isfunction(function):
-        name = function.__name__
-        if name not in PLUGGED_IN.offers or code_of(name) is not function:
-            getattr(import_module("attractor_models.plugins"), role)(function)
+def functions_given(given: Any) -> Iterator[Definition]:
+    """The functions that stand for their names among an estimator's arguments, at any depth."""
+    arguments = given._given() if isinstance(given, Parameters) else given
+    if isinstance(arguments, Mapping):
+        for name, value in arguments.items():
+            if name in HOSTS and inspect.isfunction(value):
+                yield given_as(name, value)
+            elif name != "start_from":
+                yield from functions_given(value)
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from attractor_models import restoration
-from attractor_models.calls import guarded
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator
 from attractor_models.preprocessing.new_rows import marked
@@ -24,7 +23,7 @@ class Remembering(Estimator):
 
     def store(self, X: Any) -> Self:
         """Learn every one of the patterns X, with none held out, so as to recall them."""
-        with guarded():
+        with self._fitting():
             rows, spec = self._training_rows(X), self._spec()
             run, model = self._start(spec, rows, X, []), build(spec)
             coder = self._coder(rows, spec, model.coding, stores=True)

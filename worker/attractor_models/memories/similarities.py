@@ -1,5 +1,6 @@
 """Similarities as plain formulas, for a softmax memory that has a plug-in's similarity or separation."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -9,9 +10,9 @@ from attractor_models.plugins.functions import Function
 from attractor_models.run import Cues
 
 _SAMPLE = 200  # Patterns on which a plug-in's scores are compared with the Euclidean ones.
-_FORMULAS = {
+FORMULAS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "euclidean": lambda cues, patterns: (
-        torch.cdist(cues.double(), patterns.double()).square().div(-2).float()
+        torch.cdist(cues.double(), patterns.double()).square().div(-2).to(cues.dtype)
     ),
     "dot": lambda cues, patterns: cues @ patterns.T,
     "manhattan": lambda cues, patterns: -torch.cdist(cues, patterns, 1),
@@ -19,8 +20,13 @@ _FORMULAS = {
 
 
 def scores(similarity: str | Function, cues: Cues, patterns: Tensor) -> Tensor:
-    """(C, P). A similarity sees only the values that a cue knows, so cues that know the same go together."""
-    formula = partial(_answer, similarity) if callable(similarity) else _FORMULAS[similarity]
+    """(C, P) scores, over the values that each cue knows."""
+    formula = partial(_answer, similarity) if callable(similarity) else FORMULAS[similarity]
+    return over_known_values(formula, cues, patterns)
+
+
+def over_known_values(formula: Callable[[Tensor, Tensor], Tensor], cues: Cues, patterns: Tensor) -> Tensor:
+    """A similarity sees only the values that a cue knows, so cues that know the same go together."""
     if cues.known is None:
         return formula(cues.values, patterns)
     found = cues.values.new_zeros(len(cues.values), len(patterns))

@@ -1,16 +1,22 @@
 """The softmax memory in plain torch, so that gradients reach its cues and its patterns."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from attractor.errors import InvalidInput
 from attractor.specs.parse import parse_model
+from attractor.specs.registry import HOSTS
 from attractor_models.calls import guarded
+from attractor_models.memories import similarities
 from attractor_models.memories.softmax import sparsemax
-from attractor_models.registry import build
-from attractor_models.run import Run
+from attractor_models.plugins import given_as
+from attractor_models.plugins.functions import Function, checked
+from attractor_models.registry import build, definitions_in, using
+from attractor_models.run import Cues, Run
 
 
 def _euclidean(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
@@ -34,7 +40,11 @@ def _largest(logits: Tensor) -> Tensor:
 
 # Each takes (C, N) states with 0 for an unknown value, (P, N) patterns, and 1 for each known value.
 _SIMILARITIES = {"euclidean": _euclidean, "dot": _dot, "manhattan": _manhattan}
-_SEPARATIONS = {"softmax": lambda logits: logits.softmax(1), "sparsemax": sparsemax, "max": _largest}
+_SEPARATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "softmax": lambda logits: logits.softmax(1),
+    "sparsemax": sparsemax,
+    "max": _largest,
+}
 
 
 class SoftmaxLayer(nn.Module):
@@ -49,11 +59,14 @@ class SoftmaxLayer(nn.Module):
 
     def __init__(self, patterns: Any = None, *, trainable: bool = True, **fields: Any) -> None:
         super().__init__()
-        with guarded():
+        functions = {
+            role: given_as(role, fields[role]) for role in HOSTS if inspect.isfunction(fields.get(role))
+        }
+        fields |= {role: each.offer.name for role, each in functions.items()}
+        with guarded(), using(functions.values()):
             spec: Any = parse_model({"type": "softmax", **fields})
-            for name, offered in ("similarity", _SIMILARITIES), ("separation", _SEPARATIONS):
-                if getattr(spec, name) not in offered:
-                    raise InvalidInput(f"The layer offers {', '.join(offered)}.", field=name)
+            # These come before `spec`, which can be unpickled only once they have been.
+            self._plugins, self._memory = definitions_in(spec), build(spec)
         if patterns is not None:
             patterns = _floats(torch.asarray(patterns, copy=True, requires_grad=False))
         if patterns is not None and trainable:
@@ -73,8 +86,10 @@ class SoftmaxLayer(nn.Module):
         beta, cues = self._choose_beta(patterns), _floats(cues)
         if cues.shape[-1] != patterns.shape[1]:
             raise ValueError(f"The cues have {cues.shape[-1]} values, and the patterns {patterns.shape[1]}.")
-        similarity, separation = _SIMILARITIES[self.spec.similarity], _SEPARATIONS[self.spec.separation]
         patterns, given = patterns.to(cues.dtype), cues.reshape(-1, cues.shape[-1])
+        if self._plugins:
+            return self._with_plugins(given, patterns, beta, clamp).reshape(cues.shape)
+        similarity, separation = _SIMILARITIES[self.spec.similarity], _SEPARATIONS[self.spec.separation]
         # Distances are the same from any origin, and lose least to rounding from the middle.
         origin = 0 if self.spec.similarity == "dot" else patterns.detach().mean(0)
         centred, gaps = patterns - origin, given.isnan()
@@ -84,6 +99,31 @@ class SoftmaxLayer(nn.Module):
             weights = separation(beta * similarity(states, centred, None if step else known))
             states = torch.where(held, start, weights @ centred)
         return (states + origin).reshape(cues.shape)
+
+    def _with_plugins(self, cues: Tensor, patterns: Tensor, beta: float, clamp: bool) -> Tensor:
+        """The formula as it stands, since a plug-in may depend on the origin and on each cue's constant."""
+        similarity, separation = self._memory.similarity, self._memory.separation
+
+        def formula(states: Tensor, stored: Tensor) -> Tensor:
+            if callable(similarity):
+                return _with_gradient(similarity, (len(states), len(stored)), states, stored)
+            return similarities.FORMULAS[similarity](states, stored)
+
+        known = ~cues.isnan()
+        states = start = cues.masked_fill(~known, 0)
+        held = known & ~known.all(1, keepdim=True) & clamp
+        for step in range(self.spec.steps):
+            current = Cues(states, None if step or known.all() else known)
+            logits = beta * similarities.over_known_values(formula, current, patterns)
+            weights = (
+                _with_gradient(separation, logits.shape, logits)
+                if callable(separation)
+                else _SEPARATIONS[separation](logits)
+            )
+            total = weights.abs().sum(1, keepdim=True)
+            mean = (weights / total.where(total > 0, 1)) @ patterns
+            states = torch.where(held, start, mean.where(total > 0, states))
+        return states
 
     def get_extra_state(self) -> float | None:
         return self.beta
@@ -100,10 +140,18 @@ class SoftmaxLayer(nn.Module):
             raise ValueError(f"The patterns have the shape {tuple(patterns.shape)}. Give one row for each.")
         if self.beta is None:
             with guarded():
-                memory, rows = build(self.spec), patterns.detach()
-                memory.store((rows - rows.mean(0)).float().cpu(), Run())
+                memory, rows = replace(self._memory), patterns.detach()
+                memory.store((rows if self._plugins else rows - rows.mean(0)).float().cpu(), Run())
                 self.beta = float(memory.report().metrics["beta"])
         return self.beta
+
+
+def _with_gradient(function: Function, shape: tuple[int, ...], *tensors: Tensor) -> Tensor:
+    """The function gets copies, which it may overwrite, and draws from the caller's own random stream."""
+    answer = function.definition.code(*(each.clone() for each in tensors), **function.settings)
+    with guarded():
+        checked(answer, shape, tensors[0], function)
+    return torch.as_tensor(answer).to(tensors[0])
 
 
 def _floats(values: Tensor) -> Tensor:

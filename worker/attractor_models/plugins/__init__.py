@@ -14,10 +14,16 @@ from attractor.specs.registry import Offer
 from attractor_models.plugins.functions import checked
 from attractor_models.plugins.loading import source_of
 from attractor_models.protocols import ModelError, Recall, Report
-from attractor_models.registry import register
+from attractor_models.registry import Definition, borrow, definitions, register
 
 Code = TypeVar("Code", bound=Callable[..., Any])
 
+_TENSORS = {
+    "rule": ("patterns",),
+    "similarity": ("cues", "patterns"),
+    "separation": ("scores",),
+    "energy": ("overlaps",),
+}
 _METHODS = {
     "memory": ("store", "recall"),
     "encoder": ("learn", "encode", "decode"),
@@ -27,22 +33,22 @@ _METHODS = {
 
 def rule(function: Code) -> Code:
     """For `hopfield`: (P, N) patterns of -1 and +1 -> (N, N) weights, or weights and biases."""
-    return _offer("rule", function, ("patterns",))
+    return _offer("rule", function)
 
 
 def similarity(function: Code) -> Code:
     """For `softmax`: (C, N) cues and (P, N) patterns -> (C, P) scores, higher for more alike."""
-    return _offer("similarity", function, ("cues", "patterns"))
+    return _offer("similarity", function)
 
 
 def separation(function: Code) -> Code:
     """For `softmax`: (C, P) similarities times `beta` -> (C, P) weights of the patterns."""
-    return _offer("separation", function, ("scores",))
+    return _offer("separation", function)
 
 
 def energy(function: Code) -> Code:
     """For `dense`: F in E = -sum of F(overlap), applied to each of a tensor of overlaps from -1 to 1."""
-    return _offer("energy", function, ("overlaps",))
+    return _offer("energy", function)
 
 
 def model(spec: type[ModelSpec]) -> Callable[[type], type]:
@@ -61,16 +67,29 @@ def model(spec: type[ModelSpec]) -> Callable[[type], type]:
             raise TypeError(f"The class {given.__name__} lacks {', '.join(f'`{each}`' for each in missing)}.")
         source = source_of(given)
         complete = _completed(given, spec, f"The model {name!r} of {source}")
-        register(Offer(name, "model", spec, source), complete)
+        register(Definition(Offer(name, "model", spec, source), complete))
         return complete
 
     return offer
 
 
-def _offer(role: Role, function: Code, takes: tuple[str, ...]) -> Code:
+def given_as(role: Role, function: Callable[..., Any]) -> Definition:
+    """For a function that is passed in place of a name. It need not have been decorated."""
+    known = definitions().get(function.__name__)
+    if known and known.code is function:
+        return known
+    return borrow(_defined(role, function))
+
+
+def _offer(role: Role, function: Code) -> Code:
+    register(_defined(role, function))
+    return function
+
+
+def _defined(role: Role, function: Callable[..., Any]) -> Definition:
     """The parameters after the tensors become fields, with their annotations or their defaults' types."""
     name, hints = function.__name__, get_type_hints(function, include_extras=True)
-    parameters = list(inspect.signature(function).parameters.values())
+    parameters, takes = list(inspect.signature(function).parameters.values()), _TENSORS[role]
     tensors, keywords = parameters[: len(takes)], parameters[len(takes) :]
     is_starred = any(each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD) for each in parameters)
     if is_starred or sum(each.kind != each.KEYWORD_ONLY for each in tensors) < len(takes):
@@ -81,8 +100,7 @@ def _offer(role: Role, function: Code, takes: tuple[str, ...]) -> Code:
         usual = type(default) if isinstance(default, int | float | str) else JsonValue
         fields[each.name] = hints.get(each.name, float | None if default is None else usual), default
     spec = create_model(name, __base__=Spec, __doc__=inspect.getdoc(function), **fields)
-    register(Offer(name, role, spec, source_of(function)), function)
-    return function
+    return Definition(Offer(name, role, spec, source_of(function)), function)
 
 
 def _completed(given: type, spec: type[ModelSpec], who: str) -> type:

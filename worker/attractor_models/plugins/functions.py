@@ -9,22 +9,20 @@ import torch
 from torch import Tensor
 
 from attractor_models.protocols import ModelError
+from attractor_models.registry import Definition
 
 
 @dataclass(frozen=True)
 class Function:
-    role: str
-    name: str
-    source: str
+    definition: Definition
     settings: dict[str, Any]
 
     def __str__(self) -> str:
-        return f"The {self.role} {self.name!r} of {self.source}"
+        offer = self.definition.offer
+        return f"The {offer.role} {offer.name!r} of {offer.source}"
 
     def __call__(self, *tensors: Tensor, seed: int = 0) -> Any:
         """It may use autograd, and draw from torch's own generator, which starts from `seed`."""
-        from attractor_models.registry import code_of
-
         device = tensors[0].device
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             generator = (
@@ -33,7 +31,7 @@ class Function:
                 else torch.default_generator
             )
             generator.manual_seed(seed)
-            return code_of(self.name)(*tensors, **self.settings)
+            return self.definition.code(*tensors, **self.settings)
 
     def answer(self, shape: Sequence[int], *tensors: Tensor) -> Tensor:
         return checked(self(*tensors), shape, tensors[0], self)

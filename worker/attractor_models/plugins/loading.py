@@ -50,6 +50,10 @@ def source_of(code: Any) -> str:
     return _source_of_module(code.__module__) or _file_name(code.__module__)
 
 
+def is_installed(code: Any) -> bool:
+    return _source_of_module(code.__module__) is not None
+
+
 def blame(error: BaseException) -> str | None:
     """A sentence on the error, if a plug-in's code led to it."""
     if place := _place(error):
