@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass, make_dataclass
-from functools import wraps
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import JsonValue, create_model
@@ -11,9 +10,9 @@ from pydantic import JsonValue, create_model
 from attractor.records.plugin import Role
 from attractor.specs.base import ACTS_AS, ModelSpec, Spec
 from attractor.specs.registry import Offer
-from attractor_models.plugins.functions import checked
+from attractor_models.plugins.answers import checked_methods
 from attractor_models.plugins.loading import source_of
-from attractor_models.protocols import ModelError, Recall, Report
+from attractor_models.protocols import Report
 from attractor_models.registry import Definition, borrow, definitions, register
 
 Code = TypeVar("Code", bound=Callable[..., Any])
@@ -108,31 +107,10 @@ def _completed(given: type, spec: type[ModelSpec], who: str) -> type:
     added: dict[str, Any] = {"__module__": given.__module__, "__doc__": given.__doc__}
     if not hasattr(given, "report"):
         added["report"] = lambda self: Report()
-    for name, check in {"recall": _check_recall, "predict": _check_labels}.items():
-        if hasattr(given, name):
-            added[name] = _followed_by(getattr(given, name), check, who)
+    added |= checked_methods(given, spec, who)
     if is_dataclass(given) or "__init__" in vars(given):
         return type(given.__name__, (given,), added)
     fields = [(name, Any) for name in spec.model_fields if name != "type"]
     complete = make_dataclass(given.__name__, fields, bases=(given,), namespace=added, kw_only=True, eq=False)
     complete.__module__ = given.__module__
     return complete
-
-
-def _followed_by(method: Callable[..., Any], check: Callable[[Any, Any, str], Any], who: str) -> Any:
-    @wraps(method)
-    def answer(self: Any, given: Any, *arguments: Any, **keywords: Any) -> Any:
-        return check(method(self, given, *arguments, **keywords), given, who)
-
-    return answer
-
-
-def _check_recall(found: Any, cues: Any, who: str) -> Recall:
-    if not isinstance(found, Recall):
-        raise ModelError(f"{who} must answer `recall` with a `Recall`, such as `settle` gives.")
-    checked(found.states, cues.values.shape, cues.values, who)
-    return found
-
-
-def _check_labels(found: Any, rows: Any, who: str) -> Any:
-    return checked(found, (len(rows),), rows, who).long()
