@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 from sklearn import decomposition
@@ -164,6 +165,19 @@ def test_an_rbm_says_when_it_thresholds(digits):
         rbm.transform(digits[0])
 
 
+def test_a_mask_that_is_transposed_or_holds_positions_is_refused(bits):
+    memory, mask = Hopfield().fit(bits), np.tile(np.arange(100) > 70, (len(bits), 1))
+    assert np.array_equal(memory.recall(bits * ~mask, unknown=mask * 255), bits)
+    for wrong in mask.T, np.arange(100):
+        with pytest.raises(ValueError, match=r"^unknown: Give 100 booleans"):
+            memory.recall(bits, unknown=wrong)
+
+
+def test_text_among_the_rows_is_refused_with_a_remedy():
+    with pytest.raises(ValueError, match=r"'Biscoe'.*OneHotEncoder"):
+        SVM().fit(pd.DataFrame({"mass": [3.1, 4.2], "island": ["Biscoe", "Dream"]}), [0, 1])
+
+
 def test_the_formulas_give_the_known_numbers():
     assert bounds.critical_load() == pytest.approx(0.138, abs=1e-3)
     assert bounds.retrieval_overlap(0.1) > 0.99 and bounds.retrieval_overlap(0.2) == 0
@@ -175,7 +189,7 @@ def test_the_formulas_give_the_known_numbers():
     assert bounds.exponential_log_capacity(100) == pytest.approx(50 * np.log(2))
     assert bounds.softmax_log_capacity(20, radius=3) > 0 and bounds.softmax_log_capacity(20) is None
     assert bounds.hebb_bit_error(1000, 138).gaussian == pytest.approx(0.0036, abs=1e-4)
-    with pytest.raises(ValueError, match="greater than or equal to 2"):
+    with pytest.raises(ValueError, match=r"^neurons: It should be greater than or equal to 2\.$"):
         bounds.hebb_capacity(1)
 
 
@@ -184,6 +198,8 @@ def test_the_bounds_on_fitted_models_hold(bits, iris):
     radii = bounds.basin_radii(memory)
     assert radii.min() > 0 and np.array_equal(memory.recall(bits ^ (np.arange(100) < radii[:, None])), bits)
     assert bounds.separable_neurons(bits).separable == 100
+    with pytest.raises(ValueError, match=r"^patterns: They should hold two values"):
+        bounds.separable_neurons(iris[0])
     assert bounds.separable_neurons([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]]).separable == 0
 
     x, y = iris[0][50::2], iris[1][50::2]

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from attractor.arrays import as_array
 from attractor.specs import memories
 from attractor_models.bounds import generalization
 from attractor_models.bounds.basin import certified_radii
@@ -16,6 +17,12 @@ from attractor_models.run import Array, Run
 
 def separable_neurons(patterns: Any, *, bias: bool = True) -> Separability:
     """For how many neurons weights exist that hold all these binary patterns, with a proof for each other."""
+    if (count := len(np.unique(as_array(patterns)))) > 2:
+        raise Refused(
+            f"They should hold two values, such as 0 and 1, and these hold {count:,}. "
+            "Threshold them, as in `X > 0.5`.",
+            field="patterns",
+        )
     spins = estimator_class(memories.Dense)(device="cpu").fit(patterns).model_.patterns
     with guarded():
         return separability(spins.float(), Run(), bias=bias)

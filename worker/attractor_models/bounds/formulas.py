@@ -1,44 +1,65 @@
 """The bounds for independent, fair patterns, with their arguments checked. N is `neurons`."""
 
+import inspect
 import math
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, ParamSpec, TypeVar
 
-from pydantic import Field, validate_call
+from pydantic import Field, ValidationError, validate_call
 
+from attractor.specs.parse import refusal
 from attractor_models.bounds import bit_error, capacity, cover, gardner, mean_field
 
 Count = Annotated[int, Field(ge=1)]
 Neurons = Annotated[int, Field(ge=2)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
-@validate_call
+def _checked(formula: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    """An argument outside its range is refused by its name, even if it was given by position."""
+    validated, signature = validate_call(formula), inspect.signature(formula)
+
+    @wraps(formula)
+    def answer(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
+        given = signature.bind(*arguments, **keywords).arguments
+        try:
+            return validated(**given)  # type: ignore[call-arg]
+        except ValidationError as error:
+            raise ValueError(str(refusal(error.errors(), given))) from None
+
+    return answer
+
+
+@_checked
 def hebb_capacity(neurons: Neurons, every: bool = False) -> float:
     """The count up to which most patterns are fixed points, N / (2 ln N); half that for `every` one."""
     return capacity.hebb_all_exact(neurons) if every else capacity.hebb_most_exact(neurons)
 
 
-@validate_call
+@_checked
 def storkey_capacity(neurons: Neurons) -> float:
     """The same for Storkey's rule: N / sqrt(2 ln N)."""
     return capacity.storkey(neurons)
 
 
-@validate_call
+@_checked
 def polynomial_capacity(neurons: Neurons, degree: Annotated[int, Field(ge=2)] = 3) -> float:
     """The same for a dense memory of degree n: N^(n - 1) / (2 (2n - 3)!! ln N), or infinity past 1e307."""
     logarithm = capacity.log_polynomial(neurons, degree)
     return math.exp(logarithm) if logarithm < 709 else math.inf
 
 
-@validate_call
+@_checked
 def exponential_log_capacity(neurons: Neurons, flipped: Annotated[float, Field(ge=0, lt=0.5)] = 0.0) -> float:
     """ln of the count up to which one step under the exponential energy repairs this share of flips."""
     return neurons * capacity.exponential_rate(flipped)
 
 
-@validate_call
+@_checked
 def softmax_log_capacity(
     dimensions: Neurons,
     beta: Positive = 1.0,
@@ -50,31 +71,31 @@ def softmax_log_capacity(
     return found.log_patterns if found.base >= found.least_base else None
 
 
-@validate_call
+@_checked
 def hebb_bit_error(neurons: Neurons, patterns: Count) -> bit_error.BitError:
     """The exact chances that one step breaks a stored bit (`wrong`) or ties, and the `gaussian` estimate."""
     return bit_error.bit_error(neurons, patterns)
 
 
-@validate_call
+@_checked
 def retrieval_overlap(load: Size, temperature: Size = 0.0) -> float:
     """The Hebb rule's overlap with a pattern in mean-field theory, at so many patterns a neuron; or 0."""
     return mean_field.overlap(load, temperature)
 
 
-@validate_call
+@_checked
 def critical_load(temperature: Size = 0.0) -> float:
     """The most patterns a neuron at which the Hebb rule retrieves: 0.138 at zero temperature."""
     return mean_field.critical(temperature)[0]
 
 
-@validate_call
+@_checked
 def gardner_load(margin: Size = 0.0) -> float:
     """The most patterns a neuron that any weights hold with this margin: 2 with none."""
     return gardner.critical_load(margin)
 
 
-@validate_call
+@_checked
 def separable_fraction(points: Count, dimensions: Count) -> float:
     """The share of the labellings of points in general position that a plane through the origin gives."""
     return cover.separable_fraction(points, dimensions)

@@ -46,7 +46,15 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool, gaps: bool = False) -> 
     if is_ordinary and (reset or X.shape[1] == estimator.n_features_in_):
         estimator.n_features_in_ = X.shape[1]
     else:
-        X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+        try:
+            X = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+        except ValueError as error:
+            if "could not convert string" not in str(error):
+                raise
+            raise Refused(
+                f"X holds text, and {type(estimator).__name__} takes numbers ({error}). Leave such columns "
+                "out, or put a OneHotEncoder in front."
+            ) from None
     if X.dtype.kind == "O":
         X = X.astype(np.float64)
     if X.dtype.kind == "f":

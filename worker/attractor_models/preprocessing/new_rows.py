@@ -72,7 +72,10 @@ def marked(rows: Examples, mask: Any, conversion: Conversion) -> Examples:
     if mask is None:
         return rows
     marks, (count, features) = as_array(mask), rows.x.shape
-    if marks.dtype.kind not in "biuf" or marks.size not in (features, rows.x.size):
+    is_for_each = marks.size == rows.x.size and (marks.ndim < 2 or len(marks) == count)
+    # Numbers with several values other than zero are positions or grey levels, and not a mask.
+    is_mask = marks.dtype.kind == "b" or (marks.dtype.kind in "iuf" and len(np.unique(marks[marks != 0])) < 2)
+    if not is_mask or not (marks.size == features or is_for_each):
         raise InvalidInput(
             f"Give {features:,} booleans for all {count:,} cues, or for each.", field="unknown"
         )
