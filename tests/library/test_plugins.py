@@ -149,8 +149,8 @@ def test_a_script_s_whole_model_works_in_other_processes(centred, bits):
         def load(self, state): ...
 
     x = np.tile(np.eye(2), (4, 1))
-    found = cross_validate(estimator_class(EchoSpec)(), x, x[:, 0], cv=2, n_jobs=2, return_estimator=True)
-    assert found["test_score"].tolist() == [1, 1] and found["estimator"][0].score(x, x[:, 0]) == 1
+    found = cross_validate(estimator_class(EchoSpec)(), x, x[:, 0], cv=4, n_jobs=2, return_estimator=True)
+    assert found["test_score"].tolist() == [1] * 4 and found["estimator"][0].score(x, x[:, 0]) == 1
 
 
 def test_a_pickle_that_cannot_hold_its_function_names_the_plug_in(centred, bits):

@@ -64,6 +64,8 @@ def model(spec: type[ModelSpec]) -> Callable[[type], type]:
         needed = ["coding", "state", "load", *(method for kind in kinds for method in _METHODS[kind])]
         if missing := [each for each in needed if not hasattr(given, each)]:
             raise TypeError(f"The class {given.__name__} lacks {', '.join(f'`{each}`' for each in missing)}.")
+        # A class whose validator is still deferred breaks when one process unpickles it twice.
+        spec.model_rebuild(raise_errors=False)
         source = source_of(given)
         complete = _completed(given, spec, f"The model {name!r} of {source}")
         register(Definition(Offer(name, "model", spec, source), complete))
