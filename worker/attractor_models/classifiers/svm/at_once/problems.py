@@ -1,0 +1,102 @@
+"""From trainings to batches of dual problems on the device, and from those back to solutions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from attractor_models.accel import tuning
+from attractor_models.classifiers.svm.at_once.duals import Duals, Terms
+from attractor_models.classifiers.svm.at_once.kernel_table import KernelTable
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.loops import Array, Indices
+from attractor_models.classifiers.svm.solutions import Solutions
+from attractor_models.classifiers.svm.training import Training
+
+
+class Wanted(NamedTuple):
+    """Some problems of one training."""
+
+    training: Training
+    found: Solutions
+    gram: Gram  # of the labelled rows alone
+    places: Indices  # (problems, 3): the m, a and b of each in `found`
+
+    @classmethod
+    def all_of(cls, training: Training, found: Solutions) -> Self:
+        places = np.argwhere(np.triu(np.ones(found.bias.shape, np.bool_), 1))
+        return cls(training, found, training.gram.take(np.arange(len(training.labels))), places)
+
+    def in_float64(self) -> Self:
+        return self._replace(gram=self.gram.precise())
+
+
+class Problems:
+    """The problems of a group, numbered through. A problem's rows are those of class a, then those of b."""
+
+    def __init__(self, group: Sequence[Wanted], table: KernelTable) -> None:
+        self._group, self._device = group, table.device
+        self._owners = np.repeat(np.arange(len(group)), [len(each.places) for each in group])
+        self._places = np.concatenate([each.places for each in group])
+        by_class = [each.training.labels.argsort(kind="stable") for each in group]
+        self._ids = self._there(np.concatenate(by_class))
+        starts = (first + ids * len(ids) for first, ids in zip(table.firsts, by_class, strict=True))
+        self._starts = self._there(np.concatenate(list(starts)))
+        offsets = np.cumsum([0, *map(len, by_class)])
+        self._firsts, self._counts, self._costs, *self._terms = map(
+            np.concatenate, zip(*map(_describe, group, offsets), strict=True)
+        )
+        self.sizes: Indices = self._counts.sum(1)
+
+    def at_zero(self, batch: Indices) -> tuple[Duals, Terms]:
+        firsts, counts, costs = (self._there(each[batch]) for each in (self._firsts, self._counts, self._costs))
+        k = torch.arange(int(self.sizes[batch].max()), device=self._device)
+        is_first, is_real = k < counts[:, :1], k < counts.sum(1, keepdim=True)
+        places = torch.where(is_first, firsts[:, :1] + k, firsts[:, 1:] + (k - counts[:, :1]) * is_real)
+        target = (2 * is_first - 1).double() * is_real
+        low, high = target.clamp(max=0) * costs[:, 1:], target.clamp(min=0) * costs[:, :1]
+        rows = self._ids[places], self._starts[places]
+        duals = Duals(*rows, target, low, high, torch.zeros_like(target), target.clone())
+        return duals, Terms(*(self._there(each[batch]) for each in self._terms))
+
+    def record(self, batch: Indices, duals: Duals, terms: Terms, steps: Tensor) -> Array:
+        """Enters the solved batch, and says for each problem whether its rounding exceeds its tolerance."""
+        top, bottom = duals.extremes()
+        gap, is_rough = (top - bottom).clamp_(min=0), duals.noise(terms) > terms.tol
+        failed = is_rough | ~(gap < terms.tol)
+        figures = duals.bias(), duals.objective(), duals.square_norm(), gap, steps, failed, is_rough
+        *solved, rough = torch.stack([each.double() for each in figures]).cpu().numpy()
+        support = duals.beta.nonzero().unbind(1)
+        problem, rows, beta = (each.cpu().numpy() for each in (support[0], duals.ids[support], duals.beta[support]))
+        for owner in np.unique(self._owners[batch]):
+            found, is_own = self._group[owner].found, self._owners[batch] == owner
+            for array, values in zip(found[1:], solved, strict=True):
+                array[tuple(self._places[batch[is_own]].T)] = values[is_own]
+            entered = is_own[problem] & ~rough.astype(np.bool_)[problem]
+            m, a, b = self._places[batch[problem[entered]]].T
+            found.alpha[m, rows[entered], np.where(beta[entered] > 0, b, a)] = np.abs(beta[entered])
+        return np.asarray(rough > 0)
+
+    def among(self, chosen: Array) -> list[Wanted]:
+        """The chosen problems of each training."""
+        return [
+            each._replace(places=self._places[chosen & (self._owners == owner)])
+            for owner, each in enumerate(self._group)
+        ]
+
+    def _there(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+def _describe(wanted: Wanted, offset: int) -> list[Array]:
+    """For each problem: where its two classes begin, their rows and their C, and then its `Terms`."""
+    training, m, classes = wanted.training, wanted.places[:, 0], wanted.places[:, 1:]
+    counts = np.bincount(training.labels)
+    firsts, sizes = offset + counts.cumsum() - counts, counts[classes].sum(1)
+    costs = np.array(training.costs, np.float64)[m, None] * training.class_weights[classes]
+    limits = np.minimum(tuning.SVM_BATCHED_PATIENCE * sizes, training.max_iter or 2**62)
+    rungs = np.array([len(training.rungs(cost)) - 1 for cost in training.costs])[m]
+    tol, *errors = (np.full(len(m), each, np.float64) for each in (training.tol, *wanted.gram.roughness))
+    return [firsts[classes], counts[classes], costs, tol, limits, rungs, *errors]

@@ -1,0 +1,45 @@
+"""What one fit asks of a solver, for one value of C or a rising series of them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.loops import Floats, Indices
+from attractor_models.classifiers.svm.solutions import Solutions
+
+_MOST_RUNGS = 8
+
+
+class Training(NamedTuple):
+    gram: Gram  # Its first rows are the labelled ones.
+    labels: Indices  # from 0, with none left out
+    class_weights: Floats
+    costs: Sequence[float]
+    tol: float
+    max_iter: int | None
+    cache_bytes: int
+
+    def empty_solutions(self) -> Solutions:
+        return Solutions.empty(len(self.costs), len(self.labels), len(self.class_weights))
+
+    def rungs(self, cost: float, above: float | None = None) -> list[float]:
+        """Values of C that rise tenfold up to `cost`, from `above`, or from a C that is easy to solve.
+
+        From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
+        """
+        if above is None:
+            above = 10 / (self.gram.sizes.mean * self.class_weights.mean() or 1)
+            if not self.gram.kernel.is_inner_product:  # a start from a smaller C would end in another optimum
+                above = math.inf
+        lower = (cost / 10**power for power in range(_MOST_RUNGS, 0, -1))
+        return [*(each for each in lower if each > 1.001 * above), cost]
+
+    def ladder(self) -> tuple[Indices, Floats]:
+        """The rungs through all of `costs`: the place of the cost that each leads to, and its own C."""
+        starts = [None, *self.costs]
+        ladder = [(m, rung) for m, cost in enumerate(self.costs) for rung in self.rungs(cost, starts[m])]
+        goals, rungs = zip(*ladder, strict=True)
+        return np.array(goals), np.array(rungs, np.float64)
