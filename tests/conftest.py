@@ -40,11 +40,20 @@ def mnist(reference_data):
 
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
+    """Without a GPU, "cuda" is a simulated one, on which the device routes run on CPU tensors."""
     import torch
 
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
-    return torch.device(request.param)
+    from attractor_models.proof import Verdict, prove
+    from tests.gpu.simulated import CUDA, SimulatedGpu
+
+    if request.param == "cpu":
+        yield torch.device("cpu")
+    elif torch.cuda.is_available():
+        assert prove(CUDA) == Verdict()
+        yield CUDA
+    else:
+        with SimulatedGpu():
+            yield CUDA
 
 
 @pytest.fixture(scope="session", autouse=True)

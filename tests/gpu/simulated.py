@@ -20,7 +20,15 @@ from torch.utils._pytree import tree_leaves, tree_map
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 _ASKS = {Tensor.device: lambda there: CUDA if there else CPU, Tensor.is_cuda: bool}
 _ASKS[Tensor.is_cpu] = lambda there: not there
-_TAKE_HOST_TENSORS = {"__getitem__", "__setitem__", "copy_", "expand_as", "view_as", "index_put_", "index_put"}
+_TAKE_HOST_TENSORS = {
+    "__getitem__",
+    "__setitem__",
+    "copy_",
+    "expand_as",
+    "view_as",
+    "index_put_",
+    "index_put",
+}
 _WAITS = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _aten, _Generator = torch.ops.aten, torch.Generator
 
@@ -96,7 +104,9 @@ class SimulatedGpu(TorchFunctionMode):
         if there and name == "tolist":
             self.note(args[0].nbytes)
         if name in ("__getitem__", "__setitem__", "copy_") and not is_there(args[0]):
-            assert name == "copy_" or not any(map(is_there, _tensors(args[1]))), "A device's index on the host"
+            assert name == "copy_" or not any(map(is_there, _tensors(args[1]))), (
+                "A device's index on the host"
+            )
             self.reads += [Read("a copy to the host", each.nbytes) for each in given if is_there(each)]
             return function(*args, **kwargs)
         if kwargs.get("device") is not None:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.neighbors import KNeighborsClassifier
 
 from attractor_models.classifiers.knn import KNN
-from attractor_models.protocols import ModelError
+from attractor_models.protocols import Fold, ModelError
 from attractor_models.run import Run
 
 
@@ -44,7 +44,7 @@ def test_ties_do_not_depend_on_the_order_of_rows_or_the_batch(k, weights, ties):
 def test_mnist_gives_the_reference_accuracies(mnist):
     x, test_x = (torch.tensor(mnist[name]) / 255 for name in ("x", "test_x"))
     models = [KNN(k=1), KNN(k=3), KNN(k=3, ties="nearest")]
-    answers = KNN.predict_each(models, x, torch.tensor(mnist["y"]).long(), test_x, Run())
+    (answers,) = KNN.predict_each(models, [Fold(x, torch.tensor(mnist["y"]).long(), test_x, Run())])
     assert [(answer.labels.numpy() == mnist["test_y"]).sum() for answer in answers] == [9691, 9705, 9717]
 
 

@@ -19,7 +19,7 @@ from attractor_models.classifiers.svm import SVM, loops
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.kernels import Kernel
-from attractor_models.protocols import ModelError
+from attractor_models.protocols import Fold, ModelError
 from attractor_models.run import Run
 
 
@@ -399,7 +399,8 @@ def test_a_shared_search_predicts_as_separate_fits_do(classes):
     settings = [{"gamma": 0.05}, {"gamma": "scale", "class_weight": "balanced"}, {"kernel": "linear"}]
     models = [SVM(C=cost, **fields) for cost in (10, 0.1, 1) for fields in settings]
     rows, labels, held = torch.tensor(x[:1500]), torch.tensor(y[:1500]), torch.tensor(x[1500:])
-    for model, answer in zip(models, SVM.predict_each(models, rows, labels, held, Run()), strict=True):
+    (answers,) = SVM.predict_each(models, [Fold(rows, labels, held, Run())])
+    for model, answer in zip(models, answers, strict=True):
         model.fit(rows, labels, Run())
         assert (answer.labels != model.predict(held, Run())).sum() <= 2
 
@@ -410,7 +411,7 @@ def test_the_bias_is_the_middle_of_its_range_where_every_row_is_at_its_bound(see
     x, y = table(150, classes=3, weights=[0.6, 0.3, 0.1], seed=seed)
     rows, labels = torch.tensor(x), torch.tensor(y)
     models = [SVM(C=cost, class_weight="balanced") for cost in (0.003, 0.01)]
-    searched = SVM.predict_each(models, rows, labels, rows, Run())[1]
+    searched = next(SVM.predict_each(models, [Fold(rows, labels, rows, Run())]))[1]
     model = fit(x, y, C=0.01, class_weight="balanced")
     beta = np.zeros(len(y))
     beta[model.support] = model.alpha[np.arange(len(model.labels)), 1 - model.labels] * (model.labels < 2)

@@ -74,7 +74,10 @@ def solves(form: Callable[..., Tensor], size: int, dtype: torch.dtype, device: t
     ids, target = torch.zeros(2, size, dtype=torch.long), torch.zeros(2, size, dtype=torch.float64)
     for problem in range(2):
         places = torch.randperm(size, generator=generator)[:real]
-        ids[problem, places], target[problem, places] = torch.arange(real), 1 - 2 * (torch.arange(real) % 2).double()
+        ids[problem, places], target[problem, places] = (
+            torch.arange(real),
+            1 - 2 * (torch.arange(real) % 2).double(),
+        )
     bounds = target * torch.tensor([[0.5], [3.0]])
 
     def beta_from(form: Callable[..., Tensor], device: torch.device) -> Tensor:
@@ -100,7 +103,9 @@ def sweeps(form: Callable[..., Tensor], size: int, device: torch.device) -> bool
     weights, neurons = torch.zeros(size, size), torch.arange(size)
     for shift in range(1, 5):
         others = (neurons + shift) % size
-        weights[neurons, others] = weights[others, neurons] = (patterns[:, neurons] * patterns[:, others]).sum(0)
+        weights[neurons, others] = weights[others, neurons] = (
+            patterns[:, neurons] * patterns[:, others]
+        ).sum(0)
     fields = states.float() @ weights
     fields += 99 * states * (states == patterns)  # Few may change, which keeps the check quick.
 
@@ -129,18 +134,24 @@ def draws(form: Callable[..., Tensor], transposed: bool, device: torch.device) -
     first, second = ((coins(1 / 32) - chances) / (chances * (1 - chances)).sqrt() for _ in range(2))
     of_pairs = first * second, first[1:] * first[:-1], first[:, 1:] * first[:, :-1]
     # Each has terms of mean 0 and variance 1, so a fair sum lies within six deviations.
-    return all(abs(each.sum()) < 6 * each.numel() ** 0.5 for each in (first, first * fields.sign(), *of_pairs))
+    return all(
+        abs(each.sum()) < 6 * each.numel() ** 0.5 for each in (first, first * fields.sign(), *of_pairs)
+    )
 
 
 def _multiplies(device: torch.device) -> bool:
     """The exact search counts on all of float32's digits, which TF32 would not give."""
     a, b = torch.randn(2, 67, 129, generator=_generator(0))
-    return torch.allclose(product(*_on(device, a, b)).cpu().double(), a.double() @ b.double().T, rtol=0, atol=2e-4)
+    return torch.allclose(
+        product(*_on(device, a, b)).cpu().double(), a.double() @ b.double().T, rtol=0, atol=2e-4
+    )
 
 
 def _multiplies_whole_numbers(device: torch.device) -> bool:
     for height, width, depth in (1, 3, 5), (37, 101, 1301), (64, 256, 784):
-        a, b = torch.randint(-128, 128, (height + width, depth), generator=_generator(0)).split([height, width])
+        a, b = torch.randint(-128, 128, (height + width, depth), generator=_generator(0)).split(
+            [height, width]
+        )
         if not torch.equal(whole_product(*_on(device, a.char(), b.char())).cpu().long(), a @ b.T):
             return False
     return True

@@ -4,7 +4,7 @@ A model is a keyword-only dataclass whose fields are those of its spec class. It
 tensors on the run's device, one row a pattern, in its own `coding`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, runtime_checkable
@@ -166,9 +166,16 @@ class RanksMistakes(Protocol):
         """For each row, how firmly a classifier prefers the `first` label to the `second`."""
 
 
+class Fold(NamedTuple):
+    rows: Tensor
+    labels: Tensor
+    held_out: Tensor
+    run: Run
+
+
 @runtime_checkable
 class SharesSearch(Protocol):
     def predict_each(
-        self, models: Sequence[Self], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run, scored: bool
-    ) -> Iterable[Answers]:
-        """What each of these settings answers once fitted, sharing the work that they have in common."""
+        self, models: Sequence[Self], folds: Iterable[Fold], scored: bool
+    ) -> Iterator[list[Answers]]:
+        """For each fold, what each of these settings answers once fitted, sharing the work that they can."""

@@ -16,6 +16,7 @@ from attractor_models.accel import tuning
 from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
+from attractor_models.accel.twins import triton_twin
 
 Floats = NDArray[np.float32]
 
@@ -32,6 +33,14 @@ def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
     share_threads()
     _flip_coins(fields.contiguous().numpy().reshape(-1), key, coins.numpy().reshape(-1))
     return coins
+
+
+def fused_draw(states: Tensor, weights: Tensor, bias: Tensor, generator: torch.Generator) -> Tensor | None:
+    """As `flip_coins(states @ weights + bias)` in one kernel, or None where there is none that pays."""
+    twin = triton_twin(__name__, states)
+    if twin and states.dtype == torch.float32 and len(states) * weights.numel() < tuning.FUSED_DRAW_BELOW:
+        return twin.in_triton(states, weights, bias, generator)  # type: ignore[no-any-return]
+    return None
 
 
 def softplus_sums(fields: Tensor) -> Tensor:

@@ -21,8 +21,10 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """(M, K), (N, K) and (N,) -> `a @ b.T + bias`, in the precision of the inputs.
 
     The BLAS behind `torch.mm` leaves half of an AMD processor idle, so large float32 products go to oneDNN.
-    Inputs that need gradients take the plain route.
+    Batches, and inputs that need gradients, take the plain route.
     """
+    if b.ndim == 3:
+        return a @ b.mT if bias is None else torch.baddbmm(bias, a, b.mT)
     if (
         _ONEDNN
         and a.is_cpu
@@ -39,18 +41,23 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def whole_product(a: Tensor, b: Tensor) -> Tensor:
-    """(M, K) and (N, K) int8 -> `a @ b.T` as int32, exactly, for K up to 131,071."""
-    if int8_is_fast(a.device) and a.shape[1] > 1:  # a single column has ambiguous strides
-        return torch._int_mm(_row_major(a), _row_major(b).T)
-    total = torch.zeros(len(a), len(b), dtype=torch.int32, device=a.device)
-    for left, right in zip(a.split(_EXACT_COLUMNS, 1), b.split(_EXACT_COLUMNS, 1), strict=True):
+    """(M, K) and (N, K) int8 -> `a @ b.T` as int32, exactly, for K up to 131,071. Both may be batches."""
+    if a.ndim == 2 and int8_is_fast(a.device):
+        if not a.is_cpu:
+            return torch._int_mm(_padded(a), _padded(b).T)[: len(a), : len(b)].contiguous()
+        if a.shape[1] > 1:  # a single column has ambiguous strides
+            return torch._int_mm(_row_major(a), _row_major(b).T)
+    total = torch.zeros(*a.shape[:-1], b.shape[-2], dtype=torch.int32, device=a.device)
+    for left, right in zip(a.split(_EXACT_COLUMNS, -1), b.split(_EXACT_COLUMNS, -1), strict=True):
         total += product(left.float(), right.float()).int()
     return total
 
 
 def int8_is_fast(device: torch.device) -> bool:
     """Whether `whole_product` beats `product` here. Where it does not, it is still exact."""
-    return device.type == "cpu" and _INT8
+    if device.type == "cuda":  # Earlier cards have no tensor cores for it that cuBLAS always uses.
+        return bool(torch.cuda.get_device_properties(device).major >= 8)
+    return _INT8
 
 
 def bfloat16_is_fast(device: torch.device) -> bool:
@@ -58,6 +65,14 @@ def bfloat16_is_fast(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and _BFLOAT16
+
+
+def _padded(matrix: Tensor) -> Tensor:
+    """With zeros up to sides that cuBLAS multiplies in int8, and at an address that it can read from."""
+    rows, columns = -len(matrix) % 32 if len(matrix) else 32, -matrix.shape[1] % 16 if matrix.shape[1] else 16
+    if rows or columns or matrix.storage_offset() % 16:
+        return torch.nn.functional.pad(matrix, (0, columns, 0, rows)).contiguous()
+    return _row_major(matrix)
 
 
 def _row_major(matrix: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import int8_is_fast
-from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.accel.threads import parallel_map, shares, slices
 
 MOST_COLUMNS = 32_768  # squared distances between codes then fit int32
 _ROUNDING = 1.5e-7  # of the range: what float32 does to k / 255
@@ -29,12 +29,14 @@ class Quantized(NamedTuple):
 
 
 def quantize(rows: Tensor, centre: float | Tensor, step: float, tolerance: float = 0.0) -> Quantized:
-    """Each value as the nearest of 256 levels, on the CPU.
+    """Each value as the nearest of 256 levels.
 
     The codes count as lossless if no value moves by more than `tolerance`. With no tolerance, they must give
     every float32 value back exactly.
     """
-    values, centres = rows.contiguous().cpu().numpy(), np.empty(rows.shape[1])
+    if not rows.is_cpu:
+        return _in_torch(rows, centre, step, tolerance)
+    values, centres = rows.contiguous().numpy(), np.empty(rows.shape[1])
     codes, errors, centres[:] = np.empty(values.shape, np.int8), np.empty(len(values)), np.asarray(centre)
     misses = parallel_map(
         lambda part: _round(values[part], centres, step, tolerance, codes[part], errors[part]),
@@ -47,8 +49,8 @@ def lossless_codes(rows: Tensor) -> Quantized | None:
     """The codes, if all values lie on 256 or fewer evenly spaced levels and int8 is fast on their device."""
     if not int8_is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
-    values = rows.contiguous().numpy()
-    sample = np.unique(values.ravel()[:: values.size // tuning.LEVEL_SAMPLE | 1]).astype(np.float64)
+    values = rows.reshape(-1)[:: rows.numel() // tuning.LEVEL_SAMPLE | 1]
+    sample = np.unique(values.cpu().numpy()).astype(np.float64)
     if not 2 <= len(sample) <= 256:
         return None
     found = _on_levels(rows, sample)
@@ -67,6 +69,19 @@ def _on_levels(rows: Tensor, levels: Floats) -> Quantized | None:
     step = span / steps
     found = quantize(rows, float(levels[0]) + (steps + 1) // 2 * step, step, _ROUNDING * span)
     return found if found.is_lossless else None
+
+
+def _in_torch(rows: Tensor, centre: float | Tensor, step: float, tolerance: float) -> Quantized:
+    codes = torch.empty(rows.shape, dtype=torch.int8, device=rows.device)
+    errors, fits = rows.new_empty(len(rows), dtype=torch.float64), rows.new_ones((), dtype=torch.bool)
+    for part in slices(len(rows), tuning.DEVICE_VALUES // 4 // max(rows.shape[1], 1) + 1):
+        values = rows[part].double()
+        levels = (values - centre).mul_(1 / step).clamp_(-128, 127)
+        codes[part] = whole = levels.round()
+        errors[part] = torch.linalg.vector_norm(levels - whole, dim=1)
+        restored = whole.mul_(step).add_(centre)
+        fits &= (values.sub(restored if tolerance else restored.float()).abs_() <= tolerance).all()
+    return Quantized(codes, centre, step, errors, bool(fits))
 
 
 @loop(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")

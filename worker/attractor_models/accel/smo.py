@@ -84,7 +84,9 @@ def in_torch(blocks: Blocks, variables: Variables, goals: Tensor, limits: Tensor
             length = (slopes.gather(1, j) / curvatures.gather(1, j)).minimum(rooms.amin(1, keepdim=True))
             length = length.where(going[:, None], 0.0)
             reach = length + SLIVER * (length + before.abs().sum(1, keepdim=True))
-            after = torch.where(going[:, None] & (reach >= rooms), bounds, before + torch.cat([length, -length], 1))
+            after = torch.where(
+                going[:, None] & (reach >= rooms), bounds, before + torch.cat([length, -length], 1)
+            )
             beta.scatter_(1, pair, after)
             gradient.addcmul_(row_i - table.take(rows.gather(1, j) + columns), length.to(table), value=-1)
             steps += going

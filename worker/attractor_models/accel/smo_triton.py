@@ -25,7 +25,19 @@ def in_triton(blocks: smo.Blocks, variables: smo.Variables, goals: Tensor, limit
 
 @triton.jit(do_not_specialize=["size"], do_not_specialize_on_alignment=_ARRAYS.split())
 def _move_pairs(
-    table, rows, columns, diagonals, betas, gradients, lows, highs, goals, limits, taken, size, width: tl.constexpr
+    table,
+    rows,
+    columns,
+    diagonals,
+    betas,
+    gradients,
+    lows,
+    highs,
+    goals,
+    limits,
+    taken,
+    size,
+    width: tl.constexpr,
 ):  # type: ignore[no-untyped-def]
     problem = tl.program_id(0)
     first = problem.to(tl.int64) * size
@@ -48,7 +60,9 @@ def _move_pairs(
         gain, j = tl.max(slopes * slopes / curvatures, 0, return_indices=True)
         j = tl.minimum(j, size - 1)
         if (tl.max(slopes, 0) >= goal) & (gain > 0):
-            curvature = tl.maximum(own + tl.load(diagonals + j) - 2 * tl.load(start_i + tl.load(columns + j)), _FLAT)
+            curvature = tl.maximum(
+                own + tl.load(diagonals + j) - 2 * tl.load(start_i + tl.load(columns + j)), _FLAT
+            )
             beta_i, high_i, low_i = tl.load(betas + i), tl.load(highs + i), tl.load(lows + i)
             beta_j, high_j, low_j = tl.load(betas + j), tl.load(highs + j), tl.load(lows + j)
             # The gain is slope^2 / curvature, which spares a reduction to fetch the slope itself.

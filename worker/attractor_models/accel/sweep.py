@@ -34,12 +34,18 @@ class Visits(NamedTuple):
         free = states.new_ones((), dtype=torch.bool) if free is None else free
         return cls(order, starts, free.expand(count, neurons).contiguous())
 
+    def of(self, cues: slice) -> Self:
+        return self._replace(starts=self.starts[cues], free=self.free[cues])
+
     def neurons(self, turn: int) -> Tensor:
         """(C, 1): the neuron that each cue visits at this turn."""
         return self.order[(self.starts + turn) % len(self.order), None]
 
     def on_threads(
-        self, visit: Callable[[NDArray[Any], Spins, Mask, Indices, Indices], None], sums: Tensor, states: Tensor
+        self,
+        visit: Callable[[NDArray[Any], Spins, Mask, Indices, Indices], None],
+        sums: Tensor,
+        states: Tensor,
     ) -> Tensor:
         """The new states from a compiled loop, which changes some cues' running `sums` and states in place.
 

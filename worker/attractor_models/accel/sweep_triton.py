@@ -23,9 +23,7 @@ def in_triton(weights: Tensor, tie: float, fields: Tensor, states: Tensor, visit
 
 
 @triton.jit(do_not_specialize=["size"], do_not_specialize_on_alignment=_ARRAYS.split())
-def _sweep(
-    weights, fields, states, free, order, places, starts, tie, size, width: tl.constexpr
-):  # type: ignore[no-untyped-def]
+def _sweep(weights, fields, states, free, order, places, starts, tie, size, width: tl.constexpr):  # type: ignore[no-untyped-def]
     k = tl.arange(0, width)
     live = k < size
     own = tl.program_id(0).to(tl.int64) * size + k

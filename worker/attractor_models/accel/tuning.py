@@ -1,6 +1,7 @@
 """Every number that was tuned for speed, with the reason for its value. None changes more than rounding.
 
-They were measured on two x86 cores with AVX-512, 32 kB of first-level and 1 MB of second-level cache each.
+Those for the CPU were measured on two x86 cores with AVX-512, 32 kB of first-level and 1 MB
+of second-level cache each.
 """
 
 # Threads, caches and progress
@@ -8,7 +9,6 @@ They were measured on two x86 cores with AVX-512, 32 kB of first-level and 1 MB 
 VALUES_A_THREAD = 1 << 20  # at least, in one pass: handing work to a Python thread costs about 0.1 ms
 PARALLEL_FROM_VALUES = 1 << 15  # in a compiled loop; on fewer, waking a thread costs more than it saves
 CACHED_VALUES = 1 << 19  # in a block that several passes read, so that it stays near the core
-DEVICE_VALUES = 1 << 26  # in a block on a GPU, where each launch should fill the card; not yet measured
 TERMS_A_REPORT = 1 << 37  # multiplications between two reports of progress, which take about half a second
 
 # Matrix products
@@ -71,6 +71,18 @@ SVM_BATCHED_PATIENCE = 50  # steps a row, after which a batched pair is left to 
 SVM_TASK_ROWS = 8192  # in the batched pairs of one task: enough to hide the call, few enough to share out
 SVM_VOTING_TILE = 1024  # support vectors, whose kernel values for a few hundred rows stay in the cache
 SVM_DECISIONS = 1 << 21  # held by a thread at a time, which is 16 MB
+
+# On a GPU. These follow from arithmetic, and have not been measured on one.
+
+DEVICE_VALUES = 1 << 26  # in a block, since each launch should fill the card
+STEPS_A_LOOK = 4  # of a cheap update between two looks for cues that have finished, each of which is a wait
+LOOK_AFTER_TERMS = 1 << 33  # multiplications in an update, beside which a wait costs nothing
+FUSED_DRAW_BELOW = 1 << 28  # multiplications in a Gibbs step; on more, the launches no longer matter
+SVM_DEVICE_SHARE = 1 / 3  # of the card's memory for kernel values; all of MNIST's fit from 44 GB
+SVM_HOST_ROOM = 1 << 30  # bytes for them where that solver runs on a CPU
+SVM_DEVICE_VARIABLES = 1 << 22  # in a batch of problems, which takes about 200 bytes for each
+SVM_DEVICE_STEPS = 20_000  # of SMO in one launch, so that progress is reported and a display stays alive
+SVM_STEPS_A_LOOK = 64  # of SMO in torch, between two looks for problems that have finished
 
 # Principal components
 

@@ -36,12 +36,12 @@ class LeaveOneOut:
 
 def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -> LeaveOneOut:
     """`training` is the rows and their class numbers, which the bounds that involve a radius need."""
-    count, support = len(svm.support), svm.gram(svm.vectors)
+    count, support = len(svm.support), svm.gram(svm.vectors.cpu())
     if not support.kernel.is_inner_product:
         return LeaveOneOut(count, is_convex=False)
     pairs = list(combinations(range(len(svm.classes)), 2))
     if training:
-        gram, labels = svm.gram(training[0]), training[1]
+        gram, labels = svm.gram(training[0].cpu()), training[1]
         least = _least_values(gram, labels, run.part("range", 0, 0.4))
     by_xi_alpha, by_span = np.zeros((2, count), np.bool_)
     radius_margin, widest, hard, has_span = 0.0, 0.0, training is not None, True
@@ -86,7 +86,7 @@ def square_radius(gram: Gram, run: Run) -> float:
     Its centre is the mix of rows that maximises sum(b_i K_ii) - b.K.b, with b >= 0 and sum(b) = 1. The answer
     is the distance from the centre found to the farthest row, so it errs only on the safe side.
     """
-    half, size = gram.diagonal.cpu().numpy() / 2, len(gram)
+    half, size = gram.diagonal.numpy() / 2, len(gram)
     dual = Dual(half, np.zeros(size), np.ones(size), np.eye(1, size)[0], half.copy())
     gram.add_rows(gram.points.take(np.zeros(1, np.int64)), -np.ones(1), dual.gradient)
     tol = 1e-5 * float(np.ptp(dual.gradient)) + 1e-300
@@ -109,12 +109,12 @@ def square_spans(gram: Gram, free: Array) -> Floats:
     matrix[-1, -1] = 0
     inverse = torch.linalg.inv(matrix)
     if len(hull) > 1:
-        spans[free] = scale / inverse.diagonal()[:-1].cpu().numpy()
+        spans[free] = scale / inverse.diagonal()[:-1].numpy()
     others = np.flatnonzero(~free)
     for part in slices(len(others), 1024):
         rows = gram.take(others[part])
         columns = torch.nn.functional.pad(rows.block(None, hull.points).div_(scale), (0, 1), value=1.0)
-        spans[others[part]] = (rows.diagonal - scale * (columns @ inverse * columns).sum(1)).cpu().numpy()
+        spans[others[part]] = (rows.diagonal - scale * (columns @ inverse * columns).sum(1)).numpy()
     return spans
 
 

@@ -1,6 +1,6 @@
 """The k-nearest-neighbour classifier."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple, Self
 
@@ -10,7 +10,7 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.memories.stored_patterns import packed, unpacked
-from attractor_models.protocols import Answers, Coding, ModelError, Report
+from attractor_models.protocols import Answers, Coding, Fold, ModelError, Report
 from attractor_models.run import Run, State
 from attractor_models.search import Patterns
 
@@ -52,19 +52,18 @@ class KNN:
 
     @classmethod
     def predict_each(
-        cls,
-        models: Sequence[Self],
-        rows: Tensor,
-        labels: Tensor,
-        held_out: Tensor,
-        run: Run,
-        scored: bool = False,
-    ) -> list[Answers]:
-        """What each model would answer after `fit`, from one search for the most neighbours."""
+        cls, models: Sequence[Self], folds: Iterable[Fold], scored: bool = False
+    ) -> Iterator[list[Answers]]:
+        """What each model would answer after `fit`, from one search of each fold for the most neighbours."""
+        return (cls._answer_each(models, fold, scored) for fold in folds)
+
+    @classmethod
+    def _answer_each(cls, models: Sequence[Self], fold: Fold, scored: bool) -> list[Answers]:
+        rows, labels, held_out, run = fold
         widest = cls(k=max(model.k for model in models))
         widest.fit(rows, labels, Run())
         said = labels.new_empty(len(models), len(held_out))
-        shares, done = torch.empty(said.shape, dtype=torch.float64), 0
+        shares, done = said.new_empty(said.shape, dtype=torch.float64), 0
         for found in widest._neighbours(held_out, run):
             part, done = slice(done, done + len(found.labels)), done + len(found.labels)
             for at, model in enumerate(models):

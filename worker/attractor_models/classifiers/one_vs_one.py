@@ -32,11 +32,28 @@ def number_pairs(classes: int) -> NDArray[np.int64]:
     return pairs + pairs.T
 
 
+def poll(decisions: Tensor, classes: int, noise: float) -> tuple[Tensor, Tensor]:
+    """(D, Q) -> the first class with most votes, and whether errors of `noise` could change it."""
+    if decisions.is_cpu:
+        winners, close = _poll(decisions.numpy(), classes, noise)
+        return torch.from_numpy(winners), torch.from_numpy(close)
+    first, second = torch.triu_indices(classes, classes, 1, device=decisions.device)
+
+    def votes(needed: float) -> Tensor:
+        wins = decisions.new_zeros(classes, decisions.shape[1], dtype=torch.int32)
+        return wins.index_add_(0, first, (decisions > needed).int()).index_add_(
+            0, second, (-decisions >= needed).int()
+        )
+
+    sure, possible = votes(noise), votes(-noise)
+    contenders = possible >= sure.amax(0)
+    return sure.argmax(0), (contenders.sum(0) > 1) & (contenders & (possible > sure)).any(0)
+
+
 @loop()
-def poll(
+def _poll(
     decisions: NDArray[np.float64], classes: int, noise: float
 ) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """(D, Q) -> the first class with most votes, and whether errors of `noise` could change it."""
     sure = _votes(decisions, classes, noise)
     possible = _votes(decisions, classes, -noise) if noise else sure
     winners, close = np.zeros(decisions.shape[1], np.int64), np.zeros(decisions.shape[1], np.bool_)

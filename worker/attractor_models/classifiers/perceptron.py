@@ -23,7 +23,8 @@ Array = NDArray[Any]
 class Perceptron:
     """For each pair of classes, w += y x on every mistake, until there is none.
 
-    Where that never happens the last plane is arbitrary, so the mean of all planes is used.
+    Where that never happens the last plane is arbitrary, so the mean of all planes is used. Each row's
+    update needs the last, so training always runs on the CPU.
     """
 
     epochs: int = 100
@@ -54,11 +55,12 @@ class Perceptron:
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         planes, winners = self.planes.to(rows.device), []
-        for part in slices(len(rows), max(32, tuning.CACHED_VALUES // max(planes.shape))):
+        values = tuning.CACHED_VALUES if rows.is_cpu else tuning.DEVICE_VALUES // 4
+        for part in slices(len(rows), max(32, values // max(planes.shape))):
             run.progress(part.start / len(rows), "Predicting")
             decisions = torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
-            winners.append(poll(decisions.cpu().numpy(), len(self.classes), 0.0)[0])
-        return self.classes.cpu()[np.concatenate(winners)].to(rows.device)
+            winners.append(poll(decisions, len(self.classes), 0.0)[0])
+        return self.classes.to(rows.device)[torch.cat(winners)]
 
     def scores(self, rows: Tensor, run: Run) -> Tensor:
         return -self.pair_decisions(rows, run)[:, 0]

@@ -21,16 +21,11 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import whole_product
-from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.accel.sweep import Indices, Mask, Spins, Visits
+from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.bounds import capacity
 from attractor_models.bounds.theory import Limit
-from attractor_models.memories.hopfield.dynamics import (
-    Indices,
-    Mask,
-    Spins,
-    in_random_order,
-    signs,
-)
+from attractor_models.memories.hopfield.dynamics import signs
 from attractor_models.memories.settle import settle, unmoved
 from attractor_models.plugins.functions import Function
 from attractor_models.protocols import Coding, KeepsPatterns, Recall, Report
@@ -94,7 +89,7 @@ class Dense(KeepsPatterns):
 
     def load(self, state: State) -> None:
         self.patterns = state["patterns"]
-        self._bits = BitPatterns(self.patterns > 0)
+        self._bits = BitPatterns(self.patterns > 0) if self.patterns.is_cpu else None
 
     def report(self) -> Report:
         return Report()
@@ -102,7 +97,7 @@ class Dense(KeepsPatterns):
     def _energy(self, states: Tensor) -> Tensor:
         """-sum (x . s / N)^degree, or -log(sum exp(beta x . s)) / beta: E on a scale that cannot overflow."""
         energies = []
-        for part in states.split(max(1, _OVERLAPS // len(self.patterns))):
+        for part in states.split(self._cues_at_a_time):
             overlaps = whole_product(part, self.patterns).double()
             if self.energy == "exponential":
                 energies.append(-overlaps.mul_(self.beta).logsumexp(1) / self.beta)
@@ -112,23 +107,38 @@ class Dense(KeepsPatterns):
                 energies.append(-overlaps.div_(states.shape[1]).pow_(self.degree).sum(1))
         return torch.cat(energies)
 
-    def _step(self, states: Tensor) -> Tensor:
-        if self.energy == "exponential":
-            return self._exponential_step(states)
-        parts, patterns = states.split(max(1, _OVERLAPS // len(self.patterns))), self.patterns.double()
-        return torch.cat([self._general_step(part, patterns) for part in parts])
+    @property
+    def _cues_at_a_time(self) -> int:
+        return max(
+            1, (_OVERLAPS if self.patterns.is_cpu else tuning.DEVICE_VALUES // 4) // len(self.patterns)
+        )
 
-    def _exponential_step(self, states: Tensor) -> Tensor:
-        new, bits = states.to("cpu", copy=True), self._bits
+    def _step(self, states: Tensor) -> Tensor:
+        if self.energy == "exponential" and self._bits:
+            return self._vote_by_bits(states, self._bits)
+        step = self._vote_by_products if self.energy == "exponential" else self._general_step
+        patterns = self.patterns.double()
+        return torch.cat([step(part, patterns) for part in states.split(self._cues_at_a_time)])
+
+    def _vote_by_bits(self, states: Tensor, bits: BitPatterns) -> Tensor:
+        new = states.clone()
         # Patterns further than this beyond the nearest cannot move a field by a tie's worth, all together.
         reach = min(1 + math.ceil(math.log(bits.count / TIE) / (2 * self.beta)), bits.width)
         words, masks, least = bits.search(states > 0, None if states.abs().amin() else states != 0, reach)
-        vote = partial(_vote, self.patterns.cpu().numpy(), bits.order, bits.tiles, self.beta, reach)
+        vote = partial(_vote, self.patterns.numpy(), bits.order, bits.tiles, self.beta, reach)
         parallel_map(
             lambda c: vote(words[c], masks[c], least[c], least[c].min(1), new.numpy()[c]),
             shares(len(new), tuning.CUES_A_THREAD),
         )
-        return new.to(states.device)
+        return new
+
+    def _vote_by_products(self, states: Tensor, patterns: Tensor) -> Tensor:
+        """As `_vote`. The two sides are summed apart, since the weaker may be far below the other's rounding."""
+        m = whole_product(states, self.patterns).double()
+        weights = m.sub_(m.amax(1, keepdim=True)).mul_(self.beta).exp_()
+        own = math.exp(-2 * self.beta)
+        up, down = weights @ patterns.clamp(min=0), weights @ patterns.clamp(max=0).neg_()
+        return _chosen(up.where(states <= 0, up * own), down.where(states >= 0, down * own), states)
 
     def _depth(self, overlaps: Tensor, states: Tensor) -> Callable[[Tensor], Tensor]:
         """F, up to a factor for each cue, for values near these (C, P) overlaps."""
@@ -147,19 +157,48 @@ class Dense(KeepsPatterns):
         above, below = depth(m + 2), depth(m - 2)
         shared, own = (above - below) / 2, (above + below) / 2 - depth(m)
         fields = shared @ patterns - states * own.sum(1, keepdim=True)
-        if not states.abs().amin():
+        if not states.is_cpu or not states.abs().amin():  # To ask a GPU would be to wait for it.
             fields = torch.where(states == 0, (depth(m + 1) - depth(m - 1)) @ patterns, fields)
         return signs(fields / shared.abs().sum(1, keepdim=True).clamp_(min=1e-300), states, TIE)
 
     def _sweep(self, states: Tensor, free: Tensor | None, generator: torch.Generator) -> Tensor:
-        degree, table = self.degree if self.energy == "polynomial" else 0, np.empty(0)
+        visits, table = Visits.drawn(states, free, generator), states.new_empty(0, dtype=torch.float64)
         if callable(self.energy):
             width = states.shape[1]
             m = torch.arange(-width - 1, width + 2, dtype=torch.float64, device=states.device)[None]
             depth = self._depth(m, torch.ones_like(states[:1]))
-            table = (depth(m + 1) - depth(m - 1))[0].cpu().numpy()
-        visit = partial(_sweep, self.patterns.T.contiguous().cpu().numpy(), degree, self.beta, table)
-        return in_random_order(visit, whole_product(states, self.patterns), states, free, generator)
+            table = (depth(m + 1) - depth(m - 1))[0]
+        columns = self.patterns.T.contiguous()
+        if states.is_cpu:
+            degree = self.degree if self.energy == "polynomial" else 0
+            visit = partial(_sweep, columns.numpy(), degree, self.beta, table.numpy())
+            return visits.on_threads(visit, whole_product(states, self.patterns), states)
+        parts = slices(len(states), self._cues_at_a_time)
+        return torch.cat([self._sweep_in_torch(states[c], visits.of(c), columns, table) for c in parts])
+
+    def _sweep_in_torch(self, states: Tensor, visits: Visits, columns: Tensor, table: Tensor) -> Tensor:
+        states, overlaps = states.clone(), whole_product(states, self.patterns).double()
+        for turn in range(len(columns)):
+            i = visits.neurons(turn)
+            x, old = columns[i[:, 0]], states.gather(1, i)
+            m = overlaps - x * old
+            if callable(self.energy):
+                gains = table[m.long() + len(columns) + 1]
+            elif self.energy == "exponential":
+                gains = (m - m.amax(1, keepdim=True)).mul_(self.beta).exp_()
+            else:
+                depth = self._depth(m, states)
+                gains = depth(m + 1) - depth(m - 1)
+            up, down = ((gains * side).sum(1, keepdim=True) for side in (x > 0, x < 0))
+            new = _chosen(up, down, old).where(visits.free.gather(1, i), old)
+            overlaps, states = m + x * new, states.scatter_(1, i, new)
+        return states
+
+
+def _chosen(up: Tensor, down: Tensor, current: Tensor) -> Tensor:
+    """As `_choose`."""
+    is_up = up - down + TIE * (up.abs() + down.abs()) * (2 * (current > 0) - 1) > 0
+    return is_up.to(torch.int8).mul_(2).sub_(1)
 
 
 @loop(inline="always")

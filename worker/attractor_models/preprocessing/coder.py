@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.data import Data
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.protocols import Coding
@@ -65,6 +66,8 @@ class Coder:
     def encode(self, x: Array, run: Run) -> Tensor:
         """(rows, features) as stored to (rows, width) float32 in the coding, on the run's device."""
         assert x.shape[1] == self.record.features  # The compiled loop trusts it.
+        if run.device.type != "cpu" and x.dtype == np.uint8 and len(x) > 256 and self._codes_each_value_alone:
+            return self._encode_bytes(x, run)
         coded = np.empty((len(x), self.width), np.float32)
         draws = np.random.default_rng(run.seed) if self.binarize == "sample" else None
         step = max(1, _BLOCK // self.width)
@@ -83,6 +86,22 @@ class Coder:
         else:
             parallel_map(code, shares(len(x), 2 * step))
         return torch.from_numpy(coded).to(run.device)
+
+    @property
+    def _codes_each_value_alone(self) -> bool:
+        return (
+            self.binarize != "sample"
+            and not _has_categories(self.category)
+            and self.width == self.record.features
+        )
+
+    def _encode_bytes(self, x: Array, run: Run) -> Tensor:
+        """The bytes travel, which is a quarter of the traffic, and are looked up in each column's 256 codes."""
+        codes = self.encode(np.arange(256, dtype=np.uint8).repeat(self.width).reshape(256, -1), run)
+        rows, coded = torch.tensor(x, device=run.device), codes.new_empty(x.shape)
+        for part in slices(len(x), max(1, tuning.DEVICE_VALUES // 4 // self.width)):
+            torch.gather(codes, 0, rows[part].long(), out=coded[part])
+        return coded
 
     def _scale(self, values: Array, out: Array) -> None:
         if values.dtype.kind == "f":

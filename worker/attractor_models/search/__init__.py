@@ -3,8 +3,8 @@
 patterns    the k best patterns for each cue, or all that come near its best
 shortlist   the pairs that a screen cannot rule out, in tiles, on any device
 view        scores through a mask as float32 products, which are also the plainest screen
-screens     cheaper screens from int8 codes, for the CPU
-two_valued  patterns of two values, which `hamming` compares bit by bit
+screens     cheaper screens from int8 codes
+two_valued  patterns of two values, which `hamming` compares bit by bit on the CPU
 """
 
 from attractor_models.accel.selection import Similarity

@@ -65,17 +65,17 @@ class BitPatterns:
         words, masks, least = self.search(cues, known, 0 if besides is None else self.width)
         barred, limits = np.full(len(words), -1), least.min(1)
         if besides is not None:  # It spoils one tile at most, so the second best tile has a pattern to offer.
-            barred = besides.cpu().numpy()
+            barred = besides.numpy()
             limits = np.sort(least, 1)[:, :2].max(1)
         found = np.full(len(words), self.count)
         _first_nearest(self.tiles, self.order, words, masks, least, limits, barred, found)
-        return torch.from_numpy(found).to(cues.device)
+        return torch.from_numpy(found)
 
 
 def _pack(rows: Tensor) -> Words:
     """(C, N) bool -> (C, words), with the words in whole fours."""
     packed = np.zeros((len(rows), -(-rows.shape[1] // 128) * 16), np.uint8)
-    packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows.cpu().numpy(), axis=1, bitorder="little")
+    packed[:, : -(-rows.shape[1] // 8)] = np.packbits(rows.numpy(), axis=1, bitorder="little")
     return packed.view(np.uint32)
 
 

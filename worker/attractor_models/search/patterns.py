@@ -137,8 +137,8 @@ class Patterns:
 
     @cached_property
     def two_valued(self) -> TwoValued | None:
-        """The patterns packed as bits, if they have only two values."""
-        return TwoValued.of(self.rows) if self.similarity == "euclidean" else None
+        """The patterns packed as bits, if they have only two values and lie on the CPU."""
+        return TwoValued.of(self.rows) if self.similarity == "euclidean" and self.rows.is_cpu else None
 
     def _search(
         self,

@@ -9,8 +9,9 @@ from attractor_models.protocols import ModelError
 
 
 def blocks(rows: Tensor, count: int = 0) -> list[slice]:
-    """Slices of the rows, or of `count` like them, small enough for the cache. There is always one."""
-    return slices(max(1, count or len(rows)), max(1, tuning.CACHED_VALUES // rows.shape[1]))
+    """Slices of the rows, or of `count` like them, that suit their device. There is always one."""
+    values = tuning.CACHED_VALUES if rows.is_cpu else tuning.DEVICE_VALUES // 4
+    return slices(max(1, count or len(rows)), max(1, values // rows.shape[1]))
 
 
 def even_sample(rows: Tensor) -> Tensor:

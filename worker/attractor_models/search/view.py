@@ -53,8 +53,8 @@ class View:
     def screens(self, masked: bool) -> Iterator[Screen]:
         """The screens that cost less than this view and are worth a trial, the cheapest and loosest first."""
         many = len(self.rows) >= tuning.SCREEN_FROM_PATTERNS
-        if many and self.rows.is_cpu and self.similarity == "euclidean" and 1e-20 < self.variance < 1e30:
-            if self.width > tuning.SKETCH_COMPONENTS and not masked:
+        if many and self.similarity == "euclidean" and 1e-20 < self.variance < 1e30:
+            if self.width > tuning.SKETCH_COMPONENTS and not masked and self.rows.is_cpu:
                 yield self._sketch
             if int8_is_fast(self.rows.device) and tuning.ROUND_FROM_COLUMNS <= self.width <= MOST_COLUMNS:
                 yield self._rounded

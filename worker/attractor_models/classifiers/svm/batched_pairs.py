@@ -21,7 +21,7 @@ class BatchedPairs:
         self.starts = labels[self.ids].searchsorted(np.arange(len(is_batched) + 1))
         self.gram, self.weights = gram.take(self.ids), class_weights[labels[self.ids]]
         # Where the whole matrix is a single tile, one call for it costs less than a call for each class.
-        self._whole = self.gram.block().cpu().numpy() if len(ids) ** 2 <= tuning.SVM_VALUES_A_THREAD else None
+        self._whole = self.gram.block().numpy() if len(ids) ** 2 <= tuning.SVM_VALUES_A_THREAD else None
         # Each row's kernel values against the rows of its own class.
         self.within = gram.host_array(len(ids), int((self.starts[1:] - self.starts[:-1]).max()))
         for a in is_batched.nonzero()[0].tolist():
@@ -40,7 +40,7 @@ class BatchedPairs:
         rows, columns = slice(*self.starts[a : a + 2]), slice(self.starts[first], self.starts[last + 1])
         if self._whole is not None:
             return np.ascontiguousarray(self._whole[rows, columns])
-        return self.gram.block(self.gram.points.run(rows), self.gram.points.run(columns)).cpu().numpy()
+        return self.gram.block(self.gram.points.run(rows), self.gram.points.run(columns)).numpy()
 
 
 @loop()

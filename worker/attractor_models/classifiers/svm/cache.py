@@ -7,8 +7,8 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, shares, slices
-from attractor_models.classifiers.svm.gram import Gram, add_stored_rows
-from attractor_models.classifiers.svm.loops import Array, Floats, Indices, gather, transpose
+from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices, add_rows, gather, transpose
 
 
 class RowCache:
@@ -32,18 +32,14 @@ class RowCache:
     @cached_property
     def whole(self) -> Array:
         """The whole matrix, for a problem that is a single working set."""
-        return self.gram.block().cpu().numpy()
+        return self.gram.block().numpy()
 
     def block(self, ids: Indices) -> tuple[Indices, Array]:
         """`ids` in some order, and the kernel among them: from cached rows, where that is cheaper."""
         gram, table, held = self.gram, self._table, self._slot[ids] >= 0
         # Picking single values reads whole cache lines, of sixteen values each.
-        if (
-            table is None
-            or not table.is_cpu
-            or gram.row_bytes < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16)
-        ):
-            return ids, gram.take(ids).block().cpu().numpy()
+        if table is None or gram.row_bytes < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16):
+            return ids, gram.take(ids).block().numpy()
         last_ids, last_block = self._last
         place = np.full(len(gram), -1)
         place[last_ids] = np.arange(len(last_ids))
@@ -109,7 +105,7 @@ class RowCache:
         table, held = self._table, self._slot[ids] >= 0
         slots, held_weights, sums = self._slot[ids[held]], weights[held], np.zeros(len(gram))
         parallel_map(
-            lambda share: add_stored_rows(table, slots, held_weights, share.start, sums[share]),
+            lambda share: add_rows(table.numpy(), slots, held_weights, share.start, sums[share]),
             gram.shares(len(gram), len(slots) // 4),
         )
         total += sums[self._column]

@@ -29,7 +29,7 @@ class Sizes(NamedTuple):
 
 @dataclass
 class Gram:
-    """The kernel matrix of some of `rows`, never held whole."""
+    """The kernel matrix of some of `rows`, never held whole. Sums of its rows are for the CPU alone."""
 
     kernel: Kernel
     rows: Tensor
@@ -94,12 +94,12 @@ class Gram:
     @property
     def is_expensive(self) -> bool:
         """Whether computing a value costs clearly more than copying it from across the diagonal."""
-        return self.rows.is_cpu and self.row_bytes > tuning.SVM_MIRROR_FROM_BYTES
+        return self.row_bytes > tuning.SVM_MIRROR_FROM_BYTES
 
     @property
     def is_fused(self) -> bool:
         """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
-        single = self.kernel.type in fused_kernel.KERNELS and self.rows.is_cpu and not self.is_precise
+        single = self.kernel.type in fused_kernel.KERNELS and not self.is_precise
         return single and self.rows.shape[1] <= tuning.SVM_FUSED_COLUMNS
 
     @cached_property
@@ -130,6 +130,20 @@ class Gram:
         points = prepare(rows, self.middle, self.origin, torch.float64)
         return self._with(self.ids, points, self.kernel).using(self.kernel)
 
+    def on_host(self) -> "Gram":
+        origin = None if self.origin is None else self.origin.cpu()
+        rows = self.rows.cpu()
+        gram = Gram(
+            self.kernel,
+            rows,
+            np.arange(len(rows)),
+            self.middle,
+            origin,
+            prepare(rows, self.middle, origin, self.dtype),
+            (0, 0),
+        )
+        return gram.take(self.ids).using(self.kernel)
+
     def _with(self, ids: Indices, points: Points, kernel: Kernel) -> "Gram":
         return Gram(kernel, self.rows, ids, self.middle, self.origin, points, self.roughness)
 
@@ -143,9 +157,7 @@ class Gram:
         return rows if self.origin is None else rows.sub_(self.origin)
 
     def empty(self, rows: int, columns: int) -> Tensor:
-        if self.rows.is_cpu:
-            return torch.from_numpy(self.host_array(rows, columns))
-        return torch.empty(rows, columns, dtype=self.dtype, device=self.rows.device)
+        return torch.from_numpy(self.host_array(rows, columns))
 
     def host_array(self, rows: int, columns: int) -> Array:
         """numpy asks for huge pages, which are several times cheaper to touch."""
@@ -155,8 +167,9 @@ class Gram:
         """K(sources, targets), whole. Either is all of this matrix's rows unless given."""
         left = self.points if sources is None else sources
         right = self.points if targets is None else targets
-        if len(left) * len(right) <= tuning.SVM_VALUES_A_THREAD and not self._is_gaussian:  # a single tile
-            return self._by_formula(left, right)
+        is_one_tile = len(left) * len(right) <= tuning.SVM_VALUES_A_THREAD and not self._is_gaussian
+        if is_one_tile or not self.rows.is_cpu:
+            return self.between(left, right)
         out, slots = self.empty(len(left), len(right)), np.arange(len(left))
 
         def fill(share: slice) -> None:
@@ -188,7 +201,7 @@ class Gram:
         """total += weights @ K(sources, all rows). With `keep`, row i is also left in table[slots[i]]."""
         if not len(sources):
             return
-        if self.kernel.type == "linear" and self.rows.is_cpu:
+        if self.kernel.type == "linear":
             _add_plane(sources, weights * self.kernel.weight, self.points, total)
             return
         parts = self.shares(len(self), len(sources))
@@ -206,7 +219,7 @@ class Gram:
                     if table is None:  # the first tile is the largest
                         table = self.empty(len(slots), columns.stop - columns.start)
                 self._fill(sources, rows, self.points, columns, table, slots, start)
-                add_stored_rows(table, slots, weights[rows], start, total[columns])
+                loops.add_rows(table.numpy(), slots, weights[rows], start, total[columns])
 
         parallel_map(add, parts)
 
@@ -215,16 +228,12 @@ class Gram:
         least, unit = tuning.SVM_VALUES_A_THREAD, 4 * tuning.SVM_ROW_MULTIPLE
         if self.is_fused:
             least, unit = tuning.SVM_FUSED_VALUES_A_THREAD, tuning.SVM_STRIP
-        return shares(columns, unit) if self.rows.is_cpu and rows * columns > least else [slice(0, columns)]
+        return shares(columns, unit) if rows * columns > least else [slice(0, columns)]
 
     def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
         """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
-        most, area = (
-            (tuning.SVM_TILE_ROWS, tuning.CACHED_VALUES)
-            if self.rows.is_cpu
-            else (8 * tuning.SVM_TILE_ROWS, tuning.DEVICE_VALUES // 2)
-        )
-        most = max(most, area // 4 // max(share.stop - share.start, 1))
+        area = tuning.CACHED_VALUES
+        most = max(tuning.SVM_TILE_ROWS, area // 4 // max(share.stop - share.start, 1))
         bands = math.ceil(count / most) or 1  # of equal height, so that the last is no sliver
         height = tuning.SVM_ROW_MULTIPLE * (math.ceil(count / bands / tuning.SVM_ROW_MULTIPLE) or 1)
         width = 1 << (area // max(height, 2 * tuning.SVM_ROW_MULTIPLE)).bit_length() - 1
@@ -247,24 +256,25 @@ class Gram:
             parts = _products(left, right).numpy(), left.squares.numpy(), right.squares.numpy()
             loops.gaussian(*parts, self.kernel.gamma * left.step**2, out.numpy(), slots, start)
         else:
-            index = torch.from_numpy(slots).to(out.device)
-            out[:, start : start + len(right)].index_copy_(0, index, self._by_formula(left, right))
+            out[:, start : start + len(right)].index_copy_(
+                0, torch.from_numpy(slots), self.between(left, right)
+            )
 
     @property
     def _is_gaussian(self) -> bool:
         """Whether one compiled loop takes products to kernel values."""
-        return (
-            self.kernel.type == "rbf" and self.kernel.weight == 1 and self.rows.is_cpu and not self.is_precise
-        )
+        return self.kernel.type == "rbf" and self.kernel.weight == 1 and not self.is_precise
 
-    def _by_formula(self, left: Points, right: Points) -> Tensor:
-        products, unit = _products(left, right)[: len(left), : len(right)], left.step**2
+    def between(self, left: Points, right: Points) -> Tensor:
+        """K(left, right) in one piece, on any device. Both may hold one set of rows for each of many problems."""
+        products = _products(left, right)[..., : left.squares.shape[-1], : right.squares.shape[-1]]
+        unit = left.step**2
 
         def dots() -> Tensor:
-            return torch.add(right.shifts, products, alpha=unit).add_(left.shifts.unsqueeze(1))
+            return torch.add(right.shifts.unsqueeze(-2), products, alpha=unit).add_(left.shifts.unsqueeze(-1))
 
         def distances() -> Tensor:
-            whole = torch.sub(right.squares, products, alpha=2).add_(left.squares.unsqueeze(1))
+            whole = torch.sub(right.squares.unsqueeze(-2), products, alpha=2).add_(left.squares.unsqueeze(-1))
             return whole if unit == 1 and whole.is_floating_point() else whole.to(self.dtype).mul_(unit)
 
         return self.kernel(dots, distances)
@@ -294,16 +304,6 @@ def rounding(roughness: tuple[float, float], weights: Floats) -> float:
     for weight in weights:
         squares, largest = squares + weight**2, max(largest, abs(weight))
     return float(3 * roughness[0] * squares**0.5 + roughness[1] * largest)
-
-
-def add_stored_rows(table: Tensor, slots: Indices, weights: Floats, start: int, total: Floats) -> None:
-    """total += weights @ table[slots, start : start + len(total)]."""
-    if table.is_cpu:
-        loops.add_rows(table.numpy(), slots, weights, start, total)
-        return
-    for part in slices(len(slots), 256):
-        rows = table[torch.from_numpy(slots[part]).to(table.device), start : start + len(total)]
-        total += (torch.from_numpy(weights[part]).to(table.device) @ rows.double()).cpu().numpy()
 
 
 def _add_plane(sources: Points, weights: Floats, targets: Points, total: Floats) -> None:

@@ -1,9 +1,9 @@
 """The SVM as a classifier."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,14 +12,17 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.classifiers.one_vs_one import number_classes
+from attractor_models.classifiers.svm.at_once import train_at_once
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.kernels import Description, Kernel, build_kernel
-from attractor_models.classifiers.svm.loops import Floats, Indices, measure_rows
-from attractor_models.classifiers.svm.pairs import train_pairs
+from attractor_models.classifiers.svm.loops import Floats, Indices
+from attractor_models.classifiers.svm.pairs import finish_pairs, train_pairs
+from attractor_models.classifiers.svm.points import measure
 from attractor_models.classifiers.svm.solutions import Solutions
+from attractor_models.classifiers.svm.training import Training
 from attractor_models.classifiers.svm.voting import Voters
 from attractor_models.memories.stored_patterns import packed, unpacked
-from attractor_models.protocols import Answers, Coding, Gallery, Report
+from attractor_models.protocols import Answers, Coding, Fold, Gallery, Report
 from attractor_models.run import Run, State
 
 
@@ -48,7 +51,7 @@ class SVM:
         kernel = self._kernel(rows)
         self.origin = _origin(kernel, rows)
         self.costs = self.C * self._class_weights(self.classes, numbers)
-        self._found = self._train(Gram.of(kernel, rows, self.origin), numbers, [self.C], run)
+        self._found = _train([self._training(Gram.of(kernel, rows, self.origin), numbers, [self.C])], run)[0]
         support = self._found.alpha[0].any(1).nonzero()[0]
         self.support = support[numbers[support].argsort(kind="stable")]  # as `Voters` will want them
         self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
@@ -70,7 +73,7 @@ class SVM:
     def pair_decisions(self, rows: Tensor, run: Run) -> Tensor:
         """(Q, D) in float64: f(x) for every pair of classes, positive for the pair's first class."""
         voters, queries = self._voters(rows)
-        return torch.from_numpy(voters.decisions(queries)[:, 0].T)
+        return voters.decisions(queries)[:, 0].T
 
     def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
         """f(x) of each row between two labels. It is infinite against a label that was never learned."""
@@ -86,41 +89,51 @@ class SVM:
 
     @classmethod
     def predict_each(
-        cls,
-        models: Sequence[Self],
-        rows: Tensor,
-        labels: Tensor,
-        held_out: Tensor,
-        run: Run,
-        scored: bool = False,
-    ) -> list[Answers]:
-        """What each model would answer after `fit`. Those that differ only in C share kernels and alphas."""
-        series = defaultdict(list)
-        for index, model in enumerate(models):
-            series[repr(replace(model, C=1.0))].append(index)
-        classes, numbers = number_classes(labels)
-        both, queries = torch.cat([rows, held_out]), len(rows) + np.arange(len(held_out))
+        cls, models: Sequence[Self], folds: Iterable[Fold], scored: bool = False
+    ) -> Iterator[list[Answers]]:
+        """What each model would answer after `fit`. Those that differ only in C share their kernel values.
+
+        The CPU takes one kernel of one fold at a time, and a GPU takes them all at once.
+        """
+        by_settings = defaultdict(list)
+        for index in sorted(range(len(models)), key=lambda index: models[index].C):
+            by_settings[repr(replace(models[index], C=1.0))].append(index)
+        series, folds = list(by_settings.values()), iter(folds)
+        for first in folds:
+            if first.rows.is_cpu:
+                answers: list[Answers] = []
+                for turn, each in enumerate(cls._series(models, series, first)):
+                    stage = first.run.part(str(turn), turn / len(series), (turn + 1) / len(series))
+                    answers += each.answers(
+                        train_pairs(each.training, replace(stage, checkpoints=None)), scored
+                    )
+            else:
+                together = [first, *folds]
+                all_series = [each for fold in together for each in cls._series(models, series, fold)]
+                stage = replace(first.run, span=(first.run.span[0], together[-1].run.span[1]))
+                found = _train([each.training for each in all_series], stage)
+                answers = [
+                    a
+                    for pair in zip(all_series, found, strict=True)
+                    for a in pair[0].answers(pair[1], scored)
+                ]
+            places = np.argsort(np.concatenate(series))
+            for start in range(0, len(answers), len(models)):
+                yield [answers[start + place] for place in places]
+
+    @classmethod
+    def _series(cls, models: Sequence[Self], series: list[list[int]], fold: Fold) -> Iterator["_Series"]:
+        rows, (classes, numbers), gram = fold.rows, number_classes(fold.labels), None
+        both = torch.cat([rows, fold.held_out])
         scale = scale_gamma(rows) if any(model._uses_scale for model in models) else 1.0
-        answers: dict[int, Answers] = {}
-        gram = None
-        for turn, indices in enumerate(series.values()):
-            indices.sort(key=lambda index: models[index].C)
+        for indices in series:
             model = replace(models[indices[0]])
             model.classes, model.scale = classes, scale
             kernel = model._kernel(rows)
             origin = _origin(kernel, rows)
             reusable = gram is not None and not gram.is_precise and (origin is None) == (gram.origin is None)
             gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin, len(rows))
-            stage = replace(
-                run.part(str(turn), turn / len(series), (turn + 1) / len(series)), checkpoints=None
-            )
-            found = model._train(gram, numbers, [models[index].C for index in indices], stage)
-            support = np.flatnonzero(found.alpha.any((0, 2)))
-            voters = Voters(gram, support, numbers[support], found.alpha[:, support], found.bias)
-            said = classes[voters.winners(queries)].to(rows.device)
-            scores = torch.from_numpy(-voters.decisions(queries)[0]) if scored else [None] * len(said)
-            answers.update(zip(indices, map(Answers, said, scores), strict=True))
-        return [answers[index] for index in range(len(models))]
+            yield _Series(model._training(gram, numbers, [models[index].C for index in indices]), classes)
 
     def state(self) -> State:
         arrays = {name: getattr(self, name) for name in ("support", "labels", "alpha", "bias", "costs")}
@@ -204,11 +217,9 @@ class SVM:
             return len(numbers) / (len(classes) * np.bincount(numbers).astype(np.float64))
         return np.array([(self.class_weight or {}).get(label, 1.0) for label in classes.tolist()], np.float64)
 
-    def _train(self, gram: Gram, numbers: Indices, costs: list[float], run: Run) -> Solutions:
-        weights, cache = self._class_weights(self.classes, numbers), int(self.cache_mb * 2**20)
-        return train_pairs(
-            gram, numbers, weights, costs, run, tol=self.tol, max_iter=self.max_iter, cache_bytes=cache
-        )
+    def _training(self, gram: Gram, numbers: Indices, costs: list[float]) -> Training:
+        weights = self._class_weights(self.classes, numbers)
+        return Training(gram, numbers, weights, costs, self.tol, self.max_iter, int(self.cache_mb * 2**20))
 
     def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
         """The fitted machine on a Gram of its support vectors and `rows`, and the places of those in it."""
@@ -218,14 +229,36 @@ class SVM:
         return voters, count + np.arange(len(rows))
 
 
+class _Series(NamedTuple):
+    """Models that differ only in C, on one fold, whose held-out rows follow the labelled ones in the Gram."""
+
+    training: Training
+    classes: Tensor
+
+    def answers(self, found: Solutions, scored: bool) -> list[Answers]:
+        gram, labels = self.training.gram, self.training.labels
+        support, queries = np.flatnonzero(found.alpha.any((0, 2))), np.arange(len(labels), len(gram))
+        voters = Voters(gram, support, labels[support], found.alpha[:, support], found.bias)
+        said = self.classes[voters.winners(queries)].to(gram.rows.device)
+        scores = -voters.decisions(queries)[0] if scored else [None] * len(said)
+        return list(map(Answers, said, scores))
+
+
+def _train(trainings: list[Training], run: Run) -> list[Solutions]:
+    if trainings[0].gram.rows.is_cpu:
+        return [train_pairs(each, run) for each in trainings]
+    found = train_at_once(trainings, run.part("at once", 0, 0.9))
+    for turn, each in enumerate(zip(trainings, found, strict=True)):
+        finish_pairs(*each, run.part("newton", 0.9, 1).part("", turn / len(found), (turn + 1) / len(found)))
+    return found
+
+
 def scale_gamma(rows: Tensor) -> float:
     """1 / (features x the variance of all values), or 1 for constant rows, as in scikit-learn."""
-    values, (squares, sums) = rows.contiguous().cpu().numpy(), np.empty((2, len(rows)))
-    measure_rows(values, np.ones(rows.shape[1]), squares, sums)
-    mean_square = squares.sum() / values.size
-    variance = mean_square - (sums.sum() / values.size) ** 2
+    mean_square, mean = (float(each.sum()) / rows.numel() for each in measure(rows, np.ones(rows.shape[1])))
+    variance = mean_square - mean**2
     if variance < 1e-6 * mean_square:  # the quick formula has cancelled
-        variance = values.var(dtype=np.float64)
+        variance = float(rows.double().var(correction=0))
     return float(1 / (rows.shape[1] * variance)) if variance else 1.0
 
 

@@ -1,7 +1,7 @@
 """One against one: a two-class problem for every pair of classes, for one value of C or a rising series."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from itertools import combinations
 from threading import Lock
 
@@ -12,26 +12,18 @@ from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.classifiers.svm.batched_pairs import BatchedPairs
 from attractor_models.classifiers.svm.dual import at_zero, raise_costs
-from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.solutions import Solutions, record
 from attractor_models.classifiers.svm.solver import Solver
+from attractor_models.classifiers.svm.training import Training
 from attractor_models.run import Run, State
 
 Task = tuple[int, Indices]  # a class, and later ones to pair it with
 
 
-def train_pairs(
-    gram: Gram,
-    labels: Indices,
-    class_weights: Floats,
-    costs: Sequence[float],
-    run: Run,
-    *,
-    tol: float,
-    max_iter: int | None,
-    cache_bytes: int,
-) -> Solutions:
+def train_pairs(training: Training, run: Run) -> Solutions:
+    """On the CPU, a pair or a batch of small pairs at a time."""
+    gram, labels, class_weights, costs, tol, max_iter, cache_bytes = training
     counts = np.bincount(labels)
     is_batched = _batched_classes(counts, cache_bytes // gram.dtype.itemsize)
     batched = BatchedPairs(gram, labels, is_batched, class_weights) if is_batched.any() else None
@@ -41,26 +33,16 @@ def train_pairs(
         len(tasks) < 2 * threads or len(labels) <= tuning.SVM_WHOLE_ROWS
     ):  # the threads are better used inside each task
         threads = 1
-    rungs = _ladder(gram, class_weights, costs)
+    rungs, shared = training.ladder(), training._replace(cache_bytes=cache_bytes // threads)
 
     saved = run.resume()
     finished = int(saved.pop("finished")) if saved else 0
     if saved:
         found = Solutions(**{name: value.numpy() for name, value in saved.items()})
     else:
-        found = Solutions.empty(len(costs), len(labels), len(counts))
+        found = training.empty_solutions()
     progress = _Progress(run, math.comb(len(counts), 2) * len(costs), tol)
     progress.finish(len(costs) * sum(len(rivals) for _, rivals in tasks[:finished]))
-
-    def train_pair(a: int, b: int) -> None:
-        ids = np.flatnonzero((labels == a) | (labels == b))
-        dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), class_weights[labels[ids]]
-        solver = Solver(gram.take(ids), tol=tol, cache_bytes=cache_bytes // threads, on_round=progress.round)
-        limit, found.steps[:, a, b] = max_iter or max(10_000_000, 2000 * len(ids)), 0
-        for m, cost in zip(*rungs, strict=True):
-            raise_costs(dual, cost, weights)
-            converged = solver.solve(dual, limit - int(found.steps[m, a, b]), likely[ids])
-            record(found, (m, a, b), ids, dual, solver.steps, converged)
 
     def train(task: Task) -> None:
         a, rivals = task
@@ -69,7 +51,7 @@ def train_pairs(
             batched.solve(found, a, rivals, rungs, tol, max_iter or 2**62)
             rivals = rivals[found.failed[:, a, rivals].any(0)]
         for b in rivals:
-            train_pair(a, b)
+            _train_pair(shared, found, a, b, rungs, progress.round, likely)
         progress.finish(len(costs) * len(task[1]))
 
     def state() -> State:
@@ -91,6 +73,39 @@ def train_pairs(
     return found
 
 
+def finish_pairs(training: Training, found: Solutions, run: Run) -> None:
+    """Solves again, on the CPU and with Newton steps, each pair that has `failed` for some C."""
+    if not len(pairs := np.argwhere(found.failed.any(0))):
+        return
+    training = training._replace(gram=training.gram.on_host())
+    progress, rungs = _Progress(run, len(pairs), training.tol), training.ladder()
+    for a, b in pairs:
+        _train_pair(training, found, a, b, rungs, progress.round, (found.alpha[0] != 0).sum(1))
+        progress.finish(1)
+
+
+def _train_pair(
+    training: Training,
+    found: Solutions,
+    a: int,
+    b: int,
+    rungs: tuple[Indices, Floats],
+    on_round: Callable[[float], None],
+    likely: Array,
+) -> None:
+    labels = training.labels
+    ids = np.flatnonzero((labels == a) | (labels == b))
+    dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), training.class_weights[labels[ids]]
+    solver = Solver(
+        training.gram.take(ids), tol=training.tol, cache_bytes=training.cache_bytes, on_round=on_round
+    )
+    limit, found.steps[:, a, b] = training.max_iter or max(10_000_000, 2000 * len(ids)), 0
+    for m, cost in zip(*rungs, strict=True):
+        raise_costs(dual, cost, weights)
+        converged = solver.solve(dual, limit - int(found.steps[m, a, b]), likely[ids])
+        record(found, (m, a, b), ids, dual, solver.steps, converged)
+
+
 def _batched_classes(counts: Indices, room: int) -> Array:
     """Which classes to solve in bulk: none, unless they share their kernel values and there is `room`."""
     sizes = counts[counts <= tuning.SVM_WHOLE_ROWS // 2]
@@ -110,23 +125,6 @@ def _tasks(counts: Indices, is_batched: Array, series: int) -> list[Task]:
     # Neighbouring labels first, so that every class has support vectors to offer after a few pairs.
     pairs.sort(key=lambda pair: (pair[1] - pair[0], pair[0] % 2))
     return tasks + [(a, np.array([b])) for a, b in pairs]
-
-
-def _ladder(gram: Gram, class_weights: Floats, costs: Sequence[float]) -> tuple[Indices, Floats]:
-    """Rungs of C that rise through `costs`, at most tenfold at a time: the m that each leads to, and its C.
-
-    From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
-    """
-    below = 10 / (gram.sizes.mean * class_weights.sum() / len(class_weights) or 1)
-    if not gram.kernel.is_inner_product:  # a start from a smaller C would end in another local optimum
-        below = math.inf
-    ladder = []
-    for m, cost in enumerate(costs):
-        ladder += [(m, cost / 10**power) for power in range(8, 0, -1) if cost / 10**power > 1.001 * below]
-        ladder.append((m, cost))
-        below = cost
-    goals, rungs = zip(*ladder, strict=True)
-    return np.array(goals), np.array(rungs, np.float64)
 
 
 class _Progress:

@@ -9,7 +9,7 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.quantize import lossless_codes
-from attractor_models.accel.threads import parallel_map, shares
+from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.classifiers.svm import loops
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
@@ -41,6 +41,10 @@ class Points:
         squares, shifts = self.squares.index_select(0, own), self.shifts.index_select(0, own)
         return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull)
 
+    def at(self, ids: Tensor) -> "Points":
+        """Rows by a tensor of any shape, such as one list of rows for each of many problems."""
+        return Points(self.values[ids], self.squares[ids], self.shifts[ids], self.step, self.pull)
+
     def run(self, rows: slice) -> "Points":
         """Neighbouring rows, which need no copy."""
         if rows.stop - rows.start == len(self):
@@ -61,16 +65,27 @@ def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dt
     if origin is not None:
         centre = centre - origin.cpu().numpy()
     pull, constant = step * centre, centre @ centre / 2
-    if not rows.is_cpu:
-        shifts = values @ torch.from_numpy(pull).to(values) + constant
-        return Points(values, values.square().sum(1), shifts, step, pull)
-    table, lengths, dots = values.numpy(), np.empty(len(rows)), np.empty(len(rows))
-    parallel_map(
-        lambda at: loops.measure_rows(table[at], pull, lengths[at], dots[at]),
-        shares(len(table), tuning.VALUES_A_THREAD // len(pull) + 1),
+    lengths, dots = measure(values, pull)
+    return Points(
+        values, lengths.to(torch.int32 if coded else dtype), (dots + constant).to(dtype), step, pull
     )
-    squares = torch.from_numpy(lengths).to(torch.int32 if coded else dtype)
-    return Points(values, squares, torch.from_numpy(dots + constant).to(dtype), step, pull)
+
+
+def measure(rows: Tensor, direction: Floats) -> tuple[Tensor, Tensor]:
+    """In float64: each row's squared length, and its product with the direction."""
+    if not rows.is_cpu:
+        vector = torch.from_numpy(direction).to(rows.device)
+        parts = (
+            rows[part].double() for part in slices(len(rows), tuning.DEVICE_VALUES // 4 // len(direction) + 1)
+        )
+        squares, products = zip(*((part.square().sum(1), part @ vector) for part in parts), strict=True)
+        return torch.cat(squares), torch.cat(products)
+    table, (lengths, dots) = rows.contiguous().numpy(), np.empty((2, len(rows)))
+    parallel_map(
+        lambda at: loops.measure_rows(table[at], direction, lengths[at], dots[at]),
+        shares(len(table), tuning.VALUES_A_THREAD // len(direction) + 1),
+    )
+    return torch.from_numpy(lengths), torch.from_numpy(dots)
 
 
 @loop()

@@ -9,11 +9,12 @@ from collections.abc import Callable
 import numpy as np
 
 from attractor_models.accel import tuning
+from attractor_models.accel.smo import LARGEST_BLOCK
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.dual import Dual, bias, extremes, kkt_gap
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Indices
-from attractor_models.classifiers.svm.smo import LARGEST_BLOCK, solve_block
+from attractor_models.classifiers.svm.smo import solve_block
 
 
 class Solver:

@@ -35,28 +35,30 @@ class Voters:
             self._normals = self._biases.new_zeros(*self._biases.shape, gram.rows.shape[1])
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
-    def _decide(self, queries: Indices) -> Floats:
+    def _decide(self, queries: Indices) -> Tensor:
         total = self._biases.unsqueeze(2).expand(-1, -1, len(queries)).clone()
         if self._normals is None:
             support, points = self._support, self.gram.points.take(queries)
             self._add(total, lambda tile: self.gram.block(support.run(tile), points).double())
         else:
             total += self._normals @ self.gram.plain(queries).T
-        return total.cpu().numpy()
+        return total
 
     def preference(self, queries: Indices, chosen: Indices, rejected: Indices) -> Floats:
         """(Q,): the first machine's f(x) between two classes of each query's own, positive for `chosen`."""
 
         def pick(part: slice) -> Floats:
             pairs = number_pairs(self.classes)[chosen[part], rejected[part]]
-            return np.asarray(self._decide(queries[part])[pairs, 0, np.arange(len(pairs))])
+            return self._decide(queries[part])[:, 0].gather(0, self._there(pairs[None]))[0].cpu().numpy()
 
         values: Floats = np.concatenate(parallel_map(pick, self._parts(queries))) * np.sign(rejected - chosen)
         return values
 
-    def decisions(self, queries: Indices) -> Floats:
+    def decisions(self, queries: Indices) -> Tensor:
         """(D, M, Q): f(x) = sum(alpha y K(x_i, x)) + b of every pair."""
-        return np.concatenate(parallel_map(lambda part: self._decide(queries[part]), self._parts(queries)), 2)
+        return torch.cat(
+            parallel_map(lambda part: self._decide(queries[part]).cpu(), self._parts(queries)), 2
+        )
 
     def winners(self, queries: Indices) -> Indices:
         """(M, Q): the class with most votes, the lowest on a tie.
@@ -69,7 +71,7 @@ class Voters:
             noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
             noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
         polls = parallel_map(lambda part: self._poll(queries[part], noise), self._parts(queries))
-        winners, close = (np.concatenate(parts, -1) for parts in zip(*polls, strict=True))
+        winners, close = (torch.cat(parts, -1).cpu().numpy() for parts in zip(*polls, strict=True))
         if noise and close.any():
             close = np.asarray(close.any(0))
             precise = gram.take(np.concatenate([self.ids, queries[close]])).precise()
@@ -77,19 +79,21 @@ class Voters:
             winners[:, close] = again.winners(np.arange(len(self.ids), len(precise)))
         return winners
 
-    def _poll(self, queries: Indices, noise: float) -> tuple[Indices, Array]:
+    def _poll(self, queries: Indices, noise: float) -> tuple[Tensor, Tensor]:
         """(M, Q) winners, and whether an error of `noise` in the decisions could change one."""
         decisions = self._decide(queries).reshape(self._biases.shape[0], -1)
         winners, close = poll(decisions, self.classes, noise)
         return winners.reshape(-1, len(queries)), close.reshape(-1, len(queries))
 
     def _parts(self, queries: Indices) -> list[slice]:
-        size = 64 * min(max(tuning.SVM_DECISIONS // self._biases.numel() // 64, 1), 4)
-        return slices(len(queries), size if self.gram.rows.is_cpu else 32 * size)
+        decisions, most = (
+            (tuning.SVM_DECISIONS, 4) if self.gram.rows.is_cpu else (tuning.DEVICE_VALUES // 4, 128)
+        )
+        return slices(len(queries), 64 * min(max(decisions // self._biases.numel() // 64, 1), most))
 
     def _add(self, total: Tensor, values_of: Callable[[slice], Tensor]) -> None:
         """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
-        for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE):
+        for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE * (1 if total.is_cpu else 4)):
             values = values_of(tile)
             for own in range(self.labels[tile.start], self.labels[tile.stop - 1] + 1):
                 first, last = max(self._starts[own], tile.start), min(self._starts[own + 1], tile.stop)

@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from attractor_models.accel.bernoulli import fused_draw
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, Units
 
@@ -43,12 +44,21 @@ class Machine:
 
     def gibbs(self, fields: Tensor, steps: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Sample h, then v, `steps` times. From hidden fields to the last v and its hidden fields."""
-        for _ in range(steps):
-            visible = self.visible.sample(
-                self.visible_fields(self.hidden.sample(fields, generator)), generator
-            )
-            fields = self.hidden_fields(visible)
-        return visible, fields
+        visible = self._draw_visible(self.hidden.sample(fields, generator), generator)
+        for _ in range(steps - 1):
+            visible = self._draw_visible(self._draw_hidden(visible, generator), generator)
+        return visible, self.hidden_fields(visible)
+
+    def _draw_hidden(self, visible: Tensor, generator: torch.Generator) -> Tensor:
+        drawn = (
+            fused_draw(visible, self.weights, self.hidden_bias, generator) if self.hidden is BINARY else None
+        )
+        return self.hidden.sample(self.hidden_fields(visible), generator) if drawn is None else drawn
+
+    def _draw_visible(self, hidden: Tensor, generator: torch.Generator) -> Tensor:
+        weights, bias = self.weights.T, self.visible_bias
+        drawn = fused_draw(hidden, weights, bias, generator) if self.visible is BINARY else None
+        return self.visible.sample(self.visible_fields(hidden), generator) if drawn is None else drawn
 
     def transposed(self) -> "Machine":
         """The same distribution, with the layers' names exchanged."""

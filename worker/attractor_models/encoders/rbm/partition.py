@@ -47,14 +47,16 @@ def exact_log_z(machine: Machine, run: Run) -> float:
     dtype = torch.float64 if width << units <= _FLOAT64_UP_TO else torch.float32
 
     # Fields are sums over units, so those of the first few units are tabled once and the rest added on.
-    tabled = min(units, max(tuning.FLOAT64_VALUES // width, 1).bit_length() - 1)
+    at_a_time = tuning.FLOAT64_VALUES if machine.weights.is_cpu else tuning.DEVICE_VALUES // 4
+    tabled = min(units, max(at_a_time // width, 1).bit_length() - 1)
     rows = torch.cat([machine.weights, machine.hidden_bias[None]]).T
     table = _bits(torch.arange(1 << tabled, device=run.device), tabled) @ rows[:tabled]
     fields, biases = (table[:, :-1] + machine.visible_bias).to(dtype), table[:, -1].contiguous()
     totals = table.new_empty(1 << (units - tabled))
+    numbers = torch.arange(len(totals), device=run.device)
     for index in range(len(totals)):
         run.progress(index / len(totals), "Summing over all states")
-        rest = _bits(torch.tensor(index, device=run.device), units - tabled) @ rows[tabled:]
+        rest = _bits(numbers[index], units - tabled) @ rows[tabled:]
         terms = machine.visible.log_partition(fields + rest[:-1].to(dtype)) + biases
         totals[index] = terms.logsumexp(0) + rest[-1]
     return float(totals.logsumexp(0))

@@ -6,8 +6,6 @@ This is one support vector machine a neuron, tied together by symmetry. C is lar
 weights can hold every pattern. The dual is solved by accelerated projected gradients with restarts.
 """
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -37,7 +35,7 @@ def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Repo
         return fields.mul_(x).sub_(alpha.sum(0))
 
     rate = 1 / (_largest_eigenvalue(x) + 1 / C)
-    alpha, ahead, momentum, gap = torch.zeros_like(x), torch.zeros_like(x), 1.0, 1.0
+    alpha, ahead, momentum, gap = torch.zeros_like(x), torch.zeros_like(x), x.new_ones(()), 1.0
     for epoch in range(epochs):
         run.progress(epoch / epochs, "Widening the margins")
         found = margins(ahead)
@@ -49,9 +47,8 @@ def max_margin(patterns: Tensor, run: Run, epochs: int) -> tuple[Couplings, Repo
                 break
         # A step along the dual's gradient, 1 - margins - alpha / C.
         new = (ahead * (1 - rate / C)).sub_(found, alpha=rate).add_(rate).relu_()
-        if torch.vdot((ahead - new).flatten(), (new - alpha).flatten()) > 0:
-            momentum = 1.0
-        following = (1 + math.sqrt(1 + 4 * momentum**2)) / 2
+        momentum = momentum.masked_fill(torch.vdot((ahead - new).flatten(), (new - alpha).flatten()) > 0, 1)
+        following = (momentum.square() + 0.25).sqrt() + 0.5
         alpha, ahead, momentum = new, new.lerp(alpha, (1 - momentum) / following), following
 
     margin = float(found.min())

@@ -1,17 +1,17 @@
 """The Hopfield network as a Memory."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import torch
 from torch import Tensor
 
+from attractor_models.accel.sweep import Visits, sweep
 from attractor_models.bounds.theory import Limit
 from attractor_models.memories.hopfield import rules, theory
 from attractor_models.memories.hopfield.couplings import Couplings
 from attractor_models.memories.hopfield.denoising import denoising
-from attractor_models.memories.hopfield.dynamics import heated, in_random_order, signs, sweep
+from attractor_models.memories.hopfield.dynamics import heated, signs
 from attractor_models.memories.hopfield.max_margin import max_margin
 from attractor_models.memories.hopfield.plugged_in import of_any_scale, plugged_in
 from attractor_models.memories.settle import settle, unmoved
@@ -63,8 +63,9 @@ class Hopfield(KeepsPatterns):
             fields = heated(couplings.fields(states), self.temperature / couplings.unit, generator)
             if self.update == "sync":
                 return signs(fields, states, couplings.tie)
-            visit = partial(sweep, couplings.matrix.cpu().numpy(), couplings.tie)
-            return in_random_order(visit, fields, states, free, generator)
+            return sweep(
+                couplings.matrix, couplings.tie, fields, states, Visits.drawn(states, free, generator)
+            )
 
         return settle(
             update,

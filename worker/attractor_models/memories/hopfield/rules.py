@@ -47,11 +47,10 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
     for block in slices(count, min(tuning.STORKEY_PATTERNS, n)):
         run.progress(block.start / count, "Storing")
         x = patterns[block].to(dtype)
-        fields = product(x, weights).double().cpu().numpy()
-        u = torch.from_numpy(_in_turn(patterns[block].cpu().numpy(), fields, scale)).to(x)
+        u = _increments(patterns[block], product(x, weights).double(), scale).to(x)
         change = product(torch.cat([x.T, u.T], 1), torch.cat([u.T, x.T], 1))
         weights = change.add_(weights, alpha=(1 + 2 / n) ** len(x)).fill_diagonal_(0)
-        if (largest := float(max(map(abs, weights.aminmax())))) > _LARGEST:
+        if (largest := float(torch.stack(weights.aminmax()).abs().max())) > _LARGEST:
             weights *= _LARGEST / largest
             scale *= _LARGEST / largest
     report = Report()
@@ -63,9 +62,22 @@ def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
     return Couplings(weights=symmetric(weights).div_(2).float()), report
 
 
+def _increments(patterns: Tensor, h: Tensor, scale: float) -> Tensor:
+    """Each pattern's u / N, as grown by the end of the block. The rule is applied to the fields h = Wx."""
+    if patterns.is_cpu:
+        return torch.from_numpy(_in_turn(patterns.numpy(), h.numpy(), scale))
+    (count, n), x, u = patterns.shape, patterns.double(), torch.empty_like(h)
+    growth = 1 + 2 / n
+    for k in range(count):
+        own, later = (scale * x[k] / 2 - h[k]) / n, x[k + 1 :]
+        change = torch.outer(later @ own, x[k]) + torch.outer(later @ x[k], own) - 2 * x[k] * own * later
+        h[k + 1 :].mul_(growth).add_(change)
+        u[k] = own * growth ** (count - 1 - k)
+    return u
+
+
 @loop(fastmath=True)
 def _in_turn(x: NDArray[np.int8], h: NDArray[np.float64], scale: float) -> NDArray[np.float64]:
-    """Each pattern's u / N, as grown by the end of the block. The rule is applied to the fields h = Wx."""
     count, n = x.shape
     u, growth = np.empty_like(h), 1 + 2 / n
     for k in range(count):

@@ -2,18 +2,19 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor.plan.search import Candidate
 from attractor.plan.search import candidates as list_candidates
 from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
-from attractor_models.protocols import Answers, SharesSearch
+from attractor_models.protocols import Answers, Fold, SharesSearch
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
@@ -58,30 +59,32 @@ def cross_validate(
 
     unscored = torch.full((len(candidates), len(folds), 2), -1, dtype=torch.float64)
     table = (run.resume() or {}).get("scores", unscored).numpy()  # The metric, and the accuracy.
-    tasks = [(fold, indices) for fold in range(len(folds)) for indices in alike.values()]
-    for turn, (fold, indices) in enumerate(tasks):
-        if table[indices[0], fold, 1] >= 0:
-            continue
-        stage = replace(
-            run.part(f"fold {fold}", turn / len(tasks), (turn + 1) / len(tasks)), checkpoints=None
-        )
+    turns = len(folds) * len(alike)
+
+    def prepared(candidate: Candidate, fold: int, turn: int) -> Fold:
+        stage = replace(run.part(f"fold {fold}", turn / turns, (turn + 1) / turns), checkpoints=None)
         train, held = map(selection.train.take, folds[fold])
-        assert held.y is not None
-        trained, x = prepare(
-            candidates[indices[0]].spec, selection, train, context, stage.part("inputs", 0, 0.2)
+        trained, x = prepare(candidate.spec, selection, train, context, stage.part("inputs", 0, 0.2))
+        held_x, labels = (
+            trained.inputs(held.x, stage.part("held out")),
+            torch.tensor(train.y, device=run.device),
         )
-        held_x = trained.inputs(held.x, stage.part("held out"))
-        labels = torch.tensor(train.y, device=run.device)
-        fitting = learning(train, stage.part("fit", 0.2, 1))
-        answers = _answer_each(
-            [models[at] for at in indices], x, labels, held_x, fitting, metric in RANKING_METRICS
+        return Fold(x, labels, held_x, learning(train, stage.part("fit", 0.2, 1)))
+
+    for place, indices in enumerate(alike.values()):
+        left = [fold for fold in range(len(folds)) if table[indices[0], fold, 1] < 0]
+        inputs = map(
+            partial(prepared, candidates[indices[0]]), left, [place * len(folds) + fold for fold in left]
         )
-        for index, (said, scores) in zip(indices, answers, strict=True):
-            found = measures.of_labels(held.y, said.cpu().numpy())
-            if scores is not None:
-                found |= measures.of_scores(held.y, scores.cpu().numpy(), selection.train.y)
-            table[index, fold] = found.get(metric, np.nan), found["accuracy"]
-        run.checkpoint(lambda: {"scores": torch.from_numpy(table)})
+        answers = _answer_each([models[at] for at in indices], inputs, metric in RANKING_METRICS)
+        for fold, of_fold in zip(left, answers, strict=True):
+            truth = selection.train.y[folds[fold][1]]
+            for index, (said, scores) in zip(indices, of_fold, strict=True):
+                found = measures.of_labels(truth, said.cpu().numpy())
+                if scores is not None:
+                    found |= measures.of_scores(truth, scores.cpu().numpy(), selection.train.y)
+                table[index, fold] = found.get(metric, np.nan), found["accuracy"]
+            run.checkpoint(lambda: {"scores": torch.from_numpy(table)})
     if np.isnan(table[0, :, 0]).all():
         raise InvalidInput(
             f"No fold holds both classes, as `{metric}` needs. Use fewer folds.", field="folds"
@@ -90,11 +93,14 @@ def cross_validate(
     return Search(grid, candidates, metric, table[..., 0], table[..., 1], sizes)
 
 
-def _answer_each(
-    models: list[Any], rows: Tensor, labels: Tensor, held_out: Tensor, run: Run, scored: bool
-) -> list[Answers]:
+def _answer_each(models: list[Any], folds: Iterable[Fold], scored: bool) -> Iterator[list[Answers]]:
     if isinstance(models[0], SharesSearch):
-        return list(models[0].predict_each(models, rows, labels, held_out, run, scored))
+        return models[0].predict_each(models, folds, scored)
+    return (_fit_each(models, fold, scored) for fold in folds)
+
+
+def _fit_each(models: list[Any], fold: Fold, scored: bool) -> list[Answers]:
+    rows, labels, held_out, run = fold
     answers = []
     for turn, settings in enumerate(models):
         # Every model draws the same random numbers, so that only its settings set it apart.

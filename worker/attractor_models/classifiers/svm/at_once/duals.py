@@ -117,7 +117,9 @@ def _ascend(duals: Duals, terms: Terms, table: KernelTable, steps: Tensor, run: 
         steps[active] += move_all_pairs(table.blocks(chosen.ids, chosen.starts), after, goals, limits)
 
         change = chosen.beta - after.beta
-        moved = change.abs().topk(max(1, int(change.count_nonzero(1).max())), sorted=False).indices.sort().values
+        moved = (
+            change.abs().topk(max(1, int(change.count_nonzero(1).max())), sorted=False).indices.sort().values
+        )
         sources = (each.gather(1, moved) for each in (chosen.ids, chosen.starts, change))
         table.add_rows(*sources, part.ids, part.gradient)  # type: ignore[call-arg]
         duals.beta[active] = after.beta if is_whole else part.beta.scatter_(1, places, after.beta)

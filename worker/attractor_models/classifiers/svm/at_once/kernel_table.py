@@ -35,7 +35,7 @@ class KernelTable:
             self._values = torch.empty(total, dtype=self.dtype, device=self.device)
             for first, gram in zip(self.firsts, grams, strict=True):
                 matrix = self._values[first : first + len(gram) ** 2].view(len(gram), -1)
-                for band in gram.bands(len(gram), len(gram)):
+                for band in slices(len(gram), 32 * max(1, tuning.DEVICE_VALUES // len(gram) // 32)):
                     run.progress((first + band.start * len(gram)) / total, "Computing the kernel")
                     matrix[band] = gram.between(gram.points.run(band), gram.points)
 

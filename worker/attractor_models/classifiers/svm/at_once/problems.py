@@ -51,7 +51,9 @@ class Problems:
         self.sizes: Indices = self._counts.sum(1)
 
     def at_zero(self, batch: Indices) -> tuple[Duals, Terms]:
-        firsts, counts, costs = (self._there(each[batch]) for each in (self._firsts, self._counts, self._costs))
+        firsts, counts, costs = (
+            self._there(each[batch]) for each in (self._firsts, self._counts, self._costs)
+        )
         k = torch.arange(int(self.sizes[batch].max()), device=self._device)
         is_first, is_real = k < counts[:, :1], k < counts.sum(1, keepdim=True)
         places = torch.where(is_first, firsts[:, :1] + k, firsts[:, 1:] + (k - counts[:, :1]) * is_real)
@@ -69,7 +71,9 @@ class Problems:
         figures = duals.bias(), duals.objective(), duals.square_norm(), gap, steps, failed, is_rough
         *solved, rough = torch.stack([each.double() for each in figures]).cpu().numpy()
         support = duals.beta.nonzero().unbind(1)
-        problem, rows, beta = (each.cpu().numpy() for each in (support[0], duals.ids[support], duals.beta[support]))
+        problem, rows, beta = (
+            each.cpu().numpy() for each in (support[0], duals.ids[support], duals.beta[support])
+        )
         for owner in np.unique(self._owners[batch]):
             found, is_own = self._group[owner].found, self._owners[batch] == owner
             for array, values in zip(found[1:], solved, strict=True):
