@@ -1,5 +1,5 @@
 # Two targets: `api`, without torch, and `worker`, whose torch runs on CPUs and on CUDA.
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 RUN useradd --create-home --uid 1000 attractor \
     && install -d -o attractor -m 0700 /var/lib/attractor/home /var/lib/attractor/blobs
 ENV ATTRACTOR_HOME=/var/lib/attractor/home \
@@ -22,7 +22,8 @@ CMD ["attractor", "api", "--host", "0.0.0.0"]
 
 FROM base AS worker
 # Without the system's OpenMP library, numba would start a second pool of threads beside torch's.
-RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists
+# Triton needs a C compiler to launch its kernels.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 gcc libc6-dev && rm -r /var/lib/apt/lists
 RUN pip install --constraint constraints.txt '.[worker]'
 COPY . .
 RUN pip install --no-deps --force-reinstall .

@@ -15,7 +15,7 @@ CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 PATIENCE = 5  # Seconds for an index to answer.
 DRIVER_FILES = ("/proc/driver/nvidia/version", "/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")
 # The torch of constraints.txt has wheels for these.
-OLDEST_PYTHON, NEWEST_PYTHON, OLDEST_GLIBC, OLDEST_MACOS = (3, 11), (3, 14), (2, 28), (14,)
+OLDEST_PYTHON, NEWEST_PYTHON, OLDEST_GLIBC, OLDEST_MACOS = (3, 14), (3, 15), (2, 28), (14,)
 
 
 def numbers(version: str) -> "tuple[int, ...]":
@@ -26,7 +26,7 @@ def refusal(python: str, system: str, release: str, processor: str) -> "str | No
     """Why nothing can be installed here. `release` is that of macOS, or on Linux that of glibc."""
     if not (python.startswith("CPython") and OLDEST_PYTHON <= numbers(python) <= NEWEST_PYTHON):
         return (
-            f"attractor needs CPython 3.11 to 3.14, not {python}: name one, as in `make PYTHON=python3.13`."
+            f"attractor needs CPython 3.14 or 3.15, not {python}: name one, as in `make PYTHON=python3.14`."
         )
     if system == "Linux" and processor in ("x86_64", "aarch64") and numbers(release) >= OLDEST_GLIBC:
         return None

@@ -121,17 +121,17 @@ def test_the_build_of_torch_suits_the_machine_and_its_network(
 @pytest.mark.parametrize(
     ("system", "named"),
     [
-        (("CPython 3.11.0", "Linux", "2.28", "x86_64"), None),
+        (("CPython 3.14.0", "Linux", "2.28", "x86_64"), None),
         (("CPython 3.14.2", "Darwin", "26.1", "arm64"), None),
-        (("CPython 3.13.1", "Linux", "2.41", "aarch64"), None),
-        (("CPython 3.9.18", "Linux", "2.36", "x86_64"), "3.9.18"),
-        (("CPython 3.15.0", "Linux", "2.36", "x86_64"), "3.15.0"),
-        (("PyPy 3.11.1", "Linux", "2.36", "x86_64"), "PyPy"),
-        (("CPython 3.12.1", "Darwin", "13.6", "arm64"), "macOS 13.6"),
-        (("CPython 3.12.1", "Darwin", "15.1", "x86_64"), "x86_64"),
-        (("CPython 3.12.1", "Linux", "2.17", "x86_64"), "glibc 2.17"),
-        (("CPython 3.12.1", "Linux", "", "x86_64"), "without glibc"),
-        (("CPython 3.12.1", "Windows", "", "AMD64"), "Windows"),
+        (("CPython 3.15.1", "Linux", "2.41", "aarch64"), None),
+        (("CPython 3.13.5", "Linux", "2.36", "x86_64"), "3.13.5"),
+        (("CPython 3.16.0", "Linux", "2.36", "x86_64"), "3.16.0"),
+        (("PyPy 3.14.1", "Linux", "2.36", "x86_64"), "PyPy"),
+        (("CPython 3.14.1", "Darwin", "13.6", "arm64"), "macOS 13.6"),
+        (("CPython 3.14.1", "Darwin", "15.1", "x86_64"), "x86_64"),
+        (("CPython 3.14.1", "Linux", "2.17", "x86_64"), "glibc 2.17"),
+        (("CPython 3.14.1", "Linux", "", "x86_64"), "without glibc"),
+        (("CPython 3.14.1", "Windows", "", "AMD64"), "Windows"),
     ],
 )
 def test_an_unsupported_system_is_named_in_one_sentence(system, named):
@@ -142,7 +142,7 @@ def test_an_unsupported_system_is_named_in_one_sentence(system, named):
 def test_make_refuses_before_it_makes_or_fetches_anything(tmp_path):
     for name in "Makefile", "install.py", "pyproject.toml", "constraints.txt":
         shutil.copy(ROOT / name, tmp_path)
-    (tmp_path / "sitecustomize.py").write_text("import platform\nplatform.python_version = lambda: '3.15.0'")
+    (tmp_path / "sitecustomize.py").write_text("import platform\nplatform.python_version = lambda: '3.13.0'")
     offline = {
         "PATH": os.environ["PATH"],
         "PYTHONPATH": str(tmp_path),
@@ -152,7 +152,7 @@ def test_make_refuses_before_it_makes_or_fetches_anything(tmp_path):
     words = ["make", "demo", f"PYTHON={sys.executable}"]
     made = subprocess.run(words, cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert made.returncode and made.stderr.startswith(
-        "attractor needs CPython 3.11 to 3.14, not CPython 3.15.0"
+        "attractor needs CPython 3.14 or 3.15, not CPython 3.13.0"
     )
     assert not (tmp_path / ".venv").exists()
 
