@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST ?= .venv-lowest
 
-.PHONY: demo serve test lint benchmark lowest
+.PHONY: demo serve test kernels lint benchmark lowest
 
 demo: .venv/server.installed
 	$(BIN)/attractor demo
@@ -11,7 +11,11 @@ serve: .venv/server.installed
 	$(BIN)/attractor serve
 
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore tests/kernels
+
+# Every Triton kernel: run in the interpreter, or on a GPU if there is one, and compiled for two kinds of card.
+kernels: .venv/test.installed
+	$(BIN)/pytest tests/kernels
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

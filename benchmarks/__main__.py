@@ -10,15 +10,19 @@ import pkgutil
 import sys
 import tempfile
 import time
+from contextlib import contextmanager, nullcontext
 
 import attractor
 import benchmarks
 from benchmarks.harness import Comparison
 
+WITHOUT_SERVICE = {"devices", "library"}
+
 
 def chosen(prefixes):
     for found in pkgutil.iter_modules(benchmarks.__path__):
         wanted = not prefixes or any(found.name.startswith(prefix.split(".")[0]) for prefix in prefixes)
+        wanted &= bool(prefixes) or found.name != "devices"  # It needs a GPU.
         if found.name.startswith("_") or not wanted:
             continue
         module = importlib.import_module(f"benchmarks.{found.name}")
@@ -44,16 +48,23 @@ def is_warm(workers):
     return len(workers) >= 3 and all(worker.warm for worker in workers)
 
 
-def main():
-    cases = list(chosen(sys.argv[1:]))
-    if not cases:
-        sys.exit("No case has such a name.")
-    if not any(case.__module__ == "benchmarks.devices" for case in cases):
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The other cases' peers run on the CPU.
+@contextmanager
+def warm_service():
     with tempfile.TemporaryDirectory() as home, attractor.local(home) as lab:
         deadline = time.monotonic() + 120
         while not is_warm(lab.workers()) and time.monotonic() < deadline:
             time.sleep(0.1)
+        yield lab
+
+
+def main():
+    cases = list(chosen(sys.argv[1:]))
+    if not cases:
+        sys.exit("No case has such a name.")
+    modules = {case.__module__.removeprefix("benchmarks.") for case in cases}
+    if modules != {"devices"}:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # The other cases' peers run on the CPU.
+    with nullcontext() if modules <= WITHOUT_SERVICE else warm_service() as lab:
         print("| Work | Ours | Peer | Ratio | Target | | Quality |\n|---|---|---|---|---|---|---|")
         for case in cases:
             for row in case(lab):

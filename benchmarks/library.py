@@ -1,7 +1,4 @@
-"""The estimators on small inputs, where the time goes to overheads: fit plus answer, warm, with no service.
-
-`python -m benchmarks.library` runs them alone, with no service beside them.
-"""
+"""The estimators on small inputs, where the time goes to overheads: fit plus answer, warm, with no service."""
 
 import time
 import warnings
@@ -120,12 +117,3 @@ def encoders_and_memories(_):
 
 
 CASES = [classifiers, networks, encoders_and_memories]
-
-if __name__ == "__main__":
-    for case in CASES:
-        for row in case(None):
-            times = f"{1e3 * row.ours:.3g} ms against {1e3 * row.peer:.3g} ms"
-            print(
-                f"{row.work}: {times}, {row.peer / row.ours:.2f}x (target {row.target}x); {row.quality}",
-                flush=True,
-            )

@@ -60,11 +60,14 @@ def _devices(_: Settings) -> Iterator[Finding]:
             subject="GPU", status="unchecked", detail="torch is not installed, so no worker runs here."
         )
         return
-    if not (cards := devices.gpus()):
+    if not (cards := devices.gpus(proving=True)):
         yield Finding(subject="GPU", status="ok", detail="No NVIDIA driver is loaded, so jobs use the CPU.")
     for card in cards:
-        detail = card.fault or f"torch can use {card.name}."
-        yield Finding(subject="GPU", status="warning" if card.fault else "ok", detail=detail)
+        detail = card.fault or f"Every kernel gives the CPU's answer on {card.name}."
+        if card.without_triton:
+            detail += f" It will be slower, since Triton cannot run: {card.without_triton.rstrip('.')}."
+        is_well = not (card.fault or card.without_triton)
+        yield Finding(subject="GPU", status="ok" if is_well else "warning", detail=detail)
 
 
 def _home(settings: Settings) -> Iterator[Finding]:
@@ -143,7 +146,12 @@ def _service(settings: Settings) -> Iterator[Finding]:
     with Client(patience=0) as lab:
         lab.transport.request("GET", "/health")
         yield Finding(subject="Service", status="ok", detail=f"{lab.url} would accept a job.")
-        lanes = Counter(worker.lane for worker in lab.workers())
+        workers = lab.workers()
+    for each in workers:
+        if each.fault:
+            detail = f"Process {each.pid} on {each.host} takes no job, since {each.fault}"
+            yield Finding(subject="Workers", status="warning", detail=detail)
+    lanes = Counter(worker.lane for worker in workers if not worker.fault)
     if missing := [lane for lane in ("quick", "cpu") if lane not in lanes]:
         detail = f"No live worker takes {' or '.join(missing)} jobs, so they wait. Run `attractor worker`."
         yield Finding(subject="Workers", status="warning", detail=detail)

@@ -2,7 +2,7 @@
 
 Inside `SimulatedGpu()`, a tensor that is made on "cuda" or sent there says that it lies there. As on a real
 card, it cannot meet a host tensor in one operation, and NumPy cannot see it. Each time that the host would
-have to wait for a value is noted in `reads`.
+have to wait for a value is noted in `reads`, if it is `counting`.
 """
 
 import sys
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_map
 
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 _ASKS = {Tensor.device: lambda there: CUDA if there else CPU, Tensor.is_cuda: bool}
@@ -50,7 +50,9 @@ def _mark(value):
 
 
 def _tensors(value):
-    return [each for each in tree_leaves(value) if isinstance(each, Tensor)]
+    if isinstance(value, tuple | list):
+        return [tensor for each in value for tensor in _tensors(each)]
+    return [value] if isinstance(value, Tensor) else []
 
 
 def _is_cuda(value):
@@ -62,9 +64,9 @@ class _DeviceGenerator(_Generator):
 
 
 class SimulatedGpu(TorchFunctionMode):
-    def __init__(self, memory=2**32):
+    def __init__(self, memory=2**32, *, counting=False):
         super().__init__()
-        self.reads, self._memory, self._is_on_device = [], memory, False
+        self.reads, self._memory, self._is_on_device, self._is_counting = [], memory, False, counting
 
     def __enter__(self):
         self._stack = stack = ExitStack()
@@ -73,11 +75,12 @@ class SimulatedGpu(TorchFunctionMode):
         card = SimpleNamespace(total_memory=self._memory, major=9)
         answers = {"is_available": True, "device_count": 1, "current_device": 0, "is_bf16_supported": False}
         answers |= {"get_device_properties": card, "get_device_name": "a simulated GPU"}
-        answers |= {"synchronize": None, "device": nullcontext()}
+        answers |= {"synchronize": None, "set_device": None, "device": nullcontext()}
         for name, answer in answers.items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
         stack.enter_context(patch.object(torch, "Generator", _generator_class()))
-        stack.enter_context(_Waits(self))
+        if self._is_counting:  # It halves the speed.
+            stack.enter_context(_Waits(self))
         return super().__enter__()
 
     def __exit__(self, *error):
@@ -97,7 +100,7 @@ class SimulatedGpu(TorchFunctionMode):
             return _ASKS[function.__self__](is_there(args[0]))
         if name in ("to", "cpu", "cuda"):
             return self._move(name, args, kwargs)
-        given = _tensors((args, kwargs))
+        given = _tensors((*args, *kwargs.values()))
         there = any(map(is_there, given))
         if there and name in ("numpy", "__array__"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")

@@ -91,9 +91,14 @@ def test_product_passes_gradients():
 
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES)
 def test_whole_product_is_exact_in_float32_in_every_layout(m, n, k, device, int8_calls, monkeypatch):
-    monkeypatch.setattr(products, "_INT8", False)
+    monkeypatch.setattr(products, "int8_is_fast", lambda _: False)
     check_whole_product(m, n, k, device)
     assert not int8_calls
+
+
+@pytest.mark.parametrize(("m", "n", "k"), SHAPES)
+def test_whole_product_is_exact_by_the_device_s_own_route(m, n, k, device):
+    check_whole_product(m, n, k, device)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES)

@@ -2,6 +2,7 @@
 
 import secrets
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from numbers import Integral
@@ -11,10 +12,10 @@ import numpy as np
 import torch
 
 from attractor.errors import InvalidInput
+from attractor.specs.base import GPU_COST
 from attractor_models.protocols import ModelError
 
 CPU = torch.device("cpu")
-_GPU_FROM = 2e11  # Operations. Below this, moving the data to a GPU costs about as much as it saves.
 
 
 class Refused(InvalidInput, ValueError):
@@ -28,6 +29,13 @@ def guarded() -> Iterator[None]:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             torch.set_default_dtype(torch.float32)
             stack.callback(torch.set_default_dtype, dtype)
+        for products in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+            if (precision := products.fp32_precision) not in (
+                "none",
+                "ieee",
+            ):  # The search counts on all digits.
+                products.fp32_precision = "ieee"
+                stack.callback(setattr, products, "fp32_precision", precision)
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
         # A default device is a mode of torch, and asking whether there is any mode is far quicker.
@@ -51,20 +59,36 @@ def guarded() -> Iterator[None]:
 
 
 def chosen_device(name: Any, cost: float = 0.0, rows: Any = None) -> torch.device:
-    """`auto` stays on the device of rows that are a tensor there, and otherwise goes by the cost."""
-    if name == "auto":
-        if isinstance(rows, torch.Tensor) and rows.is_cuda:
-            return rows.device
-        return torch.device("cuda") if cost > _GPU_FROM and torch.cuda.is_available() else CPU
+    """`auto` stays on the device of rows that are a tensor there, and otherwise goes by the cost.
+
+    A GPU is used only once it has proved itself.
+    """
+    is_auto = isinstance(name, str) and name == "auto"
+    if is_auto and isinstance(rows, torch.Tensor) and rows.is_cuda:
+        name = rows.device
+    elif is_auto:
+        name = "cuda" if cost > GPU_COST and torch.cuda.is_available() else CPU
     try:
         device = torch.device(name)
     except (RuntimeError, TypeError):
         device = None
     if not device or device.type not in ("cpu", "cuda"):
         raise Refused(f"{name!r} is not offered. Choose `auto`, `cpu` or `cuda`.", field="device")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+    if device.type == "cpu":
+        return CPU
+    if (device.index or 0) >= torch.cuda.device_count():
         raise Refused(f"torch finds no {str(device)!r} on this machine. Use `cpu` or `auto`.", field="device")
-    return device
+    from attractor_models.proof import prove
+
+    device = torch.device("cuda", torch.cuda.current_device() if device.index is None else device.index)
+    if not (fault := prove(device).fault):
+        return device
+    if not is_auto:
+        raise Refused(f"{device} cannot be used: {fault.rstrip('.')}. Use `cpu`.", field="device")
+    warnings.warn(
+        f"The CPU does this work, since {device} cannot be used: {fault}", RuntimeWarning, stacklevel=2
+    )
+    return CPU
 
 
 def seed_of(random_state: Any) -> int:

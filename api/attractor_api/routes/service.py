@@ -55,7 +55,7 @@ class _Counts(Collector):
         workers = GaugeMetricFamily("attractor_workers", "Live processes that take jobs.", labels=["lane"])
         for lane in LANES:
             queued.add_metric([lane], counts["queued"][lane])
-            workers.add_metric([lane], sum(worker.lane == lane for worker in alive))
+            workers.add_metric([lane], sum(worker.lane == lane and not worker.fault for worker in alive))
         ended = CounterMetricFamily(
             "attractor_jobs_ended", "Jobs that have ended.", labels=["kind", "status"]
         )

@@ -9,6 +9,7 @@ from attractor.specs.apply import Apply
 from attractor.specs.base import ModelSpec
 from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
+from attractor.specs.registry import suits_gpu
 
 PREDICTED_VALUES, PREDICTED_ROWS = 2**26, 2**18  # Coded at a time.
 _SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
@@ -29,7 +30,7 @@ def plan(spec: Apply, lookup: Lookup) -> Work:
     each += 6 * sizes.rows * sizes.features if action == "recall" else 0
     cost = rows * each * (_SAMPLING_STEPS if action == "sample" else 1)
     needed = 0 if spec.rows else _planned_footprint(spec, model, action, rows, lookup)
-    return Work(min(cost, QUICK_COST) if rows == 1 else cost, needed)
+    return Work(min(cost, QUICK_COST) if rows == 1 else cost, needed, all(map(suits_gpu, parts)))
 
 
 def _weights_work(model: ModelRecord) -> Work:

@@ -32,7 +32,7 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
         raise refusal.within("bound") from None
     stored = sizes.value_bytes * sizes.rows * sizes.features if sizes else 0
     footprint = saved + stored + bound.footprint(sizes, model)
-    return Work(bound.cost(sizes, model), footprint, gpu=model is not None)
+    return Work(bound.cost(sizes, model), footprint, gpu=isinstance(bound, Likelihood))
 
 
 def training_job(rbm: ModelRecord) -> Represent | Recall:

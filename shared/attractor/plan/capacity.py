@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.plan.recall import check_damage
-from attractor.plan.work import Work, model_work
+from attractor.plan.work import QUICK_COST, Work, model_work
 from attractor.specs.base import Sizes
 from attractor.specs.capacity import Capacity
 
@@ -21,5 +23,6 @@ def plan(spec: Capacity, lookup: Lookup) -> Work:
         for sizes in points:
             one = model_work(model, sizes, answers=min(sizes.rows, spec.cued), field=f"models.{index}")
             cues = min(sizes.rows, spec.cued) * model.cue_footprint(sizes)
-            work += Work(one.cost * spec.trials, one.footprint + cues)
-    return work
+            work += Work(one.cost * spec.trials, one.footprint + cues, one.gpu)
+    # The networks are built one after another, so a GPU helps only if each is large.
+    return replace(work, gpu=work.gpu and work.cost / networks > QUICK_COST)

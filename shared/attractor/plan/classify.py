@@ -28,7 +28,7 @@ def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             work = _one_fit(candidate.spec, fold, lookup)
         except InvalidInput as error:
             raise candidate.refusal(error) from None
-        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows))
+        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows), work.gpu)
     return total + _one_fit(choices[-1].spec, sizes, lookup)
 
 
@@ -98,7 +98,7 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
         rows = sizes.rows + sizes.test_rows
         coded = sizes.model_copy(update={"features": encoder.code_size(sizes), "value_bytes": 2})
         beside = data_footprint(coded, rows) + spec.model.footprint(coded)
-        fit = Work(fit.cost, data_footprint(sizes, rows) + beside)
+        fit = Work(fit.cost, data_footprint(sizes, rows) + beside, fit.gpu)
     return work + fit
 
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 from attractor.errors import InvalidInput
 from attractor.records.job import Lane
-from attractor.specs.base import ModelSpec, Sizes
-from attractor.specs.registry import plugins_in
+from attractor.specs.base import GPU_COST, ModelSpec, Sizes
+from attractor.specs.registry import plugins_in, suits_gpu
 
 QUICK_COST = 5e9  # About a tenth of a second on one core.
-GPU_COST = 2e11  # Below this, moving the data to a GPU costs about as much as it saves.
 MOST_COST = 1e18
 IDLE_BYTES = 2**29  # What a worker's process holds before any job, with torch loaded.
 SMALL_BYTES = 2**27  # A job this small fits wherever a worker runs at all.
@@ -55,7 +54,8 @@ def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "mo
     if any(plugins_in(model)):  # Its cost is unknown, and it must not hold up the quick lane.
         cost = max(cost, 2 * QUICK_COST)
     data = data_footprint(sizes, sizes.rows + sizes.test_rows)
-    return Work(cost + 100.0 * (sizes.rows + answers) * sizes.features, data + model.footprint(sizes))
+    cost += 100.0 * (sizes.rows + answers) * sizes.features
+    return Work(cost, data + model.footprint(sizes), suits_gpu(model))
 
 
 def data_footprint(sizes: Sizes, rows: int) -> float:

@@ -16,4 +16,5 @@ class Worker(Record):
     threads: int
     memory: int | None = Field(None, description="The bytes of its machine, or its container's limit.")
     warm: bool = Field(False, description="It has loaded and compiled what usual jobs need.")
+    fault: str | None = Field(None, description="Why it takes no job: its GPU has failed a check.")
     job: str | None = Field(None, description="The job that it is running.")

@@ -13,6 +13,7 @@ from attractor.records.base import Label
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Change = tuple[str, dict[str, Any]]
+GPU_COST = 2e11  # Operations. Below this, moving the data to a GPU costs about as much as it saves.
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -47,10 +48,11 @@ class JobSpec(Spec):
     name: Name | None = Field(None, description="A name for the job, and for the model that it saves.")
     seed: int = Field(0, ge=0, le=10**15, description="The same spec and seed give the same result.")
     device: Literal["auto", "cpu", "cuda"] = Field(
-        "auto", description="`auto` sends heavy work to a live GPU worker, and all else to a CPU."
+        "auto",
+        description="`auto` sends heavy work that a GPU speeds up to a live GPU worker, and all else to a CPU.",
     )
     timeout: float = Field(
-        86_400, gt=0, le=30 * 86_400, description="Seconds from the job's first start until it fails."
+        86_400, gt=0, le=30 * 86_400, description="Seconds that the job may spend running before it fails."
     )
 
 
@@ -87,6 +89,10 @@ class ModelSpec(Spec):
     def answer_cost(self, sizes: Sizes) -> float:
         """The same for one cue or one new row."""
         return 2.0 * sizes.rows * sizes.features
+
+    def gpu_helps(self) -> bool:
+        """Whether heavy work is done sooner on a GPU. `auto` sends it there only if so."""
+        return False
 
     def footprint(self, sizes: Sizes) -> float:
         """The bytes that training needs beside the data. `benchmarks/footprints.py` checks these figures."""

@@ -104,6 +104,9 @@ class SVM(ClassifierSpec):
     )
     cache_mb: float = Field(1024, ge=0, le=2**16, description="The most MiB of kernel rows to keep.")
 
+    def gpu_helps(self) -> bool:
+        return True
+
     def check(self, sizes: Sizes) -> None:
         _check_pairs(sizes)
         labels = [str(label) for label in sizes.classes]
@@ -183,6 +186,9 @@ class KNN(ClassifierSpec):
         description="A tied vote goes to the lowest label, or to the one with the nearest neighbour.",
     )
 
+    def gpu_helps(self) -> bool:
+        return True
+
     def check(self, sizes: Sizes) -> None:
         if self.k > sizes.rows:
             message = f"{self.k:,} neighbours cannot be found among {sizes.rows:,} training rows. Lower k."
@@ -213,6 +219,9 @@ class PCA(EncoderSpec, MemorySpec):
         description="The length of a code. By default 30, or half the features, or the rows less one, "
         "whichever is least.",
     )
+
+    def gpu_helps(self) -> bool:
+        return True
 
     def check(self, sizes: Sizes) -> None:
         if (self.components or 1) > (most := min(sizes.rows, sizes.features)):

@@ -29,6 +29,9 @@ class Descent(ModelSpec):
         "suits the model and the optimizer.",
     )
 
+    def gpu_helps(self) -> bool:
+        return True
+
     def weights(self, sizes: Sizes) -> int:
         raise NotImplementedError
 

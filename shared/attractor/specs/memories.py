@@ -61,6 +61,9 @@ class Hopfield(MemorySpec):
 
     recall_settings: ClassVar[tuple[str, ...]] = ("update", "temperature", "steps")
 
+    def gpu_helps(self) -> bool:
+        return True
+
     def short_name(self) -> str:
         return self.rule
 
@@ -159,6 +162,10 @@ class Dense(MemorySpec):
     def _degree_implies_polynomial(cls, given: Any) -> Any:
         return {"energy": "polynomial"} | given if isinstance(given, dict) and "degree" in given else given
 
+    def gpu_helps(self) -> bool:
+        """A sweep takes a launch for each neuron."""
+        return self.update == "sync"
+
     def short_name(self) -> str:
         return self.type if type(self) is Dense else self.energy
 
@@ -209,6 +216,9 @@ class Softmax(MemorySpec):
 
     recall_settings: ClassVar[tuple[str, ...]] = ("steps",)
 
+    def gpu_helps(self) -> bool:
+        return True
+
     def stores_directly(self) -> bool:
         return True
 
@@ -233,6 +243,9 @@ class Nearest(MemorySpec):
     """Answers with the stored pattern that is nearest on the known values: the memory to beat."""
 
     type: Literal["nearest"] = "nearest"
+
+    def gpu_helps(self) -> bool:
+        return True
 
     def stores_directly(self) -> bool:
         return True

@@ -22,6 +22,9 @@ class Exemplar(ClassifierSpec):
 
     gives_scores: ClassVar[bool] = False
 
+    def gpu_helps(self) -> bool:
+        return self.memory.gpu_helps()
+
     def check(self, sizes: Sizes) -> None:
         self.memory.check(sizes)
 

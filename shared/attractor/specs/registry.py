@@ -116,6 +116,11 @@ def plugins_in(spec: ModelSpec) -> Iterator[Offer]:
             yield from plugins_in(value)
 
 
+def suits_gpu(spec: ModelSpec) -> bool:
+    """A plug-in may never have been tried on a GPU, so it goes there only when a user asks."""
+    return spec.gpu_helps() and not any(plugins_in(spec))
+
+
 def require_plugins(needed: Mapping[str, str], field: str | None = None) -> None:
     """`needed` is what a saved model's record lists: each name, with the plug-in that offered it."""
     for name, source in needed.items():

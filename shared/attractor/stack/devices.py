@@ -13,14 +13,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _DRIVER_SIGNS = ("/dev/nvidiactl", "/dev/dxg")
-_PROBE_SECONDS = 120
+_PROBE_SECONDS = 300
 _REMEDY = "Update the driver, or install a build of torch that supports the card: see pytorch.org."
 
 _PROBE = """
 import json, sys, torch
 
-def report(index, name, fault=None):
-    print("GPU", json.dumps([index, name, fault and str(fault).strip().splitlines()[0]]), flush=True)
+def report(index, name, fault=None, without_triton=None):
+    fault = fault and str(fault).strip().splitlines()[0]
+    print("GPU", json.dumps([index, name, fault, without_triton]), flush=True)
 
 try:
     if not (torch.version.cuda or torch.version.hip):
@@ -28,14 +29,18 @@ try:
     torch.cuda.init()
 except Exception as error:
     sys.exit(report(None, "", error))
-for index in map(int, sys.argv[1:] or range(torch.cuda.device_count())):
+for index in map(int, sys.argv[2:] or range(torch.cuda.device_count())):
     name = f"cuda:{index}"
     try:
         name += f" ({torch.cuda.get_device_name(index)})"
         ones = torch.ones(8, 8, device=f"cuda:{index}")
         if (ones @ ones).sum().item() != 512:
             raise RuntimeError("it multiplies wrongly")
-        report(index, name)
+        if sys.argv[1] == "prove":
+            from attractor_models.proof import prove
+            report(index, name, *prove(torch.device("cuda", index)))
+        else:
+            report(index, name)
     except Exception as error:
         report(index, name, error)
 """
@@ -46,6 +51,7 @@ class Gpu:
     index: int | None  # None stands for all cards, when the fault lies in the driver or in torch.
     name: str
     fault: str | None = None
+    without_triton: str | None = None  # Why it runs without Triton's kernels.
 
 
 def cores() -> int:
@@ -56,19 +62,20 @@ def cores() -> int:
     return cores if quota == "max" else min(cores, math.ceil(int(quota) / int(period)))
 
 
-def gpus() -> list[Gpu]:
-    """Empty, and at once, where there is no NVIDIA driver."""
-    return _probe() if any(Path(sign).exists() for sign in _DRIVER_SIGNS) else []
+def gpus(*, proving: bool = False) -> list[Gpu]:
+    """Empty, and at once, where there is no NVIDIA driver. `proving` every kernel takes some seconds more."""
+    return (
+        _probe("prove" if proving else "list") if any(Path(sign).exists() for sign in _DRIVER_SIGNS) else []
+    )
 
 
-def gpu_fault(index: int) -> str | None:
-    """Why torch cannot use this card, if it cannot."""
-    return _probe(str(index))[0].fault
+def proven(index: int) -> Gpu:
+    return _probe("prove", str(index))[0]
 
 
-def _probe(*indices: str) -> list[Gpu]:
+def _probe(*arguments: str) -> list[Gpu]:
     try:
-        command = [sys.executable, "-P", "-c", _PROBE, *indices]
+        command = [sys.executable, "-P", "-c", _PROBE, *arguments]
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", timeout=_PROBE_SECONDS
         )
@@ -81,5 +88,6 @@ def _probe(*indices: str) -> list[Gpu]:
     return found or [_gpu(None, "", "it sees no CUDA device")]
 
 
-def _gpu(index: int | None, name: str, cause: str | None) -> Gpu:
-    return Gpu(index, name, cause and f"torch cannot use {name or 'the GPU'}: {cause.rstrip('.')}. {_REMEDY}")
+def _gpu(index: int | None, name: str, cause: str | None, without_triton: str | None = None) -> Gpu:
+    fault = cause and f"torch cannot use {name or 'the GPU'}: {cause.rstrip('.')}. {_REMEDY}"
+    return Gpu(index, name, fault, without_triton)

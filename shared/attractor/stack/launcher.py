@@ -120,13 +120,10 @@ def _describe_plugins(settings: Settings) -> threading.Thread:
 
 
 def _worker_commands(lanes: list[str], cards: list[devices.Gpu]) -> dict[str, list[str]]:
-    """One Celery worker for each CPU lane, and one for each card that torch can use."""
+    """One Celery worker for each CPU lane, and one for each card. That of a faulty card only says what is wrong."""
     commands = {lane: python("attractor_worker", lane) for lane in lanes if lane != "gpu"}
     for card in cards:
-        if card.fault:
-            log.warning("No GPU worker starts, since %s", card.fault)
-        else:
-            commands[f"gpu{card.index}"] = python("attractor_worker", "gpu", str(card.index))
+        commands[f"gpu{card.index or 0}"] = python("attractor_worker", "gpu", str(card.index or 0))
     return commands
 
 

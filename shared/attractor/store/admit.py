@@ -2,9 +2,8 @@
 
 from attractor.errors import InvalidInput
 from attractor.plan import plan, sweep
-from attractor.plan.work import GPU_COST
 from attractor.records.job import Lane
-from attractor.specs.base import JobSpec
+from attractor.specs.base import GPU_COST, JobSpec
 from attractor.specs.sweep import Sweep
 from attractor.store import Store
 from attractor.store.jobs import InputDeleted, new_id

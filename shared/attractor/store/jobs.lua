@@ -224,6 +224,24 @@ function operations.finish()
   return true
 end
 
+-- A checkpoint from one type of device cannot go on to the same result on another.
+local function leave_gpu(id)
+  for _, field in ipairs(call('HKEYS', 'job:' .. id)) do
+    if field == 'threads' or field:find('^checkpoint:') then call('HDEL', 'job:' .. id, field) end
+  end
+  call('ZREM', 'sent:gpu', id)
+  set(id, 'lane', 'cpu')
+end
+
+function operations.move_to_cpu()
+  local id = args.id
+  if not (owns(id, args.attempt) and get(id, 'movable') and get(id, 'lane') == 'gpu') then return false end
+  leave_gpu(id)
+  set(id, 'fraction', 0)
+  requeue(id, 'The GPU ran out of memory; starting again on a CPU.')
+  return true
+end
+
 function operations.cancel()
   local status = get(args.id, 'status')
   if status and not FINAL[status] then close(args.id, 'canceled') end
@@ -281,12 +299,7 @@ function operations.reap()
   end
   for _, id in ipairs(args.no_gpu and call('ZRANGE', 'sent:gpu', 0, -1) or {}) do
     if get(id, 'movable') then
-      -- A checkpoint from one type of device cannot go on to the same result on another.
-      for _, field in ipairs(call('HKEYS', 'job:' .. id)) do
-        if field == 'threads' or field:find('^checkpoint:') then call('HDEL', 'job:' .. id, field) end
-      end
-      call('ZREM', 'sent:gpu', id)
-      set(id, 'lane', 'cpu')
+      leave_gpu(id)
       send(id)
     end
   end

@@ -174,6 +174,10 @@ class Jobs:
     def fail(self, claim: Claim, problem: Problem) -> bool:
         return self._fenced("finish", claim, error=problem.model_dump_json(), entries=[])
 
+    def move_to_cpu(self, claim: Claim) -> bool:
+        """Start the job afresh in the cpu lane, if it was `auto` that sent it to a GPU."""
+        return self._fenced("move_to_cpu", claim)
+
     def cancel(self, job_id: str) -> None:
         self.change("cancel", id=job_id)
 

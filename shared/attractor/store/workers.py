@@ -28,7 +28,8 @@ class Workers:
         return [Worker.model_validate_json(entry) for entry in entries if entry]
 
     def lanes(self) -> set[str]:
-        return {worker.lane for worker in self.alive()}
+        """Those in which a job would be taken."""
+        return {worker.lane for worker in self.alive() if not worker.fault}
 
     def check_room(self, needs: Iterable[tuple[str, float]]) -> None:
         """Refuses jobs, given by lane and footprint, if one is too large for every live worker of its lane.

@@ -1,5 +1,8 @@
 """Half of a Gibbs step in Triton: the product, the sigmoid and the draw, with no fields written between."""
 
+# Triton reads a kernel's annotations itself, so they cannot be Python's types.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import torch
 import triton
 import triton.language as tl
@@ -37,7 +40,7 @@ def _draw(
     tile_rows: tl.constexpr,
     tile_units: tl.constexpr,
     tile_depth: tl.constexpr,
-):  # type: ignore[no-untyped-def]
+):
     row = tl.program_id(0) * tile_rows + tl.arange(0, tile_rows)[:, None]
     unit = tl.program_id(1) * tile_units + tl.arange(0, tile_units)[None, :]
     fields = tl.zeros((tile_rows, tile_units), tl.float32)

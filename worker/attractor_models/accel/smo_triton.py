@@ -1,5 +1,8 @@
 """`smo` in Triton: one program for each problem, with its gradient in registers."""
 
+# Triton reads a kernel's annotations itself, so they cannot be Python's types.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import torch
 import triton
 import triton.language as tl
@@ -38,7 +41,7 @@ def _move_pairs(
     taken,
     size,
     width: tl.constexpr,
-):  # type: ignore[no-untyped-def]
+):
     problem = tl.program_id(0)
     first = problem.to(tl.int64) * size
     rows, columns, diagonals = rows + first, columns + first, diagonals + first

@@ -1,5 +1,8 @@
 """`sweep` in Triton: one program for each cue, which jumps from one neuron that changes to the next."""
 
+# Triton reads a kernel's annotations itself, so they cannot be Python's types.
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators
+
 import torch
 import triton
 import triton.language as tl
@@ -23,7 +26,7 @@ def in_triton(weights: Tensor, tie: float, fields: Tensor, states: Tensor, visit
 
 
 @triton.jit(do_not_specialize=["size"], do_not_specialize_on_alignment=_ARRAYS.split())
-def _sweep(weights, fields, states, free, order, places, starts, tie, size, width: tl.constexpr):  # type: ignore[no-untyped-def]
+def _sweep(weights, fields, states, free, order, places, starts, tie, size, width: tl.constexpr):
     k = tl.arange(0, width)
     live = k < size
     own = tl.program_id(0).to(tl.int64) * size + k

@@ -19,7 +19,7 @@ def triton_twin(name: str, tensor: Tensor) -> Any:
     return import_module(f"{name}_triton") if PROVEN and tensor.device in PROVEN else None
 
 
-def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, *rest: Any, **constants: Any) -> None:
+def launch(kernel: Any, grid: tuple[int, ...], first: Tensor, /, *rest: Any, **constants: Any) -> None:
     """Triton launches on the calling thread's device, which need not be the one that holds the tensors."""
     with torch.cuda.device(first.device if first.is_cuda else -1):
         kernel[grid](first, *rest, **constants)

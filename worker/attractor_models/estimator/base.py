@@ -16,9 +16,10 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from attractor.errors import DataWarning
-from attractor.specs.base import ModelSpec, Sizes
+from attractor.specs.base import GPU_COST, ModelSpec, Sizes
 from attractor.specs.damage import AnyDamage, Erase
 from attractor.specs.parse import parse_model, refusal
+from attractor.specs.registry import suits_gpu
 from attractor_models.calls import CPU, Refused, chosen_device, guarded, seed_of
 from attractor_models.estimator import inputs
 from attractor_models.estimator.parameters import Parameters, functions_given, plain
@@ -137,7 +138,9 @@ class Estimator(Parameters):
         sizes = Sizes(rows=count, features=features, shape=rows.shape, classes=[])
         sizes.classes.extend(classes)  # Unchecked: only a file needs labels of certain types.
         spec.check(sizes)
-        device = chosen_device(self.device, spec.training_cost(sizes), X)
+        # A model that only stores its rows works when it answers, so as many answers are reckoned with.
+        cost = spec.training_cost(sizes) + count * spec.answer_cost(sizes)
+        device = chosen_device(self.device, cost if cost > GPU_COST and suits_gpu(spec) else 0, X)
         return Run(seed=seed_of(self.random_state), device=device)
 
     def _coder(self, rows: Examples, spec: ModelSpec, coding: Coding, *, stores: bool = False) -> Coder:

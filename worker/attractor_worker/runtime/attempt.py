@@ -31,7 +31,7 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.uploads import check_uploads
 from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
-from attractor_worker.runtime.failures import explain
+from attractor_worker.runtime.failures import explain, is_gpu_full
 from attractor_worker.runtime.lease import Lease, Stopped
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Attempt:
         return self._store.blobs
 
     def run(self) -> None:
-        claim, jobs, start = self._claim, self._store.jobs, time.monotonic()
+        claim, start = self._claim, time.monotonic()
         log.info("job=%s attempt=%d started", claim.id, claim.attempt)
         with self._lease:
             try:
@@ -64,13 +64,21 @@ class Attempt:
             except Stopped:
                 outcome = "stopped"
             except Exception as error:
-                problem = explain(error)
-                log.warning("job=%s %s", claim.id, problem.detail, exc_info=problem.status == 500)
-                outcome = "failed" if self._patiently(lambda: jobs.fail(claim, problem)) else "stopped"
+                outcome = self._give_up(error)
         log.info("job=%s attempt=%d %s", claim.id, claim.attempt, outcome)
         self._tidy(outcome)
         if time.monotonic() - start > _BRIEF:
             memory.free_heap()
+
+    def _give_up(self, error: Exception) -> str:
+        claim, jobs = self._claim, self._store.jobs
+        if is_gpu_full(error):
+            forget_models()
+            if self._patiently(lambda: jobs.move_to_cpu(claim)):
+                return "moved to the cpu lane"
+        problem = explain(error)
+        log.warning("job=%s %s", claim.id, problem.detail, exc_info=problem.status == 500)
+        return "failed" if self._patiently(lambda: jobs.fail(claim, problem)) else "stopped"
 
     def _patiently(self, step: Callable[[], T]) -> T:
         """A Redis outage is no fault of the job: wait, and take the step again."""

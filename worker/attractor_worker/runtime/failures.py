@@ -13,6 +13,12 @@ from attractor_models.protocols import ModelError
 _DISK_FULL = [os.strerror(code) for code in durable.FULL]
 
 
+def is_gpu_full(error: BaseException) -> bool:
+    """Only torch's own allocator has an error for it. CUDA's libraries say it in words."""
+    signs = "CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "[CUDA]: out of memory"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 def explain(error: BaseException) -> Problem:
     # torch's CPU allocator and safetensors raise general errors, which only their text tells apart.
     text = str(error)
@@ -20,7 +26,7 @@ def explain(error: BaseException) -> Problem:
         return Problem.of(error)
     if isinstance(error, ModelError):
         return Problem.named("model-failed", 422, text)
-    if isinstance(error, torch.OutOfMemoryError):
+    if is_gpu_full(error):
         advice = 'Use fewer rows, a smaller model or batch, or "device": "cpu".'
         return Problem.named("out-of-memory", 507, f"The GPU ran out of memory. {advice}")
     if isinstance(error, MemoryError) or "can't allocate memory" in text:

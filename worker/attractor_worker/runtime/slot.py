@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 _FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
-_ASK_GPU_AGAIN = 60
+_ASK_GPU_AGAIN = 60  # Seconds, which double each time.
 
 
 class Slot:
@@ -56,12 +56,19 @@ class Slot:
         threading.Thread(target=self._begin, daemon=True).start()
 
     def _begin(self) -> None:
-        """A driver can break after the launcher's check. The process then stays unlisted and takes no job."""
-        while self.worker.lane == "gpu" and (fault := devices.gpu_fault(int(os.environ["_ATTRACTOR_GPU"]))):
-            log.error("This worker takes no job. %s", fault)
-            time.sleep(_ASK_GPU_AGAIN)
+        """A GPU worker is listed once it has proved itself, or with its fault, and then takes no job."""
+        listing, pause = threading.Thread(target=self._stay_listed, daemon=True), _ASK_GPU_AGAIN
+        while self.worker.lane == "gpu" and (fault := _gpu_fault(int(os.environ["_ATTRACTOR_GPU"]))):
+            log.error("This worker takes no job, since %s", fault)
+            self.worker = self.worker.model_copy(update={"fault": fault})
+            if not listing.is_alive():
+                listing.start()
+            time.sleep(pause)
+            pause = min(2 * pause, 3600)
+        self.worker = self.worker.model_copy(update={"fault": None})
         self._has_device.set()
-        threading.Thread(target=self._stay_listed, daemon=True).start()
+        if not listing.is_alive():
+            listing.start()
         self._warm_up()
 
     def _warm_up(self) -> None:
@@ -121,6 +128,23 @@ class Slot:
                 log.exception("job=%s was left to the reaper", job_id)
             finally:
                 self.worker, self._idle_since = idle, time.monotonic()
+
+
+def _gpu_fault(index: int) -> str | None:
+    """Another process tries the card first, since a kernel that crashes takes its process's CUDA with it."""
+    if (card := devices.proven(index)).fault:
+        return card.fault
+    with loading():
+        import torch
+
+        from attractor_models.proof import prove
+    try:
+        fault, without_triton = prove(torch.device("cuda", index))
+    except torch.OutOfMemoryError:
+        return f"other programs have taken the memory of {card.name}."
+    if without_triton:
+        log.warning("This worker will be slower, since Triton cannot run: %s", without_triton)
+    return fault and f"torch cannot use {card.name}: {fault}."
 
 
 @cache

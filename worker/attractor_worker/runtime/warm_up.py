@@ -65,6 +65,8 @@ def _rehearse(spec: dict[str, Any], settings: Settings, device: str) -> None:
     from attractor_worker.experiments import dispatch
     from attractor_worker.experiments.context import Context
 
+    if device != "cpu":  # Each thread has a current device of its own.
+        torch.cuda.set_device(device)
     dispatch.run(parse(spec), Context(run=Run(device=torch.device(device)), settings=settings))
 
 
