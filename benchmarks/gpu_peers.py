@@ -110,13 +110,11 @@ def rbms(x, new, hidden, steps, epochs):
 def train_rbms(rows, hidden, steps, epochs):
     """With its own step, on the rows' device, and without the files that its training script writes."""
     from rbms.bernoulli_bernoulli.classes import BBRBM
-    from rbms.training.pcd import fit_batch_pcd
 
     torch.manual_seed(0)
     weights = 1e-4 * torch.randn(rows.shape[1], hidden, device=rows.device)
     machine = BBRBM(weights, rows.mean(0).logit(1e-4), rows.new_zeros(hidden))
-    for parameter in machine.parameters():
-        parameter.grad = torch.zeros_like(parameter)
+    machine.init_grad()
     chains, optimizer = (
         machine.init_chains(BATCH),
         torch.optim.SGD(machine.parameters(), lr=0.1, maximize=True),
@@ -124,7 +122,11 @@ def train_rbms(rows, hidden, steps, epochs):
     for _ in range(epochs):
         for batch in torch.randperm(len(rows), device=rows.device).split(BATCH):
             optimizer.zero_grad(set_to_none=False)
-            chains, _ = fit_batch_pcd((rows[batch], rows.new_ones(BATCH)), chains, machine, steps, 1.0)
+            data, chains = (
+                machine.init_chains(BATCH, start_v=rows[batch]),
+                machine.sample_state(chains, steps),
+            )
+            machine.compute_gradient(data, chains)
             optimizer.step()
     return machine
 

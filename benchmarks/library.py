@@ -1,4 +1,4 @@
-"""The estimators on small inputs, where the time goes to overheads: fit plus answer, warm, with no service."""
+"""The estimators on small inputs, where the time goes to overheads: fit plus answer, once warm."""
 
 import time
 import warnings

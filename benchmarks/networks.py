@@ -12,6 +12,7 @@ import yaml
 
 from attractor.settings import Settings
 from attractor_worker.data import builtin
+from benchmarks.gpu_peers import train_rbms
 from benchmarks.harness import Comparison, Measurement, timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -70,28 +71,10 @@ def pcd_1(lab):
 
 
 def pcd_10(lab, epochs=3):
-    from rbms.bernoulli_bernoulli.classes import BBRBM
-    from rbms.training.pcd import fit_batch_pcd
-
     x = torch.from_numpy(_bits())
-
-    def peer():
-        """Its own step, without the files that its training script writes."""
-        torch.manual_seed(0)
-        rbm = BBRBM(1e-4 * torch.randn(784, HIDDEN), x.mean(0).logit(1e-4), torch.zeros(HIDDEN))
-        for parameter in rbm.parameters():
-            parameter.grad = torch.zeros_like(parameter)
-        chains, optimizer = rbm.init_chains(BATCH), torch.optim.SGD(rbm.parameters(), lr=0.1, maximize=True)
-        for _ in range(epochs):
-            for batch in torch.randperm(ROWS).split(BATCH):
-                optimizer.zero_grad(set_to_none=False)
-                chains, _ = fit_batch_pcd((x[batch], torch.ones(BATCH)), chains, rbm, 10, 1.0)
-                optimizer.step()
-        return rbm
-
     lab.run(_rbm(1, 1))
     ours, job = _median_job(lab, _rbm(10, epochs))
-    theirs, rbm = timed(peer)
+    theirs, rbm = timed(lambda: train_rbms(x, HIDDEN, 10, epochs))
     quality = _likelihoods(lab, job, rbm.weight_matrix, rbm.vbias, rbm.hbias)
     yield Comparison(
         f"RBM, 500 hidden, 20,000 rows, PCD-10, epochs: {epochs}", ours, "rbms", theirs, 3, quality

@@ -17,6 +17,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
+from attractor_models.accel import twins
+
 CUDA, CPU = torch.device("cuda", 0), torch.device("cpu")
 _ASKS = {Tensor.device: lambda there: CUDA if there else CPU, Tensor.is_cuda: bool}
 _ASKS[Tensor.is_cpu] = lambda there: not there
@@ -78,6 +80,7 @@ class SimulatedGpu(TorchFunctionMode):
         answers |= {"synchronize": None, "set_device": None, "device": nullcontext()}
         for name, answer in answers.items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
+        stack.enter_context(patch.object(twins, "PROVEN", set()))
         stack.enter_context(patch.object(torch, "Generator", _generator_class()))
         if self._is_counting:  # It halves the speed.
             stack.enter_context(_Waits(self))

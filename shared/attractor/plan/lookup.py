@@ -1,7 +1,7 @@
 """Names in a spec to records in the catalogue."""
 
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from attractor.errors import InvalidInput
 from attractor.plan.builtin import BUILTIN, random_record
@@ -12,11 +12,8 @@ from attractor.specs.base import Sizes, suggest
 from attractor.specs.data import Data
 from attractor.specs.registry import require_plugins
 
-Entry = TypeVar("Entry", DatasetRecord, ModelRecord)
-Found = TypeVar("Found", covariant=True)
 
-
-class Shelf(Protocol[Found]):
+class Shelf[Found](Protocol):
     def find(self, name: str, pinned: str | None = None) -> Found | None: ...
 
     def names(self) -> list[str]: ...
@@ -58,7 +55,9 @@ class Lookup:
         except InvalidInput as refusal:
             raise refusal.within(field) from None
 
-    def _find(self, shelf: Shelf[Entry] | None, what: str, name: str) -> Entry | None:
+    def _find[Entry: (DatasetRecord, ModelRecord)](
+        self, shelf: Shelf[Entry] | None, what: str, name: str
+    ) -> Entry | None:
         record = shelf.find(name, self.pinned.get(f"{what}:{name}")) if shelf else None
         if record:
             self.pinned[f"{what}:{name}"] = record.entry

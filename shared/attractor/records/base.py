@@ -1,5 +1,3 @@
-from typing import Generic, TypeVar
-
 from pydantic import BaseModel, ConfigDict
 
 # The version of every stored record and file. Raising it takes a tested migration.
@@ -16,10 +14,7 @@ class Record(BaseModel):
     )
 
 
-Item = TypeVar("Item")
-
-
-class Page(Record, Generic[Item]):
+class Page[Item](Record):
     """Newest first. Pass `next` as `cursor` for the following page; it is null on the last."""
 
     items: list[Item]

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable, Iterator
 from functools import reduce
 from operator import or_
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -49,7 +49,7 @@ class JobSpec(Spec):
     seed: int = Field(0, ge=0, le=10**15, description="The same spec and seed give the same result.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto",
-        description="`auto` sends heavy work that a GPU speeds up to a live GPU worker, and all else to a CPU.",
+        description="`auto` takes a live GPU worker for heavy work that a GPU speeds up, and else a CPU.",
     )
     timeout: float = Field(
         86_400, gt=0, le=30 * 86_400, description="Seconds that the job may spend running before it fails."
@@ -204,10 +204,7 @@ class BoundSpec(Spec):
         return 0.0
 
 
-Base = TypeVar("Base", bound=Spec)
-
-
-def variants(base: type[Base]) -> dict[str, type[Base]]:
+def variants[Base: Spec](base: type[Base]) -> dict[str, type[Base]]:
     """The subclasses of `base` that a user can ask for, by their `type`."""
     found: dict[str, type[Base]] = {}
     for subclass in base.__subclasses__():

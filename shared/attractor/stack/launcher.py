@@ -120,7 +120,7 @@ def _describe_plugins(settings: Settings) -> threading.Thread:
 
 
 def _worker_commands(lanes: list[str], cards: list[devices.Gpu]) -> dict[str, list[str]]:
-    """One Celery worker for each CPU lane, and one for each card. That of a faulty card only says what is wrong."""
+    """One Celery worker for each CPU lane and each card. That of a faulty card only says what is wrong."""
     commands = {lane: python("attractor_worker", lane) for lane in lanes if lane != "gpu"}
     for card in cards:
         commands[f"gpu{card.index or 0}"] = python("attractor_worker", "gpu", str(card.index or 0))

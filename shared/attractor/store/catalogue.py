@@ -4,10 +4,9 @@ A name has versions, and means the newest. Deleting that one brings back the one
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic
+from typing import Any
 
 from attractor.errors import Conflict, NotFound
-from attractor.plan.lookup import Entry
 from attractor.records.base import Page
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
@@ -24,7 +23,7 @@ def as_entry(record: DatasetRecord | ModelRecord) -> dict[str, str]:
     }
 
 
-class Shelf(Generic[Entry]):
+class Shelf[Entry: (DatasetRecord, ModelRecord)]:
     def __init__(self, redis: Redis, change: Callable[..., Any], what: str, record: type[Entry]):
         self.what = what
         self._redis, self._change, self._key = redis, change, f"{PREFIX}{what}"

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from blake3 import blake3
 
@@ -15,8 +15,6 @@ from attractor import checksums
 from attractor.checksums import Damaged
 from attractor.records.dataset import DatasetRecord
 from attractor.store.blobs import Blobs, S3Blobs
-
-T = TypeVar("T")
 
 # What the id of a data set of format 1 is a hash of, in order.
 _FORMAT_1_FIELDS = """
@@ -27,7 +25,7 @@ _FORMAT_1_ARRAYS = ("x", "y", "test_x", "test_y", "names")
 _PART_HEADER = struct.Struct("<14xI8xHH")  # The local file header of the zip format.
 
 
-def read(blobs: Blobs, key: str, reader: Callable[[Path], T]) -> T:
+def read[T](blobs: Blobs, key: str, reader: Callable[[Path], T]) -> T:
     """If `reader` finds that this machine's copy of an S3 file is damaged, the file is fetched again."""
     path = blobs.path(key)
     try:

@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from redis import RedisError
 from redis.backoff import ConstantBackoff
@@ -20,7 +19,6 @@ from attractor.store.connection import Redis
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 _PAUSE = 0.25
 _this_thread = threading.local()
 
@@ -34,7 +32,7 @@ class Patience:
         self.callers: set[int] = set()  # The threads that are in a call.
         self.cause: str | None = None  # Why a call is being repeated.
 
-    def call(self, step: Callable[[], T]) -> T:
+    def call[T](self, step: Callable[[], T]) -> T:
         self.callers.add(threading.get_ident())
         try:
             while True:
@@ -64,7 +62,7 @@ def waiting(patience: Patience) -> Iterator[None]:
         _patience = None
 
 
-def outlast(step: Callable[[], T]) -> T:
+def outlast[T](step: Callable[[], T]) -> T:
     """Takes a step that is safe to repeat. It raises StoreDown only outside a job."""
     return _patience.call(step) if _patience else step()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from obstore.exceptions import BaseError, GenericError
 from obstore.store import S3Store
@@ -18,7 +18,6 @@ from attractor.store.outage import outlast
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _SILENCE = 16  # Seconds without a byte, after which a connection counts as broken.
 # A put hears nothing until its last byte has arrived, so it gets the time that this rate needs.
@@ -95,7 +94,7 @@ class Bucket:
                 return
             after = entries[-1]["path"]
 
-    def _call(self, step: Callable[[], T]) -> T:
+    def _call[T](self, step: Callable[[], T]) -> T:
         def once() -> T:
             try:
                 return step()

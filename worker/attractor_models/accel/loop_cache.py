@@ -9,18 +9,16 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import caching
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rf"^from {_PACKAGE.name}([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def loop(**options: Any) -> Callable[[Function], Function]:
+def loop[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """`numba.njit` for a loop that releases the GIL and is cached on disk."""
 
     def compiled(function: Function) -> Function:

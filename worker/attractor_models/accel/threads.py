@@ -5,15 +5,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from threading import Barrier
-from typing import TypeVar
 
 import torch
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
 
-
-def parallel_map(work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+def parallel_map[Item, Answer](work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
     """`work` on every item, on as many threads as torch may use.
 
     It pays where products alternate with compiled loops, which torch's own threads would leave to one core.

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import wraps
-from typing import Annotated, ParamSpec, TypeVar
+from typing import Annotated
 
 from pydantic import Field, ValidationError, validate_call
 
@@ -15,11 +15,9 @@ Count = Annotated[int, Field(ge=1)]
 Neurons = Annotated[int, Field(ge=2)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
 
 
-def _checked(formula: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+def _checked[**Arguments, Answer](formula: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
     """An argument outside its range is refused by its name, even if it was given by position."""
     validated, signature = validate_call(formula), inspect.signature(formula)
 

@@ -133,7 +133,7 @@ class Dense(KeepsPatterns):
         return new
 
     def _vote_by_products(self, states: Tensor, patterns: Tensor) -> Tensor:
-        """As `_vote`. The two sides are summed apart, since the weaker may be far below the other's rounding."""
+        """As `_vote`. The two sides are summed apart, since rounding could hide the weaker."""
         m = whole_product(states, self.patterns).double()
         weights = m.sub_(m.amax(1, keepdim=True)).mul_(self.beta).exp_()
         own = math.exp(-2 * self.beta)

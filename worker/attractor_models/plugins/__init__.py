@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import is_dataclass, make_dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 from pydantic import JsonValue, create_model
 
@@ -14,8 +14,6 @@ from attractor_models.plugins.answers import checked_methods
 from attractor_models.plugins.loading import source_of
 from attractor_models.protocols import Report
 from attractor_models.registry import Definition, borrow, definitions, register
-
-Code = TypeVar("Code", bound=Callable[..., Any])
 
 _TENSORS = {
     "rule": ("patterns",),
@@ -30,22 +28,22 @@ _METHODS = {
 }
 
 
-def rule(function: Code) -> Code:
+def rule[Code: Callable[..., Any]](function: Code) -> Code:
     """For `hopfield`: (P, N) patterns of -1 and +1 -> (N, N) weights, or weights and biases."""
     return _offer("rule", function)
 
 
-def similarity(function: Code) -> Code:
+def similarity[Code: Callable[..., Any]](function: Code) -> Code:
     """For `softmax`: (C, N) cues and (P, N) patterns -> (C, P) scores, higher for more alike."""
     return _offer("similarity", function)
 
 
-def separation(function: Code) -> Code:
+def separation[Code: Callable[..., Any]](function: Code) -> Code:
     """For `softmax`: (C, P) similarities times `beta` -> (C, P) weights of the patterns."""
     return _offer("separation", function)
 
 
-def energy(function: Code) -> Code:
+def energy[Code: Callable[..., Any]](function: Code) -> Code:
     """For `dense`: F in E = -sum of F(overlap), applied to each of a tensor of overlaps from -1 to 1."""
     return _offer("energy", function)
 
@@ -82,7 +80,7 @@ def given_as(role: Role, function: Callable[..., Any]) -> Definition:
     return borrow(_defined(role, function))
 
 
-def _offer(role: Role, function: Code) -> Code:
+def _offer[Code: Callable[..., Any]](role: Role, function: Code) -> Code:
     register(_defined(role, function))
     return function
 

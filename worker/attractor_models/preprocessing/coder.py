@@ -96,7 +96,7 @@ class Coder:
         )
 
     def _encode_bytes(self, x: Array, run: Run) -> Tensor:
-        """The bytes travel, which is a quarter of the traffic, and are looked up in each column's 256 codes."""
+        """Bytes are a quarter of the traffic. On the device, each is looked up in its column's codes."""
         codes = self.encode(np.arange(256, dtype=np.uint8).repeat(self.width).reshape(256, -1), run)
         rows, coded = torch.tensor(x, device=run.device), codes.new_empty(x.shape)
         for part in slices(len(x), max(1, tuning.DEVICE_VALUES // 4 // self.width)):

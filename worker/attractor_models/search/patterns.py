@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from scipy.spatial import KDTree
@@ -17,8 +17,6 @@ from attractor_models.search.rows import check_squares, squares
 from attractor_models.search.shortlist import Pairs, Scorer, Screen, shortlist
 from attractor_models.search.two_valued import TwoValued
 from attractor_models.search.view import View
-
-Answer = TypeVar("Answer")
 
 
 class Scores(NamedTuple):
@@ -140,7 +138,7 @@ class Patterns:
         """The patterns packed as bits, if they have only two values and lie on the CPU."""
         return TwoValued.of(self.rows) if self.similarity == "euclidean" and self.rows.is_cpu else None
 
-    def _search(
+    def _search[Answer](
         self,
         cues: Cues,
         k: int,

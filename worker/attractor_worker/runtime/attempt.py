@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from redis import RedisError
@@ -39,7 +39,6 @@ log = logging.getLogger(__name__)
 _BRIEF = 0.2  # Seconds. A job this short frees too little to be worth touching afresh.
 _FRESH = 2.0  # Seconds. A younger upload was hashed a moment ago, and is read from memory.
 _SECOND_WRITER = ThreadPoolExecutor(1)
-T = TypeVar("T")
 Entries = list[DatasetRecord | ModelRecord]
 
 
@@ -80,7 +79,7 @@ class Attempt:
         log.warning("job=%s %s", claim.id, problem.detail, exc_info=problem.status == 500)
         return "failed" if self._patiently(lambda: jobs.fail(claim, problem)) else "stopped"
 
-    def _patiently(self, step: Callable[[], T]) -> T:
+    def _patiently[T](self, step: Callable[[], T]) -> T:
         """A Redis outage is no fault of the job: wait, and take the step again."""
         while True:
             try:

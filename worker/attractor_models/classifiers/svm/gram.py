@@ -266,7 +266,7 @@ class Gram:
         return self.kernel.type == "rbf" and self.kernel.weight == 1 and not self.is_precise
 
     def between(self, left: Points, right: Points) -> Tensor:
-        """K(left, right) in one piece, on any device. Both may hold one set of rows for each of many problems."""
+        """K(left, right) in one piece, on any device. Each may hold rows for many problems."""
         products = _products(left, right)[..., : left.squares.shape[-1], : right.squares.shape[-1]]
         unit = left.step**2
 

@@ -7,7 +7,7 @@ of its own. Each is four times the one before, so all the shorter ones cost a th
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -21,8 +21,6 @@ _LONGEST_TRIALS = 2  # the most trials of the longest length, after shorter ones
 _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more trials may follow
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
 
-Model = TypeVar("Model")
-
 
 class Settings(NamedTuple):
     epochs: int
@@ -31,7 +29,7 @@ class Settings(NamedTuple):
 
 
 @dataclass
-class Trial(Generic[Model]):
+class Trial[Model]:
     settings: Settings
     model: Model
     # How many nats likelier than independent columns it makes a row:
@@ -49,7 +47,7 @@ class Trial(Generic[Model]):
 
 
 @dataclass
-class Search(Generic[Model]):
+class Search[Model]:
     attempt: Callable[[Settings, Run], Trial[Model]]
     held_out: int  # rows
     baseline: float  # their mean log-likelihood under independent columns

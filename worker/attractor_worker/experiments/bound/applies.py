@@ -1,7 +1,5 @@
 """Whether a theory of random patterns applies to the user's own."""
 
-from typing import TypeVar
-
 from pydantic import ValidationError
 from torch import Tensor
 
@@ -12,8 +10,6 @@ from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall.correlation import SAMPLE, correlation
-
-Sized = TypeVar("Sized", bound=RandomPatternBound)
 
 
 def spins(data: Data, context: Context, most: int | None = None) -> tuple[Tensor, Coder, Selection]:
@@ -26,7 +22,7 @@ def spins(data: Data, context: Context, most: int | None = None) -> tuple[Tensor
     return coder.encode(x[:: -(-len(x) // (most or len(x)))], run), coder, selection
 
 
-def sized(spec: Sized, context: Context) -> Sized:
+def sized[Sized: RandomPatternBound](spec: Sized, context: Context) -> Sized:
     """With the sizes that were left out taken from `data`."""
     if spec.data is None:
         return spec
