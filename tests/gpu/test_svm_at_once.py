@@ -57,7 +57,7 @@ def table(count, **fields):
 def test_it_finds_scikit_learn_s_solution(fit, fields):
     x, y = table(331, n_classes=4, weights=[0.55, 0.3, 0.14, 0.01])
     model, decisions = fit(x, y, tol=1e-4, **fields)
-    reference = SVC(tol=1e-7, decision_function_shape="ovo", **fields).fit(x, y)
+    reference = SVC(tol=1e-5, decision_function_shape="ovo", **fields).fit(x, y)
     assert model.report().metrics["converged"] and model.report().metrics["kkt_gap"] < 1e-4
     np.testing.assert_allclose(decisions, reference.decision_function(x), atol=3e-3)
 

@@ -167,7 +167,7 @@ def test_a_search_waits_only_for_the_length_of_each_block_s_shortlist(spec):
     def work(count):
         train(model_of(type=spec), spins(count, 16) + torch.rand(count, 16, device=CUDA))
 
-    assert waits(work, 4200).total() <= waits(work, 100).total() + 12
+    assert waits(work, 4200) == waits(work, 12_600) and waits(work, 4200).total() < 30
 
 
 @pytest.mark.parametrize(

@@ -93,21 +93,15 @@ def solves(form: Callable[..., Tensor], size: int, dtype: torch.dtype, device: t
 def sweeps(form: Callable[..., Tensor], size: int, device: torch.device) -> bool:
     """Whole weights make every field exact, so the states must be equal. Some are unknown, and some held."""
     generator = _generator(size)
-    patterns = torch.randint(2, (3, size), generator=generator).float() * 2 - 1
-    states = patterns.to(torch.int8)
-    for cue in states:
-        places = torch.randperm(size, generator=generator)[:24]
-        cue[places] *= torch.randint(-1, 1, places.shape, generator=generator, dtype=torch.int8)
+    # A few scattered neurons are in doubt. They all hear each other, so the order of the visits matters.
+    doubtful = torch.randperm(size, generator=generator)[:24]
+    among = torch.randint(-3, 4, (len(doubtful),) * 2, generator=generator).float().triu(1)
+    weights = torch.zeros(size, size).index_put_((doubtful[:, None], doubtful), among + among.T)
+    states = torch.randint(2, (3, size), generator=generator, dtype=torch.int8) * 2 - 1
+    fields = states.float()
+    states[:, doubtful[::3]] = 0
+    fields[:, doubtful] = states.float() @ weights[:, doubtful]
     visits = sweep.Visits.drawn(states, torch.rand(states.shape, generator=generator) < 0.8, generator)
-    # Each neuron hears only eight others, so that the order of the visits matters.
-    weights, neurons = torch.zeros(size, size), torch.arange(size)
-    for shift in range(1, 5):
-        others = (neurons + shift) % size
-        weights[neurons, others] = weights[others, neurons] = (
-            patterns[:, neurons] * patterns[:, others]
-        ).sum(0)
-    fields = states.float() @ weights
-    fields += 99 * states * (states == patterns)  # Few may change, which keeps the check quick.
 
     def states_from(form: Callable[..., Tensor], device: torch.device) -> Tensor:
         matrix, sums, spins = _on(device, weights, fields, states)
