@@ -165,7 +165,12 @@ def test_the_svm_waits_twice_a_round_whatever_its_steps(monkeypatch):
 @pytest.mark.parametrize("spec", ["knn", "nearest", "softmax"])
 def test_a_search_waits_only_for_the_length_of_each_block_s_shortlist(spec):
     def work(count):
-        train(model_of(type=spec), spins(count, 16) + torch.rand(count, 16, device=CUDA))
+        model, rows = model_of(type=spec), spins(count, 16) + torch.rand(count, 16, device=CUDA)
+        if spec == "knn":
+            model.fit(rows, (rows[:, 0] > 0).long(), RUN)
+            model.predict(rows[: count // 100], RUN)
+        else:
+            train(model, rows)
 
     assert waits(work, 4200) == waits(work, 12_600) and waits(work, 4200).total() < 30
 

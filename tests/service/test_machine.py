@@ -156,7 +156,9 @@ def test_a_gpu_that_torch_cannot_use_gets_no_worker_and_doctor_says_why(mock_dri
 
 def test_a_good_card_beside_a_bad_one_gets_a_worker(mock_driver):
     mock_driver("one good card")
-    assert launcher._worker_commands(["cpu"], devices.gpus()).keys() == {"cpu", "gpu1"}
+    cards = devices.gpus()
+    assert [bool(card.fault) for card in cards] == [True, False]
+    assert launcher._worker_commands(["cpu"], cards).keys() == {"cpu", "gpu0", "gpu1"}
 
 
 def test_a_worker_whose_gpu_has_since_broken_takes_no_job(mock_driver, tmp_path):
@@ -170,6 +172,8 @@ def test_a_worker_whose_gpu_has_since_broken_takes_no_job(mock_driver, tmp_path)
             try:
                 until(lambda: "too old" in log.read_text() and not store.redis.llen(queue_name("gpu")))
                 time.sleep(0.5)
-                assert store.workers.alive() == [] and store.jobs.get(job).attempt == 0
+                (listed,) = until(store.workers.alive)
+                assert "too old" in listed.fault and not store.workers.lanes()
+                assert store.jobs.get(job).attempt == 0
             finally:
                 os.killpg(worker.pid, 9)

@@ -127,6 +127,30 @@ def test_heavy_work_goes_to_a_live_gpu_and_comes_back_if_that_leaves(store):
     assert "gpu lane" in store.jobs.get(cuda).waiting
 
 
+@pytest.mark.parametrize(
+    ("spec", "lane"),
+    [
+        ({"kind": "classify", "model": "svm"}, "gpu"),
+        ({"kind": "classify", "model": "knn"}, "gpu"),
+        ({"kind": "classify", "model": {"type": "perceptron", "epochs": 10_000}}, "cpu"),
+        ({"kind": "classify", "model": "perceptron", "search": {"model.epochs": [5000, 10_000]}}, "cpu"),
+        ({"kind": "recall", "model": "dense"}, "gpu"),
+        ({"kind": "recall", "model": {"type": "dense", "update": "async"}, "cued": 1000}, "cpu"),
+    ],
+    ids=str,
+)
+def test_auto_takes_a_gpu_only_where_the_model_says_that_it_helps(store, spec, lane):
+    store.workers.announce(worker("gpu"))
+    assert store.jobs.get(submit(store, spec | {"data": "mnist"})).lane == lane
+
+
+def test_many_small_networks_and_a_faulty_gpu_leave_work_on_the_cpu(store):
+    store.workers.announce(worker("gpu"))
+    assert store.jobs.get(submit(store, {"kind": "capacity", "neurons": [50], "trials": 300})).lane == "cpu"
+    store.workers.announce(worker("gpu").model_copy(update={"fault": "its driver is too old."}))
+    assert store.jobs.get(submit(store, training())).lane == "cpu"
+
+
 def test_a_sweep_queues_two_children_at_a_time_and_then_its_summary(store):
     sweep = submit(store, {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(10))}})
     children = [child.id for child in store.jobs.children(sweep)]

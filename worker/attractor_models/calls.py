@@ -29,7 +29,7 @@ def guarded() -> Iterator[None]:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             torch.set_default_dtype(torch.float32)
             stack.callback(torch.set_default_dtype, dtype)
-        for products in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+        for products in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:  # type: ignore[attr-defined]
             if (precision := products.fp32_precision) not in (
                 "none",
                 "ieee",

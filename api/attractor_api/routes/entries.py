@@ -6,7 +6,6 @@ from fastapi import Path, Request, Response
 from fastapi.responses import FileResponse
 
 from attractor.errors import NotFound
-from attractor.plan.lookup import Entry
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.base import suggest
@@ -19,7 +18,7 @@ EntryName = Annotated[str, Path(description="An id, an entry, or a name, which m
 GIVES_FILE: dict[str, Any] = {"response_class": Response, "responses": {200: {"content": {_BYTES: {}}}}}
 
 
-def entry(shelf: Shelf[Entry], name: str) -> Entry:
+def entry[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], name: str) -> Entry:
     if record := shelf.find(name):
         return record
     what, command = ("saved model", "models") if shelf.what == "model" else ("data set", "data")

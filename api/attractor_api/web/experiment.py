@@ -12,8 +12,9 @@ from pydantic_core import core_schema
 
 from attractor.errors import InvalidInput, NotFound
 from attractor.plan.builtin import RESERVED_NAMES
-from attractor.plan.lookup import Entry
+from attractor.records.dataset import DatasetRecord
 from attractor.records.job import JobRecord
+from attractor.records.model import ModelRecord
 from attractor.specs.base import Spec
 from attractor.specs.dotted import with_changes
 from attractor.specs.parse import KINDS, AnySpec
@@ -49,13 +50,13 @@ def form_schema(spec: Any, plugins: Registry | None = None) -> dict[str, Any]:
     return context.run(TypeAdapter(spec).json_schema, schema_generator=_ForForms)
 
 
-def _by_name(shelf: Shelf[Entry], given: str) -> str:
+def _by_name[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], given: str) -> str:
     """A name reads better than an id, provided that it has not passed on to a newer version."""
     name = entry.name if (entry := shelf.find(given)) else None
     return name if name and _means(shelf, name, given) else given
 
 
-def _means(shelf: Shelf[Entry], name: str, entry: str) -> bool:
+def _means[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], name: str, entry: str) -> bool:
     newest = shelf.find(name)
     return newest is not None and entry in (newest.id, newest.entry)
 

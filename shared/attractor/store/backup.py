@@ -21,7 +21,6 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from attractor.checksums import Damaged, metadata
 from attractor.durable import sync
 from attractor.errors import Conflict, InvalidInput, NotFound
-from attractor.plan.lookup import Entry
 from attractor.records.base import FORMAT
 from attractor.records.dataset import DatasetRecord, entry_of
 from attractor.records.model import ModelRecord
@@ -127,7 +126,7 @@ class _Writer:
             return None
         return job
 
-    def _entries(self, shelf: Shelf[Entry]) -> Iterator[Entry]:
+    def _entries[Entry: (DatasetRecord, ModelRecord)](self, shelf: Shelf[Entry]) -> Iterator[Entry]:
         for record in reversed(list(shelf)):
             if self._copy_needed(record.key, ledger.name_of(record.key), record):
                 yield record
@@ -237,7 +236,9 @@ def _keys(archive: zipfile.ZipFile) -> list[str]:
     return [name.removeprefix("files/") for name in archive.namelist() if name.startswith("files/")]
 
 
-def _records(archive: zipfile.ZipFile, shelf: Shelf[Entry]) -> list[Entry]:
+def _records[Entry: (DatasetRecord, ModelRecord)](
+    archive: zipfile.ZipFile, shelf: Shelf[Entry]
+) -> list[Entry]:
     return [shelf.record.model_validate_json(line) for line in archive.open(f"{shelf.what}s.jsonl")]
 
 

@@ -10,8 +10,9 @@ from contextlib import suppress
 
 from attractor.errors import StoreDown
 from attractor.plan.builtin import BUILTIN
-from attractor.plan.lookup import Entry
+from attractor.records.dataset import DatasetRecord
 from attractor.records.job import JobRecord
+from attractor.records.model import ModelRecord
 from attractor.store import Store, ledger
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
@@ -53,7 +54,7 @@ def delete_job(store: Store, job_id: str) -> None:
         blobs.clear(f"scratch/{job_id}")
 
 
-def delete_entry(store: Store, shelf: Shelf[Entry], name: str) -> None:
+def delete_entry[Entry: (DatasetRecord, ModelRecord)](store: Store, shelf: Shelf[Entry], name: str) -> None:
     for record in shelf.remove(name):
         with suppress(StoreDown):
             ledger.bury(store, ledger.name_of(record.key))

@@ -12,8 +12,8 @@ from typing import Any
 from attractor import checksums
 from attractor.checksums import Damaged
 from attractor.errors import Conflict, NotFound
-from attractor.plan.lookup import Entry
-from attractor.records.dataset import UNIDENTIFIED
+from attractor.records.dataset import UNIDENTIFIED, DatasetRecord
+from attractor.records.model import ModelRecord
 from attractor.store import Store, files, installation, ledger
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
@@ -87,7 +87,7 @@ def _jobs(store: Store) -> int:
     return count + sum(map(store.jobs.restore, sweeps))
 
 
-def _entries(store: Store, shelf: Shelf[Entry], listed: set[str]) -> int:
+def _entries[Entry: (DatasetRecord, ModelRecord)](store: Store, shelf: Shelf[Entry], listed: set[str]) -> int:
     blobs, records = store.blobs, []
     stored = {blob.key: blob for blob in blobs.list(f"{shelf.what}s")}
     for key in listed - stored.keys():
@@ -114,7 +114,7 @@ def _is_lost(store: Store, blob: Blob) -> bool:
     return status not in ("queued", "running") and not is_superseded(blob.key, status, finisher)
 
 
-def _record(shelf: Shelf[Entry], blob: Blob, path: Path) -> Entry:
+def _record[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], blob: Blob, path: Path) -> Entry:
     metadata = checksums.metadata(files.checked(path))
     try:
         is_bare = shelf.what == "dataset" and "record" not in metadata

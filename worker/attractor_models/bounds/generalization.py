@@ -70,7 +70,7 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         if hard:
             square = square_radius(rows, stage)
             radius_margin, widest = radius_margin + 4 * square * w_squared, max(widest, square)
-            hard = 4 * square * svm.costs[[a, b]].min() >= 1  # or else a refit could meet the limit C
+            hard = 4 * square * float(svm.costs[[a, b]].min()) >= 1  # or else a refit could meet the limit C
     return LeaveOneOut(
         support_vectors=count,
         xi_alpha=int(by_xi_alpha.sum()) if training else None,

@@ -76,7 +76,7 @@ class Viewer:
     def _grey(self, image: Image.Image) -> Image.Image:
         if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255.
             levels = np.nan_to_num(np.asarray(image, np.float32))
-            full = 65535 if image.mode != "F" else 1 if levels.max() <= 1 else max(255, levels.max())
+            full = 65535 if image.mode != "F" else 1 if levels.max() <= 1 else max(255, float(levels.max()))
             return Image.fromarray((levels * (255 / full)).round().clip(0, 255).astype(np.uint8))
         if not image.has_transparency_data:
             self.seen["colour"] += image.mode not in ("1", "L")
