@@ -17,6 +17,7 @@ x-environment: &environment
   ATTRACTOR_PLUGINS:
   ATTRACTOR_QUICK_SLOTS:
   ATTRACTOR_THREADS:
+  ATTRACTOR_WARM_UP:
 
 x-service: &service
   restart: unless-stopped

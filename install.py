@@ -102,6 +102,8 @@ def install(venv: Path, extras: "list[str]", has_driver: bool) -> None:
     choose_torch(venv, version, has_driver, os.environ.get("TORCH_CPU_INDEX", CPU_INDEX))
     if not pip(venv, "install", "--constraint", "constraints.txt", "--editable", f".[{','.join(extras)}]"):
         sys.exit("The installation failed, for the reason that pip gives above. Run `make` again to go on.")
+    # pip compiles all but the checkout's own source, which each of the service's processes imports.
+    subprocess.call([str(venv / "bin/python"), "-m", "compileall", "-qq", "shared", "api", "worker"])
 
 
 if __name__ == "__main__":

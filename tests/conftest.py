@@ -56,6 +56,17 @@ def device(request):
             yield CUDA
 
 
+@pytest.fixture(scope="module")
+def one_thread():
+    """For long runs of small steps, whose threads would wait for each other on shared cores."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_settings(tmp_path_factory):
     """No test touches the developer's own home or service."""
@@ -64,6 +75,7 @@ def own_settings(tmp_path_factory):
             if name.startswith(("ATTRACTOR_", "AWS_")) and name != "ATTRACTOR_DATA_PATH":
                 patch.delenv(name)
         patch.setenv("ATTRACTOR_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("ATTRACTOR_WARM_UP", "false")  # It would double what each of dozens of services costs.
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 

@@ -32,7 +32,8 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with keeping(store):
             chores = [asyncio.create_task(chore) for chore in (changes.listen(), upkeep.reap(store))]
-            warm_up.start()
+            if settings.warm_up:
+                warm_up.start()
             yield
             for chore in chores:
                 chore.cancel()

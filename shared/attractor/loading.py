@@ -9,6 +9,8 @@ def loading() -> Iterator[None]:
 
     Its passes would add a third to the time of the imports, and each later one would stall a job for 100 ms.
     """
+    if gc.get_freeze_count():  # Or the garbage of work since the last time would be kept for ever too.
+        gc.collect()
     gc.disable()
     try:
         yield

@@ -56,6 +56,10 @@ class Settings(BaseModel):
     quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
     cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")
     threads: int | None = Field(None, ge=1, description="Cores for the cpu lane. By default, all of them.")
+    warm_up: bool = Field(
+        True,
+        description="While idle, load and compile what jobs need. False saves memory and slows first jobs.",
+    )
     max_unfinished: int = Field(10_000, ge=1, description="Unfinished jobs, past which a submit gets 429.")
     max_upload_bytes: int = Field(8 * 2**30, ge=1, description="The size of the largest upload.")
     blob_cache_bytes: int = Field(10 * 2**30, ge=0, description="Disk for local copies of S3 files.")

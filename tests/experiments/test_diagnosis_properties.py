@@ -12,6 +12,8 @@ from attractor.specs.parse import parse
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 MODELS = [
     *({"rule": rule} for rule in ("hebb", "hebb", "clipped", "storkey", "projection", "projection")),
     {"rule": "max_margin", "epochs": 30},

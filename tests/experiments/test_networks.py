@@ -9,6 +9,8 @@ from sklearn.datasets import load_digits
 import attractor
 from tests.models import boltzmann
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def likelihood(lab, model, data="digits", **fields):
     return lab.run(

@@ -16,6 +16,8 @@ from attractor_models.trained import Trained
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 SPECS = offered()
 ROLES = {
     "recall": (MemorySpec, Memory),

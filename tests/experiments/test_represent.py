@@ -10,6 +10,8 @@ from attractor.specs.parse import parse
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 X = load_digits().data / 16
 
 

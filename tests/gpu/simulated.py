@@ -77,7 +77,11 @@ class SimulatedGpu(TorchFunctionMode):
         card = SimpleNamespace(total_memory=self._memory, major=9)
         answers = {"is_available": True, "device_count": 1, "current_device": 0, "is_bf16_supported": False}
         answers |= {"get_device_properties": card, "get_device_name": "a simulated GPU"}
-        answers |= {"synchronize": None, "set_device": None, "device": nullcontext()}
+        answers |= {
+            "synchronize": None,
+            "set_device": None,
+            "device": nullcontext(),
+        }
         for name, answer in answers.items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
         stack.enter_context(patch.object(twins, "PROVEN", set()))

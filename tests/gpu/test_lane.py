@@ -18,12 +18,10 @@ if any("multiprocessing" in word or "spawn" in word or "prove" == word for word 
     import torch
     from attractor_models import proof
     from attractor_models.encoders.rbm import RBM
-    from attractor_worker.runtime import warm_up
     from tests.gpu.simulated import SimulatedGpu
 
     torch.version.cuda, torch.cuda.init, torch.cuda.empty_cache = "13.0", lambda: None, lambda: None
     proof.triton_checks = lambda: [("SMO kernel", lambda _: os.environ["CARD"] != "wrong")]
-    warm_up.rehearsals = lambda *_: []
 
     def exhaust(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.")

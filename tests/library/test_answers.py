@@ -26,6 +26,8 @@ from attractor_models import (
 )
 from tests.library.small import small
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["rbf", "linear", "poly"])

@@ -12,6 +12,8 @@ from attractor_models.protocols import ModelError
 from attractor_models.run import Cues, Run
 from attractor_models.training.layers import drop, forward, sign
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 DIGITS = load_digits()
 ORDER = torch.randperm(1797, generator=torch.Generator().manual_seed(0))
 GREY, LABELS = torch.tensor(DIGITS.data).float()[ORDER] / 16, torch.tensor(DIGITS.target)[ORDER]

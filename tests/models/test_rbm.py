@@ -12,6 +12,8 @@ from attractor_models.run import Cues, Run
 from tests.models import boltzmann
 from tests.models.boltzmann import all_states, distance, tiny_machine
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 @pytest.fixture(scope="module")
 def grey():

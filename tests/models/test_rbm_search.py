@@ -16,6 +16,8 @@ from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import learning
 from tests.models.test_training import Shelf, Stop
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 BITS = torch.tensor(load_digits().data > 8).float()
 
 

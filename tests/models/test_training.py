@@ -205,16 +205,16 @@ def test_rows_that_are_equal_by_chance_are_held_out_like_any_others(columns):
 
 @pytest.mark.parametrize("name", ["adam", "sgd"])
 def test_the_optimizers_take_the_steps_of_torchs_own(name, device):
-    ours, theirs = torch.ones(5, 7, device=device), torch.ones(5, 7, device=device)
+    ours, theirs = torch.ones(5, 7, device=device), torch.ones(5, 7)
     optimizer, peer = {
         "adam": (Adam([ours], 0.1, 1e-3), torch.optim.Adam([theirs], 0.05, weight_decay=0.1, eps=1e-3)),
         "sgd": (SGD([ours], 0.1), torch.optim.SGD([theirs], 0.05, weight_decay=0.1, momentum=0.9)),
     }[name]
     for gradient in torch.randn(10, 7, 5, device=device):
-        ours.grad, theirs.grad = gradient.T, gradient.T.contiguous()
+        ours.grad, theirs.grad = gradient.T, gradient.T.contiguous().cpu()
         optimizer.step(torch.tensor(0.05, device=device))
         peer.step()
-    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(ours.cpu(), theirs)
 
 
 @pytest.mark.parametrize("count", [1, 60])

@@ -201,11 +201,11 @@ def test_a_name_means_its_newest_job(lab):
 
 def test_a_worker_lets_go_of_saved_models_before_other_work(lab):
     patterns = {"name": "random", "rows": 20_000, "features": 2000}
-    lab.run(training(epochs=300))  # What training compiles and keeps must not hide what is freed.
+    lab.run(training(epochs=15))  # What training compiles and keeps must not hide what is freed.
     size = 4 * patterns["rows"] * patterns["features"]
     model = lab.run({"kind": "recall", "data": patterns, "model": "nearest", "cued": 5}).result.model
     assert lab.run({"kind": "apply", "model": model, "rows": np.ones((30, 2000)).tolist()}).lane == "cpu"
     process = psutil.Process(next(worker.pid for worker in lab.workers() if worker.lane == "cpu"))
     holding = process.memory_info().rss
-    assert lab.run(training(epochs=300)).lane == "cpu"
+    assert lab.run(training(epochs=15)).lane == "cpu"
     until(lambda: process.memory_info().rss < holding - size / 2, 10, "the model's memory")

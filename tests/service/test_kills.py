@@ -91,9 +91,7 @@ def test_a_job_whose_process_keeps_dying_fails_after_three_attempts(stack):
 
 
 def quick_process(stack):
-    return psutil.Process(
-        until(lambda: [w.pid for w in stack.lab.workers() if w.lane == "quick" and w.warm])[0]
-    )
+    return psutil.Process(until(lambda: [w.pid for w in stack.lab.workers() if w.lane == "quick"])[0])
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="limits another process through prlimit")

@@ -26,8 +26,10 @@ from attractor_worker.runtime.failures import explain
 from tests.stacks import ATTRACTOR, BOUND, Served, command, free_port, program, separate_redis, started, until
 
 
-def test_a_service_outlives_the_removal_of_its_socket_and_doctor_finds_it_well(tmp_path):
-    with Served(tmp_path / "home", quick_slots=1) as stack:
+def test_a_warm_service_outlives_the_removal_of_its_socket_and_doctor_finds_it_well(tmp_path):
+    with Served(tmp_path / "home", quick_slots=1, warm_up=True) as stack:
+        until(lambda: sum(worker.warm for worker in stack.lab.workers()) >= 2, 240, "the warm-up")
+        assert "warm-up failed" not in stack.log.read_text()
         earlier = stack.lab.run(BOUND)
         socket = Path(stack.process("api").environ()["ATTRACTOR_REDIS_URL"].removeprefix("unix://"))
         shutil.rmtree(socket.parent)

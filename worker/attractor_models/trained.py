@@ -193,7 +193,7 @@ class Trained:
         record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
         require_plugins(record.plugins)
         described = {name: getattr(record, name) for name in ("spec", "features", "data", "rows", "classes")}
-        tensors = safetensors.torch.load_file(path, device=str(device))
+        tensors = {name: each.to(device) for name, each in safetensors.torch.load_file(path).items()}
         return cls._assemble(tensors, device, **described, record=record)
 
     @classmethod

@@ -53,11 +53,14 @@ class Patterns:
         """
         (count, width), is_new, self._is_new = self.rows.shape, self._is_new, False
 
-        def best(some: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor]:
-            if pairs is None:
-                return _joined([best(few, _every_pair(few, count)) for few in some.split(self._height(1))])
+        def among(some: Tensor, pairs: Pairs) -> tuple[Tensor, Tensor]:
             found = pairs.pattern if labels is None else labels[pairs.pattern]
             return best_pairs(self._exact(Cues(some), pairs), pairs.cue, found, len(some), k)
+
+        def best(some: Tensor, pairs: Pairs | None) -> tuple[Tensor, Tensor]:
+            if pairs is not None:
+                return among(some, pairs)
+            return _joined([among(few, _every_pair(few, count)) for few in some.split(self._height(1))])
 
         def screened(some: Tensor, stage: Run) -> tuple[Tensor, Tensor]:
             plain = is_new and len(some) * count * width < tuning.SCREEN_FROM_TERMS

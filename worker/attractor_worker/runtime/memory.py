@@ -1,6 +1,7 @@
 """Handing back the memory that earlier jobs used, so that a job's peak is its own."""
 
 import ctypes
+import gc
 import logging
 import os
 
@@ -13,11 +14,13 @@ _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it.
 
 def free_heap() -> None:
     """glibc keeps freed pages that lie among used ones. Large tensors are mapped apart, and get none."""
+    gc.collect()  # The collector counts objects and not bytes, so a cycle could hold a large tensor for long.
     if _TRIM:
         _TRIM(0)
 
 
 def free_gpu() -> None:
+    gc.collect()
     try:
         torch.cuda.synchronize()
         torch.cuda.empty_cache()

@@ -9,14 +9,14 @@ import os
 import socket
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
 from redis import RedisError
 
 from attractor import machine
-from attractor.errors import StoreDown
+from attractor.errors import StoreDown, Unavailable
 from attractor.home import lock
 from attractor.loading import loading
 from attractor.records.worker import Worker
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 _FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
+_WARM_UP_LOCK = "warm-up.lock"
 _ASK_GPU_AGAIN = 60  # Seconds, which double each time.
 
 
@@ -69,7 +70,8 @@ class Slot:
         self._has_device.set()
         if not listing.is_alive():
             listing.start()
-        self._warm_up()
+        if self.store.settings.warm_up:
+            self._warm_up()
 
     def _warm_up(self) -> None:
         settings = self.store.settings
@@ -89,7 +91,7 @@ class Slot:
         if time.monotonic() - self._idle_since < _IDLE:
             return False
         try:
-            with self.store.settings.open_to_append("warm-up.lock") as turn:
+            with self.store.settings.open_to_append(_WARM_UP_LOCK) as turn:
                 others = self.store.workers.alive()
                 if any(other.job and other.host == self.worker.host for other in others) or not lock(turn):
                     return False
@@ -149,7 +151,10 @@ def _gpu_fault(index: int) -> str | None:
 
 @cache
 def _load_attempt() -> "type[Attempt]":
-    with loading():
+    """A user is waiting for this, so no other process starts a step of its warm-up meanwhile."""
+    with ExitStack() as held, loading():
+        with suppress(Unavailable):  # A worker needs no home of its own.
+            lock(held.enter_context(Settings().open_to_append(_WARM_UP_LOCK)))
         from attractor_worker.runtime.attempt import Attempt
     return Attempt
 
