@@ -76,6 +76,7 @@ def own_settings(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("ATTRACTOR_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("ATTRACTOR_WARM_UP", "false")  # It would double what each of dozens of services costs.
+        patch.setenv("ATTRACTOR_THREADS", "1")  # Other tests have the other cores.
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield
 

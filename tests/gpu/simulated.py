@@ -84,6 +84,7 @@ class SimulatedGpu(TorchFunctionMode):
         }
         for name, answer in answers.items():
             stack.enter_context(patch.object(torch.cuda, name, lambda *_, answer=answer, **__: answer))
+        stack.enter_context(patch.object(torch.accelerator, "current_accelerator", lambda **_: None))
         stack.enter_context(patch.object(twins, "PROVEN", set()))
         stack.enter_context(patch.object(torch, "Generator", _generator_class()))
         if self._is_counting:  # It halves the speed.

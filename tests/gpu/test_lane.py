@@ -12,7 +12,7 @@ from tests.stacks import Served, command, started, until
 
 # Every process of the worker runs this at its start. An RBM is too large for its card.
 CARD = """
-import os, pathlib, sys, threading, time
+import os, sys, threading
 
 if any("multiprocessing" in word or "spawn" in word or "prove" == word for word in sys.orig_argv):
     import torch
