@@ -107,14 +107,21 @@ def rbms(x, new, hidden, steps, epochs):
     return _rebuilt(new, machine.weight_matrix, machine.vbias, machine.hbias)
 
 
-def train_rbms(rows, hidden, steps, epochs):
-    """With its own step, on the rows' device, and without the files that its training script writes."""
+def rbms_machine(weights, visible_bias, hidden_bias):
+    """rbms decorates its steps with TorchScript. Where torch no longer has that, they run as written."""
+    vars(torch.jit).setdefault("script", lambda function: function)
     from rbms.bernoulli_bernoulli.classes import BBRBM
 
+    return BBRBM(weights, visible_bias, hidden_bias)
+
+
+def train_rbms(rows, hidden, steps, epochs):
+    """With its own step, on the rows' device, and without the files that its training script writes."""
     torch.manual_seed(0)
     weights = 1e-4 * torch.randn(rows.shape[1], hidden, device=rows.device)
-    machine = BBRBM(weights, rows.mean(0).logit(1e-4), rows.new_zeros(hidden))
-    machine.init_grad()
+    machine = rbms_machine(weights, rows.mean(0).logit(1e-4), rows.new_zeros(hidden))
+    for parameter in machine.parameters():
+        parameter.grad = torch.zeros_like(parameter)
     chains, optimizer = (
         machine.init_chains(BATCH),
         torch.optim.SGD(machine.parameters(), lr=0.1, maximize=True),

@@ -12,7 +12,7 @@ import yaml
 
 from attractor.settings import Settings
 from attractor_worker.data import builtin
-from benchmarks.gpu_peers import train_rbms
+from benchmarks.gpu_peers import rbms_machine, train_rbms
 from benchmarks.harness import Comparison, Measurement, timed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -83,14 +83,12 @@ def pcd_10(lab, epochs=3):
 
 
 def ais(lab):
-    from rbms.bernoulli_bernoulli.classes import BBRBM
-    from rbms.partition_function.ais import compute_partition_function_ais
-
     model = lab.run(_rbm(5, 3)).result.model
     with tempfile.TemporaryDirectory() as folder:
         lab.models.get(model).save(path := Path(folder) / "rbm.safetensors")
         saved = safetensors.torch.load(path.read_bytes())
-    rbm = BBRBM(*(saved[f"model.{name}"] for name in ("weights", "visible_bias", "hidden_bias")))
+    rbm = rbms_machine(*(saved[f"model.{name}"] for name in ("weights", "visible_bias", "hidden_bias")))
+    from rbms.partition_function.ais import compute_partition_function_ais
 
     settled = lab.run(_likelihood(model, chains=100, temperatures=10_000)).result.metrics["log_z"]
     spec = _likelihood(model, chains=100, temperatures=1000)

@@ -92,7 +92,7 @@ class Sketch(Rounded):
     fewest_cues = tuning.FEWEST_SKETCHED_CUES
 
     def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
-        count = tuning.SKETCH_COMPONENTS if self.int8 else tuning.SKETCH_COMPONENTS // 2
+        count = tuning.SKETCH_COMPONENTS if self.int8 else tuning.FLOAT_SKETCH_COMPONENTS
         self.mean = sample.mean(0)
         deviation = float(squares(sample - self.mean).median() / count) ** 0.5 or 1.0
         self.basis = _leading_directions((sample - self.mean) / deviation, count)
