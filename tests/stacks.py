@@ -111,7 +111,7 @@ def s3_server(folder):
     for name, port in ports.items():
         words += [f"-{name}.port={port}", f"-{name}.port.grpc={free_port()}"]
     words += ["-master.volumeSizeLimitMB=16", "-volume.preStopSeconds=0", "-master.telemetry=false"]
-    words += ["-s3.port.iceberg=0"]
+    words += ["-s3.port.iceberg=0", "-volume.max=500"]  # Its default of 8 volumes would be full at 128 MB.
     variables = {
         "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
         "AWS_ALLOW_HTTP": "true",

@@ -28,7 +28,9 @@ def classify_work(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
             work = _one_fit(candidate.spec, fold, lookup)
         except InvalidInput as error:
             raise candidate.refusal(error) from None
-        total += Work(work.cost * spec.folds, work.footprint + data_footprint(sizes, sizes.rows), work.gpu)
+        # A fold is prepared while the last one's rows, and some of what it freed, are still held.
+        footprint = 1.5 * work.footprint + 2 * data_footprint(sizes, sizes.rows)
+        total += Work(work.cost * spec.folds, footprint, work.gpu)
     return total + _one_fit(choices[-1].spec, sizes, lookup)
 
 

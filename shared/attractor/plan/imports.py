@@ -18,7 +18,7 @@ MOST_BYTES = 16 * 2**30  # Unpacked, and as stored.
 MOST_PACKING, ANY_PACKING_BYTES = 200, 2**29
 TABLE_COPIES = 2.5  # A table is held as it was parsed, as numbers, and as one array.
 # The peak of reading a file, for each of its bytes.
-_READING_BYTES = {"csv": 3.0, "tsv": 3.0, "parquet": 6.0, "xlsx": 12.0}
+_READING_BYTES = {"csv": 4.0, "tsv": 4.0, "parquet": 6.0, "xlsx": 12.0}
 
 
 def within(count: int, most: int, what: str, name: str, remedy: str = "Split it, or leave some out.") -> None:

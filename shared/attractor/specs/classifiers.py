@@ -144,7 +144,7 @@ class SVM(ClassifierSpec):
         pair = sum(sorted(sizes.counts)[-2:]) if sizes.counts else 2 * sizes.rows / max(len(sizes.classes), 2)
         is_cached = self.kernel != "linear" and sizes.features > _NARROW
         wanted = is_cached * max(pair**2, min(4.0 * pair**2, 2**26)) * (2 if len(sizes.classes) > 2 else 1)
-        own = sizes.rows * (2.0 * sizes.features + 16 * len(sizes.classes))
+        own = sizes.rows * (5.0 * sizes.features + 16 * len(sizes.classes) + 400)
         return min(self.cache_mb * 2**20, wanted) + min(8.0 * sizes.rows**2, 2**25) + own
 
     def saved_footprint(self, sizes: Sizes) -> float:
