@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import mmap
 import os
 import sys
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
-_PIECE, _WRITE_AND_WAIT = 2**24, 7  # Bytes, and the flags of sync_file_range.
+_PIECE, _MS_SYNC = 2**24, 4
 
 
 def sync(path: Path) -> None:
@@ -22,22 +23,25 @@ def sync(path: Path) -> None:
             with suppress(OSError):  # Network file systems have only fsync.
                 fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
                 return
-        if sys.platform == "linux":
-            _write_back_in_pieces(descriptor)
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _write_back_in_pieces(descriptor: int) -> None:
-    """Redis syncs its log to the same disk and answers nobody meanwhile, so it must not wait long."""
-    for start in range(0, os.fstat(descriptor).st_size - _PIECE, _PIECE):
-        span = ctypes.c_int64(start), ctypes.c_int64(_PIECE)
-        if ctypes.CDLL(None, use_errno=True).sync_file_range(descriptor, *span, _WRITE_AND_WAIT) == 0:
-            continue
-        # The system reports a failed write only once, so the fsync that follows would not.
-        if (code := ctypes.get_errno()) in (errno.EIO, *FULL):
+def sync_in_pieces(path: Path) -> None:
+    """As `sync`. Redis answers nobody while it syncs its log to the same disk, so it must get its turns."""
+    if sys.platform == "linux" and (size := path.stat().st_size) > _PIECE:
+        msync = ctypes.CDLL(None, use_errno=True).msync  # `mmap.flush` would hold the GIL.
+        code = 0
+        # Some network file systems cannot map a file. They get the one sync below.
+        with suppress(OSError), path.open("r+b") as file, mmap.mmap(file.fileno(), size) as pages:
+            first = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+            for start in range(first, first + size - _PIECE, _PIECE):
+                if msync(ctypes.c_void_p(start), ctypes.c_size_t(_PIECE), _MS_SYNC):
+                    code = ctypes.get_errno()
+        if code:  # The system reports a failed write only once.
             raise OSError(code, os.strerror(code))
+    sync(path)
 
 
 def remedy(code: int | None) -> str:

@@ -17,7 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from attractor.durable import sync
+from attractor.durable import sync, sync_in_pieces
 from attractor.errors import NotFound
 from attractor.home import is_held, lock
 from attractor.settings import Settings
@@ -76,7 +76,7 @@ class Blobs:
     def _keep(self, draft: Path, key: str) -> None:
         path = self.root / key
         new_folders = [folder for folder in path.parents if not folder.exists()]
-        sync(draft)
+        sync_in_pieces(draft)
         # Another process may remove a job's folder at any moment at which it is empty.
         for tries_left in (2, 1, 0):
             try:
