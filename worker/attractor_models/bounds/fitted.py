@@ -12,6 +12,7 @@ from attractor_models.bounds.basin import certified_radii
 from attractor_models.bounds.separability import Separability, separability
 from attractor_models.calls import Refused, guarded
 from attractor_models.estimator import estimator_class
+from attractor_models.estimator.inputs import dense
 from attractor_models.run import Array, Run
 
 
@@ -43,7 +44,7 @@ def leave_one_out(svm: Any, X: Any = None, y: Any = None) -> generalization.Leav
     model, training = _model(svm, "svm"), None
     with svm._answering({}) as (trained, log):
         if X is not None or y is not None:
-            rows, y = trained.inputs(svm._rows(X, log)[0].x, svm._run), np.asarray(y)
+            rows, y = trained.inputs(svm._rows(X, log)[0].x, svm._run), np.asarray(dense(y))
             is_whole = len(rows) == trained.rows and y.shape == (len(rows),)
             if not (
                 is_whole

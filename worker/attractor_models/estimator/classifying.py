@@ -55,6 +55,10 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
             labels: Array = self.classes_[trained.predict(self._rows(X, log)[0].known_values, self._run)]
             return labels
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows X whose label is predicted. As in `fit`, tensors may lie on a GPU."""
+        return float(super().score(X, inputs.dense(y), sample_weight=inputs.dense(sample_weight)))
+
     @offered("pair_decisions", "class_scores", "probabilities", "scores")
     def decision_function(self, X: Any, **options: Any) -> Array:
         """(rows, classes) scores; for two classes (rows,), positive for the second, as in scikit-learn."""
