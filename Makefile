@@ -11,7 +11,7 @@ serve: .venv/server.installed
 	$(BIN)/attractor serve
 
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --ignore tests/kernels
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 # Every Triton kernel: run in the interpreter, or on a GPU if there is one, and compiled for two kinds of card.
 kernels: .venv/test.installed

@@ -67,6 +67,11 @@ def is_gone(process):
         return True
 
 
+def have_ended(processes):
+    """A process that was killed outright runs no more, but takes a moment to give back its memory."""
+    return until(lambda: all(map(is_gone, processes)), 3, "the killed processes to go")
+
+
 @contextmanager
 def started(words, environment=None, **options):
     process = subprocess.Popen(words, env=os.environ | (environment or {}), **options)

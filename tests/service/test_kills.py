@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import attractor
-from tests.stacks import BOUND, RECALL, Served, command, is_gone, training, under_way, until
+from tests.stacks import BOUND, RECALL, Served, command, have_ended, is_gone, training, under_way, until
 
 SETTINGS = {"lease": 3, "quick_slots": 1, "cpu_slots": 2, "checkpoint_interval": 0.2}
 SHORT = training(epochs=400)
@@ -151,4 +151,4 @@ def test_shutdown_a_killed_launcher_and_a_restored_backup_lose_nothing(tmp_path)
         assert jobs.get(cancelled.id).attempt == 0
         assert "attractor_attempts_lost_total 0" in second.lab.transport.request("GET", "/metrics").text
         processes = second.descendants()
-    assert second.launcher.returncode == 0 and all(map(is_gone, processes))
+    assert second.launcher.returncode == 0 and have_ended(processes)

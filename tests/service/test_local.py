@@ -6,7 +6,7 @@ import pytest
 
 import attractor
 from attractor.home import running
-from tests.stacks import BOUND, is_gone
+from tests.stacks import BOUND, have_ended
 
 
 def test_a_stack_stops_when_its_last_user_leaves_and_keeps_its_jobs(tmp_path):
@@ -16,7 +16,7 @@ def test_a_stack_stops_when_its_last_user_leaves_and_keeps_its_jobs(tmp_path):
         starter.close()
         job = joined.submit(BOUND)
         processes = psutil.Process(running(home).pid).children(recursive=True)
-    assert all(map(is_gone, processes)) and not running(home)
+    assert have_ended(processes) and not running(home)
     with attractor.local(home) as later:
         assert later.jobs.get(job.id).wait().status == "succeeded"
         finished = later.jobs.get(job.id)
@@ -36,7 +36,7 @@ print(lab.run({BOUND}).status, *(child.pid for child in stack.children(recursive
 """
     status, *pids = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert status == "succeeded" and not running(tmp_path)
-    assert all(not psutil.pid_exists(int(pid)) or is_gone(psutil.Process(int(pid))) for pid in pids)
+    assert have_ended([process for process in psutil.process_iter() if process.pid in map(int, pids)])
     assert "Traceback" not in (tmp_path / "stack.log").read_text()
 
 
