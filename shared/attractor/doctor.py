@@ -149,8 +149,7 @@ def _service(settings: Settings) -> Iterator[Finding]:
         workers = lab.workers()
     for each in workers:
         if each.fault:
-            detail = f"Process {each.pid} on {each.host} takes no job, since {each.fault}"
-            yield Finding(subject="Workers", status="warning", detail=detail)
+            yield Finding(subject="Workers", status="warning", detail=each.fault_sentence())
     lanes = Counter(worker.lane for worker in workers if not worker.fault)
     if missing := [lane for lane in ("quick", "cpu") if lane not in lanes]:
         detail = f"No live worker takes {' or '.join(missing)} jobs, so they wait. Run `attractor worker`."

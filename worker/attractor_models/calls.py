@@ -29,11 +29,9 @@ def guarded() -> Iterator[None]:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             torch.set_default_dtype(torch.float32)
             stack.callback(torch.set_default_dtype, dtype)
+        # The exact search counts on all of float32's digits.
         for products in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:  # type: ignore[attr-defined]
-            if (precision := products.fp32_precision) not in (
-                "none",
-                "ieee",
-            ):  # The search counts on all digits.
+            if (precision := products.fp32_precision) not in ("none", "ieee"):
                 products.fp32_precision = "ieee"
                 stack.callback(setattr, products, "fp32_precision", precision)
         if torch.is_inference_mode_enabled():

@@ -87,7 +87,7 @@ def workers(*, json: Json = False) -> None:
     print_rows(columns, [[getattr(each, column) for column in columns] for each in alive])
     for each in alive:
         if each.fault:
-            print(f"Process {each.pid} on {each.host} takes no job, since {each.fault}")
+            print(each.fault_sentence())
 
 
 def token(*, link: Annotated[bool, Parameter(help="As a link that signs a browser in.")] = False) -> None:

@@ -18,3 +18,6 @@ class Worker(Record):
     warm: bool = Field(False, description="It has loaded and compiled what usual jobs need.")
     fault: str | None = Field(None, description="Why it takes no job: its GPU has failed a check.")
     job: str | None = Field(None, description="The job that it is running.")
+
+    def fault_sentence(self) -> str:
+        return f"Process {self.pid} on {self.host} takes no job, since {self.fault}"

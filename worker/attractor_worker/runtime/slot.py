@@ -9,14 +9,14 @@ import os
 import socket
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
 from redis import RedisError
 
 from attractor import machine
-from attractor.errors import StoreDown, Unavailable
+from attractor.errors import StoreDown
 from attractor.home import lock
 from attractor.loading import loading
 from attractor.records.worker import Worker
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 _FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
-_WARM_UP_LOCK = "warm-up.lock"
 _ASK_GPU_AGAIN = 60  # Seconds, which double each time.
 
 
@@ -53,23 +52,22 @@ class Slot:
             memory=machine.memory(),
         )
         self._busy, self._idle_since = threading.Lock(), time.monotonic() + _FIRST_JOB
-        self._has_device = threading.Event()
+        self._is_checked, self._has_device = threading.Event(), threading.Event()
+        threading.Thread(target=self._stay_listed, daemon=True).start()
         threading.Thread(target=self._begin, daemon=True).start()
 
     def _begin(self) -> None:
         """A GPU worker is listed once it has proved itself, or with its fault, and then takes no job."""
-        listing, pause = threading.Thread(target=self._stay_listed, daemon=True), _ASK_GPU_AGAIN
+        pause = _ASK_GPU_AGAIN
         while self.worker.lane == "gpu" and (fault := _gpu_fault(int(os.environ["_ATTRACTOR_GPU"]))):
             log.error("This worker takes no job, since %s", fault)
             self.worker = self.worker.model_copy(update={"fault": fault})
-            if not listing.is_alive():
-                listing.start()
+            self._is_checked.set()
             time.sleep(pause)
             pause = min(2 * pause, 3600)
         self.worker = self.worker.model_copy(update={"fault": None})
         self._has_device.set()
-        if not listing.is_alive():
-            listing.start()
+        self._is_checked.set()
         if self.store.settings.warm_up:
             self._warm_up()
 
@@ -91,7 +89,7 @@ class Slot:
         if time.monotonic() - self._idle_since < _IDLE:
             return False
         try:
-            with self.store.settings.open_to_append(_WARM_UP_LOCK) as turn:
+            with self.store.settings.open_to_append("warm-up.lock") as turn:
                 others = self.store.workers.alive()
                 if any(other.job and other.host == self.worker.host for other in others) or not lock(turn):
                     return False
@@ -104,6 +102,7 @@ class Slot:
         return True
 
     def _stay_listed(self) -> None:
+        self._is_checked.wait()
         listed, when = None, 0.0
         while True:
             if self.worker != listed or time.monotonic() - when > self.store.settings.lease / 4:
@@ -151,10 +150,7 @@ def _gpu_fault(index: int) -> str | None:
 
 @cache
 def _load_attempt() -> "type[Attempt]":
-    """A user is waiting for this, so no other process starts a step of its warm-up meanwhile."""
-    with ExitStack() as held, loading():
-        with suppress(Unavailable):  # A worker needs no home of its own.
-            lock(held.enter_context(Settings().open_to_append(_WARM_UP_LOCK)))
+    with loading():
         from attractor_worker.runtime.attempt import Attempt
     return Attempt
 
