@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy.io
 import xlsxwriter
 import xlwt
 from PIL import Image
@@ -141,6 +142,12 @@ def as_npy(array):
 def as_npz(**arrays):
     content = io.BytesIO()
     np.savez_compressed(content, **arrays)
+    return content.getvalue()
+
+
+def as_mat(**variables):
+    content = io.BytesIO()
+    scipy.io.savemat(content, variables, do_compression=True)
     return content.getvalue()
 
 

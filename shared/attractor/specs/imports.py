@@ -9,7 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from attractor.specs.base import JobSpec, Name, Spec
 
 Role = Literal["file", "labels", "test", "test_labels", "mask"]
-Format = Literal["csv", "excel", "parquet", "arff", "libsvm", "idx", "npy", "npz", "image"]
+Format = Literal[
+    "csv", "excel", "parquet", "arff", "libsvm", "idx", "npy", "npz", "matlab", "fasta", "grid", "image"
+]
 Text = Annotated[str, Field(max_length=1000)]
 
 
@@ -91,6 +93,9 @@ class Reading(Spec):
     categories: ColumnNames = Field([], description="Columns whose values are categories, even if numbers.")
     missing: ColumnNames | None = Field(
         None, description="What marks a gap, beside an empty cell. By default `NA`, `NaN`, `?` and the like."
+    )
+    test_split: Literal["test", "validation"] | None = Field(
+        None, description="Of an upload's named splits, the one to test on. By default `test`, if it has one."
     )
     header: bool | None = Field(None, description="Whether the table starts with a row of column names.")
     skip_rows: int | None = Field(None, ge=0, le=1000, description="Rows above the table and its header.")

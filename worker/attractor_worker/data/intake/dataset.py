@@ -44,7 +44,8 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
     train = _training_rows(sources, reader)
     record, test = _describe(train, name, reader), None
     if "test" in sources:
-        test = _test_rows(sources, train, record, replace(reader, like=record, run=run.part("test", 0.8, 1)))
+        tester = replace(reader, like=record, of_test_rows=True, run=run.part("test", 0.8, 1))
+        test = _test_rows(sources, train, record, tester)
         record.test_rows = len(test.x)
         if record.columns and test.columns and not record.shape:
             record.columns = test.columns  # With the categories that only the test rows have.
@@ -54,7 +55,7 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
     if parts:
         record.classes, y[: len(parts)] = labels.encode(parts, train.name, reader)
         record.counts = np.bincount(np.asarray(y[0]), minlength=len(record.classes)).tolist()
-    elif train.columns and not train.shape:
+    elif train.columns and not train.shape and reader.source != "fasta":
         texts = [column.name for column in train.columns if column.categories]
         example = f", such as {texts[-1]!r}" if texts else ""
         reader.note(f"No column is the label. To train a classifier, name one in `label`{example}.")
@@ -120,6 +121,13 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
     if options.transpose:
         layout.transpose(block)
         reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
+    elif options.transpose is None and block.column_major and block.shape:
+        block.shape = block.shape[::-1]
+        layout.transpose(block)
+        reader.note(
+            "MATLAB lists a picture column by column, so the images were transposed, and new arrays will be "
+            "too. If the preview shows them mirrored and on their sides, set `transpose` to false."
+        )
     if options.invert:
         given = (0, 255) if block.pictures else options.scale
         scale = given or layout.usual_scale(block.x, images=bool(block.shape or block.pixels))
@@ -128,7 +136,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
         block.x = layout.inverted(block.x, scale)
         reader.note("Dark and light were swapped.")
     choose_scale(block, reader)
-    if block.shape and not block.pictures and not options.transpose:
+    if block.shape and not block.pictures and not block.transposed:
         reader.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
     return block
 
@@ -137,7 +145,7 @@ def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, 
     if train.labels is not None:
         # Only these can tell a test folder of one class from a plain folder, or a class `NA` from a gap.
         record.classes = train.labels.unique().to_list()
-    test = read_rows(sources["test"], sources.get("test_labels"), reader, grow=True)
+    test = read_rows(sources["test"], sources.get("test_labels"), reader)
     conform(test, reader)
     if train.labels is None:
         test.labels = None

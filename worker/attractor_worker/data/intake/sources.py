@@ -1,6 +1,5 @@
 """Which of the uploaded files, or of the files inside them, holds the rows, the labels and the test rows."""
 
-import posixpath
 import re
 from dataclasses import replace
 
@@ -12,26 +11,26 @@ from attractor.specs.imports import Reading
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data import readers
-from attractor_worker.data.intake import labels
+from attractor_worker.data.intake import labels, roles
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.subjects import as_groups
 from attractor_worker.data.intake.table import tabulate
 from attractor_worker.data.readers import npy
 from attractor_worker.data.readers.archives import spill, unpack
-from attractor_worker.data.readers.base import Block, File, Folder, Member, Reader, Sheet, some
+from attractor_worker.data.readers.base import Block, File, Folder, Member, Reader, Sheet, Variable
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.data.readers.sniff import zip_format
 
-Source = File | Folder
+Source = File | Folder | Variable
 
 _CLUTTER = re.compile(r"(?i)(^|/)(\.[^./][^/]*|__MACOSX|Thumbs\.db|desktop\.ini|~\$[^/]*)(/|$)")
 _DATA = re.compile(
-    r"(?i)(\.(csv|tsv|xlsx?|parquet|arff|svm|libsvm|np[yz]|idx|data)|idx\d-ubyte)(\.(gz|bz2|xz))?$"
+    r"(?i)(\.(csv|tsv|xlsx?|parquet|arff|svm|libsvm|np[yz]|mat|fa|fasta|fa[as]|fna|afa|a[23]m|idx|data)|idx\d-ubyte)(\.(gz|bz2|xz))?$"
 )
 _PAPERS = re.compile(r"(?i)(^|/)[^/]*(licen[cs]e|copyright|copying|readme)[^/]*$")
-_TEST = re.compile(r"(?i)(^|[^a-z])(test|t10k)")
-_SIDE = re.compile(r"(?i)(?:^|/)(train|test|val)(?:ing|id|idation)?/")
-_LABELS = re.compile(r"(?i)label|(^|[^a-z])y([^a-z]|$)")
+_LABELS_OF = {"file": "labels", "test": "test_labels"}
+_TESTED = {"file": "test", "labels": "test_labels"}
+_UNUSED = "not the training or test rows, or their labels"
 
 
 def resolve(uploads: dict[str, Source], reader: Reader) -> dict[str, Source]:
@@ -42,6 +41,8 @@ def resolve(uploads: dict[str, Source], reader: Reader) -> dict[str, Source]:
         if role == "file":
             found = inside | found
         else:
+            if role == "test" and "test" in inside:  # Its own test split, and never its training rows.
+                inside = {rows: inside[its] for rows, its in _TESTED.items() if its in inside}
             found[role] = inside["file"]
             if role == "test" and "test_labels" not in uploads:
                 found.pop("test_labels", None)
@@ -49,13 +50,12 @@ def resolve(uploads: dict[str, Source], reader: Reader) -> dict[str, Source]:
     return found
 
 
-def read_rows(rows: Source, label_file: Source | None, reader: Reader, *, grow: bool = False) -> Block:
-    """`grow` adds the categories that `reader.like` lacks."""
+def read_rows(rows: Source, label_file: Source | None, reader: Reader) -> Block:
     content = readers.read(rows, reader)
     table = _read_aside(label_file, reader) if label_file else None
     own = replace(reader, options=_for_rows(reader.options, table))
     if isinstance(content, Sheet):
-        content = tabulate(content, own, grow=grow)
+        content = tabulate(content, own)
     elif not content.pictures:
         _take_columns(content, own, has_labels=bool(table) or content.labels is not None)
     layout.flatten(content, reader, check_size)
@@ -84,6 +84,8 @@ def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
     for field in ("groups", "time") if has_labels else ("label", "groups", "time"):
         if (wanted := getattr(reader.options, field) or "none") == "none":
             continue
+        if block.columns:
+            raise InvalidInput(f"{block.name!r} holds only sequences. Give a file in `labels`.", field=field)
         if (
             x.ndim != 2
             or not re.fullmatch(r"-?\d{1,9}", wanted)
@@ -111,10 +113,9 @@ def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:
     if isinstance(source, File):
         source = unpack(source, reader)
     if isinstance(source, File):
-        if zip_format(source) != "npz":
-            return {"file": source}
-        reader.source = reader.source or "npz"
-        return dict(npy.roles(source, reader))
+        return _arrays(source, reader)
+    if isinstance(source, Variable):
+        return {"file": source}
     if depth:
         raise InvalidInput(f"{source.name!r} is an archive inside another. Unpack it first.")
     members = _without_clutter(source.members, reader)
@@ -127,7 +128,11 @@ def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:
         return _split_pictures(Folder(source.name, members), reader)
     reader.skipped += [(member.name, "not a data file") for member in members if member not in data]
     found: dict[str, Source] = {}
-    for role, member in _roles(source.name, data, reader).items():
+    by_path = {member.name: member for member in data}
+    chosen = roles.of_files([member.name for member in data], source.name, reader)
+    reader.skipped += [(path, _UNUSED) for path in by_path if path not in chosen.values()]
+    for role, path in chosen.items():
+        member = by_path[path]
         inside = _open(spill(member.name, member.chunks(), MOST_BYTES, reader), reader, depth + 1)
         found |= inside if len(data) == 1 else {role: inside["file"]}
     return found
@@ -144,37 +149,53 @@ def _without_clutter(members: list[Member], reader: Reader) -> list[Member]:
     return kept
 
 
-def _roles(name: str, data: list[Member], reader: Reader) -> dict[str, Member]:
-    """By their names, as in a folder of MNIST's four files."""
-    if len(data) == 1:
-        return {"file": data[0]}
-    roles = {}
-    for member in data:
-        own = member.name.rpartition("/")[2]
-        rows, their_labels = ("test", "test_labels") if _TEST.search(own) else ("file", "labels")
-        roles[their_labels if _LABELS.search(own) else rows] = member
-    if len(roles) < len(data) or "file" not in roles:
-        listed = some(member.name for member in data)
-        raise InvalidInput(
-            f"{name!r} holds several data files: {listed}. Add one of them, with `labels` and `test`."
-        )
-    chosen = ", ".join(f"{member.name!r} is `{role}`" for role, member in roles.items())
-    reader.note(f"By their names: {chosen}.")
-    return roles
+def _arrays(file: File, reader: Reader) -> dict[str, Source]:
+    """By role, what an .npz or a MATLAB file holds. Any other file is the rows."""
+    if file.head(7) == b"MATLAB " and file.head(128)[126:] in (b"IM", b"MI"):
+        from attractor_worker.data.readers import matlab  # SciPy is slow to import.
+
+        reader.source = reader.source or "matlab"
+        variables = matlab.variables(file, reader)
+        # A workspace is often saved whole, with its settings.
+        keys = [key for key, each in variables.items() if each.array.size > 1] or list(variables)
+        found = {role: variables[key] for role, key in _chosen(keys, file, reader).items()}
+        return {
+            role: matlab.with_examples_first(each, found.get(_LABELS_OF[role]), reader)
+            if role in _LABELS_OF
+            else each
+            for role, each in found.items()
+        }
+    if zip_format(file) != "npz":
+        return {"file": file}
+    reader.source = reader.source or "npz"
+    members = npy.members(file)
+    if {"format", "shape", "data"} <= set(members):
+        from attractor_worker.data.readers import sparse
+
+        return {"file": sparse.variable(file)}
+    chosen = _chosen(list(members), file, reader)
+    return {role: npy.extract(file, key, members[key], reader) for role, key in chosen.items()}
+
+
+def _chosen(keys: list[str], file: File, reader: Reader) -> dict[str, str]:
+    chosen = roles.of_arrays(keys, file.name, reader)
+    reader.skipped += [(f"{file.name}: {key}", _UNUSED) for key in keys if key not in chosen.values()]
+    return chosen
 
 
 def _split_pictures(folder: Folder, reader: Reader) -> dict[str, Source]:
-    """Folders called `train` and `test` are a split, not two classes."""
-    sides: dict[str, list[Member]] = {}
-    # The folders above all the files say nothing, whatever they are called.
-    shared = len(posixpath.commonpath([member.name for member in folder.members] or [""]))
-    for member in folder.members:
-        found = _SIDE.search(member.name[shared:])
-        sides.setdefault(found[1].lower() if found else "", []).append(member)
-    test = "test" if "test" in sides else "val"
-    if reader.like or "train" not in sides or test not in sides:
+    """Folders with names such as `train` and `test` are a split, not two classes."""
+    sides: dict[str | None, list[Member]] = {}
+    splits = roles.of_folders([member.name for member in folder.members])
+    for member, split in zip(folder.members, splits, strict=True):
+        sides.setdefault(split, []).append(member)
+    if reader.like or "train" not in sides:
         return {"file": folder}
-    reader.note(f"The `train` folder holds the training rows, and the `{test}` folder the test rows.")
-    unused = (member for side, members in sides.items() if side not in ("train", test) for member in members)
+    tested = roles.tested_split(sides, folder.name, reader)
+    reader.note(f"The training folder holds the training rows, and the {tested} folder the test rows.")
+    roles.note_unused(sides, tested, folder.name, reader)
+    unused = (
+        member for side, members in sides.items() if side not in ("train", tested) for member in members
+    )
     reader.skipped += [(member.name, "outside the training and test folders") for member in unused]
-    return {"file": Folder(folder.name, sides["train"]), "test": Folder(folder.name, sides[test])}
+    return {"file": Folder(folder.name, sides["train"]), "test": Folder(folder.name, sides[tested])}

@@ -21,8 +21,8 @@ from attractor_worker.data.intake.subjects import as_groups
 from attractor_worker.data.readers.base import Block, Reader, Sheet
 
 
-def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
-    """With `reader.like`, the columns are that layout's. `grow` adds the categories that it lacks."""
+def tabulate(sheet: Sheet, reader: Reader) -> Block:
+    """With `reader.like`, the columns are that layout's."""
     sheet = without_margins(sheet, reader)
     cells, like = Cells(sheet, reader), reader.like
     block = Block(name=sheet.name, x=np.empty(0), header=sheet.header, lines=sheet.lines)
@@ -52,7 +52,7 @@ def tabulate(sheet: Sheet, reader: Reader, *, grow: bool = False) -> Block:
     else:
         kept = choose_features(sheet, block, cells, reader)
         block.left_out = {name: at for at, name in enumerate(sheet.frame.columns) if name not in kept}
-    _fill(block, kept, reader, grow)
+    _fill(block, kept, reader)
     return block
 
 
@@ -65,13 +65,13 @@ def _own_identifier(sheet: Sheet, used: set[str | None]) -> str | None:
     )
 
 
-def _fill(block: Block, kept: dict[str, pl.Series], reader: Reader, grow: bool) -> None:
+def _fill(block: Block, kept: dict[str, pl.Series], reader: Reader) -> None:
     known = {column.name: column.categories for column in (reader.like and reader.like.columns) or ()}
     columns = []
     for name, column in kept.items():
         categories = None
         if column.dtype == pl.String:
-            categories, kept[name] = _coded(column, known.get(name), reader, grow)
+            categories, kept[name] = _coded(column, known.get(name), reader)
         columns.append(Column(name=name, categories=categories))
     block.columns = columns if block.header or any(column.categories for column in columns) else None
     frame = pl.DataFrame(list(kept.values()))
@@ -83,9 +83,7 @@ def _fill(block: Block, kept: dict[str, pl.Series], reader: Reader, grow: bool) 
     block.x = _narrowed(frame.to_numpy(order="c"))
 
 
-def _coded(
-    column: pl.Series, known: list[str] | None, reader: Reader, grow: bool
-) -> tuple[list[str], pl.Series]:
+def _coded(column: pl.Series, known: list[str] | None, reader: Reader) -> tuple[list[str], pl.Series]:
     """The categories, and each cell's position among them: -1 for one that is not."""
     found = sorted(column.drop_nulls().unique())
     categories = known or found or [""]
@@ -93,7 +91,7 @@ def _coded(
     new = [text for text in found if meant[text] < 0]
     if not known:
         warn_of_lookalikes(found, f"In the column {column.name!r}, the values", reader)
-    elif grow:
+    elif reader.of_test_rows:
         meant |= {text: len(categories) + at for at, text in enumerate(new)}
         categories = categories + new
     elif new:

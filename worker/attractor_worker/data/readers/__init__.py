@@ -2,14 +2,16 @@
 
 from importlib import import_module
 
-from attractor_worker.data.readers import images
-from attractor_worker.data.readers.base import Block, File, Folder, Reader, Sheet
+from attractor_worker.data.readers import images, npy
+from attractor_worker.data.readers.base import Block, File, Folder, Reader, Sheet, Variable
 from attractor_worker.data.readers.sniff import format_of
 
 
-def read(source: File | Folder, reader: Reader) -> Block | Sheet:
-    """A folder here is one of picture files, and an .npz has already been taken apart."""
-    given = "npy" if reader.options.format == "npz" else reader.options.format
+def read(source: File | Folder | Variable, reader: Reader) -> Block | Sheet:
+    """A folder here is one of picture files, and a file of several arrays has already been taken apart."""
+    if isinstance(source, Variable):
+        return npy.content(source, reader)
+    given = None if reader.options.format in ("npz", "matlab") else reader.options.format
     kind = "image" if isinstance(source, Folder) else given or format_of(source, reader)
     reader.source = reader.source or kind
     if kind == "image":

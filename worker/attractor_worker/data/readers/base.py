@@ -45,6 +45,15 @@ class File:
                 yield chunk
 
 
+@dataclass(frozen=True)
+class Variable:
+    """An array that was taken out of a file. `column_major` says how a picture lies in one of its rows."""
+
+    name: str
+    array: Array
+    column_major: bool = False
+
+
 class Member(NamedTuple):
     name: str
     chunks: Callable[[], Iterator[bytes]]
@@ -94,6 +103,7 @@ class Block(Examples):
     groups: pl.Series | None = None
     times: pl.Series | None = None
     index_base: int | None = None
+    column_major: bool = False  # If its rows turn out to be pictures, they list them column by column.
     header: bool = False
     label: str | None = None
     left_out: dict[str, int] = field(default_factory=dict)
@@ -123,6 +133,7 @@ class Reader(Log):
     """What goes with a user's files through every step: the user's options, and a log of each choice.
 
     of_labels: the file in hand lists labels, not rows.
+    of_test_rows: it holds a new set's test rows, which may add categories to those of `like`.
     source: the format that the first rows turned out to have.
     skipped: each file's name, and why.
     """
@@ -130,6 +141,7 @@ class Reader(Log):
     scratch: Path = Path()
     run: Run = field(default_factory=Run)
     of_labels: bool = False
+    of_test_rows: bool = False
     source: str | None = None
     skipped: list[tuple[str, str]] = field(default_factory=list)
 

@@ -23,17 +23,17 @@ _UNSUPPORTED = {
     "an archive inside another": rb"PK\x03\x04",
     "a PDF document": rb"%PDF-",
     "an HDF5 file": rb"\x89HDF",
-    "a MATLAB file": rb"MATLAB \d",
     "a HEIC photo": rb"....ftyp(heic|heix|mif1)",
     "an archive of a kind that is not read": rb"Rar!|7z\xbc\xaf|\x28\xb5\x2f\xfd",
     "a safetensors file (`attractor models add` takes a model)": rb"....\0\0\0\0\{",
     "JSON": rb"\s*(\{\s*\"|\[\s*[\[{])",
 }
-_REMEDY = "Save it as CSV, xlsx, Parquet, .npy, .npz, ARFF, LIBSVM text, IDX, PNG or JPEG."
+_REMEDY = "Save it as CSV, xlsx, Parquet, .npy, .npz, .mat, ARFF, LIBSVM text, IDX, PNG or JPEG."
 _WEB_PAGE = re.compile(
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|(html|head|body|meta)[\s>][^,;\t\n]*(<|$))", re.M
 )
 _ARFF = re.compile(rb"(?im)(^|\r)(\xef\xbb\xbf)?[ \t]*@(relation|attribute)\s")
+_FASTA = re.compile(rb"(\xef\xbb\xbf)?\s*+([;#][^\r\n]*+\s++)*+>[^\r\n]*+\s++[A-Za-z.*?~ -]++([\r\n]|$)")
 _LIBSVM = re.compile(
     rb"(?m)^(\xef\xbb\xbf)?[ \t]*[-+.,\deE]+([ \t]+qid:\d+)?[ \t]+\d+:[-+.\deE]+([ \t]+\d+:|[ \t]*(#|\r|$))"
 )
@@ -50,6 +50,8 @@ def format_of(file: File, reader: Reader) -> str:
     for what, signature_text in _UNSUPPORTED.items():
         if re.match(signature_text, head, re.DOTALL):
             raise InvalidInput(f"{file.name!r} is {what}. {_REMEDY}")
+    if _FASTA.match(head):
+        return "fasta"
     if _ARFF.search(head):
         return "arff"
     # A row of zeros is a bare label, so a file of new rows may show no pair at all.

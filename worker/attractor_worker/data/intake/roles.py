@@ -1,0 +1,137 @@
+"""What the name of a folder, a file or an array says about its part in a data set."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from attractor.errors import InvalidInput
+from attractor_worker.data.readers.base import Reader, some
+
+_SPLITS = {
+    "train": "train|training|trn|tr",
+    "validation": "validation|validate|valid|val|va|dev|eval",
+    "test": "test|testing|tst|te|t10k",
+}
+# In order of preference, where a file has several.
+_ROWS = ("x", "", "images", "image", "imgs", "img", "data", "features", "fea", "inputs", "patterns")
+_LABELS = ("y", "labels", "label", "target", "targets", "gnd", "class", "classes")
+_FILLERS = ("set", "dataset", "split")
+_ATTACHED = "|".join(word for word in (*_ROWS, *_LABELS, *_FILLERS) if word)
+_ANY_SPLIT = "|".join(f"(?P<{split}>{words})" for split, words in _SPLITS.items())
+_SPLIT_WORD = re.compile(f"({_ATTACHED})?(?:{_ANY_SPLIT})({_ATTACHED})?")
+
+
+class Name(NamedTuple):
+    """`X_train`, `trainX` and `Xtr` all have the split `train` and the rest `x`."""
+
+    split: str | None
+    rest: str
+
+    @classmethod
+    def of(cls, text: str) -> "Name":
+        splits, rest = [], []
+        words = re.findall(r"t10k|[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+        for word in words:
+            found = _SPLIT_WORD.fullmatch(word)
+            # Two letters alone are too little to go by: `tr` and `te` are also languages.
+            if found and (len(word) > 2 or len(words) > 1):
+                splits += [split for split in _SPLITS if found[split]]
+                rest += [found[1], found.groups()[-1]]
+            else:
+                rest.append(word)
+        split = splits[0] if len(set(splits)) == 1 else None
+        return cls(split, " ".join(word for word in rest if word and word not in _FILLERS))
+
+    @property
+    def is_labels(self) -> bool:
+        return any(word in _LABELS[:5] for word in self.rest.split())
+
+
+def tested_split(splits: Collection[str | None], name: str, reader: Reader) -> str | None:
+    """Which of the named splits gives the test rows."""
+    if wanted := reader.options.test_split:
+        if wanted not in splits:
+            raise InvalidInput(f"{name!r} has no {wanted} split. Leave this out.", field="test_split")
+        return wanted
+    return next((split for split in ("test", "validation") if split in splits), None)
+
+
+def note_unused(splits: Collection[str | None], tested: str | None, name: str, reader: Reader) -> None:
+    if {"test", "validation"} <= set(splits) and not reader.like:
+        unused = "validation" if tested == "test" else "test"
+        reader.note(f"The {unused} split of {name!r} is not used. `test_split` chooses the one to test on.")
+
+
+def of_arrays(keys: Collection[str], name: str, reader: Reader) -> dict[str, str]:
+    """For each role, the name of the array that has it."""
+    names = {key: Name.of(key) for key in keys}
+    rows = {split: key for split in (None, *_SPLITS) if (key := _best(names, split, _ROWS))}
+    labels = {split: key for split in (None, *_SPLITS) if (key := _best(names, split, _LABELS))}
+    others = {key: each for key, each in names.items() if key not in labels.values()}
+    if not rows and len({each.rest for each in others.values()}) == 1:  # As `train_spikes`, `test_spikes`.
+        rows = {each.split: key for key, each in others.items()}
+    if len(keys) == 1:
+        return {"file": next(iter(keys))}
+    trained = next((split for split in ("train", None, *rows) if split in rows), "")
+    if not rows or (trained not in ("train", None) and len(rows) > 1):
+        model = " For a model's weights, use `attractor models add`." if "weights" in keys else ""
+        raise InvalidInput(
+            f"{name!r} holds the arrays {some(keys)}. Save one array, or name them "
+            f"`x`, `y`, `test_x` and `test_y`.{model}"
+        )
+    held_out = set(rows) - {trained, None}
+    tested = tested_split(held_out, name, reader)
+    note_unused(held_out, tested, name, reader)
+    roles = {"file": rows[trained], "labels": labels.get(trained) or labels.get(None) or labels.get("train")}
+    if tested:
+        roles |= {"test": rows[tested], "test_labels": labels.get(tested)}
+    elif unread := [key for key in keys if names[key].split not in (None, trained, "train")]:
+        reader.warn(
+            f"{name!r} has {some(unread)}, but no array of test rows, so all of {rows[trained]!r} are "
+            "training rows. Save the test rows apart, as `test_x`."
+        )
+    return {role: key for role, key in roles.items() if key}
+
+
+def _best(names: dict[str, Name], split: str | None, words: Iterable[str]) -> str | None:
+    """A structure's field goes by its last word: `mnist.train.images` is `images`."""
+    rests = {Name.of(key.rpartition(".")[2]).rest: key for key, name in names.items() if name.split == split}
+    return next((rests[word] for word in words if word in rests), None)
+
+
+def of_files(paths: list[str], name: str, reader: Reader) -> dict[str, str]:
+    """For each role, the path of the file that has it, as in a folder of MNIST's four files."""
+    if len(paths) == 1:
+        return {"file": paths[0]}
+    found = {}
+    for path, folder_split in zip(paths, of_folders(paths), strict=True):
+        own = Name.of(path.rpartition("/")[2])
+        found[own.split or folder_split or "train", own.is_labels] = path
+    if len(found) < len(paths) or ("train", False) not in found:
+        raise InvalidInput(
+            f"{name!r} holds several data files: {some(paths)}. Add one of them, with `labels` and `test`."
+        )
+    splits = {split for split, is_labels in found if not is_labels}
+    tested = tested_split(splits, name, reader) or "test"
+    note_unused(splits, tested, name, reader)
+    wanted = {"file": ("train", False), "labels": ("train", True)}
+    wanted |= {"test": (tested, False), "test_labels": (tested, True)}
+    roles = {role: found[key] for role, key in wanted.items() if key in found}
+    reader.note(f"By their names: {', '.join(f'{path!r} is `{role}`' for role, path in roles.items())}.")
+    return roles
+
+
+def of_folders(paths: list[str]) -> list[str | None]:
+    """Each file's split, from the outermost level at which folders name a training split and another.
+
+    So `train` among `car` and `test tube` is a class, and so it is within the split `test`.
+    """
+    folders = [tuple(path.split("/")[:-1]) for path in paths]
+    distinct = set(folders)
+    for depth in range(min(max(map(len, distinct), default=0), 16)):
+        names = {each[depth]: Name.of(each[depth]) for each in distinct if len(each) > depth}
+        trained = {name.rest for name in names.values() if name.split == "train"}
+        splits = {text: name.split for text, name in names.items() if name.rest in trained}
+        if len(set(splits.values()) - {None}) > 1:
+            return [splits.get(each[depth]) if len(each) > depth else None for each in folders]
+    return [None] * len(paths)
