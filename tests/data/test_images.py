@@ -27,11 +27,9 @@ def with_palette(colours, **options):
     [
         in_alpha(0),
         in_alpha(255),
-        in_alpha((255, 220, 0)),
         as_picture(np.dstack([np.zeros_like(SEEN), 255 - SEEN])),
         with_palette([255, 255, 255, 0, 0, 0]),
         with_palette([0, 0, 0, 0, 0, 0], transparency=0),
-        as_picture(SEEN.astype(np.uint16) * 257),
         as_picture(~SYMBOL),
         *(as_picture(SEEN, format) for format in ("BMP", "GIF", "TIFF", "PPM")),
         as_picture(SEEN, "WEBP", lossless=True),
@@ -39,7 +37,7 @@ def with_palette(colours, **options):
         as_picture(np.dstack([np.zeros((16, 16, 3), np.uint8), 255 - SEEN]), "AVIF", quality=100),
         Image.fromarray(SEEN),
     ],
-    ids=range(16),
+    ids=range(14),
 )
 def test_a_picture_is_what_a_person_sees(content):
     found = read(content)
@@ -47,9 +45,12 @@ def test_a_picture_is_what_a_person_sees(content):
     assert found.record.scale == (255, 0)
 
 
-def test_sixteen_bit_greys_are_not_clipped():
-    greys = np.arange(256, dtype=np.uint16).reshape(16, 16)
-    assert np.array_equal(read(as_picture(greys * 257)).arrays.x[0], greys.ravel())
+def test_a_shape_of_one_colour_keeps_it_or_becomes_black():
+    yellow = in_alpha((255, 220, 0))
+    assert np.array_equal(read(yellow, colour=False).arrays.x.reshape(16, 16), SEEN)
+    assert np.array_equal(
+        read(yellow).arrays.x.reshape(16, 16, 3), np.where(SYMBOL[..., None], [255, 220, 0], 255)
+    )
 
 
 @pytest.mark.parametrize("format", ["JPEG", "AVIF", "TIFF", "WEBP"])

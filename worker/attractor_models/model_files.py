@@ -107,7 +107,10 @@ def _check_record(record: ModelRecord) -> None:
     require(re.fullmatch(r"[\w-]{1,64}", data.id, re.ASCII), "its data set's id is not one")
     require(data.features > 0 and record.rows >= 0, "its sizes are out of range")
     shape = data.shape or (1, data.features)
-    require(min(shape) > 0 and math.prod(shape) == data.features, "its image size is wrong")
+    require(
+        min(shape) > 0 and math.prod(shape) == data.features and shape[2:] in ((), (3,)),
+        "its image size is wrong",
+    )
     require(not data.pixels or math.prod(data.pixels) == data.features, "its pictures' axes are wrong")
     require(not data.columns or len(data.columns) == data.features, "its columns are miscounted")
     require(not data.scale or data.scale[0] != data.scale[1], "its scale is empty")

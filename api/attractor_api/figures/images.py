@@ -74,22 +74,29 @@ def _pixels(points: float) -> int:
 
 
 def _key(figure: Images) -> dict[str, str]:
-    key = {"negative": "#2166ac", "positive": "#b2182b"} if figure.signed else {}
+    key = {"negative": "#2166ac", "positive": "#b2182b"} if figure.signed and figure.channels == 1 else {}
     return key | ({"unknown": UNKNOWN} if any(any(strip.unknown or b"") for strip in figure.strips) else {})
+
+
+def _coloured(levels: Pixels, figure: Images) -> Pixels:
+    """(pixels, channels) to (pixels, RGBA). Weights in colour have their zero at middle grey."""
+    if figure.channels == 3:
+        return np.pad(255 - levels if figure.dark_ink else levels, ((0, 0), (0, 1)), constant_values=255)
+    colours = SIGNED if figure.signed else "gray_r" if figure.dark_ink else "gray"
+    return np.array(matplotlib.colormaps[colours](levels[:, 0], bytes=True))
 
 
 def _lines(strip: Strip, figure: Images) -> list[tuple[str, Pixels, list[str]]]:
     """A strip as lines of (pictures, height, width, RGBA) tiles, each with its label and captions."""
-    area = figure.height * figure.width
+    area = figure.height * figure.width * figure.channels
     count = len(strip.pixels) // area if min(figure.height, figure.width) > 0 else 0
     if not count:
         return []
     levels = np.frombuffer(strip.pixels, np.uint8, count * area)
-    colours = SIGNED if figure.signed else "gray_r" if figure.dark_ink else "gray"
-    tiles: Pixels = np.array(matplotlib.colormaps[colours](levels, bytes=True))
+    tiles = _coloured(levels.reshape(-1, figure.channels), figure)
     if strip.unknown:
         unknown = np.flatnonzero(np.frombuffer(strip.unknown[: len(levels)], np.uint8))
-        tiles[unknown] = np.round(np.array(to_rgba(UNKNOWN)) * 255)
+        tiles[unknown // figure.channels] = np.round(np.array(to_rgba(UNKNOWN)) * 255)
     tiles, captions = tiles.reshape(count, figure.height, figure.width, 4), strip.captions[:count]
     return [
         ("" if start else strip.label, tiles[start : start + _ACROSS], captions[start : start + _ACROSS])

@@ -50,7 +50,8 @@ def _describe(model: ModelRecord) -> dict[str, Any]:
     return {
         "id": model.id,
         "title": model.name or description(model),
-        "size": data.features,
+        "size": data.features // data.channels,
+        "channels": data.channels,
         "width": data.shape[1] if data.shape else math.ceil(math.sqrt(data.features)),
         "scale": data.scale,
     }
@@ -71,7 +72,7 @@ def _examples(store: Store, model: ModelRecord) -> list[list[int]]:
     parts = Parts(store, job)
     if job.kind != "recall":  # An encoder stores nothing, and shows some test rows.
         figure = parts.figure("reconstructions")
-        if not isinstance(figure, Images) or figure.height * figure.width != size:
+        if not isinstance(figure, Images) or figure.height * figure.width * figure.channels != size:
             return []
         return list(np.frombuffer(figure.strips[0].pixels, np.uint8).reshape(-1, size).tolist())
 

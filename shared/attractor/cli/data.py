@@ -95,6 +95,6 @@ def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
 def _print_sets(sets: list[Dataset]) -> None:
     rows = []
     for each in sets:
-        size = f"{each.shape[0]}x{each.shape[1]}" if each.shape else each.features
+        size = each.picture_size if each.shape else each.features
         rows.append([each.name, each.rows, each.test_rows, size, len(each.classes), each.id])
     print_rows(["name", "rows", "test rows", "features", "classes", "id"], rows)

@@ -129,7 +129,7 @@ def show(model: ModelName, /, *, json: Json = False) -> None:
     print_rows(["setting or score", "value"], [*found.spec.items(), *found.metrics.items()])
     data = found.data
     names = ", ".join(column.name for column in data.columns or ()) or f"{data.features:,} values a row"
-    say(f"Takes: {f'images of {data.shape[0]}x{data.shape[1]}' if data.shape else names}")
+    say(f"Takes: {f'images of {data.picture_size}' if data.shape else names}")
     if "predict" in found.actions:
         say(f"Answers: {', '.join(map(str, found.classes))}")
 

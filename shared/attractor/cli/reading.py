@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 from attractor.specs.imports import Reading
 
 _GROUP = Group("How the files are read", sort_key=1)
-_SWITCHES = ("header", "transpose", "invert")
+_SWITCHES = ("header", "transpose", "invert", "colour")
 _REPEATED = ("keep", "drop", "categories", "missing", "multiply")
 
 
@@ -17,7 +17,7 @@ def _flag(name: str) -> tuple[str, Any, Any]:
     about = Parameter(
         help=str(Reading.model_fields[name].description).replace("`", ""),
         group=_GROUP,
-        negative=f"--no-{name}" if name in ("header", "transpose") else (),
+        negative=f"--no-{name}" if kind is bool and name != "invert" else (),
         allow_leading_hyphen=kind is not bool,
     )
     return name, Annotated[kind | None, about], field(default=None)

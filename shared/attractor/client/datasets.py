@@ -45,7 +45,7 @@ class Dataset(DatasetRecord):
         }
 
     def __repr__(self) -> str:
-        size = f"{self.shape[0]}x{self.shape[1]} pixels" if self.shape else f"{self.features:,} columns"
+        size = f"{self.picture_size} pixels" if self.shape else f"{self.features:,} columns"
         return f"<Dataset {self.name!r}: {self.rows:,} rows of {size}, {len(self.classes):,} classes>"
 
     __str__ = __repr__

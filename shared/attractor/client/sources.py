@@ -42,9 +42,9 @@ def parts(field: str, source: Any) -> list[Part]:
         paths = [source] if is_path(source) else source
         return _of_paths(field, [Path(path).expanduser() for path in paths])
     if hasattr(source, "save") and hasattr(source, "getbands"):  # A Pillow image.
-        picture = io.BytesIO()
-        (source.convert("RGB") if source.mode == "CMYK" else source).save(picture, "PNG")
-        return [_of_bytes(field, "image.png", picture.getvalue())]
+        picture, kind = io.BytesIO(), "tiff" if source.mode in ("CMYK", "F", "I") else "png"
+        source.save(picture, kind)
+        return [_of_bytes(field, f"image.{kind}", picture.getvalue())]
     return [_of_array(field, as_array(source, field))]
 
 

@@ -24,11 +24,12 @@ def spins(rows: np.ndarray, data: DatasetRecord) -> np.ndarray:
 
 
 def pictures(rows: np.ndarray, data: DatasetRecord, known: np.ndarray | None = None) -> list[Picture]:
-    """One picture for each of the binarised rows."""
+    """One picture for each of the binarised rows. A colour pixel is what most of its channels are."""
     assert data.shape
-    white = (spins(rows, data) > 0).reshape(-1, *data.shape)
-    unknown = np.zeros_like(white) if known is None else ~known.reshape(white.shape)
-    return [Picture(*data.shape, _outline(a), _outline(b)) for a, b in zip(white, unknown, strict=True)]
+    axes = (-1, height := data.shape[0], width := data.shape[1], data.channels)
+    white = spins(rows, data).reshape(axes).sum(3) > 0
+    unknown = np.zeros_like(white) if known is None else ~known.reshape(axes).all(3)
+    return [Picture(height, width, _outline(a), _outline(b)) for a, b in zip(white, unknown, strict=True)]
 
 
 def _outline(pixels: np.ndarray) -> str:

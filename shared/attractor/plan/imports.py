@@ -11,7 +11,6 @@ MOST_FILES = 2_000_000
 MOST_ROWS = 100_000_000
 MOST_COLUMNS = 50_000  # Of a table.
 MOST_FEATURES = 2**22  # Of an array, an image as it is stored, or LIBSVM text.
-MOST_PIXELS = 150_000_000  # Of one picture file.
 MOST_CLASSES = 100_000
 MOST_BYTES = 16 * 2**30  # Unpacked, and as stored.
 # Real data is seldom packed tighter than this, so a bomb is refused long before it reaches MOST_BYTES.

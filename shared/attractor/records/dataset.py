@@ -1,12 +1,15 @@
 import hashlib
+import math
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from attractor.records.base import FORMAT, Label, Record
 
 UNIDENTIFIED = "unidentified"
+MOST_PIXELS = 150_000_000  # Of one picture in a file.
+Shape = tuple[int, ...]  # Of a picture: height and width, and then 3 if it is in colour.
 
 
 def entry_of(set_id: str, name: str) -> str:
@@ -35,7 +38,9 @@ class DatasetRecord(Record):
     rows: int = Field(description="Training rows.")
     test_rows: int = 0
     features: int = Field(description="Pixels, or kept columns.")
-    shape: tuple[int, int] | None = Field(None, description="Height and width, where rows are images.")
+    shape: Annotated[Shape, Field(min_length=2, max_length=3)] | None = Field(
+        None, description="Where rows are images: height and width, and then 3 if they are in colour."
+    )
     pixels: tuple[int, ...] | None = Field(
         None, description="The axes of each picture, where `shape: none` made pictures into plain rows."
     )
@@ -58,6 +63,8 @@ class DatasetRecord(Record):
     missing: list[str] | None = Field(None, description="What marks a gap, where the user has said.")
     index_base: int | None = Field(None, description="LIBSVM text: the index of the first feature.")
     transposed: bool = Field(False, description="The file held its images column by column.")
+    planar: bool = Field(False, description="The file held one whole channel after another.")
+    white: float | None = Field(None, description="The level of white in picture files, where it is not 255.")
     border: float = Field(0, description="Ink at the images' edges, from 0 to 1. It shows their polarity.")
     skipped: list[str] = Field([], description="The first files that were skipped.")
     warnings: list[str] = Field([], description="What is probably wrong with the data.")
@@ -68,6 +75,16 @@ class DatasetRecord(Record):
     @property
     def has_pixels(self) -> bool:
         return bool(self.shape or self.pixels)
+
+    @property
+    def channels(self) -> int:
+        return math.prod((self.shape or ())[2:])
+
+    @property
+    def picture_size(self) -> str:
+        """Such as `28x28`, or `32x32 colour`."""
+        assert self.shape
+        return f"{self.shape[0]}x{self.shape[1]}" + " colour" * (self.channels > 1)
 
     @property
     def width(self) -> int:

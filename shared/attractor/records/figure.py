@@ -8,7 +8,7 @@ from attractor.records.base import Record
 
 
 class Strip(Record):
-    """One row of pictures. Each is `height * width` bytes, 0 for background and 255 for full ink."""
+    """A row of pictures, of `height * width * channels` bytes each: 0 for background and 255 for full ink."""
 
     label: str = ""
     pixels: bytes
@@ -21,6 +21,7 @@ class Images(Record):
     title: str
     height: int
     width: int
+    channels: Literal[1, 3] = 1
     strips: list[Strip]
     signed: bool = Field(False, description="The pictures are weights, with zero at 128.")
     dark_ink: bool = Field(False, description="The data is dark on light, and is drawn so.")

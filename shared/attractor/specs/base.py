@@ -62,7 +62,7 @@ class Sizes(BaseModel):
     rows: int
     test_rows: int = 0
     features: int
-    shape: tuple[int, int] | None = None
+    shape: tuple[int, ...] | None = None
     classes: list[Label] = []
     counts: list[int] | None = None  # Rows of each class, where they are known without reading the data.
     value_bytes: float = 1  # What the data set stores for each feature of a row.

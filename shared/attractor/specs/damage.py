@@ -26,14 +26,14 @@ class Mask(DamageSpec):
 
 
 class Erase(DamageSpec):
-    """Hides values at random places."""
+    """Hides values at random places. A pixel is hidden in all its channels."""
 
     type: Literal["erase"] = "erase"
     fraction: float = Field(0.5, ge=0, le=1, description="The share of each cue that is hidden.")
 
 
 class Flip(DamageSpec):
-    """Inverts values at random places. The memory is not told which."""
+    """Inverts values, or whole pixels, at random places. The memory is not told which."""
 
     type: Literal["flip"] = "flip"
     fraction: float = Field(0.1, ge=0, le=1, description="The share of each cue that is inverted.")
@@ -55,8 +55,8 @@ class Downscale(DamageSpec):
     def check(self, sizes: Sizes) -> None:
         if sizes.shape is None:
             raise InvalidInput("Only images can be downscaled. Use `noise` or `erase`.", field="type")
-        if self.factor > max(sizes.shape):
-            message = f"The images are {sizes.shape[0]} by {sizes.shape[1]}. Use at most {max(sizes.shape)}."
+        if self.factor > (side := max(sizes.shape[:2])):
+            message = f"The images are {sizes.shape[0]} by {sizes.shape[1]}. Use at most {side}."
             raise InvalidInput(message, field="factor")
 
 

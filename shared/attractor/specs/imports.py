@@ -28,9 +28,11 @@ def _as_size(given: Any) -> Any:
 
 
 def _size(text: str) -> str:
-    sides = text.lower().split("x")
+    sides = re.sub(r"^(\d+x\d+)x3$", r"\1", text.lower()).split("x")
     if text != "none" and not (len(sides) == 2 and all(s.isdecimal() and 0 < int(s) <= 2048 for s in sides)):
-        raise ValueError("Give height and width, each up to 2048, as in `28x28`; or `none`")
+        raise ValueError(
+            "Give height and width, each up to 2048, as in `28x28` or, for colour, `32x32x3`; or `none`"
+        )
     return text.lower()
 
 
@@ -114,7 +116,10 @@ class Reading(Spec):
     shape: Annotated[Text, BeforeValidator(_as_size), AfterValidator(_size)] | None = Field(
         None,
         description="Height and width, as `28x28`: picture files are fitted to it, and rows folded. "
-        "`none` says that rows are not images.",
+        "`32x32x3` is in colour. `none` says that rows are not images.",
+    )
+    colour: bool | None = Field(
+        None, description="Keep the three channels. By default they are kept if the pictures have colour."
     )
     scale: Annotated[tuple[float, float], BeforeValidator(_pair), AfterValidator(_two_levels)] | None = Field(
         None, description="The values of background and of full ink, as `0,255`."
@@ -131,9 +136,8 @@ class Reading(Spec):
     )
 
     @property
-    def size(self) -> tuple[int, int] | None:
-        height, _, width = (self.shape or "").partition("x")
-        return (int(height), int(width)) if width else None
+    def size(self) -> tuple[int, ...] | None:
+        return tuple(map(int, self.shape.split("x"))) if self.shape and "x" in self.shape else None
 
 
 class Upload(Spec):

@@ -36,10 +36,13 @@ def dense(X: Any) -> Any:
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool, gaps: bool = False) -> Examples:
-    """(rows, features) finite numbers. Pictures may come as (rows, height, width). `reset` is for `fit`."""
+    """(rows, features) finite numbers. Pictures may come as (rows, height, width), or with 3 channels last.
+
+    `reset` is for `fit`.
+    """
     X, shape = dense(X), None
-    if isinstance(X, np.ndarray) and X.ndim == 3 and X.size:
-        X, shape = X.reshape(len(X), -1), (X.shape[1], X.shape[2])
+    if isinstance(X, np.ndarray) and X.ndim > 2 and X.shape[3:] in ((), (3,)) and X.size:
+        X, shape = X.reshape(len(X), -1), X.shape[1:]
     # scikit-learn's validation takes longer than a small model does, and an ordinary array needs none of it.
     is_ordinary = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
     is_ordinary = is_ordinary and "feature_names_in_" not in vars(estimator)

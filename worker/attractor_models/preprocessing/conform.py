@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
-from attractor_models.preprocessing import layout
+from attractor_models.preprocessing import colours, layout
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.run import Array
 
@@ -27,6 +27,7 @@ class Conversion:
     own_scale: Scale | None = None
     inverted: bool = False
     transposed: bool = False
+    planar: bool = False
 
     def undo(self, x: Array) -> Array:
         like = self.like
@@ -36,6 +37,8 @@ class Conversion:
             x = _rescaled(x, _dark_to_light(like), self.own_scale)
         if self.transposed and like.shape:
             x = layout.turned(x, like.shape)
+        if self.planar and like.channels > 1:
+            x = colours.planar(x, like.shape or ())
         return _in_type(x, self.dtype)
 
 
@@ -63,7 +66,7 @@ def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
             raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, like.scale)
     _check_polarity(block, like, log)
-    return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn))
+    return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn), block.planar)
 
 
 def _rescaled(x: Array, source: Scale, target: Scale) -> Array:
@@ -74,12 +77,15 @@ def _rescaled(x: Array, source: Scale, target: Scale) -> Array:
 
 def _dark_to_light(like: DatasetRecord) -> Scale:
     assert like.scale
-    return (0, 255) if like.source == "image" else (min(like.scale), max(like.scale))
+    return (0, like.white or 255) if like.source == "image" else (min(like.scale), max(like.scale))
 
 
 def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> None:
-    if like.shape and not block.shape and block.x.shape[1] == like.features:
-        block.shape = like.shape[::-1] if turn else like.shape
+    if like.shape and not block.shape and block.x.shape[1] in (like.features, like.features // like.channels):
+        shape = like.shape if block.x.shape[1] == like.features else like.shape[:2]
+        layout.fold(block, layout.turned_shape(shape) if turn else shape, log)
+    if like.shape and block.shape:
+        layout.with_channels(block, like.channels, log)
     if turn:
         layout.transpose(block)
         if log.options.transpose is None:
@@ -91,11 +97,11 @@ def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> Non
             f"Images of {block.shape[0]}x{block.shape[1]} were scaled to {like.shape[0]}x{like.shape[1]}."
         )
         block.scale = block.scale or layout.usual_scale(block.x, images=True)
-        images = torch.tensor(block.x.astype(np.float32)).view(-1, 1, *block.shape)
-        block.x = F.interpolate(images, like.shape, mode="bilinear", antialias=True).flatten(1).numpy()
-        block.shape = like.shape
+        images = torch.tensor(block.x.astype(np.float32)).view(len(block.x), *block.shape[:2], -1)
+        images = F.interpolate(images.movedim(3, 1), like.shape[:2], mode="bilinear", antialias=True)
+        block.x, block.shape = images.movedim(1, 3).flatten(1).numpy(), like.shape
     if block.x.shape[1] != like.features:
-        images_of = f" ({like.shape[0]}x{like.shape[1]})" if like.shape else ""
+        images_of = f" ({like.picture_size})" if like.shape else ""
         raise InvalidInput(
             f"The rows of {block.name!r} have {block.x.shape[1]:,} values, and those of {like.name!r} have "
             f"{like.features:,}{images_of}. Give rows of that width; `label` and `drop` leave columns out."
@@ -107,7 +113,7 @@ def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
     if not like.scale:
         return None
     wanted = _dark_to_light(like)
-    own = (0, 255) if block.pictures else log.options.scale or block.scale
+    own = (0, block.white) if block.pictures else log.options.scale or block.scale
     if own:
         return None if sorted(own) == list(wanted) else (min(own), max(own))
     low, high = layout.value_range(block.x)

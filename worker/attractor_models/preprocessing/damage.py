@@ -6,6 +6,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor.records.dataset import Shape
 from attractor.specs.damage import DamageSpec, Downscale, Erase, Flip, Mask, Noise
 from attractor_models.accel.loop_cache import loop
 from attractor_models.preprocessing.coder import Coder
@@ -18,12 +19,13 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
     Networks call it inside a `replayed` step, so all that it needs goes to the device first.
     """
     off, on = coder.levels(device)
-    shape, columns = coder.record.shape, coder.record.features
-    source = torch.tensor(coder.source, device=device) if coder.width != columns else slice(None)
-    masked = _side(shape, columns, damage).to(device) if isinstance(damage, Mask) else None
+    shape, channels = coder.record.shape, coder.record.channels
+    columns = coder.record.features // channels  # Or pixels.
+    source = torch.tensor(coder.source // channels, device=device) if coder.width != columns else slice(None)
+    masked = _side(shape and shape[:2], columns, damage).to(device) if isinstance(damage, Mask) else None
 
     def hide(patterns: Tensor, hidden: Tensor) -> Cues:
-        # All the inputs that stand for one column of categories are hidden together.
+        # All the inputs that stand for one column of categories, or for one pixel, are hidden together.
         known = ~hidden[:, source]
         return Cues(patterns * known.float(), known.expand(patterns.shape))
 
@@ -46,8 +48,10 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
                 counts = torch.full((len(patterns),), _share(fraction, columns), device=device)
                 return hide(patterns, random_places(counts, columns, generator))
             case Flip(fraction=fraction):
-                counts = torch.full((len(patterns),), _share(fraction, coder.width), device=device)
-                return Cues(flip(patterns, counts, off + on, generator))
+                counts = torch.full(
+                    (len(patterns),), _share(fraction, coder.width // channels), device=device
+                )
+                return Cues(flip(patterns, counts, off + on, generator, channels))
             case Noise(sigma=sigma):
                 noise = torch.randn(patterns.shape, generator=generator, device=device)
                 return from_levels(to_levels(patterns).add_(noise, alpha=sigma))
@@ -59,9 +63,12 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
     return corrupt
 
 
-def flip(patterns: Tensor, counts: Tensor, ends: Tensor | float, generator: torch.Generator) -> Tensor:
-    """Invert so many random values of each row. `ends` is background plus full ink."""
-    places = random_places(counts.to(patterns.device), patterns.shape[1], generator)
+def flip(
+    patterns: Tensor, counts: Tensor, ends: Tensor | float, generator: torch.Generator, channels: int = 1
+) -> Tensor:
+    """Invert so many random values, or pixels, of each row. `ends` is background plus full ink."""
+    places = random_places(counts.to(patterns.device), patterns.shape[1] // channels, generator)
+    places = places[..., None].expand(-1, -1, channels).flatten(1)
     inverted = ends - patterns
     return torch.lerp(patterns, inverted, places.view(torch.uint8).float(), out=inverted)
 
@@ -91,7 +98,7 @@ def _share(fraction: float, count: int) -> int:
     return int(fraction * count + 0.5)
 
 
-def _side(shape: tuple[int, int] | None, columns: int, mask: Mask) -> Tensor:
+def _side(shape: Shape | None, columns: int, mask: Mask) -> Tensor:
     hidden = torch.zeros(shape or (columns,), dtype=torch.bool)
     lines = hidden.T if shape and mask.side in ("left", "right") else hidden
     count = _share(mask.fraction, len(lines))
@@ -99,9 +106,8 @@ def _side(shape: tuple[int, int] | None, columns: int, mask: Mask) -> Tensor:
     return hidden.view(1, -1)
 
 
-def _block_means(levels: Tensor, shape: tuple[int, int], factor: int) -> Tensor:
-    height, width = shape
-    means = F.avg_pool2d(
-        levels.view(-1, 1, *shape), (min(factor, height), min(factor, width)), ceil_mode=True
-    )
-    return means.repeat_interleave(factor, 2).repeat_interleave(factor, 3)[..., :height, :width].flatten(1)
+def _block_means(levels: Tensor, shape: Shape, factor: int) -> Tensor:
+    height, width = shape[:2]
+    images = levels.view(len(levels), height, width, -1).movedim(3, 1)
+    means = F.avg_pool2d(images, (min(factor, height), min(factor, width)), ceil_mode=True).movedim(1, 3)
+    return means.repeat_interleave(factor, 1).repeat_interleave(factor, 2)[:, :height, :width].flatten(1)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from attractor.records.dataset import Column, DatasetRecord
+from attractor.records.dataset import Column, DatasetRecord, Shape
 from attractor.specs.imports import Reading
 from attractor_models.run import Array
 
@@ -17,12 +17,14 @@ class Examples:
     name: str
     x: Array
     labels: Any = None
-    shape: tuple[int, int] | None = None
+    shape: Shape | None = None
     pixels: tuple[int, ...] | None = None  # The axes of pictures that were asked for as plain rows.
     scale: tuple[float, float] | None = None
     dtype: str | None = None  # The user's number type, where `x` has another.
     unknown: Array | None = None  # Pixels that the user has marked.
-    pictures: bool = False  # From picture files: upright, and 0 for black to 255 for white.
+    pictures: bool = False  # From picture files: upright, and from 0 for black to `white`.
+    white: float = 255
+    planar: bool = False  # The user's rows held one whole channel after another.
     transposed: bool = False
     columns: list[Column] | None = None
 

@@ -6,15 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from attractor.errors import InvalidInput
-from attractor.records.dataset import DatasetRecord
+from attractor.records.dataset import DatasetRecord, Shape
 from attractor_models.accel.threads import slices
+from attractor_models.preprocessing import colours
 from attractor_models.preprocessing.columns import find_column
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.words import counted
 from attractor_models.run import Array
 
 LARGEST = 1e30  # Models compute in float32.
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _STORED_AS = {"float16": "float32", "float128": "float64"}
 _BLOCK = 2**20
 _SAMPLED = 2000
@@ -43,9 +43,9 @@ def flatten(
     if not as_images and not like and _has_axes_of_pictures(block):
         block.pixels = block.shape or x.shape[1:]
     if x.ndim == 4 and as_images:
-        x = _grey(x, block.name, log)
-    if x.ndim == 3 and as_images:
-        block.shape = (x.shape[1], x.shape[2])
+        x = _with_channels(x, block, log)
+    if x.ndim in (3, 4) and as_images:
+        block.shape = x.shape[1:]
     block.dtype = block.dtype or x.dtype.name
     block.x = np.ascontiguousarray(x, _STORED_AS.get(x.dtype.name, x.dtype.name)).reshape(len(x), -1)
     _check_finite(block)
@@ -91,10 +91,14 @@ def transpose(block: Examples) -> None:
         )
     block.x = turned(block.x, block.shape)
     block.unknown = None if block.unknown is None else turned(block.unknown, block.shape)
-    block.shape, block.transposed = block.shape[::-1], True
+    block.shape, block.transposed = turned_shape(block.shape), True
 
 
-def turned(x: Array, shape: tuple[int, int]) -> Array:
+def turned_shape(shape: Shape) -> Shape:
+    return shape[1], shape[0], *shape[2:]
+
+
+def turned(x: Array, shape: Shape) -> Array:
     return np.ascontiguousarray(x.reshape(-1, *shape).swapaxes(1, 2)).reshape(len(x), -1)
 
 
@@ -131,26 +135,60 @@ def _is_one_example(block: Examples, log: Log) -> bool:
     size = like.shape if like else log.options.size
     if len(shape) == 1:
         return bool(like and like.features > 1)
-    if not size or block.columns or block.pictures or block.labels is not None:
+    if block.columns or block.pictures or block.labels is not None:
         return False
-    is_in_colour = len(shape) == 3 and shape[2] <= 4 < min(size)
-    return is_in_colour or (shape == size and shape[1] != math.prod(size))
-
-
-def _grey(x: Array, name: str, log: Log) -> Array:
-    """(n, height, width, channels) or (n, channels, height, width) to (n, height, width)."""
-    axis = next((axis for axis in (3, 1) if x.shape[axis] in (1, 3)), None)
-    if axis is None:
-        message = (
-            f"{name!r} has the shape {x.shape}, and images have 1 or 3 channels. `none` makes it plain rows."
+    if not size:  # Nobody has pictures that are three pixels wide.
+        return (
+            not like
+            and len(shape) == 3
+            and shape[2] == 3
+            and min(shape[:2]) > 4
+            and block.x.dtype == np.uint8
         )
-        raise InvalidInput(message, field="shape")
-    x = np.moveaxis(x, axis, 3)
+    is_in_colour = len(shape) == 3 and (shape[2] <= 4 < min(size[:2]) or (*shape[1:], shape[0]) == size)
+    return is_in_colour or (shape == size[:2] and shape[1] != math.prod(size))
+
+
+def fold(block: Examples, shape: Shape, log: Log) -> None:
+    """Takes flat rows for pictures of this shape."""
+    block.shape = shape
+    if len(shape) == 3 and colours.is_planar(block.x, shape, expected=bool(log.like and log.like.planar)):
+        block.x, block.planar = colours.interleaved(block.x, shape), True
+        log.note(f"Each row of {block.name!r} was taken to hold one whole colour channel after another.")
+    if len(shape) == 3 and not log.like and log.options.colour is False:
+        with_channels(block, 1, log)
+
+
+def with_channels(block: Examples, channels: int, log: Log) -> None:
+    """Makes colour pictures grey, or gives grey ones three equal channels."""
+    assert block.shape
+    if math.prod(block.shape[2:]) == channels:
+        return
+    count, size = len(block.x), block.shape[:2]
+    if channels == 1:
+        log.note(f"{counted(count, 'image')} in colour: made grey.")
+        block.x, block.shape = colours.grey(block.x.reshape(count, -1, 3)), size
+    else:
+        block.x, block.shape = block.x.repeat(3, 1), (*size, 3)
+
+
+def _with_channels(x: Array, block: Examples, log: Log) -> Array:
+    """Four axes, with the channels first or last, to (n, height, width) or (n, height, width, 3)."""
+    axis = next((axis for sizes in ((1, 3), (4,)) for axis in (3, 1) if x.shape[axis] in sizes), 3)
+    shape, x = x.shape, np.moveaxis(x, axis, 3)
+    if x.shape[3] == 4 and np.ptp(x[..., 3]) == 0:  # An alpha channel that hides nothing.
+        x = x[..., :3]
+    if x.shape[3] not in (1, 3):
+        message = f"{block.name!r} has the shape {shape}, and images have 1 or 3 channels."
+        raise InvalidInput(f"{message} `none` makes it plain rows.", field="shape")
+    block.planar = axis == 1 and x.shape[3] == 3
     if x.shape[3] == 1:
         return x[..., 0]
-    log.note(f"{counted(len(x), 'image')} in colour: made grey. `shape` set to `none` keeps every channel.")
-    grey = np.concatenate([part @ _LUMA for part in np.array_split(x, -(-x.size // _BLOCK))])
-    return grey if x.dtype.kind == "f" or x.itemsize > 2 else grey.round().astype(x.dtype)
+    wanted = log.like.channels > 1 if log.like else log.options.colour
+    if wanted or (wanted is None and colours.has_colour(x)):
+        return x
+    log.note(f"{counted(len(x), 'image')} of three channels: made grey.")
+    return colours.grey(x)
 
 
 def _has_axes_of_pictures(block: Examples) -> bool:
@@ -163,11 +201,12 @@ def _has_axes_of_pictures(block: Examples) -> bool:
 def borders(block: Examples) -> Array:
     size = block.shape or block.pixels
     assert size
-    return border(block.x[:: -(-len(block.x) // _SAMPLED)].reshape(-1, *size))
+    images = block.x[:: -(-len(block.x) // _SAMPLED)].reshape(-1, *size)
+    return border(images).reshape(len(images), -1)
 
 
 def border(images: Array) -> Array:
-    """(n, height, width) to (n, pixels): the outermost pixels of each."""
+    """(n, height, width, ...) to (n, pixels, ...): the outermost pixels of each."""
     return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], 1)
 
 

@@ -30,6 +30,7 @@ from attractor_models.preprocessing.columns import (
 )
 from attractor_models.preprocessing.conform import Conversion, conform
 from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.picture_files import pictures_in
 from attractor_models.preprocessing.pictures import FORMATS, Viewer, as_rows, shape_of
 from attractor_models.preprocessing.units import check_units
 from attractor_models.run import Array
@@ -71,17 +72,24 @@ def marked(rows: Examples, mask: Any, conversion: Conversion) -> Examples:
     """The rows, with the values that `mask` marks unknown. It has one row for all, or one for each."""
     if mask is None:
         return rows
-    marks, (count, features) = as_array(mask), rows.x.shape
+    marks, count, like = as_array(mask), len(rows.x), conversion.like
+    features = like.features
+    if like.shape and like.channels > 1:  # A mask hides all channels of a pixel.
+        if marks.shape[-3:] == (3, *like.shape[:2]) and conversion.planar:
+            marks = np.moveaxis(marks, -3, -1)
+        if marks.shape[-3:] != like.shape and marks.shape[-1:] != (features,):
+            marks = np.stack([marks] * 3, -1)
     is_for_each = marks.size == rows.x.size and (marks.ndim < 2 or len(marks) == count)
     # Numbers with several values other than zero are positions or grey levels, and not a mask.
     is_mask = marks.dtype.kind == "b" or (marks.dtype.kind in "iuf" and len(np.unique(marks[marks != 0])) < 2)
     if not is_mask or not (marks.size == features or is_for_each):
         raise InvalidInput(
-            f"Give {features:,} booleans for all {count:,} cues, or for each.", field="unknown"
+            f"Give {features // like.channels:,} booleans for all {count:,} cues, or for each.",
+            field="unknown",
         )
     marks = marks.reshape(-1, features) != 0
-    if conversion.transposed and conversion.like.shape:
-        marks = layout.turned(marks, conversion.like.shape[::-1])
+    if conversion.transposed and like.shape:
+        marks = layout.turned(marks, layout.turned_shape(like.shape))
     rows.unknown = np.broadcast_to(marks, rows.x.shape)
     return rows
 
@@ -94,13 +102,13 @@ def _is_picture(item: Any) -> bool:
 
 def _from_pictures(items: Sequence[Any], like: DatasetRecord, log: Log) -> Examples:
     shape, pictures = shape_of(like, "X"), []
-    viewer = Viewer.for_set(like, shape, log.options.unknown)
+    viewer = Viewer.for_set(like, shape, log.options)
     for item in items:
-        is_open = isinstance(item, Image.Image)
-        with item.copy() if is_open else Image.open(Path(item).expanduser(), formats=FORMATS) as image:
-            pictures.append(viewer.view(image))
-    x, unknown = as_rows(pictures, shape)
-    return Examples(name="X", x=x, shape=shape, unknown=unknown, pictures=True)
+        if isinstance(item, Image.Image):
+            pictures.append(viewer.view(item.copy()))
+        else:
+            pictures += pictures_in(Path(item).expanduser().read_bytes(), str(item), viewer)
+    return as_rows("X", pictures, shape, log)
 
 
 def _from_table(table: Array, like: DatasetRecord, log: Log) -> Examples:

@@ -20,7 +20,7 @@ def check_units(block: Examples, coder: Coder, log: Log) -> None:
     record = coder.record
     if record.scale:
         (low, high), (least, most) = value_range(block.x), sorted(record.scale)
-        margin = max(most - least, 255 * block.pictures)
+        margin = max(most - least, (record.white or 255) * block.pictures)
         if low < least - margin or high > most + margin:
             log.warn(
                 f"The values run from {low:g} to {high:g}, and the model's from {least:g} to {most:g}. "

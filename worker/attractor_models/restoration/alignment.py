@@ -21,7 +21,7 @@ def align(cues: Cues, matches: Matches, matcher: Matcher, log: Log, run: Run) ->
     """
     coder, patterns, shape = matcher.coder, matcher.patterns, matcher.coder.record.shape
     assert shape
-    reach = min(min(shape) // _SIDE_A_PIXEL, _FURTHEST)
+    reach = min(min(shape[:2]) // _SIDE_A_PIXEL, _FURTHEST)
     if not reach or (2 * reach + 1) ** 2 * patterns.numel() > _MOST_TERMS:
         return cues, matches
     memories, (off, on) = coder.unit(patterns), coder.levels(patterns.device)
@@ -57,7 +57,7 @@ def align(cues: Cues, matches: Matches, matcher: Matcher, log: Log, run: Run) ->
     return aligned, matches.updated(rows, found)
 
 
-def _moves(picture: Tensor, shape: tuple[int, int], reach: int) -> Tensor:
+def _moves(picture: Tensor, shape: tuple[int, ...], reach: int) -> Tensor:
     """(N,) to ((2 reach + 1)^2, N), with zeros coming in at the edges. The middle row is unmoved."""
-    framed = pad(picture.view(shape), (reach,) * 4)
-    return framed.unfold(0, shape[0], 1).unfold(1, shape[1], 1).reshape(-1, len(picture))
+    framed = pad(picture.view(*shape[:2], -1), (0, 0, *(reach,) * 4))
+    return framed.unfold(0, shape[0], 1).unfold(1, shape[1], 1).movedim(2, 4).reshape(-1, len(picture))

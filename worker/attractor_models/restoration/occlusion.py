@@ -22,6 +22,7 @@ def mark_occlusions(
     """
     coder, patterns, shape = matcher.coder, matcher.patterns, matcher.coder.record.shape
     assert shape and cues.known is None
+    axes = (shape[0], shape[1], coder.record.channels)
     levels = coder.unit(cues.values)
     known = torch.ones_like(levels, dtype=torch.bool)
     least = (levels - coder.unit(patterns[matches.nearest])).square().sum(1).where(matches.matched, torch.inf)
@@ -29,9 +30,9 @@ def mark_occlusions(
         if not len(unsure := (least > 0).nonzero()[:, 0]):
             break
         flat = levels[unsure] >= 1 - _FLAT if level else levels[unsure] <= _FLAT
-        hidden = (coder.unit(even_sample(patterns)) - level).abs().mean(0).view(shape).cpu().numpy()
-        blots = heaviest_rectangles(flat.view(-1, *shape).cpu().numpy(), hidden)
-        rest = ~torch.from_numpy(blots).flatten(1).to(levels.device)
+        hidden = (coder.unit(even_sample(patterns)) - level).abs().mean(0).view(axes).sum(2).cpu().numpy()
+        blots = heaviest_rectangles(flat.view(-1, *axes).all(3).cpu().numpy(), hidden)
+        rest = ~torch.from_numpy(blots.repeat(axes[2], 2)).flatten(1).to(levels.device)
         has_shape = (rest & ~flat).any(1) & (rest & flat).any(1) & ~rest.all(1)
         if not has_shape.any():
             continue

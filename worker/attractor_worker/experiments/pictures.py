@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -30,11 +31,12 @@ class Row:
 def pictures(title: str, rows: Sequence[Row], record: DatasetRecord, signed: bool = False) -> Images:
     """Rows that are not images are folded into the nearest rectangle."""
     count = rows[0].levels.shape[1]
-    height, width = record.shape or _rectangle(count)
+    height, width = record.shape[:2] if record.shape else _rectangle(count)
+    channels: Literal[1, 3] = 3 if record.channels == 3 else 1
     stride = math.ceil(max(height, width) / LONGEST_SIDE)
 
     def tiles(values: Tensor) -> bytes:
-        grid = F.pad(values, (0, height * width - count)).view(-1, height, width)
+        grid = F.pad(values, (0, height * width * channels - count)).view(-1, height, width, channels)
         return grid[:, ::stride, ::stride].to(torch.uint8).cpu().numpy().tobytes()
 
     strips = [
@@ -48,7 +50,15 @@ def pictures(title: str, rows: Sequence[Row], record: DatasetRecord, signed: boo
     ]
     height, width = math.ceil(height / stride), math.ceil(width / stride)
     dark_ink = bool(record.scale and record.scale[0] > record.scale[1])
-    return Images(title=title, height=height, width=width, strips=strips, signed=signed, dark_ink=dark_ink)
+    return Images(
+        title=title,
+        height=height,
+        width=width,
+        channels=channels,
+        strips=strips,
+        signed=signed,
+        dark_ink=dark_ink,
+    )
 
 
 def gallery(shown: Gallery, coder: Coder) -> Images:

@@ -2,7 +2,7 @@
 
 import { borrow, read } from "./api.js";
 import { el, prose, svg } from "./dom.js";
-import { paint, thumbnail } from "./pixels.js";
+import { asPicture, channelsOf, paint, thumbnail } from "./pixels.js";
 
 const MOST_OVERLAPS = 10;
 const CHART = { left: 62, right: 290, top: 8, bottom: 72 };
@@ -39,9 +39,9 @@ export class Pane {
 
   async recall(levels, clamp) {
     const [background, ink] = this.model.scale;
-    const row = levels.map((level) =>
-      level === null ? null : background + ((ink - background) * level) / 255,
-    );
+    const row = levels
+      .flatMap((level) => channelsOf(level, this.model.channels))
+      .map((level) => (level === null ? null : background + ((ink - background) * level) / 255));
     const spec = {
       kind: "apply",
       model: this.model.id,
@@ -58,7 +58,10 @@ export class Pane {
       const { columns, rows } = result.tables.matches;
       const found = Object.fromEntries(columns.map((name, index) => [name, rows[0][index]]));
       const end = Math.max(found.steps, 1) + 1; // A further step would only show that nothing moves.
-      this.way = { ...way, path: [levels, ...way.path.slice(1, end)], energy: way.energy?.slice(0, end) };
+      const [path, pictures] = [way.path.slice(1, end), way.pictures].map((rows) =>
+        rows.map((each) => asPicture(each, this.model)),
+      );
+      this.way = { ...way, path: [levels, ...path], pictures, energy: way.energy?.slice(0, end) };
       this.tell(verdict(found));
     } catch (error) {
       this.way = null;

@@ -1,7 +1,7 @@
 import { read } from "./api.js";
 import { $, el, setup } from "./dom.js";
 import { Pane } from "./pane.js";
-import { thumbnail } from "./pixels.js";
+import { asPicture, inverted, thumbnail } from "./pixels.js";
 import { Sketch } from "./sketch.js";
 
 const FLIPPED = 0.05;
@@ -9,7 +9,7 @@ const { models, chosen } = setup();
 const [slider, playButton] = [$("#step"), $("#play")];
 const sketch = new Sketch($("#cue"), $(".pointer"), recall);
 const byId = (id) => models.find((model) => model.id === id);
-const sameShape = (a, b) => a.size === b.size && a.width === b.width;
+const sameShape = (a, b) => ["size", "width", "channels"].every((key) => a[key] === b[key]);
 let panes = [];
 let [busy, stale, timer] = [false, false, null];
 
@@ -51,6 +51,12 @@ function play(from = 0) {
 
 const maskBottom = (level, index) => (index >= Math.ceil(sketch.height / 2) * sketch.width ? null : level);
 
+/** A memory of colour pictures is drawn on in the chosen colour, and any other in full ink. */
+function dipPen() {
+  const colour = [1, 3, 5].map((at) => parseInt($("#pen").value.slice(at, at + 2), 16));
+  sketch.ink = $("#pen").parentElement.hidden ? 255 : $(".dark-ink") ? inverted(colour) : colour;
+}
+
 /** The cue is kept for as long as it fits the chosen memory. */
 async function choose(model, beside) {
   const others = models.filter((other) => other !== model && sameShape(other, model));
@@ -67,10 +73,13 @@ async function choose(model, beside) {
     `?${new URLSearchParams({ model: model.id, ...(beside && { beside: beside.id }) })}`,
   );
 
-  const examples = await read("GET", `/playground/${model.id}/examples`).catch(() => []);
+  const rows = await read("GET", `/playground/${model.id}/examples`).catch(() => []);
+  const examples = rows.map((row) => asPicture(row, model));
   if ($("#model").value !== model.id) return;
   const [background, ink] = model.scale;
   $(".stage").classList.toggle("dark-ink", ink < background);
+  $("#pen").parentElement.hidden = model.channels === 1;
+  dipPen();
   const start = (levels, index) =>
     el(
       "button",
@@ -102,11 +111,12 @@ for (const button of document.querySelectorAll("[data-tool]")) {
 const on = (selector, event, act) => $(selector).addEventListener(event, act);
 for (const menu of ["#model", "#beside"])
   on(menu, "change", () => choose(byId($("#model").value), byId($("#beside").value)));
+on("#pen", "input", dipPen);
 on("#clamp", "change", recall);
 on("#brush", "input", ({ target }) => (sketch.brush = target.valueAsNumber));
 on("#hide", "click", () => sketch.edit(maskBottom));
 on("#flip", "click", () =>
-  sketch.edit((level) => (level !== null && Math.random() < FLIPPED ? 255 - level : level)),
+  sketch.edit((level) => (level !== null && Math.random() < FLIPPED ? inverted(level) : level)),
 );
 on("#clear", "click", () => sketch.edit(() => 0));
 on("#undo", "click", () => sketch.undo());

@@ -2,13 +2,13 @@
 
 import { paint } from "./pixels.js";
 
-const LEVELS = { draw: 255, erase: 0, mask: null };
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const MOST_UNDOS = 50;
 
 export class Sketch {
   tool = "draw";
   brush = 1;
+  ink = 255;
   levels = [];
 
   /** `pointer` marks the keyboard's place. `onChange` is called when a stroke or an edit is complete. */
@@ -88,7 +88,7 @@ export class Sketch {
         const [column, index] = [left + across, (top + down) * this.width + left + across];
         const inside = column >= 0 && column < this.width && index >= 0 && index < this.levels.length;
         if (inside && Math.hypot(across - middle, down - middle) <= this.brush / 2)
-          this.levels[index] = LEVELS[this.tool];
+          this.levels[index] = { draw: this.ink, erase: 0, mask: null }[this.tool];
       }
     }
   }

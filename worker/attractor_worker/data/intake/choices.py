@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from attractor.errors import InvalidInput
-from attractor_models.preprocessing.layout import borders, usual_scale, value_range
+from attractor_models.preprocessing.layout import borders, fold, usual_scale, value_range
 from attractor_worker.data.intake.columns import is_square_image, stems
 from attractor_worker.data.readers.base import Block, Reader
 
@@ -15,13 +15,15 @@ def choose_shape(block: Block, reader: Reader) -> None:
     if reader.options.shape == "none":
         block.shape = None
     elif size:
+        size = (*size[:2], 3) if features == 3 * size[0] * size[1] else size
         if math.prod(size) != features or block.has_categories:
             message = (
-                f"The rows of {block.name!r} have {features:,} values, and {size[0]}x{size[1]} needs "
+                f"The rows of {block.name!r} have {features:,} values, and {reader.options.shape} needs "
                 f"{math.prod(size):,} numbers."
             )
             raise InvalidInput(message, field="shape")
-        block.shape = size
+        if block.shape != size:
+            fold(block, size, reader)
     elif not block.shape and _looks_like_pixels(block):
         side = math.isqrt(features)
         block.shape = (side, side)
@@ -36,8 +38,10 @@ def choose_scale(block: Block, reader: Reader) -> None:
         block.scale = reader.options.scale
     elif block.pictures:
         dark, light = float(block.x.min()), float(block.x.max())
-        dark, light = (dark, light) if dark < light else (0, 255)
-        on_light = np.median(borders(block)) > (dark + light) / 2
+        dark, light = (dark, light) if dark < light else (0, block.white)
+        # Photographs have no background, so for colour most of the edge must be light.
+        share = 0.2 if len(block.shape or block.pixels or ()) == 3 else 0.5
+        on_light = np.quantile(borders(block), share) > (dark + light) / 2
         block.scale = (light, dark) if on_light else (dark, light)
     elif not block.has_categories:
         block.scale = usual_scale(block.x, images=bool(block.shape or block.pixels))

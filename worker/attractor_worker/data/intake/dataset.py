@@ -129,7 +129,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
             "too. If the preview shows them mirrored and on their sides, set `transpose` to false."
         )
     if options.invert:
-        given = (0, 255) if block.pictures else options.scale
+        given = (0, block.white) if block.pictures else options.scale
         scale = given or layout.usual_scale(block.x, images=bool(block.shape or block.pixels))
         if not scale:
             raise InvalidInput(f"The rows of {block.name!r} have no dark and light to swap.", field="invert")
@@ -196,6 +196,8 @@ def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
         missing=reader.options.missing,
         index_base=block.index_base,
         transposed=block.transposed,
+        planar=block.planar,
+        white=block.white if block.white != 255 else None,
         border=round(float(border), 3),
     )
 

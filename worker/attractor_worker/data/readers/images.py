@@ -1,52 +1,56 @@
 """A folder of picture files, as rows of one size with their names and classes."""
 
+import math
 from collections import Counter
 
 import polars as pl
 
 from attractor.errors import InvalidInput, TooLarge
 from attractor.plan.imports import check_bytes, check_size
+from attractor.records.dataset import Shape
 from attractor_models.preprocessing.pictures import Picture, Viewer, as_rows, shape_of
 from attractor_worker.data.readers.base import Block, Folder, Reader, counted, some
-from attractor_worker.data.readers.picture import view
+from attractor_worker.data.readers.picture import SUFFIX, view
 
 
 def read(folder: Folder, reader: Reader) -> Block:
     like = reader.like
     size = shape_of(like, folder.name) if like else reader.options.size
-    viewer = Viewer.for_set(like, size, reader.options.unknown)
+    viewer = Viewer.for_set(like, size, reader.options)
     found = _view_all(folder, viewer, reader)
     names, labels = _classes([name for name, _ in found], reader)
     pictures = [picture for (_, picture), name in zip(found, names, strict=True) if name]
 
-    sizes = Counter(picture.grey.size[::-1] for picture in pictures)
+    sizes = Counter(picture.size for picture in pictures)
     shape = size or max(sizes, key=lambda each: (sizes[each], each[0] * each[1], each))
-    check_size(len(pictures), shape[0] * shape[1], 1, folder.name)
-    x, unknown = as_rows(pictures, shape)
-    _note_choices(viewer, len(pictures) - sizes[shape], shape, reader)
-    kept = [name for name in names if name]
-    return Block(
-        name=folder.name, x=x, labels=labels, names=kept, shape=shape, unknown=unknown, pictures=True
-    )
+    if not like:
+        has_colour = reader.options.colour or any(picture.pixels.ndim == 3 for picture in pictures)
+        shape = (*shape[:2], 3) if has_colour else shape
+    check_size(len(pictures), math.prod(shape), max(each.pixels.itemsize for each in pictures), folder.name)
+    viewer.note_choices(reader)
+    _note_sizes(max(len(pictures) - sizes[shape[:2]], viewer.seen["large"]), shape, reader)
+    rows = as_rows(folder.name, pictures, shape, reader)
+    return Block(**vars(rows) | {"labels": labels}, names=[name for name in names if name])
 
 
 def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str, Picture]]:
     found, faults, held = [], [], 0
     for done, member in enumerate(folder.members):
         reader.run.progress(done / len(folder.members), "Reading images")
+        pages = []
         try:
-            picture = view(member, viewer)
+            for picture in view(member, viewer):
+                pages.append(picture)
+                held += picture.pixels.nbytes
+                check_bytes(held, "bytes of pixels or more", folder.name)
         except TooLarge:
             raise
         except InvalidInput as fault:
             faults.append((member.name, fault))
             continue
-        if picture is None:
+        if not pages:
             reader.skipped.append((member.name, "not an image"))
-            continue
-        found.append((member.name, picture))
-        held += picture.grey.width * picture.grey.height
-        check_bytes(held, "pixels or more", folder.name)
+        found += [(_page_name(member.name, at, len(pages)), picture) for at, picture in enumerate(pages, 1)]
     if not found:
         raise faults[0][1] if faults else InvalidInput(f"{folder.name!r} holds no image and no data file.")
     if faults:
@@ -56,6 +60,12 @@ def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str,
             f"download: {some(name for name, _ in faults)}."
         )
     return found
+
+
+def _page_name(name: str, page: int, pages: int) -> str:
+    """`stack.tif` holds `stack page 1.tif` and so on."""
+    stem = SUFFIX.sub("", name)
+    return f"{stem} page {page:0{len(str(pages))}}{name[len(stem) :]}" if pages > 1 else name
 
 
 def _classes(paths: list[str], reader: Reader) -> tuple[list[str | None], pl.Series | None]:
@@ -79,13 +89,8 @@ def _classes(paths: list[str], reader: Reader) -> tuple[list[str | None], pl.Ser
     return kept, pl.Series(classes).drop_nulls()
 
 
-def _note_choices(viewer: Viewer, refitted: int, shape: tuple[int, int], reader: Reader) -> None:
-    if count := viewer.seen["transparent"]:
-        backdrop = "white" if viewer.backdrop else "black"
-        reader.note(f"{counted(count, 'image')} with transparency: drawn on {backdrop}.")
-    if count := viewer.seen["colour"]:
-        reader.note(f"{counted(count, 'image')} in colour: made grey.")
-    if count := max(refitted, viewer.seen["large"]):
+def _note_sizes(count: int, shape: Shape, reader: Reader) -> None:
+    if count:
         note = f"{counted(count, 'image')} of another size: scaled to fit {shape[0]}x{shape[1]}."
         if not (reader.like or reader.options.size):
             note += " That is the most common size, within 128x128 pixels; `shape` sets another."

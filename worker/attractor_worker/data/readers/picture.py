@@ -1,14 +1,16 @@
 """One picture file, within the limits on its size."""
 
-import io
 import re
 import warnings
+from collections.abc import Iterator
 
 from PIL import Image
 
 from attractor.errors import InvalidInput, TooLarge
-from attractor.plan.imports import MOST_PIXELS, within
-from attractor_models.preprocessing.pictures import FORMATS, Picture, Viewer
+from attractor.plan.imports import within
+from attractor.records.dataset import MOST_PIXELS
+from attractor_models.preprocessing.picture_files import pictures_in
+from attractor_models.preprocessing.pictures import Picture, Viewer
 from attractor_worker.data.readers.base import Member, unreadable
 from attractor_worker.data.readers.sniff import PICTURE, refuse_placeholders
 
@@ -16,17 +18,15 @@ SUFFIX = re.compile(r"(?i)\.(png|jpe?g|gif|bmp|tiff?|webp|avif|p[bgpn]m|heic)$")
 _MOST_FILE_BYTES = 2**30
 
 Image.MAX_IMAGE_PIXELS = MOST_PIXELS
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # `within` refuses these, with a reason.
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # `pictures_in` refuses these, with a reason.
 
 
-def view(file: Member, viewer: Viewer) -> Picture | None:
-    """None for a file that neither is a picture nor is named as one."""
+def view(file: Member, viewer: Viewer) -> Iterator[Picture]:
+    """Nothing for a file that neither is a picture nor is named as one."""
     if (content := _content(file)) is None:
-        return None
+        return
     try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
-        within(image.width * image.height, MOST_PIXELS, "pixels", file.name, "Scale it down.")
-        return viewer.view(image)
+        yield from pictures_in(content, file.name, viewer)
     except Image.DecompressionBombError:
         message = f"{file.name!r} has far more pixels than the limit of {MOST_PIXELS:,}. Scale it down."
         raise TooLarge(message) from None

@@ -5,10 +5,10 @@ import re
 import zipfile
 from collections.abc import Iterable
 
+import imagecodecs
 import numpy as np
-from PIL import Image
 
-from attractor.records.dataset import DatasetRecord
+from attractor.records.dataset import DatasetRecord, Shape
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
@@ -40,12 +40,14 @@ def png_names(names: Iterable[str]) -> list[str]:
     return list(taken.values())
 
 
-def png_zip(names: Iterable[str], greys: Array, shape: tuple[int, int]) -> bytes:
-    """greys: (n, pixels), from 0 for black to 255 for white."""
-    content, levels = io.BytesIO(), greys.astype(np.float32).round().clip(0, 255).astype(np.uint8)
+def png_zip(names: Iterable[str], rows: Array, shape: Shape, white: float) -> bytes:
+    """rows: from 0 for black to `white`. Pictures of over 8 bits are written with 16."""
+    is_deep = white > 255 or (rows.dtype.kind == "f" and white == 1)
+    dtype = np.uint16 if is_deep else np.uint8
+    full = np.iinfo(dtype).max
+    factor = 1 if 255 <= white <= full or not is_deep else full / white
+    content, levels = io.BytesIO(), (rows * np.float32(factor)).round().clip(0, full).astype(dtype)
     with zipfile.ZipFile(content, "w") as archive:
         for name, row in zip(names, levels, strict=True):
-            picture = io.BytesIO()
-            Image.fromarray(row.reshape(shape)).save(picture, "PNG")
-            archive.writestr(zipfile.ZipInfo(name), picture.getvalue())
+            archive.writestr(zipfile.ZipInfo(name), imagecodecs.png_encode(row.reshape(shape)))
     return content.getvalue()

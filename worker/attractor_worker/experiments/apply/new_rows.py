@@ -114,6 +114,7 @@ def _from_set(data: Data, reader: Reader, context: Context) -> NewRows:
             scale=record.scale,
             dtype=record.dtype,
             pictures=record.source == "image",
+            white=record.white or 255,
             columns=record.columns,
         )
     return replace(
@@ -156,7 +157,7 @@ def _mask(source: Source, block: Block, reader: Reader) -> Array:
     """True where a value is unknown. A folder's masks go to the images of the same names."""
     assert reader.like
     plain = reader.like.model_copy(
-        update={"scale": (0, 1), "border": 0, "source": None, "label": None, "left_out": {}}
+        update={"scale": (0, 1), "border": 0, "source": None, "white": None, "label": None, "left_out": {}}
     )
     options = Reading(label="none", transpose=reader.options.transpose)
     aside = replace(reader, options=options, like=plain, notes=[], warnings=[])
@@ -164,6 +165,8 @@ def _mask(source: Source, block: Block, reader: Reader) -> Array:
     mask.scale = (0, 1)  # An array's values are taken as they are.
     conform(mask, aside)
     marked: Array = mask.x > 0.25 if mask.pictures else mask.x != 0
+    if plain.channels > 1:  # A mask hides all channels of a pixel.
+        marked = marked.reshape(len(marked), -1, plain.channels).any(2).repeat(plain.channels, 1)
     if mask.names and block.names and mask.pictures and set(block.names) <= set(mask.names):
         position = {name: at for at, name in enumerate(mask.names)}
         return marked[[position[name] for name in block.names]]

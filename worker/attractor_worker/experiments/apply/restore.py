@@ -6,6 +6,7 @@ from torch import Tensor
 
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.layout import turned_shape
 from attractor_models.restoration import cues_of, restore
 from attractor_models.run import Run, take
 from attractor_models.trained import Trained
@@ -58,5 +59,5 @@ def _add_rows(
     add_patterns(output, "recalled", recalled, coder.record)
     if rows.block.pictures and rows.block.names and coder.record.shape:
         names = compress(png_names(rows.block.names), restored)
-        shape = coder.record.shape[::-1] if rows.conversion.transposed else coder.record.shape
-        output.files["restored.zip"] = png_zip(names, recalled[restored], shape)
+        shape = turned_shape(coder.record.shape) if rows.conversion.transposed else coder.record.shape
+        output.files["restored.zip"] = png_zip(names, recalled[restored], shape, rows.block.white)

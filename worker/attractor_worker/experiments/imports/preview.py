@@ -20,7 +20,7 @@ _SHEET_WIDTH, _SHEET_ROWS = 10, 4
 def describe(record: DatasetRecord, arrays: Arrays) -> Output:
     what = f"{counted(record.rows, 'row')} of {counted(record.features, 'column')}"
     if record.shape:
-        what = f"{counted(record.rows, 'image')} of {record.shape[0]}x{record.shape[1]} pixels"
+        what = f"{counted(record.rows, 'image')} of {record.picture_size} pixels"
     classes = f" in {counted(len(record.classes), 'class')}" if record.classes else ", without labels"
     tests = f", and {counted(record.test_rows, 'test row')}" if record.test_rows else ""
     output = Output(

@@ -139,7 +139,7 @@ def with_settings(memory: Memory, spec: MemorySpec) -> Memory:
 
 
 def retrieve_random(
-    spec: Recall, rows: int, features: int, shape: tuple[int, int] | None, context: Context
+    spec: Recall, rows: int, features: int, shape: tuple[int, ...] | None, context: Context
 ) -> Retrieval:
     """The same model and damage on independent fair patterns."""
     data = Data(name="random", rows=rows, features=features, scale="none")
