@@ -169,13 +169,13 @@ def test_a_pickle_that_cannot_hold_its_function_names_the_plug_in(centred, bits)
 
 @pytest.mark.parametrize("roles", [["similarity"], ["separation"], ["similarity", "separation"]])
 def test_the_layer_takes_plug_ins_and_passes_gradients_through_them(centred, roles):
-    def cosine(cues, patterns):
+    def angular(cues, patterns):
         return F.normalize(cues) @ F.normalize(patterns).T
 
     def squashed(scores, power: float = 1.0):
         return scores.sigmoid() ** power
 
-    given = {"similarity": {"similarity": cosine}, "separation": {"separation": squashed, "power": 2}}
+    given = {"similarity": {"similarity": angular}, "separation": {"separation": squashed, "power": 2}}
     fields = {"beta": 0.5, "steps": 2} | given[roles[0]] | given[roles[-1]]
     values = torch.randn(8, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0)) + 1
     cues, patterns = values[:3].requires_grad_(), values[3:].requires_grad_()

@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attractor_models.memories.nearest import Nearest
-from attractor_models.memories.softmax import Softmax, sparsemax
+from attractor_models.memories.separations import sparsemax
+from attractor_models.memories.softmax import Softmax
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns
 from tests.models.spins import erased, exact, random_spins, stored, top_half

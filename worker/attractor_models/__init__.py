@@ -12,6 +12,7 @@ _ESTIMATORS = {
     "Hopfield": "memories",
     "Dense": "memories",
     "Softmax": "memories",
+    "Linear": "memories",
     "Nearest": "memories",
     "SVM": "classifiers",
     "KNN": "classifiers",

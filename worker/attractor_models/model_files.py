@@ -127,4 +127,4 @@ def _try_out(trained: Trained, run: Run) -> None:
         require(model.decode(model.encode(coded)).shape == coded.shape, "it decodes to another width")
     else:
         recalled = model.recall(Cues(coded), run, clamp=False).states
-        require(recalled.shape == coded.shape, "it recalls another width")
+        require(recalled.shape == (1, trained.answer_coder.width), "it recalls another width")

@@ -143,6 +143,24 @@ class KeepsPatterns:
 
 
 @runtime_checkable
+class KnowsSize(Protocol):
+    def size_in_bytes(self) -> int:
+        """Of the arrays that recall needs. Without this method, a memory's size is that of its `state`."""
+
+
+@runtime_checkable
+class ReadsOut(Protocol):
+    def read_out(self, cues: Cues, targets: Tensor, run: Run) -> Tensor:
+        """(C, M): the (P, M) targets, blended as one step would blend the stored patterns."""
+
+
+@runtime_checkable
+class Incremental(Protocol):
+    def store_after(self, before: Self, patterns: Tensor, added: Tensor, removed: Tensor, run: Run) -> None:
+        """As `store`, given a memory whose patterns differ by those rows. `before` must stay as it is."""
+
+
+@runtime_checkable
 class KnowsFixedPoints(Protocol):
     def are_fixed(self, patterns: Tensor, run: Run) -> Tensor:
         """Which patterns a step at zero temperature leaves as they are. It is quicker than a recall."""

@@ -19,6 +19,7 @@ _BUILT_IN_CODE = {
     "hopfield": "memories.hopfield:Hopfield",
     "dense": "memories.dense:Dense",
     "softmax": "memories.softmax:Softmax",
+    "linear": "memories.linear:Linear",
     "nearest": "memories.nearest:Nearest",
     "pca": "encoders.pca:PCA",
     "rbm": "encoders.rbm:RBM",

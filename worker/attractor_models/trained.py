@@ -14,13 +14,15 @@ from attractor import checksums
 from attractor.errors import InvalidInput
 from attractor.records.base import FORMAT, Label
 from attractor.records.dataset import DatasetRecord
-from attractor.records.model import Action, ModelRecord
-from attractor.specs.base import ModelSpec, Sizes
+from attractor.records.model import Action, Association, ModelRecord
+from attractor.specs.base import MemorySpec, ModelSpec, Sizes
 from attractor.specs.classifiers import SVM
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import BUILT_IN, require_plugins
 from attractor_models.accel.threads import slices
 from attractor_models.calls import CPU, guarded
+from attractor_models.identities import is_for_each_row
+from attractor_models.memories.pairs import Pairs
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Classifier, Encoder, KeepsPatterns, Memory, Sampler
 from attractor_models.registry import Definition, build, definitions_in, using
@@ -44,6 +46,7 @@ class Trained:
     """Rows go through `coder`, then `encoder` if there is one, then `model`.
 
     extras: tensors that the experiment keeps beside the model's own, such as the stored patterns.
+    target_coder: for a memory of pairs, that of the targets.
     """
 
     spec: ModelSpec
@@ -54,6 +57,8 @@ class Trained:
     encoder_spec: ModelSpec | None = None
     encoder: Any = None
     extras: State = field(default_factory=dict)
+    association: Association = "auto"
+    target_coder: Coder | None = None
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
     plugins: tuple[Definition, ...] = ()  # The versions that it was built with.
 
@@ -70,7 +75,13 @@ class Trained:
 
     @cached_property
     def search(self) -> Patterns | None:
-        return None if self.patterns is None else search_of(self.model, self.patterns)
+        memory = self.model.memory if isinstance(self.model, Pairs) else self.model
+        return None if self.patterns is None else search_of(memory, self.patterns)
+
+    @property
+    def answer_coder(self) -> Coder:
+        """That of what a memory recalls."""
+        return self.target_coder or self.coder
 
     @cached_property
     def for_new_rows(self) -> "Trained":
@@ -133,12 +144,18 @@ class Trained:
             spec=self.spec.model_dump(mode="json"),
             features=self.encoder_spec.model_dump(mode="json") if self.encoder_spec else None,
             actions=[action for action, protocol in _ACTIONS.items() if isinstance(self.model, protocol)],
-            data=self.coder.record.model_copy(update={"places": None, "test_places": None}),
+            data=self._data.model_copy(update={"places": None, "test_places": None}),
+            association=self.association,
             rows=self.rows,
             classes=self.classes,
             plugins=self._plugin_sources,
             **origin,
         )
+
+    @property
+    def _data(self) -> DatasetRecord:
+        targets = self.target_coder.record if self.target_coder else None
+        return self.coder.record.model_copy(update={"targets": targets})
 
     @property
     def _plugin_sources(self) -> dict[str, str]:
@@ -161,13 +178,16 @@ class Trained:
         parts = {"model": self.model.state(), "coder": self.coder.state(), "extras": self.extras}
         if self.encoder:
             parts["encoder"] = self.encoder.state()
+        if self.target_coder:
+            parts["target_coder"] = self.target_coder.state()
         return {f"{part}.{name}": value for part, state in parts.items() for name, value in state.items()}
 
     def _description(self) -> dict[str, Any]:
         return {
             "spec": self.spec.model_dump(),
             "features": self.encoder_spec and self.encoder_spec.model_dump(),
-            "data": self.coder.record,
+            "data": self._data,
+            "association": self.association,
             "rows": self.rows,
             "classes": self.classes,
             "record": self.record,
@@ -192,7 +212,8 @@ class Trained:
     def _read(cls, path: Path, device: torch.device) -> "Trained":
         record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
         require_plugins(record.plugins)
-        described = {name: getattr(record, name) for name in ("spec", "features", "data", "rows", "classes")}
+        names = "spec", "features", "data", "rows", "classes", "association"
+        described = {name: getattr(record, name) for name in names}
         tensors = {name: each.to(device) for name, each in safetensors.torch.load_file(path).items()}
         return cls._assemble(tensors, device, **described, record=record)
 
@@ -205,18 +226,20 @@ class Trained:
         spec: Any,
         features: Any,
         data: DatasetRecord,
+        association: Association = "auto",
         **rest: Any,
     ) -> "Trained":
-        parts: dict[str, State] = {"model": {}, "coder": {}, "extras": {}, "encoder": {}}
+        parts: dict[str, State] = {"model": {}, "coder": {}, "extras": {}, "encoder": {}, "target_coder": {}}
         for key, tensor in tensors.items():
             part, name = key.split(".", 1)
             parts[part][name] = tensor.to(device)
         spec, encoder_spec = parse_model(spec), parse_model(features) if features else None
-        model, encoder = build(spec), build(encoder_spec) if encoder_spec else None
+        model, encoder = build_memory(spec, association), build(encoder_spec) if encoder_spec else None
         model.load(parts["model"])
         if encoder:
             encoder.load(parts["encoder"])
         coder = Coder.restore(data, (encoder or model).coding, parts["coder"])
+        targets = Coder.restore(data.targets, model.coding, parts["target_coder"]) if data.targets else None
         return cls(
             spec=spec,
             model=model,
@@ -224,6 +247,8 @@ class Trained:
             encoder_spec=encoder_spec,
             encoder=encoder,
             extras=parts["extras"],
+            association=association,
+            target_coder=targets,
             **rest,
         )
 
@@ -246,12 +271,12 @@ class Trained:
                 sound = ~tensor.isnan() if name in _MAY_BE_INFINITE else tensor.isfinite()
                 require(sound.all(), f"`{name}` holds NaN or infinity")
         state = state if self.spec.type in BUILT_IN.offers else {}  # A plug-in's names mean what it likes.
-        for labels, classes in (
-            (state.get("labels"), self.classes),
-            (self.extras.get("row_classes"), record.classes),
+        for labels, least, classes in (
+            (state.get("labels"), 0, self.classes),
+            (self.extras.get("row_classes"), -1, record.classes),
         ):
             require(
-                labels is None or 0 <= labels.min() <= labels.max() < len(classes), "a label has no class"
+                labels is None or least <= labels.min() <= labels.max() < len(classes), "a label has no class"
             )
         if "labels" in state:
             counts = {
@@ -259,7 +284,10 @@ class Trained:
             }
             require(counts == {len(state["labels"])}, "its rows and labels differ in number")
         if isinstance(self.model, Memory) and (patterns := self.patterns) is not None:
-            kept = [each for name, each in self.extras.items() if name == "index" or name.startswith("row_")]
+            kept = [each for name, each in self.extras.items() if is_for_each_row(name)]
+            if isinstance(self.model, Pairs):
+                kept.append(self.model.targets)
+                require(kept[-1].shape[1] == self.answer_coder.width, "its targets have another width")
             require(patterns.shape[1] == coder.width, "its patterns have another width")
             require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
 
@@ -274,6 +302,14 @@ def _unpickled(
     with guarded(), using(plugins):
         require_plugins(sources)
         return Trained._assemble(tensors, CPU, **description)
+
+
+def build_memory(spec: ModelSpec, association: Association) -> Any:
+    """An untrained model, which recalls targets from keys unless `association` is `auto`."""
+    if association == "auto":
+        return build(spec)
+    assert isinstance(spec, MemorySpec)
+    return Pairs(spec)
 
 
 def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:

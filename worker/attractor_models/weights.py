@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from attractor.specs.base import ModelSpec
+from attractor_models.memories.pairs import Pairs
 from attractor_models.memories.stored_patterns import unpacked
-from attractor_models.run import Array, State
+from attractor_models.run import Array, Cues, Run, State
 from attractor_models.trained import Trained
 
 
@@ -31,6 +32,8 @@ def weights_of(trained: Trained) -> dict[str, Array]:
 
 def _named(model: Any, spec: ModelSpec) -> State:
     """A plug-in's arrays have the names of its `state`."""
+    if isinstance(model, Pairs):
+        return _named(model.memory, model.spec) | {"patterns": model.patterns, "targets": model.targets}
     state: State = _BY_TYPE[spec.type](model, spec) if spec.type in _BY_TYPE else model.state()
     return state
 
@@ -48,6 +51,11 @@ def _hopfield(model: Any, spec: Any) -> State:
     weights = couplings.unit * couplings.matrix.float()
     bias = weights.new_zeros(len(weights)) if couplings.bias is None else couplings.unit * couplings.bias
     return {"weights": weights, "bias": bias} | _patterns(model, spec)
+
+
+def _linear(model: Any, spec: Any) -> State:
+    identity = torch.eye(model.patterns.shape[1], device=model.patterns.device)
+    return {"weights": model.recall(Cues(identity), Run(), clamp=False).states} | _patterns(model, spec)
 
 
 def _exemplar(model: Any, spec: Any) -> State:
@@ -110,6 +118,7 @@ _BY_TYPE: dict[str, Callable[[Any, Any], State]] = {
     "hopfield": _hopfield,
     "dense": _patterns,
     "softmax": _patterns,
+    "linear": _linear,
     "nearest": _patterns,
     "exemplar": _exemplar,
     "knn": _knn,

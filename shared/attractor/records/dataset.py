@@ -58,6 +58,9 @@ class DatasetRecord(Record):
     identifier: str | None = Field(None, description="The left-out column that tells rows apart.")
     groups: str | None = Field(None, description="The column whose rows stay together in splits and folds.")
     time: str | None = Field(None, description="The column whose later rows are held out.")
+    targets: "DatasetRecord | None" = Field(
+        None, description="What the training rows recall, as pairs.", exclude_if=lambda targets: not targets
+    )
     places: Places | None = None
     test_places: Places | None = None
     missing: list[str] | None = Field(None, description="What marks a gap, where the user has said.")

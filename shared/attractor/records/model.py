@@ -8,6 +8,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Metrics
 
 Action = Literal["predict", "recall", "encode", "decode", "sample"]
+Association = Literal["auto", "pairs", "sequence"]
 
 
 class ModelRecord(Record):
@@ -20,6 +21,7 @@ class ModelRecord(Record):
     plugins: dict[str, str] = Field({}, description="The names that it needs, each with its plug-in.")
     actions: list[Action]
     data: DatasetRecord = Field(description="What it was trained on, and so what new rows must look like.")
+    association: Association = Field("auto", description="For a memory: what a stored pattern recalls.")
     rows: int = Field(description="Rows that it was trained on.")
     classes: list[Label] = []
     trained_by: dict[str, Any] | None = Field(None, description="The spec of the job that trained it.")

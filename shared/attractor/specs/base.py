@@ -135,6 +135,18 @@ class MemorySpec(ModelSpec):
         """Whether storing a pattern twice changes nothing."""
         return False
 
+    def must_retrain(self, *, forgets: bool) -> bool:
+        """Whether adding patterns, or forgetting some, means learning all of them again."""
+        return True
+
+    def for_pairs(self) -> "MemorySpec":
+        """The memory that does the work, when this one is asked to recall targets from keys."""
+        return self
+
+    def needs_directions(self) -> bool:
+        """Whether it compares the rows' directions, which standardising a table would change."""
+        return False
+
     def cooled(self) -> Self:
         """The same memory without thermal noise. It may differ only in its `recall_settings`."""
         return self

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -22,6 +22,13 @@ _RULE_BYTES = {
 }
 _ENOUGH_STEPS = 100  # Given to cues that were still moving.
 ASYNCHRONOUS = {"model.update": "async"}
+
+Similarity = Literal["euclidean", "dot", "manhattan", "cosine"]
+_SIMILARITY = (
+    "-|q - x|^2 / 2, q . x, -|q - x|_1 or q . x / |q| |x|, over the known values. `dot` is attention, and "
+    "favours patterns with more ink."
+)
+_SEPARATION_OF = {"alpha": "entmax", "k": "topk", "degree": "polynomial"}
 
 
 def _asynchronous(update: str, causes: Collection[str]) -> Iterator[Change]:
@@ -76,6 +83,17 @@ class Hopfield(MemorySpec):
 
     def ignores_copies(self) -> bool:
         return self.rule == "projection"
+
+    def must_retrain(self, *, forgets: bool) -> bool:
+        return self.rule not in ("hebb", "projection") and (forgets or self.rule != "storkey")
+
+    def for_pairs(self) -> MemorySpec:
+        """The textbook's one step: sign(Y'X q) for the Hebb rule, and least squares for projection."""
+        if self.temperature or self.update == "async":
+            return self
+        if self.rule == "projection":
+            return Linear()
+        return self.model_copy(update={"steps": 1}) if self.rule in ("hebb", "clipped") else self
 
     def cooled(self) -> Self:
         return self.model_copy(update={"temperature": 0.0})
@@ -169,6 +187,12 @@ class Dense(MemorySpec):
     def short_name(self) -> str:
         return self.type if type(self) is Dense else self.energy
 
+    def must_retrain(self, *, forgets: bool) -> bool:
+        return False
+
+    def for_pairs(self) -> MemorySpec:
+        return self.model_copy(update={"steps": 1}) if self.update == "sync" else self
+
     def stores_directly(self) -> bool:
         return True
 
@@ -204,17 +228,37 @@ class Softmax(MemorySpec):
         "its root for `manhattan`), and (64 / N)^2 times that for patterns of N < 64 values. This recalls "
         "single patterns in any units.",
     )
-    similarity: Literal["euclidean", "dot", "manhattan"] = Field(
-        "euclidean",
-        description="-|q - x|^2 / 2, q . x or -|q - x|_1, over the known values. `dot` is attention, and "
-        "favours patterns with more ink.",
+    similarity: Similarity = Field("euclidean", description=_SIMILARITY)
+    separation: Literal["softmax", "sparsemax", "entmax", "topk", "polynomial", "max"] = Field(
+        "softmax",
+        description="How similarities, times `beta`, become weights. `topk` is a softmax over the `k` best. "
+        "`polynomial` takes no `beta`: it raises a positive similarity, or 1 / distance, to `degree`.",
     )
-    separation: Literal["softmax", "sparsemax", "max"] = Field(
-        "softmax", description="How similarities, times `beta`, become weights."
+    alpha: float = Field(
+        1.5,
+        ge=1.01,
+        le=2,
+        description="For `entmax`, which it implies. Near 1 it is softmax, and 2 is sparsemax.",
     )
+    k: int = Field(5, ge=1, le=1000, description="For `topk`, which it implies.")
+    degree: float = Field(10.0, gt=0, le=10_000, description="For `polynomial`, which it implies.")
     steps: int = Field(10, ge=1, le=10_000, description="The most steps that a cue is given.")
 
     recall_settings: ClassVar[tuple[str, ...]] = ("steps",)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _field_implies_separation(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("similarity", "dot") not in get_args(Similarity):
+            return given  # The field may be an argument of a plug-in's similarity.
+        implied = [name for field, name in _SEPARATION_OF.items() if field in given]
+        return {"separation": implied[0]} | given if len(implied) == 1 else given
+
+    def must_retrain(self, *, forgets: bool) -> bool:
+        return False
+
+    def needs_directions(self) -> bool:
+        return self.similarity == "cosine"
 
     def gpu_helps(self) -> bool:
         return True
@@ -239,10 +283,60 @@ class Softmax(MemorySpec):
         return 20.0 * sizes.features
 
 
+class Linear(MemorySpec):
+    """One real-valued matrix: the projection rule for grey and colour patterns.
+
+    It completes a cue by least squares, which is exact while there are fewer patterns than known values.
+    """
+
+    type: Literal["linear"] = "linear"
+    ridge: float = Field(
+        0.0,
+        ge=0,
+        le=1e12,
+        description="A penalty on the squared coefficients of the blend. Above 0, it gives up exact recall "
+        "for steadier answers to noisy or unseen cues.",
+    )
+
+    def gpu_helps(self) -> bool:
+        return True
+
+    def stores_directly(self) -> bool:
+        return True
+
+    def must_retrain(self, *, forgets: bool) -> bool:
+        return False
+
+    def training_cost(self, sizes: Sizes) -> float:
+        """With the factorisation for one mask."""
+        side = min(sizes.rows, sizes.features)
+        return 4.0 * sizes.rows * sizes.features * side + side**3
+
+    def answer_cost(self, sizes: Sizes) -> float:
+        return 12.0 * min(sizes.rows, sizes.features) * sizes.features
+
+    def footprint(self, sizes: Sizes) -> float:
+        side = min(sizes.rows, sizes.features)
+        return 16.0 * side * (sizes.features + side)
+
+    def saved_footprint(self, sizes: Sizes) -> float:
+        return self.footprint(sizes) + 4.0 * sizes.rows * sizes.features
+
+    def cue_footprint(self, sizes: Sizes) -> float:
+        return 20.0 * sizes.features
+
+
 class Nearest(MemorySpec):
     """Answers with the stored pattern that is nearest on the known values: the memory to beat."""
 
     type: Literal["nearest"] = "nearest"
+    similarity: Similarity = Field("euclidean", description=_SIMILARITY)
+
+    def must_retrain(self, *, forgets: bool) -> bool:
+        return False
+
+    def needs_directions(self) -> bool:
+        return self.similarity == "cosine"
 
     def gpu_helps(self) -> bool:
         return True

@@ -29,8 +29,8 @@ class Host(NamedTuple):
 
 HOSTS: dict[Role, Host] = {
     "rule": Host("hopfield", ("epochs",)),
-    "similarity": Host("softmax"),
-    "separation": Host("softmax"),
+    "similarity": Host("softmax", ("alpha", "k", "degree")),
+    "separation": Host("softmax", ("alpha", "k", "degree")),
     "energy": Host("dense", ("beta", "degree")),
 }
 

@@ -15,8 +15,8 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
 
 Array = NDArray[Any]
-# q . x, -|q - x|^2 / 2 and -|q - x|_1. The first two rank patterns of equal length alike.
-Similarity = Literal["dot", "euclidean", "manhattan"]
+# q . x, -|q - x|^2 / 2, -|q - x|_1 and q . x / |q| |x|, which is 0 beside a row of zeros.
+Similarity = Literal["dot", "euclidean", "manhattan", "cosine"]
 
 _GROUP = tuning.SEARCH_GROUP
 
@@ -54,12 +54,20 @@ def pair_scores(
     scores = rows.new_empty(len(cue), dtype=torch.float64)
     for part in slices(len(cue), tuning.DEVICE_VALUES // rows.shape[1] + 1):
         q, x = cues[cue[part]].double(), rows[pattern[part]].double()
+        mask = known.expand_as(cues)[cue[part]]
         if similarity == "dot":
             terms = q * x
+        elif similarity == "cosine":
+            terms = unit_rows(q * mask) * unit_rows(x * mask)
         else:
             terms = (q - x).square() / -2 if similarity == "euclidean" else -(q - x).abs()
-        scores[part] = (terms * known.expand_as(cues)[cue[part]]).sum(1)
+        scores[part] = (terms * mask).sum(1)
     return scores
+
+
+def unit_rows(rows: Tensor) -> Tensor:
+    """Each row at length 1. A row of zeros stays as it is."""
+    return torch.nn.functional.normalize(rows, dim=1, eps=1e-30)
 
 
 def best_pairs(scores: Tensor, cue: Tensor, labels: Tensor, count: int, k: int) -> tuple[Tensor, Tensor]:
@@ -136,6 +144,13 @@ def _pair_scores(kind: int, cues: Array, known: Array, rows: Array, cue: Array, 
     for i in range(len(cue)):
         c, p, total = np.uint64(cue[i]), np.uint64(pattern[i]), 0.0
         mask = c if len(known) > 1 else np.uint64(0)
+        if kind == 3:
+            own = other = 0.0
+            for j in range(rows.shape[1]):
+                q, x = np.float64(cues[c, j]) * known[mask, j], np.float64(rows[p, j]) * known[mask, j]
+                total, own, other = total + q * x, own + q * q, other + x * x
+            scores[i] = total / np.sqrt(own * other) if own * other > 0 else 0.0
+            continue
         for j in range(rows.shape[1]):
             q, x = np.float64(cues[c, j]), np.float64(rows[p, j])
             term = q * x if kind == 0 else (q - x) ** 2 if kind == 1 else abs(q - x)

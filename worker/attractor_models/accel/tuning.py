@@ -29,6 +29,7 @@ SCREEN_FROM_TERMS = 1 << 31  # multiplications; a first search with fewer is ove
 ROUND_FROM_COLUMNS = 64  # with fewer, a float32 product takes no longer than writing its result
 SKETCH_COMPONENTS = 127  # with the remainder, two int8 vectors
 FLOAT_SKETCH_COMPONENTS = 95  # without int8; with 63, kNN on MNIST takes a third longer
+SKETCH_FROM_SHARE = 0.7  # of the variance; a sketch that holds less, as of embeddings, rules too little out
 SKETCH_DEVIATIONS = 4  # of a component, that fit a byte: clipping is then rare, and the steps are fine
 SELECTIVE_WINDOW = 0.25  # of the patterns' variance; a wider window holds too many for a shortlist
 CROWDED_SHARE = 1 / 64  # of all pairs; scoring more of them one by one costs more than a full product

@@ -15,7 +15,7 @@ from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.base import ModelSpec
 from attractor.specs.classifiers import SVM, Kernel
 from attractor.specs.data import Data
-from attractor.specs.memories import Softmax
+from attractor.specs.memories import Linear, Nearest, Softmax
 from attractor.specs.models import Exemplar
 from attractor.specs.registry import BUILT_IN
 from attractor_models.calls import Refused
@@ -148,8 +148,10 @@ def _ignores_origin(spec: ModelSpec) -> bool:
     match spec:
         case SVM():
             return _is_stationary(spec.kernel, "linear")
-        case Softmax():
+        case Softmax() | Nearest():
             return spec.similarity in ("euclidean", "manhattan")
+        case Linear():
+            return False
         case Exemplar():
             return _ignores_origin(spec.memory)
     return spec.type in BUILT_IN.offers

@@ -92,6 +92,15 @@ def settle(
     return Recall(states, endings, steps, path.float(), energies)
 
 
+def at_once(states: Tensor, cues: Cues, *, clamp: bool, watch: int) -> Recall:
+    """The recall of a memory that answers in a single step. Overwrites `states`."""
+    if clamp and cues.known is not None:
+        torch.where(cues.known, cues.values, states, out=states)
+    steps = states.new_ones(len(states), dtype=torch.long)
+    path = torch.stack([cues.values[:watch], states[:watch]]) if watch else None
+    return Recall(states, torch.full_like(steps, Ending.SETTLED), steps, path)
+
+
 class _Finished(NamedTuple):
     """For each cue. The last two mean something only where it is done."""
 

@@ -1,4 +1,4 @@
-"""Similarities as plain formulas, for a softmax memory that has a plug-in's similarity or separation."""
+"""Similarities as plain formulas, for a softmax memory that can rule no pattern out."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from attractor_models.accel.selection import unit_rows
 from attractor_models.plugins.functions import Function
 from attractor_models.run import Cues
 
@@ -15,6 +16,7 @@ FORMULAS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
         torch.cdist(cues.double(), patterns.double()).square().div(-2).to(cues.dtype)
     ),
     "dot": lambda cues, patterns: cues @ patterns.T,
+    "cosine": lambda cues, patterns: unit_rows(cues) @ unit_rows(patterns).T,
     "manhattan": lambda cues, patterns: -torch.cdist(cues, patterns, 1),
 }
 

@@ -4,7 +4,7 @@ With the dot product and softmax, a step is one head of attention (Ramsauer et a
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -12,14 +12,15 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.products import product
+from attractor_models.accel.selection import unit_rows
 from attractor_models.accel.threads import parallel_map, shares, slices
-from attractor_models.memories import similarities
-from attractor_models.memories.settle import settle
+from attractor_models.memories import separations, similarities
+from attractor_models.memories.settle import largest_difference, settle
 from attractor_models.memories.stored_patterns import StoredPatterns
 from attractor_models.plugins.functions import Function
-from attractor_models.protocols import Recall, Report
+from attractor_models.protocols import Ending, Recall, Report
 from attractor_models.run import Cues, Run, take
-from attractor_models.search import Patterns, Scores, Similarity
+from attractor_models.search import Patterns, Ranking, Scores, Similarity
 from attractor_models.search.rows import check_squares, columns_of, even_sample
 from attractor_models.search.shortlist import Scorer
 
@@ -32,43 +33,81 @@ STILL = 1e-4  # a state has settled when it moves by less than this many standar
 _CUES, _TILE = 512, 1024  # cues by patterns: scores that stay in a core's cache
 
 
-def sparsemax(logits: Tensor) -> Tensor:
-    """The nearest point to each row with no negative entry and a sum of 1 (Martins and Astudillo 2016)."""
-    logits = logits - logits.amax(1, keepdim=True)
-    top = logits.topk(int((logits > -1).sum(1).max())).values
-    thresholds = (top.cumsum(1) - 1) / torch.arange(1, top.shape[1] + 1, device=top.device)
-    return (logits - thresholds.amax(1, keepdim=True)).relu_()
-
-
 @dataclass(kw_only=True)
 class Softmax(StoredPatterns):
     beta: float | None = None
     similarity: Similarity | Function = "euclidean"
-    separation: Literal["softmax", "sparsemax", "max"] | Function = "softmax"
+    separation: Literal["softmax", "sparsemax", "entmax", "topk", "polynomial", "max"] | Function = "softmax"
+    alpha: float = 1.5
+    k: int = 5
+    degree: float = 10.0
     steps: int = 10
 
     def store(self, patterns: Tensor, run: Run) -> None:
         self.search = Patterns(patterns, "euclidean" if callable(self.similarity) else self.similarity)
         sample = even_sample(patterns)
-        self._spread = float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
+        self._spread = _spread(sample)
         check_squares(self._spread**2)
         sharpness = SHARPNESS * max(1, NARROW / patterns.shape[1]) ** 2
-        self._beta = self.beta or sharpness / self._spread ** (1 if self.similarity == "manhattan" else 2)
+        spread = _spread(unit_rows(sample)) if self.similarity == "cosine" else self._spread
+        self._beta = self.beta or sharpness / spread ** (1 if self.similarity == "manhattan" else 2)
         if callable(self.similarity) and not self.beta:
             self._beta *= similarities.scale(self.similarity, sample)
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
+        """A cue that plainly belongs to one pattern is answered by a single search. The others take steps."""
+        may_be_plain = cues.known is None and len(self.patterns) >= tuning.SCREEN_FROM_PATTERNS
+        if not may_be_plain or self._is_opaque or not self.search.is_selective(cues, self._window()):
+            return self._settle(cues, run, clamp, watch)
+        ranking = self.search.ranking(cues, 2, run.part("search", 0, 0.5))
+        states = self.patterns.index_select(0, ranking.indices[:, 0])
+        steps = (largest_difference(states, cues.values) > STILL * self._spread).long()
+        found = Recall(states, torch.where(steps < self.steps, Ending.SETTLED, Ending.STEP_LIMIT), steps)
+        is_plain = self._least_lead(cues.values, ranking) > self._window()
+        is_plain[:watch] = False
+        if not len(rest := (~is_plain).nonzero()[:, 0]):
+            return found
+        stepped = self._settle(take(cues, rest), run.part("steps", 0.5, 1), clamp, watch)
+        states[rest], found.endings[rest], steps[rest] = stepped.states, stepped.endings, stepped.steps
+        return replace(found, path=stepped.path, energy=stepped.energy)
+
+    def read_out(self, cues: Cues, targets: Tensor, run: Run) -> Tensor:
+        """One step, with the patterns as attention's keys and these as its values."""
+        size, parts = max(tuning.TERMS_A_REPORT // self._cost, 16), []
+        for part in slices(len(cues.values), size):
+            run.progress(part.start / len(cues.values), "Recalling")
+            some = take(cues, part)
+            parts.append(self._step(some, targets, slice(None), idle=targets.new_zeros(())))
+        return torch.cat(parts)
+
+    def _least_lead(self, cues: Tensor, ranking: Ranking) -> Tensor:
+        """How far the best pattern's score must lead all others, from the cue and then from that pattern.
+
+        By the triangle inequality, two patterns are as far apart as their distances from a cue differ.
+        """
+        first, second = ranking.scores[:, 0], ranking.scores[:, 1]
+        if self.steps == 1 or self.similarity == "manhattan":
+            return first - second
+        if self.similarity == "dot":
+            apart = (first - second) / torch.linalg.vector_norm(cues, dim=1)
+            squares = self.search.lengths.double().square()
+            shortfall = 1.00001 * squares.max() - squares[ranking.indices[:, 0]]
+            return torch.minimum(first - second, (apart.square() - shortfall) / 2)
+        distances = (ranking.scores - float(self.similarity == "cosine")).mul_(-2).relu_().sqrt_()
+        return distances.diff()[:, 0].square() / 2
+
+    def _settle(self, cues: Cues, run: Run, clamp: bool, watch: int) -> Recall:
         def update(current: Cues, free: Tensor | None) -> Tensor:
             # Values that every cue holds need no reading out.
             new, wanted = (
                 current.values.clone(),
                 columns_of(None if free is None or len(free) > 1 else free[0]),
             )
-            new[:, wanted] = self._step(current, wanted)
+            new[:, wanted] = self._step(current, self.patterns, wanted, idle=current.values)
             return new
 
-        energy = None if self.similarity == "manhattan" or self._has_plugin else self._energy
+        energy = self._energy if self.similarity in ("euclidean", "dot") and not self._is_opaque else None
         return settle(
             update,
             cues,
@@ -78,37 +117,45 @@ class Softmax(StoredPatterns):
             watch=watch,
             energy=energy,
             tolerance=STILL * self._spread,
-            cost=self.patterns.numel() * (40 if self.similarity == "manhattan" else 1),
+            cost=self._cost,
         )
 
     def report(self) -> Report:
         return Report(metrics={"beta": self._beta})
 
     @property
-    def _has_plugin(self) -> bool:
-        return callable(self.similarity) or callable(self.separation)
+    def _cost(self) -> int:
+        return self.patterns.numel() * (40 if self.similarity == "manhattan" else 1)
 
-    def _plain_step(self, cues: Cues) -> Tensor:
-        """The formula as it stands, since nothing is known of a plug-in that would rule a pattern out."""
+    @property
+    def _is_opaque(self) -> bool:
+        """Whether no pattern can be ruled out by its score, so that the formula is taken as it stands."""
+        return callable(self.similarity) or callable(self.separation) or self.separation == "polynomial"
+
+    def _plain_step(self, cues: Cues, rows: Tensor, idle: Tensor) -> Tensor:
         scores = similarities.scores(self.similarity, cues, self.patterns)
         if callable(self.separation):
             weights = self.separation.answer(scores.shape, scores * self._beta)
         else:
             weights = self._separate(scores)
-        total = weights.abs().sum(1, keepdim=True)  # A cue that gives no pattern any weight stays as it is.
-        return torch.where(total > 0, (weights / total) @ self.patterns, cues.values)
+        total = weights.abs().sum(1, keepdim=True)
+        return torch.where(total > 0, (weights / total) @ rows, idle)
 
-    def _step(self, cues: Cues, columns: slice | Tensor) -> Tensor:
-        """For each cue, these columns of the patterns' weighted mean."""
-        if self._has_plugin:
+    def _step(self, cues: Cues, rows: Tensor, columns: slice | Tensor, idle: Tensor) -> Tensor:
+        """For each cue, these columns of the weighted mean of `rows`, of which there is one for each pattern.
+
+        A cue that gives no pattern any weight gets its row of `idle`.
+        """
+        if self._is_opaque:
             parts = slices(len(cues.values), max(1, tuning.RECALL_VALUES // len(self.patterns)))
-            return torch.cat([self._plain_step(take(cues, part)) for part in parts])[:, columns]
-        rows, window = self.patterns, self._window()
+            idle = idle.expand(len(cues.values), rows.shape[1])
+            return torch.cat([self._plain_step(take(cues, at), rows, idle[at]) for at in parts])[:, columns]
+        window = self._window()
         if self.separation == "softmax" and not self.search.is_selective(cues, window):
             count = len(cues.values)
             parts = slices(count, min(shares(count, 64)[0].stop, _CUES) if rows.is_cpu else 8 * _CUES)
             scorers = [self.search.scorer(take(cues, part)) for part in parts]
-            return torch.cat(parallel_map(lambda scorer: self._attend(scorer, columns), scorers))
+            return torch.cat(parallel_map(lambda scorer: self._attend(scorer, rows, columns), scorers))
 
         def mean(_: slice, scores: Scores) -> Tensor:
             weights = self._separate(scores.values)
@@ -118,9 +165,8 @@ class Softmax(StoredPatterns):
 
         return self.search.by_scores(cues, window, mean)[:, columns]
 
-    def _attend(self, scorer: Scorer, columns: slice | Tensor) -> Tensor:
+    def _attend(self, scorer: Scorer, rows: Tensor, columns: slice | Tensor) -> Tensor:
         """The mean under softmax, a tile of patterns at a time. Weights count from the best score so far."""
-        rows = self.patterns
         top, total, weighted = rows.new_full((), -torch.inf), rows.new_zeros(()), rows.new_zeros(())
         per_unit = self._beta / math.log(2)  # on AMD processors, torch's exp2 is far faster than its exp
         for tile in slices(len(rows), _TILE if rows.is_cpu else 16 * _TILE):
@@ -134,24 +180,22 @@ class Softmax(StoredPatterns):
 
     def _window(self) -> float:
         """How far below the best score a pattern can be and still have weight."""
-        logits = {"softmax": math.log(len(self.patterns) / LOST), "sparsemax": 1.0, "max": 0.0}
-        return logits[str(self.separation)] / self._beta
+        logits = {"sparsemax": 1.0, "entmax": 1 / (self.alpha - 1), "max": 0.0}
+        return logits.get(str(self.separation), math.log(len(self.patterns) / LOST)) / self._beta
 
     def _separate(self, scores: Tensor) -> Tensor:
         """Weights that sum to 1 in each row. Overwrites `scores`."""
-        if self.separation == "max":
-            first = scores.argmax(1, keepdim=True)
-            return scores.zero_().scatter_(1, first, 1.0)
-        logits = scores.mul_(self._beta)
-        if self.separation == "sparsemax":
-            return sparsemax(logits)
+        logits = scores if self.separation in ("max", "polynomial") else scores.mul_(self._beta)
+        if self.separation != "softmax":
+            return separations.weights(self, logits)
         # Dropping what cannot matter also keeps subnormal numbers, which are slow, out of the readout.
         return torch.threshold_(torch.softmax(logits, 1, out=logits), LOST / len(self.patterns), 0.0)
 
     def _energy(self, states: Tensor) -> Tensor:
         """E = -max over weights p of (p . similarity + entropy(p) / beta), plus |s|^2 / 2 under `dot`.
 
-        The entropy is Shannon's for softmax and Gini's for sparsemax. No step raises it.
+        The entropy is Shannon's for softmax and top-k, and Tsallis's for entmax and sparsemax.
+        No step raises it.
         """
 
         def energy(part: slice, found: Scores) -> Tensor:
@@ -159,11 +203,20 @@ class Softmax(StoredPatterns):
             top = (s * (best - s / 2)).sum(1) if self.similarity == "dot" else (s - best).square().sum(1) / -2
             below = (found.values - found.values.amax(1, keepdim=True)).clamp_(min=-1e30)
             p = self._separate(found.values)
-            shannon = self.separation == "softmax"
-            entropy = torch.special.entr(p).sum(1) if shannon else (1 - p.square().sum(1)) / 2
+            entropy: Tensor
+            if self.separation in ("softmax", "topk"):
+                entropy = torch.special.entr(p).sum(1)
+            else:
+                alpha = self.alpha if self.separation == "entmax" else 2
+                entropy = (1 - p.pow(alpha).sum(1)) / (alpha * (alpha - 1))
             return -(top + (p * below).sum(1) + entropy / self._beta)
 
         return self.search.by_scores(Cues(states), self._window(), energy)
+
+
+def _spread(sample: Tensor) -> float:
+    """The root of the mean variance of a value."""
+    return float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
 
 
 def _sum_rows(rows: Tensor, weights: Tensor, indices: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """The softmax memory in plain torch, so that gradients reach its cues and its patterns."""
 
 import inspect
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +9,9 @@ from torch import Tensor, nn
 
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import HOSTS
+from attractor_models.accel.selection import unit_rows
 from attractor_models.calls import guarded
-from attractor_models.memories import similarities
-from attractor_models.memories.softmax import sparsemax
+from attractor_models.memories import separations, similarities
 from attractor_models.plugins import given_as
 from attractor_models.plugins.functions import Function, checked
 from attractor_models.registry import build, definitions_in, using
@@ -34,17 +33,13 @@ def _manhattan(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor
     return -distances if known is None else (1 - known) @ patterns.abs().T - distances
 
 
-def _largest(logits: Tensor) -> Tensor:
-    return torch.zeros_like(logits).scatter_(1, logits.argmax(1, keepdim=True), 1.0)
+def _cosine(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
+    squares = patterns.square().sum(1) if known is None else known @ patterns.square().T
+    return unit_rows(states) @ patterns.T / squares.clamp(min=1e-30).sqrt()
 
 
 # Each takes (C, N) states with 0 for an unknown value, (P, N) patterns, and 1 for each known value.
-_SIMILARITIES = {"euclidean": _euclidean, "dot": _dot, "manhattan": _manhattan}
-_SEPARATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "softmax": lambda logits: logits.softmax(1),
-    "sparsemax": sparsemax,
-    "max": _largest,
-}
+_SIMILARITIES = {"euclidean": _euclidean, "dot": _dot, "manhattan": _manhattan, "cosine": _cosine}
 
 
 class SoftmaxLayer(nn.Module):
@@ -87,21 +82,23 @@ class SoftmaxLayer(nn.Module):
         if cues.shape[-1] != patterns.shape[1]:
             raise ValueError(f"The cues have {cues.shape[-1]} values, and the patterns {patterns.shape[1]}.")
         patterns, given = patterns.to(cues.dtype), cues.reshape(-1, cues.shape[-1])
-        if self._plugins:
-            return self._with_plugins(given, patterns, beta, clamp).reshape(cues.shape)
-        similarity, separation = _SIMILARITIES[self.spec.similarity], _SEPARATIONS[self.spec.separation]
+        if self._plugins or self.spec.separation == "polynomial":
+            return self._as_written(given, patterns, beta, clamp).reshape(cues.shape)
+        similarity = _SIMILARITIES[self.spec.similarity]
         # Distances are the same from any origin, and lose least to rounding from the middle.
-        origin = 0 if self.spec.similarity == "dot" else patterns.detach().mean(0)
+        origin = 0 if self.spec.similarity in ("dot", "cosine") else patterns.detach().mean(0)
         centred, gaps = patterns - origin, given.isnan()
         states, known = (given - origin).masked_fill(gaps, 0), (~gaps).to(cues.dtype)
         held, start = ~gaps & gaps.any(1, keepdim=True) & clamp, states
         for step in range(self.spec.steps):
-            weights = separation(beta * similarity(states, centred, None if step else known))
+            weights = separations.weights(
+                self._memory, beta * similarity(states, centred, None if step else known)
+            )
             states = torch.where(held, start, weights @ centred)
         return (states + origin).reshape(cues.shape)
 
-    def _with_plugins(self, cues: Tensor, patterns: Tensor, beta: float, clamp: bool) -> Tensor:
-        """The formula as it stands, since a plug-in may depend on the origin and on each cue's constant."""
+    def _as_written(self, cues: Tensor, patterns: Tensor, beta: float, clamp: bool) -> Tensor:
+        """The formula as it stands, for what may depend on the origin and on each cue's constant."""
         similarity, separation = self._memory.similarity, self._memory.separation
 
         def formula(states: Tensor, stored: Tensor) -> Tensor:
@@ -118,7 +115,7 @@ class SoftmaxLayer(nn.Module):
             weights = (
                 _with_gradient(separation, logits.shape, logits)
                 if callable(separation)
-                else _SEPARATIONS[separation](logits)
+                else separations.weights(self._memory, logits)
             )
             total = weights.abs().sum(1, keepdim=True)
             mean = (weights / total.where(total > 0, 1)) @ patterns
@@ -141,7 +138,8 @@ class SoftmaxLayer(nn.Module):
         if self.beta is None:
             with guarded():
                 memory, rows = replace(self._memory), patterns.detach()
-                memory.store((rows if self._plugins else rows - rows.mean(0)).float().cpu(), Run())
+                needs_origin = self._plugins or self.spec.similarity == "cosine"
+                memory.store((rows if needs_origin else rows - rows.mean(0)).float().cpu(), Run())
                 self.beta = float(memory.report().metrics["beta"])
         return self.beta
 

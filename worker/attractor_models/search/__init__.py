@@ -8,7 +8,7 @@ two_valued  patterns of two values, which `hamming` compares bit by bit on the C
 """
 
 from attractor_models.accel.selection import Similarity
-from attractor_models.search.patterns import HasSearch, Patterns, Scores, search_of
+from attractor_models.search.patterns import HasSearch, Patterns, Ranking, Scores, search_of
 from attractor_models.search.rows import blocks
 
-__all__ = ["HasSearch", "Patterns", "Scores", "Similarity", "blocks", "search_of"]
+__all__ = ["HasSearch", "Patterns", "Ranking", "Scores", "Similarity", "blocks", "search_of"]

@@ -1,5 +1,6 @@
 """Finds the stored patterns that are most like a cue, exactly, by the values that the cue knows."""
 
+import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import chain
@@ -37,6 +38,18 @@ class Scores(NamedTuple):
             values = values.masked_fill(indices == besides[:, None], -torch.inf)
         return indices.gather(1, values.argmax(1, keepdim=True))[:, 0]
 
+    def leaders(self, k: int) -> Tensor:
+        """(c, k): for each cue, the patterns with the highest scores."""
+        places = self.values.sort(descending=True, stable=True).indices[:, :k]
+        return places if self.indices is None else self.indices.gather(1, places)
+
+
+class Ranking(NamedTuple):
+    """(C, k) each cue's highest scores, in float64 and falling, and the indices of those patterns."""
+
+    scores: Tensor
+    indices: Tensor
+
 
 class Patterns:
     """(P, N) float32 patterns to search. What a search works out about them is saved for the next."""
@@ -45,6 +58,24 @@ class Patterns:
         self.rows, self.similarity = rows.contiguous(), similarity
         self._views: dict[bytes | None, View] = {}
         self._is_new = True
+        self._ranked: tuple[weakref.ref[Tensor], Ranking] | None = None
+
+    def ranking(self, cues: Cues, k: int, run: Run) -> Ranking:
+        """The k best patterns for each cue, by the values that it knows. Of equal ones, the first leads.
+
+        Matching, recall and baselines all ask about the same cues in turn. So the last ranking of whole cues
+        serves for as long as their tensor lives, which must not be written to meanwhile.
+        """
+        k = min(k, len(self.rows))
+        if cues.known is not None:
+            found = self.by_scores(cues, 0.0, lambda _, scores: scores.leaders(k), k, run)
+            pairs = Pairs(_every_pair(cues.values, k).cue, found.flatten())
+            return Ranking(*best_pairs(self._exact(cues, pairs), *pairs, len(found), k))
+        last = self._ranked
+        if not last or last[0]() is not cues.values or last[1].indices.shape[1] < k:
+            self._check(cues)
+            last = self._ranked = weakref.ref(cues.values), Ranking(*self.top(cues.values, k, run))
+        return Ranking(*(part[:, :k].clone() for part in last[1]))
 
     def top(self, cues: Tensor, k: int, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(C, k) the highest scores of each whole cue, in float64 and falling, and their patterns' labels.
@@ -96,9 +127,12 @@ class Patterns:
             return self.by_scores(
                 cues, 0.0, lambda at, scores: scores.best(None if besides is None else besides[at]), k, run
             )
-        self._check(cues)
-        found = self.top(cues.values, k, run)[1]
+        found = self.ranking(cues, k, run).indices
         return found[:, 0] if besides is None else found[:, 0].where(found[:, 0] != besides, found[:, -1])
+
+    @property
+    def lengths(self) -> Tensor:
+        return self._view(Cues(self.rows))[0].lengths
 
     def scorer(self, cues: Cues) -> Scorer:
         view, seen = self._view(cues)

@@ -13,6 +13,7 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.products import int8_is_fast, product, whole_product
 from attractor_models.accel.quantize import quantize
+from attractor_models.accel.selection import unit_rows
 from attractor_models.accel.threads import parallel_map
 from attractor_models.run import Cues
 from attractor_models.search.rows import blocks, even_sample, squares
@@ -28,19 +29,25 @@ class Rounded:
     fewest_cues = tuning.FEWEST_CUES
 
     def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
-        self.columns, self.int8 = columns, int8_is_fast(rows.device)
+        self.rows, self.columns, self.int8 = rows, columns, int8_is_fast(rows.device)
         self.centre, self.step = self._choose_levels(even_sample(rows)[:, columns])
 
-        def encode(part: slice) -> tuple[Tensor, Tensor, Tensor]:
-            codes, errors = self._encode(Cues(rows[part]))
-            return codes, codes.int().square_().sum(1, dtype=torch.int32) // 2, errors
+    @cached_property
+    def _coded(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The patterns' codes b, each |b|^2 / 2, and the largest rounding error."""
+        shape = len(self.rows), len(self.centre)
+        codes = self.rows.new_empty(shape, dtype=torch.int8 if self.int8 else torch.float32)
 
-        self.codes, halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(rows)), strict=True))
-        self.halves, self.error = halves if self.int8 else halves.float(), errors.max()
+        def encode(part: slice) -> tuple[Tensor, Tensor]:
+            codes[part], errors = self._encode(Cues(self.rows[part]))
+            return codes[part].int().square_().sum(1, dtype=torch.int32) // 2, errors
+
+        halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(self.rows)), strict=True))
+        return codes, halves if self.int8 else halves.float(), errors.max()
 
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         """With codes a and b, the nearness is a . b - |b|^2 / 2, over the values that a cue knows."""
-        codes, errors = self._encode(cues)
+        (codes, errors), (keys, halves, error) = self._encode(cues, of_cues=True), self._coded
         lengths, multiply = codes.double().square_().sum(1), whole_product if self.int8 else product
         if cues.known is not None:
             codes = torch.cat([codes, cues.known.to(codes.dtype) * 64], 1)
@@ -48,24 +55,25 @@ class Rounded:
         def nearness(tile: slice) -> Tensor:
             if cues.known is not None:
                 return multiply(codes, self._with_squares[tile])
-            return multiply(codes, self.codes[tile]).sub_(self.halves[tile])
+            return multiply(codes, keys[tile]).sub_(halves[tile])
 
         def least_nearness(scores: Tensor) -> Tensor:
-            apart = (-2 * scores).sqrt() / self.step * 1.000001 + errors + self.error
+            apart = self._distances(scores, cues) / self.step * 1.000001 + errors + error
             least = (lengths - apart.square()) / 2 - 1
-            return least.nan_to_num_(_LOWEST).clamp_(min=_LOWEST).to(self.halves.dtype)
+            return least.nan_to_num_(_LOWEST).clamp_(min=_LOWEST).to(halves.dtype)
 
         return nearness, least_nearness
 
     @cached_property
     def _with_squares(self) -> Tensor:
         """The codes beside -b^2 / 128, rounded towards zero, so that a mask can choose among both."""
-        keys = self.codes.new_empty(len(self.codes), 2, self.codes.shape[1])
+        codes = self._coded[0]
+        keys = codes.new_empty(len(codes), 2, codes.shape[1])
 
         def fill(part: slice) -> None:
-            keys[part, 0], keys[part, 1] = self.codes[part], self.codes[part].float().square().div_(-128)
+            keys[part, 0], keys[part, 1] = codes[part], codes[part].float().square().div_(-128)
 
-        parallel_map(fill, blocks(self.codes))
+        parallel_map(fill, blocks(codes))
         return keys.flatten(1)
 
     def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
@@ -73,17 +81,48 @@ class Rounded:
         step = float((high - low).max()) / 255 or 1.0
         return low + 128 * step, step
 
-    def _features(self, rows: Tensor) -> tuple[Tensor, Tensor | float]:
+    def _distances(self, scores: Tensor, cues: Cues) -> Tensor:
+        """How far the features of each cue are from those of a pattern with this score."""
+        return (-2 * scores).sqrt()
+
+    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
         """What is rounded, and how far float32 may have moved it."""
         return rows, 0.0
 
-    def _encode(self, rows: Cues) -> tuple[Tensor, Tensor]:
+    def _encode(self, rows: Cues, of_cues: bool = False) -> tuple[Tensor, Tensor]:
         """The codes, which are zero where a value is unknown, and each row's error in steps."""
-        features, moved = self._features(rows.values[:, self.columns])
+        features, moved = self._features(rows.values[:, self.columns], of_cues)
         if rows.known is not None:
             features = features.where(rows.known, self.centre)
         found = quantize(features, self.centre, self.step)
         return found.codes if self.int8 else found.codes.float(), found.errors + moved / self.step
+
+
+class OnSphere(Rounded):
+    """For cosines and dot products: between rows of length 1, |q - x|^2 = 2 - 2 q . x. It takes no masks.
+
+    For dot products, give the `longest` pattern's length. All patterns are divided by it, and a further value
+    makes up each one's length to 1. A cue has 0 there (Neyshabur and Srebro 2015).
+    """
+
+    def __init__(self, rows: Tensor, columns: slice | Tensor, longest: float | None) -> None:
+        self.longest = longest
+        super().__init__(rows, columns)
+
+    def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
+        return super()._choose_levels(torch.cat([self._features(sample, side)[0] for side in (False, True)]))
+
+    def _distances(self, scores: Tensor, cues: Cues) -> Tensor:
+        lengths = torch.linalg.vector_norm(cues.values[:, self.columns], dim=1, dtype=torch.float64)
+        cosines = scores / (lengths * self.longest) if self.longest else scores
+        # The allowance is for lengths that float32 leaves a little off 1. A cue of zeros rules nothing out.
+        return (2 - 2 * cosines + 1e-4).sqrt().where(lengths > 0, torch.inf)
+
+    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
+        if not self.longest:
+            return unit_rows(rows), 0.0
+        inside = unit_rows(rows) if of_cues else rows / self.longest
+        return torch.cat([inside, (1 - squares(inside)).relu_().sqrt_()[:, None]], 1), 0.0
 
 
 class Sketch(Rounded):
@@ -96,9 +135,11 @@ class Sketch(Rounded):
         self.mean = sample.mean(0)
         deviation = float(squares(sample - self.mean).median() / count) ** 0.5 or 1.0
         self.basis = _leading_directions((sample - self.mean) / deviation, count)
-        return self._features(sample)[0].mean(0), tuning.SKETCH_DEVIATIONS * deviation / 127
+        features = self._features(sample)[0]
+        self.share = float(squares(features[:, :-1]).sum() / squares(features).sum())  # of the variance
+        return features.mean(0), tuning.SKETCH_DEVIATIONS * deviation / 127
 
-    def _features(self, rows: Tensor) -> tuple[Tensor, Tensor | float]:
+    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
         centred = rows - self.mean
         inside, lengths = product(centred, self.basis), squares(centred)
         outside = (lengths - squares(inside)).relu_().sqrt_()

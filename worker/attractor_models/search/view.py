@@ -9,10 +9,10 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.products import int8_is_fast, product, whole_product
 from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
-from attractor_models.accel.selection import Similarity
+from attractor_models.accel.selection import Similarity, unit_rows
 from attractor_models.run import Cues
 from attractor_models.search.rows import check_squares, columns_of, even_sample, squares
-from attractor_models.search.screens import Rounded, Sketch
+from attractor_models.search.screens import OnSphere, Rounded, Sketch
 from attractor_models.search.shortlist import Scorer, Screen
 
 _UNDERFLOW = 1e-30  # more than a float32 score can lose to numbers that are too small for it
@@ -33,8 +33,14 @@ class View:
 
     @cached_property
     def variance(self) -> float:
-        """The patterns' mean squared distance from their mean."""
-        return float(squares(self._sample - self.mean).mean())
+        """The patterns' mean squared distance from their mean. For cosines, that of their directions."""
+        sample = unit_rows(self._sample) if self.similarity == "cosine" else self._sample
+        return float(squares(sample - sample.mean(0)).mean())
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        lengths: Tensor = torch.linalg.vector_norm(self.rows[:, self.columns], dim=1)
+        return lengths
 
     def scorer(self, cues: Cues) -> Scorer:
         """The cues' scores, each up to a constant of the cue's own."""
@@ -52,17 +58,31 @@ class View:
 
     def screens(self, masked: bool) -> Iterator[Screen]:
         """The screens that cost less than this view and are worth a trial, the cheapest and loosest first."""
-        many = len(self.rows) >= tuning.SCREEN_FROM_PATTERNS
-        if many and self.similarity == "euclidean" and 1e-20 < self.variance < 1e30:
-            if self.width > tuning.SKETCH_COMPONENTS and not masked and self.rows.is_cpu:
+        if len(self.rows) < tuning.SCREEN_FROM_PATTERNS or not 1e-20 < self.variance < 1e30:
+            return
+        rounds = int8_is_fast(self.rows.device) and tuning.ROUND_FROM_COLUMNS <= self.width < MOST_COLUMNS
+        if self.similarity == "euclidean":
+            may_sketch = self.width > tuning.SKETCH_COMPONENTS and not masked and self.rows.is_cpu
+            if may_sketch and (not rounds or self._sketch.share >= tuning.SKETCH_FROM_SHARE):
                 yield self._sketch
-            if int8_is_fast(self.rows.device) and tuning.ROUND_FROM_COLUMNS <= self.width <= MOST_COLUMNS:
+            if rounds:
                 yield self._rounded
+        elif self.similarity != "manhattan" and rounds and not masked:
+            yield self._on_sphere
 
     def _scorer(self, cues: Tensor, known: Tensor | None, bias: Tensor) -> Scorer:
         keys = self._keys
         if self.similarity == "dot":
             return lambda tile: product(cues, keys[tile], bias[tile])
+        if self.similarity == "cosine":
+            if known is None:
+                return lambda at: (
+                    product(cues, keys[at]).div_(self.lengths[at].clamp(min=1e-30)).add_(bias[at])
+                )
+            seen, squared = known.float(), self._squared_keys
+            return lambda at: bias[at].addcdiv(
+                product(cues, keys[at]), product(seen, squared[at]).sqrt_().clamp_(min=1e-30)
+            )
         if self.similarity == "manhattan":
             if known is None:
                 return lambda tile: bias[tile] - torch.cdist(cues, keys[tile], p=1)
@@ -99,16 +119,20 @@ class View:
 
     def _centred(self, cues: Cues) -> Tensor:
         values = cues.values[:, self.columns]
-        values = values if self.similarity == "dot" else values - self.mean
-        return values if cues.known is None else values * cues.known
+        values = values if self.similarity in ("dot", "cosine") else values - self.mean
+        values = values if cues.known is None else values * cues.known
+        return unit_rows(values) if self.similarity == "cosine" else values
 
     def _size(self, rows: Tensor) -> Tensor:
         """The rounding of a score is in proportion to the sizes of its two rows."""
+        if self.similarity == "cosine":
+            return rows.new_ones(len(rows))
         return 2 * rows.abs().sum(1) if self.similarity == "manhattan" else squares(rows).div_(2)
 
     @cached_property
     def _keys(self) -> Tensor:
-        return self._centred(Cues(self.rows)).contiguous()
+        keys = self.rows[:, self.columns] if self.similarity == "cosine" else self._centred(Cues(self.rows))
+        return keys.contiguous()
 
     @cached_property
     def _sizes(self) -> Tensor:
@@ -121,6 +145,12 @@ class View:
     @cached_property
     def _rounded(self) -> Rounded:
         return Rounded(self.rows, self.columns)
+
+    @cached_property
+    def _on_sphere(self) -> OnSphere:
+        return OnSphere(
+            self.rows, self.columns, float(self.lengths.max()) if self.similarity == "dot" else None
+        )
 
     @cached_property
     def _sketch(self) -> Sketch:

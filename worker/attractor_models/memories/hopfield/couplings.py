@@ -55,6 +55,14 @@ class Couplings:
             fields += self.bias
         return -0.5 * self.unit * (fields * states).sum(1)
 
+    def size_in_bytes(self) -> int:
+        """Of the matrix, or of its factors where the fields are taken from those."""
+        held = self.factors if self.weights is None else self.weights
+        assert held is not None
+        count, width = held.shape
+        size = 4 * width**2 if self.weights is None and 2 * count >= width else held.nbytes
+        return size + (0 if self.bias is None else self.bias.nbytes)
+
     @cached_property
     def matrix(self) -> Tensor:
         if self.weights is not None:

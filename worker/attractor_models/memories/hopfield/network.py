@@ -1,7 +1,8 @@
 """The Hopfield network as a Memory."""
 
 from dataclasses import dataclass
-from typing import Literal
+from functools import cached_property
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
@@ -55,6 +56,20 @@ class Hopfield(KeepsPatterns):
                 self.couplings, self._report = plugged_in(self.rule, self.patterns, run)
         run.progress(1.0, "Stored")
 
+    def store_after(self, before: Self, patterns: Tensor, added: Tensor, removed: Tensor, run: Run) -> None:
+        """For the rules that are formed from the patterns at recall, and for adding under Storkey's."""
+        self.patterns, self._report = patterns.to(torch.int8), Report()
+        if self.rule == "storkey":
+            self.couplings, self._report = rules.storkey(added.to(torch.int8), run, before.couplings.matrix)
+
+    @cached_property
+    def couplings(self) -> Couplings:
+        """The other rules set it when they store or load."""
+        return _FROM_PATTERNS[str(self.rule)](self.patterns)
+
+    def size_in_bytes(self) -> int:
+        return self.couplings.size_in_bytes()
+
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         couplings, generator = self.couplings, run.generator()
 
@@ -103,7 +118,7 @@ class Hopfield(KeepsPatterns):
         if isinstance(self.rule, Function):
             self.couplings = of_any_scale(state["weights"], state.get("bias"))
         elif self.rule in _FROM_PATTERNS:
-            self.couplings = _FROM_PATTERNS[self.rule](self.patterns)
+            vars(self).pop("couplings", None)
         elif self.rule == "clipped":
             self.couplings = rules.of_signs(state["weights"], len(self.patterns))
         else:

@@ -36,14 +36,15 @@ def of_signs(weights: Tensor, count: int) -> Couplings:
     return Couplings(weights=weights, unit=math.sqrt(math.pi * count / 2) / len(weights), tie=0.5)
 
 
-def storkey(patterns: Tensor, run: Run) -> tuple[Couplings, Report]:
+def storkey(patterns: Tensor, run: Run, start: Tensor | None = None) -> tuple[Couplings, Report]:
     """For each pattern in turn, W <- (1 + 2/N) W + (xu' + ux') / N, where u = x/2 - Wx (Storkey 1997).
 
     In directions that few patterns take, W grows like exp(2P/N). It is held times `scale`, to stay finite.
+    It begins at zero, or at the weights `start` that earlier patterns left.
     """
     (count, n), scale = patterns.shape, 1.0
     dtype = torch.float32 if count <= n else torch.float64  # rounding errors grow as W does
-    weights = patterns.new_zeros(n, n, dtype=dtype)
+    weights = patterns.new_zeros(n, n, dtype=dtype) if start is None else start.to(dtype)
     for block in slices(count, min(tuning.STORKEY_PATTERNS, n)):
         run.progress(block.start / count, "Storing")
         x = patterns[block].to(dtype)

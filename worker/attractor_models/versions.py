@@ -1,0 +1,83 @@
+"""A new version of a trained memory, with some patterns added or forgotten. The old one is left as it is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from attractor.errors import InvalidInput
+from attractor.specs.base import MemorySpec
+from attractor_models import identities
+from attractor_models.memories.pairs import Pairs
+from attractor_models.memories.stored_patterns import store_after
+from attractor_models.registry import using
+from attractor_models.run import Run, State
+from attractor_models.trained import Trained, build_memory, kept_patterns
+
+
+class Version(NamedTuple):
+    trained: Trained
+    notes: list[str]
+    is_retrained: bool
+
+
+def add(trained: Trained, patterns: Tensor, targets: Tensor | None, known: State, run: Run) -> Version:
+    """The rows are in the memory's coding. `known` has their ids and the like, as `identities` names them."""
+    stored = stored_patterns(trained)
+    if (targets is None) == (trained.association == "pairs"):
+        message = "This memory holds pairs. Give a target for each new row."
+        raise InvalidInput(message if targets is None else "This memory holds no pairs.", field="targets")
+    if targets is not None:
+        check_counts(len(patterns), len(targets))
+    return _changed(trained, stored.new_ones(len(stored), dtype=torch.bool), patterns, targets, known, run)
+
+
+def forget(trained: Trained, rows: Sequence[int | str], run: Run) -> Version:
+    stored = stored_patterns(trained)
+    kept = ~identities.named(trained.extras, len(stored), rows).to(stored.device)
+    if not kept.any():
+        raise InvalidInput("This would leave the memory empty. Delete it instead.", field="forget")
+    return _changed(trained, kept, stored[:0], None, {}, run)
+
+
+def check_counts(keys: int, targets: int) -> None:
+    if keys != targets:
+        message = f"There are {keys:,} rows and {targets:,} targets. Give one target for each row."
+        raise InvalidInput(message, field="targets")
+
+
+def stored_patterns(trained: Trained) -> Tensor:
+    if trained.patterns is None:
+        raise InvalidInput(f"This {trained.spec.type} kept none of its rows. Store them with a `recall` job.")
+    return trained.patterns
+
+
+def _changed(
+    trained: Trained, kept: Tensor, added: Tensor, targets: Tensor | None, known: State, run: Run
+) -> Version:
+    spec, before, stored = trained.spec, trained.model, stored_patterns(trained)
+    assert isinstance(spec, MemorySpec)
+    patterns = _kept_and_added(stored, kept, added)
+    with using(trained.plugins):
+        model = build_memory(spec, trained.association)
+    if isinstance(model, Pairs):
+        if trained.association == "pairs":
+            targets = _kept_and_added(
+                before.targets, kept, before.targets[:0] if targets is None else targets
+            )
+        is_retrained = model.store_changed(before, kept, patterns, targets, run)
+    else:
+        is_retrained = store_after(model, spec, before, patterns, added, stored[~kept], run)
+    notes = is_retrained * [
+        f"The weights of `{spec.short_name()}` cannot be changed a pattern at a time, so it was retrained on "
+        f"all {len(patterns):,} patterns."
+    ]
+    extras = identities.changed(trained.extras, kept, known, len(added)) | kept_patterns(model, patterns)
+    extras = {name: each.to(run.device) for name, each in extras.items()}
+    return Version(replace(trained, model=model, rows=len(patterns), extras=extras), notes, is_retrained)
+
+
+def _kept_and_added(rows: Tensor, kept: Tensor, added: Tensor) -> Tensor:
+    return torch.cat([rows, added]) if len(added) else rows.index_select(0, kept.nonzero()[:, 0])
