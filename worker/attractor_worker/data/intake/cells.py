@@ -17,7 +17,10 @@ _SURELY = r"^[-+]?(\d*{0}(\d\d?|\d{{4,}})|(0|\d{{4,}}|\d+([{1} ']\d{{3}})+){0}\d
 _SURELY_DECIMAL = {".": _SURELY.format(r"\.", ","), ",": _SURELY.format(",", ".")}
 _EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _UNIT = re.compile(r"([$€£¥] ?)?[-+]?\d(?:[\d.,' ]*\d)?( ?[%€°]\w?| \D{1,8})?")
+_CURRENCY = r"[A-Z]{0,2}\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b"
+_QUALIFIED = r"^[<>≤≥~≈=]* ?\p{Sc}?[-+]?\d[\d,]*(\.\d+)?( ?(\*+|±.+|\+/-.+|[\pL%°\p{Sc}/]{1,5}))?$"
 _SAMPLED = 1000
+_MOST_LEVELS = 15  # Of a scale such as `1 year`, `2 years` and so on.
 _MOSTLY = 0.75  # A column with such a share of numbers is one of numbers, with faults.
 
 
@@ -119,7 +122,7 @@ class Cells:
         faults = (values.is_null() & text.is_not_null()).arg_true()
         if not len(faults):
             return self.numbers(values)
-        if not required and values.count() < _MOSTLY * text.count():
+        if not (required or _are_measurements(text, values)):
             return None
         remedy = "" if required else " If the column holds categories, list it in `categories`."
         raise InvalidInput(
@@ -138,22 +141,42 @@ class Cells:
         return text.set(text.str.to_lowercase().is_in(gaps).fill_null(False), None)
 
     def _parsed(self, text: pl.Series) -> pl.Series:
-        text = self._without_unit(text.str.replace("\N{MINUS SIGN}", "-"))
+        text = self._without_unit(self._signed(self._without_currency(text)))
         mark = self._mark(text)
-        in_threes = rf"^[-+]?\d{{1,3}}({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$"
+        in_threes = rf"^[-+]?\d{{1,3}}(,\d\d)*({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$"
         grouped = text.str.contains(in_threes).fill_null(False)
         if grouped.any():
             self._reader.note(f"Thousands separators were removed in {self._name!r}.")
             text = text.str.replace_all(_GROUPS[mark], "").zip_with(grouped, text)
+        text = text.str.replace(r"^([-+]?\d*\.\d*)[dD]([-+]\d+)$", "${1}e${2}")  # As Fortran writes powers.
         values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
         guessed = mark == "," and not self._reader.options.decimal
         if guessed and (values.is_not_null() & text.str.contains(",")).any():
             self._reader.note(f"Commas in {self._name!r} were read as decimal marks. `decimal` changes that.")
         return values
 
+    def _without_currency(self, text: pl.Series) -> pl.Series:
+        """A column's one currency, on either side of the sign. An account writes zero as `$ -`."""
+        currencies = text.str.extract(f"({_CURRENCY})").drop_nulls().unique()
+        if len(currencies) != 1:
+            return text
+        bare = text.str.replace(rf"\s*({_CURRENCY})\s*", "").str.replace(r"^[-\u2013]\?*$", "0")
+        if bare.str.contains(r"^[-+(\u2212]*[\d.,' ]+[-)]?$").sum() < _MOSTLY * text.count():
+            return text
+        self._reader.note(f"The unit {currencies[0]!r} was taken off the column {text.name!r}.")
+        return bare
+
+    def _signed(self, text: pl.Series) -> pl.Series:
+        """With a plain minus sign in front, for `(9.2)` and `9.2-` too."""
+        text = text.str.replace(r"^[\u2212\u2013]", "-").str.replace("\N{MINUS SIGN}", "-")
+        is_bracketed = r"^\( *([\d.,][\d.,' ]*%?) *\)$"
+        if text.str.contains(is_bracketed).any():
+            self._reader.note(f"Numbers in brackets in the column {text.name!r} were read as negative.")
+        return text.str.replace(is_bracketed, "-$1").str.replace(r"^([\d.,]*[.,]\d+)-$", "-$1")
+
     def _without_unit(self, text: pl.Series) -> pl.Series:
         """A unit that every value has, as in `39.1 mm`, is not part of the number."""
-        present = text.drop_nulls()
+        present = text.filter(text != "0")  # A zero needs no unit.
         found = _UNIT.fullmatch(present[0]) if len(present) else None
         before, after = (found[1] or "", found[2] or "") if found else ("", "")
         if not (before + after and (present.str.starts_with(before) & present.str.ends_with(after)).all()):
@@ -186,6 +209,24 @@ class Cells:
         if any(column.dtype.is_float() and (column % 1 > 0).any() for column in frame):
             marks.add(self._sheet.decimal or ".")
         return marks
+
+
+def _are_measurements(text: pl.Series, values: pl.Series) -> bool:
+    """Whether a column holds numbers, although some cells could not be read. `values` has the others.
+
+    Categories such as `<5`, `5-10` and `3+` are few. Measurements are many, whatever stands among them.
+    """
+    if values.count() >= _MOSTLY * text.count():
+        return True
+    faults, numbers = text.filter(values.is_null()).drop_nulls(), values.drop_nulls().unique()
+    is_varied = len(numbers) >= (4 if (numbers % 1 > 0).any() else 10)
+    if is_varied and (faults.n_unique() <= 3 or faults.str.contains(r"^[<>≤≥~≈]").all()):
+        return True
+    distinct = text.drop_nulls().unique()
+    qualified = distinct.filter(distinct.str.contains(_QUALIFIED))
+    # A whole number with letters attached, such as `12A`, is more likely a code.
+    measured = qualified.str.contains(r"\d\.\d|\d \D|[%\p{Sc}]")
+    return measured.sum() >= max(_MOST_LEVELS, len(distinct) / 2)
 
 
 def _shown_marks(columns: Iterable[pl.Series]) -> set[str]:

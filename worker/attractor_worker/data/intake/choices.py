@@ -6,8 +6,11 @@ import numpy as np
 
 from attractor.errors import InvalidInput
 from attractor_models.preprocessing.layout import borders, fold, usual_scale, value_range
+from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.columns import is_square_image, stems
 from attractor_worker.data.readers.base import Block, Reader
+
+_LEAST_CORRELATION = 0.2  # Between neighbouring pixels. Digits of 8x8 have 0.5, and embeddings about 0.
 
 
 def choose_shape(block: Block, reader: Reader) -> None:
@@ -59,4 +62,17 @@ def _looks_like_pixels(block: Block) -> bool:
         return True
     low, high = value_range(x)
     sample = x[:: -(-len(x) // 200)].astype(np.float64)
-    return (low >= -1 and high <= 1) or (low >= 0 and high <= 255 and not (sample % 1 > 0).any())
+    if not (sample % 1 > 0).any():
+        return (low >= -1 and high <= 1) or (low >= 0 and high <= 255)
+    return low >= -1 and high <= 1 and not _are_embeddings(np.nan_to_num(sample))
+
+
+def _are_embeddings(rows: Array) -> bool:
+    """They are signed or normalised. Pictures may be so too, but their pixels resemble their neighbours."""
+    norms = (np.linalg.norm(rows, order, axis=1) for order in (1, 2))
+    if rows.min() >= 0 and not any(np.median(np.abs(norm - 1)) < 0.01 for norm in norms):
+        return False
+    side = math.isqrt(rows.shape[1])
+    images = (rows - rows.mean(1, keepdims=True)).reshape(-1, side, side)
+    alike = (images[:, 1:] * images[:, :-1]).mean() + (images[:, :, 1:] * images[:, :, :-1]).mean()
+    return bool(alike / 2 < _LEAST_CORRELATION * images.var())

@@ -13,7 +13,7 @@ from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
 from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.intake.cells import Cells, as_text, positions
+from attractor_worker.data.intake.cells import Cells, as_text, positions, tidy
 from attractor_worker.data.intake.subjects import as_groups, find_subject
 from attractor_worker.data.readers.base import Block, Reader, Sheet, some
 from attractor_worker.data.readers.npy import as_series
@@ -28,12 +28,46 @@ def encode(parts: list[pl.Series], name: str, reader: Reader) -> tuple[list[Labe
     meaning = meanings(spellings.to_list())
     classes = sorted(set(meaning.values()))
     warn_of_lookalikes(map(str, classes), "The labels", reader)
+    if len(parts) == 2:
+        trained, tested = (sorted({meaning[each] for each in text}) for text in texts)
+        _check_shared(trained, tested, reader)
     position = {label: at for at, label in enumerate(classes)}
     codes = [np.array([position[meaning[each]] for each in text], np.int64) for text in texts]
     return classes, [
         code[positions(part, values).to_numpy()]
         for part, values, code in zip(parts, distinct, codes, strict=True)
     ]
+
+
+def respelled(labels: pl.Series, classes: list[Label], name: str, reader: Reader) -> pl.Series:
+    """Labels in the training rows' spelling, where only case, spaces, quotes or a full stop differ."""
+
+    def key(text: str) -> str:
+        return "".join(text.casefold().split()).rstrip(".").strip("'\"")
+
+    if labels.dtype != pl.String:
+        return labels
+    known = set(tidy(pl.Series([each for each in classes if isinstance(each, str)])).drop_nulls())
+    own, spellings = set(tidy(labels.unique()).drop_nulls()), defaultdict(list)
+    for text in known:
+        spellings[key(text)].append(text)
+    # A file that has both `a` and `A` means two classes by them.
+    alike = {text: spellings[key(text)] for text in sorted(own - known)}
+    meant = {text: found[0] for text, found in alike.items() if len(found) == 1 and found[0] not in own}
+    if not meant:
+        return labels
+    reader.note(f"The labels {some(meant)} of {name!r} were taken for {some(meant.values())}.")
+    return tidy(labels).replace(meant)
+
+
+def _check_shared(trained: list[Label], tested: list[Label], reader: Reader) -> None:
+    """As many classes on both sides, and none in common, are the same classes in two codings."""
+    if set(trained) & set(tested):
+        return
+    sentence = f"The test labels, {some(tested)}, match none of the training labels, {some(trained)}."
+    if len(trained) == len(tested) > 1:
+        raise InvalidInput(f"{sentence} Spell them alike, or set `label` to `none`.", field="test")
+    reader.warn(f"{sentence} No classifier can get a test row right.")
 
 
 def meanings(spellings: list[str]) -> dict[str, Label]:

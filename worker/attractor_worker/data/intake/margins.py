@@ -3,17 +3,24 @@
 import re
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor_worker.data.intake.cells import tidy
 from attractor_worker.data.readers.base import Reader, Sheet, counted, some
 
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|summe|gesamt|average|mean):?")
+_SUMMARY = re.compile(
+    r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|average|avg\.?|mean|mittelwert|median|variance"
+    r"|std?\.? ?dev\.?|std|standard (deviation|error)):?"
+)
+# These are also names and codes, so the row's place or its numbers must bear them out.
+_MAYBE_SUMMARY = re.compile(r"(?i)(s\.?[de]\.?|sem|cv|var|min\.?|max\.?|m..imum|range|n|count|all|\d\d%):?")
+_FOOT_ROWS = 12
 
 
 def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
-    """Without blank rows, nameless blank columns, and a total or a remark at the foot."""
+    """Without blank rows, nameless blank columns, repeated headers, and totals or remarks at the foot."""
     schema = sheet.frame.schema
     texts = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
     frame = sheet.frame.with_columns(tidy(sheet.frame[name]) for name in texts) if texts else sheet.frame
@@ -23,19 +30,75 @@ def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
     if frame.width and all(column.null_count() for column in frame):
         is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         frame, lines = frame.filter(is_filled), None if lines is None else lines[is_filled.to_numpy()]
-    while frame.height > 2 and frame.width > 1 and (remark := _footnote(frame)):
-        reader.note(f"The row {some([remark])} at the foot of {sheet.name!r} is not data, and was left out.")
-        frame = frame.head(-1)
+    if sheet.header and (is_header := _repeated_headers(frame)) is not None:
+        reader.note(f"The header comes again among the rows of {sheet.name!r}, and was left out there.")
+        frame, lines = frame.filter(~is_header), None if lines is None else lines[~is_header.to_numpy()]
+    while frame.width > 1 and (foot := _foot(frame)):
+        for text in foot:
+            reader.note(
+                f"The row {some([text])} at the foot of {sheet.name!r} is not data, and was left out."
+            )
+        frame = frame.head(-len(foot))
     if not frame.height:
         raise InvalidInput(f"{sheet.name!r} has no rows of data. Check the export that made it.")
     return replace(sheet, frame=frame, lines=None if lines is None else lines[: frame.height])
 
 
-def _footnote(frame: pl.DataFrame) -> str | None:
-    """The last row's first text, if it stands alone or names a total, and no other row has it."""
-    (at, first), *others = [(at, cell) for at, cell in enumerate(frame.row(-1)) if cell is not None]
-    is_remark = isinstance(first, str) and ((not others and frame.width > 2) or _TOTAL.fullmatch(first))
-    return first if is_remark and (frame[:, at] == first).sum() == 1 else None
+def _repeated_headers(frame: pl.DataFrame) -> pl.Series | None:
+    """A mask of the rows that repeat the header, as files that were joined have. None if there is none."""
+    if frame.width < 2 or any(dtype != pl.String for dtype in frame.dtypes):
+        return None
+    if not (frame[:, -1] == frame.columns[-1]).any():
+        return None
+    is_header = frame.select(pl.all_horizontal(pl.col(name).eq_missing(name) for name in frame.columns[1:]))
+    return is_header.to_series() if is_header.to_series().any() else None
+
+
+def _foot(frame: pl.DataFrame) -> list[str]:
+    """The first text of each of the last rows that are not data.
+
+    No other row has such a text. The first of these rows is a lone remark, names a summary, or holds one.
+    """
+    captions: list[str] = []
+    found, are_named = 0, True
+    for row in range(frame.height - 1, max(1, frame.height - 1 - _FOOT_ROWS), -1):
+        (at, text), *others = [(at, cell) for at, cell in enumerate(frame.row(row)) if cell is not None]
+        if not isinstance(text, str):
+            break
+        is_sure = bool((not others and frame.width > 2) or _SUMMARY.fullmatch(text))
+        is_named = is_sure or bool(_MAYBE_SUMMARY.fullmatch(text))
+        above = frame[:, at].head(min(row, 1000))
+        if not (is_named or 2 * above.n_unique() <= len(above)) or (frame[:, at] == text).sum() > 1:
+            break
+        captions.insert(0, text)
+        if (is_sure and are_named) or _summarises(frame.head(row), frame.row(row), is_named):
+            found = len(captions)
+        are_named = are_named and is_named
+    return captions[len(captions) - found :]
+
+
+def _summarises(above: pl.DataFrame, row: tuple[object, ...], is_named: bool) -> bool:
+    """Whether the row's numbers are all one statistic of their columns, to the digits that they show."""
+    written = _numbers(pl.Series([str(cell) for cell in row]))
+    columns = written.is_not_null().arg_true()[:16]
+    if len(columns) < 2 or above.height < 5:
+        return False
+    decimals = max(len(str(written[at]).removesuffix(".0").partition(".")[2]) for at in columns)
+    # With few digits, an ordinary row may well equal the rounded mean.
+    rounding, matches = 0.51 * 10.0**-decimals if decimals > 1 or is_named else 0, []
+    for at in columns:
+        values = _numbers(above[:, at])
+        statistics = [values.sum(), values.mean(), values.std(), values.std(0)]
+        statistics += [values.min(), values.max(), values.count()] if is_named else []
+        if not is_named and not np.array(values.std(), float) > 10 * rounding:
+            return False
+        matches.append(np.isclose(np.array(statistics, float), written[at], rtol=1e-9, atol=rounding))
+    return bool(np.all(matches, 0).any())
+
+
+def _numbers(column: pl.Series) -> pl.Series:
+    plain = column.str.replace(",", ".") if column.dtype == pl.String else column
+    return plain.cast(pl.Float64, strict=False)
 
 
 def _without_blank_columns(frame: pl.DataFrame, sheet: Sheet, reader: Reader) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from attractor_worker.data.readers import npy
 from attractor_worker.data.readers.archives import spill, unpack
 from attractor_worker.data.readers.base import Block, File, Folder, Member, Reader, Sheet, Variable
 from attractor_worker.data.readers.picture import SUFFIX
-from attractor_worker.data.readers.sniff import zip_format
+from attractor_worker.data.readers.sniff import media_type, zip_format
 
 Source = File | Folder | Variable
 
@@ -61,6 +61,8 @@ def read_rows(rows: Source, label_file: Source | None, reader: Reader) -> Block:
     layout.flatten(content, reader, check_size)
     if table:
         content.labels = labels.from_file(table, content, reader)
+    if reader.like and content.labels is not None:
+        content.labels = labels.respelled(content.labels, reader.like.classes, content.name, reader)
     return content
 
 
@@ -81,6 +83,8 @@ def _for_rows(options: Reading, table: Block | Sheet | None) -> Reading:
 def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
     """Takes the label, groups and time out of an array, whose columns have positions and no names."""
     x, taken = block.x, {}
+    if reader.of_test_rows and reader.like and x.shape[1:] == (reader.like.features,):
+        return  # Test rows without labels.
     for field in ("groups", "time") if has_labels else ("label", "groups", "time"):
         if (wanted := getattr(reader.options, field) or "none") == "none":
             continue
@@ -141,7 +145,7 @@ def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:
 def _without_clutter(members: list[Member], reader: Reader) -> list[Member]:
     kept = []
     for member in members:
-        name = "/".join(part for part in member.name.replace("\\", "/").split("/") if part not in ("", "."))
+        name = "/".join(part for part in member.name.split("/") if part not in ("", "."))
         if _CLUTTER.search(name):
             reader.skipped.append((name, "a hidden or system file"))
         else:
@@ -151,7 +155,7 @@ def _without_clutter(members: list[Member], reader: Reader) -> list[Member]:
 
 def _arrays(file: File, reader: Reader) -> dict[str, Source]:
     """By role, what an .npz or a MATLAB file holds. Any other file is the rows."""
-    if file.head(7) == b"MATLAB " and file.head(128)[126:] in (b"IM", b"MI"):
+    if media_type(file) == "application/x-matlab-data":
         from attractor_worker.data.readers import matlab  # SciPy is slow to import.
 
         reader.source = reader.source or "matlab"

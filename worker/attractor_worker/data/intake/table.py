@@ -9,6 +9,7 @@ from attractor_models.preprocessing.columns import (
     Heading,
     category_codes,
     match_columns,
+    name_key,
     warn_of_unseen,
 )
 from attractor_worker.data.arrays import Array
@@ -31,10 +32,7 @@ def tabulate(sheet: Sheet, reader: Reader) -> Block:
         if like
         else None
     )
-    if like and names and not reader.options.label:
-        block.label = names.get(like.label or "")
-    else:
-        block.label = choose_label(sheet, reader)
+    block.label = _label(sheet, names, reader)
     if block.label:
         block.labels = cells.labels(sheet.frame[block.label])
     if like and names:
@@ -54,6 +52,23 @@ def tabulate(sheet: Sheet, reader: Reader) -> Block:
         block.left_out = {name: at for at, name in enumerate(sheet.frame.columns) if name not in kept}
     _fill(block, kept, reader)
     return block
+
+
+def _label(sheet: Sheet, names: dict[str, str] | None, reader: Reader) -> str | None:
+    """`names` has the sheet's name for each column of the layout. Test rows may come without their label."""
+    like, wanted = reader.like, reader.options.label
+    if like and names and not wanted:
+        return names.get(like.label or "")
+    if like and like.label and reader.of_test_rows and wanted != "none":
+        if names and like.label in names:
+            return names[like.label]
+        has_others = sheet.frame.width > (len(names) if names else like.features)
+        if not has_others or (names and wanted and name_key(wanted) == name_key(like.label)):
+            reader.note(
+                f"{sheet.name!r} has no column {like.label!r}, so its rows are predicted, not scored."
+            )
+            return None
+    return choose_label(sheet, reader)
 
 
 def _own_identifier(sheet: Sheet, used: set[str | None]) -> str | None:

@@ -2,10 +2,12 @@
 
 import bz2
 import lzma
+import posixpath
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -24,12 +26,12 @@ from attractor_worker.data.readers.base import (
     failed_download,
     unreadable,
 )
-from attractor_worker.data.readers.sniff import zip_format
+from attractor_worker.data.readers.sniff import media_type, zip_format
 
-_COMPRESSIONS: dict[tuple[bytes, ...], Callable[..., Any]] = {
-    (b"\x1f\x8b",): igzip.open,
-    tuple(b"BZh%d1AY" % level for level in range(1, 10)): bz2.open,
-    (b"\xfd7zXZ\0",): lzma.open,
+_COMPRESSIONS: dict[str, Callable[..., Any]] = {
+    "application/gzip": igzip.open,
+    "application/x-bzip2": bz2.open,
+    "application/x-xz": lzma.open,
 }
 _DAMAGE: tuple[Any, ...] = (
     EOFError,
@@ -41,19 +43,19 @@ _DAMAGE: tuple[Any, ...] = (
     NotImplementedError,
 )
 _MOST_LAYERS = 3
+_UTF8_FLAG = 0x800
 _INDEX = TypeAdapter(list[tuple[str, NonNegativeInt]])
 
 
 def unpack(file: File, reader: Reader) -> File | Folder:
     most = most_unpacked(file.size)
     for _ in range(_MOST_LAYERS):
-        head = file.head(512)
-        if opener := next((each for signs, each in _COMPRESSIONS.items() if head.startswith(signs)), None):
+        if opener := _COMPRESSIONS.get(media := media_type(file)):
             file = spill(file.name, _stream(file.name, partial(opener, file.path)), most, reader)
         elif zip_format(file) == "archive":
             return _zip(file)
-        elif head[257:262] == b"ustar":
-            return _tar(file)
+        elif media == "application/x-tar":
+            return _tar(file, reader)
         else:
             return file
     raise InvalidInput(f"{file.name!r} is compressed again and again. Unpack it first.")
@@ -108,24 +110,53 @@ def zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Member:
 
 def _zip(file: File) -> Folder:
     archive = checked_zip(file)
-    entries = sorted((entry for entry in archive.infolist() if not entry.is_dir()), key=lambda e: e.filename)
-    return Folder(file.name, [zipped(archive, entry) for entry in entries])
-
-
-def _tar(file: File) -> Folder:
-    """Links and devices are not files, and are passed over."""
+    # Some Windows programs part folders with backslashes. Among slashes, a backslash is part of a name.
+    has_slashes = any("/" in name for name in archive.namelist())
     members = []
+    for entry in archive.infolist():
+        name = _zipped_name(entry)
+        name = name if has_slashes and entry.create_system else name.replace("\\", "/")
+        if not name.endswith("/"):
+            members.append(Member(name, zipped(archive, entry).chunks))
+    return Folder(file.name, sorted(members, key=lambda member: member.name))
+
+
+def _zipped_name(entry: zipfile.ZipInfo) -> str:
+    """macOS and Linux write names in UTF-8, but without the flag that says so."""
+    if not entry.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
+def _tar(file: File, reader: Reader) -> Folder:
+    """A link stands for the file that it names inside the archive, and is never followed out of it."""
+    extents: dict[str, tuple[int, int]] = {}
+    links: dict[str, str] = {}
     try:
-        with tarfile.open(file.path, "r:") as archive:
-            for entry in archive:
+        with tarfile.open(file.path, "r:", errors="replace") as archive:
+            for count, entry in enumerate(archive, 1):
+                name = posixpath.normpath(entry.name)
                 if entry.isfile() and not entry.issparse():
                     if entry.offset_data + entry.size > file.size:
                         raise failed_download(file.name, "is cut short")
-                    members.append(Member(entry.name, partial(file.chunks, entry.offset_data, entry.size)))
-                    within(len(members), MOST_FILES, "files or more", file.name)
+                    extents[name] = entry.offset_data, entry.size
+                elif entry.islnk() or entry.issym():
+                    start = posixpath.dirname(name) if entry.issym() else ""
+                    links[name] = posixpath.normpath(posixpath.join(start, entry.linkname))
+                elif not entry.isdir():
+                    reader.skipped.append((name, "not an ordinary file"))
+                within(count, MOST_FILES, "files or more", file.name)
     except tarfile.TarError as error:
         raise unreadable(file.name, "a tar archive", error) from None
-    return Folder(file.name, sorted(members, key=lambda member: member.name))
+    for name, target in links.items():
+        if target in extents:
+            extents[name] = extents[target]
+        else:
+            reader.skipped.append((name, "a link to no file of the archive"))
+    if sum(size for _, size in extents.values()) > most_unpacked(file.size):
+        raise _bomb(file.name, most_unpacked(file.size))
+    return Folder(file.name, [Member(name, partial(file.chunks, *extents[name])) for name in sorted(extents)])
 
 
 def _stream(name: str, opener: Callable[[], Any]) -> Iterator[bytes]:

@@ -1,18 +1,15 @@
 """CSV, TSV and their relatives.
 
-polars reads a regular file at full speed. Whatever it stumbles over, such as padding or ragged rows, is first
-written out again in a regular form.
+polars reads a large, regular file at full speed. Python's `csv` reads the others, since only it copes with
+padding, stray quotation marks and ragged rows.
 """
 
-import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
-import clevercsv
 import numpy as np
 import polars as pl
 
@@ -22,72 +19,49 @@ from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, TABLE_COPIES, check
 from attractor_models.preprocessing.columns import GAPS
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
-from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
-from attractor_worker.data.readers.text import encoding_of, is_utf8, lines
+from attractor_worker.data.readers.dialect import SPACES, Dialect, dialect_of
+from attractor_worker.data.readers.header import column_names, find_start, head_rows, is_number, nameless
+from attractor_worker.data.readers.text import Text
 
-SMALL_BYTES = 2**16  # Up to here, tidying costs less than an attempt without it.
-_DIALECT_SAMPLE = 4000  # Characters that the separator is told from.
+SMALL_BYTES = 2**16  # Up to here, `csv` is the quicker.
+_BATCH = 2**20  # Cells held as Python objects at a time.
+_COMMENT = re.compile(r"#+(\s+|$)")
 _TEXT_BYTES = 16  # What polars needs for a cell of text.
+_CELL_BYTES: dict[Any, int] = {pl.UInt8: 1, pl.Float64: 8}
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
 _DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")  # Before three digits, it may part thousands.
 _SPELLED = re.compile(r"(?m)^(0\d|\d{16,}$)")  # A float would lose the zeros, or the last digits of an id.
 
-csv.field_size_limit(2**24)
 
-
-@dataclass(frozen=True)
-class _Text:
-    file: File
-    encoding: str
-    delimiter: str
-
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's last line number, and its cells without padding."""
-        text = lines(self.file, self.encoding)
-        spaced = self.delimiter == " "
-        parsed = csv.reader(
-            (line.strip().replace("\t", " ") for line in text) if spaced else text,
-            delimiter=self.delimiter,
-            skipinitialspace=True,
-        )
-        try:
-            for row in parsed:
-                yield parsed.line_num, [cell.strip() for cell in row]
-        except csv.Error as error:
-            raise InvalidInput(
-                f"Line {parsed.line_num:,} of {self.file.name!r} cannot be read ({error}). "
-                "Look above it for a quotation mark that is never closed."
-            ) from None
-
-
-def read(file: File, reader: Reader) -> Sheet:
+def read(text: Text, reader: Reader) -> Sheet:
+    file = text.file
     if file.tail(512) == bytes(512):
         raise failed_download(file.name, "ends in zero bytes, as a file does that was never filled")
-    encoding = encoding_of(file, reader)
-    text = _Text(file, encoding, reader.options.delimiter or _delimiter(file, encoding, reader))
-    ends, head = _head(text, reader)
+    dialect = dialect_of(text, reader)
+    ends, head = _head(text, dialect, reader)
+    _uncomment(head, dialect, reader)
     start = find_start(head, file.name, reader)
     body = [row for row in head[start.body :] if any(row)]
     header = [] if start.header is None else head[start.header]
     width = len(header) or max(map(len, body[:1]), default=0)
     if header and body and all(len(row) == width + 1 for row in body) and any(row[-1] for row in body):
         header, width = ["", *header], width + 1  # R names its rows, and gives that column no header.
-    if width > 1 and text.delimiter not in (",", reader.options.delimiter):
-        parted = _DELIMITERS[text.delimiter]
+    if width > 1 and dialect.delimiter not in (",", reader.options.delimiter):
+        parted = _DELIMITERS[dialect.delimiter]
         reader.note(f"Cells in {file.name!r} are parted by {parted}. `delimiter` changes that.")
     names = column_names(header or [""] * width)
     skipped = ends[start.body - 1] if start.body else 0
 
     types, decimal = _likely_types(names, body, reader)
     frame = None
-    if file.size > SMALL_BYTES and text.delimiter != " ":
-        frame = _read_as_it_is(_in_utf8(text, reader), skipped, types, decimal)
+    if file.size > SMALL_BYTES and dialect.delimiter != SPACES:
+        frame = _read_regular(_in_utf8(text, reader), dialect, skipped, types, decimal)
     if frame is None:
-        frame, starts = _read_tidied(text, skipped, types, decimal, reader)
+        frame, starts = _read_untidy(text, dialect, skipped, types, decimal, reader)
     else:
         starts = _first_lines(frame, skipped)
-    return Sheet(
+    sheet = Sheet(
         name=file.name,
         frame=frame,
         header=bool(header),
@@ -96,30 +70,49 @@ def read(file: File, reader: Reader) -> Sheet:
         nameless=nameless(header, names),
         has_na_numbers=_has_na_numbers(frame, text),
     )
+    return start.declare(sheet)
 
 
-def _delimiter(file: File, encoding: str, reader: Reader) -> str:
-    sample = ""
-    for line in lines(file, encoding):
-        if len(sample := sample + line[:_DIALECT_SAMPLE].replace("\0", "")) >= _DIALECT_SAMPLE:
-            break
-    dialect = clevercsv.Detector().detect(sample, delimiters=",;\t|")
-    # Text with none of these is one column, where one will do. Otherwise it is as `numpy.savetxt` writes it.
-    one_will_do = reader.of_labels or (reader.like and reader.like.features == 1)
-    return (dialect and dialect.delimiter) or ("," if one_will_do else " ")
-
-
-def _head(text: _Text, reader: Reader) -> tuple[list[int], list[list[str]]]:
+def _head(text: Text, dialect: Dialect, reader: Reader) -> tuple[list[int], list[list[str]]]:
     """The first rows, and the line on which each ends."""
     ends, rows, width = [], [], 1
-    for end, row in text.rows():
-        within(len(row), MOST_COLUMNS, "columns", text.file.name, "Save it as .npy.")
+    for end, row in dialect.rows(text.lines(), text.name):
+        within(len(row), MOST_COLUMNS, "columns", text.name, "Save it as .npy.")
         ends.append(end)
         rows.append(row)
         width = max(width, len(row))
         if len(rows) >= head_rows(width, reader):
             break
     return ends, rows
+
+
+def _is_comment(row: list[str], width: int, dialect: Dialect) -> bool:
+    """A row of full width is data, even if its first cell starts with `#`."""
+    return bool(row and _COMMENT.match(row[0])) and (len(row) != width or dialect.delimiter == SPACES)
+
+
+def _uncomment(head: list[list[str]], dialect: Dialect, reader: Reader) -> None:
+    """Blanks the `# ` lines. The last above the data is the header, as NumPy writes it, if it is as wide."""
+    first = next((at for at, row in enumerate(head) if any(row) and not _COMMENT.match(row[0])), 0)
+    if not head or not (width := len(head[first])):
+        return
+    options, columns = reader.options, (reader.like and reader.like.columns) or []
+    known = {
+        options.label,
+        *options.keep,
+        *options.drop,
+        *options.categories,
+        *(each.name for each in columns),
+    }
+    top = head[first - 1] if first else []
+    if top and top[0] not in known and any(map(is_number, head[first])):
+        if dialect.delimiter == SPACES:
+            top[:] = top[1:] if len(top) == width + 1 else top
+        elif len(top) == width and all(map(is_number, filter(None, head[first]))):
+            top[0] = _COMMENT.sub("", top[0], count=1) or top[0]
+    for row in head:
+        if _is_comment(row, width, dialect):
+            row.clear()
 
 
 def _likely_types(names: list[str], body: list[list[str]], reader: Reader) -> tuple[dict[str, Any], str]:
@@ -134,45 +127,47 @@ def _likely_types(names: list[str], body: list[list[str]], reader: Reader) -> tu
     as_text = options.categories or options.missing is not None or inherited
     types: dict[str, Any] = {}
     for name, cells in zip(names, joined, strict=False):
-        is_number = not as_text and _PLAIN[decimal].fullmatch(cells) and not _SPELLED.search(cells)
+        is_numeric = not as_text and _PLAIN[decimal].fullmatch(cells) and not _SPELLED.search(cells)
         is_byte = len(names) > 64 and re.fullmatch(r"(\d{1,3}\n)+", cells)
-        types[name] = (pl.UInt8 if is_byte else pl.Float64) if is_number else pl.String
+        types[name] = (pl.UInt8 if is_byte else pl.Float64) if is_numeric else pl.String
     return types, decimal
 
 
-def _in_utf8(text: _Text, reader: Reader) -> _Text:
+def _in_utf8(text: Text, reader: Reader) -> File:
     """polars reads only UTF-8, with lines that end in a line feed."""
     head = text.file.head(SMALL_BYTES)
-    if is_utf8(text.encoding) and b"\r" not in head.replace(b"\r\n", b"")[:-1]:
-        return text
-    copy = reader.new_file(text.file.name)
+    if text.is_utf8 and b"\r" not in head.replace(b"\r\n", b"")[:-1]:
+        return text.file
+    copy = reader.new_file(text.name)
     with copy.path.open("w", encoding="utf-8", newline="") as stream:
-        stream.writelines(lines(text.file, text.encoding))
-    return _Text(copy, "utf-8", text.delimiter)
+        stream.writelines(text.lines())
+    return copy
 
 
-def _read_as_it_is(text: _Text, skipped: int, types: dict[str, Any], decimal: str) -> pl.DataFrame | None:
-    """None if the file needs tidying first."""
-    frame = _parse(text.file, text.delimiter, skipped, types, decimal)
+def _read_regular(
+    file: File, dialect: Dialect, skipped: int, types: dict[str, Any], decimal: str
+) -> pl.DataFrame | None:
+    """None if the file is not regular."""
+    frame = _parse(file, dialect, skipped, types, decimal)
     if frame is None:
         return None
     if frame[:, -1].has_nulls():  # polars fills a short row up without a word.
         filled = frame.height - frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        delimiters = sum(chunk.count(text.delimiter.encode()) for chunk in text.file.chunks())
+        delimiters = sum(chunk.count(dialect.delimiter.encode()) for chunk in file.chunks())
         if delimiters != (filled + skipped) * (frame.width - 1):
             return None
     texts = frame.select(pl.col(pl.String))  # polars takes no quotation mark after a space.
     return None if any(column.str.starts_with(" ").any() for column in texts) else frame
 
 
-def _has_na_numbers(frame: pl.DataFrame, text: _Text) -> bool:
+def _has_na_numbers(frame: pl.DataFrame, text: Text) -> bool:
     """It matters only where a column of text has `NA` too, so only then is the file looked at."""
     if not any(column.has_nulls() for column in frame if column.dtype != pl.String):
         return False
     if not (texts := sum((column == "NA").sum() for column in frame.select(pl.col(pl.String)))):
         return False
     cells = re.compile(r"(?<![\w/#])NA(?![\w/])")
-    counts = accumulate(len(cells.findall(line)) for line in lines(text.file, text.encoding) if "NA" in line)
+    counts = accumulate(len(cells.findall(line)) for line in text.lines() if "NA" in line)
     return any(count > texts for count in counts)
 
 
@@ -185,43 +180,72 @@ def _first_lines(frame: pl.DataFrame, skipped: int) -> Array:
     return starts
 
 
-def _read_tidied(
-    text: _Text, skipped: int, types: dict[str, Any], decimal: str, reader: Reader
+def _read_untidy(
+    text: Text, dialect: Dialect, skipped: int, types: dict[str, Any], decimal: str, reader: Reader
 ) -> tuple[pl.DataFrame, Array]:
     """The rows, and the line on which each starts."""
-    name, width = text.file.name, len(types)
-    tidy, starts, short, last, end = reader.new_file(name), [], {}, 0, 0
-    with tidy.path.open("w", encoding="utf-8", newline="") as stream:
-        writer = csv.writer(stream, delimiter=";", lineterminator="\n")
-        for line, row in text.rows():
-            start, end = end + 1, line
-            if line <= skipped or not any(row):
-                continue
-            if any(row[width:]):
-                raise InvalidInput(
-                    f"Line {line:,} of {name!r} has {len(row):,} cells, and the table has {width:,} columns. "
-                    "Quote a cell that holds the separator, or set `delimiter` or `skip_rows`."
-                )
-            if len(row) < width:
-                short[line] = len(row)
-            writer.writerow(row[:width] + [""] * (width - len(row)))
-            starts.append(start)
-            last = line
-            if not len(starts) % 1024:
-                reader.run.progress(0, "Reading")
-                check_size(len(starts), width, 1, name)
+    width = len(types)
+    starts: list[int] = []
+    rows, size = _filled_rows(text, dialect, skipped, width, starts, reader), 0
+    parts: dict[str, list[pl.Series]] = {name: [] for name in types}
+    while batch := list(islice(rows, _BATCH // width + 1)):
+        reader.run.progress(0, "Reading")
+        cells = pl.DataFrame(list(map(pl.Series, types, zip(*batch, strict=True))))
+        for column in _typed(cells, types, decimal) if text.file.size > SMALL_BYTES else cells:
+            parts[column.name].append(column)
+            size += len(column) * _CELL_BYTES.get(type(column.dtype), _TEXT_BYTES)
+        check_size(len(starts), width, 1, text.name)
+        check_bytes(size, "bytes of cells or more", text.name, TABLE_COPIES)
+    return pl.DataFrame([_joined(name, parts[name], decimal) for name in types]), np.array(starts)
+
+
+def _typed(cells: pl.DataFrame, types: dict[str, Any], decimal: str) -> Iterator[pl.Series]:
+    """Each column as numbers if it is expected to hold them, and does. They take less room than text."""
+    for column in cells:
+        if (dtype := types[column.name]) != pl.String:
+            plain = (
+                column if decimal == "." else column.str.replace(".", "?", literal=True).str.replace(",", ".")
+            )
+            values = plain.cast(dtype, strict=False)
+            if not values.has_nulls() or values.null_count() == column.is_in(["", "NA"]).sum():
+                column = values
+        yield column
+
+
+def _joined(name: str, parts: list[pl.Series], decimal: str) -> pl.Series:
+    """A column's batches. If any has text, the numbers of the others become text again."""
+    if any(part.dtype == pl.String for part in parts):
+        parts = [
+            part if part.dtype == pl.String else part.cast(pl.String).str.replace(".", decimal, literal=True)
+            for part in parts
+        ]
+    return pl.concat(parts or [pl.Series(name, dtype=pl.String)])
+
+
+def _filled_rows(
+    text: Text, dialect: Dialect, skipped: int, width: int, starts: list[int], reader: Reader
+) -> Iterator[list[str]]:
+    """The rows below the header, each of `width` cells. `starts` gains the line on which each starts."""
+    short, last, end = {}, 0, 0
+    for line, row in dialect.rows(text.lines(), text.name):
+        start, end = end + 1, line
+        if line <= skipped or not any(row):
+            continue
+        if _is_comment(row, width, dialect):
+            reader.note(f"Lines of {text.name!r} that start with `# ` were taken for comments.")
+            continue
+        if any(row[width:]):
+            raise InvalidInput(
+                f"Line {line:,} of {text.name!r} has {len(row):,} cells, and the table has {width:,} "
+                "columns. Quote a cell that holds the separator, or set `delimiter` or `skip_rows`."
+            )
+        if len(row) < width:
+            short[line] = len(row)
+        starts.append(start)
+        last = line
+        yield row if len(row) == width else row[:width] + [""] * (width - len(row))
     if short:
         _report_short_rows(text.file, short, last, width, reader)
-    as_text = dict.fromkeys(types, pl.String)
-    if not starts:
-        return pl.DataFrame(schema=as_text), np.array(starts)
-    frame = _parse(tidy, ";", 0, types, decimal) if text.file.size > SMALL_BYTES else None
-    if frame is None:
-        size = len(starts) * width * _TEXT_BYTES
-        within(size, MOST_BYTES, "bytes of text cells", name, "Write its numbers plainly.")
-        check_bytes(size, "bytes of text cells", name, TABLE_COPIES)
-        frame = pl.read_csv(tidy.path, has_header=False, separator=";", schema=as_text)
-    return frame, np.array(starts)
 
 
 def _report_short_rows(file: File, short: dict[int, int], last: int, width: int, reader: Reader) -> None:
@@ -238,12 +262,12 @@ def _report_short_rows(file: File, short: dict[int, int], last: int, width: int,
 
 
 def _parse(
-    file: File, separator: str, skipped: int, types: dict[str, Any], decimal: str
+    file: File, dialect: Dialect, skipped: int, types: dict[str, Any], decimal: str
 ) -> pl.DataFrame | None:
     """None if some later row is not like the first ones."""
     wider = {name: pl.Float64 if dtype == pl.UInt8 else dtype for name, dtype in types.items()}
     for schema in [types] if wider == types else [types, wider]:
-        row_bytes = sum({pl.UInt8: 1, pl.Float64: 8}.get(dtype, _TEXT_BYTES) for dtype in schema.values())
+        row_bytes = sum(_CELL_BYTES.get(dtype, _TEXT_BYTES) for dtype in schema.values())
         # Only then could there be too many lines.
         if file.size * row_bytes > min(MOST_BYTES, machine.memory() / (2 * TABLE_COPIES)):
             rows = sum(chunk.count(b"\n") for chunk in file.chunks())
@@ -254,7 +278,8 @@ def _parse(
             return pl.read_csv(
                 file.path,
                 has_header=False,
-                separator=separator,
+                separator=dialect.delimiter,
+                quote_char=dialect.quote,
                 skip_lines=skipped,
                 schema=schema,
                 null_values=gaps,

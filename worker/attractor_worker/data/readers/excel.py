@@ -16,6 +16,8 @@ from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
 from attractor_worker.data.readers.base import File, Member, Reader, Sheet, some, unreadable
 from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
+from attractor_worker.data.readers.merges import unmerge
+from attractor_worker.data.readers.sniff import zip_format
 
 MOST_CELLS = 100_000_000
 _ANY_CELLS = 2**21  # So many are read in a second, however few of them are filled.
@@ -29,31 +31,34 @@ _FAR = {
 
 
 def read(file: File, reader: Reader) -> Sheet:
-    size = _check_extent(file) if file.head(2) == b"PK" else 4 * file.size  # An xls is that much terser.
+    size, has_merges = _survey(file) if zip_format(file) else (4 * file.size, True)  # An xls is terser.
     try:
         with file.path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
-            sheet = _chosen_sheet(book, file, reader)
+            sheet = _chosen_sheet(book, file, has_merges, reader)
             last_row, last_column = sheet.end or (0, 0)
             _check_cells((last_row + 1) * (last_column + 1), size, file.name)
             rows = sheet.to_python(skip_empty_area=False)
+            merges = (has_merges and sheet.merged_cell_ranges) or []
     except (CalamineError, OSError) as error:
         raise unreadable(file.name, "a workbook without a password", error) from None
+    unmerge(rows, merges, file.name, reader)
     head = rows[: head_rows(len(rows[0]), reader)] if rows else []
     start = find_start([[_text(cell).strip() for cell in row] for row in head], file.name, reader)
     header = [""] * len(rows[0]) if start.header is None else list(map(_text, rows[start.header]))
     columns = list(zip(*rows[start.body :], strict=True)) or [()] * len(rows[0])
     frame = pl.DataFrame(list(map(_series, column_names(header), columns)))
-    return Sheet(
+    table = Sheet(
         name=file.name,
         frame=frame,
         header=start.header is not None,
         lines=np.arange(start.body, len(rows)) + 1,
         nameless=[] if start.header is None else nameless(header, frame.columns),
     )
+    return start.declare(table)
 
 
-def _chosen_sheet(book: CalamineWorkbook, file: File, reader: Reader) -> Any:
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+def _chosen_sheet(book: CalamineWorkbook, file: File, has_merges: bool, reader: Reader) -> Any:
+    load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
     if wanted := reader.options.sheet:
         names = {name.casefold(): name for name in book.sheet_names}
         if wanted.casefold() not in names:
@@ -86,24 +91,30 @@ def _check_cells(cells: int, size: int, name: str) -> None:
     check_bytes(cells * _CELL_BYTES, "bytes of cells", name)
 
 
-def _check_extent(file: File) -> int:
-    """The library fills in the whole rectangle, so two cells far apart would exhaust the memory.
+def _survey(file: File) -> tuple[int, bool]:
+    """The unpacked size, and whether any cells are merged, which the library needs a second pass to find.
 
-    Gives the unpacked size.
+    It also fills in a sheet's whole rectangle, so two cells far apart would exhaust the memory.
     """
-    archive = checked_zip(file)
+    archive, has_merges = checked_zip(file), False
     for entry in archive.infolist():
         far = next(pattern for cells, pattern in _FAR.items() if cells <= _most_cells(entry.file_size))
-        if "sheets/" not in entry.filename or not any(map(far.search, _overlapping(zipped(archive, entry)))):
+        is_far = False
+        for text in _overlapping(zipped(archive, entry)) if "sheets/" in entry.filename else ():
+            has_merges = has_merges or b"mergeCell " in text
+            if is_far := bool(far.search(text)):
+                break
+        if not is_far:
             continue
         last_row, last_column = 1, 1
         for text in _overlapping(zipped(archive, entry)):
+            has_merges = has_merges or b"mergeCell " in text
             # Cells that only have a format take no room, and close themselves.
             places = re.findall(rb' r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', text)
             last_row = max([last_row, *map(int, {row for _, row in places})])
             last_column = max([last_column, *map(_column_number, {column for column, _ in places})])
             _check_cells(last_row * last_column, entry.file_size, file.name)
-    return sum(entry.file_size for entry in archive.infolist())
+    return sum(entry.file_size for entry in archive.infolist()), has_merges
 
 
 def _overlapping(member: Member) -> Iterator[bytes]:

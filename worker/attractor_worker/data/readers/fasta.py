@@ -11,50 +11,51 @@ from attractor.plan.imports import MOST_COLUMNS, check_bytes, check_size, within
 from attractor.records.dataset import Column
 from attractor_models.preprocessing.columns import warn_of_unseen
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.readers.base import Block, File, Reader
-from attractor_worker.data.readers.text import encoding_of, lines
+from attractor_worker.data.readers.base import Block, Reader
+from attractor_worker.data.readers.text import Text
 
 _COPIES = 6  # The sequences are held as lines, joined, in capitals and as codes.
 _STRAY = re.compile(r"[^A-Za-z.*?~-]")
 _WITHOUT_INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
 
 
-def read(file: File, reader: Reader) -> Block:
+def read(text: Text, reader: Reader) -> Block:
+    file = text.file
     check_bytes(file.size, "bytes of sequences", file.name, _COPIES)
-    headers, starts, sequences = _records(file, reader)
+    headers, starts, sequences = _records(text, reader)
     sequences = _aligned(sequences, starts, file.name, reader)
     sites = len(sequences[0])
     within(sites, MOST_COLUMNS, "sites", file.name, "Use a part of the alignment.")
     check_size(len(sequences), sites, 1, file.name)
-    text = "".join(sequences).upper().replace(".", "-").replace("~", "-")
-    letters = np.frombuffer(text.encode(), np.uint8).reshape(-1, sites)
+    joined = "".join(sequences).upper().replace(".", "-").replace("~", "-")
+    letters = np.frombuffer(joined.encode(), np.uint8).reshape(-1, sites)
     columns, x = _coded(letters, file.name, reader)
     ids = pl.Series("id", headers)
     return Block(name=file.name, x=x, columns=columns, header=True, ids=ids, lines=np.array(starts))
 
 
-def _records(file: File, reader: Reader) -> tuple[list[str], list[int], list[str]]:
+def _records(text: Text, reader: Reader) -> tuple[list[str], list[int], list[str]]:
     """Each sequence's header, the line on which that stands, and its letters."""
     headers, starts = [], []
     pieces: list[list[str]] = []
-    for number, line in enumerate(lines(file, encoding_of(file, reader)), 1):
+    for number, line in enumerate(text.lines(), 1):
         if line.startswith(">"):
             headers.append(line.lstrip(">").strip())
             starts.append(number)
             pieces.append([])
         elif not line.startswith((";", "#")) and (piece := "".join(line.split())):
             if not pieces:
-                raise InvalidInput(f"Line {number:,} of {file.name!r} has no `>` header above it.")
+                raise InvalidInput(f"Line {number:,} of {text.name!r} has no `>` header above it.")
             if stray := _STRAY.search(piece):
                 raise InvalidInput(
-                    f"Line {number:,} of {file.name!r} has {stray[0]!r}. A sequence is letters and gaps."
+                    f"Line {number:,} of {text.name!r} has {stray[0]!r}. A sequence is letters and gaps."
                 )
             pieces[-1].append(piece)
         if not number % 2**16:
             reader.run.progress(0, "Reading")
     sequences = list(map("".join, pieces))
     if not any(sequences):
-        raise InvalidInput(f"{file.name!r} holds no sequence. Check the export that made it.")
+        raise InvalidInput(f"{text.name!r} holds no sequence. Check the export that made it.")
     return headers, starts, sequences
 
 

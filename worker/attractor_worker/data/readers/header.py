@@ -5,8 +5,10 @@ import statistics
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from attractor.errors import InvalidInput
@@ -16,8 +18,14 @@ from attractor_worker.data.readers.base import Reader, Sheet, counted
 Rows = Sequence[Sequence[str]]
 
 _NUMBER = re.compile(
-    r"(?i)[-+\N{MINUS SIGN}$€£]*[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?( ?[%€]| \S{1,6})?|true|false|[-+]?inf"
+    r"(?i)[-+\N{MINUS SIGN}$€£¥₹(<>≤≥ ]*+[.,]?\d[\d.,' \xa0\u202f]*(e[-+]?\d+)?( ?[%€]| \S{1,6})?[-)]?"
+    r"|true|false|[-+]?inf|[$€£¥₹] *-|- *€"
 )
+_PLAIN_NUMBER = re.compile(r"[-+]?\d{1,15}([.,]\d+)?([eE][-+]?\d\d?)?")
+_USUAL_LABELS = {"label", "labels", "class", "target"}
+# The two rows that Orange writes under the header. A discrete column may list its values instead.
+_ORANGE_TYPE = re.compile(r"[cdst]?|continuous|discrete|string|time|\S+( \S+)+")
+_ORANGE_ROLE = re.compile(r"[cmiw]?|class|meta|ignore|weight")
 _SEARCHED = 40  # Rows among which the header may be.
 _COLUMNS = 64  # A wide table is judged by so many, from both ends.
 
@@ -25,6 +33,20 @@ _COLUMNS = 64  # A wide table is judged by so many, from both ends.
 class Start(NamedTuple):
     header: int | None
     body: int
+    types: Sequence[str] = ()  # Of each column, where the file declares them.
+    roles: Sequence[str] = ()
+
+    def declare(self, sheet: Sheet) -> Sheet:
+        """The sheet, with the label, the categories and the unused columns that the file declares."""
+        if not self.roles:
+            return sheet
+        types, roles = (dict(zip(sheet.frame.columns, row, strict=False)) for row in (self.types, self.roles))
+        return replace(
+            sheet,
+            label=next((name for name, role in roles.items() if role.startswith("c")), None),
+            nominal=[name for name, kind in types.items() if kind.startswith("d") or " " in kind],
+            index=[name for name, role in roles.items() if role.startswith(("m", "i", "w"))],
+        )
 
 
 def column_names(cells: Iterable[str]) -> list[str]:
@@ -66,6 +88,10 @@ def find_start(rows: Rows, name: str, reader: Reader) -> Start:
     filled = [at for at in range(options.skip_rows or 0, len(rows)) if any(rows[at])]
     if not filled:
         raise InvalidInput(f"{name!r} has no rows. Check the export that made it.")
+    if options.header is not False and _is_orange(rows[filled[0] : filled[0] + 3]):
+        top = filled[0]
+        reader.note(f"Rows {top + 2} and {top + 3} of {name!r} declare its columns, as Orange writes them.")
+        return Start(top, top + 3, rows[top + 1], rows[top + 2])
     usual = statistics.median_high(_count(rows[at]) for at in filled[len(filled) // 2 :])
     # A title fills one cell, and a line of export details two. The table's own first row may have gaps.
     first = filled[0]
@@ -102,6 +128,8 @@ def _header(rows: Rows, reader: Reader) -> int | None:
         return wordy
     if _counts_up(rows[0]) and not any(map(_counts_up, rows[1:2])):
         return 0
+    if _has_numbers_for_names(rows, reader):
+        return 0
     if numeric or (len(rows) == 1 and reader.like):
         return None
     # All text: a header's names do not come again in their own columns.
@@ -114,7 +142,7 @@ def _with_known_names(rows: Rows, reader: Reader) -> int | None:
     """The row with most of the label's name and the training columns', unless it is only a title."""
     columns = (reader.like and reader.like.columns) or []
     known = [reader.options.label or "", *(column.name for column in columns)][:_COLUMNS]
-    wanted = {name_key(name) for name in known if not _is_number(name)} - {"", "none"}
+    wanted = {name_key(name) for name in known if not is_number(name)} - {"", "none"}
     if not wanted:
         return None
     hits = [len(wanted.intersection(map(name_key, row[: 2 * _COLUMNS]))) for row in rows]
@@ -135,12 +163,12 @@ def _count(row: Sequence[str]) -> int:
     return len(row) - row.count("")
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
 def _is_word(cell: str) -> bool:
-    return bool(cell) and cell.lower() not in NUMBER_GAPS and not _is_number(cell)
+    return bool(cell) and cell.lower() not in NUMBER_GAPS and not is_number(cell)
 
 
 def _numeric_columns(rows: Rows) -> list[int]:
@@ -150,7 +178,7 @@ def _numeric_columns(rows: Rows) -> list[int]:
     for column in range(width):
         if min(column, width - 1 - column) < _COLUMNS // 2:
             cells = [row[column] for row in later if column < len(row)]
-            if sum(map(_is_number, cells)) > sum(map(_is_word, cells)):
+            if sum(map(is_number, cells)) > sum(map(_is_word, cells)):
                 numeric.append(column)
     return numeric
 
@@ -158,14 +186,74 @@ def _numeric_columns(rows: Rows) -> list[int]:
 def _is_wordy(row: Sequence[str], numeric: list[int]) -> bool:
     cells = [row[column] for column in numeric if column < len(row)]
     words = sum(map(_is_word, cells))
-    return words > 0 and words >= sum(map(_is_number, cells))
+    return words > 0 and words >= sum(map(is_number, cells))
 
 
 def _is_units(rows: Rows) -> bool:
     """Words, and no digits of their own, in the columns that hold numbers below."""
+    if _comes_again(rows[0], rows[1:]):
+        return False
     numeric = _numeric_columns(rows[1:])
     cells = [rows[0][column] for column in numeric if column < len(rows[0])]
     return _is_wordy(rows[0], numeric) and not any(re.search(r"(?<![\w^])\d", cell) for cell in cells)
+
+
+def _comes_again(row: Sequence[str], later: Rows) -> bool:
+    """Whether any of its words is also further down its column, as a value is and a name or unit is not."""
+    words = [(at, cell) for at, cell in enumerate(row) if _is_word(cell)][:_COLUMNS]
+    return any(at < len(other) and other[at] == cell for at, cell in words for other in later if other != row)
+
+
+def _is_orange(rows: Rows) -> bool:
+    if len(rows) < 3 or not {"class", "meta"} & set(rows[2]) or not any(rows[1]):
+        return False
+    return all(map(_ORANGE_TYPE.fullmatch, rows[1])) and all(map(_ORANGE_ROLE.fullmatch, rows[2]))
+
+
+def _has_numbers_for_names(rows: Rows, reader: Reader) -> bool:
+    """Whether the first row names its columns by number, as wavelengths, years and doses do.
+
+    Such names rise or fall along the row. They also either lie far from the values under them, or go in even
+    steps where no other row does.
+    """
+    top, later = rows[0], rows[1:]
+    if like := reader.like:
+        return (
+            like.header and {column.name for column in like.columns or ()} <= set(top) and bool(like.columns)
+        )
+    words = list(filter(_is_word, top))
+    if reader.of_labels or _comes_again(top, later):
+        return False
+    if any(cell.lower() in _USUAL_LABELS for cell in words):
+        return True
+    columns = [at for at, cell in enumerate(top) if _PLAIN_NUMBER.fullmatch(cell)][:_COLUMNS]
+    if len(columns) < (2 if words else 3):
+        return False
+    names, *others = (_numbers(row, columns) for row in rows[:50])
+    steps, values = np.diff(names), np.array([row for row in others if not np.isnan(row).any()])
+    if not ((steps > 0).all() or (steps < 0).all()) or len(values) < 2:
+        return False
+    low, high = values.min(0), values.max(0)
+    is_far = len(values) >= 5 and (np.maximum(low - names, names - high) > 2 * (high - low)).all()
+    are_years = (names % 1 == 0).all() and names.min() >= 1900 and names.max() <= 2100
+    has_years = ((values >= 1900) & (values <= 2100)).any()
+    are_even = _are_even(names) and (len(names) < 3 or not any(map(_are_even, values)))
+    return bool(
+        is_far or (are_even and (len(names) >= 6 or (are_years and (len(names) > 2 or not has_years))))
+    )
+
+
+def _numbers(row: Sequence[str], columns: list[int]) -> np.ndarray:
+    cells = (row[at] if at < len(row) else "" for at in columns)
+    return np.array(
+        [float(cell.replace(",", ".")) if _PLAIN_NUMBER.fullmatch(cell) else np.nan for cell in cells]
+    )
+
+
+def _are_even(numbers: np.ndarray) -> bool:
+    """Instruments round their wavelengths, so the steps may differ a little."""
+    steps = np.diff(numbers)
+    return bool(np.ptp(steps) < 0.2 * np.abs(steps).min())
 
 
 def _counts_up(row: Sequence[str]) -> bool:

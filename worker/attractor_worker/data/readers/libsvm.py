@@ -7,19 +7,19 @@ from sklearn.datasets import load_svmlight_file
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
 from attractor_worker.data.readers.base import Block, File, Reader, counted, some
+from attractor_worker.data.readers.text import Text
 
 
-def read(file: File, reader: Reader) -> Block:
+def read(text: Text, reader: Reader) -> Block:
+    file, pairs = text.file, reader.new_file(text.name)
+    labels, lines = _take_labels(text, pairs)
     try:
-        with file.path.open("rb") as stream:
-            start = stream.seek(3 if file.head(3) == b"\xef\xbb\xbf" else 0)
-            sparse, labels = load_svmlight_file(stream, zero_based=True)
-            stream.seek(start)
-            lines = [number for number, line in enumerate(stream, 1) if line.lstrip()[:1] not in (b"", b"#")]
+        with pairs.path.open("rb") as stream:
+            sparse, _ = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InvalidInput(
-            f"{file.name!r} is not sound LIBSVM text ({str(error)[:200]}). Each line is one number for the "
-            "label, then rising `index:value` pairs. If it breaks off, it is probably a failed download."
+            f"{file.name!r} is not sound LIBSVM text ({str(error)[:200]}). Each line is a label, then rising "
+            "`index:value` pairs. If it breaks off, it is probably a failed download."
         ) from None
     base, width = _layout(file, sparse.indices, reader)
     check_size(sparse.shape[0], width, 8, file.name)
@@ -35,7 +35,29 @@ def read(file: File, reader: Reader) -> Block:
     sparse = sparse[:, base:] if base else sparse
     is_bytes = np.array_equal(sparse.data, sparse.data.clip(0, 255).round())
     x = sparse.astype(np.uint8 if is_bytes else np.float64, copy=False).toarray()
-    return Block(name=file.name, x=x, labels=pl.Series(labels), index_base=base, lines=np.array(lines))
+    return Block(name=file.name, x=x, labels=labels, index_base=base, lines=np.array(lines))
+
+
+def _take_labels(text: Text, pairs: File) -> tuple[pl.Series | None, list[int]]:
+    """Each row's label and line. The library wants numeric labels, so `pairs` gets the rest after a 0."""
+    labels, lines = [], []
+    with pairs.path.open("w", encoding="utf-8") as stream:
+        for number, line in enumerate(text.lines(), 1):
+            if not (words := line.partition("#")[0].split(maxsplit=1)):
+                continue
+            label = None if ":" in words[0] else words.pop(0)
+            if label and "," in label:
+                raise InvalidInput(
+                    f"Line {number:,} of {text.name!r} has the labels {some([label])}. Give each row one."
+                )
+            labels.append(label)
+            lines.append(number)
+            stream.write(f"0 {' '.join(words).rstrip()}\n")
+    if not lines:
+        raise InvalidInput(f"{text.name!r} has no rows. Check the export that made it.")
+    written = pl.Series(labels, dtype=pl.String)
+    numbers = written.cast(pl.Float64, strict=False)
+    return (numbers if numbers.count() == written.count() else written) if written.count() else None, lines
 
 
 def _layout(file: File, indices: np.ndarray, reader: Reader) -> tuple[int, int]:

@@ -2,78 +2,121 @@
 
 import re
 import zipfile
+from functools import lru_cache
+
+import chardet
 
 from attractor.errors import InvalidInput
 from attractor_worker.data.readers.base import File, Reader, failed_download, unreadable
+from attractor_worker.data.readers.grid import is_drawn
+from attractor_worker.data.readers.text import Text
 
 PICTURE = re.compile(
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|....ftypavi[fs]"
     rb"|P[1-6]\s+(#.*?\n\s*)?\d+\s+\d+\s",
     re.DOTALL,
 )
-_BINARY = {
-    "npy": re.compile(rb"\x93NUMPY"),
-    "parquet": re.compile(rb"PAR1"),
-    "idx": re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]"),
-    "excel": re.compile(rb"\xd0\xcf\x11\xe0"),
-    "image": PICTURE,
+TEXT_FORMATS = ("csv", "arff", "libsvm", "fasta", "grid")
+_READ = {
+    "application/x-numpy-data": "npy",
+    "application/vnd.apache.parquet": "parquet",
+    "application/x-ole-storage": "excel",
 }
-_UNSUPPORTED = {
-    "a pickle, which can run code and is never loaded": rb"\x80[\x02-\x05]",
-    "an archive inside another": rb"PK\x03\x04",
-    "a PDF document": rb"%PDF-",
-    "an HDF5 file": rb"\x89HDF",
-    "a HEIC photo": rb"....ftyp(heic|heix|mif1)",
-    "an archive of a kind that is not read": rb"Rar!|7z\xbc\xaf|\x28\xb5\x2f\xfd",
-    "a safetensors file (`attractor models add` takes a model)": rb"....\0\0\0\0\{",
-    "JSON": rb"\s*(\{\s*\"|\[\s*[\[{])",
+_NOT_READ = {
+    "application/zip": "an archive inside another",
+    "application/pdf": "a PDF document",
+    "application/vnd.hdfgroup.hdf5": "an HDF5 file",
+    "application/x-matlab-data": "a MATLAB file inside an .npz",
+    "image/heic": "a HEIC photo",
+    "image/heif": "a HEIC photo",
+} | dict.fromkeys(
+    ("application/vnd.rar", "application/x-7z-compressed", "application/zstd"),
+    "an archive of a kind that is not read",
+)
+_ZIPPED = re.compile(r"\bzip|officedocument|opendocument|(java|package)-archive")
+# These have no media type.
+_IDX = re.compile(rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]")
+_UNREGISTERED = {
+    "a pickle, which can run code and is never loaded": re.compile(rb"\x80[\x02-\x05]"),
+    "a safetensors file (`attractor models add` takes a model)": re.compile(rb"(?s)....\0\0\0\0\{"),
 }
 _REMEDY = "Save it as CSV, xlsx, Parquet, .npy, .npz, .mat, ARFF, LIBSVM text, IDX, PNG or JPEG."
-_WEB_PAGE = re.compile(
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|(html|head|body|meta)[\s>][^,;\t\n]*(<|$))", re.M
-)
-_ARFF = re.compile(rb"(?im)(^|\r)(\xef\xbb\xbf)?[ \t]*@(relation|attribute)\s")
-_FASTA = re.compile(rb"(\xef\xbb\xbf)?\s*+([;#][^\r\n]*+\s++)*+>[^\r\n]*+\s++[A-Za-z.*?~ -]++([\r\n]|$)")
+
+_HEAD = 2**16
+_WEB_PAGE = re.compile(r"(?im)\s*<(!doctype|!--|\?xml|(html|head|body|meta)[\s>][^,;\t\n]*(<|$))")
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
+_FASTA = re.compile(r"\s*+([;#].*+\s++)*+>.*+\s++[A-Za-z.*?~ -]++(\n|$)")
+_ARFF = re.compile(r"(?im)^[ \t]*+@(relation|attribute)\s")
 _LIBSVM = re.compile(
-    rb"(?m)^(\xef\xbb\xbf)?[ \t]*[-+.,\deE]+([ \t]+qid:\d+)?[ \t]+\d+:[-+.\deE]+([ \t]+\d+:|[ \t]*(#|\r|$))"
+    r"(?m)^[ \t]*+[-+.,\deE]++([ \t]+qid:\d+)?[ \t]++\d++:[-+.\deE]++([ \t]+\d+:|[ \t]*(#|$))"
 )
+_PAIRS = re.compile(r"\s*+([^\s:,;]++(\s++|$))?(\d++:[-+.\deE]++\s*+)*+(#.*)?\s*")
+_TWO_PAIRS = re.compile(r"(?<!\d)\d++:[-+.\deE]++[ \t]++\d++:")
+_NO_CLOCK_TIME = re.compile(r":(?![0-5]\d\b)")
 
 
-def format_of(file: File, reader: Reader) -> str:
-    head = file.head(2**16)
+def media_type(file: File) -> str:
+    return _media_type(file.head(1024))
+
+
+@lru_cache(maxsize=16)
+def _media_type(head: bytes) -> str:
+    """Naming one encoding spares chardet its search among the others."""
+    return chardet.detect(head, include_encodings=["utf-8"], no_match_encoding=None)["mime_type"] or ""
+
+
+def binary_format(file: File) -> str | None:
+    """None for what may be text."""
+    head, media = file.head(_HEAD), media_type(file)
     refuse_placeholders(file.name, head)
     if zip_format(file) == "excel":
         return "excel"
-    for kind, signature in _BINARY.items():
-        if signature.match(head):
-            return kind
-    for what, signature_text in _UNSUPPORTED.items():
-        if re.match(signature_text, head, re.DOTALL):
-            raise InvalidInput(f"{file.name!r} is {what}. {_REMEDY}")
-    if _FASTA.match(head):
-        return "fasta"
-    if _ARFF.search(head):
+    if kind := _READ.get(media) or ("idx" if _IDX.match(head) else "image" if PICTURE.match(head) else None):
+        return kind
+    unregistered = (what for what, signature in _UNREGISTERED.items() if signature.match(head))
+    if what := _NOT_READ.get(media) or next(unregistered, None):
+        raise InvalidInput(f"{file.name!r} is {what}. {_REMEDY}")
+    return None
+
+
+def text_format(text: Text, reader: Reader) -> str:
+    lines, like = text.head(_HEAD), reader.like
+    head = "".join(lines)
+    if _JSON.match(head):
+        raise InvalidInput(f"{text.name!r} is JSON. {_REMEDY}")
+    if "@" in head and _ARFF.search(head):
         return "arff"
+    if ":" in head and (_LIBSVM.search(head) or _are_pairs_without_numeric_labels(lines, head)):
+        return "libsvm"
     # A row of zeros is a bare label, so a file of new rows may show no pair at all.
-    expected = reader.like and reader.like.index_base is not None
-    all_bare = expected and re.fullmatch(rb"([-+.\d]+ *\r?\n)+", head)
-    return "libsvm" if all_bare or _LIBSVM.search(head) else "csv"
+    if like and like.index_base is not None and re.fullmatch(r"([-+.\d]+ *\n)+", head):
+        return "libsvm"
+    if reader.of_labels or reader.options.delimiter or (like and like.features == 1):
+        return "csv"
+    return "fasta" if _FASTA.match(head) else "grid" if is_drawn(lines) else "csv"
+
+
+def _are_pairs_without_numeric_labels(lines: list[str], head: str) -> bool:
+    """A table of times, such as `Monday 9:30 17:45`, has the same form."""
+    whole = lines[:-1] or lines
+    return all(map(_PAIRS.fullmatch, whole)) and bool(_TWO_PAIRS.search(head) and _NO_CLOCK_TIME.search(head))
 
 
 def refuse_placeholders(name: str, head: bytes) -> None:
-    if not head.strip():
+    text = head.decode("utf-8-sig", "replace")
+    if not text.strip():
         raise failed_download(name, "is empty")
-    if _WEB_PAGE.match(head):
+    if _WEB_PAGE.match(text):
         raise failed_download(name, "is a web page, not data")
-    if re.fullmatch(rb"[45]\d\d:? [A-Z][A-Za-z ]+\s*", head):
+    if re.fullmatch(r"[45]\d\d:? [A-Z][A-Za-z ]+\s*", text):
         raise failed_download(name, "holds only a web server's refusal")
-    if head.startswith(b"version https://git-lfs"):
+    if text.startswith("version https://git-lfs"):
         raise failed_download(name, "is a Git LFS pointer, not the data that it stands for")
 
 
 def zip_format(file: File) -> str | None:
     """`excel`, `npz`, or `archive` for any other zip. None for a file that is no zip."""
-    if file.head(4) not in (b"PK\3\4", b"PK\5\6"):
+    if not _ZIPPED.search(media_type(file)):
         return None
     try:
         with zipfile.ZipFile(file.path) as archive:
