@@ -121,7 +121,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
     if options.transpose:
         layout.transpose(block)
         reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
-    elif options.transpose is None and block.column_major and block.shape:
+    elif options.transpose is None and block.column_major and block.shape and len(block.shape) == 2:
         block.shape = block.shape[::-1]
         layout.transpose(block)
         reader.note(
@@ -136,7 +136,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
         block.x = layout.inverted(block.x, scale)
         reader.note("Dark and light were swapped.")
     choose_scale(block, reader)
-    if block.shape and not block.pictures and not block.transposed:
+    if block.shape and not (block.pictures or block.transposed or reader.source == "grid"):
         reader.note("If the preview shows the images mirrored and on their sides, set `transpose`.")
     return block
 
