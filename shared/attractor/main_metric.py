@@ -10,7 +10,7 @@ MAIN_METRICS = ("accuracy", "exact_rate", "exact", "log_likelihood", "squared_er
 
 _BY_KIND = {
     "recall": ("exact_rate", "overlap"),
-    "capacity": ("measured_load", "success_rate"),
+    "capacity": ("measured_load", "measured_count", "measured_damage", "success_rate"),
     "represent": ("log_likelihood", "squared_error"),
 }
 _BY_BOUND = {
@@ -49,13 +49,17 @@ def limits(name: str, values: Sequence[float]) -> tuple[float, float]:
     if name.endswith("overlap"):
         return -1.0, 1.0
     is_count = all(isinstance(value, int) and value >= 0 for value in values)
-    return (0.0 if is_count or name.endswith(("_error", "_load", "steps")) else -math.inf), math.inf
+    return (
+        0.0 if is_count or name.endswith(("_error", "_load", "_count", "_damage", "steps")) else -math.inf
+    ), math.inf
 
 
 def _leading(job: JobRecord) -> Sequence[str]:
     """The metrics that may lead for this job, best first."""
     assert job.result
     match job.kind:
+        case "recall" if job.spec.get("success", "exact") != "exact":
+            return "success_rate", "overlap"
         case "recall" if job.spec.get("cues") == "test":  # An unseen row is never recalled exactly.
             return ("overlap",)
         case "classify":  # The balanced accuracy has an interval where a class is rare.

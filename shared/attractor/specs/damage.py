@@ -7,6 +7,11 @@ from pydantic import Field
 from attractor.errors import InvalidInput
 from attractor.specs.base import Sizes, Spec, one_of
 
+_FILL = (
+    "Set the hidden values to this, and do not tell the memory where they are. It is in scaled units: 0 is a "
+    "picture's background and 1 its full ink, and 0 is the mean of a standardised column."
+)
+
 
 class DamageSpec(Spec):
     type: str
@@ -23,6 +28,7 @@ class Mask(DamageSpec):
         "bottom", description="On a table, `bottom` and `right` are the last columns."
     )
     fraction: float = Field(0.5, ge=0, le=1, description="The share hidden, to the nearest line or column.")
+    fill: float | None = Field(None, ge=-1e6, le=1e6, description=_FILL)
 
 
 class Erase(DamageSpec):
@@ -30,6 +36,7 @@ class Erase(DamageSpec):
 
     type: Literal["erase"] = "erase"
     fraction: float = Field(0.5, ge=0, le=1, description="The share of each cue that is hidden.")
+    fill: float | None = Field(None, ge=-1e6, le=1e6, description=_FILL)
 
 
 class Flip(DamageSpec):
@@ -40,10 +47,11 @@ class Flip(DamageSpec):
 
 
 class Noise(DamageSpec):
-    """Adds Gaussian noise. Images are then clipped to their range, and binary patterns thresholded again."""
+    """Adds Gaussian noise. Binary patterns are then thresholded again."""
 
     type: Literal["noise"] = "noise"
     sigma: float = Field(0.3, ge=0, le=100, description="The standard deviation, as a share of full scale.")
+    clip: bool = Field(True, description="Clip the noisy images to their range.")
 
 
 class Downscale(DamageSpec):

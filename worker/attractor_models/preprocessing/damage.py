@@ -24,37 +24,41 @@ def corrupter(damage: DamageSpec, coder: Coder, device: torch.device) -> Corrupt
     source = torch.tensor(coder.source // channels, device=device) if coder.width != columns else slice(None)
     masked = _side(shape and shape[:2], columns, damage).to(device) if isinstance(damage, Mask) else None
 
-    def hide(patterns: Tensor, hidden: Tensor) -> Cues:
+    def hide(patterns: Tensor, hidden: Tensor, fill: float | None) -> Cues:
         # All the inputs that stand for one column of categories, or for one pixel, are hidden together.
         known = ~hidden[:, source]
+        if fill is not None:
+            if coder.coding in ("spin", "bit"):
+                return Cues(patterns.where(known, on if fill >= 0.5 else off))
+            return Cues(patterns.masked_fill(~known, fill))
         return Cues(patterns * known.float(), known.expand(patterns.shape))
 
     def to_levels(patterns: Tensor) -> Tensor:
         return (patterns - off).div_(on - off)
 
-    def from_levels(levels: Tensor) -> Cues:
+    def from_levels(levels: Tensor, clip: bool = True) -> Cues:
         if coder.coding in ("spin", "bit"):
             levels = (levels >= 0.5).float()  # A block that is half ink keeps its stroke.
-        elif coder.record.has_pixels or coder.coding == "unit":
+        elif clip and (coder.record.has_pixels or coder.coding == "unit"):
             levels = levels.clamp_(0, 1)
         return Cues(torch.addcmul(off, levels, on - off))
 
     def corrupt(patterns: Tensor, generator: torch.Generator) -> Cues:
         match damage:
-            case Mask():
+            case Mask(fill=fill):
                 assert masked is not None
-                return hide(patterns, masked)
-            case Erase(fraction=fraction):
+                return hide(patterns, masked, fill)
+            case Erase(fraction=fraction, fill=fill):
                 counts = torch.full((len(patterns),), _share(fraction, columns), device=device)
-                return hide(patterns, random_places(counts, columns, generator))
+                return hide(patterns, random_places(counts, columns, generator), fill)
             case Flip(fraction=fraction):
                 counts = torch.full(
                     (len(patterns),), _share(fraction, coder.width // channels), device=device
                 )
                 return Cues(flip(patterns, counts, off + on, generator, channels))
-            case Noise(sigma=sigma):
+            case Noise(sigma=sigma, clip=clip):
                 noise = torch.randn(patterns.shape, generator=generator, device=device)
-                return from_levels(to_levels(patterns).add_(noise, alpha=sigma))
+                return from_levels(to_levels(patterns).add_(noise, alpha=sigma), clip)
             case Downscale(factor=factor):
                 assert shape
                 return from_levels(_block_means(to_levels(patterns), shape, factor))

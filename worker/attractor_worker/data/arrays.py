@@ -1,11 +1,9 @@
 """A data set's content, and its stored form."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import numpy.typing as npt
 import safetensors.numpy
 import safetensors.torch
@@ -13,6 +11,8 @@ import safetensors.torch
 from attractor import checksums
 from attractor.records.base import FORMAT
 from attractor.records.dataset import DatasetRecord
+from attractor_models.identities import pack_names as pack_names
+from attractor_models.identities import unpack_names as unpack_names
 
 Array = npt.NDArray[Any]
 
@@ -23,7 +23,7 @@ class Arrays:
 
     x: (rows, features). y: (rows,) int64. names: of the rows' files, as `pack_names` has them. ids: from the
     identifier column, packed likewise or as int64. groups: a hash of each subject's name.
-    times: the rank of each moment.
+    times: the rank of each moment. targets: what each training row recalls, laid out as `x` is.
     """
 
     x: Array
@@ -37,6 +37,7 @@ class Arrays:
     groups: Array | None = None
     test_groups: Array | None = None
     times: Array | None = None
+    targets: Array | None = None
 
     def save(self, path: Path, record: DatasetRecord | None = None) -> None:
         """With its record, the file is enough to enter the set in the catalogue again."""
@@ -51,12 +52,3 @@ class Arrays:
     def load(cls, path: Path) -> "Arrays":
         """Maps the file, so that a job that selects ten rows reads ten."""
         return cls(**{name: tensor.numpy() for name, tensor in safetensors.torch.load_file(path).items()})
-
-
-def pack_names(names: Sequence[str]) -> Array:
-    """(rows, longest) uint8, since safetensors holds no text."""
-    return np.array([name.encode(errors="replace") for name in names]).view(np.uint8).reshape(len(names), -1)
-
-
-def unpack_names(packed: Array) -> list[str]:
-    return [row.tobytes().rstrip(b"\0").decode(errors="replace") for row in packed]

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from attractor.records.result import Metrics
 from attractor.specs.recall import Recall
-from attractor_models.preprocessing.comparison import OUTCOMES, RIGHT
+from attractor_models.memories.stored_patterns import size_in_bytes
+from attractor_models.preprocessing.comparison import OUTCOMES
 from attractor_models.protocols import Encoder
 from attractor_models.trained import Trained, kept_patterns
 from attractor_worker.data.seen import remember
@@ -12,11 +13,13 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import rate_over_groups
 from attractor_worker.experiments.recall import caveats
-from attractor_worker.experiments.recall.baselines import nearest_pattern, untouched_cue
+from attractor_worker.experiments.recall.baselines import nearest_pattern, without_memory
 from attractor_worker.experiments.recall.describe import describe
 from attractor_worker.experiments.recall.diagnosis import diagnose
 from attractor_worker.experiments.recall.outcomes import outcomes
+from attractor_worker.experiments.recall.replay import add_replay, replay
 from attractor_worker.experiments.recall.retrieval import Retrieval, retrieve
+from attractor_worker.experiments.recall.success import criterion
 
 __all__ = ["run"]
 
@@ -24,28 +27,42 @@ __all__ = ["run"]
 def run(spec: Recall, context: Context) -> Output:
     selection = context.select(spec.data, split=spec.cues == "test")
     run = context.run
-    tried = retrieve(spec, selection, replace(context, run=run.part("attempt", 0, 0.8)))
-    unseen = spec.cues == "test"
+    busy = 0.4 if spec.association == "sequence" else 0.8
+    tried = retrieve(spec, selection, replace(context, run=run.part("attempt", 0, busy)))
+    if spec.association == "sequence":
+        with context.timed("replay"):
+            frames = replay(tried, run.part("replay", busy, 0.8))
     with context.timed("judge"):
-        stable = tried.stable(run.part("stability", 0.8, 0.88))
+        stable = tried.stable(run.part("stability", 0.8, 0.88)) if spec.association == "auto" else None
         by_nearest = nearest_pattern(tried, run.part("baselines", 0.88, 0.94))
-        baselines = {"cue": untouched_cue(tried).metrics(), "nearest": by_nearest.metrics()}
-        kinds, nearest = outcomes(tried, run.part("outcomes", 0.94, 0.96))
+        name, unaided = without_memory(tried)
+        baselines = {name: unaided.metrics(), "nearest": by_nearest.metrics()}
+        baselines["nearest"]["memory_bytes"] = tried.pattern_bytes
+        kinds, nearest = outcomes(tried.of_targets, run.part("outcomes", 0.94, 0.96))
 
     counts = kinds.bincount(minlength=len(OUTCOMES)).tolist()
-    metrics = tried.metrics() | {"stored": len(tried.patterns), "stable": int(stable.sum())}
+    metrics = tried.metrics() | {"stored": len(tried.patterns)}
+    metrics |= {} if stable is None else {"stable": int(stable.sum())}
     metrics |= {name.replace(" ", "_"): count for name, count in zip(OUTCOMES[1:], counts[1:], strict=True)}
-    metrics["steps"] = float(tried.recall.steps.double().mean())
-    rate = rate_over_groups(tried.exact.view(spec.trials, -1).sum(0).cpu().numpy(), spec.trials)
+    metrics |= {
+        "steps": float(tried.recall.steps.double().mean()),
+        "memory_bytes": size_in_bytes(tried.model),
+    }
+    rates = {
+        name: rate_over_groups(hits.view(spec.trials, -1).sum(0).cpu().numpy(), spec.trials)
+        for name, hits in [("exact_rate", tried.exact), ("success_rate", tried.succeeded)]
+    }
     output = Output(
-        summary=_summary(metrics, baselines, unseen),
+        summary=_summary(spec, metrics, baselines),
         metrics=metrics,
-        intervals={"exact_rate": (rate.low, rate.high)},
+        intervals={name: (rate.low, rate.high) for name, rate in rates.items()},
         baselines=baselines,
-        warnings=list(caveats.warnings(tried)),
-        notes=[*selection.notes, *caveats.notes(tried, len(stable))],
+        warnings=list(caveats.warnings(tried, baselines[name])),
+        notes=[*selection.notes, *caveats.notes(tried, stable)],
     )
-    if spec.explain and not unseen and counts[RIGHT] < len(kinds):
+    may_explain = spec.explain and spec.cues == "stored" and stable is not None
+    if may_explain and not (tried.succeeded | tried.exact).all():
+        assert stable is not None
         with context.timed("explain"):
             # With the same name for its seed, a remedy draws the cues that a job with its changes would.
             aside = replace(run.part("attempt", 0.96, 0.96), checkpoints=None)
@@ -55,21 +72,25 @@ def run(spec: Recall, context: Context) -> Output:
         output.add_report(tried.model.report(), tried.coder)
         output.model = _trained(tried)
         describe(output, tried, kinds, nearest)
+        if spec.association == "sequence":
+            add_replay(output, tried, frames)
     return output
 
 
-def _summary(metrics: Metrics, baselines: dict[str, Metrics], unseen: bool) -> str:
-    cue, nearest, cues = baselines["cue"], baselines["nearest"], metrics["cues"]
-    if unseen:
+def _summary(spec: Recall, metrics: Metrics, baselines: dict[str, Metrics]) -> str:
+    cue, nearest, cues = baselines.get("cue"), baselines["nearest"], metrics["cues"]
+    if cue and spec.cues == "test" and spec.success == "exact":
         return (
             f"Completed {cues:,} unseen cues with a mean overlap of {metrics['overlap']:.3f}. The nearest "
             f"stored pattern gives {nearest['overlap']:.3f}, and the cue alone {cue['overlap']:.3f}."
         )
-    every = "all " if nearest["exact"] == cues > 1 else ""
-    untouched = f" Leaving the cues as they are would get {cue['exact']:,}." if cue["exact"] else ""
+    what = {"auto": "", "pairs": "the target for ", "sequence": "the next element for "}[spec.association]
+    how = "exactly" if spec.success == "exact" else f"with {criterion(spec.success)}"
+    every = "all " if nearest["successes"] == cues > 1 else ""
+    untouched = cue and cue["successes"] and f" Leaving the cues as they are would get {cue['successes']:,}."
     return (
-        f"Recalled {metrics['exact']:,} of {cues:,} cues exactly. Simply picking the nearest stored pattern "
-        f"would get {every}{nearest['exact']:,}.{untouched}"
+        f"Recalled {what}{metrics['successes']:,} of {cues:,} cues {how}. Simply picking the nearest stored "
+        f"pattern would get {every}{nearest['successes']:,}.{untouched or ''}"
     )
 
 
@@ -83,5 +104,7 @@ def _trained(tried: Retrieval) -> Trained:
         coder=tried.coder,
         rows=len(tried.patterns),
         classes=tried.selection.classes,
+        association=tried.spec.association,
+        target_coder=tried.target_coder if tried.spec.association == "pairs" else None,
         extras=extras | kept_patterns(tried.model, tried.patterns),
     )

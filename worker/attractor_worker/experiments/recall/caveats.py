@@ -5,18 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from attractor.records.result import Metrics
+from attractor_models.preprocessing.coder import Coder
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 from attractor_worker.data.arrays import Array
+from attractor_worker.experiments.recall.coding import keeps_directions
 from attractor_worker.experiments.recall.retrieval import Retrieval
 
 _SAMPLE = 1000  # The first rows, among which patterns that binarising made equal are counted.
 _MERGED = 0.1  # Of the distinct rows. A few near copies merge in any set of pictures, and do no harm.
 
 
-def warnings(tried: Retrieval) -> Iterator[str]:
-    """Reasons why the score says little about the memory."""
+def warnings(tried: Retrieval, unaided: Metrics) -> Iterator[str]:
+    """Reasons why the score says little about the memory. `unaided` is the score without one."""
     if len(tried.patterns) > 1 and torch.equal(tried.patterns[1:], tried.patterns[:-1]):
         yield "All the stored patterns are the same once coded, so recalling them shows nothing."
     elif tried.coder.binarize and not tried.spec.data.binarize:
@@ -33,16 +37,46 @@ def warnings(tried: Retrieval) -> Iterator[str]:
         yield "The damage hides every value, so the cues say nothing about their patterns."
     elif tried.spec.damage.type != "none" and tried.unharmed():
         yield "The damage is too slight to change any cue. Raise it, or recall shows only what is stable."
+    elif tried.spec.damage.type != "none" and tried.spec.success != "exact" and unaided["success_rate"] > 0.5:
+        yield "Most cues meet `success` without any memory. Make it stricter, or raise the damage."
+    if tried.spec.association != "auto":
+        yield from _of_pairs(tried)
 
 
-def notes(tried: Retrieval, checked: int) -> Iterator[str]:
-    """`checked` is how many stored patterns were tested for stability."""
-    if checked < len(tried.patterns):
-        yield f"`stable` counts among the first {checked:,} stored patterns."
+def _of_pairs(tried: Retrieval) -> Iterator[str]:
+    firsts = torch.from_numpy(first_equal(tried.patterns.cpu().numpy())).to(tried.targets.device)
+    repeats = (firsts != torch.arange(len(firsts), device=firsts.device)).nonzero()[:, 0]
+    if clashes := int((tried.targets[repeats] != tried.targets[firsts[repeats]]).any(1).sum()):
+        what = "target" if tried.spec.association == "pairs" else "next element"
+        yield (
+            f"Of the {len(firsts):,} rows, {clashes:,} equal an earlier one once coded, but have another "
+            f"{what}. No memory can recall both."
+        )
+    if tried.spec.association == "pairs" and tried.target_coder.binarize:
+        assert tried.selection.arrays and tried.selection.arrays.targets is not None
+        if _has_more_than_two_levels(tried.target_coder, tried.selection.arrays.targets):
+            yield (
+                "This memory is binary, so the targets were binarised too, and recall is judged against "
+                "that. `softmax`, `nearest` and `linear` keep their values."
+            )
+
+
+def notes(tried: Retrieval, stable: Tensor | None) -> Iterator[str]:
+    """`stable` has an entry for each stored pattern that was tested."""
+    if stable is not None and len(stable) < len(tried.patterns):
+        yield f"`stable` counts among the first {len(stable):,} stored patterns."
+    if tried.selection.record.targets and tried.spec.association == "auto":
+        yield "The data set's targets were not used. Set `association` to `pairs` to recall them."
+    if not tried.coder.binarize and keeps_directions(tried.spec, tried.selection):
+        yield "The columns were not standardised, since that would change the directions of the rows."
     if tried.spec.model.is_heated():
         yield "At a temperature the last state is a sample, so judge by `overlap`, not `exact`."
     coder = tried.coder
-    if coder.binarize and not tried.spec.data.binarize and _has_more_than_two_levels(tried):
+    if (
+        coder.binarize
+        and not tried.spec.data.binarize
+        and _has_more_than_two_levels(coder, tried.selection.train.x)
+    ):
         what, edge = ("pixel", "full scale") if coder.record.shape else ("value", "its column's range")
         yield (
             f"This memory is binary, so each {what} was set on or off at half of {edge}, and recall is "
@@ -54,8 +88,7 @@ def _count_distinct(rows: Array) -> int:
     return len(np.unique(first_equal(rows)))
 
 
-def _has_more_than_two_levels(tried: Retrieval) -> bool:
+def _has_more_than_two_levels(coder: Coder, x: Array) -> bool:
     """Judged by the first rows."""
-    coder, rows = tried.coder, tried.selection.train.x[:16]
-    levels = replace(coder, binarize=None, coding="unit").encode(rows, Run())
+    levels = replace(coder, binarize=None, coding="unit").encode(x[:16], Run())
     return bool(((levels > 0) & (levels < 1)).any())

@@ -7,13 +7,14 @@ from torch import Tensor
 from attractor.records.base import Label
 from attractor.records.figure import HeatMap, Images
 from attractor_models.memories.hopfield import Hopfield
-from attractor_models.preprocessing.comparison import OUTCOMES, RIGHT
+from attractor_models.preprocessing.comparison import OUTCOMES
 from attractor_models.run import Cues, Run, take
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
+from attractor_worker.experiments.recall.coding import changes_nothing
 from attractor_worker.experiments.recall.retrieval import Retrieval
 from attractor_worker.experiments.tables import by_columns
 
@@ -33,6 +34,8 @@ def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor)
     selection = tried.selection
     rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
     sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
+    if tried.spec.association == "sequence":  # A target is the element after its key.
+        ends = np.minimum(ends + 1, len(tried.patterns) - 1)
     names = [OUTCOMES[kind] for kind in kinds.tolist()]
     columns: Columns = {
         "cue": list(range(len(names))),
@@ -42,6 +45,9 @@ def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor)
         "overlap": list(tried.comparison.overlap.double().round(decimals=6).tolist()),
         "nearest_row": selection.train.index[ends].tolist(),
     }
+    if tried.spec.success != "exact":
+        columns["squared_error"] = tried.comparison.squared_error.tolist()
+        columns["success"] = tried.succeeded.tolist()
     if rows.y is not None and selection.train.y is not None:
         columns["label"] = [selection.classes[y] for y in rows.y[sources].tolist()]
         columns["nearest_label"] = [selection.classes[y] for y in selection.train.y[ends].tolist()]
@@ -53,10 +59,12 @@ def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor)
 
 def _add_arrays(output: Output, tried: Retrieval) -> None:
     selection, coder, cues = tried.selection, tried.coder, tried.cues
-    as_read = not coder.binarize and coder.record.shape
+    as_read = (not coder.binarize and coder.record.shape) or changes_nothing(coder, selection.train.x)
     output.arrays["stored"] = selection.train.x if as_read else coder.in_own_units(tried.patterns)
     output.arrays["cues"] = coder.in_own_units(cues.values, cues.known)
-    output.arrays["recalled"] = coder.in_own_units(tried.recall.states)
+    output.arrays["recalled"] = tried.target_coder.in_own_units(tried.recall.states)
+    if tried.spec.association == "pairs":
+        output.arrays["targets"] = tried.target_coder.in_own_units(tried.targets)
     if cues.known is not None:
         firsts = np.unique(coder.source, return_index=True)[1]
         known = cues.known.cpu().numpy()
@@ -68,17 +76,22 @@ def _add_arrays(output: Output, tried: Retrieval) -> None:
 def _add_pictures(output: Output, tried: Retrieval, kinds: Tensor) -> None:
     unseen, coder = tried.spec.cues == "test", tried.coder
 
-    def picture(title: str, which: Tensor) -> Images:
-        originals = Row("unseen" if unseen else "stored", coder.unit(tried.originals[tried.sources[which]]))
+    def pictures(name: str, title: str, which: Tensor) -> dict[str, Images]:
+        label = "unseen" if unseen else "stored" if tried.spec.association == "auto" else "target"
         captions = [] if unseen else [OUTCOMES[kind] for kind in kinds[which].tolist()]
-        cues, states = take(tried.cues, which), tried.recall.states[which]
-        return figures.before_and_after(title, originals, cues, states, captions, coder)
+        cues, unit = take(tried.cues, which), tried.target_coder.unit
+        strips = [
+            Row(label, unit(tried.expected[tried.sources[which]])),
+            Row("cue", coder.unit(cues.values), cues.known),
+            Row("recalled", unit(tried.recall.states[which]), None, captions),
+        ]
+        return figures.before_and_after(name, title, strips, coder, tried.target_coder)
 
     first = torch.arange(min(len(kinds), figures.SHOWN), device=kinds.device)
-    output.figures["recall"] = picture("Cues and their recall", first)
-    failures = (kinds != RIGHT).nonzero()[: figures.SHOWN, 0]
+    output.figures |= pictures("recall", "Cues and their recall", first)
+    failures = (~tried.succeeded).nonzero()[: figures.SHOWN, 0]
     if not unseen and len(failures) and failures[-1] >= figures.SHOWN:
-        output.figures["failures"] = picture("The first cues that failed", failures)
+        output.figures |= pictures("failures", "The first cues that failed", failures)
 
 
 def _add_path(output: Output, tried: Retrieval, nearest: Tensor) -> None:

@@ -17,14 +17,16 @@ _MEMORIES = 6  # Lines in a figure of overlaps.
 
 
 def before_and_after(
-    title: str, originals: Row, cues: Cues, states: Tensor, captions: Sequence[str], coder: Coder
-) -> Images:
-    rows = [
-        originals,
-        Row("cue", coder.unit(cues.values), cues.known),
-        Row("recalled", coder.unit(states), None, captions),
-    ]
-    return pictures(title, rows, coder.record)
+    name: str, title: str, strips: Sequence[Row], coder: Coder, answer_coder: Coder
+) -> dict[str, Images]:
+    """Where the answers have another size than the strip `cue`, that gets a figure of its own."""
+    if (coder.width, coder.record.shape) == (answer_coder.width, answer_coder.record.shape):
+        return {name: pictures(title, strips, coder.record)}
+    cues, answers = ([strip for strip in strips if (strip.label == "cue") == side] for side in (True, False))
+    return {
+        f"{name}_cues": pictures(f"{title}: the cues", cues, coder.record),
+        name: pictures(f"{title}: the answers", answers, answer_coder.record),
+    }
 
 
 def path_overlaps(path: Tensor, known: Tensor | None, patterns: Tensor, coder: Coder) -> Tensor:

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -14,24 +14,31 @@ from attractor.specs.base import MemorySpec
 from attractor.specs.data import Data
 from attractor.specs.recall import Recall
 from attractor_models import protocols
+from attractor_models.memories.pairs import Pairs
+from attractor_models.memories.stored_patterns import StoredPatterns
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.preprocessing.comparison import Comparison, compare
+from attractor_models.preprocessing.comparison import compare
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.protocols import Ending, KnowsFixedPoints, Memory
-from attractor_models.registry import build
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns, search_of
+from attractor_models.trained import build_memory
 from attractor_worker.data.builtin import random_patterns
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
+from attractor_worker.experiments.recall.coding import coded, coded_targets, fit_coder
+from attractor_worker.experiments.recall.success import Score, score
 
 _STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval:
-    """With n rows cued, cue k was made from row k mod n of `originals`."""
+    """With n rows cued, cue k was made from row k mod n of `originals`, and should give that of `expected`.
+
+    Where patterns recall themselves, the targets are the patterns, and `target_coder` is `coder`.
+    """
 
     spec: Recall
     selection: Selection
@@ -41,7 +48,13 @@ class Retrieval:
     originals: Tensor  # (n, N)
     cues: Cues  # (C, N)
     recall: protocols.Recall
-    comparison: Comparison
+    target_coder: Coder
+    targets: Tensor  # (P, M)
+    expected: Tensor  # (n, M)
+
+    @cached_property
+    def comparison(self) -> Score:
+        return score(self.recall.states, self.expected, self.sources, self.target_coder, self.spec.success)
 
     @cached_property
     def sources(self) -> Tensor:
@@ -52,16 +65,39 @@ class Retrieval:
         """A cycle that passes through the pattern has not recalled it."""
         return self.comparison.same & (self.recall.endings != Ending.CYCLE)
 
+    @property
+    def succeeded(self) -> Tensor:
+        return self.exact if self.spec.success == "exact" else self.comparison.succeeded
+
     @cached_property
     def search(self) -> Patterns:
+        if isinstance(self.model, Pairs) and self.model.patterns is self.patterns:
+            return search_of(self.model.memory, self.patterns)
         return search_of(self.model, self.patterns)
+
+    @cached_property
+    def of_targets(self) -> "Retrieval":
+        """The same answers, seen as a recall of the targets from cues that held none of their values."""
+        if self.spec.association == "auto":
+            return self
+        cues = Cues(self.recall.states)
+        return replace(
+            self, coder=self.target_coder, patterns=self.targets, originals=self.expected, cues=cues
+        )
+
+    @property
+    def pattern_bytes(self) -> int:
+        """What it takes to keep every pattern and target: a byte for a binary value, and else four."""
+        values = self.patterns.numel() + (self.spec.association == "pairs") * self.targets.numel()
+        return values * (1 if self.coder.coding in ("spin", "bit") else 4)
 
     @property
     def exact_rate(self) -> float:
         return int(self.exact.sum()) / len(self.exact)
 
     def metrics(self) -> Metrics:
-        return {"cues": len(self.exact), **self.comparison._replace(same=self.exact).metrics()}
+        scored = self.comparison._replace(same=self.exact, succeeded=self.succeeded)
+        return {"cues": len(self.exact), **scored.metrics()}
 
     def unharmed(self) -> bool:
         """Whether the damage left every cue whole."""
@@ -93,17 +129,22 @@ def retrieve(
     `stored` is an earlier retrieval whose memory learned what this one would, and is used again.
     """
     run = context.run
-    model = with_settings(stored.model, spec.model) if stored else build(spec.model)
+    model = with_settings(stored.model, spec.model) if stored else build_memory(spec.model, spec.association)
     with context.timed("data"):
         if stored:
             coder, patterns = stored.coder, stored.patterns
+            target_coder, targets = stored.target_coder, stored.targets
         else:
-            coder = Coder.fit(selection.record, selection.train.x, spec.data, model.coding)
-            patterns = coder.encode(selection.train.x, run.part("train rows"))
+            coder = target_coder = fit_coder(spec, selection, model.coding)
+            encode = partial(coded, coder) if isinstance(model, StoredPatterns) else coder.encode
+            patterns = targets = encode(selection.train.x, run.part("train rows"))
+            if spec.association == "pairs":
+                target_coder, targets = coded_targets(spec, selection, model.coding, run.part("targets"))
         if spec.cues == "test" and selection.test:
             originals = coder.encode(selection.test.x[: spec.cued], run.part("test rows"))
         else:
-            originals = patterns[: spec.cued] if cued is None else patterns[cued]
+            keys = patterns[:-1] if spec.association == "sequence" else patterns
+            originals = keys[: spec.cued] if cued is None else keys[cued]
         corrupt = corrupter(spec.damage, coder, run.device)
         repeated = originals.repeat(spec.trials, 1) if spec.trials > 1 else originals
         cues = corrupt(repeated, run.part("damage").generator())
@@ -113,7 +154,9 @@ def retrieve(
     share = training / (training + len(repeated) * spec.model.answer_cost(sizes))
     if not stored:
         with context.timed("store"):
-            model.store(patterns, replace(run.part("store", 0, share), corrupt=corrupt))
+            pairs = {"targets": targets} if spec.association == "pairs" else {}
+            model.store(patterns, replace(run.part("store", 0, share), corrupt=corrupt), **pairs)
+    targets = model.targets if isinstance(model, Pairs) else targets
     with context.timed("recall"):
         watch = min(spec.watch, len(repeated))
         found = model.recall(cues, run.part("recall", share, 1), clamp=spec.clamp, watch=watch)
@@ -126,7 +169,9 @@ def retrieve(
         originals=originals,
         cues=cues,
         recall=found,
-        comparison=compare(found.states, repeated, coder),
+        target_coder=target_coder,
+        targets=targets,
+        expected=originals if spec.association == "auto" else targets[: len(originals)],
     )
 
 
@@ -142,8 +187,12 @@ def retrieve_random(
     spec: Recall, rows: int, features: int, shape: tuple[int, ...] | None, context: Context
 ) -> Retrieval:
     """The same model and damage on independent fair patterns."""
+    selection = random_selection(rows, features, shape, context.run)
+    return retrieve(spec.model_copy(update={"data": selection.spec}), selection, context)
+
+
+def random_selection(rows: int, features: int, shape: tuple[int, int] | None, run: Run) -> Selection:
     data = Data(name="random", rows=rows, features=features, scale="none")
     record = random_record(data).model_copy(update={"shape": shape})
-    x = random_patterns(rows, features, context.run.part("random").seed).x
-    selection = Selection(record, data, Rows(x, None, np.arange(rows)), None, [])
-    return retrieve(spec.model_copy(update={"data": data}), selection, context)
+    x = random_patterns(rows, features, run.part("random").seed).x
+    return Selection(record, data, Rows(x, None, np.arange(rows)), None, [])
