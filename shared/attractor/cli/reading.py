@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 from attractor.specs.imports import Reading
 
 _GROUP = Group("How the files are read", sort_key=1)
-_SWITCHES = ("header", "transpose", "invert", "colour")
+_SWITCHES = ("header", "transpose", "invert", "colour", "frame")
 _REPEATED = ("keep", "drop", "categories", "missing", "multiply")
 
 

@@ -22,8 +22,9 @@ class Answers(np.ndarray):
     def of(cls, job: Job, name: str, shape: tuple[int, ...] | None = None) -> Self:
         """`shape` is used if it fits."""
         table = job.outcome().tables.get("predictions")
-        # A few predictions came with the job itself, which saves a request.
-        array = np.array(table.column("prediction")) if table and not table.omitted else job.array(name)
+        # A few predictions came with the job itself, which saves a request. A blank picture has no cell.
+        cells = table.column("prediction") if table and not table.omitted else [None]
+        array = job.array(name) if None in cells else np.array(cells)
         answers = (array.reshape(shape) if shape and np.prod(shape) == array.size else array).view(cls)
         answers.job, answers.name = job, name
         return answers

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from attractor.records.base import FORMAT, Label, Record
+from attractor.records.framing import Framing
 
 UNIDENTIFIED = "unidentified"
 MOST_PIXELS = 150_000_000  # Of one picture in a file.
@@ -69,6 +70,7 @@ class DatasetRecord(Record):
     planar: bool = Field(False, description="The file held one whole channel after another.")
     white: float | None = Field(None, description="The level of white in picture files, where it is not 255.")
     border: float = Field(0, description="Ink at the images' edges, from 0 to 1. It shows their polarity.")
+    framing: Framing | None = Field(None, description="In a model's record: how its pictures were framed.")
     skipped: list[str] = Field([], description="The first files that were skipped.")
     warnings: list[str] = Field([], description="What is probably wrong with the data.")
     notes: list[str] = Field([], description="The warnings, and then the choices that the reader made.")

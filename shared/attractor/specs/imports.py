@@ -127,6 +127,11 @@ class Reading(Spec):
     transpose: bool | None = Field(
         None, description="The images are stored column by column, as in EMNIST. It is saved with the data."
     )
+    frame: bool | None = Field(
+        None,
+        description="New pictures: crop, scale and centre them, and mend their polarity, contrast and "
+        "strokes, to match the training pictures. It is on wherever those share a framing.",
+    )
     invert: bool = Field(False, description="Swap dark and light.")
     multiply: Annotated[dict[Text, float], BeforeValidator(_factors)] = Field(
         {}, description="Change units: `mass=1000` for one column, or a bare number for all."

@@ -28,6 +28,7 @@ from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.framing.reframing import reframe
 from attractor_models.preprocessing.new_rows import read_rows, reading_of
 from attractor_models.preprocessing.units import note_gaps
 from attractor_models.protocols import Coding
@@ -202,6 +203,7 @@ class Estimator(Parameters):
         if self._trained.record:
             rows, conversion = read_rows(X, coder, log)
             if not cues:
+                reframe(rows, conversion, log, self._run)
                 note_gaps(rows.known_values, coder, log)
             return rows, conversion
         rows = inputs.checked_rows(self, X, reset=False, gaps=cues)

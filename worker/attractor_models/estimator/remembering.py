@@ -63,9 +63,15 @@ class Remembering(Estimator):
                 cues = cues[None] if is_one else cues
             rows, conversion = self._rows(cues, log, cues=True)
             run, coder = self._run.part("recall"), trained.coder
-            coded = restoration.cues_of(marked(rows, unknown, conversion), coder, log, run)
-            if trained.record is not None if restore is None else restore:
-                states = restoration.restore(trained, coded, rows, log, run, clamp=clamp).after
+            rows, restore = (
+                marked(rows, unknown, conversion),
+                bool(trained.record) if restore is None else restore,
+            )
+            if restore:
+                conversion = restoration.frame_cues(trained, rows, conversion, log, run).conversion
+            coded = restoration.cues_of(rows, coder, log, run)
+            if restore:
+                states = restoration.restore(trained, coded, log, run, clamp=clamp).after
             else:
                 states = restoration.recall_alone(trained.model, coded, run.part("recall"), clamp=clamp)[
                     0

@@ -12,6 +12,7 @@ from attractor.specs.data import Data
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, shares, slices
+from attractor_models.preprocessing.framing.learning import learn
 from attractor_models.protocols import Coding
 from attractor_models.run import Array, Cues, Run, State, take
 
@@ -41,6 +42,8 @@ class Coder:
 
     @classmethod
     def fit(cls, record: DatasetRecord, x: Array, data: Data, coding: Coding) -> "Coder":
+        if record.shape:
+            record = record.model_copy(update={"framing": learn(record, x)})
         source, category = _inputs(record, x)
         standard = data.scale == "standard" or (data.scale == "auto" and not record.has_pixels)
         if standard or record.scale is None or x.dtype != np.uint8:

@@ -1,7 +1,8 @@
 """Test rows and new rows, brought to the size, orientation and coding of the training rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -25,16 +26,16 @@ class Conversion:
     like: DatasetRecord
     dtype: str
     own_scale: Scale | None = None
-    inverted: bool = False
+    inverted: bool | Array = False  # For all rows, or for each.
     transposed: bool = False
     planar: bool = False
 
     def undo(self, x: Array) -> Array:
         like = self.like
-        if self.inverted and like.scale:
-            x = layout.inverted(x, like.scale)
+        if np.any(self.inverted) and like.scale:
+            x = np.where(np.reshape(self.inverted, (-1, 1)), layout.inverted(x, like.scale), x)
         if self.own_scale and like.scale:
-            x = _rescaled(x, _dark_to_light(like), self.own_scale)
+            x = _rescaled(x, layout.dark_to_light(like), self.own_scale)
         if self.transposed and like.shape:
             x = layout.turned(x, like.shape)
         if self.planar and like.channels > 1:
@@ -54,9 +55,9 @@ def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
     layout.multiply(block, log)
     own = None if options.multiply else own_scale(block, like, log)
     if own:
-        block.x = _rescaled(block.x, own, _dark_to_light(like))
+        block.x = _rescaled(block.x, own, layout.dark_to_light(like))
         if not block.pictures:
-            low, high = _dark_to_light(like)
+            low, high = layout.dark_to_light(like)
             log.note(
                 f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} to "
                 f"{high:g} of {like.name!r}. `scale` says what range they have."
@@ -65,7 +66,8 @@ def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
         if not like.scale:
             raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, like.scale)
-    _check_polarity(block, like, log)
+    if not like.framing:  # Otherwise framing comes first, and may mend it.
+        check_polarity(block, log)
     return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn), block.planar)
 
 
@@ -75,28 +77,25 @@ def _rescaled(x: Array, source: Scale, target: Scale) -> Array:
     return values
 
 
-def _dark_to_light(like: DatasetRecord) -> Scale:
-    assert like.scale
-    return (0, like.white or 255) if like.source == "image" else (min(like.scale), max(like.scale))
-
-
 def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> None:
     if like.shape and not block.shape and block.x.shape[1] in (like.features, like.features // like.channels):
         shape = like.shape if block.x.shape[1] == like.features else like.shape[:2]
         layout.fold(block, layout.turned_shape(shape) if turn else shape, log)
     if like.shape and block.shape:
         layout.with_channels(block, like.channels, log)
+    given, given_shape = block.x, block.shape
     if turn:
         layout.transpose(block)
         if log.options.transpose is None:
             log.note(
                 f"The images were transposed, as those of {like.name!r} were. `transpose` can deny that."
             )
-    if like.shape and block.shape and block.shape != like.shape:
+    if like.shape and given_shape and block.shape and block.shape != like.shape:
         log.note(
             f"Images of {block.shape[0]}x{block.shape[1]} were scaled to {like.shape[0]}x{like.shape[1]}."
         )
         block.scale = block.scale or layout.usual_scale(block.x, images=True)
+        block.originals = partial(_original, given.reshape(-1, *given_shape), sorted(block.scale or (0, 1)))
         images = torch.tensor(block.x.astype(np.float32)).view(len(block.x), *block.shape[:2], -1)
         images = F.interpolate(images.movedim(3, 1), like.shape[:2], mode="bilinear", antialias=True)
         block.x, block.shape = images.movedim(1, 3).flatten(1).numpy(), like.shape
@@ -108,11 +107,16 @@ def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> Non
         )
 
 
+def _original(images: Array, scale: list[float], row: int) -> tuple[Array, Array | None]:
+    levels = _rescaled(images[row], (scale[0], scale[1]), (0, 1))
+    return np.nan_to_num(levels), np.isnan(np.atleast_3d(levels)).any(2)
+
+
 def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
     """The rows' own dark and light, where these are plainly not the model's."""
     if not like.scale:
         return None
-    wanted = _dark_to_light(like)
+    wanted = layout.dark_to_light(like)
     own = (0, block.white) if block.pictures else log.options.scale or block.scale
     if own:
         return None if sorted(own) == list(wanted) else (min(own), max(own))
@@ -127,8 +131,12 @@ def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
     return None
 
 
-def _check_polarity(block: Examples, like: DatasetRecord, log: Log) -> None:
-    if not (like.shape and like.scale) or abs(like.border - 0.5) < 0.2:
+def check_polarity(block: Examples, log: Log, drawn: Array | None = None) -> None:
+    """Of the `drawn` rows, or of all."""
+    like = log.like
+    if drawn is not None and not drawn.all():
+        block = replace(block, x=block.x[drawn])
+    if not (like and like.shape and like.scale and len(block.x)) or abs(like.border - 0.5) < 0.2:
         return
     ink = layout.border_ink(block, like.scale)
     opposite = float((np.abs(ink - like.border) > 0.6).mean())

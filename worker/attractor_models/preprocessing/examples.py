@@ -1,5 +1,6 @@
 """Rows on their way to a model, and the log of what was chosen about them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +26,8 @@ class Examples:
     pictures: bool = False  # From picture files: upright, and from 0 for black to `white`.
     white: float = 255
     planar: bool = False  # The user's rows held one whole channel after another.
+    # For pictures that came in another size: from a row to its levels, from 0 to 1, and its unknown pixels.
+    originals: Callable[[int], tuple[Array, Array | None]] | None = None
     transposed: bool = False
     columns: list[Column] | None = None
 

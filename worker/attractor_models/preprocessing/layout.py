@@ -210,6 +210,12 @@ def border(images: Array) -> Array:
     return np.concatenate([images[:, 0], images[:, -1], images[:, :, 0], images[:, :, -1]], 1)
 
 
+def dark_to_light(record: DatasetRecord) -> tuple[float, float]:
+    """The values of black and of white."""
+    assert record.scale
+    return (0, record.white or 255) if record.source == "image" else (min(record.scale), max(record.scale))
+
+
 def is_on_dark(record: DatasetRecord) -> bool:
     """Whether the edges of a set's images are dark."""
     return bool(record.scale and (record.scale[0] < record.scale[1]) == (record.border < 0.5))

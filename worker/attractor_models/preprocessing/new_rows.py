@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,11 @@ from attractor_models.preprocessing.columns import (
 from attractor_models.preprocessing.conform import Conversion, conform
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.picture_files import pictures_in
-from attractor_models.preprocessing.pictures import FORMATS, Viewer, as_rows, shape_of
+from attractor_models.preprocessing.pictures import FORMATS, Picture, Viewer, as_rows, shape_of
 from attractor_models.preprocessing.units import check_units
 from attractor_models.run import Array
 
-_OPTIONS = ("invert", "multiply", "scale", "transpose", "missing", "unknown")  # The others are about files.
+_OPTIONS = ("frame", "invert", "multiply", "scale", "transpose", "missing", "unknown")
 _NO_OPTIONS = Reading()
 _TRUTH = {"true": 1.0, "false": 0.0}
 
@@ -105,10 +106,16 @@ def _from_pictures(items: Sequence[Any], like: DatasetRecord, log: Log) -> Examp
     viewer = Viewer.for_set(like, shape, log.options)
     for item in items:
         if isinstance(item, Image.Image):
-            pictures.append(viewer.view(item.copy()))
+            in_detail = partial(_view_of_copy, item, viewer.in_detail())
+            pictures.append(_view_of_copy(item, viewer)._replace(in_detail=in_detail))
         else:
-            pictures += pictures_in(Path(item).expanduser().read_bytes(), str(item), viewer)
+            read = Path(item).expanduser().read_bytes
+            pictures += pictures_in(read(), str(item), viewer, read)
     return as_rows("X", pictures, shape, log)
+
+
+def _view_of_copy(image: Image.Image, viewer: Viewer) -> Picture:
+    return viewer.view(image.copy())
 
 
 def _from_table(table: Array, like: DatasetRecord, log: Log) -> Examples:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from attractor_models.preprocessing.words import counted
 from attractor_models.run import Array
 
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "AVIF")  # None of these runs another program.
-_USUAL_AREA = 128 * 128
+_USUAL_AREA, _DETAILED_AREA = 128 * 128, 1024 * 1024
 _SAME_COLOUR = 40  # Of 255, in each channel: room for what JPEG does to a colour.
 _SUBFILE_TYPE, _THUMBNAIL = 254, 1  # A TIFF tag, and its bit for a reduced copy of another page.
 
@@ -29,6 +30,7 @@ class Picture(NamedTuple):
 
     pixels: Array
     unknown: Array | None = None  # (height, width) bool.
+    in_detail: "Callable[[], Picture] | None" = None  # Reads a picture that was scaled down again.
 
     @property
     def size(self) -> Shape:
@@ -72,6 +74,10 @@ class Viewer:
             marker=_marker_of(options.unknown),
             keeps_colour=len(shape or ()) == 3 if like else options.colour is not False,
         )
+
+    def in_detail(self) -> "Viewer":
+        """For finding a small drawing in a large picture."""
+        return replace(self, area=max(self.area, _DETAILED_AREA), seen=Counter())
 
     def pages(self, image: Image.Image) -> Iterator[int]:
         """Turns to each page of a TIFF stack. Of an animation, only the first frame is a picture."""
@@ -175,7 +181,7 @@ def as_rows(name: str, pictures: Sequence[Picture], shape: Shape, log: Log) -> E
     x = np.empty((len(pictures), shape[0], shape[1], math.prod(shape[2:])), dtype)
     unknown = None if pictures[0].unknown is None else np.empty(x.shape, np.bool_)
     for row, picture in enumerate(pictures):
-        pixels, marks = picture.fitted(shape[:2])
+        pixels, marks, _ = picture.fitted(shape[:2])
         if deep and pixels.dtype == np.uint8:
             pixels = pixels * (white / 255) + 0.5 * (dtype.kind == "u")
         x[row] = np.atleast_3d(pixels)
@@ -185,9 +191,18 @@ def as_rows(name: str, pictures: Sequence[Picture], shape: Shape, log: Log) -> E
         log.note(f"Among pictures of over 8 bits, those of 8 bits were stretched to run from 0 to {white:g}.")
     marked = None if unknown is None else unknown.reshape(len(x), -1)
     white = 1 if not deep and x.max() == 1 else white  # Masks are often saved as 0 and 1.
-    return Examples(
+    rows = Examples(
         name=name, x=x.reshape(len(x), -1), shape=shape, unknown=marked, pictures=True, white=white
     )
+    if log.like and any(picture.size != shape[:2] or picture.in_detail for picture in pictures):
+        rows.originals = partial(_original, pictures, white)
+    return rows
+
+
+def _original(pictures: Sequence[Picture], white: float, row: int) -> tuple[Array, Array | None]:
+    picture = pictures[row]
+    pixels, unknown, _ = picture.in_detail() if picture.in_detail else picture
+    return pixels / np.float32(255 if pixels.dtype == np.uint8 and white > 1 else white), unknown
 
 
 def _white(deep: Sequence[Array], log: Log) -> float:

@@ -10,11 +10,13 @@ from torch import Tensor
 from attractor.specs.damage import DamageSpec
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.comparison import compare
+from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.framing.reframing import Reframed, reframe
 from attractor_models.preprocessing.words import counted
 from attractor_models.protocols import Encoder, Ending, Memory, Recall
-from attractor_models.restoration.alignment import align
+from attractor_models.restoration.alignment import MOST_VALUES, Aligner
 from attractor_models.restoration.matcher import Matcher, Matches
 from attractor_models.restoration.occlusion import mark_occlusions
 from attractor_models.run import Cues, Run
@@ -22,7 +24,7 @@ from attractor_models.trained import Trained
 
 
 class Restoration(NamedTuple):
-    cues: Cues  # With occlusions marked and pictures aligned.
+    cues: Cues  # With occlusions marked.
     matches: Matches | None  # None if the model keeps no patterns.
     recall: Recall
     watched: Recall
@@ -30,6 +32,15 @@ class Restoration(NamedTuple):
     restored: Tensor  # Whether its recall is the answer, rather than the cue itself.
     before: Tensor
     after: Tensor
+
+
+def frame_cues(trained: Trained, rows: Examples, conversion: Conversion, log: Log, run: Run) -> Reframed:
+    """Pictures are brought to the patterns' framing. A memory chooses among the ways to do that."""
+    judge, search = None, trained.search if trained.coder.record.shape else None
+    # A model that also encodes is meant for rows that it never stored, so its patterns are no guide.
+    if search and search.rows.numel() <= MOST_VALUES and not isinstance(trained.model, Encoder):
+        judge = Aligner(Matcher(search, trained.coder), rows, run)
+    return reframe(rows, conversion, log, run, are_cues=True, judge=judge)
 
 
 def cues_of(rows: Examples, coder: Coder, log: Log, run: Run, damage: DamageSpec | None = None) -> Cues:
@@ -68,7 +79,6 @@ def recall_alone(
 def restore(
     trained: Trained,
     cues: Cues,
-    rows: Examples,
     log: Log,
     run: Run,
     *,
@@ -83,11 +93,8 @@ def restore(
     if search:
         matcher, stage = Matcher(search, coder), run.part("match", 0, 0.5)
         matches = matcher.match(cues, stage.part("as given", 0, 0.3))
-        if coder.record.shape and not is_trial:
-            if cues.known is None and clamp:
-                cues, matches = mark_occlusions(cues, matches, matcher, log, stage.part("blots", 0.3, 0.8))
-            if rows.pictures and not generalises:
-                cues, matches = align(cues, matches, matcher, log, stage.part("shifts", 0.8, 1))
+        if coder.record.shape and not is_trial and cues.known is None and clamp:
+            cues, matches = mark_occlusions(cues, matches, matcher, log, stage.part("blots", 0.3, 1))
     recall, watched = recall_alone(
         trained.model, cues, run.part("recall", 0.5, 0.9), clamp=clamp, watch=watch
     )

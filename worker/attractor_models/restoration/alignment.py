@@ -1,63 +1,100 @@
-"""A scan lies a little off the stored picture, and a memory has no notion of position."""
+"""A memory has no notion of position or size, so each cue gets the framing that best fits a pattern."""
 
+from functools import cached_property
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from attractor_models.accel.products import product
-from attractor_models.preprocessing.examples import Log
-from attractor_models.preprocessing.words import counted
-from attractor_models.restoration.matcher import Matcher, Matches
-from attractor_models.run import Cues, Run
+from attractor_models.preprocessing.comparison import TOLERANCE
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.framing.candidates import Candidate
+from attractor_models.preprocessing.layout import dark_to_light
+from attractor_models.preprocessing.pictures import Picture
+from attractor_models.restoration.matcher import Matcher
+from attractor_models.restoration.occlusion import mark_occlusions
+from attractor_models.run import Array, Cues, Run
 
+MOST_VALUES = 2**25  # Of the stored patterns. Each candidate is compared with them all.
 _SIDE_A_PIXEL, _FURTHEST = 24, 4  # A picture may move one pixel for so many of its side, up to so many.
-_MOST_TERMS = 1e9  # For one picture.
+_MOST_TERMS = 1e9  # For one candidate.
+# Among so many moves one always fits somewhat better, so a small gain shows nothing. A picture that has just
+# been centred by its ink is less surely in its place than one that the user placed.
+_MOVED, _MOVED_AGAIN = 2, 1.2
+_ROUNDING = 0.005
 
 
-def align(cues: Cues, matches: Matches, matcher: Matcher, log: Log, run: Run) -> tuple[Cues, Matches]:
-    """Moves each picture that then matches a pattern at under half the distance.
+class Aligner:
+    def __init__(self, matcher: Matcher, rows: Examples, run: Run) -> None:
+        self.matcher, self.coder, self.rows, self.run = matcher, matcher.coder, rows, run
+        assert self.coder.record.shape
+        self.size = self.coder.record.shape[:2]
+        reach = min(min(self.size) // _SIDE_A_PIXEL, _FURTHEST)
+        self.reach = reach if (2 * reach + 1) ** 2 * matcher.patterns.numel() <= _MOST_TERMS else 0
 
-    Among so many moves one always fits somewhat better, so a small gain shows nothing.
-    """
-    coder, patterns, shape = matcher.coder, matcher.patterns, matcher.coder.record.shape
-    assert shape
-    reach = min(min(shape[:2]) // _SIDE_A_PIXEL, _FURTHEST)
-    if not reach or (2 * reach + 1) ** 2 * patterns.numel() > _MOST_TERMS:
-        return cues, matches
-    memories, (off, on) = coder.unit(patterns), coder.levels(patterns.device)
-    squares = memories.square()
-    ink = coder.unit(coder.filled(cues))
-    hidden = torch.zeros_like(ink) if cues.known is None else (~cues.known).float()
-    moved = torch.zeros(len(ink), dtype=torch.bool, device=ink.device)
-    whole = squares.sum(1)
-    for row in range(len(ink)):
-        run.progress(0.9 * row / len(ink), "Aligning")
-        # |q - x|^2 on the known values, for every move and pattern. Ink that slides off still counts.
-        inks = _moves(ink[row], shape, reach)
-        distances = ink[row].square().sum() - 2 * product(inks, memories) + whole
-        holes = _moves(hidden[row], shape, reach) if hidden[row].any() else None
-        if holes is not None:
-            distances -= product(holes, squares)
-        least = distances.amin(1)
-        best = int(least.argmin())
-        if least[best].clamp(min=0) + 0.5 < least[len(least) // 2] / 2:  # Half a pixel is rounding.
-            moved[row], ink[row] = True, inks[best]
-            hidden[row] = 0 if holes is None else holes[best]
-    if not moved.any():
-        return cues, matches
-    known = hidden[moved] == 0
-    values = torch.addcmul(off, ink[moved], on - off) * known
-    found = matcher.match(Cues(values, known), run.part("match", 0.9, 1))
-    rows, matched = moved.nonzero()[:, 0], found.matched
-    which = (rows[matched],)
-    if count := int(matched.sum()):
-        log.note(f"{counted(count, 'picture')} fitted far better once moved by a few pixels.")
-    now_known = None if cues.known is None else cues.known.index_put(which, known[matched])
-    aligned = Cues(cues.values.index_put(which, values[matched]), now_known)
-    return aligned, matches.updated(rows, found)
+    def settled(self, rows: Array) -> Array:
+        """Those that equal a stored pattern, but for what is unknown or under one flat rectangle."""
+        x, coder, run = self.rows.known_values[rows], self.coder, self.run.part("as given", 0, 0)
+        known = torch.tensor(x == x, device=run.device)
+        cues = Cues(coder.encode(x, run) * known, None if known.all() else known)
+        matches = self.matcher.match(cues, run)
+        errors = (coder.unit(cues.values) - coder.unit(self.matcher.patterns[matches.nearest])) * known
+        settled = errors.abs().amax(1) <= TOLERANCE
+        if cues.known is None:
+            marked = mark_occlusions(cues, matches, self.matcher, Log(), run)[0].known
+            settled = settled if marked is None else settled | ~marked.all(1)
+        return settled.cpu().numpy()
 
+    def best(self, given: Picture, others: list[Candidate]) -> Candidate:
+        offered = others if any(not each.mends for each in others) else [Candidate(given), *others]
+        costs = torch.stack([self._costs(candidate) for candidate in offered])
+        which, move = divmod(int(costs.argmin()), costs.shape[1])
+        if move == costs.shape[1] // 2:
+            return offered[which]
+        (pixels, unknown, _), mends, *_ = offered[which]
+        paper = np.median(pixels[[0, -1]], (0, 1))
+        pixels = self._moves(torch.tensor(pixels - paper))[move].view(pixels.shape).numpy() + paper
+        if unknown is not None:
+            unknown = self._moves(torch.tensor(unknown))[move].view(self.size).numpy()
+        return Candidate(Picture(pixels, unknown), mends if "centre" in mends else mends | {"move"})
 
-def _moves(picture: Tensor, shape: tuple[int, ...], reach: int) -> Tensor:
-    """(N,) to ((2 reach + 1)^2, N), with zeros coming in at the edges. The middle row is unmoved."""
-    framed = pad(picture.view(*shape[:2], -1), (0, 0, *(reach,) * 4))
-    return framed.unfold(0, shape[0], 1).unfold(1, shape[1], 1).movedim(2, 4).reshape(-1, len(picture))
+    def _costs(self, candidate: Candidate) -> Tensor:
+        """For each move, the least |q - x|^2 / (|q|^2 + |x|^2) over the patterns x, on the known values."""
+        (pixels, unknown, _), coder, (patterns, squares, norms) = (
+            candidate.picture,
+            self.coder,
+            self._patterns,
+        )
+        dark, light = dark_to_light(coder.record)
+        ink = coder.unit(coder.encode(dark + (light - dark) * pixels.reshape(1, -1), self.run))[0]
+        hidden = (
+            unknown if candidate.trusted is None else ~candidate.trusted | (unknown is not None and unknown)
+        )
+        if hidden is not None:
+            holes = torch.tensor(hidden.repeat(coder.record.channels), dtype=ink.dtype, device=ink.device)
+            ink, norms = ink * (1 - holes), norms - product(self._moves(holes), squares)
+        # Ink that a move slides out of the frame still counts.
+        lengths = ink.square().sum() + norms
+        distances = 1 - 2 * product(self._moves(ink), patterns) / lengths.clamp(min=1e-6)
+        costs = (distances.amin(1).clamp(min=0).cpu() + _ROUNDING) * candidate.doubt
+        doubts = torch.full_like(costs, _MOVED_AGAIN if "centre" in candidate.mends else _MOVED)
+        doubts[len(doubts) // 2] = 1
+        return costs * doubts
+
+    @cached_property
+    def _patterns(self) -> tuple[Tensor, Tensor, Tensor]:
+        patterns = self.coder.unit(self.matcher.patterns)
+        squares = patterns.square()
+        return patterns, squares, squares.sum(1)
+
+    def _moves(self, picture: Tensor) -> Tensor:
+        """((2 reach + 1)^2, values), with zeros coming in at the edges. The middle row is unmoved."""
+        framed = pad(picture.reshape(*self.size, -1), (0, 0, *(self.reach,) * 4))
+        return (
+            framed.unfold(0, self.size[0], 1)
+            .unfold(1, self.size[1], 1)
+            .movedim(2, 4)
+            .reshape(-1, picture.numel())
+        )

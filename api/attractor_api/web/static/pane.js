@@ -5,6 +5,7 @@ import { el, prose, svg } from "./dom.js";
 import { asPicture, channelsOf, paint, thumbnail } from "./pixels.js";
 
 const MOST_OVERLAPS = 10;
+const REFRAMED = "The drawing was framed like the stored pictures, as step 0 shows. ";
 const CHART = { left: 62, right: 290, top: 8, bottom: 72 };
 
 const figure = (value) =>
@@ -58,11 +59,13 @@ export class Pane {
       const { columns, rows } = result.tables.matches;
       const found = Object.fromEntries(columns.map((name, index) => [name, rows[0][index]]));
       const end = Math.max(found.steps, 1) + 1; // A further step would only show that nothing moves.
-      const [path, pictures] = [way.path.slice(1, end), way.pictures].map((rows) =>
+      const [path, pictures] = [way.path.slice(0, end), way.pictures].map((rows) =>
         rows.map((each) => asPicture(each, this.model)),
       );
-      this.way = { ...way, path: [levels, ...path], pictures, energy: way.energy?.slice(0, end) };
-      this.tell(verdict(found));
+      const isReframed = "framing" in result.tables;
+      if (!isReframed) path[0] = levels; // With its unknown pixels.
+      this.way = { ...way, path, pictures, energy: way.energy?.slice(0, end) };
+      this.tell((isReframed ? REFRAMED : "") + verdict(found));
     } catch (error) {
       this.way = null;
       this.tell(error.message, true);

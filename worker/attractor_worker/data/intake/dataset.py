@@ -34,6 +34,7 @@ _NOT_CONTENT = {
     "job",
     "created",
     "source",
+    "framing",
 }
 
 

@@ -125,7 +125,7 @@ class Block(Examples):
             self.positions = rows
 
     def place(self, row: int) -> str:
-        return place(row, self.lines)
+        return f"the file {self.names[row]!r}" if self.names else place(row, self.lines)
 
 
 @dataclass(kw_only=True)

@@ -26,7 +26,7 @@ def view(file: Member, viewer: Viewer) -> Iterator[Picture]:
     if (content := _content(file)) is None:
         return
     try:
-        yield from pictures_in(content, file.name, viewer)
+        yield from pictures_in(content, file.name, viewer, lambda: b"".join(file.chunks()))
     except Image.DecompressionBombError:
         message = f"{file.name!r} has far more pixels than the limit of {MOST_PIXELS:,}. Scale it down."
         raise TooLarge(message) from None

@@ -5,7 +5,7 @@ from attractor.plan.apply import chosen_action, footprint
 from attractor.plan.work import check_memory
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.units import check_units, note_gaps
-from attractor_worker.experiments.apply import codes, new_rows, predict, restore
+from attractor_worker.experiments.apply import codes, framing, new_rows, predict, restore
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.uploads import add_reading
@@ -21,10 +21,11 @@ def run(spec: Apply, context: Context) -> Output:
         check_memory(footprint(record, action, spec.count, 0), machine.memory())
         with context.timed(action):
             return codes.sample(trained, spec.count, context.run)
-    with context.timed("read"):
-        rows = new_rows.gather(spec, None if action == "decode" else trained.coder.record, context)
-    if not spec.rows:
-        check_memory(footprint(record, action, len(rows.index), rows.block.x.nbytes), machine.memory())
+    like = None if action == "decode" else trained.coder.record
+    with context.timed("read"), new_rows.gathered(spec, like, context) as rows:
+        if not spec.rows:
+            check_memory(footprint(record, action, len(rows.index), rows.block.x.nbytes), machine.memory())
+        rows, seen = framing.framed(spec, action, trained.for_new_rows, rows, context.run.part("frame", 0, 0))
     reader = rows.reader
     if action != "decode":
         check_units(rows.block, trained.coder, reader)
@@ -41,5 +42,6 @@ def run(spec: Apply, context: Context) -> Output:
         else:
             act = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action]
             output = act(trained, rows, stage)
+    framing.show(output, seen, rows)
     add_reading(output, reader)
     return output

@@ -1,5 +1,7 @@
 """New rows from an upload, a data set or the spec itself, laid out as the model's training rows were."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -40,6 +42,7 @@ class NewRows:
     origins: Origins
     subjects: Array | None = None
     dataset: str | None = None  # The id of the set whose training rows these are.
+    blank: Array | None = None  # Which pictures have nothing drawn in them.
 
     def table(self, title: str, answers: Columns) -> Table:
         """The answers, between the columns that tell the user which row each is for."""
@@ -52,18 +55,19 @@ class NewRows:
         return self.block.known_values
 
 
-def gather(spec: Apply, like: DatasetRecord | None, context: Context) -> NewRows:
-    """Without `like` the rows are codes, and are taken as they are."""
+@contextmanager
+def gathered(spec: Apply, like: DatasetRecord | None, context: Context) -> Iterator[NewRows]:
+    """Without `like` the rows are codes, and are taken as they are. Meanwhile, files can be read again."""
     options = spec.read
     if not like:
         options = options.model_copy(update={"label": options.label or "none", "shape": "none"})
     if spec.uploads:
         with opened(spec.uploads, options, context) as (uploads, reader):
-            return _from_uploads(uploads, replace(reader, like=like))
-    reader = Reader(options=options, like=like)
-    if spec.data:
-        return _from_set(spec.data, reader, context)
-    return _laid_out(_inline(spec.rows or [], like), reader, upright=False)
+            yield _from_uploads(uploads, replace(reader, like=like))
+    elif spec.data:
+        yield _from_set(spec.data, Reader(options=options, like=like), context)
+    else:
+        yield _laid_out(_inline(spec.rows or [], like), Reader(options=options, like=like), upright=False)
 
 
 def _laid_out(content: Block | Sheet, reader: Reader, *, upright: bool) -> NewRows:
@@ -157,7 +161,15 @@ def _mask(source: Source, block: Block, reader: Reader) -> Array:
     """True where a value is unknown. A folder's masks go to the images of the same names."""
     assert reader.like
     plain = reader.like.model_copy(
-        update={"scale": (0, 1), "border": 0, "source": None, "white": None, "label": None, "left_out": {}}
+        update={
+            "scale": (0, 1),
+            "border": 0,
+            "source": None,
+            "white": None,
+            "framing": None,
+            "label": None,
+            "left_out": {},
+        }
     )
     options = Reading(label="none", transpose=reader.options.transpose)
     aside = replace(reader, options=options, like=plain, notes=[], warnings=[])

@@ -21,6 +21,7 @@ from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 
 _NAMED = 4  # Classes in the summary.
+_NO_ANSWER = -2  # Unlike any class, and unlike a missing label.
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
@@ -28,15 +29,19 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     for part in slices(len(x), min(PREDICTED_ROWS, max(1, PREDICTED_VALUES // trained.coder.width))):
         parts.append(trained.predict(x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
     said = np.concatenate(parts)
+    answers = np.array(trained.classes)[said]
+    said = said if rows.blank is None else np.where(rows.blank, _NO_ANSWER, said)
     columns: Columns = {"prediction": LazyCells.chosen(trained.classes, said)}
-    counts = np.bincount(said)
+    counts = np.bincount(said[said != _NO_ANSWER])
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     leaders = ", ".join(f"{counts[at]:,} {trained.classes[at]!r}" for at in commonest[:_NAMED])
     leaders += " and others" if commonest[_NAMED:] else ""
+    if blanks := len(said) - int(counts.sum()):
+        leaders += f"{'; ' if leaders else ''}{blanks:,} blank"
     output = Output(
         summary=f"Predicted {counted(len(x), 'row')}: {leaders}.",
         metrics={"rows": len(x)},
-        arrays={"predictions": np.array(trained.classes)[said]},
+        arrays={"predictions": answers},
     )
     if found := _truth(rows, trained.classes):
         labels, truth = found

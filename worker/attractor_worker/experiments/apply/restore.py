@@ -26,7 +26,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, log = trained.coder, rows.reader
     cues = cues_of(rows.block, coder, log, run, spec.damage)
     cues, matches, recall, watched, reached, restored, before, after = restore(
-        trained, cues, rows.block, log, run, clamp=spec.clamp, watch=spec.watch, is_trial=bool(spec.damage)
+        trained, cues, log, run, clamp=spec.clamp, watch=spec.watch, is_trial=bool(spec.damage)
     )
     count, columns, sources = len(cues.values), Columns(), Columns()
     output = Output(summary=f"Completed {counted(count, 'cue')}.", metrics={"cues": count})

@@ -1,0 +1,164 @@
+"""Finds the drawing in a picture: its ink, without the paper, the paper's shading or stray specks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from attractor.records.framing import Drawings
+from attractor_models.preprocessing.framing.measures import FAINT, Measures, measure
+from attractor_models.preprocessing.layout import border
+from attractor_models.preprocessing.pictures import Picture, resized
+from attractor_models.run import Array
+
+_THUMBNAIL = 48  # Pixels along the longer side. Shading changes slowly, so so few can describe it.
+_FAINTEST = 0.08  # Of the training pictures' contrast. Fainter ink is taken for blemishes of the paper.
+_NOISIEST = 0.12  # Of the same. A picture with more noise has been damaged, and is not a drawing on paper.
+_DEEPEST = 0.35  # Of the same: the deepest that a shadow is taken to be.
+_SPECK = 0.02  # Of the main piece's ink. Less than this, or under three pixels, is a speck.
+_MOST_PIECES = 100
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """ink: (height, width), in the box that starts at `corner` of the picture. `colours` are its pixels."""
+
+    ink: Array
+    corner: tuple[float, float]
+    strength: float  # The level of its full ink.
+    is_dark: bool  # Darker than its paper.
+    colours: Array | None = None
+    zoom: float = 1  # Pixels of `ink` for each one of the picture.
+
+    @cached_property
+    def measures(self) -> Measures:
+        return measure(np.minimum(self.ink, self.strength)[None])
+
+    @property
+    def box(self) -> tuple[float, ...]:
+        """Top, bottom, left and right, in the picture."""
+        found, (top, left) = self.measures, self.corner
+        sides = (top, found.top), (top, found.bottom), (left, found.left), (left, found.right)
+        return tuple(start + float(side[0]) / self.zoom for start, side in sides)
+
+    def centre(self, by_mass: bool) -> tuple[float, ...]:
+        places = zip(self.corner, self.measures.centre(by_mass), strict=True)
+        return tuple(start + float(place[0]) / self.zoom for start, place in places)
+
+
+def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank", "cluttered"]:
+    """The picture has levels from 0 to 1, and a third axis for its channels."""
+    levels, contrast = picture.pixels, usual.contrast.typical
+    if picture.unknown is not None and picture.unknown.any():
+        if picture.unknown.all():
+            return "cluttered"
+        edge = border(levels[None])[0][~border(picture.unknown[None])[0]]
+        levels = np.where(
+            picture.unknown[..., None], np.median(edge if len(edge) else levels[~picture.unknown], 0), levels
+        )
+    ink, is_dark = _lifted(levels, usual)
+    # The paper's noise goes both ways and ink only one, so the edge's steps show the noise alone.
+    noise = 1.05 * float(np.median(np.abs(np.diff(border(levels[None])[0], axis=0))))
+    if noise > _NOISIEST * contrast:
+        return "cluttered"
+    if picture.unknown is not None:
+        ink[picture.unknown] = 0
+    if noise > 0.01 and min(ink.shape) > _THUMBNAIL:
+        ink, noise = ndimage.gaussian_filter(ink, 0.8), noise / 2.5
+    floor = max(5 * noise, _FAINTEST * contrast)
+    if not (is_strong := ink > max(floor, ink.max() / 4)).any():
+        return "blank"
+    strength = float(np.quantile(ink[is_strong], 0.9))
+    if strength < _DEEPEST * contrast and min(ink.shape) > _THUMBNAIL and _is_glow(ink, is_strong):
+        return "blank"
+    kept = _main_pieces(ink > max(0.8 * floor, FAINT * strength), ink)
+    if isinstance(kept, str):
+        return kept
+    (box,) = ndimage.find_objects(kept.view(np.uint8))
+    fringe = 1 + max(side.stop - side.start for side in box) // 20
+    box = tuple(slice(max(0, side.start - fringe), side.stop + fringe) for side in box)
+    ink = ink[box] * (ndimage.maximum_filter(kept[box], 2 * fringe + 1) & (ink[box] > 2.5 * noise))
+    colours = levels[box] if levels.shape[2] > 1 else None
+    return Drawing(ink, (box[0].start, box[1].start), strength, is_dark, colours)
+
+
+def _lifted(levels: Array, usual: Drawings) -> tuple[Array, bool]:
+    """How far each pixel stands out from the paper around it, and whether the ink is darker than that."""
+    size = levels.shape[:2]
+    shrink = min(1, _THUMBNAIL / max(size))
+    small = resized(levels, tuple(max(2, round(side * shrink)) for side in size), Image.Resampling.BOX)
+    plane = _plane(small)
+    if levels.shape[2] > 1:
+        return np.abs(levels - resized(plane, size, Image.Resampling.BILINEAR)).max(2), bool(
+            plane.mean() > 0.5
+        )
+    levels, small, plane = levels[..., 0], small[..., 0], plane[..., 0]
+    apart = levels - resized(plane, size, Image.Resampling.BILINEAR)
+    sign = -1 if -apart.min() > apart.max() else 1
+    ink, raised = sign * apart, sign * (small - plane)
+    strongest = ink.max()
+    if usual.stroke.is_shared and np.quantile(np.abs(border(raised[None])), 0.9) > 0.03 * strongest:
+        # An opening removes whatever is narrower than its window, and so leaves shadows without the strokes.
+        window = min(small.shape) // 4
+        padded = ndimage.grey_opening(np.pad(raised, window, "edge"), 2 * window + 1)
+        shade = ndimage.maximum_filter(padded, 3)[
+            window : window + len(small), window : window + small.shape[1]
+        ]
+        shade[shade > max(0.75 * strongest, _DEEPEST * usual.contrast.typical)] = (
+            0  # A stroke along the edge.
+        )
+        ink -= resized(shade, size, Image.Resampling.BILINEAR)
+        ink -= np.median(border(ink[None]))
+        plane = plane + sign * shade
+    if sign < 0:  # A shadow dims the ink's contrast as it dims the paper.
+        ink *= resized(plane.max() / plane.clip(plane.max() / 3 + 1e-6), size, Image.Resampling.BILINEAR)
+    return ink, sign < 0
+
+
+def _is_glow(ink: Array, is_strong: Array) -> bool:
+    """Uneven light has no edges, so it hardly stands out from its surroundings."""
+    around = ndimage.uniform_filter(ink, min(ink.shape) // 6)
+    return bool(around[is_strong].mean() > 0.7 * ink[is_strong].mean())
+
+
+def _plane(levels: Array) -> Array:
+    """The plane that best fits the picture's edge, in each channel, where no ink crosses it."""
+    height, width = levels.shape[:2]
+    places = np.dstack([np.ones((height, width)), *np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]])
+    terms, edge = border(places[None])[0], border(levels[None])[0]
+    slopes = np.outer([1, 0, 0], np.median(edge, 0))
+    for _ in range(3):
+        errors = np.abs(edge - terms @ slopes).max(1)
+        near = errors <= 2.5 * np.median(errors)
+        slopes += np.linalg.lstsq(terms[near], (edge - terms @ slopes)[near])[0]
+    return np.asarray(places @ slopes, np.float32)
+
+
+def _main_pieces(is_ink: Array, ink: Array) -> Array | Literal["blank", "cluttered"]:
+    """The heaviest connected piece of ink, with those that lie near enough to belong to it."""
+    pieces, count = ndimage.label(is_ink, np.ones((3, 3)))
+    masses = np.bincount(pieces[is_ink] - 1, ink[is_ink], count)
+    boxes = np.array([[(side.start, side.stop) for side in box] for box in ndimage.find_objects(pieces)])
+    sides, frame = boxes[..., 1] - boxes[..., 0], np.array(ink.shape)
+    is_large = sides.max(1) >= max(3, frame.min() / 50)
+    if not is_large.any():
+        return "blank" if frame.min() > _THUMBNAIL else "cluttered"
+    # The edge of a table, or a rule, runs right across the picture. It is dropped if something lies apart.
+    is_inside = ((boxes[..., 0] > 0) & (boxes[..., 1] < frame)).all(1) & (sides.max(1) > frame.min() / 10)
+    if is_inside.any() and frame.min() > _THUMBNAIL:
+        masses[(sides == frame).any(1) & (sides > 4 * sides.min(1, keepdims=True)).any(1)] = 0
+    order = np.argsort(-masses)[:_MOST_PIECES]
+    kept, (low, high) = np.zeros(count, np.bool_), boxes[order[0]].T
+    least = min(masses[order[0]], max(_SPECK * masses[order[0]], 2.5 * ink.max()))
+    for piece in np.tile(order[masses[order] >= least], 2):
+        start, stop = boxes[piece].T
+        if np.maximum(start - high, low - stop).max() <= 0.6 * (high - low).max():
+            kept[piece], low, high = True, np.minimum(low, start), np.maximum(high, stop)
+    kept |= (boxes[..., 0] >= low).all(1) & (boxes[..., 1] <= high).all(1) & (masses > 0)
+    is_speckled = (~is_large).sum() > 5 and masses[~is_large].sum() > 0.08 * masses.sum()
+    if masses[~kept].sum() > masses[kept].sum() / 2 or (is_speckled and frame.min() <= _THUMBNAIL):
+        return "cluttered"
+    return np.asarray(np.append(False, kept)[pieces])

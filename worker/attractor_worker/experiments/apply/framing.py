@@ -1,0 +1,55 @@
+"""New pictures in the training pictures' framing, and what the model therefore saw."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from attractor.records.model import Action
+from attractor.specs.apply import Apply
+from attractor_models.preprocessing.framing.reframing import Reframed, reframe
+from attractor_models.restoration import frame_cues
+from attractor_models.run import Array, Run
+from attractor_models.trained import Trained
+from attractor_worker.experiments.apply.new_rows import NewRows
+from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.tables import by_columns
+
+
+def framed(
+    spec: Apply, action: Action, trained: Trained, rows: NewRows, run: Run
+) -> tuple[NewRows, Reframed | None]:
+    if not (rows.conversion and trained.coder.record.shape):
+        return rows, None
+    if action == "recall" and not spec.damage:
+        done = frame_cues(trained, rows.block, rows.conversion, rows.reader, run)
+    else:
+        done = reframe(rows.block, rows.conversion, rows.reader, run)
+    return replace(rows, conversion=done.conversion, blank=done.blank), done
+
+
+def show(output: Output, done: Reframed | None, rows: NewRows) -> None:
+    """The first few changed pictures in a figure, and all that the model saw in the array `seen`."""
+    if not (done and done.mends):
+        return
+    record, changed = done.conversion.like, list(done.mends)
+    assert record.scale
+    background, ink = record.scale
+
+    def strip(label: str, x: Array, captions: list[str]) -> Row:
+        levels = torch.tensor((x.astype(np.float32) - background) / (ink - background))
+        return Row(label, levels.nan_to_num(), ~levels.isnan(), captions)
+
+    shown, files = changed[: len(done.given)], rows.block.names
+    captions = [files[row] if files else f"row {rows.index[row]}" for row in shown]
+    strips = [strip("given", np.array(done.given), []), strip("seen", rows.known_values[shown], captions)]
+    which = f"the first {len(shown)} of {len(changed):,}" if len(shown) < len(changed) else "each one"
+    output.figures["framing"] = pictures(
+        f"Reframed pictures, and what the model saw: {which}", strips, record
+    )
+    output.arrays["seen"] = rows.known_values
+    mends = [", ".join(sorted(each)) for each in done.mends.values()]
+    output.tables["framing"] = by_columns(
+        "What was mended", {"row": rows.index[changed].tolist(), "mended": mends}
+    )
