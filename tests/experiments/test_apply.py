@@ -209,8 +209,9 @@ def test_distances_count_the_known_pixels_that_differ(memory):
 
 def test_a_cue_that_matches_nothing_is_not_restored(memory, tmp_path):
     strangers = [black_on_white(symbols(1, seed=9)[0]), np.full((16, 16), 255, np.uint8)]
-    with pytest.warns(DataWarning, match="No stored pattern matches 2 cues"):
+    with pytest.warns(DataWarning) as caught:
         restored = memory.recall(folder(tmp_path / "cues", [black_on_white(SHAPES[4]), *strangers]))
+    assert [str(each.message)[:21] for each in caught] == ["Nothing is drawn in 1", "No stored pattern mat"]
     assert restored.table.column("match") == [NAMES[4], "no match", "no match"]
     apart = (black_on_white(SHAPES) != strangers[0]).sum((1, 2))
     assert restored.table.column("runner_up")[1] == NAMES[apart.argmin()]
@@ -219,10 +220,11 @@ def test_a_cue_that_matches_nothing_is_not_restored(memory, tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["matches.csv", NAMES[0]]
 
 
-def test_the_wrong_polarity_is_named_with_the_option_that_mends_it(memory, tmp_path):
+def test_the_wrong_polarity_is_mended_or_else_named(memory, tmp_path):
     negatives = 255 - black_on_white(SHAPES)
+    assert np.array_equal(memory.recall(folder(tmp_path, negatives)).reshape(negatives.shape), negatives)
     with pytest.warns(DataWarning) as caught:
-        memory.recall(folder(tmp_path, negatives))
+        memory.recall(tmp_path, frame=False)
     assert "light on dark" in str(caught[0].message) and "`invert`" in str(caught[0].message)
     assert np.array_equal(memory.recall(tmp_path, invert=True).reshape(negatives.shape), negatives)
 

@@ -103,7 +103,8 @@ def test_pictures_are_brought_to_the_model_s_size_and_coding(both, digits, tmp_p
     for picture in path, [Image.open(path)]:
         assert np.array_equal(loaded.transform(picture, invert=True), served.encode(path, invert=True))
     with pytest.warns(DataWarning, match="polarity looks wrong"):
-        loaded.transform(path)
+        loaded.transform(path, frame=False)
+    assert np.array_equal(loaded.transform(path), served.encode(path))
     with pytest.raises(ValueError, match="have 63 values"):
         loaded.transform(digits[0][:, 1:])
 

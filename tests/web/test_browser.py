@@ -329,6 +329,27 @@ def test_the_playground_shows_dark_pictures_as_they_were_given(page, lab, tmp_pa
     assert shown(page.locator(".pane .screen canvas")) == (picture.ravel() > 0).tolist()
 
 
+def test_the_playground_draws_in_colour_and_frames_a_drawing(page, lab):
+    def pixels(canvas):
+        values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+        return np.reshape(values, (24, 24, 4))[..., :3]
+
+    bars = np.zeros((2, 24, 24, 3), np.uint8)
+    bars[0, 11:13, 4:20, 0] = bars[1, 11:13, 4:20, 1] = 255
+    job = lab.run({"kind": "recall", "data": lab.datasets.add(bars, "bars").id, "model": "nearest"})
+    page.goto(f"/playground?model={job.result.model}")
+    expect(page.locator(".overlaps")).to_have_count(1)
+    cue, pixel = page.locator("#cue"), page.locator("#cue").bounding_box()["width"] / 24
+    press(page, "Clear")
+    page.get_by_label("Colour").fill("#00ff00")
+    start, end = ({"x": x * pixel, "y": 3 * pixel} for x in (2, 14))
+    cue.drag_to(cue, source_position=start, target_position=end)
+    assert pixels(cue)[2, 8].tolist() == [0, 255, 0]
+    expect(page.locator(".outcome")).to_contain_text("framed like the stored pictures")
+    page.get_by_label("Step", exact=True).press("End")
+    assert np.array_equal(pixels(page.locator(".pane .screen canvas")), bars[1])
+
+
 def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):
     page.set_viewport_size({"width": 360, "height": 700})
     compared = f"/compare?job={hebb.id}&job={projection.id}"

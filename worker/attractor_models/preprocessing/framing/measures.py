@@ -53,7 +53,7 @@ def ink_of(levels: Array, paper: list[float]) -> Array:
 
 def measure(ink: Array, faint: float = FAINT) -> Measures:
     """ink: (n, height, width), with 0 for none."""
-    ink = np.require(ink, np.float32, "CW")
+    ink = np.require(ink, np.float32, ["C", "W"])
     edge = np.concatenate([ink[:, 0], ink[:, :, -1], ink[:, -1, ::-1], ink[:, ::-1, 0]], 1)
     ground, speckle = np.sort(edge)[:, edge.shape[1] // 4], np.abs(np.diff(edge)).mean(1)
     contrast = ink.reshape(len(ink), -1).max(1)

@@ -4,6 +4,7 @@ A picture that already has that framing is left exactly as it is.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -76,7 +77,8 @@ def reframe(
         chosen = chosen[~judge.settled(chosen)]
     for at, row in enumerate(chosen.tolist()):
         run.progress(at / len(chosen), "Framing pictures")
-        given, found = _given(rows, row, conversion), iter(())
+        given = _given(rows, row, conversion)
+        found: Iterator[Candidate] = iter(())
         if usual and departs[row]:
             offered = candidates(given, _original(rows, row, given, conversion), usual, is_cue=are_cues)
             done.blank[row] = offered == "blank" and not (framing and framing.has_blanks)
@@ -136,7 +138,7 @@ def _original(rows: Examples, row: int, given: Picture, conversion: Conversion) 
 
 
 def _paper(given: Picture, usual: Drawings) -> Picture:
-    return Picture(np.broadcast_to(np.float32(usual.paper), given.pixels.shape))
+    return Picture(np.broadcast_to(np.array(usual.paper, np.float32), given.pixels.shape))
 
 
 def _adopt(rows: Examples, row: int, best: Candidate, done: Reframed) -> None:

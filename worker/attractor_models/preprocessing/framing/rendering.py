@@ -36,10 +36,13 @@ def with_usual_stroke(drawing: Drawing, usual: Drawings) -> Drawing:
     size = tuple(max(1, round(length * _WORKING_SIDE / side)) for length in drawing.ink.shape)
     zoom = max(size) / max(drawing.ink.shape)
     if zoom < 1:  # A line of one pixel must survive.
-        is_ink = resized(np.float32(drawing.ink > FAINT * drawing.strength), size, Image.Resampling.BOX) > 0.1
+        is_ink = (
+            resized((drawing.ink > FAINT * drawing.strength).astype(np.float32), size, Image.Resampling.BOX)
+            > 0.1
+        )
     else:
         is_ink = resized(drawing.ink, size, Image.Resampling.BICUBIC) > 1.3 * FAINT * drawing.strength
-    found = replace(drawing, ink=np.float32(is_ink), strength=1).measures
+    found = replace(drawing, ink=is_ink.astype(np.float32), strength=1).measures
     # The growth on each side solves (width + 2 growth) / (side + 2 growth) = wanted.
     growth = float(wanted * found.longer_side[0] - found.stroke_width[0]) / (2 - 2 * wanted)
     growth = max(growth, -0.25 * float(found.stroke_width[0]))  # Thinning further would break strokes.
@@ -50,14 +53,16 @@ def with_usual_stroke(drawing: Drawing, usual: Drawings) -> Drawing:
     else:
         depth = growth + ndimage.distance_transform_edt(is_ink)
     corner = (drawing.corner[0] - margin / zoom, drawing.corner[1] - margin / zoom)
-    return replace(drawing, ink=np.float32(depth.clip(0, 1) * drawing.strength), corner=corner, zoom=zoom)
+    return replace(
+        drawing, ink=(depth.clip(0, 1) * drawing.strength).astype(np.float32), corner=corner, zoom=zoom
+    )
 
 
 def render(
     drawing: Drawing, unknown: Array | None, placement: Placement, usual: Drawings, frame: Shape
 ) -> Picture:
     """(height, width, channels) levels from 0 to 1. `unknown` covers the picture that the drawing is from."""
-    paper, contrast = np.float32(usual.paper), usual.contrast
+    paper, contrast = np.array(usual.paper, np.float32), usual.contrast
 
     def placed(values: Array) -> Array:
         return _placed(values, drawing.corner, drawing.zoom, placement, frame)

@@ -30,7 +30,8 @@ def read(folder: Folder, reader: Reader) -> Block:
     viewer.note_choices(reader)
     _note_sizes(max(len(pictures) - sizes[shape[:2]], viewer.seen["large"]), shape, reader)
     rows = as_rows(folder.name, pictures, shape, reader)
-    return Block(**vars(rows) | {"labels": labels}, names=[name for name in names if name])
+    rows.labels = labels
+    return Block(**vars(rows), names=[name for name in names if name])
 
 
 def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str, Picture]]:

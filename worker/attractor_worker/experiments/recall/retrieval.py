@@ -191,7 +191,7 @@ def retrieve_random(
     return retrieve(spec.model_copy(update={"data": selection.spec}), selection, context)
 
 
-def random_selection(rows: int, features: int, shape: tuple[int, int] | None, run: Run) -> Selection:
+def random_selection(rows: int, features: int, shape: tuple[int, ...] | None, run: Run) -> Selection:
     data = Data(name="random", rows=rows, features=features, scale="none")
     record = random_record(data).model_copy(update={"shape": shape})
     x = random_patterns(rows, features, run.part("random").seed).x
