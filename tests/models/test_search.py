@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from attractor_models.accel import products, tuning
+from attractor_models.accel import products, short_sums, tuning
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns
 from attractor_models.search.screens import Rounded, Sketch
+from attractor_models.search.short_screen import ShortScreen
 from tests.models.spins import erased
 from tests.models.test_softmax import DAMAGE, SIMILARITIES, similarities, smooth
 
@@ -52,6 +53,42 @@ def test_no_shortcut_loses_a_neighbour(kind, route, device):
     assert torch.equal(Patterns(rows.to(device)).top(queries[3:6].to(device), 7, Run())[1], found[3:6])
 
 
+@pytest.mark.parametrize("similarity", ["dot", "cosine"])
+@pytest.mark.parametrize("kind", ["low rank", "round", "far away", "heavy tails", "unit"])
+def test_no_shortcut_loses_a_direction(kind, similarity, route):
+    random = np.random.default_rng(2)
+    rows, queries = (torch.tensor(ROWS.get(kind, ROWS["round"])(random, n)).float() for n in (803, 20))
+    rows = torch.nn.functional.normalize(rows) if kind == "unit" else rows
+    rows[5] = queries[0] = 0
+    expected = similarities(Cues(queries), rows, similarity).sort(stable=True, descending=True)
+    scores, found = Patterns(rows, similarity).top(queries, 7, Run())
+    torch.testing.assert_close(scores, expected.values[:, :7], rtol=1e-11, atol=0)
+    assert torch.equal(found, expected.indices[:, :7])
+
+
+@pytest.mark.skipif(not short_sums.AVAILABLE, reason="needs AVX2")
+@pytest.mark.parametrize(("width", "spread"), [(384, 18), (130, 500), (64, 2)])
+def test_sums_of_16_bits_are_exact_even_for_parallel_rows(width, spread):
+    levels = torch.randn(44, width, generator=torch.Generator().manual_seed(0)) * spread
+    levels[7:9], levels[1, 8:] = torch.stack([levels[0], -levels[0]]), 0
+    cues, codes = short_sums.confined(levels).round().to(torch.int8).split([7, 37])
+    starts = torch.arange(37, dtype=torch.int32)
+    found = short_sums.products(cues, short_sums.packed(codes), starts)
+    assert torch.equal(found, cues.int() @ codes.int().T + starts)
+
+
+@pytest.mark.parametrize("similarity", [*SIMILARITIES, "cosine"])
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("shift", [-0.5, 20])
+def test_patterns_too_many_to_copy_are_ranked_the_same(similarity, damage, shift, monkeypatch):
+    monkeypatch.setattr(tuning, "COPIED_BYTES", 0)
+    patterns, cues = smooth(300, 40) + shift, damage(smooth(12, 40, 1) + shift)
+    expected = similarities(cues, patterns, similarity).topk(3).values
+    scores, found = Patterns(patterns, similarity).ranking(cues, 3, Run())
+    torch.testing.assert_close(scores, expected, rtol=2e-7, atol=0)
+    torch.testing.assert_close(scores, similarities(cues, patterns, similarity).gather(1, found))
+
+
 @pytest.mark.parametrize("similarity", SIMILARITIES)
 @pytest.mark.parametrize("k", [1, 40, 900])
 def test_of_equal_scores_the_lower_label_comes_first(similarity, k, route):
@@ -93,6 +130,7 @@ def test_with_no_known_value_the_first_pattern_is_nearest():
         (Sketch, Cues, True, 10),
         (Sketch, Cues, False, 10),
         (Rounded, Cues, True, 5),
+        *[(lambda *given: ShortScreen(Rounded(*given)), Cues, False, 5)] * short_sums.AVAILABLE,
         (Rounded, lambda x: erased(x, 0.4), True, 5),
     ],
 )
@@ -105,6 +143,6 @@ def test_a_screen_rules_out_most_patterns_and_none_within_reach(
     patterns, cues = rows[:300] * scale + shift, damage(rows[290:] * scale + shift)
     scores = similarities(cues, patterns, "euclidean")
     nearness_of, least_nearness = screen(patterns, slice(None)).compare(cues)
-    nearness = nearness_of(slice(None))
+    nearness = nearness_of(slice(0, 300))
     assert all((nearness[:, p] >= least_nearness(scores[:, p])).all() for p in range(300))
     assert (nearness >= least_nearness(scores.amax(1))[:, None]).sum(1).median() < few

@@ -28,6 +28,9 @@ def smooth(count, width, seed=0):
 
 def similarities(cues, patterns, similarity):
     q, x = cues.values.double()[:, None], patterns.double()
+    if similarity == "cosine":
+        known = 1 if cues.known is None else cues.known[:, None]
+        return torch.cosine_similarity(q * known, x * known, dim=2, eps=1e-30)
     terms = {"dot": q * x, "euclidean": -((q - x) ** 2) / 2, "manhattan": -(q - x).abs()}[similarity]
     return (terms if cues.known is None else terms * cues.known[:, None]).sum(2)
 

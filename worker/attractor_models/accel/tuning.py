@@ -20,6 +20,7 @@ LEVEL_SAMPLE = 1 << 13  # values in which even levels are looked for; two neighb
 
 SEARCH_SCORES = 1 << 22  # held by a thread at a time, which is 16 MB and stays in the last cache
 SEARCH_TILE = 1 << 16  # patterns in one product, which bounds its memory however many are stored
+SHORT_SCORES = 1 << 21  # in a product by `short_sums`, which are read again while still in the cache
 SEARCH_GROUP = 256  # scores that are first compared with a floor together, without a branch
 FEWEST_CUES = 128  # in a product with whole patterns, or it waits on memory for them
 FEWEST_SKETCHED_CUES = 32  # the same for sketches, which are short enough to stay in the cache
@@ -27,6 +28,7 @@ UNSCREENED_CUES = 8  # so few are measured against every pattern sooner than a s
 SCREEN_FROM_PATTERNS = 4096  # with fewer, an int8 screen does not repay its making
 SCREEN_FROM_TERMS = 1 << 31  # multiplications; a first search with fewer is over before one is made
 ROUND_FROM_COLUMNS = 64  # with fewer, a float32 product takes no longer than writing its result
+COPIED_BYTES = 1 << 28  # of patterns; of more, a search keeps no second copy in float32
 SKETCH_COMPONENTS = 127  # with the remainder, two int8 vectors
 FLOAT_SKETCH_COMPONENTS = 95  # without int8; with 63, kNN on MNIST takes a third longer
 SKETCH_FROM_SHARE = 0.7  # of the variance; a sketch that holds less, as of embeddings, rules too little out

@@ -26,7 +26,7 @@ _LOWEST = -(2.0**31)  # no nearness is below this
 class Rounded:
     """The `columns` of (P, N) patterns, rounded to 256 levels."""
 
-    fewest_cues = tuning.FEWEST_CUES
+    fewest_cues, most_scores = tuning.FEWEST_CUES, None
 
     def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
         self.rows, self.columns, self.int8 = rows, columns, int8_is_fast(rows.device)
@@ -40,7 +40,7 @@ class Rounded:
 
         def encode(part: slice) -> tuple[Tensor, Tensor]:
             codes[part], errors = self._encode(Cues(self.rows[part]))
-            return codes[part].int().square_().sum(1, dtype=torch.int32) // 2, errors
+            return half_squares(codes[part]), errors
 
         halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(self.rows)), strict=True))
         return codes, halves if self.int8 else halves.float(), errors.max()
@@ -48,7 +48,7 @@ class Rounded:
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         """With codes a and b, the nearness is a . b - |b|^2 / 2, over the values that a cue knows."""
         (codes, errors), (keys, halves, error) = self._encode(cues, of_cues=True), self._coded
-        lengths, multiply = codes.double().square_().sum(1), whole_product if self.int8 else product
+        plain, multiply = codes, whole_product if self.int8 else product
         if cues.known is not None:
             codes = torch.cat([codes, cues.known.to(codes.dtype) * 64], 1)
 
@@ -57,12 +57,20 @@ class Rounded:
                 return multiply(codes, self._with_squares[tile])
             return multiply(codes, keys[tile]).sub_(halves[tile])
 
-        def least_nearness(scores: Tensor) -> Tensor:
-            apart = self._distances(scores, cues) / self.step * 1.000001 + errors + error
-            least = (lengths - apart.square()) / 2 - 1
-            return least.nan_to_num_(_LOWEST).clamp_(min=_LOWEST).to(halves.dtype)
+        return nearness, self.floors(cues, plain, errors + error, self.step, halves.dtype)
 
-        return nearness, least_nearness
+    def floors(
+        self, cues: Cues, codes: Tensor, errors: Tensor, step: float, dtype: torch.dtype
+    ) -> Callable[[Tensor], Tensor]:
+        """From the cues' scores to the least nearness that they allow, after so many steps of rounding."""
+        lengths = codes.double().square_().sum(1)
+
+        def least_nearness(scores: Tensor) -> Tensor:
+            apart = self._distances(scores, cues) / step * 1.000001 + errors
+            least = (lengths - apart.square()) / 2 - 1
+            return least.nan_to_num_(_LOWEST).clamp_(min=_LOWEST).to(dtype)
+
+        return least_nearness
 
     @cached_property
     def _with_squares(self) -> Tensor:
@@ -85,13 +93,13 @@ class Rounded:
         """How far the features of each cue are from those of a pattern with this score."""
         return (-2 * scores).sqrt()
 
-    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
+    def features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
         """What is rounded, and how far float32 may have moved it."""
         return rows, 0.0
 
     def _encode(self, rows: Cues, of_cues: bool = False) -> tuple[Tensor, Tensor]:
         """The codes, which are zero where a value is unknown, and each row's error in steps."""
-        features, moved = self._features(rows.values[:, self.columns], of_cues)
+        features, moved = self.features(rows.values[:, self.columns], of_cues)
         if rows.known is not None:
             features = features.where(rows.known, self.centre)
         found = quantize(features, self.centre, self.step)
@@ -101,16 +109,18 @@ class Rounded:
 class OnSphere(Rounded):
     """For cosines and dot products: between rows of length 1, |q - x|^2 = 2 - 2 q . x. It takes no masks.
 
-    For dot products, give the `longest` pattern's length. All patterns are divided by it, and a further value
-    makes up each one's length to 1. A cue has 0 there (Neyshabur and Srebro 2015).
+    For dot products, give the patterns' `lengths`. All patterns are divided by the longest, and a further
+    value makes up each one's length to 1. A cue has 0 there (Neyshabur and Srebro 2015). Where the lengths
+    are nearly equal it is left out, which only brings rows nearer.
     """
 
-    def __init__(self, rows: Tensor, columns: slice | Tensor, longest: float | None) -> None:
-        self.longest = longest
+    def __init__(self, rows: Tensor, columns: slice | Tensor, lengths: Tensor | None) -> None:
+        self.longest = None if lengths is None else float(lengths.max())
+        self.is_filled = lengths is not None and bool(lengths.min() < 0.99 * lengths.max())
         super().__init__(rows, columns)
 
     def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
-        return super()._choose_levels(torch.cat([self._features(sample, side)[0] for side in (False, True)]))
+        return super()._choose_levels(torch.cat([self.features(sample, side)[0] for side in (False, True)]))
 
     def _distances(self, scores: Tensor, cues: Cues) -> Tensor:
         lengths = torch.linalg.vector_norm(cues.values[:, self.columns], dim=1, dtype=torch.float64)
@@ -118,10 +128,12 @@ class OnSphere(Rounded):
         # The allowance is for lengths that float32 leaves a little off 1. A cue of zeros rules nothing out.
         return (2 - 2 * cosines + 1e-4).sqrt().where(lengths > 0, torch.inf)
 
-    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
+    def features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
         if not self.longest:
             return unit_rows(rows), 0.0
         inside = unit_rows(rows) if of_cues else rows / self.longest
+        if not self.is_filled:
+            return inside, 0.0
         return torch.cat([inside, (1 - squares(inside)).relu_().sqrt_()[:, None]], 1), 0.0
 
 
@@ -135,15 +147,19 @@ class Sketch(Rounded):
         self.mean = sample.mean(0)
         deviation = float(squares(sample - self.mean).median() / count) ** 0.5 or 1.0
         self.basis = _leading_directions((sample - self.mean) / deviation, count)
-        features = self._features(sample)[0]
+        features = self.features(sample)[0]
         self.share = float(squares(features[:, :-1]).sum() / squares(features).sum())  # of the variance
         return features.mean(0), tuning.SKETCH_DEVIATIONS * deviation / 127
 
-    def _features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
+    def features(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor | float]:
         centred = rows - self.mean
         inside, lengths = product(centred, self.basis), squares(centred)
         outside = (lengths - squares(inside)).relu_().sqrt_()
         return torch.cat([inside, outside[:, None]], 1), _ROUNDING * lengths.sqrt_()
+
+
+def half_squares(codes: Tensor) -> Tensor:
+    return codes.int().square_().sum(1, dtype=torch.int32) // 2
 
 
 def _leading_directions(sample: Tensor, count: int) -> Tensor:

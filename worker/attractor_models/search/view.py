@@ -6,13 +6,14 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from attractor_models.accel import tuning
+from attractor_models.accel import short_sums, tuning
 from attractor_models.accel.products import int8_is_fast, product, whole_product
 from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
 from attractor_models.accel.selection import Similarity, unit_rows
 from attractor_models.run import Cues
-from attractor_models.search.rows import check_squares, columns_of, even_sample, squares
+from attractor_models.search.rows import blocks, check_squares, columns_of, even_sample, squares
 from attractor_models.search.screens import OnSphere, Rounded, Sketch
+from attractor_models.search.short_screen import ShortScreen
 from attractor_models.search.shortlist import Scorer, Screen
 
 _UNDERFLOW = 1e-30  # more than a float32 score can lose to numbers that are too small for it
@@ -24,7 +25,7 @@ class View:
     Cues bring masks of their own only to the view of all columns.
     """
 
-    fewest_cues = tuning.FEWEST_CUES
+    fewest_cues, most_scores = tuning.FEWEST_CUES, None
 
     def __init__(self, rows: Tensor, known: Tensor | None, similarity: Similarity) -> None:
         self.rows, self.similarity, self.columns = rows, similarity, columns_of(known)
@@ -39,8 +40,7 @@ class View:
 
     @cached_property
     def lengths(self) -> Tensor:
-        lengths: Tensor = torch.linalg.vector_norm(self.rows[:, self.columns], dim=1)
-        return lengths
+        return torch.cat([squares(self.rows[part, self.columns]).sqrt_() for part in blocks(self.rows)])
 
     def scorer(self, cues: Cues) -> Scorer:
         """The cues' scores, each up to a constant of the cue's own."""
@@ -60,39 +60,41 @@ class View:
         """The screens that cost less than this view and are worth a trial, the cheapest and loosest first."""
         if len(self.rows) < tuning.SCREEN_FROM_PATTERNS or not 1e-20 < self.variance < 1e30:
             return
-        rounds = int8_is_fast(self.rows.device) and tuning.ROUND_FROM_COLUMNS <= self.width < MOST_COLUMNS
+        by_int8 = int8_is_fast(self.rows.device)
+        rounds = by_int8 or (short_sums.AVAILABLE and self.rows.is_cpu and not masked)
+        rounds &= tuning.ROUND_FROM_COLUMNS <= self.width < MOST_COLUMNS
         if self.similarity == "euclidean":
             may_sketch = self.width > tuning.SKETCH_COMPONENTS and not masked and self.rows.is_cpu
             if may_sketch and (not rounds or self._sketch.share >= tuning.SKETCH_FROM_SHARE):
                 yield self._sketch
-            if rounds:
-                yield self._rounded
-        elif self.similarity != "manhattan" and rounds and not masked:
-            yield self._on_sphere
+        elif self.similarity == "manhattan" or masked:
+            return
+        if rounds:
+            yield self._rounded if by_int8 else self._short
 
     def _scorer(self, cues: Tensor, known: Tensor | None, bias: Tensor) -> Scorer:
-        keys = self._keys
+        keys, squared = self._keys, self._squared_keys
         if self.similarity == "dot":
-            return lambda tile: product(cues, keys[tile], bias[tile])
+            return lambda tile: product(cues, keys(tile), bias[tile])
         if self.similarity == "cosine":
             if known is None:
                 return lambda at: (
-                    product(cues, keys[at]).div_(self.lengths[at].clamp(min=1e-30)).add_(bias[at])
+                    product(cues, keys(at)).div_(self.lengths[at].clamp(min=1e-30)).add_(bias[at])
                 )
-            seen, squared = known.float(), self._squared_keys
+            seen = known.float()
             return lambda at: bias[at].addcdiv(
-                product(cues, keys[at]), product(seen, squared[at]).sqrt_().clamp_(min=1e-30)
+                product(cues, keys(at)), product(seen, squared(at)).sqrt_().clamp_(min=1e-30)
             )
         if self.similarity == "manhattan":
             if known is None:
-                return lambda tile: bias[tile] - torch.cdist(cues, keys[tile], p=1)
+                return lambda tile: bias[tile] - torch.cdist(cues, keys(tile), p=1)
             gaps = (~known).float()
-            return lambda at: product(gaps, keys[at].abs(), bias[at]).sub_(torch.cdist(cues, keys[at], p=1))
+            return lambda at: product(gaps, keys(at).abs(), bias[at]).sub_(torch.cdist(cues, keys(at), p=1))
         if known is None:
             offsets = bias - self._sizes
-            return lambda tile: product(cues, keys[tile], offsets[tile])
-        mask, squared = known / -2, self._squared_keys
-        return lambda tile: product(cues, keys[tile], bias[tile]).add_(product(mask, squared[tile]))
+            return lambda tile: product(cues, keys(tile), offsets[tile])
+        mask = known / -2
+        return lambda tile: product(cues, keys(tile), bias[tile]).add_(product(mask, squared(tile)))
 
     def _whole_scorer(self, cues: Tensor) -> Scorer | None:
         """In int8, if the patterns are centre + step * codes and the cues 0 to 255 steps, as in images."""
@@ -118,10 +120,22 @@ class View:
         return codes, whole_product(codes.new_full((1, self.width), -128), codes), found.step
 
     def _centred(self, cues: Cues) -> Tensor:
-        values = cues.values[:, self.columns]
-        values = values if self.similarity in ("dot", "cosine") else values - self.mean
+        values = self._shifted(cues.values)
         values = values if cues.known is None else values * cues.known
         return unit_rows(values) if self.similarity == "cosine" else values
+
+    def _shifted(self, rows: Tensor) -> Tensor:
+        return rows[:, self.columns] - self.mean if self._is_centred else rows[:, self.columns]
+
+    @cached_property
+    def _is_centred(self) -> bool:
+        """Patterns that are too many to copy are centred only if they lie far from the origin."""
+        is_near = self._is_large and float(self.mean.square().sum()) < 16 * self.variance
+        return self.similarity in ("euclidean", "manhattan") and not is_near
+
+    @property
+    def _is_large(self) -> bool:
+        return self.rows.nbytes > tuning.COPIED_BYTES
 
     def _size(self, rows: Tensor) -> Tensor:
         """The rounding of a score is in proportion to the sizes of its two rows."""
@@ -129,28 +143,33 @@ class View:
             return rows.new_ones(len(rows))
         return 2 * rows.abs().sum(1) if self.similarity == "manhattan" else squares(rows).div_(2)
 
+    def _keys(self, tile: slice) -> Tensor:
+        return self._shifted(self.rows[tile]) if self._is_large else self._all_keys[tile]
+
+    def _squared_keys(self, tile: slice) -> Tensor:
+        return self._keys(tile).square() if self._is_large else self._all_squared_keys[tile]
+
     @cached_property
-    def _keys(self) -> Tensor:
-        keys = self.rows[:, self.columns] if self.similarity == "cosine" else self._centred(Cues(self.rows))
-        return keys.contiguous()
+    def _all_keys(self) -> Tensor:
+        return self._shifted(self.rows).contiguous()
+
+    @cached_property
+    def _all_squared_keys(self) -> Tensor:
+        return self._all_keys.square()
 
     @cached_property
     def _sizes(self) -> Tensor:
-        return self._size(self._keys)
-
-    @cached_property
-    def _squared_keys(self) -> Tensor:
-        return self._keys.square()
+        return torch.cat([self._size(self._keys(part)) for part in blocks(self.rows)])
 
     @cached_property
     def _rounded(self) -> Rounded:
-        return Rounded(self.rows, self.columns)
+        if self.similarity == "euclidean":
+            return Rounded(self.rows, self.columns)
+        return OnSphere(self.rows, self.columns, self.lengths if self.similarity == "dot" else None)
 
     @cached_property
-    def _on_sphere(self) -> OnSphere:
-        return OnSphere(
-            self.rows, self.columns, float(self.lengths.max()) if self.similarity == "dot" else None
-        )
+    def _short(self) -> ShortScreen:
+        return ShortScreen(self._rounded)
 
     @cached_property
     def _sketch(self) -> Sketch:

@@ -1,0 +1,123 @@
+"""Products of int8 codes for x86 processors that have AVX2 and no VNNI, about four times as fast as float32.
+
+One instruction multiplies 32 pairs of bytes into 16 sums of 16 bits. Widening those would halve the speed,
+so they are added up as they are, for 128 columns at a time. A lane then holds the product of 64 columns of
+two rows. It fits 16 bits because `confined` keeps those columns within a length of 181, and 181^2 < 2^15.
+
+The instruction takes one side unsigned, so cues are raised by LARGEST. Each lane starts at minus what that
+adds. Sums may wrap around on the way, and still end on the right value.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from numpy.typing import NDArray
+from torch import Tensor
+
+from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.simd import intrinsic
+
+AVAILABLE = bool(torch.cpu.get_capabilities().get("avx2")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
+LARGEST = 90  # of a code. Two products of 2 * 90 and 90 still fit the instruction's sum.
+RADIUS = 177.0  # of a lane before rounding, which can add sqrt(64) / 2
+COLUMNS, PATTERNS = 128, 16  # in a packed block
+
+_CUES = 4  # multiplied with a block at once, which takes 8 of the 16 registers for sums
+_SUMS = [(cue, half) for cue in range(_CUES) for half in range(2)]
+_STEPS = COLUMNS // 4
+_BLOCK_BYTES = (1 + _STEPS) * 4 * PATTERNS
+_GROUPS = 16  # of patterns, which stay in the second-level cache while all cues pass
+
+Array = NDArray[Any]
+
+
+def lanes(rows: Tensor) -> Tensor:
+    """(P, N) -> (P, blocks, steps, 2, 2), filled up with zeros. The fourth axis tells the two lanes apart."""
+    return torch.nn.functional.pad(rows, (0, -rows.shape[1] % COLUMNS)).view(len(rows), -1, _STEPS, 2, 2)
+
+
+def lane_lengths(rows: Tensor) -> Tensor:
+    return lanes(rows).square().sum(2, keepdim=True).sum(4, keepdim=True).sqrt_()
+
+
+def confined(levels: Tensor) -> Tensor:
+    """Clipped, and with each lane drawn in to RADIUS. Neither step moves any two rows further apart."""
+    levels = levels.clamp(-LARGEST, LARGEST)
+    shrunk = lanes(levels) * (RADIUS / lane_lengths(levels).clamp_(min=RADIUS))
+    return shrunk.flatten(1)[:, : levels.shape[1]]
+
+
+def packed(codes: Tensor) -> Tensor:
+    """(P, N) int8 -> for each 16 patterns and 128 columns, the lanes' starts and then 4 columns a step."""
+    by_lane = lanes(torch.nn.functional.pad(codes, (0, 0, 0, -len(codes) % PATTERNS)))
+    starts = (by_lane.sum(2, dtype=torch.int32).sum(3) * -LARGEST).to(torch.int16).view(torch.int8)
+    steps = torch.cat([starts[:, :, None], by_lane.flatten(3)], 2)
+    return steps.view(-1, PATTERNS, *steps.shape[1:]).permute(0, 2, 3, 1, 4).flatten(1)
+
+
+def products(cues: Tensor, keys: Tensor, starts: Tensor) -> Tensor:
+    """`cues @ codes.T + starts` in int32, where `keys` are the packed codes. All codes must be `confined`."""
+    count, patterns = len(cues), len(starts)
+    raised = lanes(torch.nn.functional.pad(cues, (0, 0, 0, -count % _CUES))).view(torch.uint8) + LARGEST
+    starts = torch.nn.functional.pad(starts, (0, -patterns % PATTERNS))
+    found = starts.new_empty(len(raised), len(starts))
+    assert keys.shape == (len(starts) // PATTERNS, raised.shape[1] * _BLOCK_BYTES)  # The loop trusts it.
+    _multiply(raised.flatten(1).numpy(), keys.contiguous().numpy(), starts.numpy(), found.numpy())
+    return found[:count, :patterns]
+
+
+@intrinsic
+def _add_block(
+    _: Any, cues: Any, width: Any, block: Any, before: Any, stride: Any, out: Any, length: Any
+) -> Any:
+    """For 4 cues and one block: out = before + products. All are addresses, or the bytes between rows."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        cues, width, block, before, stride, out, length = values
+        octets, shorts, ints = (ir.VectorType(ir.IntType(bits), 256 // bits) for bits in (8, 16, 32))
+
+        def at(kind: Any, address: Any, offset: int, row: int = 0, row_bytes: Any = width) -> Any:
+            offset = builder.add(builder.mul(row_bytes, row_bytes.type(row)), address.type(offset))
+            return builder.inttoptr(builder.add(address, offset), kind.as_pointer())
+
+        def pairwise(name: str, result: Any, a: Any, b: Any) -> Any:
+            kind = ir.FunctionType(result, [a.type, b.type])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [a, b])
+
+        starts = [builder.load(at(shorts, block, 32 * half), align=1) for half in range(2)]
+        sums = {(cue, half): cgutils.alloca_once_value(builder, starts[half]) for cue, half in _SUMS}
+        with cgutils.for_range(builder, block.type(_STEPS)) as step:
+            own = builder.add(block, builder.mul(step.index, block.type(64)))
+            columns = builder.add(cues, builder.mul(step.index, block.type(4)))
+            for (cue, half), total in sums.items():
+                four = builder.load(at(ints.element, columns, 0, cue), align=1)
+                single = builder.insert_element(ints(ir.Undefined), four, ints.element(0))
+                every = builder.bitcast(builder.shuffle_vector(single, single, ints(None)), octets)
+                codes = builder.load(at(octets, own, 64 + 32 * half), align=1)
+                terms = pairwise("llvm.x86.avx2.pmadd.ub.sw", shorts, every, codes)
+                builder.store(builder.add(builder.load(total), terms), total)
+        for (cue, half), total in sums.items():
+            wide = pairwise("llvm.x86.avx2.pmadd.wd", ints, builder.load(total), shorts([1] * 16))
+            wide = builder.add(wide, builder.load(at(ints, before, 32 * half, cue, stride), align=4))
+            builder.store(wide, at(ints, out, 32 * half, cue, length), align=4)
+
+    return numba.void(*[numba.int64] * 7), emit
+
+
+@loop()
+def _multiply(cues: Array, keys: Array, starts: Array, out: Array) -> None:
+    width, length = cues.shape[1], 4 * out.shape[1]
+    for first in range(0, len(keys), _GROUPS):
+        for cue in range(0, len(cues), _CUES):
+            for group in range(first, min(first + _GROUPS, len(keys))):
+                target = np.int64(out.ctypes.data) + cue * length + 4 * PATTERNS * group
+                before, stride = np.int64(starts.ctypes.data) + 4 * PATTERNS * group, 0
+                for block in range(width // COLUMNS):
+                    columns = np.int64(cues.ctypes.data) + cue * width + block * COLUMNS
+                    codes = np.int64(keys.ctypes.data) + group * keys.shape[1] + block * _BLOCK_BYTES
+                    _add_block(columns, width, codes, before, stride, target, length)
+                    before, stride = target, length
