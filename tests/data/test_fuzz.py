@@ -107,6 +107,12 @@ def test_a_damaged_file_gives_data_or_a_refusal(kind):
         check(content) if turn % 4 else check(SOUND[kind], test=content)
 
 
+@pytest.mark.parametrize("piece", [b"1", b"1:", b"1 ", b"'\\", b" {1", b"# a\n", b"X.X\n\n"])
+def test_long_repeats_take_no_quadratic_time(piece):
+    for start in b"a,b\n", b"@relation a\n@attribute a string\n@attribute b string\n@data\n":
+        check(start + piece * 20_000 + b"%}")
+
+
 @pytest.mark.parametrize("form", [None, "csv", "arff", "libsvm", "fasta", "grid", "idx"])
 def test_noise_gives_data_or_a_refusal(form):
     draw = random.Random(form or "")

@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 
 from attractor import InvalidInput, TooLarge
@@ -133,6 +134,14 @@ def test_matlab_structures_and_cells_of_labels():
     assert np.array_equal(found.arrays.test_x, ROWS[8:])
 
 
+def test_a_matlab_file_that_would_crash_scipy_is_refused():
+    scipy.io.savemat(saved := io.BytesIO(), {"x": np.ones((2, 2))})
+    content = bytearray(saved.getvalue())
+    content[-40] = 0  # The type of the values.
+    with pytest.raises(InvalidInput, match="damaged, as a MATLAB file"):
+        read(bytes(content))
+
+
 def test_matlab_version_73():
     found = read(VERSION_73)
     assert (found.arrays.x.tolist(), found.labels) == (
@@ -168,6 +177,7 @@ def test_a_sparse_matrix_that_is_too_large_when_dense_is_refused(save):
         ("Training", "Testing"),
         ("trainset", "valset"),
         ("TrainImages", "TestImages"),
+        ("train_images", "test1"),
     ],
 )
 def test_split_folders_under_any_usual_name(tmp_path, train, test):
@@ -189,5 +199,7 @@ def test_classes_that_only_resemble_splits_stay_classes(tmp_path):
 def test_tables_in_three_splits(tmp_path, path):
     for side, rows in zip(["train", "valid", "test"], np.split(ROWS, [5, 8]), strict=True):
         write(tmp_path / path.format(side), as_csv(rows.tolist()))
+    write(tmp_path / "sample_submission.csv", b"id,answer\n1,0\n")
+    write(tmp_path / "copy.mat", as_mat(x=ROWS))
     found = read(tmp_path)
     assert np.array_equal(found.arrays.x, ROWS[:5]) and np.array_equal(found.arrays.test_x, ROWS[8:])

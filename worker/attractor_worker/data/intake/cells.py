@@ -19,6 +19,7 @@ _EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _UNIT = re.compile(r"([$€£¥] ?)?[-+]?\d(?:[\d.,' ]*\d)?( ?[%€°]\w?| \D{1,8})?")
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b"
 _QUALIFIED = r"^[<>≤≥~≈=]* ?\p{Sc}?[-+]?\d[\d,]*(\.\d+)?( ?(\*+|±.+|\+/-.+|[\pL%°\p{Sc}/]{1,5}))?$"
+_FORTRAN_POWER = r"^([-+]?\d*\.\d*)[dD]([-+]\d+)$"
 _SAMPLED = 1000
 _MOST_LEVELS = 15  # Of a scale such as `1 year`, `2 years` and so on.
 _MOSTLY = 0.75  # A column with such a share of numbers is one of numbers, with faults.
@@ -118,6 +119,8 @@ class Cells:
         lowered = text.str.to_lowercase()
         if text.count() and lowered.drop_nulls().is_in(["true", "false"]).all():
             return lowered == "true"
+        if not required and text.count() and not lowered.str.contains(r"\d|inf").any():
+            return None
         values = self._parsed(text)
         faults = (values.is_null() & text.is_not_null()).arg_true()
         if not len(faults):
@@ -141,14 +144,15 @@ class Cells:
         return text.set(text.str.to_lowercase().is_in(gaps).fill_null(False), None)
 
     def _parsed(self, text: pl.Series) -> pl.Series:
-        text = self._without_unit(self._signed(self._without_currency(text)))
+        if text.str.contains(r"[^0-9.,-]|-$").any():
+            text = self._without_unit(self._signed(self._without_currency(text)))
+            text = text.str.replace(_FORTRAN_POWER, "${1}e${2}")
         mark = self._mark(text)
         in_threes = rf"^[-+]?\d{{1,3}}(,\d\d)*({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$"
         grouped = text.str.contains(in_threes).fill_null(False)
         if grouped.any():
             self._reader.note(f"Thousands separators were removed in {self._name!r}.")
             text = text.str.replace_all(_GROUPS[mark], "").zip_with(grouped, text)
-        text = text.str.replace(r"^([-+]?\d*\.\d*)[dD]([-+]\d+)$", "${1}e${2}")  # As Fortran writes powers.
         values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
         guessed = mark == "," and not self._reader.options.decimal
         if guessed and (values.is_not_null() & text.str.contains(",")).any():

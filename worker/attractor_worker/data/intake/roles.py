@@ -37,6 +37,9 @@ class Name(NamedTuple):
             if found and (len(word) > 2 or len(words) > 1):
                 splits += [split for split in _SPLITS if found[split]]
                 rest += [found[1], found.groups()[-1]]
+            elif prefixed := re.fullmatch(r"(train|test)(?:ing)?(.+)", word):
+                splits.append(prefixed[1])
+                rest.append(prefixed[2])
             else:
                 rest.append(word)
         split = splits[0] if len(set(splits)) == 1 else None
@@ -44,7 +47,12 @@ class Name(NamedTuple):
 
     @property
     def is_labels(self) -> bool:
-        return any(word in _LABELS[:5] for word in self.rest.split())
+        return bool(re.search(r"label|\by\b|\btargets?\b", self.rest))
+
+    @property
+    def subject(self) -> list[str]:
+        """What it says beside the split. The folders `train_images` and `test1` say nothing."""
+        return [word for word in self.rest.split() if word not in _ROWS and not word.isdecimal()]
 
 
 def tested_split(splits: Collection[str | None], name: str, reader: Reader) -> str | None:
@@ -103,11 +111,13 @@ def of_files(paths: list[str], name: str, reader: Reader) -> dict[str, str]:
     """For each role, the path of the file that has it, as in a folder of MNIST's four files."""
     if len(paths) == 1:
         return {"file": paths[0]}
-    found = {}
-    for path, folder_split in zip(paths, of_folders(paths), strict=True):
-        own = Name.of(path.rpartition("/")[2])
-        found[own.split or folder_split or "train", own.is_labels] = path
-    if len(found) < len(paths) or ("train", False) not in found:
+    names = [Name.of(path.rpartition("/")[2]) for path in paths]
+    keys = [(own.split or outer, own.is_labels) for own, outer in zip(names, of_folders(paths), strict=True)]
+    # Beside named splits, another table is neither of them: a sample of answers, for example.
+    others = (None, False) if {("train", False), ("test", False)} <= set(keys) else None
+    used = [(key, path) for key, path in zip(keys, paths, strict=True) if key != others]
+    found = {(split or "train", is_labels): path for (split, is_labels), path in used}
+    if len(found) < len(used) or ("train", False) not in found:
         raise InvalidInput(
             f"{name!r} holds several data files: {some(paths)}. Add one of them, with `labels` and `test`."
         )
@@ -130,8 +140,8 @@ def of_folders(paths: list[str]) -> list[str | None]:
     distinct = set(folders)
     for depth in range(min(max(map(len, distinct), default=0), 16)):
         names = {each[depth]: Name.of(each[depth]) for each in distinct if len(each) > depth}
-        trained = {name.rest for name in names.values() if name.split == "train"}
-        splits = {text: name.split for text, name in names.items() if name.rest in trained}
+        trained = [name.subject for name in names.values() if name.split == "train"][:16]
+        splits = {text: name.split for text, name in names.items() if name.subject in trained}
         if len(set(splits.values()) - {None}) > 1:
             return [splits.get(each[depth]) if len(each) > depth else None for each in folders]
     return [None] * len(paths)

@@ -25,8 +25,9 @@ Source = File | Folder | Variable
 
 _CLUTTER = re.compile(r"(?i)(^|/)(\.[^./][^/]*|__MACOSX|Thumbs\.db|desktop\.ini|~\$[^/]*)(/|$)")
 _DATA = re.compile(
-    r"(?i)(\.(csv|tsv|xlsx?|parquet|arff|svm|libsvm|np[yz]|mat|fa|fasta|fa[as]|fna|afa|a[23]m|idx|data)|idx\d-ubyte)(\.(gz|bz2|xz))?$"
+    r"(?i)(\.(csv|tsv|xlsx?|parquet|arff|svm|libsvm|np[yz]|idx|data)|idx\d-ubyte)(\.(gz|bz2|xz))?$"
 )
+_RESEARCH_DATA = re.compile(r"(?i)\.(mat|fa|fasta|fa[as]|fna|afa|a[23]m)(\.(gz|bz2|xz))?$")
 _PAPERS = re.compile(r"(?i)(^|/)[^/]*(licen[cs]e|copyright|copying|readme)[^/]*$")
 _LABELS_OF = {"file": "labels", "test": "test_labels"}
 _TESTED = {"file": "test", "labels": "test_labels"}
@@ -125,6 +126,8 @@ def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:
     members = _without_clutter(source.members, reader)
     data = [member for member in members if _DATA.search(member.name)]
     pictures = sum(bool(SUFFIX.search(member.name)) for member in members)
+    if not data and not pictures:  # Beside those, such a file holds annotations or a second copy.
+        data = [member for member in members if _RESEARCH_DATA.search(member.name)]
     if not data and not pictures:  # A lone file is the data, whatever it is called.
         others = [member for member in members if not _PAPERS.search(member.name)]
         data = others if len(others) == 1 else []

@@ -15,8 +15,8 @@ from attractor_worker.data.readers.header import column_names
 from attractor_worker.data.readers.text import Text
 
 _QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*+{mark}" for mark in "'\"")
-_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{_QUOTED}|['"]|(?<=\w)%(?=\S))*+""")
-_SEPARATOR = re.compile(rf"({_QUOTED})|\s*+,\s*+|\s++")
+_BEFORE_COMMENT = re.compile(rf"""(?:[^%'"]++|{_QUOTED}|['"].*|(?<=\w)%(?=\S))*+""")
+_SEPARATOR = re.compile(rf"""({_QUOTED}|['"].*)|\s*+,\s*+|\s++""")
 _WEIGHT = re.compile(r"[,\s]\{\s*+([-+.\deE]++)\s*+\}$")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
 _BATCH = 2**20  # Values held as Python objects at a time.

@@ -5,9 +5,9 @@ padding, stray quotation marks and ragged rows.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
 import numpy as np
@@ -188,9 +188,9 @@ def _read_untidy(
     starts: list[int] = []
     rows, size = _filled_rows(text, dialect, skipped, width, starts, reader), 0
     parts: dict[str, list[pl.Series]] = {name: [] for name in types}
-    while batch := list(islice(rows, _BATCH // width + 1)):
+    while batch := list(chain.from_iterable(islice(rows, _BATCH // width + 1))):
         reader.run.progress(0, "Reading")
-        cells = pl.DataFrame(list(map(pl.Series, types, zip(*batch, strict=True))))
+        cells = (pl.Series(name, batch[at::width], pl.String) for at, name in enumerate(types))
         for column in _typed(cells, types, decimal) if text.file.size > SMALL_BYTES else cells:
             parts[column.name].append(column)
             size += len(column) * _CELL_BYTES.get(type(column.dtype), _TEXT_BYTES)
@@ -199,7 +199,7 @@ def _read_untidy(
     return pl.DataFrame([_joined(name, parts[name], decimal) for name in types]), np.array(starts)
 
 
-def _typed(cells: pl.DataFrame, types: dict[str, Any], decimal: str) -> Iterator[pl.Series]:
+def _typed(cells: Iterable[pl.Series], types: dict[str, Any], decimal: str) -> Iterator[pl.Series]:
     """Each column as numbers if it is expected to hold them, and does. They take less room than text."""
     for column in cells:
         if (dtype := types[column.name]) != pl.String:
@@ -231,10 +231,10 @@ def _filled_rows(
         start, end = end + 1, line
         if line <= skipped or not any(row):
             continue
-        if _is_comment(row, width, dialect):
+        if "#" in row[0] and _is_comment(row, width, dialect):
             reader.note(f"Lines of {text.name!r} that start with `# ` were taken for comments.")
             continue
-        if any(row[width:]):
+        if len(row) > width and any(row[width:]):
             raise InvalidInput(
                 f"Line {line:,} of {text.name!r} has {len(row):,} cells, and the table has {width:,} "
                 "columns. Quote a cell that holds the separator, or set `delimiter` or `skip_rows`."

@@ -25,12 +25,12 @@ class Dialect(NamedTuple):
 
     def rows(self, lines: Iterable[str], name: str) -> Iterator[tuple[int, list[str]]]:
         """Each row's last line number, and its cells without padding."""
-        if self.delimiter == SPACES:
+        if is_spaced := self.delimiter == SPACES:
             lines = (line.strip().replace("\t", " ") for line in lines)
         parsed = csv.reader(lines, delimiter=self.delimiter, quotechar=self.quote, skipinitialspace=True)
         try:
             for row in parsed:
-                yield parsed.line_num, list(map(str.strip, row))
+                yield parsed.line_num, row if is_spaced else list(map(str.strip, row))
         except csv.Error as error:
             raise InvalidInput(
                 f"Line {parsed.line_num:,} of {name!r} cannot be read ({error}). "

@@ -6,7 +6,7 @@ from sklearn.datasets import load_svmlight_file
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
-from attractor_worker.data.readers.base import Block, File, Reader, counted, some
+from attractor_worker.data.readers.base import CHUNK, Block, File, Reader, counted, some
 from attractor_worker.data.readers.text import Text
 
 
@@ -41,7 +41,7 @@ def read(text: Text, reader: Reader) -> Block:
 def _take_labels(text: Text, pairs: File) -> tuple[pl.Series | None, list[int]]:
     """Each row's label and line. The library wants numeric labels, so `pairs` gets the rest after a 0."""
     labels, lines = [], []
-    with pairs.path.open("w", encoding="utf-8") as stream:
+    with pairs.path.open("w", CHUNK, "utf-8") as stream:
         for number, line in enumerate(text.lines(), 1):
             if not (words := line.partition("#")[0].split(maxsplit=1)):
                 continue
@@ -52,7 +52,7 @@ def _take_labels(text: Text, pairs: File) -> tuple[pl.Series | None, list[int]]:
                 )
             labels.append(label)
             lines.append(number)
-            stream.write(f"0 {' '.join(words).rstrip()}\n")
+            stream.write(f"0 {' '.join(words)}\n")
     if not lines:
         raise InvalidInput(f"{text.name!r} has no rows. Check the export that made it.")
     written = pl.Series(labels, dtype=pl.String)

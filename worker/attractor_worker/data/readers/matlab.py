@@ -16,18 +16,21 @@ from attractor.errors import InvalidInput
 from attractor.plan.imports import check_bytes, most_unpacked, within
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import File, Reader, Variable, unreadable
+from attractor_worker.data.readers.isolation import isolated
 from attractor_worker.data.readers.sparse import dense
 
 _HEADER_BYTES = 128
 _COMPRESSED = 15  # The type of an element that zlib has packed.
+_LEAST_SECONDS, _BYTES_A_SECOND = 8, 2**18  # Far more time than a sound file takes.
 _MOST_DEPTH = 3  # Of structures within structures.
 
 
 def variables(file: File, reader: Reader) -> dict[str, Variable]:
     """The arrays of numbers or of texts. A structure's field is named as in MATLAB: `train.images`."""
-    is_hdf5 = file.head(10) == b"MATLAB 7.3"
+    load = _from_hdf5 if file.head(10) == b"MATLAB 7.3" else _from_version_5
+    seconds = _LEAST_SECONDS + file.size // _BYTES_A_SECOND
     try:
-        found = dict(_from_hdf5(file) if is_hdf5 else _from_version_5(file))
+        found = isolated(lambda: dict(load(file)), seconds, reader.new_file(file.name).path)
     except InvalidInput:
         raise
     except Exception as error:  # Neither library has one type of error for a damaged file.
