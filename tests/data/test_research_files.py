@@ -203,3 +203,18 @@ def test_tables_in_three_splits(tmp_path, path):
     write(tmp_path / "copy.mat", as_mat(x=ROWS))
     found = read(tmp_path)
     assert np.array_equal(found.arrays.x, ROWS[:5]) and np.array_equal(found.arrays.test_x, ROWS[8:])
+
+
+def test_a_classifier_of_sequences_predicts_test_rows_and_new_files(lab, tmp_path):
+    def fasta(name, sequences):
+        return write(
+            tmp_path / name, "".join(f">{name}{at}\n{each}\n" for at, each in enumerate(sequences)).encode()
+        )
+
+    train = fasta("known", ["AAAC", "AAAG", "AACA", "TTTC", "TTTG", "TTCT"])
+    new = fasta("new", ["ttta", "GAAA"])
+    data = lab.datasets.add(train, labels=list("aaattt"), test=new, name="sequences")
+    job = lab.run({"kind": "classify", "data": data.id, "model": {"type": "knn", "k": 1}})
+    said = lab.models.get(job.result.model).predict(new)
+    assert job.array("predictions").tolist() == said.table.column("predicted") == ["t", "a"]
+    assert said.table.column("id") == ["new0", "new1"]

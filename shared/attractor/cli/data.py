@@ -30,7 +30,8 @@ def add(
     Parameters
     ----------
     paths
-        CSV, TSV, xlsx, Parquet, ARFF, LIBSVM text, IDX, .npy, .npz, images, or a folder or zip of images.
+        CSV, TSV, xlsx, Parquet, ARFF, LIBSVM text, IDX, .npy, .npz, .mat, FASTA, patterns drawn as text,
+        images, or a folder or zip of images.
     name
         What specs will call it. By default, the file's own name.
     labels

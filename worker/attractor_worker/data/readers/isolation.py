@@ -12,7 +12,7 @@ from pathlib import Path
 def isolated[T](call: Callable[[], T], seconds: int, scratch: Path) -> T:
     """Gives what `call` returns or raises, or `ChildProcessError`. `seconds` are of CPU time.
 
-    The process is a fork, which starts at once. So `call` must not use polars or torch, whose threads it lacks.
+    The process is a fork, which starts at once but has no threads. So `call` must not use polars or torch.
     """
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         child = os.fork()
