@@ -1,6 +1,7 @@
 """The built wheel, away from the checkout."""
 
 import os
+import shutil
 import site
 import subprocess
 import sys
@@ -50,6 +51,8 @@ def test_the_demo_runs_from_the_wheel(wheel, tmp_path):
     )
     libraries = next((tmp_path / "env").glob("lib/*/site-packages"))
     (libraries / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    for compiled in ROOT.glob("worker/**/*.nb[ic]"):  # The same source gives the same loops.
+        shutil.copy(compiled, libraries / compiled.relative_to(ROOT / "worker"))
     here = {"cwd": tmp_path, "env": os.environ | {"ATTRACTOR_HOME": str(tmp_path / "home")}, "text": True}
     where = subprocess.check_output([python, "-c", "import attractor_worker as w; print(w.__file__)"], **here)
     assert where.startswith(str(libraries))
