@@ -216,5 +216,5 @@ def test_a_classifier_of_sequences_predicts_test_rows_and_new_files(lab, tmp_pat
     data = lab.datasets.add(train, labels=list("aaattt"), test=new, name="sequences")
     job = lab.run({"kind": "classify", "data": data.id, "model": {"type": "knn", "k": 1}})
     said = lab.models.get(job.result.model).predict(new)
-    assert job.array("predictions").tolist() == said.table.column("predicted") == ["t", "a"]
+    assert job.array("predictions").tolist() == said.table.column("prediction") == ["t", "a"]
     assert said.table.column("id") == ["new0", "new1"]
