@@ -44,10 +44,12 @@ def test_annealing_agrees_with_the_exact_sum_and_labels_every_figure(lab, rbm):
             low, high = annealed.intervals[name + suffix]
             assert low < annealed.metrics[name + suffix] < high
     assert annealed.metrics["log_likelihood_upper_bound"] == pytest.approx(
-        min(annealed.metrics["log_likelihood"] + math.log(20), annealed.metrics["log_likelihood_ceiling"])
+        min(annealed.metrics["log_likelihood"] + math.log(40), annealed.metrics["log_likelihood_ceiling"])
     )
     assert annealed.metrics["log_z_floor"] <= exact.metrics["log_z"]
-    assert {name for name in annealed.metrics if name.startswith("log_")} == annealed.basis.keys()
+    assert {
+        name for name in annealed.metrics if name.startswith(("log_", "sample_"))
+    } == annealed.basis.keys()
     assert "optimistic" in annealed.basis["log_likelihood"].statement
     assert "by threshold" in " ".join(annealed.notes)
 
@@ -99,7 +101,7 @@ def test_no_log_z_lies_under_the_sum_over_the_rows(lab, tmp_path):
     assert min(min(found) for name, found in figures.items() if name.startswith("log_z")) >= floor
     likelihoods = [max(found) for name, found in figures.items() if name.startswith("log_likelihood")]
     assert max(likelihoods) <= scores[50:].mean() - floor
-    assert "Annealing missed part of the model" in result.warnings[0]
+    assert "from the model's modes. That route did better" in " ".join(result.notes)
 
 
 def test_another_binarisation_gives_another_figure_and_a_note(lab, rbm):

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from attractor.specs.parse import parse
 from attractor_models.encoders.rbm import partition
-from attractor_models.encoders.rbm.machine import Bridge
+from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.run import Run
 from attractor_models.training import loop as training
 from attractor_worker.experiments import dispatch

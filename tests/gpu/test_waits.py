@@ -11,7 +11,7 @@ import torch
 from attractor.specs.parse import parse_model
 from attractor_models.accel import tuning
 from attractor_models.encoders.rbm import partition
-from attractor_models.encoders.rbm.machine import Bridge
+from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.preprocessing.damage import flip
 from attractor_models.registry import build
 from attractor_models.run import Cues, Run

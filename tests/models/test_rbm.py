@@ -3,8 +3,9 @@ import torch
 from sklearn.datasets import load_digits
 
 from attractor_models.encoders.rbm import RBM, independent, samplers
+from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.learning import Learner, gradients
-from attractor_models.encoders.rbm.machine import Bridge, Machine
+from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.partition import exact_log_z
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
 from attractor_models.protocols import Ending, ModelError
@@ -88,9 +89,9 @@ def test_long_chains_give_the_exact_gradient_of_the_likelihood(method, device):
 def test_samplers_visit_states_as_often_as_enumeration_says(method):
     machine, generator = tiny_machine(4, 3, seed=1), torch.Generator().manual_seed(0)
     fields = machine.hidden_fields(torch.zeros(10_000, 4))
-    chains = sampler_for(method, machine, len(fields), generator).draw(machine, fields, generator)
-    assert distance(chains.visible, machine) < 0.025
-    torch.testing.assert_close(chains.fields, machine.hidden_fields(chains.visible))
+    visible, fields = sampler_for(method, machine, len(fields), generator).draw(machine, fields, generator)
+    assert distance(visible, machine) < 0.025
+    torch.testing.assert_close(fields, machine.hidden_fields(visible))
 
 
 def test_tempering_crosses_between_modes_where_gibbs_stays_put():
@@ -99,8 +100,8 @@ def test_tempering_crosses_between_modes_where_gibbs_stays_put():
     fields = machine.hidden_fields(start)
     stuck = samplers.Persistent(150, fields).draw(machine, fields, generator)
     tempered = samplers.Tempering(150, start, torch.zeros(6), 8).draw(machine, fields, generator)
-    assert distance(stuck.visible, machine) > 0.45
-    assert distance(tempered.visible, machine) < 0.06
+    assert distance(stuck[0], machine) > 0.45
+    assert distance(tempered[0], machine) < 0.06
 
 
 def test_moving_the_offsets_leaves_the_distribution_alone(bits):

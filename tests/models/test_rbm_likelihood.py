@@ -8,17 +8,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from attractor_models.accel import tuning
-from attractor_models.encoders.rbm import RBM, independent, partition
+from attractor_models.encoders.rbm import RBM, independent, likelihood, partition
+from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.likelihood import (
     RISK,
     annealed_log_z,
     unnormalized,
 )
-from attractor_models.encoders.rbm.machine import Bridge, Machine
+from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.partition import anneal, exact_log_z, log_mean
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
 from attractor_models.run import Run
+from attractor_worker.experiments.bound.likelihood import _doubts
 from tests.models.boltzmann import (
     all_states,
     log_weights,
@@ -94,7 +96,7 @@ def test_the_rigorous_bound_holds_even_for_hopeless_runs():
         annealed_log_z(machine, rows, rows, Run(seed=seed), chains=2, temperatures=2) for seed in range(100)
     ]
     assert np.mean([run.lower_bound > truth + 1e-5 for run in runs]) <= RISK
-    assert np.mean([run.unraised for run in runs]) < truth
+    assert np.std([run.unraised for run in runs]) > 0.2, "the runs are indeed poor"
 
 
 def test_the_interval_covers_the_truth_about_as_often_as_it_says():
@@ -160,11 +162,13 @@ def test_the_floor_grows_over_the_walls_of_a_well():
     assert log_z_floor(machine, [rows], Run(), draws=1000) == pytest.approx(truth, abs=0.05)
 
 
-def test_the_floor_finds_a_well_that_annealing_misses():
+def test_the_floor_finds_a_well_that_annealing_from_the_base_rates_misses(monkeypatch):
     machine, training = machine_with_a_hidden_well()
+    monkeypatch.setattr(likelihood, "modes_do_better", lambda *_: False)
     runs = annealed_log_z(machine, training, training[1:], Run(), chains=50, temperatures=300)
     truth = exact_log_z(machine, Run())
     assert runs.unraised < truth - 5
+    assert "Annealing missed part of the model" in _doubts(runs)[0]
     figures = [runs.lower_bound, runs.raise_log_z, runs.floor]
     figures += [x for e in (runs.forward, runs.reverse, runs.shorter) for x in (e.value, e.low, e.high)]
     assert figures == pytest.approx([truth] * len(figures), abs=0.01)

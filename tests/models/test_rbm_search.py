@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits, load_iris
 
 from attractor.specs import rbm as specs
 from attractor.specs.base import Sizes
-from attractor_models.encoders.rbm import RBM, model
+from attractor_models.encoders.rbm import RBM, trials
 from attractor_models.encoders.rbm.likelihood import annealed_log_z
 from attractor_models.encoders.rbm.partition import exact_log_z
 from attractor_models.run import Run
@@ -23,7 +23,8 @@ BITS = torch.tensor(load_digits().data > 8).float()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(model, "_SEARCHED_UPDATES", 320)
+    monkeypatch.setattr(trials, "SEARCHED_UPDATES", 320)
+    monkeypatch.setattr(trials, "LAST_RUN_UPDATES", 340)
 
 
 def learned(rows, run=None, **fields):

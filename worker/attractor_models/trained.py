@@ -17,6 +17,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, Association, ModelRecord
 from attractor.specs.base import MemorySpec, ModelSpec, Sizes
 from attractor.specs.classifiers import SVM
+from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import BUILT_IN, require_plugins
 from attractor_models.accel.threads import slices
@@ -109,6 +110,14 @@ class Trained:
         """For each row as stored, its position in `classes`."""
         labels: Tensor = self.model.predict(self.inputs(x, run), run)
         return labels.cpu().numpy()
+
+    def log_probabilities(self, x: Array, run: Run) -> Array:
+        """ln p of each row as stored. A density is one over the rows' own units."""
+        each: Array = self.model.log_likelihoods(self.inputs(x, run), run).cpu().numpy()
+        if self.coder.coding != "real":
+            return each
+        is_real = self.model.real_inputs() if hasattr(self.model, "real_inputs") else slice(None)
+        return each - float(np.log(np.abs(self.coder.factor[is_real])).sum())
 
     def encode(self, x: Array, run: Run) -> Array:
         coder, codes = self.coder, np.empty((0, 0))
@@ -310,6 +319,13 @@ def build_memory(spec: ModelSpec, association: Association) -> Any:
         return build(spec)
     assert isinstance(spec, MemorySpec)
     return Pairs(spec)
+
+
+def coder_for(model: Any, record: DatasetRecord, x: Array, data: Data) -> Coder:
+    """Fitted on a model's training rows. An RBM fits its own, since its units follow the columns."""
+    if hasattr(model, "fit_coder"):
+        return model.fit_coder(record, x, data)  # type: ignore[no-any-return]
+    return Coder.fit(record, x, data, model.coding)
 
 
 def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:

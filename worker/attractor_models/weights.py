@@ -102,7 +102,7 @@ def _pca(model: Any, spec: Any) -> State:
 
 
 def _rbm(model: Any, spec: Any) -> State:
-    return {name: tensor for name, tensor in model.state().items() if name != "chains"}
+    return {name: tensor for name, tensor in model.state().items() if name not in ("chains", "log_z")}
 
 
 def _layers(model: Any, spec: Any) -> State:

@@ -84,7 +84,7 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
                 f"{spec.features!r} is of type {saved.type}, which does not encode. Name a saved encoder."
             )
             raise InvalidInput(message, field="features")
-        _check_layout(saved, record, "features")
+        check_layout(saved, record, "features")
         encoder = parse_model(saved.spec)
     elif spec.features:
         encoder = spec.features
@@ -94,7 +94,7 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
         if spec.features or saved.features:
             message = "Layers cannot be borrowed across `features`. Use `start_from` or `features`, not both."
             raise InvalidInput(message, field="model.start_from")
-        _check_layout(saved, record, "model.start_from")
+        check_layout(saved, record, "model.start_from")
     fit = model_work(spec.model, sizes, answers=sizes.test_rows)
     if encoder:  # The classifier sees codes, which lie beside the rows.
         rows = sizes.rows + sizes.test_rows
@@ -104,7 +104,7 @@ def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
     return work + fit
 
 
-def _check_layout(saved: ModelRecord, record: DatasetRecord, field: str) -> None:
+def check_layout(saved: ModelRecord, record: DatasetRecord, field: str) -> None:
     """A saved model brings its own scaling, so new rows must be laid out as its training rows were."""
     for what, attribute in (
         ("number of features", "features"),

@@ -79,4 +79,19 @@ class Bars(Record):
     high: list[float] | None = None
 
 
-Figure = Annotated[Images | Lines | HeatMap | Bars, Field(discriminator="type")]
+class Logo(Record):
+    label: str
+    sites: list[int] = Field(description="Those that are shown, counted from 1.")
+    heights: list[list[float]] = Field(description="For each of these sites, a weight for each letter.")
+
+
+class Logos(Record):
+    """Sequence logos, one above the other. A negative weight hangs below the line."""
+
+    type: Literal["logos"] = "logos"
+    title: str
+    letters: list[str]
+    logos: list[Logo]
+
+
+Figure = Annotated[Images | Lines | HeatMap | Bars | Logos, Field(discriminator="type")]

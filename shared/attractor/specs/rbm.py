@@ -12,9 +12,25 @@ from attractor.specs.descent import PENALTY, STEP_OVERHEAD, Descent, Epochs, Pen
 
 _EXACT_UNITS = 30  # the most whose states `exact` will sum over
 _AUTO_EXACT_UNITS, _AUTO_EXACT_TERMS = 25, 2**35
-_UPDATES, _EPOCHS = 3200, 20  # the longest run that the model chooses, on a small set and on a large one
-_SEARCH_RUNS = 2  # about what all the trials of a search cost, in longest runs
-_SCORING_SHARE = 0.1  # about what a quick likelihood costs, as a share of training
+_EPOCHS = 20  # the longest trial on a large set
+_SEARCH_RUNS = 2.5  # about what all the trials of a search cost, in longest trials
+_SCORING_SHARE = 0.2  # about what a quick likelihood and the test of the samples cost, as a share of training
+_HIDDEN, _WIDE_HIDDEN = 256, 512
+_LAST_RUN_WEIGHTS, _MOST_LAST_RUN_STEPS = 1_200_000, 40  # Gibbs steps times weights, and steps alone
+
+STEPS = 5
+SEARCHED_UPDATES, LAST_RUN_UPDATES = 3200, 4800  # on a small set: in the longest trial, and after it
+NEAR_IDENTITY = 0.9  # The share of equal sites from which two sequences are near copies.
+
+
+def default_hidden(columns: int, *, is_searched: bool) -> int:
+    """More units need a penalty that suits them, so only a search gets them."""
+    return _WIDE_HIDDEN if is_searched and columns > _WIDE_HIDDEN else _HIDDEN
+
+
+def last_run_steps(weights: int) -> int:
+    """Longer chains weigh a machine's modes better, and a small one can afford them."""
+    return min(max(_LAST_RUN_WEIGHTS // weights, STEPS), _MOST_LAST_RUN_STEPS)
 
 
 class RBM(Descent, EncoderSpec, MemorySpec):
@@ -26,15 +42,28 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         description="Passes over the rows. By default, the number that does best on the `validation` rows. "
         "Where none are held out, 20 for a large set and more for a small one.",
     )
-    hidden: Width = Field(256, description="Hidden units.")
-    visible: Literal["binary", "gaussian"] = Field("binary", description="`gaussian` models real values.")
+    hidden: Width | None = Field(
+        None,
+        description=f"Hidden units. By default {_HIDDEN}, or {_WIDE_HIDDEN} where rows have more columns "
+        "than that and some are held out for `validation`.",
+    )
+    visible: Literal["auto", "binary", "gaussian", "categorical"] = Field(
+        "auto",
+        description="`auto` follows a table's columns: categorical for text, binary for two values, and "
+        "Gaussian for other numbers. Pictures are binary. Any other choice holds for every column, and "
+        "`categorical` takes whole numbers for categories too.",
+    )
     method: Literal["auto", "cd", "pcd", "tempering"] = Field(
         "auto",
         description="Where the model's samples come from: chains started at the data (contrastive "
         "divergence), persistent chains, or persistent chains under parallel tempering. `auto` is `cd` "
         "for a memory, and otherwise `pcd`.",
     )
-    steps: int = Field(5, ge=1, le=1000, description="Gibbs steps for each update: the k of CD-k.")
+    steps: Annotated[int, Field(ge=1, le=1000)] | None = Field(
+        None,
+        description=f"Gibbs steps for each update: the k of CD-k. By default {STEPS}, and up to "
+        f"{_MOST_LAST_RUN_STEPS} in the last run of a search.",
+    )
     batch_size: int = Field(100, ge=1, le=100_000, description="The most rows in one step.")
     weight_decay: Penalty | None = Field(
         None,
@@ -48,6 +77,11 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         "holds out 20 rows, or a fifth if that is fewer. A memory holds none out.",
     )
     centered: bool = Field(True, description="Take the gradient about each layer's mean.")
+    whitened: bool | None = Field(
+        None,
+        description="Shrink the gradient along the rows' principal directions, so that fine detail is "
+        "learned several times sooner. By default on for Adam with persistent chains, from 65,536 weights.",
+    )
     chains: Annotated[int, Field(ge=1, le=10_000)] | None = Field(
         None, description="Persistent chains, at each temperature. By default `batch_size`, up to 1,000."
     )
@@ -62,15 +96,44 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         description="For Gaussian units: their noise, as a share of a column's deviation. By default 0.5, "
         "or more if the `validation` rows call for it.",
     )
+    identity: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None,
+        description="Each row weighs one over the number of rows that equal it in at least this share of the "
+        f"columns. By default {NEAR_IDENTITY} for sequences, and otherwise 0, which weighs all rows alike.",
+    )
+    start_from: Name | None = Field(
+        None,
+        description="A saved RBM that training goes on from, in a `represent` job. Its units, weights, "
+        "chains and scaling are taken over.",
+    )
 
     @model_validator(mode="after")
     def _grey_is_for_binary_units(self) -> Self:
-        if self.grey and self.visible == "gaussian":
-            raise field_error("grey", "Gaussian units take grey levels as they are. Leave this out.")
+        if self.grey and self.visible in ("gaussian", "categorical"):
+            raise field_error("grey", "Only binary units take grey levels as probabilities. Leave this out.")
+        if self.sigma and self.start_from:
+            raise field_error("sigma", "The noise is that of the model in `start_from`. Leave this out.")
         return self
 
+    def check(self, sizes: Sizes) -> None:
+        """A job that can go on from a saved RBM checks `as_continued` instead."""
+        if self.start_from:
+            raise InvalidInput(
+                "Only a `represent` job goes on from a saved RBM. Run one, and use the model that it saves.",
+                field="start_from",
+            )
+
+    def as_continued(self, parent: ModelSpec, sizes: Sizes) -> Self:
+        """A spec of as much work as going on from the `parent`, which learned rows of these sizes."""
+        if not isinstance(parent, RBM):
+            raise InvalidInput(f"It is of type {parent.type}. Name a saved rbm.", field="start_from")
+        if self.hidden and parent.hidden not in (None, self.hidden):
+            message = f"The model in `start_from` has {parent.hidden:,} hidden units. Leave this out."
+            raise InvalidInput(message, field="hidden")
+        return self.model_copy(update={"start_from": None, "hidden": parent.code_size(sizes)})
+
     def weights(self, sizes: Sizes) -> int:
-        return sizes.features * self.hidden
+        return sizes.features * self.code_size(sizes)
 
     def training_cost(self, sizes: Sizes) -> float:
         return self._run_cost(sizes) * (_SEARCH_RUNS if self._is_searched() else 1)
@@ -83,22 +146,25 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         return 150.0 * self.weights(sizes)
 
     def code_size(self, sizes: Sizes) -> int:
-        return self.hidden
+        return self.hidden or default_hidden(sizes.features, is_searched=self._is_searched())
 
     def footprint(self, sizes: Sizes) -> float:
         states = self._chains() + min(sizes.rows, self.batch_size)
+        is_scaled = self.visible == "gaussian" or (self.visible == "auto" and not sizes.shape)
         # of the rows, as a search splits them and Gaussian units scale them
-        copies = 4.0 * (self._is_searched() + (self.visible == "gaussian")) * sizes.rows * sizes.features
-        return super().footprint(sizes) + copies + 24.0 * states * (sizes.features + self.hidden)
+        copies = 4.0 * (self._is_searched() + is_scaled) * sizes.rows * sizes.features
+        snapshots = 100.0 * self._is_searched() * self.weights(sizes)  # for the learning curves of trials
+        chains = 24.0 * states * (sizes.features + self.code_size(sizes))
+        return super().footprint(sizes) + copies + snapshots + chains
 
     def _is_searched(self) -> bool:
         return self.validation > 0 if self.validation is not None else not self.epochs
 
     def _run_cost(self, sizes: Sizes) -> float:
         batches = math.ceil(sizes.rows / self.batch_size)
-        epochs = self.epochs or min(max(round(_UPDATES / batches), _EPOCHS), _UPDATES // 2)
+        epochs = self.epochs or min(max(round(SEARCHED_UPDATES / batches), _EPOCHS), SEARCHED_UPDATES // 2)
         chains = self._chains() / min(sizes.rows, self.batch_size)
-        return epochs * batches * self.update_cost(sizes) * (1 + self.steps * chains) / 2
+        return epochs * batches * self.update_cost(sizes) * (1 + (self.steps or STEPS) * chains) / 2
 
     def _chains(self) -> int:
         chains = self.chains or min(self.batch_size, 1000)
@@ -119,49 +185,51 @@ class Likelihood(BoundSpec):
     )
     method: Literal["auto", "exact", "ais"] = Field(
         "auto",
-        description=f"`exact` sums over the states of the smaller binary layer, which may have "
-        f"{_EXACT_UNITS} units. `ais` is annealed importance sampling. `auto` is exact up to about "
-        f"{_AUTO_EXACT_UNITS} units.",
+        description=f"`exact` sums over the states of the layer that has fewer, up to 2^{_EXACT_UNITS}. "
+        f"`ais` is annealed importance sampling. `auto` is exact up to about 2^{_AUTO_EXACT_UNITS} states.",
     )
     chains: int = Field(200, ge=2, le=10_000, description="For AIS: independent runs.")
     temperatures: int = Field(14_500, ge=2, le=10_000_000, description="For AIS: steps in each run.")
 
     model_types: ClassVar[tuple[str, ...]] = ("rbm",)
 
-    def is_exact(self, visible: int, rbm: ModelSpec) -> bool:
-        units, others = _summed(visible, rbm)
-        affordable = units <= _AUTO_EXACT_UNITS and others << units <= _AUTO_EXACT_TERMS
+    def is_exact(self, states: float, others: int) -> bool:
+        """For a sum over so many states, with so many units in the other layer."""
+        affordable = states <= 1 << _AUTO_EXACT_UNITS and states * others <= _AUTO_EXACT_TERMS
         return self.method == "exact" or (self.method == "auto" and affordable)
 
     def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
-        assert sizes
-        units, _ = _summed(sizes.features, model)
-        if self.method == "exact" and units > _EXACT_UNITS:
+        assert sizes and isinstance(model, RBM)
+        if sizes.shape or model.visible in ("binary", "gaussian"):  # Only the worker can count a table's.
+            self.check_states(_summed(sizes, model)[0])
+
+    def check_states(self, states: float) -> None:
+        if self.method == "exact" and states > 1 << _EXACT_UNITS:
             raise InvalidInput(
-                f"The exact sum would run over 2^{units} states, and the limit is 2^{_EXACT_UNITS}. "
-                "Use `ais`.",
+                f"The exact sum would run over 2^{math.ceil(math.log2(states))} states, and the limit is "
+                f"2^{_EXACT_UNITS}. Use `ais`.",
                 field="method",
             )
 
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         assert sizes and isinstance(model, RBM)
         scoring = 2.0 * model.weights(sizes) * (sizes.rows + sizes.test_rows)
-        if self.is_exact(sizes.features, model):
-            units, others = _summed(sizes.features, model)
-            return scoring + 50.0 * (others << units)
-        return scoring + 1.5 * self.temperatures * (
+        states, others = _summed(sizes, model)
+        if self.is_exact(states, others):
+            return scoring + 50.0 * others * min(states, 1 << _EXACT_UNITS)
+        return scoring + 2.5 * self.temperatures * (
             4.0 * model.weights(sizes) * self.chains + STEP_OVERHEAD / 5
         )
 
     def footprint(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         assert sizes and isinstance(model, RBM)
-        chains = 24.0 * self.chains * (sizes.features + model.hidden)
+        chains = 24.0 * self.chains * (sizes.features + model.code_size(sizes))
         return 5.0 * sizes.rows * sizes.features + chains + 16.0 * model.weights(sizes)
 
 
-def _summed(visible: int, rbm: ModelSpec | None) -> tuple[int, int]:
-    """Units of the layer whose states an exact sum runs over, and of the other."""
-    assert isinstance(rbm, RBM)
+def _summed(sizes: Sizes, rbm: RBM) -> tuple[int, int]:
+    """At most how many states an exact sum runs over, and the units of the other layer."""
+    visible, hidden = sizes.features, rbm.code_size(sizes)
     return (
-        (visible, rbm.hidden) if rbm.visible == "binary" and visible < rbm.hidden else (rbm.hidden, visible)
+        (1 << visible, hidden) if rbm.visible != "gaussian" and visible < hidden else (1 << hidden, visible)
     )

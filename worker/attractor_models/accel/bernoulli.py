@@ -16,22 +16,22 @@ from attractor_models.accel import tuning
 from attractor_models.accel.exponential import LOG2_E, power_of_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
+from attractor_models.accel.random_streams import new_key, stream, uniform
 from attractor_models.accel.twins import triton_twin
 
 Floats = NDArray[np.float32]
 
-_REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
+REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
 _RUN = 512  # a product of so many factors up to 2 stays within float64
 
 
 def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
     """(B, N) -> 1 with probability sigmoid(field), otherwise 0."""
-    if not _compiled(fields):
+    if not is_compiled(fields):
         return torch.bernoulli(fields.sigmoid().nan_to_num_(), generator=generator)
-    key = np.uint64(torch.empty((), dtype=torch.int64).random_(generator=generator).item())
     coins = torch.empty(fields.shape)
     share_threads()
-    _flip_coins(fields.contiguous().numpy().reshape(-1), key, coins.numpy().reshape(-1))
+    _flip_coins(fields.contiguous().numpy().reshape(-1), new_key(generator), coins.numpy().reshape(-1))
     return coins
 
 
@@ -45,7 +45,7 @@ def fused_draw(states: Tensor, weights: Tensor, bias: Tensor, generator: torch.G
 
 def softplus_sums(fields: Tensor) -> Tensor:
     """(B, N) -> each row's sum of ln(1 + exp(field)), in float64."""
-    if not _compiled(fields):
+    if not is_compiled(fields):
         return torch.nn.functional.softplus(fields, threshold=40).sum(1, dtype=torch.float64)
     sums = torch.empty(len(fields), dtype=torch.float64)
     share_threads()
@@ -53,12 +53,13 @@ def softplus_sums(fields: Tensor) -> Tensor:
     return sums
 
 
-def _compiled(fields: Tensor) -> bool:
+def is_compiled(fields: Tensor) -> bool:
+    """Whether the loops take such fields. All others go through plain torch."""
     return fields.is_cpu and fields.dtype == torch.float32
 
 
 @numba.njit(inline="always")
-def _decay(x: np.float32) -> Any:
+def decay(x: np.float32) -> Any:
     """exp(-|x|)."""
     return power_of_two(np.float32(-LOG2_E) * abs(x))
 
@@ -66,23 +67,18 @@ def _decay(x: np.float32) -> Any:
 @loop(parallel=True)
 def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
     if len(fields) < tuning.PARALLEL_FROM_VALUES:
-        _flip_run(fields, key, 0, coins)
+        flip_run(fields, key, coins)
         return
     for run in numba.prange(-(-len(fields) // _RUN)):
         first = np.int64(run) * _RUN
-        _flip_run(fields[first : first + _RUN], key, int(first), coins[first : first + _RUN])
+        flip_run(fields[first : first + _RUN], stream(key, first), coins[first : first + _RUN])
 
 
-@loop(fastmath=_REORDER)
-def _flip_run(fields: Floats, key: np.uint64, first: int, coins: Floats) -> None:
+@loop(fastmath=REORDER)
+def flip_run(fields: Floats, key: np.uint64, coins: Floats) -> None:
     for i in range(len(fields)):
-        # SplitMix64, whose n-th number needs none of those before it.
-        z = key + np.uint64(first + i) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        uniform = (np.float32(np.int32(z >> np.uint64(33))) + np.float32(0.5)) * np.float32(2.0**-31)
-        odds = _decay(fields[i])  # of the less likely state
-        coins[i] = (uniform * (np.float32(1) + odds) < odds) != (fields[i] > 0)
+        odds = decay(fields[i])  # of the less likely state
+        coins[i] = (uniform(key, i) * (np.float32(1) + odds) < odds) != (fields[i] > 0)
 
 
 @loop(parallel=True)
@@ -95,7 +91,7 @@ def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
         sums[row] = _softplus_sum(fields[row])
 
 
-@loop(fastmath=_REORDER)
+@loop(fastmath=REORDER)
 def _softplus_sum(fields: Floats) -> float:
     """ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for a whole run of terms."""
     total = 0.0
@@ -103,6 +99,6 @@ def _softplus_sum(fields: Floats) -> float:
         run, factors = fields[start : start + _RUN], 1.0
         for i in range(len(run)):
             total += np.float64(max(run[i], np.float32(0)))
-            factors *= 1.0 + np.float64(_decay(run[i]))
+            factors *= 1.0 + np.float64(decay(run[i]))
         total += math.log(factors)
     return total

@@ -68,6 +68,16 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def nonzero_bits(_: Any, vector: Any) -> Any:
+    """A word whose bit k is set where value k of the vector is not zero."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
+
+    return numba.uint64(vector), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The place of the lowest set bit of a word that is not zero."""
 

@@ -104,6 +104,7 @@ SPARSE_BELOW = 0.5  # the share of non-zero values up to which summing weight ro
 SPARSE_FROM_WEIGHTS = 1 << 15  # with fewer, laying them out for sums costs more than it saves
 SPARSE_WORDS = 2  # of 64 units, whose weight rows are 32 kB and stay in the first-level cache
 SPARSE_STATES = 256  # whose running totals are held at once, in the second-level cache
+GIBBS_CHAINS = 128  # that step together, so that a strip of weights is fetched once for all of them
 FLOAT64_VALUES = 1 << 18  # in a block of a long float64 sum, which is 2 MB
 RECALL_VALUES = 1 << 21  # in a batch of cues, whose few copies then stay in the last cache
 CUES_A_THREAD = 32  # at least, in an asynchronous sweep, or handing them over costs more than it saves

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec, ModelSpec
+from attractor.specs.rbm import RBM
 from attractor_models.calls import chosen_device, guarded
 from attractor_models.estimator import parameters
 from attractor_models.estimator.base import Estimator
+from attractor_models.estimator.boltzmann import Boltzmann
 from attractor_models.estimator.classifying import Classifying
 from attractor_models.estimator.encoding import Encoding
 from attractor_models.estimator.remembering import Remembering
@@ -32,6 +34,9 @@ def estimator_class(spec: type[ModelSpec]) -> type[Any]:
     roles = [role for base, role in _ROLES.items() if isinstance(spec, type) and issubclass(spec, base)]
     if not roles:
         raise TypeError(f"{spec!r} is not a subclass of ClassifierSpec, MemorySpec or EncoderSpec.")
+
+    if issubclass(spec, RBM):
+        roles = [Boltzmann]
 
     def reduce(self: Estimator, protocol: Any) -> Any:
         """pickle finds a class by its name, and only the spec class is sure to have one."""

@@ -1,7 +1,5 @@
 """The methods of a classifier."""
 
-import os
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +12,8 @@ from attractor.specs.parse import parse_model
 from attractor_models.calls import Refused
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator, offered
-from attractor_models.model_files import read_model
-from attractor_models.run import Array, Run
+from attractor_models.estimator.parents import parent_of
+from attractor_models.run import Array
 from attractor_models.trained import Trained, build_classifier
 
 
@@ -28,7 +26,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
             classes = self.classes_.tolist()
             spec = self._spec(**self._class_weight(classes))
             run = self._start(spec, rows, X, classes)
-            parent = self._parent(run)
+            parent = parent_of(self, run.device)
             model = build_classifier(spec, classes, parent)
             # Borrowed layers go on seeing rows as they learned them.
             coder = parent.coder if parent else self._coder(rows, spec, model.coding)
@@ -97,14 +95,6 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
             return {}
         spelt = {label: label for label in classes}
         return {"class_weight": {str(spelt.get(label, label)): float(w) for label, w in weights.items()}}
-
-    def _parent(self, run: Run) -> Trained | None:
-        parent = getattr(self, "start_from", None)
-        if isinstance(parent, str | os.PathLike):
-            return read_model(Path(parent).expanduser(), run.device).for_new_rows
-        if parent is not None and not (isinstance(parent, Estimator) and parent.__sklearn_is_fitted__()):
-            raise Refused("Give a fitted estimator, or the path of a saved model.", field="start_from")
-        return None if parent is None else parent._trained.on(run.device).for_new_rows
 
     def _adopt(self, trained: Trained, device: torch.device) -> None:
         super()._adopt(trained, device)

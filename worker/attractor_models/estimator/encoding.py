@@ -3,7 +3,6 @@
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 import torch
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array
@@ -59,11 +58,7 @@ class Encoding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  #
     def score_samples(self, X: Any, **options: Any) -> Array:
         """ln p(row) in nats. The partition function is exact for a small model, and otherwise estimated."""
         with self._answering(options) as (trained, log):
-            rows = trained.inputs(self._rows(X, log)[0].known_values, self._run)
-            values: Array = trained.model.log_likelihoods(rows, self._run).cpu().numpy()
-            if trained.coder.coding == "real":  # A density, which is for rows in their own units.
-                return values - float(np.log(np.abs(trained.coder.factor)).sum())
-            return values
+            return trained.log_probabilities(self._rows(X, log)[0].known_values, self._run)
 
     @offered("log_likelihoods")
     def score(self, X: Any, y: Any = None) -> float:

@@ -12,8 +12,7 @@ from attractor_models.run import Run, State
 from attractor_models.training.cuda_graphs import replayed
 from attractor_models.training.optimizers import SGD, Adam
 
-_CHECKS = 100  # a run is measured after every epoch, but no more often than this in all
-_STEPS_A_CHECK = 20  # nor so often that measuring outweighs learning
+_STEPS_A_CHECK = 20  # at least, or measuring would outweigh learning
 _WARM_UP = 0.03  # share of the steps over which the rate rises
 _LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
 _EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
@@ -45,6 +44,7 @@ class Schedule:
     epsilon: float = 1e-8  # Adam magnifies no gradient that is smaller than this
     patience: int | None = None
     enough: float | None = None  # a training loss at which to stop
+    checks: int = 100  # a run is measured after every epoch, but no more often than this after its start
 
     def rate(self, step: int, total: int) -> float:
         """It rises over the first few steps, and then falls in a line to zero."""
@@ -95,7 +95,7 @@ def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History
     batches = math.ceil(count / schedule.batch_size)
     total = schedule.epochs * batches
     check_every = max(
-        math.ceil(schedule.epochs / _CHECKS), math.ceil(min(_STEPS_A_CHECK, total / 10) / batches)
+        math.ceil(schedule.epochs / schedule.checks), math.ceil(min(_STEPS_A_CHECK, total / 10) / batches)
     )
     loop = _Loop(learner, schedule, run)
     order = None

@@ -2,23 +2,21 @@
 
 import math
 
-from torch import Tensor
-
-from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Basis
-from attractor_models.encoders.rbm import RBM, independent
+from attractor_models.encoders.rbm import RBM
+from attractor_models.encoders.rbm.units import BINARY
 from attractor_models.protocols import ModelError
 from attractor_models.run import Run
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
+from attractor_worker.experiments.rbm_rows import Scored, add_baseline, column_word
 
 _EFFORTS = (1, 4, 12)  # annealing is repeated, ever longer, until its two directions agree
 # They agree if they are within so many nats, or within a share of the gain over independent columns. A run of
 # a given length may be brief, and is allowed the wider share so that annealing does not outlast it.
 _AGREEMENT, _SEARCHED_SHARE, _GIVEN_SHARE = 0.5, 0.01, 0.04
 _DOUBTFUL, _DOUBTFUL_SHARE = 1.0, 0.08  # the same for a warning
-_ROUNDING = 0.01  # nats; a gain under this does not show in the summary
 
 EXACT = Basis(
     kind="theorem",
@@ -33,15 +31,12 @@ _ANNEALED = Basis(
 )
 
 
-def lead_with_likelihood(
-    output: Output, rbm: RBM, training: Tensor, test: Tensor, selection: Selection, run: Run
-) -> None:
+def lead_with_likelihood(output: Output, rbm: RBM, scored: Scored, selection: Selection, run: Run) -> None:
     """Put the log-likelihood of the test rows, beside that of independent columns, before all else."""
     assert selection.test
     record = selection.record
-    training, test = rbm.scorable(training, run.part("training")), rbm.scorable(test, run.part("test"))
+    training, test, baseline = scored.training, scored.test, float(scored.baselines.mean())
     scores = rbm.scores(test, run.part("scores", 0, 0.1))
-    baseline = float(independent.log_likelihoods(rbm.machine.visible, training, test).mean())
     share = _SEARCHED_SHARE if rbm.held_out_share else _GIVEN_SHARE
     for turn, effort in enumerate(_EFFORTS):
         stage = run.part(f"log z {turn}", 0.1 + 0.3 * turn, 0.4 + 0.3 * turn)
@@ -52,7 +47,11 @@ def lead_with_likelihood(
     if not math.isfinite(mean):
         raise ModelError("The model's energies overflow. Scale the features.")
 
-    row = "binarised test row" if rbm.visible == "binary" and record.scale is None else "test row"
+    row = (
+        "binarised test row"
+        if rbm.machine.visible is BINARY and rbm.kinds is None and record.scale is None
+        else "test row"
+    )
     output.summary = (
         f"The RBM gives a {row} a log-likelihood of {'' if log_z.is_exact else 'about '}{mean:.2f} nats, "
         f"against {baseline:.2f} for independent {column_word(record)}."
@@ -67,44 +66,14 @@ def lead_with_likelihood(
     if (half := margin_of_error(output.arrays["log_likelihoods"], selection.test.groups)) is not None:
         below, above = math.hypot(half, log_z.high - log_z.value), math.hypot(half, log_z.value - log_z.low)
         output.intervals = {"log_likelihood": (mean - below, mean + above)} | output.intervals
-    output.warnings += baseline_warnings(mean, baseline, record)
-    if log_z.disagreement > _AGREEMENT:
+    add_baseline(output, scores - log_z.value, scored, rbm, record)
+    if log_z.disagreement <= _AGREEMENT:
+        rbm.keep_log_z(log_z.value)
+    else:
         is_doubtful = log_z.disagreement > max(_DOUBTFUL, _DOUBTFUL_SHARE * abs(mean - baseline))
         (output.warnings if is_doubtful else output.notes).append(
             f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust "
             "it no closer than that. The `likelihood` bound anneals for longer."
         )
-    output.notes += likelihood_notes(rbm, record)
     if rbm.grey:
         output.notes.append("The log-likelihood is that of bits drawn from the test rows' grey levels.")
-
-
-def column_word(record: DatasetRecord) -> str:
-    return "pixels" if record.shape else "columns"
-
-
-def baseline_warnings(log_likelihood: float, baseline: float, record: DatasetRecord) -> list[str]:
-    if log_likelihood > baseline + _ROUNDING:
-        return []
-    return [
-        f"The model is no better than independent {column_word(record)} on these rows: its log-likelihood is "
-        f"{log_likelihood:.2f}, against {baseline:.2f}. It may have overfitted, or the rows may share no "
-        "structure. If they form tight clusters, its chains may not move between them, and `method` set to "
-        "`tempering` helps."
-    ]
-
-
-def likelihood_notes(rbm: RBM, record: DatasetRecord) -> list[str]:
-    """What limits the meaning of the figure."""
-    notes = []
-    if rbm.visible == "gaussian":
-        notes.append(
-            "Gaussian units give a density, over the rows as scaled for training. It can exceed 1, "
-            "it changes with the units, and it cannot be compared with the probability of a binary row."
-        )
-    if any(column.categories for column in record.columns or ()):
-        notes.append(
-            "Each category is a column of its own, to the model and to the baseline. Part of the model's "
-            "gain is only that it has learned that a row has one category at a time."
-        )
-    return notes

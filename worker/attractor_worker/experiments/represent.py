@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from attractor.errors import InvalidInput
-from attractor.plan.represent import MOST_BASELINE_SIDE
+from attractor.plan.represent import MOST_BASELINE_SIDE, planned_model
 from attractor.plan.work import model_work
 from attractor.records.figure import Lines, Series
 from attractor.specs.represent import Represent
@@ -15,7 +15,7 @@ from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Encoder
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained
+from attractor_models.trained import Trained, coder_for
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -23,7 +23,7 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
-from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
+from attractor_worker.experiments.rbm_result import add_distribution, continued_coder
 from attractor_worker.experiments.tables import add_test_rows
 
 _SHORT_CODE = 128
@@ -35,10 +35,16 @@ def run(spec: Represent, context: Context) -> Output:
     selection = context.select(spec.data, split=True)
     train, test = selection.train, selection.test
     assert test is not None
-    model_work(spec.model, selection.sizes, answers=len(test))
+    model_work(planned_model(spec, context.lookup), selection.sizes, answers=len(test))
     model = build(spec.model)
+    name = model.start_from if isinstance(model, RBM) else None
+    parent = context.model(str(name), "model.start_from") if name else None
     with context.timed("data"):
-        coder = Coder.fit(selection.record, train.x, spec.data, model.coding)
+        coder = (
+            continued_coder(model, parent, selection)
+            if parent
+            else coder_for(model, selection.record, train.x, spec.data)
+        )
         x, test_x = (
             coder.encode(train.x, context.run.part("train")),
             coder.encode(test.x, context.run.part("test")),
@@ -98,8 +104,7 @@ def run(spec: Represent, context: Context) -> Output:
         output.figures["codes"] = _code_map(codes, selection, is_principal=spec.model.type == "pca")
     output.add_report(model.report(), coder)
     if isinstance(model, RBM):
-        with context.timed("likelihood"):
-            lead_with_likelihood(output, model, x, test_x, selection, context.run.part("score", 0.93, 1))
+        add_distribution(output, x, test_x, selection, parent, context, context.run.part("score", 0.93, 1))
     elif error >= baselines["mean"] > 0:
         output.warnings.append(
             f"The codes rebuild a test row no better than the mean training row does, with a squared error "

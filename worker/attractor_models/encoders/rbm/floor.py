@@ -12,7 +12,7 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.units import BINARY
+from attractor_models.encoders.rbm.units import BINARY, is_discrete
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 
@@ -28,7 +28,7 @@ def log_z_floor(
 ) -> float:
     """The greatest of three floors, from sets of (B, V) visible states, which may repeat.
 
-    The first sums over those states and the ones downhill from them, if the visible units are binary. The
+    The first sums over those states and the ones downhill from them, if the visible units are discrete. The
     second sums over the hidden states on the way, each with the whole visible layer in closed form. The third
     is the mean-field bound, which is the closest where the weights are small.
 
@@ -43,7 +43,7 @@ def log_z_floor(
         float((-machine.transposed().free_energy(_distinct(hidden))).logsumexp(0)),
         _mean_field(machine, starts[: count // 8 + 1]),
     ]
-    if machine.visible is BINARY:
+    if is_discrete(machine.visible):
         states, scores = _joined(machine, states, scores, visible)
         if draws and scores.logsumexp(0) > estimate - _NEAR:
             scores = _grown(machine, states, scores, draws, run.generator())
@@ -57,6 +57,8 @@ def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tens
     states, scores = [], []
     for index, chunk in enumerate(chunks):
         run.progress(index / len(chunks), "Summing over the known states")
+        if machine.visible is not BINARY:  # A table's row may have a gap, and is then no state.
+            chunk = machine.visible.nearest(chunk)
         found = -machine.free_energy(chunk)
         best = found.topk(min(_LEAST_STARTS, len(found))).values
         is_kept = found >= torch.minimum(best[0] - _NEGLIGIBLE, best[-1])

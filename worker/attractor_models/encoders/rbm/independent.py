@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.encoders.rbm.gaps import log_weights
 from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN, Units
+from attractor_models.encoders.rbm.units import BINARY, Units, real_inputs
 
-_BINARY_WEIGHT = 4.0  # a hidden unit then copies its column nine times in ten
+_DISCRETE_WEIGHT = 4.0  # a hidden unit then copies its input nine times in ten
 _GAUSSIAN_WEIGHT = 0.2  # two normal curves so close together add up to one, to within 1e-8 nats
 
 
@@ -18,38 +19,55 @@ def typical(deviations: Tensor) -> float:
     return float(deviations[deviations > 0].median()) if deviations.any() else 1.0
 
 
-def log_likelihoods(units: Units, training: Tensor, rows: Tensor) -> Tensor:
-    """(B,) ln p(row) in float64, when each column is a coin or a normal variable fitted to `training`."""
+def mean_row(rows: Tensor, weights: Tensor | None) -> Tensor:
+    return rows.mean(0) if weights is None else weights @ rows / weights.sum()
+
+
+def base_fields(units: Units, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+    """(V,) under which independent units have the rows' means. One imagined row of each value is added."""
+    count = len(rows) if weights is None else float(weights.sum())
+    return units.base_fields(mean_row(rows, weights).double(), 1 / count).to(rows.dtype)
+
+
+def log_likelihoods(units: Units, training: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor:
+    """(B,) ln p(row) in float64, when each column is a coin, a die or a normal variable of its own.
+
+    They are fitted to the `training` rows, which may have `weights`.
+    """
     parts = rows.split(max(tuning.FLOAT64_VALUES // rows.shape[1], 1))
+    fields, center, scale = (each.double() for each in _fitted(units, training, weights))
+    log_z = units.log_partition(fields[None]) + scale.log().sum()
     if units is BINARY:
-        fields = BINARY.base_fields(training).double()
-        return torch.cat([part.double() @ fields for part in parts]) - BINARY.log_partition(fields[None])
-    mean, deviation = _normals(training)
-    squares = torch.cat([GAUSSIAN.own_energy((part - mean) / deviation) for part in parts])
-    return -squares - (math.sqrt(2 * math.pi) * deviation.double()).log().sum()
+        return torch.cat([part.double() @ fields for part in parts]) - log_z
+    alone = Machine(fields.new_zeros(len(fields), 1), fields, fields.new_zeros(1), units)
+    return torch.cat([log_weights(alone, (part - center) / scale) for part in parts]) - log_z - math.log(2)
 
 
-def machine(units: Units, rows: Tensor, hidden: int) -> tuple[Machine, Tensor, Tensor]:
+def machine(
+    units: Units, rows: Tensor, hidden: int, row_weights: Tensor | None = None
+) -> tuple[Machine, Tensor, Tensor]:
     """A machine with that distribution, and the centre and scale that standardise rows for it.
 
     Zero weights would do, but would give every row the same code. A hidden unit that is joined to a single
-    column leaves the columns independent too, so each unit copies one, starting with those that vary most.
+    input leaves the columns independent too, so each unit copies one, starting with those that vary most.
     """
-    columns = rows.var(0, correction=0).argsort(descending=True, stable=True)[:hidden]
-    weight = _BINARY_WEIGHT if units is BINARY else _GAUSSIAN_WEIGHT
+    fields, center, scale = _fitted(units, rows, row_weights)
+    is_real = real_inputs(units, rows)
+    inputs = rows.var(0, correction=0).argsort(descending=True, stable=True)[:hidden]
     weights = rows.new_zeros(rows.shape[1], hidden)
-    weights[columns, torch.arange(len(columns), device=rows.device)] = weight
+    strengths = torch.where(is_real, _GAUSSIAN_WEIGHT, _DISCRETE_WEIGHT).to(rows.dtype)
+    weights[inputs, torch.arange(len(inputs), device=rows.device)] = strengths[inputs]
     joined = weights.sum(1)
-    if units is BINARY:
-        # Summing out a hidden unit of weight w and bias -w / 2 adds w / 2 to the log-odds of its column.
-        copying = Machine(weights, BINARY.base_fields(rows) - joined / 2, -weights.sum(0) / 2)
-        return copying, torch.zeros_like(joined), torch.ones_like(joined)
-    mean, deviation = _normals(rows)
-    copying = Machine(weights, -joined / 2, rows.new_zeros(hidden), units)
-    return copying, mean, deviation / (1 + joined**2 / 4).sqrt()
+    # Summing out a hidden unit of weight w and bias -w / 2 adds w / 2 to the field of a discrete input.
+    copying = Machine(weights, fields - joined / 2, -(weights * ~is_real[:, None]).sum(0) / 2, units)
+    return copying, center, scale / (1 + is_real * joined**2 / 4).sqrt()
 
 
-def _normals(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Each column's mean and deviation. A least deviation keeps a constant column's density finite."""
+def _fitted(units: Units, rows: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The independent units' fields, and the centre and scale under which they see the rows."""
+    fields, is_real = base_fields(units, rows, weights), real_inputs(units, rows)
+    if not is_real.any():
+        return fields, torch.zeros_like(fields), torch.ones_like(fields)
     deviation, mean = torch.std_mean(rows, 0, correction=0)
-    return mean, deviation.clamp(min=typical(deviation) / 2)
+    least = typical(deviation[is_real]) / 2  # It keeps a constant column's density finite.
+    return fields * ~is_real, mean * is_real, deviation.clamp(min=least).where(is_real, 1)

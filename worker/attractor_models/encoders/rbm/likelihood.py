@@ -6,30 +6,34 @@ ln p(v) = -F(v) - ln Z. The free energy F is exact, so all the doubt is in ln Z.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.floor import log_z_floor
-from attractor_models.encoders.rbm.machine import Bridge, Machine
+from attractor_models.encoders.rbm.gaps import log_weights
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.modes import bridges, squared_distances
 from attractor_models.encoders.rbm.partition import (
     Estimate,
     anneal,
     exact_log_z,
     is_paired,
+    is_summable,
     log_mean,
-    summed_side,
 )
-from attractor_models.encoders.rbm.units import BINARY, Units
+from attractor_models.encoders.rbm.routes import modes_do_better, rebalanced, resampled
 from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
 _STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # so that growing the floor costs a small part of the annealing
-_QUICK_CHAINS = 48
+_LEAST_CHAINS, _QUICK_CHAINS = 3, 48
 _QUICK_ROWS = 4000  # of each set, in the floor. Narrow wells at single rows are a fault of small sets
-_QUICK_TERMS = 1 << 26
+_OFFERED_ROWS = 2000  # among which the reverse run finds its starts
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Annealed:
     raise_log_z: float  # the mean, over those rows, of the ln Z that each implies alone (RAISE)
     forward_chains: Tensor  # (C,) each chain's own estimate, as it came
     floor: float  # ln Z is certainly at least this
+    is_from_modes: bool  # Which of the two routes these figures are from.
 
     @property
     def unraised(self) -> float:
@@ -52,8 +57,8 @@ class Annealed:
 
     @property
     def lower_bound(self) -> float:
-        """The estimate of Z is unbiased, so by Markov's inequality it exceeds Z / RISK at most that often."""
-        return max(self.unraised + math.log(RISK), self.floor)
+        """By Markov's inequality, each route's estimate exceeds 2 Z / RISK at most half that often."""
+        return max(self.unraised + math.log(RISK / 2), self.floor)
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,16 @@ class LogZ:
     is_exact: bool = False
 
 
+class _Route(NamedTuple):
+    """The log weights of its three runs, and the states in which the forward ones ended."""
+
+    bridge: Bridge
+    shorter: Tensor
+    forward: Tensor
+    reverse: Tensor
+    ends: Tensor
+
+
 def annealed_log_z(
     machine: Machine,
     training: Tensor,
@@ -78,20 +93,35 @@ def annealed_log_z(
     offset: float = 0,
     known: Sequence[Tensor] = (),
 ) -> Annealed:
-    """AIS from the base rates of `training`, and back from a few of `rows`. `offset` is added to ln Z.
+    """AIS by both routes, and back from a few of `rows`. `offset` is added to ln Z.
 
-    The floor is summed over both sets of rows, any other `known` states, and the ends of the chains.
+    The modes are looked for, and the floor is summed, among the rows and any other `known` states.
     """
-    bridge = Bridge(machine, starting_fields(machine.visible, training))
-    start = bridge.log_z_at_start() + offset
+    generator, shorter_steps = run.part("rows").generator(), max(temperatures // _SHORTER, 1)
+    from_modes = max(chains // 2, min(chains, _QUICK_CHAINS), _LEAST_CHAINS)
+    broad, modal = bridges(machine, [training, *known], from_modes, generator)
+    start = broad.log_z_at_start() + offset
+    offered = rows[torch.randint(len(rows), (_OFFERED_ROWS,), generator=generator, device=run.device)]
+    offered = machine.visible.nearest(offered)
 
-    count, generator = max(chains // 5, min(chains, 16)), run.part("rows").generator()
-    returning = rows[torch.randint(len(rows), (count,), generator=generator, device=run.device)]
-    shorter_steps = max(temperatures // _SHORTER, 1)
+    def route(bridge: Bridge, count: int, stage: Run) -> _Route:
+        """The shorter run comes first, and shows which modes deserve more chains."""
+        shorter, _, more = anneal(bridge, count, None, shorter_steps, stage.part("shorter", 0, 0.08))
+        returning = offered[: max(count // 5, min(count, 16))]
+        if bridge.shares is not None:  # The rows are taken for samples, so they must share the modes alike.
+            like = more[resampled(bridge, shorter, len(returning), generator)]
+            returning = offered[squared_distances(like, offered).argmin(1)]
+        bridge = rebalanced(bridge, shorter, count)
+        each, back, ends = anneal(bridge, count, returning, temperatures, stage.part("full", 0.08, 1))
+        return _Route(bridge, shorter, each, back, torch.cat([ends, more]))
 
-    each, back, ends = anneal(bridge, chains, returning, temperatures, run.part("full", 0, 0.88))
-    shorter, _, more = anneal(bridge, chains, returning[:0], shorter_steps, run.part("shorter", 0.88, 0.96))
-    states = [training, rows, *known, ends, more]
+    plain, other = (
+        route(broad, chains, run.part("broad", 0, 0.6)),
+        route(modal, from_modes, run.part("modes", 0.6, 0.96)),
+    )
+    is_from_modes = modes_do_better(other.bridge, other.forward, plain.forward)
+    _, shorter, each, back, _ = other if is_from_modes else plain
+    states = [training, rows, *known, plain.ends, other.ends]
     forward = log_mean(start + each, run)
     draws = min(chains * temperatures // _STEPS_A_DRAW, _MOST_DRAWS)
     stage = run.part("floor", 0.96, 1)
@@ -102,10 +132,11 @@ def annealed_log_z(
         shorter=log_mean(start + shorter, run).at_least(floor),
         shorter_steps=shorter_steps,
         reverse=Estimate(-over_z.value, -over_z.high, -over_z.low, over_z.effective_size).at_least(floor),
-        reverse_chains=count,
+        reverse_chains=len(back),
         raise_log_z=max(start - float(back.mean()), floor),
         forward_chains=start + each,
         floor=floor,
+        is_from_modes=is_from_modes,
     )
 
 
@@ -113,8 +144,7 @@ def quick_log_z(
     machine: Machine, training: Tensor, rows: Tensor, known: Sequence[Tensor], run: Run, *, temperatures: int
 ) -> LogZ:
     """ln Z for a small part of the cost of training: exactly if that is cheap, or else by a few chains."""
-    width, units = summed_side(machine).weights.shape
-    if width << units <= _QUICK_TERMS or is_paired(machine):
+    if is_summable(machine) or is_paired(machine):
         exact = exact_log_z(machine, run)
         return LogZ(exact, exact, exact, is_exact=True)
     training, rows = (part[:: math.ceil(len(part) / _QUICK_ROWS)] for part in (training, rows))
@@ -126,15 +156,10 @@ def quick_log_z(
     return LogZ(forward.value, min(forward.low, reverse), max(forward.high, reverse), apart)
 
 
-def starting_fields(units: Units, rows: Tensor) -> Tensor:
-    """Base rates, raised a little so that the first chains also try pixels that the data hardly uses."""
-    return ((rows.mean(0) + 0.05) / 1.1).logit() if units is BINARY else units.base_fields(rows)
-
-
 def unnormalized(machine: Machine, rows: Tensor, run: Run) -> Tensor:
     """(B, V) -> -F(v) = ln p(v) + ln Z, in float64."""
     parts = []
     for index, part in enumerate(rows.split(tuning.BLOCK_ROWS)):
         run.progress(index * tuning.BLOCK_ROWS / len(rows), "Scoring rows")
-        parts.append(-machine.free_energy(part))
+        parts.append(log_weights(machine, part))
     return torch.cat(parts)

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_models.accel.bernoulli import fused_draw
+from attractor_models.accel.bernoulli import fused_draw, is_compiled
+from attractor_models.encoders.rbm.gibbs import gibbs_steps
 from attractor_models.encoders.rbm.sparse import Matrix
-from attractor_models.encoders.rbm.units import BINARY, Units
+from attractor_models.encoders.rbm.units import BINARY, Categorical, Units
+
+_NO_COLUMNS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -23,11 +27,11 @@ class Machine:
 
     def hidden_fields(self, visible: Tensor, *, sparse: bool = True) -> Tensor:
         """(B, V) -> b + W'v. Say `sparse=False` of probabilities, which are never zero."""
-        return self._up.times(visible, self.hidden_bias, sparse=sparse and self.visible is BINARY)
+        return self._up.times(visible, self.hidden_bias, sparse=sparse and _is_bits(self.visible))
 
     def visible_fields(self, hidden: Tensor, *, sparse: bool = True) -> Tensor:
         """(B, H) -> a + Wh."""
-        return self._down.times(hidden, self.visible_bias, sparse=sparse and self.hidden is BINARY)
+        return self._down.times(hidden, self.visible_bias, sparse=sparse and _is_bits(self.hidden))
 
     def encode(self, visible: Tensor, *, sparse: bool = True) -> Tensor:
         """E[h | v]."""
@@ -44,6 +48,10 @@ class Machine:
 
     def gibbs(self, fields: Tensor, steps: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Sample h, then v, `steps` times. From hidden fields to the last v and its hidden fields."""
+        if is_compiled(fields) and self.hidden is BINARY and _is_bits(self.visible):
+            edges = self.visible.edges if isinstance(self.visible, Categorical) else _NO_COLUMNS
+            biases = self.visible_bias, self.hidden_bias
+            return gibbs_steps(self._up, self._down, biases, edges, fields, steps, generator)
         visible = self._draw_visible(self.hidden.sample(fields, generator), generator)
         for _ in range(steps - 1):
             visible = self._draw_visible(self._draw_hidden(visible, generator), generator)
@@ -77,49 +85,5 @@ class Machine:
         return Matrix(self.weights.T)
 
 
-@dataclass(frozen=True)
-class Chains:
-    """Visible states (C, V) with their hidden fields (C, H): one product serves both weighing and moving."""
-
-    visible: Tensor
-    fields: Tensor
-
-
-@dataclass(frozen=True)
-class Bridge:
-    """The machines between independent units (beta 0) and a given machine (beta 1).
-
-    At beta the parameters are beta W, beta b and (1 - beta) base + beta a. Each chain may have its own,
-    as a (C, 1) column.
-    """
-
-    machine: Machine
-    base: Tensor  # (V,) visible fields at beta 0
-
-    def at(self, visible: Tensor) -> Chains:
-        return Chains(visible, self.machine.hidden_fields(visible))
-
-    def start(self, count: int, generator: torch.Generator) -> Chains:
-        """Exact samples at beta 0."""
-        return self.at(self.machine.visible.sample(self.base.expand(count, -1), generator))
-
-    def log_z_at_start(self) -> float:
-        visible = self.machine.visible.log_partition(self.base[None].double())
-        hidden = self.machine.hidden.log_partition(torch.zeros_like(self.machine.hidden_bias)[None].double())
-        return float(visible + hidden)
-
-    def move(self, hidden_fields: Tensor, beta: Tensor | float, generator: torch.Generator) -> Chains:
-        """One Gibbs step that leaves the machine at beta unchanged."""
-        hidden = self.machine.hidden.sample(beta * hidden_fields, generator)
-        fields = torch.lerp(self.base, self.machine.visible_fields(hidden), beta)
-        return self.at(self.machine.visible.sample(fields, generator))
-
-    def gain(self, chains: Chains, old: Tensor, new: Tensor) -> Tensor:
-        """(C,) in float64: how much the logarithm of unnormalised p(v) grows from beta `old` to `new`."""
-        log_partition = self.machine.hidden.log_partition
-        biases = (new - old)[:, 0] * (chains.visible @ self._bias_change)
-        return log_partition(new * chains.fields) - log_partition(old * chains.fields) + biases
-
-    @cached_property
-    def _bias_change(self) -> Tensor:
-        return self.machine.visible_bias - self.base
+def _is_bits(units: Units) -> bool:
+    return units is BINARY or isinstance(units, Categorical)

@@ -1,6 +1,7 @@
 """An RBM's log partition function: exactly, or by annealed importance sampling (AIS)."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,19 +9,28 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.encoders.rbm.machine import Bridge, Machine
-from attractor_models.encoders.rbm.units import BINARY
+from attractor_models.encoders.rbm.bridge import Bridge
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.units import BINARY, numbered_states, real_inputs, state_count
 from attractor_models.run import Run
 from attractor_models.training.cuda_graphs import replayed
 
 _RESAMPLES = 1000
+_QUICK_TERMS = 1 << 26
 _FLOAT64_UP_TO = 1 << 24  # terms; a longer sum is taken in float32, and is right to about 1e-4 nats
 
 
-def summed_side(machine: Machine) -> Machine:
-    """The machine, turned so that its hidden layer is the binary one with fewer states."""
+def sums_visible(machine: Machine) -> bool:
+    """Whether the visible layer has fewer states than the hidden one, so that an exact sum runs over it."""
+    return state_count(machine.visible, len(machine.weights)) < 1 << len(machine.hidden_bias)
+
+
+def exact_size(machine: Machine) -> tuple[float, int]:
+    """The states that an exact sum runs over, and the units of the other layer."""
     visible, hidden = machine.weights.shape
-    return machine.transposed() if machine.visible is BINARY and visible < hidden else machine
+    return (
+        (state_count(machine.visible, visible), hidden) if sums_visible(machine) else (1 << hidden, visible)
+    )
 
 
 def is_paired(machine: Machine) -> bool:
@@ -29,41 +39,60 @@ def is_paired(machine: Machine) -> bool:
     return bool(joined.sum(0).max() <= 1 and joined.sum(1).max() <= 1)
 
 
+def is_summable(machine: Machine) -> bool:
+    """Whether the sum over the states of one layer takes well under a second."""
+    states, others = exact_size(machine)
+    return states * others <= _QUICK_TERMS
+
+
 def _paired_log_z(machine: Machine) -> float:
-    """With all hidden units off, the sum is the visible layer's own. Each one that is on scales it."""
+    """Each hidden unit is summed out into the field of its discrete input, or takes in its Gaussian one."""
     machine = machine.to(torch.float64)
-    log_partition, a = machine.visible.log_partition, machine.visible_bias
-    columns = machine.weights.abs().argmax(0)
-    shifts = log_partition((a[columns] + machine.weights.sum(0))[:, None]) - log_partition(a[columns, None])
-    return float(log_partition(a[None]) + BINARY.log_partition((machine.hidden_bias + shifts)[None]))
+    a, b, is_real = machine.visible_bias, machine.hidden_bias, real_inputs(machine.visible, machine.weights.T)
+    real, discrete = machine.weights * is_real[:, None], machine.weights * ~is_real[:, None]
+    off, on = (x.logaddexp(torch.zeros_like(x)) for x in (b, b + discrete))
+    hidden = BINARY.log_partition((b + a @ real + real.square().sum(0) / 2)[None])
+    return float(machine.visible.log_partition((a + (on - off).sum(1))[None]) + hidden)
 
 
 def exact_log_z(machine: Machine, run: Run) -> float:
     """ln of the sum over all h of exp(b.h) times the visible layer's own partition function, given h."""
     if is_paired(machine):
         return _paired_log_z(machine)
-    machine = summed_side(machine).to(torch.float64)
+    total = torch.full((), -math.inf, dtype=torch.float64, device=run.device)
+    for terms in summed_terms(machine, run):
+        total = total.logaddexp(terms.logsumexp(0))
+    return float(total)
+
+
+def summed_terms(machine: Machine, run: Run) -> Iterator[Tensor]:
+    """ln of the unnormalised probability of each state of the summed layer, in numbered order."""
+    machine, at_a_time = machine.to(torch.float64), _block_values(machine)
+    if sums_visible(machine) and machine.visible is not BINARY:
+        count, step = int(exact_size(machine)[0]), max(at_a_time // max(machine.weights.shape), 1)
+        for first in range(0, count, step):
+            run.progress(first / count, "Summing over all states")
+            numbers = torch.arange(first, min(first + step, count), device=run.device)
+            yield -machine.free_energy(numbered_states(machine.visible, numbers, len(machine.weights)))
+        return
+    machine = machine.transposed() if sums_visible(machine) else machine
     width, units = machine.weights.shape
     dtype = torch.float64 if width << units <= _FLOAT64_UP_TO else torch.float32
 
     # Fields are sums over units, so those of the first few units are tabled once and the rest added on.
-    at_a_time = tuning.FLOAT64_VALUES if machine.weights.is_cpu else tuning.DEVICE_VALUES // 4
     tabled = min(units, max(at_a_time // width, 1).bit_length() - 1)
     rows = torch.cat([machine.weights, machine.hidden_bias[None]]).T
-    table = _bits(torch.arange(1 << tabled, device=run.device), tabled) @ rows[:tabled]
+    table = numbered_states(BINARY, torch.arange(1 << tabled, device=run.device), tabled) @ rows[:tabled]
     fields, biases = (table[:, :-1] + machine.visible_bias).to(dtype), table[:, -1].contiguous()
-    totals = table.new_empty(1 << (units - tabled))
-    numbers = torch.arange(len(totals), device=run.device)
-    for index in range(len(totals)):
-        run.progress(index / len(totals), "Summing over all states")
-        rest = _bits(numbers[index], units - tabled) @ rows[tabled:]
-        terms = machine.visible.log_partition(fields + rest[:-1].to(dtype)) + biases
-        totals[index] = terms.logsumexp(0) + rest[-1]
-    return float(totals.logsumexp(0))
+    numbers = torch.arange(1 << (units - tabled), device=run.device)
+    for index in range(len(numbers)):
+        run.progress(index / len(numbers), "Summing over all states")
+        rest = numbered_states(BINARY, numbers[index], units - tabled) @ rows[tabled:]
+        yield machine.visible.log_partition(fields + rest[:-1].to(dtype)) + biases + rest[-1]
 
 
-def _bits(numbers: Tensor, count: int) -> Tensor:
-    return (numbers[..., None] >> torch.arange(count, device=numbers.device) & 1).double()
+def _block_values(machine: Machine) -> int:
+    return tuning.FLOAT64_VALUES if machine.weights.is_cpu else tuning.DEVICE_VALUES // 4
 
 
 def schedule(steps: int, device: torch.device) -> Tensor:
@@ -73,7 +102,7 @@ def schedule(steps: int, device: torch.device) -> Tensor:
 
 
 def anneal(
-    bridge: Bridge, chains: int, returning: Tensor, steps: int, run: Run
+    bridge: Bridge, chains: int, returning: Tensor | None, steps: int, run: Run
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Log weights, in float64, of chains that go from beta 0 to 1, and of (R, V) states that go back.
 
@@ -82,22 +111,25 @@ def anneal(
     The third answer is the (C, V) states in which the forward chains end.
     """
     generator, betas = run.generator(), schedule(steps, run.device)
-    fields = bridge.at(torch.cat([bridge.start(chains, generator).visible, returning])).fields
-    log_weights = torch.zeros(len(fields), dtype=torch.float64, device=run.device)
+    last = bridge.start(chains, generator)
+    if returning is not None:
+        last = bridge.at(torch.cat([last.visible, returning]))
+    log_weights = torch.zeros(len(last.fields), dtype=torch.float64, device=run.device)
     ladders = torch.stack([betas, betas.flip(0)], 1)
-    ladder_of_chain = (torch.arange(len(fields), device=run.device) >= chains).long()
+    ladder_of_chain = (torch.arange(len(log_weights), device=run.device) >= chains).long()
 
     def climb(rungs: Tensor) -> None:
         old, new = rungs.index_select(1, ladder_of_chain)[..., None]
-        now = bridge.move(fields, old, generator)
+        now = bridge.move(last, old, generator)
         log_weights.add_(bridge.gain(now, old, new))
-        fields.copy_(now.fields)
+        last.fields.copy_(now.fields)  # A move reads nothing else.
+        last.affinities.copy_(now.affinities)
 
     with replayed(climb, generator) as step:
         for rung in range(steps):
             run.progress((rung + 1) / steps, "Annealing")
             step(ladders[rung : rung + 2])
-    return log_weights[:chains], log_weights[chains:], bridge.move(fields[:chains], 1.0, generator).visible
+    return log_weights[:chains], log_weights[chains:], bridge.move(last, 1.0, generator).visible[:chains]
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,17 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from attractor_models.encoders.rbm.machine import Bridge, Chains, Machine
+from attractor_models.encoders.rbm.bridge import Bridge, Chains
+from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.run import State
+
+Drawn = tuple[Tensor, Tensor]
 
 
 class NegativePhase(Protocol):
     memory: State  # carried from step to step, and changed only in place
 
-    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains: ...
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Drawn: ...
 
 
 class Contrastive:
@@ -22,8 +25,8 @@ class Contrastive:
         self.steps = steps
         self.memory: State = {}
 
-    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
-        return Chains(*machine.gibbs(data_fields, self.steps, generator))
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Drawn:
+        return machine.gibbs(data_fields, self.steps, generator)
 
 
 class Persistent:
@@ -33,10 +36,10 @@ class Persistent:
         self.steps = steps
         self.memory: State = {"fields": fields}
 
-    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
-        chains = Chains(*machine.gibbs(self.memory["fields"], self.steps, generator))
-        self.memory["fields"].copy_(chains.fields)
-        return chains
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Drawn:
+        visible, fields = machine.gibbs(self.memory["fields"], self.steps, generator)
+        self.memory["fields"].copy_(fields)
+        return visible, fields
 
 
 class Tempering:
@@ -55,13 +58,13 @@ class Tempering:
             "turn": self.places.new_zeros(()),
         }
 
-    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Chains:
+    def draw(self, machine: Machine, data_fields: Tensor, generator: torch.Generator) -> Drawn:
         bridge = Bridge(machine, self.base)
         chains = bridge.at(self.memory["visible"])
         for _ in range(self.steps):
-            chains = self._swap(bridge, bridge.move(chains.fields, self.betas, generator), generator)
+            chains = self._swap(bridge, bridge.move(chains, self.betas, generator), generator)
         self.memory["visible"].copy_(chains.visible)
-        return Chains(chains.visible[: self.count], chains.fields[: self.count])
+        return chains.visible[: self.count], chains.fields[: self.count]
 
     def _swap(self, bridge: Bridge, chains: Chains, generator: torch.Generator) -> Chains:
         """Metropolis trades, between even and odd pairs of rungs in turn."""
@@ -76,5 +79,4 @@ class Tempering:
         swaps.lerp_(
             accepted[:-count].view(-1, count).to(swaps).mean(1), 0.02 * is_colder[:-count:count].to(swaps)
         )
-        sources = partners.where(accepted, places)
-        return Chains(chains.visible.index_select(0, sources), chains.fields.index_select(0, sources))
+        return chains.take(partners.where(accepted, places))

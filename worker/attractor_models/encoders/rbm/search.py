@@ -16,42 +16,57 @@ from attractor_models.run import Run
 
 _LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1)  # as shares of the longest
 _PENALTIES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
-_MOST_FIRST_PENALTY = 1e-3
+_PRIOR, _MOST_FIRST_PENALTY = 3, 1e-3
 _LONGEST_TRIALS = 2  # the most trials of the longest length, after shorter ones have narrowed the penalty
 _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more trials may follow
+# Shares of the training rows' gain that held-out rows lack: from which a stronger penalty is tried, and from
+# which longer training is not, unless the penalty helped.
+_SLIGHTLY, _BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
+_STILL_LEARNING = 1.0  # nats that the longest trial must gain on the shorter ones for a last run to follow
+_BEFORE_LAST_RUN = 0.6  # of the progress
 
 
 class Settings(NamedTuple):
     epochs: int
-    weight_decay: float
+    weight_decay: float | None
     sigma: float | None
+    steps: int | None
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial[Model]:
     settings: Settings
     model: Model
     # How many nats likelier than independent columns it makes a row:
     training_gain: float  # on average over the rows that it learned
     gains: Tensor  # for each held-out row
+    shares: Tensor  # the weights of those rows, which add up to 1
 
     @property
     def gain(self) -> float:
-        return float(self.gains.mean())
+        return float(self.shares @ self.gains)
 
     @property
-    def overfits(self) -> bool:
-        """Whether held-out rows gain clearly less than training rows, and under two thirds as much."""
-        return self.training_gain - max(self.gain, 0) > max(self.training_gain / 3, _CLEAR_GAP)
+    def standard_error(self) -> float:
+        """Copies of a row, which have equal gains, count as one heavier row."""
+        gains, places = self.gains.cpu().unique(return_inverse=True)
+        terms = places.bincount(self.shares.cpu()) * (gains - self.gain)
+        return float(terms.norm()) * math.sqrt(len(gains) / max(len(gains) - 1, 1))
+
+    def overfits(self, share: float, chance: float = 0.0) -> bool:
+        """Whether held-out rows gain clearly less than training rows: by this share, beyond `chance` nats."""
+        gap = self.training_gain - max(self.gain, 0)
+        return gap > max(min(share * self.training_gain + chance, _BADLY * self.training_gain), _CLEAR_GAP)
 
 
 @dataclass
 class Search[Model]:
-    attempt: Callable[[Settings, Run], Trial[Model]]
+    attempt: Callable[[Settings, Run, Model | None], Trial[Model]]  # The last is a model to go on from.
     held_out: int  # rows
     baseline: float  # their mean log-likelihood under independent columns
     margin: float  # nats by which a trial must beat that
+    mixes_slowly: Callable[[Model], bool]
 
     best: Trial[Model] = field(init=False)
     trials: list[tuple[float, float]] = field(default_factory=list)  # gains on training and held-out rows
@@ -61,41 +76,52 @@ class Search[Model]:
         """The best trial, if it beats independent columns by the margin and one standard error."""
         if not self.trials:
             return None
-        gains = self.best.gains
-        return self.best if gains.mean() > self.margin + gains.std() / math.sqrt(len(gains)) else None
+        return self.best if self.best.gain > self.margin + self.best.standard_error else None
 
     def run(
         self,
         run: Run,
         *,
-        rows: int,
+        rows: float,
+        given: Settings,
         longest: int,
-        is_length_fixed: bool,
-        weight_decay: float | None,
+        last: tuple[int, int] | None,
         sigmas: Sequence[float | None],
+        has_start: bool,
     ) -> None:
-        """Try one `sigma` after another, until a trial wins."""
+        """Try one `sigma` after another, until a trial wins. What is `given` is not searched for.
+
+        `last` has the epochs and Gibbs steps of a run that goes on from the best trial, if that was still
+        learning and its chains mix slowly. Where training `has_start` from another model, that model is a
+        trial too, of no epochs.
+        """
         if not self.held_out:
             return
-        shares = (1,) if is_length_fixed else _LENGTHS
-        lengths = sorted({max(round(longest * share), 1) for share in shares})
+        if has_start:
+            self._try(Settings(0, None, None, None), run.part("start", 0, 0))
+        lengths = sorted({max(round(longest * share), 1) for share in ((1,) if given.epochs else _LENGTHS)})
         # A fixed prior on the weights is a penalty that falls as one over the number of rows.
-        weakest = min(1 / rows, _MOST_FIRST_PENALTY)
-        penalties = [p for p in _PENALTIES if p >= weakest] if weight_decay is None else [weight_decay]
+        weakest = min(_PRIOR / rows, _MOST_FIRST_PENALTY)
+        penalties = (
+            [p for p in _PENALTIES if p >= weakest] if given.weight_decay is None else [given.weight_decay]
+        )
+        turns = run.part("trials", 0, _BEFORE_LAST_RUN if last else 1)
         for turn, sigma in enumerate(sigmas):
-            stage = run.part(f"noise {turn}", turn / len(sigmas), (turn + 1) / len(sigmas))
-            self._lengthen(lengths, penalties, sigma, stage)
+            stage = turns.part(f"noise {turn}", turn / len(sigmas), (turn + 1) / len(sigmas))
+            progress = self._lengthen(lengths, penalties, given._replace(sigma=sigma), stage)
             if self.winner:
-                return
+                break
+        if last and self.winner and progress > _STILL_LEARNING and self.mixes_slowly(self.best.model):
+            settings = self.best.settings._replace(epochs=last[0], steps=last[1])
+            self._try(settings, run.part("last", _BEFORE_LAST_RUN, 1), self.best.model)
 
-    def report(self, training: Report) -> Report:
+    def report(self, training: Report, *, epochs: int) -> Report:
         """The report of the best trial's training, with what the search found."""
         held, baseline = self.held_out, self.baseline
         report = training if self.winner else Report({"epochs": 0}, curves=training.curves)
         if self.winner:
-            chosen = {
-                name: value for name, value in self.best.settings._asdict().items() if value is not None
-            }
+            settings = self.best.settings._replace(epochs=epochs)
+            chosen = {name: value for name, value in settings._asdict().items() if value is not None}
             score = baseline + self.best.gain
             report.metrics.update(chosen, validation_log_likelihood=score)
             report.notes.append(
@@ -124,32 +150,43 @@ class Search[Model]:
             )
         return report
 
-    def _lengthen(self, lengths: list[int], penalties: list[float], sigma: float | None, run: Run) -> None:
-        """Train ever longer, and raise the penalty where that helps, until longer training only overfits."""
-        record, done = -math.inf, 0
+    def _lengthen(self, lengths: list[int], penalties: list[float], settings: Settings, run: Run) -> float:
+        """Train ever longer, and raise the penalty where that helps, until longer training only overfits.
+
+        Answers how many nats the longest trials gained on all the shorter ones.
+        """
+        record, done, progress = -math.inf, 0, 0.0
         for epochs in lengths:
             stage = run.part(f"{epochs} epochs", done / sum(lengths), (done + epochs) / sum(lengths))
             offered = penalties[:_LONGEST_TRIALS] if done and epochs == lengths[-1] else penalties
-            trials, done = self._penalize(epochs, offered, sigma, record, stage), done + epochs
+            trials = self._penalize(settings._replace(epochs=epochs), offered, record, stage)
             best = max(trials, key=lambda trial: trial.gain)
-            if trials[0].overfits and best.gain < record + _CLEAR_GAIN:
-                return
-            record = max(record, best.gain)
-            penalties = penalties[penalties.index(best.settings.weight_decay) :]
+            if trials[0].overfits(_BADLY) and best.gain < record + _CLEAR_GAIN:
+                return 0.0
+            progress = best.gain - record if done else 0.0
+            record, done = max(record, best.gain), done + epochs
+            penalties = penalties[trials.index(best) :]
+        return progress
 
     def _penalize(
-        self, epochs: int, penalties: list[float], sigma: float | None, record: float, run: Run
+        self, settings: Settings, penalties: list[float], record: float, run: Run
     ) -> list[Trial[Model]]:
         """Trials of one length. The penalty rises while they overfit, or fall short of the `record`."""
         trials: list[Trial[Model]] = []
         for turn, penalty in enumerate(penalties):
             left = (1 - _FIRST_TRIAL) ** turn
             stage = run.part(f"penalty {penalty}", 1 - left, 1 - left * (1 - _FIRST_TRIAL))
-            trials.append(trial := self.attempt(Settings(epochs, penalty, sigma), stage))
-            if not self.trials or trial.gain > self.best.gain:
-                self.best = trial
-            self.trials.append((trial.training_gain, trial.gain))
-            is_sound = trial.gain > record - _CLEAR_GAP and not trial.overfits
+            trials.append(trial := self._try(settings._replace(weight_decay=penalty), stage))
+            is_sound = trial.gain > record - _CLEAR_GAP and not trial.overfits(
+                _SLIGHTLY, 2 * trial.standard_error
+            )
             if is_sound or (turn and trial.gain <= trials[-2].gain):
                 break
         return trials
+
+    def _try(self, settings: Settings, run: Run, after: Model | None = None) -> Trial[Model]:
+        trial = self.attempt(settings, run, after)
+        if not self.trials or trial.gain > self.best.gain:
+            self.best = trial
+        self.trials.append((trial.training_gain, trial.gain))
+        return trial

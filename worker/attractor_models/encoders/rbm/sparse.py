@@ -22,6 +22,7 @@ from attractor_models.accel.simd import (
     add_scaled,
     load,
     lowest_bit,
+    nonzero_bits,
     store,
     transpose_square,
 )
@@ -42,54 +43,53 @@ class Matrix:
     def times(self, rows: Tensor, bias: Tensor | None = None, *, sparse: bool = True) -> Tensor:
         """(B, K) -> `rows @ values + bias`. `sparse` is only a hint, that most of `rows` is zero."""
         depth, width = self.values.shape
-        large = width >= WIDTH and depth >= SQUARE and depth * width >= tuning.SPARSE_FROM_WEIGHTS
+        large = width >= WIDTH and depth * width >= tuning.SPARSE_FROM_WEIGHTS
         if not (sparse and large and rows.is_cpu and rows.dtype == torch.float32):
             return product(rows, self.values.T, bias)
         if rows.shape[1] != depth or (bias is not None and bias.shape != (width,)):
             raise ValueError(f"Cannot multiply {tuple(rows.shape)} by {(depth, width)}.")
         rows = rows if rows.T.is_contiguous() else rows.contiguous()
-        start = np.zeros(width, np.float32) if bias is None else bias.contiguous().numpy()
+        start = np.zeros(len(self.panels) * WIDTH, np.float32)
+        if bias is not None:
+            start[:width] = bias.numpy()
         result, totals = (
             torch.empty(len(rows), width),
             torch.empty(share_threads(), tuning.SPARSE_STATES, WIDTH),
         )
-        _sum_rows(rows.numpy(), self._panels, start, result.numpy(), totals.numpy())
+        _sum_rows(rows.numpy(), self.panels, start, result.numpy(), totals.numpy())
         return result
 
     @cached_property
-    def _panels(self) -> Floats:
-        """The matrix cut into upright strips, each contiguous. torch aligns them to cache lines."""
+    def panels(self) -> Floats:
+        """The matrix cut into upright strips, each contiguous and aligned. Zeros fill up the last."""
         depth, width = self.values.shape
-        panels = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy()
-        if self.values.T.is_contiguous():
-            _pack_transposed(self.values.T.numpy(), panels)
+        panels, whole = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy(), width // WIDTH
+        share_threads()
+        if self.values.T.is_contiguous() and depth >= SQUARE:
+            _pack_transposed(self.values.T.numpy(), panels[:whole])
         else:
-            _pack(self.values.contiguous().numpy(), panels)
+            _pack(self.values.contiguous().numpy(), panels[:whole])
+        if rest := width % WIDTH:
+            panels[-1, :, :rest], panels[-1, :, rest:] = self.values.numpy()[:, -rest:], 0
         return panels
-
-
-@loop()
-def _first(index: int, size: int, total: int) -> int:
-    """Where a piece starts. The last overlaps the one before it, so that none is partly empty."""
-    return min(int(np.int64(index)) * size, total - size)
 
 
 @loop(parallel=True)
 def _pack(values: Floats, panels: Floats) -> None:
     depth, width = values.shape
     for panel in numba.prange(len(panels)):
-        first, target = _first(panel, WIDTH, width), panels[panel]
+        first, target = np.int64(panel) * WIDTH, panels[panel]
         for k in range(depth):
             store(target, k * WIDTH, load(values, k * width + first))
 
 
 @loop(parallel=True)
 def _pack_transposed(values: Floats, panels: Floats) -> None:
-    width, depth = values.shape
+    depth = values.shape[1]
     for panel in numba.prange(len(panels)):
-        first, target = _first(panel, WIDTH, width), panels[panel]
-        for square in range(-(-depth // SQUARE)):
-            k = _first(square, SQUARE, depth)
+        first, target = np.int64(panel) * WIDTH, panels[panel]
+        for start in range(0, depth, SQUARE):
+            k = min(start, depth - SQUARE)  # The last square overlaps the one before it.
             for j in range(0, WIDTH, SQUARE):
                 transpose_square(values, (first + j) * depth + k, depth, target, k * WIDTH + j)
 
@@ -101,11 +101,10 @@ def _mark(rows: Floats) -> Words:
     marks = np.zeros((-(-depth // _WORD), count), np.uint64)
     if rows.flags.c_contiguous:
         for row in range(count):
-            for word in range(len(marks)):
-                part, mark = rows[row, word * _WORD : (word + 1) * _WORD], np.uint64(0)
-                for k in range(len(part)):
-                    mark |= np.uint64(part[k] != 0) << np.uint64(k)
-                marks[word, row] = mark
+            for word in range(depth // _WORD):
+                marks[word, row] = nonzero_bits(load(rows, row * depth + word * _WORD))
+            for k in range(depth - depth % _WORD, depth):
+                marks[-1, row] |= np.uint64(rows[row, k] != 0) << np.uint64(k % _WORD)
     else:
         for k in range(depth):
             column, words, bit = rows.T[k], marks[k // _WORD], np.uint64(k % _WORD)
@@ -125,10 +124,14 @@ def _sum_rows(rows: Floats, panels: Floats, bias: Floats, result: Floats, totals
         while done < end:
             panel, top = divmod(done, count)
             bottom = min(count, top + end - done, top + tuning.SPARSE_STATES)
-            first = _first(panel, WIDTH, width)
+            first = panel * WIDTH
             _sum_block(rows, marks, top, bottom, panels[panel], bias[first:], own)
             for row in range(top, bottom):
-                store(result, row * width + first, load(own, (row - top) * WIDTH))
+                if first + WIDTH <= width:
+                    store(result, row * width + first, load(own, (row - top) * WIDTH))
+                else:
+                    for j in range(width - first):
+                        result[row, first + j] = own[row - top, j]
             done += bottom - top
 
 

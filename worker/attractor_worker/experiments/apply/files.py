@@ -9,6 +9,7 @@ import imagecodecs
 import numpy as np
 
 from attractor.records.dataset import DatasetRecord, Shape
+from attractor_models.preprocessing.sequences import are_sequences, as_sequences
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
@@ -19,10 +20,17 @@ _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
 
 
 def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:
-    """Rows of a table come back as one, with its column names and categories."""
+    """Rows of a table come back as one, with its column names and categories. Sequences also as FASTA."""
+    if are_sequences(record):
+        output.files[f"{name}.fasta"] = _fasta(name, x, record)
     has_names = record.header or any(column.categories for column in record.columns or ())
     if not record.shape and (has_names or x.size <= _MOST_CELLS):
         output.tables[name] = rows_table(name.capitalize(), x, record)
+
+
+def _fasta(name: str, x: Array, record: DatasetRecord) -> bytes:
+    sequences = as_sequences(x, record)
+    return "".join(f">{name}_{at}\n{sequence}\n" for at, sequence in enumerate(sequences, 1)).encode()
 
 
 def png_names(names: Iterable[str]) -> list[str]:

@@ -8,18 +8,19 @@ import torch
 
 from attractor.errors import InvalidInput
 from attractor.plan.bound import training_job
+from attractor.plan.classify import check_layout
 from attractor.records.figure import Lines, Mark, Series
 from attractor.records.result import Basis
 from attractor.specs.rbm import Likelihood
 from attractor.specs.represent import Represent
-from attractor_models.encoders.rbm import RBM, independent
+from attractor_models.encoders.rbm import RBM
 from attractor_models.encoders.rbm.likelihood import (
     RISK,
     Annealed,
     annealed_log_z,
     unnormalized,
 )
-from attractor_models.encoders.rbm.partition import exact_log_z, is_paired
+from attractor_models.encoders.rbm.partition import exact_log_z, exact_size, is_paired
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import ModelError
 from attractor_models.search.fingerprints import first_equal
@@ -31,17 +32,15 @@ from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import standard_error
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.rbm_likelihood import (
-    EXACT,
-    baseline_warnings,
-    column_word,
-    likelihood_notes,
-)
+from attractor_worker.experiments.rbm_likelihood import EXACT
+from attractor_worker.experiments.rbm_rows import Scored, add_baseline, column_word
+from attractor_worker.experiments.rbm_samples import add_sample_quality
 from attractor_worker.experiments.tables import traced
 
 _RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
 _AGREEMENT = 0.5  # nats
 _FEW_CHAINS = 10
+_SAMPLING_SHARE = 0.1  # of the annealing's Gibbs steps, for the test of the samples
 
 _BINARIZATIONS = {
     "threshold": "Rows were binarised by threshold, at half of full scale.",
@@ -52,6 +51,10 @@ _BINARIZATIONS = {
 def run(spec: Likelihood, context: Context) -> Output:
     trained = context.model(spec.model, "bound.model")
     rbm: RBM = trained.model
+    try:
+        spec.check_states(exact_size(rbm.machine)[0])
+    except InvalidInput as refusal:
+        raise refusal.within("bound") from None
     if spec.data:
         selection = context.select(spec.data, split=spec.data.test_rows is not None, field="bound.data")
         learned = _learned(trained, context)
@@ -66,8 +69,8 @@ def run(spec: Likelihood, context: Context) -> Output:
         # The machine sees standardised rows. This much of ln Z turns its density into one over the rows.
         stretch = float(rbm.scale.double().log().sum())
         scores = unnormalized(rbm.machine, rbm.standardize(rows), context.run.part("scores", 0, 0.02))
-        stage = context.run.part("log z", 0.02, 1)
-        if spec.is_exact(rows.shape[1], trained.spec) or (spec.method == "auto" and is_paired(rbm.machine)):
+        stage = context.run.part("log z", 0.02, 0.95)
+        if spec.is_exact(*exact_size(rbm.machine)) or (spec.method == "auto" and is_paired(rbm.machine)):
             output = _exact(exact_log_z(rbm.machine, stage) + stretch)
         else:
             some = selection.train.x[:: math.ceil(len(training) / _RATE_ROWS)]
@@ -96,17 +99,17 @@ def run(spec: Likelihood, context: Context) -> Output:
         columns = {"row": scored.index.tolist(), "log_likelihood": each.tolist()}
         output.tables["test_rows"] = traced("Each row that was scored", columns, origins)
     found = output.metrics["log_likelihood"]
-    baseline = float(independent.log_likelihoods(rbm.machine.visible, training, rows).mean())
-    output.baselines["independent"] = {"log_likelihood": baseline}
+    judged = Scored.of(rbm, training, rows, context.run.part("weights", 0.95, 0.95))
+    add_baseline(output, each, judged, rbm, selection.record)
+    baseline = output.baselines["independent"]["log_likelihood"]
+    with context.timed("samples"):
+        budget = _SAMPLING_SHARE * spec.chains * spec.temperatures
+        add_sample_quality(output, rbm, coder, judged, budget, context.run.part("samples", 0.95, 1))
     output.summary = (
         f"The log-likelihood is {found:.2f} nats a row ({output.summary}), "
         f"against {baseline:.2f} for independent {column_word(selection.record)}."
     )
-    output.warnings = [
-        *_leak_warnings(selection, learned, trained),
-        *output.warnings,
-        *baseline_warnings(found, baseline, selection.record),
-    ]
+    output.warnings = _leak_warnings(selection, learned, trained) + output.warnings
     output.notes = selection.notes + _data_notes(selection, coder, trained) + output.notes
     return output
 
@@ -173,7 +176,9 @@ def _leak_warnings(selection: Selection, learned: Selection | None, trained: Tra
 def _coder(trained: Trained, selection: Selection) -> Coder:
     """The model's own, except that bits are cut from the data's full scale wherever that is known."""
     coder, data = trained.coder, selection.spec
-    if trained.model.visible == "gaussian":
+    if trained.model.kinds is not None:
+        check_layout(trained.describe(""), selection.record, "bound.data")
+    if coder.coding == "real":
         return replace(coder, binarize=data.binarize) if data.binarize else coder
     if selection.record.scale or not trained.rows:
         coder = Coder.fit(selection.record, selection.train.x, data, "bit")
@@ -198,7 +203,7 @@ def _data_notes(selection: Selection, coder: Coder, trained: Trained) -> list[st
             notes.append(
                 f"The model was not trained on rows binarised by `{coder.binarize}`, but by `{learned}`."
             )
-    return notes + likelihood_notes(trained.model, selection.record)
+    return notes
 
 
 def _add_likelihood(output: Output, each: Array, groups: Array | None) -> None:
@@ -230,8 +235,10 @@ def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
         "log_likelihood_raise": score - runs.raise_log_z,
         "effective_sample_size": forward.effective_size,
     }
+    starts = ["the data's base rates", "the model's modes"][:: -1 if runs.is_from_modes else 1]
     output.notes = [
-        f"AIS ran {spec.chains:,} chains through {spec.temperatures:,} temperatures. It is unbiased "
+        f"AIS ran {len(runs.forward_chains):,} chains through {spec.temperatures:,} temperatures, from "
+        f"{starts[0]}. That route did better than the one from {starts[1]}. AIS is unbiased "
         "for Z, so log Z tends to be too low and the likelihood optimistic. The reverse estimate, from "
         f"{runs.reverse_chains:,} chains, tends the other way.",
         f"What is rigorous: the log-likelihood is certainly at most {score - runs.floor:.2f}, and with "
@@ -240,7 +247,7 @@ def _annealed(runs: Annealed, score: float, spec: Likelihood) -> Output:
         "The intervals (a bootstrap over chains) and the effective sample size are diagnostics: "
         "runs that all miss the same mode agree with each other and are still wrong.",
     ]
-    output.warnings = _doubts(runs, spec)
+    output.warnings = _doubts(runs)
     if not output.warnings:
         output.notes.append("The reverse run agrees with the estimate.")
     output.notes += _shorter_notes(runs)
@@ -259,7 +266,7 @@ def _shorter_notes(runs: Annealed) -> list[str]:
     ]
 
 
-def _doubts(runs: Annealed, spec: Likelihood) -> list[str]:
+def _doubts(runs: Annealed) -> list[str]:
     forward, doubts = runs.forward, []
     if (gap := runs.floor - runs.unraised) > _AGREEMENT:
         doubts.append(
@@ -274,8 +281,8 @@ def _doubts(runs: Annealed, spec: Likelihood) -> list[str]:
         )
     if forward.effective_size < _FEW_CHAINS:
         doubts.append(
-            f"Only about {forward.effective_size:.1f} of {spec.chains:,} chains carry the estimate, so its "
-            "interval is unreliable. Raise `temperatures` or `chains`."
+            f"Only about {forward.effective_size:.1f} of {len(runs.forward_chains):,} chains carry the "
+            "estimate, so its interval is unreliable. Raise `temperatures` or `chains`."
         )
     return doubts
 
@@ -303,8 +310,8 @@ def _both(suffix: str, basis: Basis) -> dict[str, Basis]:
 _MARKOV = Basis(
     kind="probabilistic bound",
     statement=f"With probability at least {1 - RISK:.0%} over the run, log Z is at least the AIS "
-    f"estimate minus ln({1 / RISK:.0f}), by Markov's inequality. That bounds the likelihood of "
-    "these rows from above. Where the floor is higher, it is the floor.",
+    f"estimate minus ln({2 / RISK:.0f}), by Markov's inequality for each of two routes. That "
+    "bounds the likelihood of these rows from above. Where the floor is higher, it is the floor.",
     assumptions=["The run was not picked from among several for its result."],
 )
 _FLOOR = Basis(
@@ -318,8 +325,8 @@ _AIS_BASIS = {
         "",
         Basis(
             kind="estimate",
-            statement="Annealed importance sampling from the data's base rates. It is unbiased for Z, so on "
-            "average log Z is too low and the likelihood too high (optimistic).",
+            statement="Annealed importance sampling from the data's base rates or the model's modes. It is "
+            "unbiased for Z, so on average log Z is too low and the likelihood too high (optimistic).",
             source="Salakhutdinov and Murray (2008)",
         ),
     ),

@@ -9,11 +9,10 @@ from torch import Tensor
 from attractor.errors import InvalidInput
 from attractor.specs.base import ModelSpec
 from attractor.specs.classify import RANKING_METRICS, Classify
-from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Scorer
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained, build_classifier
+from attractor_models.trained import Trained, build_classifier, coder_for
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -44,7 +43,7 @@ def prepare(
     elif parent := spec.model.borrows_from():
         coder = replace(context.model(parent).coder, record=selection.record)
     else:
-        coder = Coder.fit(selection.record, rows.x, spec.data, (encoder or model).coding)
+        coder = coder_for(encoder or model, selection.record, rows.x, spec.data)
     trained = Trained(
         spec=spec.model,
         model=model,

@@ -7,8 +7,9 @@ from torch import Tensor
 from attractor.specs.data import Data
 from attractor.specs.recall import Recall
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.protocols import Coding
+from attractor_models.protocols import Coding, Memory
 from attractor_models.run import Run
+from attractor_models.trained import coder_for
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 
@@ -26,10 +27,10 @@ def keeps_directions(spec: Recall, selection: Selection) -> bool:
     return not record.scale and bool((np.abs(np.linalg.norm(sample, axis=1) - 1) < _UNIT).all())
 
 
-def fit_coder(spec: Recall, selection: Selection, coding: Coding) -> Coder:
+def fit_coder(spec: Recall, selection: Selection, model: Memory) -> Coder:
     data = spec.data.model_copy(update={"scale": "none"}) if keeps_directions(spec, selection) else spec.data
-    coder = Coder.fit(selection.record, selection.train.x, data, coding)
-    needs_origin = spec.model.needs_directions() and data.scale == "none" and coding == "real"
+    coder = coder_for(model, selection.record, selection.train.x, data)
+    needs_origin = spec.model.needs_directions() and data.scale == "none" and coder.coding == "real"
     return coder.uncentred() if needs_origin else coder
 
 

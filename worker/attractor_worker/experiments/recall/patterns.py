@@ -36,6 +36,8 @@ def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
     if not budget.affords(model.training_cost(sizes) + len(cues) * model.answer_cost(sizes)):
         return None
     memory = build(model)
+    if (kinds := getattr(tried.model, "kinds", None)) is not None:  # An RBM's units follow the columns.
+        memory.kinds = kinds
     memory.store(tried.patterns[failures.distinct], run.part("store"))
     mended = int(recalled_by(memory, tried, cues, run).sum())
     metrics |= {"cues": mended, "examined": len(cues)}

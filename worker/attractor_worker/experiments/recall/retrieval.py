@@ -135,7 +135,7 @@ def retrieve(
             coder, patterns = stored.coder, stored.patterns
             target_coder, targets = stored.target_coder, stored.targets
         else:
-            coder = target_coder = fit_coder(spec, selection, model.coding)
+            coder = target_coder = fit_coder(spec, selection, model)
             encode = partial(coded, coder) if isinstance(model, StoredPatterns) else coder.encode
             patterns = targets = encode(selection.train.x, run.part("train rows"))
             if spec.association == "pairs":

@@ -1,0 +1,48 @@
+"""The weight of rows that are no state of a table's discrete units: those with a gap or an unseen value.
+
+The coder fills a gap with the column's frequencies, and sets no input for a category that it does not know.
+"""
+
+import torch
+from torch import Tensor
+
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.units import BINARY, Categorical, Units, parts_of
+
+_MEAN_FIELD_STEPS = 5
+
+
+def log_weights(machine: Machine, rows: Tensor) -> Tensor:
+    """(B, V) -> ln p(row) + ln Z in float64, which for a whole row is -F(row).
+
+    A gap is summed over by mean field, which errs low, and is exact for independent units. An unseen value
+    counts as the least likely one of its column.
+    """
+    units = machine.visible
+    if units is BINARY:
+        return -machine.free_energy(rows)
+    is_gap, is_unseen = gaps_in(units, rows)
+    if not (is_gap | is_unseen).any():
+        return -machine.free_energy(rows)
+    rows = rows.where(~is_unseen, 0)
+    for _ in range(_MEAN_FIELD_STEPS):
+        fields = machine.visible_fields(machine.encode(rows, sparse=False), sparse=False)
+        rows = torch.where(is_gap, units.mean(fields), torch.where(is_unseen, units.mode(-fields), rows))
+    entropies = torch.special.entr(rows)
+    for part, places in parts_of(units):
+        if part is BINARY:
+            entropies[:, places] += torch.special.entr(1 - rows[:, places])
+    return torch.where(is_gap, entropies, 0).sum(1, dtype=torch.float64) - machine.free_energy(rows)
+
+
+def gaps_in(units: Units, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """Two (B, V) masks: of the inputs whose column has a gap, and of those whose value was never seen."""
+    is_gap, is_unseen = (torch.zeros_like(rows, dtype=torch.bool) for _ in range(2))
+    for part, places in parts_of(units):
+        values = rows[:, places]
+        if part is BINARY:
+            is_gap[:, places], is_unseen[:, places] = (values > 0) & (values < 1), (values < 0) | (values > 1)
+        elif isinstance(part, Categorical):
+            is_gap[:, places] = part.totals(values * (1 - values)) > 0
+            is_unseen[:, places] = part.totals(values) == 0
+    return is_gap, is_unseen

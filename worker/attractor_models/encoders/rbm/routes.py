@@ -1,0 +1,69 @@
+"""The two routes by which chains are annealed, and what their importance weights say.
+
+From one broad base, chains find their own way, which is best where they can pass between the modes. From a
+base with a component at each mode, they need not pass, which is the only way where they cannot.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from attractor_models.encoders.rbm.bridge import Bridge
+
+_TRUSTED = 0.6  # The part of a bridge's shares that follows a pilot run, which may itself be wrong.
+_PRECISE = 0.1  # nats
+_ROUNDING = 0.02  # nats
+
+
+def modes_do_better(bridge: Bridge, from_modes: Tensor, from_broad: Tensor) -> bool:
+    """From the log weights of both routes. `bridge` is the one from the modes.
+
+    Annealing errs by missing mass, so a route that finds clearly more wins. Otherwise the more precise does.
+    """
+    lead = _log_mean(from_modes) - _log_mean(from_broad)
+    own = _standard_error(from_modes, _members(bridge, len(from_modes)))
+    other = _standard_error(from_broad, torch.ones_like(from_broad)[None])
+    doubt = 2 * math.hypot(own, other) + _ROUNDING
+    return lead > doubt or (lead > -doubt and own < max(other, _PRECISE))
+
+
+def rebalanced(bridge: Bridge, log_weights: Tensor, chains: int) -> Bridge:
+    """The bridge for so many chains, of which more start where a pilot run found more of the mass."""
+    if bridge.shares is None:
+        return bridge
+    masses = _members(bridge, len(log_weights)) @ log_weights.softmax(0)
+    return bridge.sharing(torch.lerp(bridge.shares, masses, _TRUSTED), chains)
+
+
+def resampled(bridge: Bridge, log_weights: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """The places of so many chains, drawn by their weights with as few copies as can be, in a random order.
+
+    In a large machine most of the weights' spread is noise from fast units, and would leave copies of a few
+    chains. The weights are then evened out among chains of one origin, whose total stays as it is.
+    """
+    members = _members(bridge, len(log_weights))
+    masses, within = members @ log_weights.softmax(0), members.log()
+    options = [masses @ (power * log_weights + within).softmax(1) for power in (1, 0.5, 0.25, 0)]
+    weights = options[int((torch.stack(options).square().sum(1) > 2 * options[-1].square().sum()).sum())]
+    offset = weights.new_empty(1).uniform_(generator=generator)
+    points = (torch.randperm(count, generator=generator, device=weights.device) + offset) / count
+    return torch.searchsorted(weights.cumsum(0), points).clamp_(max=len(weights) - 1)
+
+
+def _members(bridge: Bridge, chains: int) -> Tensor:
+    """(K, C): 1 where a chain starts from a component."""
+    origins = bridge.origins(chains)
+    return origins.eq(origins.unique()[:, None]).double()
+
+
+def _log_mean(log_weights: Tensor) -> float:
+    return float(log_weights.logsumexp(0)) - math.log(len(log_weights))
+
+
+def _standard_error(log_weights: Tensor, members: Tensor) -> float:
+    """Of that logarithm. Each component's number of chains is fixed, so only the spread within it counts."""
+    weights, counts = log_weights.softmax(0), members.sum(1)
+    sums, squares = members @ weights, members @ weights.square()
+    variances = torch.where(counts > 1, (counts * squares - sums.square()) / (counts - 1), squares)
+    return float(variances.sum().clamp(min=0).sqrt())

@@ -1,0 +1,67 @@
+"""Samples of a machine in which each mode has its true share, even if chains never leave theirs."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.modes import bridges
+from attractor_models.encoders.rbm.partition import anneal, is_summable, summed_terms, sums_visible
+from attractor_models.encoders.rbm.routes import modes_do_better, rebalanced, resampled
+from attractor_models.encoders.rbm.units import BINARY, numbered_states
+from attractor_models.run import Run
+
+_MOST_CHAINS = 2048  # at a time
+# A few samples still need enough chains to weigh the modes, and a small machine can afford many.
+_LEAST_CHAINS, _CHEAP_WEIGHTS = 48, 1 << 20
+_PILOT_CHAINS, _PILOT_SHARE = 128, 0.3
+_ANNEALING_SHARE = 0.5  # of the steps. The others are plain Gibbs steps, which part a chain from its copies
+_STEPS_A_REPORT = 50
+
+
+def draw(machine: Machine, known: Sequence[Tensor], count: int, steps: int, run: Run) -> Tensor:
+    """(count, V): exact samples of a small machine. A larger one's are annealed, by the better route.
+
+    The chains are then drawn again by their importance weights. `known` are sets of states near the modes.
+    """
+    if is_summable(machine):
+        return _exact(machine, count, run)
+    generator, temperatures = run.generator(), math.ceil(_ANNEALING_SHARE * steps)
+    batches = math.ceil(count / _MOST_CHAINS)
+    least = min(max(_CHEAP_WEIGHTS // machine.weights.numel(), _LEAST_CHAINS), _MOST_CHAINS)
+    chains = max(math.ceil(count / batches), least)
+    pilots = min(chains, _PILOT_CHAINS)
+    broad, modal = bridges(machine, known, pilots, generator)
+    from_broad, from_modes = (
+        anneal(each, pilots, None, math.ceil(_PILOT_SHARE * temperatures), run.part(f"pilot {turn}", 0, 0))[0]
+        for turn, each in enumerate([broad, modal])
+    )
+    bridge = (
+        rebalanced(modal, from_modes, chains) if modes_do_better(modal, from_modes, from_broad) else broad
+    )
+
+    samples = []
+    for turn in range(batches):
+        stage = run.part(f"batch {turn}", turn / batches, (turn + 1) / batches)
+        log_weights, _, visible = anneal(bridge, chains, None, temperatures, stage.part("anneal", 0, 0.7))
+        size = count * (turn + 1) // batches - count * turn // batches
+        visible = visible[resampled(bridge, log_weights, size, generator)]
+        fields = machine.hidden_fields(visible)
+        for done in range(temperatures, steps, _STEPS_A_REPORT):
+            stage.progress(0.7 + 0.3 * (done - temperatures) / (steps - temperatures), "Sampling")
+            visible, fields = machine.gibbs(fields, min(_STEPS_A_REPORT, steps - done), generator)
+        samples.append(visible)
+    return torch.cat(samples)
+
+
+def _exact(machine: Machine, count: int, run: Run) -> Tensor:
+    (visible, hidden), generator = machine.weights.shape, run.generator()
+    totals = torch.cat(list(summed_terms(machine, run))).softmax(0).cumsum(0)
+    points = totals.new_empty(count).uniform_(generator=generator)
+    numbers = torch.searchsorted(totals, points).clamp_(max=len(totals) - 1)
+    if sums_visible(machine):
+        return numbered_states(machine.visible, numbers, visible).float()
+    fields = machine.visible_fields(numbered_states(BINARY, numbers, hidden).float())
+    return machine.visible.sample(fields, generator)

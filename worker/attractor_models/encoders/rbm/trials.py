@@ -1,0 +1,132 @@
+"""The trials that a search runs for an RBM: how each is trained and judged, and what becomes of the best."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from attractor.specs.rbm import LAST_RUN_UPDATES, SEARCHED_UPDATES, last_run_steps
+from attractor_models.encoders.rbm import independent
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.search import Search, Settings, Trial
+from attractor_models.encoders.rbm.units import is_discrete
+from attractor_models.protocols import Curve, Report
+from attractor_models.run import Run
+from attractor_models.training.loop import hold_out, probe
+
+if TYPE_CHECKING:
+    from attractor_models.encoders.rbm.model import RBM
+
+SIGMA = 0.5  # where it is neither given nor searched for
+_SIGMAS = (SIGMA, 0.7, 1.0)
+_ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
+_CURVE_POINTS = 6  # in a run, each of which needs a ln Z of its own
+_CURVE_EFFORT = 0.2
+_LAG, _SLOW = 25, 0.1  # Chains mix slowly if so many Gibbs steps leave this much correlation.
+
+
+@dataclass
+class Candidate:
+    rbm: "RBM"
+    report: Report
+    way: list[tuple[float, Machine]]  # The machine after so many epochs, from its start to its end.
+
+
+def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
+    """Make it the best of several machines on held-out rows, or independent columns if none is better."""
+    units, weights, scorable = rbm.units(rows), rbm.row_weights, rbm.scorable(rows, run.part("bits"))
+    share = max(rbm.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
+    used, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
+    training, known = rows[used], scorable[used]
+    used_weights = None if weights is None else weights[used]
+    # The rows on which a trial is judged, of those that it learns and of the others, and their weights.
+    judged = probe(used), held
+    samples = [scorable[places] for places in judged]
+    shares = [(rows.new_ones(len(at)) if weights is None else weights[at]).double() for at in judged]
+    shares = [each / each.sum() for each in shares]
+    baselines = [independent.log_likelihoods(units, known, x, used_weights) for x in samples]
+
+    def gains(model: "RBM", stage: Run, effort: float = 1) -> list[Tensor]:
+        # Annealing tends to flatter a rugged machine, so each is judged by the least flattering figure.
+        log_z = model.log_z(known, samples[1], stage, effort).high
+        scores = (model.scores(x, stage.part("rows", 1, 1)) for x in samples)
+        return [each - log_z - baseline for each, baseline in zip(scores, baselines, strict=True)]
+
+    def attempt(settings: Settings, stage: Run, after: Candidate | None) -> Trial[Candidate]:
+        if not settings.epochs:  # The model in `start_from`, as it is.
+            assert rbm.start_from
+            candidate = Candidate(rbm.start_from, Report(), [(0.0, rbm.start_from.machine)])
+        else:
+            model = replace(rbm, **settings._asdict(), start_from=after.rbm if after else rbm.start_from)
+            report, machines = model.train(training, stage.part("train", 0, 0.9), used_weights, _CURVE_POINTS)
+            way, earlier = (
+                list(zip(report.curves["learning"].x, machines, strict=True)),
+                after.way if after else [],
+            )
+            way = [*earlier, *((earlier[-1][0] + epoch, each) for epoch, each in way[1:])] if earlier else way
+            candidate = Candidate(model, report, way)
+        fitted, unseen = gains(candidate.rbm, stage.part("log z", 0.9, 1))
+        return Trial(settings, candidate, float(shares[0] @ fitted), unseen, shares[1])
+
+    def learning_curve(best: Trial[Candidate], stage: Run) -> Curve:
+        points, way = [], best.model.way
+        for turn, (_, machine) in enumerate(way[:-1]):
+            past = copy(best.model.rbm)
+            past.machine = machine
+            found = gains(
+                past, stage.part(f"point {turn}", turn / len(way), (turn + 1) / len(way)), _CURVE_EFFORT
+            )
+            points.append([float(share @ each) for share, each in zip(shares, found, strict=True)])
+        series = torch.tensor([*points, [best.training_gain, best.gain]]).T.tolist()
+        named = {
+            name: [gain + float(share @ baseline) for gain in each]
+            for name, each, share, baseline in zip(
+                ("training", "validation"), series, shares, baselines, strict=True
+            )
+        }
+        return Curve("Learning curve", "epoch", "log-likelihood", [epoch for epoch, _ in way], named)
+
+    def mixes_slowly(candidate: Candidate) -> bool:
+        states = candidate.rbm.chain_ends()[0]
+        return _memory_of_start(candidate.rbm.machine, states, run.part("mixing").generator()) > _SLOW
+
+    count = len(used) if used_weights is None else float(used_weights.sum())
+    # Independent columns may learn from the held-out rows too. Fitting a parameter to n rows costs about
+    # 1 / 2n nats on fresh ones, so this is what those rows are worth to them.
+    worth = rows.shape[1] * len(held) / len(rows) / count / 2
+    search = Search(attempt, len(held), float(shares[1] @ baselines[1]), worth, mixes_slowly)
+    longest, last = (rbm.epochs_for(len(used), updates) for updates in (SEARCHED_UPDATES, LAST_RUN_UPDATES))
+    assert rbm.hidden
+    search.run(
+        run.part("search", 0, 0.97),
+        rows=count,
+        given=Settings(rbm.epochs or 0, rbm.weight_decay, rbm.sigma, rbm.steps),
+        longest=longest,
+        # A large set has had its many updates in the longest trial already.
+        last=(last, rbm.steps or last_run_steps(rows.shape[1] * rbm.hidden)) if last > longest else None,
+        sigmas=[rbm.sigma] if is_discrete(units) or rbm.sigma or rbm.start_from else _SIGMAS,
+        has_start=rbm.start_from is not None,
+    )
+    report = search.best.model.report if search.trials else Report()
+    if search.trials:
+        report.curves["learning"] = learning_curve(search.best, run.part("curve", 0.97, 1))
+    if search.winner:
+        rbm.load(search.winner.model.rbm.state())
+        rbm.gibbs_steps = search.winner.model.rbm.gibbs_steps
+        return search.report(report, epochs=round(search.winner.model.way[-1][0]))
+    machine, center, scale = independent.machine(units, scorable, rbm.hidden, weights)
+    state = {name: getattr(machine, name) for name in ("weights", "visible_bias", "hidden_bias")}
+    rbm.load(
+        state | {"center": center, "spread": scale} | ({} if rbm.kinds is None else {"kinds": rbm.kinds})
+    )
+    return search.report(report, epochs=0)
+
+
+def _memory_of_start(machine: Machine, states: Tensor, generator: torch.Generator) -> float:
+    """The correlation between the hidden fields of chains, and those that they have a few steps later."""
+    before = machine.hidden_fields(states)
+    after = machine.gibbs(before, _LAG, generator)[1]
+    before, after = ((each - each.mean(0)).flatten() for each in (before, after))
+    return float(torch.cosine_similarity(before, after, 0))

@@ -1,0 +1,118 @@
+"""What the RBM adds to an encoder and a memory: tables with their own kinds of unit, and `start_from`."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from attractor.errors import DataWarning
+from attractor.specs.base import Sizes
+from attractor.specs.data import Data
+from attractor.specs.rbm import RBM
+from attractor_models.calls import CPU, Refused
+from attractor_models.estimator import inputs, tables
+from attractor_models.estimator.encoding import Encoding
+from attractor_models.estimator.parents import parent_of
+from attractor_models.estimator.remembering import Remembering
+from attractor_models.preprocessing.conform import Conversion
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.new_rows import read_rows
+from attractor_models.registry import build
+from attractor_models.run import Array, Run
+from attractor_models.trained import Trained, kept_patterns
+
+
+class Boltzmann(Remembering, Encoding):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the distribution of X: an array, a data frame, or a list of aligned sequences."""
+        if self.damage is not None:
+            return self.store(X)
+        with self._fitting():
+            if done := self._fit_own_way(X, stores=False):
+                return self._finish(*done)
+        return Encoding.fit(self, X, y)
+
+    def store(self, X: Any, *more: Any, **options: Any) -> Self:
+        """Learn every one of the patterns X, with none held out, so as to recall them."""
+        with self._fitting():
+            if not (more or options) and (done := self._fit_own_way(X, stores=True)):
+                return self._finish(*done)
+        return super().store(X, *more, **options)
+
+    def recall(self, cues: Any, **options: Any) -> Array:
+        trained = self._fitted()
+        if not _is_of_table(trained):
+            return super().recall(cues, **options)
+        record = trained.coder.record
+        answer = super().recall(tables.by_sites(cues, record), **options)
+        return tables.as_text(answer.reshape(-1, record.features), record)
+
+    recall.__doc__ = Remembering.recall.__doc__
+
+    def _fit_own_way(self, X: Any, *, stores: bool) -> tuple[Trained, Run] | None:
+        """None if these are plain rows for a new model, which the other estimators' way suits."""
+        spec, parent = self._spec(), parent_of(self, CPU)
+        assert isinstance(spec, RBM)
+        by_columns = spec.visible in ("auto", "categorical") and not (spec.grey or self.binarize or parent)
+        table = (
+            tables.training_table(X, all_categorical=spec.visible == "categorical") if by_columns else None
+        )
+        if not (table or parent):
+            return None
+        self.__dict__.pop("_trained", None)
+        model, planned = build(spec), spec
+        if parent:
+            planned = spec.as_continued(parent.spec, Sizes(rows=parent.rows, features=parent.coder.width))
+            coder, rows = parent.coder, self._rows_like(parent, X)
+        else:
+            assert table
+            rows, coder = table[0], model.fit_coder(table[1], table[0].x, Data())
+        if model.kinds is not None or (parent and _is_of_table(parent)):
+            self.n_features_in_, self._is_strict = coder.record.features, False
+            self.__dict__.pop("feature_names_in_", None)
+            if coder.record.header:
+                self.feature_names_in_ = np.array([each.name for each in coder.record.columns or ()], object)
+        run = self._start(planned, rows, X, [])
+        if parent:
+            model.go_on_from(parent.on(run.device).model)
+        coded, extras = coder.encode(rows.x, run), {}
+        if stores:
+            model.store(coded, self._with_damage(run, coder))
+            extras = kept_patterns(model, coded)
+        else:
+            model.learn(coded, run)
+        spec = spec.model_copy(update=model.settled_fields())
+        return Trained(spec=spec, model=model, coder=coder, rows=len(coded), extras=extras), run
+
+    def _rows_like(self, parent: Trained, X: Any) -> Examples:
+        """Training rows, which the parent's weights must see as they learned them."""
+        coder = parent.coder
+        if _is_of_table(parent):
+            rows, _ = read_rows(tables.by_sites(X, coder.record), coder, log := Log(like=coder.record))
+            for warning in log.warnings:
+                warnings.warn(warning, DataWarning, stacklevel=4)
+            return rows
+        rows = inputs.checked_rows(self, X, reset=True)
+        if rows.x.shape[1] != coder.record.features:
+            message = f"It takes {coder.record.features:,} features, and X has {rows.x.shape[1]:,}."
+            raise Refused(message, field="start_from")
+        self._is_strict = getattr(self.start_from, "_is_strict", False)
+        if self._is_strict:
+            inputs.check_coding(rows, coder)
+        return rows
+
+    def _rows(self, X: Any, log: Log, **options: Any) -> tuple[Examples, Conversion]:
+        coder = self._trained.coder
+        if not _is_of_table(self._trained):
+            return super()._rows(X, log, **options)
+        return read_rows(tables.by_sites(X, coder.record), coder, log)
+
+    def _in_own_units(self, coded: torch.Tensor) -> Array:
+        if not _is_of_table(self._trained):
+            return super()._in_own_units(coded)
+        return tables.as_text(self._trained.coder.as_written(coded), self._trained.coder.record)
+
+
+def _is_of_table(trained: Trained) -> bool:
+    return getattr(trained.model, "kinds", None) is not None

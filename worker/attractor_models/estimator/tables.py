@@ -1,0 +1,116 @@
+"""Tables and sequences, for a model that gives each kind of column its own kind of unit."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from attractor.arrays import as_array
+from attractor.records.dataset import Column, DatasetRecord
+from attractor_models.calls import Refused
+from attractor_models.preprocessing import layout
+from attractor_models.preprocessing.columns import GAPS, NUMBER_GAPS
+from attractor_models.preprocessing.examples import Examples, Log
+from attractor_models.preprocessing.new_rows import _from_table as from_table
+from attractor_models.preprocessing.sequences import are_sequences, as_sequences
+from attractor_models.run import Array
+
+
+def training_table(X: Any, *, all_categorical: bool) -> tuple[Examples, DatasetRecord] | None:
+    """The rows and their layout. None for numbers in no data frame, or that are all bits or shares."""
+    is_frame = hasattr(X, "columns")
+    if not (is_frame or all_categorical or isinstance(X, list | tuple) or np.asarray(X).dtype.kind in "OUST"):
+        return None
+    table = as_array(X, field="X")
+    if not (is_frame or all_categorical or table.dtype.kind in "US") or not table.size:
+        return None
+    is_aligned = table.ndim == 1 and table.dtype.kind in "US"
+    table = _letters(table) if is_aligned else table
+    if table.dtype.names and is_frame:
+        cells = {str(name): table[str(name) or " "] for name in X.columns}
+        marked = {str(name) for name in X.columns if str(X[name].dtype).lower().startswith("categor")}
+    elif table.ndim == 2:
+        cells, marked = {str(at): values for at, values in enumerate(table.T)}, set()
+    else:
+        raise Refused("Give rows of values, a data frame, or a list of aligned sequences.", field="X")
+
+    alphabet = _categories(table.ravel()) if is_aligned else None
+    columns = [
+        Column(name=f"site {at + 1}", categories=alphabet)
+        if alphabet
+        else Column(name=name, categories=_categories(values) if name in marked or _is_text(values) else None)
+        for at, (name, values) in enumerate(cells.items())
+    ]
+    record = DatasetRecord(
+        id="unknown",
+        name="training rows",
+        rows=len(table),
+        features=len(columns),
+        columns=columns,
+        header=is_frame and list(cells) != [str(at) for at in range(len(cells))],
+        source="fasta" if is_aligned else None,
+        dtype="float64",
+    )
+    rows = from_table(table, record, Log())
+    rows.x = rows.x.astype(np.float64)
+    low, high = layout.value_range(rows.x)
+    if not -layout.LARGEST <= low <= high <= layout.LARGEST:
+        raise Refused(f"X holds infinity, or a value beyond ±{layout.LARGEST:g}.")
+    has_categories = all_categorical or any(column.categories for column in columns)
+    if not has_categories and ((low >= 0 and high <= 1) or layout.is_two_valued(rows.x, low, high)):
+        return None
+    return rows, record
+
+
+def by_sites(X: Any, record: DatasetRecord) -> Any:
+    """New rows, with each sequence that is one string parted into its letters."""
+    if not are_sequences(record) or hasattr(X, "columns"):
+        return X
+    table = np.atleast_1d(as_array(X, field="X"))
+    return _letters(table) if table.ndim == 1 and table.dtype.kind in "US" else X
+
+
+def as_text(x: Array, record: DatasetRecord) -> Array:
+    """Rows with their categories' names in place of positions. A sequence is one string."""
+    if not any(column.categories for column in record.columns or ()):
+        return x
+    if are_sequences(record):
+        return np.array(as_sequences(x, record))
+    cells = x.astype(object)
+    for at, column in enumerate(record.columns or ()):
+        if column.categories:
+            names = np.array([*column.categories, None], object)
+            cells[:, at] = names[np.nan_to_num(x[:, at], nan=-1).astype(int)]
+    return cells
+
+
+def _letters(sequences: Array) -> Array:
+    texts = [text.strip().upper().replace(".", "-") for text in sequences.astype(str).tolist()]
+    if odd := next((at for at, text in enumerate(texts) if len(text) != len(texts[0])), None):
+        raise Refused(
+            f"The sequences are not aligned: the first has {len(texts[0]):,} letters, and the one at {odd:,} "
+            f"has {len(texts[odd]):,}. Align them first. For one column of words, give X the shape (n, 1)."
+        )
+    return np.array([list(text) for text in texts])
+
+
+def _is_text(values: Array) -> bool:
+    """Rows of mixed types arrive as text, so a column is text only if it cannot be read as numbers."""
+    if values.dtype.kind not in "US":
+        return False
+    texts = [text for text in np.unique(values).astype(str) if text.strip().lower() not in {"", *NUMBER_GAPS}]
+    try:
+        np.array(texts, np.float64)
+    except ValueError:
+        return True
+    return False
+
+
+def _categories(values: Array) -> list[str] | None:
+    """As `from_table` spells them."""
+    texts = {
+        re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFC", text).strip())
+        for text in np.unique(values).astype(str).tolist()
+    }
+    return sorted(text for text in texts if text.lower() not in {"", *GAPS}) or None

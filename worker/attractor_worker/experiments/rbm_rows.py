@@ -1,0 +1,97 @@
+"""The rows on which an RBM is judged, and the likelihood that it must beat on them."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from attractor.records.dataset import DatasetRecord
+from attractor_models.encoders.rbm import RBM, independent
+from attractor_models.encoders.rbm.gaps import gaps_in
+from attractor_models.encoders.rbm.units import BINARY, is_discrete
+from attractor_models.encoders.rbm.weighting import neighbours_among, weights_of
+from attractor_models.preprocessing.sequences import are_sequences
+from attractor_models.preprocessing.words import counted
+from attractor_models.run import Run
+from attractor_worker.experiments.output import Output
+
+_ROUNDING = 0.01  # nats; a gain under this does not show in the summary
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Scorable rows in the model's coding, with their weights if the model weighs rows."""
+
+    training: Tensor
+    test: Tensor
+    training_weights: Tensor | None
+    test_weights: Tensor | None
+    baselines: Tensor  # Each test row's log-likelihood under independent columns.
+
+    @classmethod
+    def of(cls, rbm: RBM, training: Tensor, test: Tensor, run: Run, known: Tensor | None = None) -> "Scored":
+        """`known` has the training rows' weights, if they were found before."""
+
+        def weigh(rows: Tensor) -> Tensor | None:
+            if not rbm.identity:
+                return None
+            return weights_of(neighbours_among(units, rows, rbm.identity, run), rows)
+
+        units = rbm.machine.visible
+        weights = weigh(training) if known is None else known
+        return cls(
+            training, test, weights, weigh(test), independent.log_likelihoods(units, training, test, weights)
+        )
+
+
+def add_baseline(output: Output, each: Tensor, scored: Scored, rbm: RBM, record: DatasetRecord) -> None:
+    """Independent columns beside the log-likelihoods of the test rows, and what limits their meaning."""
+    baseline = output.baselines.setdefault("independent", {})
+    found, wanted = float(each.mean()), float(scored.baselines.mean())
+    baseline["log_likelihood"] = wanted
+    if scored.test_weights is not None and scored.training_weights is not None:
+        shares = scored.test_weights.double() / scored.test_weights.sum()
+        output.metrics["weighted_log_likelihood"] = float(shares @ each)
+        baseline["weighted_log_likelihood"] = float(shares @ scored.baselines)
+        effective = output.metrics["effective_rows"] = float(scored.training_weights.sum())
+        output.notes.append(
+            f"Each row weighs one over the number of rows that equal it in {rbm.identity:.0%} of the "
+            f"{column_word(record)} or more, so the {len(scored.training):,} training rows count as "
+            f"{effective:,.0f}. `log_likelihood` is the plain mean over the scored rows."
+        )
+    if found <= wanted + _ROUNDING:
+        output.warnings.append(
+            f"The model is no better than independent {column_word(record)} on these rows: its "
+            f"log-likelihood is {found:.2f}, against {wanted:.2f}. It may have overfitted, or the rows may "
+            "share no structure. If they form tight clusters, its chains may not move between them, and "
+            "`method` set to `tempering` helps."
+        )
+    add_limits(output, rbm, scored.test, record)
+    if not is_discrete(rbm.machine.visible):
+        output.notes.append(
+            "Gaussian units give a density, over the rows as scaled for training. It can exceed 1, "
+            "it changes with the units, and it cannot be compared with the probability of a binary row."
+        )
+
+
+def add_limits(output: Output, rbm: RBM, rows: Tensor, record: DatasetRecord) -> None:
+    if rbm.kinds is None and any(column.categories for column in record.columns or ()):
+        output.notes.append(
+            "Each category is a column of its own, to the model and to the baseline. Part of the model's "
+            "gain is only that it has learned that a row has one category at a time. Leave `visible` out."
+        )
+    if rbm.kinds is not None or rbm.machine.visible is not BINARY:
+        gaps, unseen = (int(mask.any(1).sum()) for mask in gaps_in(rbm.machine.visible, rows))
+        if gaps:
+            output.notes.append(
+                f"Gaps among the discrete values of {counted(gaps, 'row')} were summed over, so a row's "
+                "probability is that of its known values."
+            )
+        if unseen:
+            output.warnings.append(
+                f"The model has no unit for a value in {counted(unseen, 'row')}. Each such value was scored "
+                "as the least likely one of its column."
+            )
+
+
+def column_word(record: DatasetRecord) -> str:
+    return "pixels" if record.shape else "sites" if are_sequences(record) else "columns"
