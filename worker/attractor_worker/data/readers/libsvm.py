@@ -31,10 +31,11 @@ def read(text: Text, reader: Reader) -> Block:
             f"training file fixed. They were left out ({counted(int(outside.sum()), 'value')}). "
             "`index_base` and `features` set the range."
         )
+    with np.errstate(invalid="ignore"):
+        if np.array_equal(as_bytes := sparse.data.astype(np.uint8), sparse.data):
+            sparse.data = as_bytes
     sparse.resize((sparse.shape[0], base + width))
-    sparse = sparse[:, base:] if base else sparse
-    is_bytes = np.array_equal(sparse.data, sparse.data.clip(0, 255).round())
-    x = sparse.astype(np.uint8 if is_bytes else np.float64, copy=False).toarray()
+    x = (sparse[:, base:] if base else sparse).toarray()
     return Block(name=file.name, x=x, labels=labels, index_base=base, lines=np.array(lines))
 
 
