@@ -92,3 +92,18 @@ def _records(columns: dict[str, Any], field: str, titled: Container[str] = ()) -
         raise InvalidInput("A table needs columns of one length, with one value in each cell.", field=field)
     fields = [((f"index\t{name}", name) if name in titled else name, a.dtype) for name, a in arrays.items()]
     return np.rec.fromarrays(list(arrays.values()), dtype=np.dtype(fields))
+
+
+def as_list(rows: Any) -> list[Any]:
+    """One row number or name, or any collection of them, as plain Python values."""
+    listed = (
+        [rows]
+        if isinstance(rows, str) or getattr(rows, "ndim", 1) == 0 or not hasattr(rows, "__iter__")
+        else rows
+    )
+    plain = [each.item() if hasattr(each, "item") else each for each in listed]
+    if strange := [each for each in plain if type(each) not in (int, str)]:
+        raise InvalidInput(
+            f"{strange[0]!r} is neither a row number nor an id. Give whole numbers or text.", field="forget"
+        )
+    return plain

@@ -123,7 +123,7 @@ def test_a_match_is_judged_against_the_nearest_pattern_that_is_no_twin(coding, s
     values = torch.where(blends, patterns[0], patterns[rng.integers(3, 9, 40)]) * known
     found = Matcher(Patterns(patterns), coder).match(Cues(values, known), Run())
 
-    for cue, mask, nearest, matched, runner_up in zip(values, known, *found, strict=True):
+    for cue, mask, nearest, matched, runner_up, verdict in zip(values, known, *found, strict=True):
         q, stored = (2 * coder.unit(rows).double()[..., mask] - 1 for rows in (cue, patterns))
         distances, apart = ((stored - row).square().sum(1) for row in (q, stored[nearest]))
         unlike = (apart > 1e-5 * len(q)).nonzero()[:, 0]
@@ -134,4 +134,4 @@ def test_a_match_is_judged_against_the_nearest_pattern_that_is_no_twin(coding, s
             second = distances[torch.arange(9) != nearest].min()
             assert matched and runner_up != nearest and distances[runner_up] == pytest.approx(second)
         elif not correlated or sidings.max() < 0.333:
-            assert not matched and runner_up == nearest
+            assert not matched and (runner_up != nearest) == correlated == (verdict > 0)

@@ -45,6 +45,26 @@ def of_ids(ids: Any, count: int) -> State:
     }
 
 
+def check_pairs(keys: int, targets: int) -> None:
+    if keys != targets:
+        message = f"There are {keys:,} rows and {targets:,} targets. Give one target for each row."
+        raise InvalidInput(message, field="targets")
+
+
+def repeated(extras: State, new: State) -> list[str]:
+    """A warning, if some of the new rows have ids that the memory holds already."""
+    if "row_ids" not in extras or "row_ids" not in new:
+        return []
+    both = _joined([extras["row_ids"].cpu(), new["row_ids"].cpu()], "row_ids").numpy()
+    keys, count = both if both.ndim == 1 else both.view(f"S{both.shape[1]}")[:, 0], len(new["row_ids"])
+    again = both[-count:][np.isin(keys[-count:], keys[np.isin(keys[:-count], keys[-count:]).nonzero()])]
+    return [
+        f"The memory already held {len(again):,} of the new ids, such as {text!r}, and now has both rows. To "
+        "replace a row, forget it first."
+        for text in texts(again[:1])
+    ]
+
+
 def is_for_each_row(name: str) -> bool:
     return name == "index" or name.startswith("row_")
 

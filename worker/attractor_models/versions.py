@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor.specs.base import MemorySpec
+from attractor.specs.damage import AnyDamage, DamageSpec
 from attractor_models import identities
 from attractor_models.memories.pairs import Pairs
 from attractor_models.memories.stored_patterns import store_after
+from attractor_models.preprocessing.damage import corrupter
 from attractor_models.registry import using
 from attractor_models.run import Run, State
 from attractor_models.trained import Trained, build_memory, kept_patterns
@@ -21,6 +24,15 @@ class Version(NamedTuple):
     trained: Trained
     notes: list[str]
     is_retrained: bool
+    warnings: list[str]
+
+
+def as_first_stored(trained: Trained, run: Run) -> Run:
+    """With the seed and the damage of the job that stored the memory, for one that must be retrained."""
+    job = (trained.record and trained.record.trained_by) or {"damage": "erase"}
+    damage: DamageSpec = TypeAdapter(AnyDamage).validate_python(job.get("damage", "mask"))
+    run = replace(run, seed=job.get("seed", 0), corrupt=corrupter(damage, trained.coder, run.device))
+    return run.part("attempt").part("store")
 
 
 def add(trained: Trained, patterns: Tensor, targets: Tensor | None, known: State, run: Run) -> Version:
@@ -30,22 +42,18 @@ def add(trained: Trained, patterns: Tensor, targets: Tensor | None, known: State
         message = "This memory holds pairs. Give a target for each new row."
         raise InvalidInput(message if targets is None else "This memory holds no pairs.", field="targets")
     if targets is not None:
-        check_counts(len(patterns), len(targets))
+        identities.check_pairs(len(patterns), len(targets))
     return _changed(trained, stored.new_ones(len(stored), dtype=torch.bool), patterns, targets, known, run)
 
 
 def forget(trained: Trained, rows: Sequence[int | str], run: Run) -> Version:
     stored = stored_patterns(trained)
     kept = ~identities.named(trained.extras, len(stored), rows).to(stored.device)
-    if not kept.any():
-        raise InvalidInput("This would leave the memory empty. Delete it instead.", field="forget")
+    if not rows:
+        raise InvalidInput("Name at least one row to forget.", field="forget")
+    if kept.sum() < 1 + (trained.association == "sequence"):
+        raise InvalidInput("This would leave nothing to recall. Delete the memory instead.", field="forget")
     return _changed(trained, kept, stored[:0], None, {}, run)
-
-
-def check_counts(keys: int, targets: int) -> None:
-    if keys != targets:
-        message = f"There are {keys:,} rows and {targets:,} targets. Give one target for each row."
-        raise InvalidInput(message, field="targets")
 
 
 def stored_patterns(trained: Trained) -> Tensor:
@@ -76,7 +84,11 @@ def _changed(
     ]
     extras = identities.changed(trained.extras, kept, known, len(added)) | kept_patterns(model, patterns)
     extras = {name: each.to(run.device) for name, each in extras.items()}
-    return Version(replace(trained, model=model, rows=len(patterns), extras=extras), notes, is_retrained)
+    new = replace(trained, model=model, rows=len(patterns), extras=extras)
+    if old := trained.record:  # The scores were those of the earlier version.
+        new.record = new.describe("", name=old.name, trained_by=old.trained_by)
+    warnings = model.report().warnings + identities.repeated(trained.extras, known)
+    return Version(new, notes, is_retrained, warnings)
 
 
 def _kept_and_added(rows: Tensor, kept: Tensor, added: Tensor) -> Tensor:

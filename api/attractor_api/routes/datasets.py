@@ -22,6 +22,7 @@ _FILES: dict[Role, str] = {
     "labels": "One label for each row, where the rows have none of their own.",
     "test": "Test rows. They are read as the training rows were.",
     "test_labels": "Their labels.",
+    "targets": "What each row recalls in a memory of pairs: a file or folder with as many rows.",
 }
 _FORM = form_schema(_FILES, {"name": "By default, the file's own name."})
 

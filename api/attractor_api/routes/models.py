@@ -26,9 +26,14 @@ _ROWS: dict[Role, str] = {
     "file": "New rows, in any supported format. Repeat it for a folder.",
     "labels": "Their true labels, to score the predictions.",
     "mask": "White or not zero where a value is unknown: one for all the rows, or one for each.",
+    "targets": "For `add` to a memory of pairs: what each new row recalls.",
 }
 _ROWS_FORM = form_schema(
-    _ROWS, {name: str(Apply.model_fields[name].description) for name in ("action", "clamp")}
+    _ROWS,
+    {
+        name: str(Apply.model_fields[name].description)
+        for name in ("action", "clamp", "restore", "k", "length")
+    },
 )
 
 

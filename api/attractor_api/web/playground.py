@@ -24,7 +24,8 @@ _MOST_MODELS, _MOST_EXAMPLES = 500, 20
 
 def is_playable(model: ModelRecord) -> bool:
     """Whether it recalls, and its patterns can be drawn: images, or rows of two values."""
-    return "recall" in model.actions and bool(model.data.scale) and model.data.features <= MOST_INLINE_VALUES
+    recalls_itself = "recall" in model.actions and model.association == "auto"
+    return recalls_itself and bool(model.data.scale) and model.data.features <= MOST_INLINE_VALUES
 
 
 def description(model: ModelRecord) -> str:

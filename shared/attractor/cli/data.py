@@ -21,6 +21,7 @@ def add(
     labels: Path | None = None,
     test: Path | None = None,
     test_labels: Path | None = None,
+    targets: Path | None = None,
     read: ReadingFlags = None,
     json: Json = False,
     out: Out = None,
@@ -40,9 +41,11 @@ def add(
         Test rows. Without them, a job holds some rows out.
     test_labels
         Their labels.
+    targets
+        What each row recalls in a memory of pairs: a file or folder with as many rows.
     """
     with connect() as lab:
-        files = {"labels": labels, "test": test, "test_labels": test_labels}
+        files = {"labels": labels, "test": test, "test_labels": test_labels, "targets": targets}
         job = check_read(follow(lab.datasets.submit(list(paths), name, **files, **options(read))))
         if json:
             print_json(lab.datasets.of_job(job))

@@ -61,6 +61,8 @@ def recall(
     mask: Path | None = None,
     damage: str | None = None,
     clamp: Annotated[bool, Parameter(negative="--no-clamp")] = True,
+    restore: Annotated[bool, Parameter(negative="--no-restore")] = True,
+    k: Annotated[int | None, Parameter(name=["--k", "-k"])] = None,
     read: ReadingFlags = None,
     json: Json = False,
 ) -> None:
@@ -76,16 +78,144 @@ def recall(
         Damage whole images first, as a trial: mask, erase, flip, noise or downscale.
     clamp
         Where some values are unknown, hold the others.
+    restore
+        Match each cue, look for blots and mend its framing. Without this, the memory works alone.
+    k
+        Also list so many best matches of each cue, in best.csv.
     """
     from attractor.client.saving import save_recall
 
     _spare(paths, out)
     with connect() as lab:
-        given: dict[str, Any] = {"mask": mask, "damage": damage, "clamp": clamp, **options(read)}
+        given: dict[str, Any] = {
+            "mask": mask,
+            "damage": damage,
+            "clamp": clamp,
+            "restore": restore,
+            "k": k,
+            **options(read),
+        }
         job = _shown(lab.models.get(model).submit("recall", list(paths), **given), json)
         if out:
             save_recall(job, out)
             err.print(f"Saved in {plain(out)}.")
+
+
+@app.command
+def search(
+    model: ModelName,
+    /,
+    *paths: Paths,
+    k: Annotated[int, Parameter(name=["--k", "-k"])] = 10,
+    out: Path | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+) -> None:
+    """List the stored patterns that are most like each row, with their scores and ids.
+
+    Parameters
+    ----------
+    k
+        How many to list for each row.
+    out
+        The CSV file to write them to.
+    """
+    from attractor.client.saving import save_table
+
+    _spare(paths, out)
+    with connect() as lab:
+        job = _shown(lab.models.get(model).submit("search", list(paths), k=k, **options(read)), json)
+        if out:
+            out = out / "best.csv" if out.is_dir() else out
+            save_table(job, "best", out)
+            err.print(f"Saved {plain(out)}.")
+
+
+@app.command
+def replay(
+    model: ModelName,
+    /,
+    *paths: Path,
+    out: Path | None = None,
+    start: int | None = None,
+    length: int | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+) -> None:
+    """Play a stored sequence on from some cues, or from one of its own elements.
+
+    Parameters
+    ----------
+    paths
+        The cues: a file, several images, or a folder.
+    out
+        The .npy or .csv file for the steps.
+    start
+        In place of cues: the element to start from. By default 0.
+    length
+        The number of steps. By default, up to the end.
+    """
+    from attractor.client.saving import save_answers
+
+    _spare(paths, out)
+    with connect() as lab:
+        given: dict[str, Any] = {"start": start, "length": length, **options(read)}
+        job = _shown(lab.models.get(model).submit("replay", list(paths) or None, **given), json)
+        if out:
+            out = out / "replay.npy" if out.is_dir() else out
+            save_answers(job, "replay", out)
+            err.print(f"Saved {plain(out)}.")
+
+
+@app.command
+def remember(
+    model: ModelName,
+    /,
+    *paths: Paths,
+    targets: Path | None = None,
+    name: str | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+) -> None:
+    """Add patterns to a memory. This saves a new version of it.
+
+    Parameters
+    ----------
+    targets
+        For a memory of pairs: what each new row recalls.
+    name
+        A name for the new version. By default it takes over the memory's own.
+    """
+    with connect() as lab:
+        _shown(
+            lab.models.get(model).submit("add", list(paths), targets=targets, name=name, **options(read)),
+            json,
+        )
+
+
+@app.command
+def forget(
+    model: ModelName,
+    /,
+    *rows: Annotated[str, Parameter(required=True)],
+    ids: bool = False,
+    name: str | None = None,
+    json: Json = False,
+) -> None:
+    """Take patterns out of a memory. This saves a new version of it.
+
+    Parameters
+    ----------
+    rows
+        Row numbers, as a table of matches shows them; or ids, or names of files.
+    ids
+        Take numbers for ids too, and not for rows.
+    name
+        A name for the new version. By default it takes over the memory's own.
+    """
+    wanted = [int(row) if row.isdecimal() and not ids else row for row in rows]
+    with connect() as lab:
+        _shown(lab.models.get(model).submit("forget", None, forget=wanted, name=name), json)
 
 
 @app.command

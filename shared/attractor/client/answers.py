@@ -6,7 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from attractor.client.job import Job
+from attractor.client.models import best_matches
 from attractor.client.saving import ENDINGS, save_answers, save_recall
+from attractor.records.best import Best
 from attractor.records.table import Table
 
 _TABLES = {"predictions": "predictions", "recalled": "matches"}
@@ -54,6 +56,11 @@ class Answers(np.ndarray):
     def table(self) -> Table:
         """A line for each row: its prediction; or its match, distance and runner-up."""
         return self.job.table(_TABLES.get(self.name, self.name))
+
+    @property
+    def best(self) -> Best:
+        """For a recall with `k`: the best matches of each cue."""
+        return best_matches(self.job)
 
     def save(self, path: str | Path) -> None:
         """A name that ends in .csv or .npy gets that format.

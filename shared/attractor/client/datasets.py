@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from attractor.client import Client
 
 _PATH = "/v1/datasets"
-_ROLES = {"x": "file", "y": "labels", "test_x": "test", "test_y": "test_labels"}
+_ROLES = {"x": "file", "y": "labels", "test_x": "test", "test_y": "test_labels", "targets": "targets"}
 
 
 class Dataset(DatasetRecord):
@@ -30,7 +30,7 @@ class Dataset(DatasetRecord):
         return dataset
 
     def arrays(self) -> "dict[str, npt.NDArray[Any]]":
-        """`x`, and those of `y`, `test_x` and `test_y` that the set has: the kept columns, not scaled.
+        """`x`, and any of `y`, `test_x`, `test_y` and `targets`: the kept columns, not scaled.
 
         Labels are the user's own. In `x` a gap is NaN, and a category is its position in its column's list.
         """
@@ -63,14 +63,20 @@ class Datasets:
         labels: Any = None,
         test: Any = None,
         test_labels: Any = None,
+        targets: Any = None,
         **options: Any,
     ) -> Dataset:
         """Upload a file, a folder, an array, a tensor or a data frame, and wait until it has been read.
 
+        `targets` is what each row recalls in a memory of pairs: another such source, with as many rows.
         `options` are the fields of `attractor.specs.imports.Reading`, such as `label`.
         Raises InvalidInput if the source cannot be read.
         """
-        job = finish(self.submit(source, name, labels=labels, test=test, test_labels=test_labels, **options))
+        job = finish(
+            self.submit(
+                source, name, labels=labels, test=test, test_labels=test_labels, targets=targets, **options
+            )
+        )
         return self.of_job(job)
 
     def submit(self, source: Any, name: str | None = None, **options: Any) -> Job:

@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import PrivateAttr
 
-from attractor.arrays import as_array
+from attractor.arrays import as_array, as_list
 from attractor.client.job import Job
 from attractor.client.sources import are_paths
 from attractor.client.transport import segment
 from attractor.client.upload import finish, upload
 from attractor.errors import InvalidInput
 from attractor.records.base import Label
-from attractor.records.model import Action, ModelRecord
+from attractor.records.best import Best
+from attractor.records.model import ModelRecord
 
 if TYPE_CHECKING:
     from attractor.client import Client
@@ -24,7 +25,10 @@ if TYPE_CHECKING:
 
 _PATH = "/v1/models"
 _INLINE_VALUES = 4096  # Up to so many travel in the spec itself, which saves storing an upload.
-_JOB_FIELDS = ("name", "seed", "device", "timeout", "damage", "clamp", "watch", "count")
+_JOB_FIELDS = (
+    *("name", "seed", "device", "timeout", "damage", "clamp", "watch", "count"),
+    *("restore", "k", "start", "length", "forget"),
+)
 
 
 class Model(ModelRecord):
@@ -50,12 +54,34 @@ class Model(ModelRecord):
         """The restored rows, in the source's own coding. A cue that matches nothing comes back unchanged.
 
         `unknown` is a colour, such as "red" or "transparent"; or a mask, as an array or a path, that is true
-        or white where a value is unknown. NaN and empty cells are unknown too.
+        or white where a value is unknown. NaN and empty cells are unknown too. `restore=False` gives the
+        memory alone, with no matching. With `k`, the answer's `best` has what `search` gives.
         """
-        is_colour = isinstance(unknown, str) and not Path(unknown).exists()
-        options = {"unknown" if is_colour else "mask": unknown} | options
-        job = finish(self.submit("recall", source, **options))
-        return _answers(job, "recalled", getattr(source, "shape", None))
+        job = finish(self.submit("recall", source, **_marks(unknown) | options))
+        return _answers(job, "recalled", None if self.data.targets else getattr(source, "shape", None))
+
+    def search(self, source: Any, k: int = 10, *, unknown: Any = None, **options: Any) -> Best:
+        """The scores, row numbers and ids of the k stored patterns that are most like each row."""
+        return best_matches(finish(self.submit("search", source, k=k, **_marks(unknown) | options)))
+
+    def replay(
+        self, source: Any = None, length: int | None = None, *, unknown: Any = None, **options: Any
+    ) -> "Answers":
+        """(cues, length, values): what follows each cue in a sequence, by default up to its end.
+
+        Without cues it starts from the stored element `start`, by default the first.
+        """
+        job = finish(self.submit("replay", source, length=length, **_marks(unknown) | options))
+        return _answers(job, "replay")
+
+    def add(self, source: Any, *, targets: Any = None, **options: Any) -> "Model":
+        """A new version of the memory, which also holds these rows. For pairs, give their `targets`."""
+        return self._client.models.get(finish(self.submit("add", source, targets=targets, **options)))
+
+    def forget(self, rows: Any, **options: Any) -> "Model":
+        """A new version without these: row numbers, as matches show them; or as text, ids or file names."""
+        job = self.submit("forget", None, forget=as_list(rows), **options)
+        return self._client.models.get(finish(job))
 
     def encode(self, source: Any, **options: Any) -> "Answers":
         return _answers(finish(self.submit("encode", source, **options)), "codes")
@@ -72,12 +98,20 @@ class Model(ModelRecord):
         return {name: job.array(name) for name in job.outcome().arrays}
 
     def submit(
-        self, action: Action, source: Any, *, labels: Any = None, mask: Any = None, **options: Any
+        self,
+        action: str,
+        source: Any,
+        *,
+        labels: Any = None,
+        mask: Any = None,
+        targets: Any = None,
+        **options: Any,
     ) -> Job:
         """The `apply` job, which may still be running."""
-        given = None if labels is not None or mask is not None else _within_spec(source, action)
+        beside = {"labels": labels, "mask": mask, "targets": targets}
+        given = None if any(each is not None for each in beside.values()) else _within_spec(source, action)
         if given is None:
-            path, sources = f"{_PATH}/{self.id}/apply", {"file": source, "labels": labels, "mask": mask}
+            path, sources = f"{_PATH}/{self.id}/apply", {"file": source, **beside}
             return upload(self._client.transport, path, sources, {"action": action, **options})
         options = {name: value for name, value in options.items() if value is not None}
         own = {name: options.pop(name) for name in _JOB_FIELDS if name in options}
@@ -134,13 +168,24 @@ class Models:
         self._client.transport.request("DELETE", f"{_PATH}/{segment(found.id)}")
 
 
+def _marks(unknown: Any) -> dict[str, Any]:
+    is_colour = isinstance(unknown, str) and not Path(unknown).exists()
+    return {"unknown" if is_colour else "mask": unknown}
+
+
+def best_matches(job: Job) -> Best:
+    if "best_rows" not in job.outcome().arrays:
+        raise InvalidInput("This job listed no best matches. Give `k`.")
+    return Best(*(job.array(f"best_{name}") for name in Best._fields))
+
+
 def _answers(job: Job, name: str, shape: Any = None) -> "Answers":
     from attractor.client.answers import Answers  # NumPy, which the command line seldom needs.
 
     return Answers.of(job, name, shape and tuple(shape))
 
 
-def _within_spec(source: Any, action: Action) -> dict[str, Any] | None:
+def _within_spec(source: Any, action: str) -> dict[str, Any] | None:
     """The fields of a spec that stand for the source, if it needs no upload: a data set, or a single row."""
     if source is None:
         return {}
@@ -151,7 +196,7 @@ def _within_spec(source: Any, action: Action) -> dict[str, Any] | None:
     if hasattr(source, "arrays") and hasattr(source, "entry"):
         return {"data": source.entry}
     # A recall answers in the source's own number type, which JSON would lose.
-    if action == "recall" or math.prod(getattr(source, "shape", ())) > _INLINE_VALUES:
+    if action in ("recall", "replay", "add") or math.prod(getattr(source, "shape", ())) > _INLINE_VALUES:
         return None
     if not hasattr(source, "__len__") or len(array := np.atleast_1d(as_array(source))) != 1:
         return None

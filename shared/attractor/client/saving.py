@@ -83,6 +83,7 @@ def save_answers(job: Job, name: str, path: Path) -> None:
         save_table(job, name, path)
     else:
         array = job.array(name)
+        array = array.reshape(-1, array.shape[-1]) if name == "replay" else array  # A line for each step.
         with _draft_of(path) as draft, draft.open("w", encoding="ascii", newline="") as file:
             file.write(csv_lines([range(array[0].size)]))
             file.writelines(",".join(row.ravel().astype(str)) + "\r\n" for row in array)
@@ -92,6 +93,8 @@ def save_recall(job: Job, folder: Path) -> None:
     """`matches.csv`, and the restored rows in the form that they came in: PNGs, a CSV or an array."""
     result = job.outcome()
     save_table(job, "matches", folder / "matches.csv")
+    if "best" in result.tables:
+        save_table(job, "best", folder / "best.csv")
     if "restored.zip" in result.files:
         with TemporaryDirectory() as scratch:
             _fetch(job, "files/restored.zip", packed := Path(scratch, "restored.zip"))

@@ -4,9 +4,9 @@ from attractor.plan.recall import check_damage
 from attractor.plan.sizes import value_bytes
 from attractor.plan.work import QUICK_COST, Work
 from attractor.records.dataset import DatasetRecord
-from attractor.records.model import Action, ModelRecord
+from attractor.records.model import ModelRecord
 from attractor.specs.apply import Apply
-from attractor.specs.base import ModelSpec
+from attractor.specs.base import MemorySpec, ModelSpec
 from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import suits_gpu
@@ -20,27 +20,43 @@ def plan(spec: Apply, lookup: Lookup) -> Work:
     if spec.action == "weights":
         return _weights_work(model)
     action, sizes = chosen_action(spec, model), trained_sizes(model)
-    if spec.damage and action != "recall":
+    if spec.damage and action not in ("recall", "search", "replay"):
         raise InvalidInput("Only `recall` takes this. Leave it out.", field="damage")
+    if spec.k and action not in ("recall", "search"):
+        raise InvalidInput("Only `search` and `recall` take this. Leave it out.", field="k")
+    if "targets" in spec.uploads and action != "add":
+        raise InvalidInput("Only `add` takes this. Leave it out.", field="targets")
     if spec.damage:
         check_damage(spec.damage, sizes)
-    rows = spec.count if action == "sample" else _rows(spec, model, lookup)
+    rows = spec.count if action == "sample" else _rows(spec, model, lookup) if spec.has_rows else 1
     parts: list[ModelSpec] = [parse_model(part) for part in (model.spec, model.features) if part]
     each = sum(part.answer_cost(sizes) for part in parts) + 100 * sizes.features
     each += 6 * sizes.rows * sizes.features if action == "recall" else 0
-    cost = rows * each * (_SAMPLING_STEPS if action == "sample" else 1)
+    repeats = {"sample": _SAMPLING_STEPS, "replay": spec.length or sizes.rows}.get(action, 1)
+    cost = rows * each * repeats
     needed = 0 if spec.rows else _planned_footprint(spec, model, action, rows, lookup)
-    return Work(min(cost, QUICK_COST) if rows == 1 else cost, needed, all(map(suits_gpu, parts)))
+    if action in ("add", "forget"):
+        memory = parts[0]
+        assert isinstance(memory, MemorySpec)
+        after = sizes.model_copy(update={"rows": sizes.rows + rows})
+        retrains = memory.must_retrain(forgets=action == "forget")
+        cost = 100.0 * after.rows * after.features + retrains * memory.training_cost(after)
+        return Work(cost, needed + retrains * memory.footprint(after), retrains and suits_gpu(memory))
+    return Work(
+        min(cost, QUICK_COST) if rows == 1 and action != "replay" else cost,
+        needed,
+        all(map(suits_gpu, parts)),
+    )
 
 
 def _weights_work(model: ModelRecord) -> Work:
     """A Hopfield network may hold only the factors of its matrix, and must multiply them out."""
-    matrix = float(model.data.width) ** 2 * (model.type == "hopfield")
+    matrix = float(model.data.width) ** 2 * (model.type in ("hopfield", "linear"))
     needed = 3 * footprint(model, "predict", 0, 0) + 16 * matrix
     return Work(2 * model.rows * matrix + 10 * needed, needed, gpu=False)
 
 
-def footprint(model: ModelRecord, action: Action, rows: int, stored: float) -> float:
+def footprint(model: ModelRecord, action: str, rows: int, stored: float) -> float:
     """The bytes that an action needs, on so many rows that take `stored` bytes as they were read."""
     sizes, spec = trained_sizes(model), parse_model(model.spec)
     sizes.value_bytes = value_bytes(model.data)
@@ -52,7 +68,9 @@ def footprint(model: ModelRecord, action: Action, rows: int, stored: float) -> f
     patterns = (12.0 if model.data.has_pixels else 28.0) * sizes.features  # Coded, and in the user's units.
     if action == "predict":
         answers = 6.0 * min(rows, max(1, PREDICTED_VALUES // sizes.features), PREDICTED_ROWS) * sizes.features
-    elif action == "recall":
+    elif action in ("add", "forget"):
+        answers = 4.0 * (2 * sizes.rows + 2 * rows) * sizes.features
+    elif action in ("recall", "search", "replay"):
         answers = rows * (spec.cue_footprint(sizes) + 2 * patterns + 500)
     else:
         codes = 4.0 * spec.code_size(sizes)
@@ -60,7 +78,7 @@ def footprint(model: ModelRecord, action: Action, rows: int, stored: float) -> f
     return loaded + 1.5 * stored + 48 * rows + answers
 
 
-def _planned_footprint(spec: Apply, model: ModelRecord, action: Action, rows: int, lookup: Lookup) -> float:
+def _planned_footprint(spec: Apply, model: ModelRecord, action: str, rows: int, lookup: Lookup) -> float:
     """A file's rows are guessed low, so that a guess refuses nothing. The worker asks again once it knows."""
     if upload := spec.uploads.get("file"):
         fewest = upload.files if upload.folder else upload.size // (16 * model.data.features)
@@ -69,10 +87,13 @@ def _planned_footprint(spec: Apply, model: ModelRecord, action: Action, rows: in
     return footprint(model, action, rows, rows * value_bytes(record) * record.width if record else 0)
 
 
-def chosen_action(spec: Apply, model: ModelRecord) -> Action:
+def chosen_action(spec: Apply, model: ModelRecord) -> str:
     assert spec.action != "weights", "Every model has those."
-    if spec.action and spec.action not in model.actions:
-        message = f"A saved {model.type} cannot {spec.action}. It offers: {', '.join(model.actions)}."
+    offered = [*model.actions, *("search", "add", "forget") * ("recall" in model.actions)]
+    offered += ["replay"] * (model.association == "sequence")
+    if spec.action and spec.action not in offered:
+        what = f"{model.type} that holds no sequence" if spec.action == "replay" else model.type
+        message = f"A saved {what} cannot {spec.action}. It offers: {', '.join(offered)}."
         raise InvalidInput(message, field="action")
     return spec.action or model.actions[0]
 

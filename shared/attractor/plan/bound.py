@@ -15,6 +15,9 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
         sizes = lookup.sizes(data, field="bound.data")
     if name := getattr(bound, "model", None):
         record = lookup.model(name, "bound.model")
+        if record.association != "auto":
+            message = f"The bounds are about patterns that recall themselves, and {name!r} holds pairs."
+            raise InvalidInput(message, field="bound.model")
         if bound.model_types and record.type not in bound.model_types:
             wanted = " or ".join(bound.model_types)
             message = f"This bound is about a model of type {wanted}, and {name!r} is of type {record.type}."

@@ -11,6 +11,7 @@ from attractor.specs.data import AnyData
 from attractor.specs.imports import Reading, Role, Upload
 
 MOST_INLINE_VALUES = 2**16
+MemoryAction = Literal["search", "replay", "add", "forget"]
 InlineRows = Annotated[list[list[Cell]] | list[dict[str, Cell]], Field(min_length=1)]
 
 
@@ -19,10 +20,11 @@ class Apply(JobSpec):
 
     kind: Literal["apply"] = "apply"
     model: Name = Field(description="A saved model's id or name.")
-    action: Literal[Action, "weights"] | None = Field(
+    action: Literal[Action, "weights", MemoryAction] | None = Field(
         None,
         description="By default the first that the model offers of `predict`, `recall` and `encode`. "
-        "`weights` gives the learned arrays.",
+        "`weights` gives the learned arrays. A memory also offers `search`, `add` and `forget`, and a "
+        "sequence `replay`. `add` and `forget` save a new version, which keeps the name unless given one.",
     )
     data: AnyData | None = Field(
         None,
@@ -38,18 +40,64 @@ class Apply(JobSpec):
     damage: AnyDamage | None = Field(None, description="For `recall`: damage the rows first, as a trial.")
     clamp: bool = Field(True, description="For `recall`: where some values are unknown, hold the others.")
     watch: int = Field(0, ge=0, le=32, description="For `recall`: keep every step of the first n cues.")
+    restore: bool = Field(
+        True,
+        description="For `recall`: false gives the memory alone, with no framing and no matching.",
+    )
+    k: int | None = Field(
+        None,
+        ge=1,
+        le=10_000,
+        description="For `search` and `recall`: list so many best matches. `search` lists 10 by default.",
+    )
+    start: int | None = Field(
+        None,
+        ge=0,
+        le=10**9,
+        description="For `replay`, in place of cues: the element to start from. By default 0.",
+    )
+    length: int | None = Field(
+        None, ge=1, le=10**6, description="For `replay`: the number of steps. By default, up to the end."
+    )
+    forget: list[Annotated[int, Field(strict=True, ge=0, le=10**15)] | str] = Field(
+        [],
+        max_length=100_000,
+        description="For `forget`: row numbers, as matches show them; or as text, ids or file names.",
+    )
     count: int = Field(16, ge=1, le=100_000, description="For `sample`: how many to draw.")
     uploads: SkipJsonSchema[dict[Role, Upload]] = Field({}, description="Set by the upload route alone.")
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.data or self.rows or self.uploads)
+
+    @property
+    def best(self) -> int:
+        return self.k or 10
+
+    @model_validator(mode="after")
+    def _fits_the_action(self) -> Self:
+        if (self.action == "forget") != bool(self.forget):
+            message = (
+                "Set `action` to `forget`, or leave this out." if self.forget else "Name the rows to forget."
+            )
+            raise field_error("forget", message)
+        for name in "start", "length":
+            if getattr(self, name) is not None and self.action != "replay":
+                raise field_error(name, "Only `replay` takes this. Leave it out.")
+        if self.start is not None and self.has_rows:
+            raise field_error("start", "Give cues or the element to start from, and not both.")
+        return self
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         sources = sum(map(bool, (self.data, self.rows, self.uploads)))
-        takes_rows = self.action not in ("sample", "weights")
+        takes_rows = self.action not in ("sample", "weights", "forget")
         if sources and not takes_rows:
             raise field_error(
                 "data" if self.data else "rows", f"`{self.action}` takes no rows. Leave this out."
             )
-        if takes_rows and sources != 1:
+        if takes_rows and sources != 1 and (sources or self.action != "replay"):
             raise field_error("data", "Give the new rows in one way: a set in `data`, or values in `rows`.")
         if self.rows and sum(max(1, len(row)) for row in self.rows) > MOST_INLINE_VALUES:
             raise field_error(

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from attractor.specs.base import JobSpec, Name, Spec
 
-Role = Literal["file", "labels", "test", "test_labels", "mask"]
+Role = Literal["file", "labels", "test", "test_labels", "mask", "targets"]
 Format = Literal[
     "csv", "excel", "parquet", "arff", "libsvm", "idx", "npy", "npz", "matlab", "fasta", "grid", "image"
 ]
@@ -143,6 +143,11 @@ class Reading(Spec):
     @property
     def size(self) -> tuple[int, ...] | None:
         return tuple(map(int, self.shape.split("x"))) if self.shape and "x" in self.shape else None
+
+
+def for_targets(options: Reading) -> Reading:
+    """The options are about the rows. Their targets are another file, all of which is to be recalled."""
+    return Reading(label="none", groups="none", encoding=options.encoding)
 
 
 class Upload(Spec):

@@ -17,8 +17,9 @@ from attractor_models.preprocessing.framing.reframing import Reframed, reframe
 from attractor_models.preprocessing.words import counted
 from attractor_models.protocols import Encoder, Ending, Memory, Recall
 from attractor_models.restoration.alignment import MOST_VALUES, Aligner
-from attractor_models.restoration.matcher import Matcher, Matches
+from attractor_models.restoration.matcher import NONE, Matcher, Matches
 from attractor_models.restoration.occlusion import mark_occlusions
+from attractor_models.restoration.ranking import own_search
 from attractor_models.run import Cues, Run
 from attractor_models.trained import Trained
 
@@ -76,6 +77,22 @@ def recall_alone(
     return replace(recall, **merged), recall
 
 
+def match(
+    trained: Trained, cues: Cues, log: Log, run: Run, blots: bool = True
+) -> tuple[Cues, Matches | None]:
+    """By distance, unless the memory compares directions. The cues come back with any `blots` marked."""
+    if not trained.search:
+        return cues, None
+    own = own_search(trained)
+    # Among patterns of one length the dot product ranks as distance does, so its search can be shared.
+    is_even = own.similarity == "dot" and cues.known is None and own.lengths.min() > 0.995 * own.lengths.max()
+    matcher = Matcher(own if is_even or own.similarity == "cosine" else trained.search, trained.coder)
+    matches = matcher.match(cues, run.part("as given", 0, 0.3))
+    if blots and trained.coder.record.shape and cues.known is None:
+        return mark_occlusions(cues, matches, matcher, log, run.part("blots", 0.3, 1))
+    return cues, matches
+
+
 def restore(
     trained: Trained,
     cues: Cues,
@@ -85,32 +102,34 @@ def restore(
     clamp: bool,
     watch: int = 0,
     is_trial: bool = False,
+    matching: bool = True,
 ) -> Restoration:
-    """A cue that matches no stored pattern comes back unchanged. A trial's cues were damaged on purpose."""
-    coder, search, matches, reached = trained.coder, trained.search, None, None
+    """A cue that is like no stored pattern comes back unchanged. A trial's cues were damaged on purpose."""
+    coder, patterns, matches, reached = trained.coder, trained.patterns, None, None
+    are_pairs = trained.association != "auto"
     # A model that learns a distribution completes rows that it never stored. A memory does not.
     generalises = isinstance(trained.model, Encoder)
-    if search:
-        matcher, stage = Matcher(search, coder), run.part("match", 0, 0.5)
-        matches = matcher.match(cues, stage.part("as given", 0, 0.3))
-        if coder.record.shape and not is_trial and cues.known is None and clamp:
-            cues, matches = mark_occlusions(cues, matches, matcher, log, stage.part("blots", 0.3, 1))
+    if matching:
+        cues, matches = match(trained, cues, log, run.part("match", 0, 0.5), blots=clamp and not is_trial)
     recall, watched = recall_alone(
         trained.model, cues, run.part("recall", 0.5, 0.9), clamp=clamp, watch=watch
     )
 
     restored = torch.ones(len(cues.values), dtype=torch.bool, device=run.device)
-    if search and matches:
+    if patterns is not None and matches:
         # A trial, or a watched cue, shows what the clamp itself does.
-        if cues.known is not None and clamp and not (is_trial or watch or generalises):
-            recall = _released(trained, search.rows, recall, matches, log, run.part("release", 0.9, 1))
-        reached = matches.matched & _has_reached(recall, search.rows, matches.nearest, coder)
-        restored = restored if generalises else matches.matched
+        if cues.known is not None and clamp and not (is_trial or watch or generalises or are_pairs):
+            recall = _released(trained, patterns, recall, matches, log, run.part("release", 0.9, 1))
+        is_known, targets = matches.verdict != NONE, trained.model.targets if are_pairs else patterns
+        reached = is_known & _has_reached(recall, targets, matches.nearest, trained.answer_coder)
+        restored = restored if generalises or are_pairs else is_known
+        if are_pairs and (strangers := int((~is_known).sum())):
+            log.warn(f"No stored key matches {counted(strangers, 'cue')}, whose answer is only a guess.")
     if strangers := int((~restored).sum()):
         hint = "" if cues.known is not None else " If parts of a cue are missing, mark them with `unknown`."
         log.warn(f"No stored pattern matches {counted(strangers, 'cue')}, which came back unchanged.{hint}")
     before = coder.filled(cues)
-    after = torch.where(restored[:, None], recall.states, before)
+    after = recall.states if are_pairs else torch.where(restored[:, None], recall.states, before)
     return Restoration(cues, matches, recall, watched, reached, restored, before, after)
 
 

@@ -7,24 +7,36 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from attractor_models.accel.selection import unit_rows
 from attractor_models.accel.threads import slices
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.comparison import TOLERANCE, as_spins
+from attractor_models.restoration import noise
 from attractor_models.run import Cues, Run, take
 from attractor_models.search import Patterns
+from attractor_models.search.rows import even_sample
 
 _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some stored pattern.
-_SIDING = 1 / 3  # Two thirds for a pattern, less one third for its rival.
+# On the line from the rival (-1) to the pattern (+1), how far along a copy must lie. Lookalikes lie near 0.
+_SIDING = 1 / 3
+_ALL_BUT_EQUAL = 0.99  # A correlation that only a change of brightness or a compression leaves.
+_ALIKE = 0.4  # Pictures are smooth, so unrelated ones correlate far better than noise does: up to about this.
+_NEAR = 0.25  # Of the mean squared distance between two stored rows of a table.
+_MANY = 20  # Rows of a table, from which their mean is known well enough to compare deviations from it.
 _TWINS = 1e-5  # The mean squared difference, as spins, up to which two patterns count as one.
 _VALUES = 1 << 22  # In one tensor at a time.
+
+VERDICTS = ("none", "similar", "copy")
+NONE, SIMILAR, COPY = range(3)
 
 
 class Matches(NamedTuple):
     """Each (C,)."""
 
     nearest: Tensor  # The nearest stored pattern on the known values.
-    matched: Tensor  # Whether the cue can be taken for a damaged copy of it.
-    runner_up: Tensor  # The next nearest or, where nothing matches, the nearest.
+    matched: Tensor  # Whether the cue is clearly that pattern rather than any other.
+    runner_up: Tensor  # The next nearest or, where the verdict is NONE, the nearest.
+    verdict: Tensor  # An index of VERDICTS.
 
     def updated(self, rows: Tensor, retried: "Matches") -> "Matches":
         """With the new verdict for those of `rows` that matched when they were tried again."""
@@ -39,51 +51,103 @@ class Matcher:
         self.search, self.patterns, self.coder = search, search.rows, coder
         off, on = coder.levels(search.rows.device)
         spans = (on - off).abs()
-        self._span, self._stretch = spans.max(), spans.max() / spans
+        self._is_table = not coder.record.scale and len(self.patterns) >= _MANY
+        self._span, self._stretch = (
+            spans.max(),
+            torch.ones_like(spans) if self._is_table else spans.max() / spans,
+        )
 
     def match(self, cues: Cues, run: Run, nearest: Tensor | None = None) -> Matches:
-        """A cue matches its nearest pattern if it equals it wherever it is known, or else passes two tests.
+        """A cue is `similar` to its nearest pattern if they correlate better than noise would with any.
 
-        It must correlate with the pattern better than noise would with any. And where the pattern differs
-        from the next nearest, the cue must side with it two times in three: most lookalikes split evenly.
-        A stricter share would also turn away blurred and shifted copies.
+        It is `matched` if it also sides with that pattern where the next nearest differs from it. It is a
+        `copy` if it sides with the pattern and what sets it apart is like noise, or if it equals the pattern.
         """
-        if nearest is None:
+        runner_up = None
+        if (
+            nearest is None
+            and cues.known is None
+            and self._in_full_scales is self.search
+            and not self.search.two_valued
+        ):
+            ranked = self.search.ranking(cues, 2, run.part("nearest", 0, 0.5)).indices
+            nearest, runner_up = ranked[:, 0], ranked[:, -1]
+        elif nearest is None:
             nearest = self.search.nearest(cues, run.part("nearest", 0, 0.5))
         count, judged = max(1, len(nearest)), []
         for part in slices(count, max(256, _VALUES // self.patterns.shape[1])):
             stage = run.part("judge", 0.5 + part.start / count / 2, 0.5 + part.stop / count / 2)
-            judged.append(self._judge(take(cues, part), nearest[part], stage))
+            rivals = None if runner_up is None else runner_up[part]
+            judged.append(self._judge(take(cues, part), nearest[part], rivals, stage))
         return Matches(*map(torch.cat, zip(*judged, strict=True)))
 
-    def _judge(self, cues: Cues, nearest: Tensor, run: Run) -> Matches:
+    def _judge(self, cues: Cues, nearest: Tensor, runner_up: Tensor | None, run: Run) -> Matches:
         known = torch.ones_like(cues.values) if cues.known is None else cues.known.float()
-        q, x = (as_spins(rows, self.coder) * known for rows in (cues.values, self.patterns[nearest]))
-        count = known.sum(1)
-        equal = ((q - x).abs().amax(1) <= 2 * TOLERANCE) & (count > 0)
+        values, patterns, count = cues.values, self.patterns[nearest], known.sum(1)
+        if self.search.similarity == "cosine":  # The length of a cue says nothing.
+            values = unit_rows(values) * torch.linalg.vector_norm(patterns * known, dim=1, keepdim=True)
+        differences = (as_spins(values, self.coder) - as_spins(patterns, self.coder)).mul_(known)
+        equal = (differences.abs().amax(1) <= 2 * TOLERANCE) & (count > 0)
 
+        q, x = self._comparable(values) * known, self._comparable(patterns) * known
         u, v = ((rows - rows.sum(1, keepdim=True) / count[:, None].clamp(min=1)) * known for rows in (q, x))
         chance = (2 * math.log(len(self.patterns) / _FALSE_MATCHES) / count).sqrt().clamp(max=0.9)
-        likely = equal | (torch.cosine_similarity(u, v) > chance)
-        if len(self.patterns) == 1 or not likely.any():
-            return Matches(nearest, likely, nearest)
+        correlation = torch.cosine_similarity(u, v)
+        likely = similar = equal | (correlation > chance)
+        if self._is_table:  # A few columns are too few for a correlation.
+            similar = likely | ((q - x).square().sum(1) < _NEAR * 2 * known @ self._sample.square().mean(0))
+        if not similar.any():
+            return Matches(nearest, likely, nearest, torch.full_like(nearest, NONE))
 
-        stretched, runner_up = Cues(cues.values * self._stretch, cues.known), nearest.clone()
-        runner_up[likely] = self._in_full_scales.nearest(
-            take(stretched, likely), run, besides=nearest[likely]
-        )
+        # Flips and clipped noise also fade a picture, and leave this share of it.
+        share = (u * v).sum(1) / v.square().sum(1).clamp(min=1e-30)
+        is_noise = noise.falls_evenly(q - x, known, self._quiet)
+        if shape := self.coder.record.shape:
+            is_noise &= noise.is_white(u - share[:, None] * v, known, shape)
+        is_noise |= correlation > _ALL_BUT_EQUAL
+        alike = similar & (correlation > _ALIKE) if shape else similar
+        if len(self.patterns) == 1:
+            is_copy = equal | (likely & is_noise)
+            return Matches(nearest, likely, nearest, (alike | is_copy).long() + is_copy)
+
+        stretched = Cues(cues.values * self._stretch, cues.known)
+        if runner_up is None:
+            found = self._in_full_scales.nearest(take(stretched, similar), run, besides=nearest[similar])
+            runner_up = nearest.index_put((similar,), found)
 
         def gaps(rivals: Tensor) -> tuple[Tensor, Tensor]:
             """From the pattern to its rival; and how much further the cue is from the rival."""
-            y = as_spins(self.patterns[rivals], self.coder) * known
+            y = self._comparable(self.patterns[rivals]) * known
             return (x - y).square_().sum(1), ((x - y) * (2 * q - x - y)).sum(1)
 
         apart, lead = gaps(runner_up)
         if (twinned := likely & ~equal & (apart <= _TWINS * count)).any():
             unlike = self._nearest_unlike(take(stretched, twinned), nearest[twinned], count[twinned], run)
             apart, lead = gaps(runner_up.index_put((twinned,), unlike))
-        matched = equal | (likely & ((lead >= _SIDING * apart) | (apart <= _TWINS * count)))
-        return Matches(nearest, matched, runner_up.where(matched, nearest))
+
+        def sides(strength: Tensor | float) -> Tensor:
+            return likely & ((lead >= _SIDING * strength * apart) | (apart <= _TWINS * count))
+
+        is_copy = equal | (is_noise & sides(share.clamp(max=1) if self.coder.record.scale else 1))
+        matched = equal | sides(1)
+        alike = alike | matched | is_copy
+        return Matches(nearest, matched, runner_up.where(alike, nearest), alike.long() + is_copy)
+
+    def _comparable(self, coded: Tensor) -> Tensor:
+        """As spins. The rows of a table are taken as the memory has them, less their mean."""
+        return (coded - self._mean).mul_(2 / self._span) if self._is_table else as_spins(coded, self.coder)
+
+    @cached_property
+    def _mean(self) -> Tensor:
+        return even_sample(self.patterns).mean(0)
+
+    @cached_property
+    def _sample(self) -> Tensor:
+        return self._comparable(even_sample(self.patterns))
+
+    @cached_property
+    def _quiet(self) -> Tensor:
+        return noise.quiet_values(self._sample)
 
     @cached_property
     def _in_full_scales(self) -> Patterns:

@@ -153,6 +153,8 @@ class Attempt:
             history: dict[str, Any] = {"trained_by": claim.spec, "metrics": output.metrics}
             if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
                 history = trained.record.model_dump(include={"name", "trained_by", "metrics"})
+            elif trained.record and claim.kind == "apply":  # So does a new version of a memory.
+                history |= trained.record.model_dump(include={"name", "trained_by"})
             if spec.name:
                 history["name"] = spec.name
             model_id = f"model_{claim.id.removeprefix('job_')}_{claim.attempt}"

@@ -125,11 +125,12 @@ export class Pane {
   }
 }
 
-function verdict({ match, reached, steps }) {
+function verdict({ match, verdict: kind, reached, steps }) {
   const after = `after ${steps} step${steps === 1 ? "" : "s"}`;
   if (match === undefined) return `Recall ends ${after}.`;
   if (match === "no match") return `The cue matches nothing stored. Recall ends ${after}.`;
-  return `The cue matches ${match}, ${reached ? "and recall reaches it" : "but recall ends elsewhere,"} ${after}.`;
+  const likeness = kind === "similar" ? "is similar to" : "matches";
+  return `The cue ${likeness} ${match}, ${reached ? "and recall reaches it" : "but recall ends elsewhere,"} ${after}.`;
 }
 
 function energyChart(energy, step) {

@@ -68,7 +68,11 @@ class Hopfield(KeepsPatterns):
         return _FROM_PATTERNS[str(self.rule)](self.patterns)
 
     def size_in_bytes(self) -> int:
-        return self.couplings.size_in_bytes()
+        """Where the couplings are yet to be formed, that of independent patterns."""
+        if "couplings" in vars(self) or self.rule == "hebb":
+            return self.couplings.size_in_bytes()
+        count, width = self.patterns.shape
+        return 4 * width * (count if 2 * count < width else width)
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
         couplings, generator = self.couplings, run.generator()

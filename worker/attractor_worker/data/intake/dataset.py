@@ -7,6 +7,8 @@ from blake3 import blake3
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
+from attractor.specs.imports import for_targets
+from attractor_models.identities import check_pairs
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.conform import conform
 from attractor_worker.data.arrays import Array, Arrays
@@ -40,7 +42,10 @@ _NOT_CONTENT = {
 
 def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[DatasetRecord, Arrays]:
     """The record's id is a hash of the content."""
-    sources, run = resolve(uploads, reader), reader.run
+    sources, run = (
+        resolve({role: each for role, each in uploads.items() if role != "targets"}, reader),
+        reader.run,
+    )
     reader.run = run.part("rows", 0, 0.8 if "test" in sources else 1)
     train = _training_rows(sources, reader)
     record, test = _describe(train, name, reader), None
@@ -68,6 +73,22 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
         tested = Rows(test.x, y[1], np.arange(len(test.x)), arrays.test_groups)
         for sentence, is_serious in shared_rows(learned, tested, record):
             (reader.warn if is_serious else reader.note)(sentence)
+    if "targets" in uploads:
+        aside = Reader(
+            options=for_targets(reader.options), scratch=reader.scratch, run=run.part("targets", 1, 1)
+        )
+        targets, stored = assemble({"file": uploads["targets"]}, "targets", aside)
+        check_pairs(record.rows, targets.rows)
+        record.targets = targets.model_copy(update={"places": None, "test_places": None})
+        arrays = replace(arrays, targets=stored.x)
+        size = (
+            f"{targets.picture_size} pictures"
+            if targets.shape
+            else f"rows of {counted(targets.features, 'value')}"
+        )
+        reader.note(f"The targets are {size}, and go with the rows in their order.")
+        for warning in targets.warnings:
+            reader.warn(f"In the targets: {warning}")
     record.warnings, record.notes = list(reader.warnings), reader.warnings + reader.choices()
     record.skipped = [name for name, _ in reader.skipped[:_LISTED]]
     record.id = _content_id(record, arrays)

@@ -1,14 +1,32 @@
 """The apply job: a saved model on new rows, which are read and scaled as its training rows were."""
 
+from collections.abc import Callable
+
 from attractor import machine
 from attractor.plan.apply import chosen_action, footprint
 from attractor.plan.work import check_memory
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.units import check_units, note_gaps
-from attractor_worker.experiments.apply import codes, framing, new_rows, predict, restore
+from attractor_worker.experiments.apply import (
+    change,
+    codes,
+    framing,
+    new_rows,
+    predict,
+    replay,
+    restore,
+    search,
+)
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.uploads import add_reading
+
+_OF_MEMORIES: dict[str, Callable[..., Output]] = {
+    "recall": restore.run,
+    "search": search.run,
+    "replay": replay.run,
+    "add": change.add,
+}
 
 
 def run(spec: Apply, context: Context) -> Output:
@@ -21,6 +39,13 @@ def run(spec: Apply, context: Context) -> Output:
         check_memory(footprint(record, action, spec.count, 0), machine.memory())
         with context.timed(action):
             return codes.sample(trained, spec.count, context.run)
+    if action in ("forget", "replay") and not spec.has_rows:
+        with context.timed(action):
+            return (
+                change.forget(spec, trained, context.run)
+                if spec.forget
+                else replay.run(spec, trained, None, context.run)
+            )
     like = None if action == "decode" else trained.coder.record
     with context.timed("read"), new_rows.gathered(spec, like, context) as rows:
         if not spec.rows:
@@ -33,12 +58,13 @@ def run(spec: Apply, context: Context) -> Output:
         reader.note(
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."
         )
-    if action in ("predict", "encode"):
+    if action in ("predict", "encode", "add"):
         note_gaps(rows.known_values, trained.coder, reader)
-    trained, stage = trained.for_new_rows, context.run.part(action, 0.8 if spec.uploads else 0, 1)
+    trained = trained if action == "add" else trained.for_new_rows
+    stage = context.run.part(action, 0.8 if spec.uploads else 0, 1)
     with context.timed(action):
-        if action == "recall":
-            output = restore.run(spec, trained, rows, stage)
+        if action in _OF_MEMORIES:
+            output = _OF_MEMORIES[action](spec, trained, rows, stage)
         else:
             act = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action]
             output = act(trained, rows, stage)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from attractor.records.model import Action
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.framing.reframing import Reframed, reframe
 from attractor_models.restoration import frame_cues
@@ -18,11 +17,13 @@ from attractor_worker.experiments.tables import by_columns
 
 
 def framed(
-    spec: Apply, action: Action, trained: Trained, rows: NewRows, run: Run
+    spec: Apply, action: str, trained: Trained, rows: NewRows, run: Run
 ) -> tuple[NewRows, Reframed | None]:
     if not (rows.conversion and trained.coder.record.shape):
         return rows, None
-    if action == "recall" and not spec.damage:
+    if not spec.restore and spec.read.frame is None:
+        return rows, None
+    if action in ("recall", "search", "replay") and spec.restore and not spec.damage:
         done = frame_cues(trained, rows.block, rows.conversion, rows.reader, run)
     else:
         done = reframe(rows.block, rows.conversion, rows.reader, run)

@@ -15,7 +15,7 @@ from attractor.records.dataset import Column, DatasetRecord
 from attractor.records.table import Cell, Table
 from attractor.specs.apply import Apply
 from attractor.specs.data import Data
-from attractor.specs.imports import Reading
+from attractor.specs.imports import Reading, for_targets
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.conform import Conversion, conform
 from attractor_worker.data.arrays import Array, unpack_names
@@ -28,6 +28,7 @@ from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import Block, Reader, Sheet
 from attractor_worker.data.readers.header import typed_sheet
 from attractor_worker.data.readers.npy import as_series
+from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.tables import by_columns
 from attractor_worker.experiments.uploads import opened
@@ -43,6 +44,7 @@ class NewRows:
     subjects: Array | None = None
     dataset: str | None = None  # The id of the set whose training rows these are.
     blank: Array | None = None  # Which pictures have nothing drawn in them.
+    targets: Array | None = None  # For a memory of pairs, laid out as its own were.
 
     def table(self, title: str, answers: Columns) -> Table:
         """The answers, between the columns that tell the user which row each is for."""
@@ -90,7 +92,17 @@ def _from_uploads(uploads: dict[str, Source], reader: Reader) -> NewRows:
     if reader.like and "mask" in sources:
         marked = _mask(sources["mask"], block, reader)
         block.unknown = marked if block.unknown is None else block.unknown | marked
-    return _described(block, reader, conversion)
+    rows = _described(block, reader, conversion)
+    return replace(rows, targets=_targets(sources["targets"], reader)) if "targets" in sources else rows
+
+
+def _targets(source: Source, reader: Reader) -> Array:
+    if not (reader.like and reader.like.targets):
+        raise InvalidInput("This model holds no pairs. Leave this out.", field="targets")
+    aside = replace(reader, options=for_targets(reader.options), like=reader.like.targets)
+    block = read_rows(source, None, aside)
+    conform(block, aside)
+    return block.known_values
 
 
 def _from_set(data: Data, reader: Reader, context: Context) -> NewRows:
@@ -101,32 +113,46 @@ def _from_set(data: Data, reader: Reader, context: Context) -> NewRows:
     if record.test_rows:
         reader.note(f"These are {'test' if rows is selection.test else 'training'} rows of {record.name!r}.")
     labels = None if rows.y is None else pl.Series([str(label) for label in selection.classes]).gather(rows.y)
-    if like and record.columns and like.columns and record.columns != like.columns and not record.shape:
-        cells = _cells(rows.x, record.columns)
-        if labels is not None and like.label and record.header:
-            cells[like.label] = labels
-        content: Block | Sheet = Sheet(
-            name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True
-        )
-    else:
-        content = Block(
-            name=record.name,
-            x=rows.x,
-            labels=labels,
-            names=None if origins.files is None else unpack_names(origins.files),
-            shape=record.shape,
-            scale=record.scale,
-            dtype=record.dtype,
-            pictures=record.source == "image",
-            white=record.white or 255,
-            columns=record.columns,
-        )
+    targets = None
+    if like and like.targets and record.targets and selection.arrays and rows is selection.train:
+        assert selection.arrays.targets is not None
+        aside = replace(reader, options=for_targets(reader.options), like=like.targets)
+        own = Rows(selection.arrays.targets[rows.index], None, rows.index)
+        targets = _laid_out(_content(own, record.targets, like.targets), aside, upright=True).known_values
     return replace(
-        _laid_out(content, reader, upright=True),
+        _laid_out(_content(rows, record, like, labels, origins.files), reader, upright=True),
+        targets=targets,
         index=rows.index,
         origins=origins,
         subjects=selection.subjects(rows),
         dataset=record.id if rows is selection.train else None,
+    )
+
+
+def _content(
+    rows: Rows,
+    record: DatasetRecord,
+    like: DatasetRecord | None,
+    labels: pl.Series | None = None,
+    files: Array | None = None,
+) -> Block | Sheet:
+    """Rows of the set `record`, as if they had just been read from its file."""
+    if like and record.columns and like.columns and record.columns != like.columns and not record.shape:
+        cells = _cells(rows.x, record.columns)
+        if labels is not None and like.label and record.header:
+            cells[like.label] = labels
+        return Sheet(name=record.name, frame=pl.DataFrame(cells), header=record.header, typed=True)
+    return Block(
+        name=record.name,
+        x=rows.x,
+        labels=labels,
+        names=None if files is None else unpack_names(files),
+        shape=record.shape,
+        scale=record.scale,
+        dtype=record.dtype,
+        pictures=record.source == "image",
+        white=record.white or 255,
+        columns=record.columns,
     )
 
 

@@ -5,11 +5,12 @@ import json
 import torch
 from torch import Tensor
 
+from attractor_models.identities import row_numbers
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Recall
 from attractor_models.run import Cues
 from attractor_models.trained import Trained
-from attractor_worker.experiments.apply.matches import stored_names, stored_rows
+from attractor_worker.experiments.apply.matches import stored_names
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import figures
 
@@ -30,7 +31,7 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> No
         memories = ranks.amax((0, 1)).topk(followed).indices.sort().values
         overlaps, names, shown = overlaps[..., memories], stored_names(trained, memories), patterns[memories]
         output.arrays["path_overlap"] = overlaps.cpu().numpy()
-        output.arrays["path_memories"] = stored_rows(trained, memories).cpu().numpy()
+        output.arrays["path_memories"] = row_numbers(trained.extras, memories).cpu().numpy()
         output.arrays["memories"] = coder.in_own_units(shown)
     if recall.energy is not None:
         output.arrays["energy"] = recall.energy.cpu().numpy()
