@@ -1,7 +1,10 @@
 """What every benchmark shares. Our time is the wall clock through the SDK, on a warm stack."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -34,3 +37,14 @@ def timed(work, repeats=1):
         value = work()
         seconds.append(time.perf_counter() - start)
     return sorted(seconds)[len(seconds) // 2], value
+
+
+def peak_memory(work):
+    """The most bytes that any process of the service holds meanwhile, and the call's value."""
+    processes, peak = psutil.Process().children(recursive=True), 0
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            peak = max(peak, *(process.memory_info().rss for process in processes))
+            time.sleep(0.02)
+    return peak, running.result()

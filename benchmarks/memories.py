@@ -1,16 +1,13 @@
 """The memories beside their peers, and what they recall of MNIST."""
 
-import threading
-import time
 import warnings
 from collections import Counter, defaultdict
 from functools import partial
 
 import numpy as np
-import psutil
 import torch
 
-from benchmarks.harness import Comparison, Measurement, timed
+from benchmarks.harness import Comparison, Measurement, peak_memory, timed
 
 MNIST = {"kind": "recall", "data": {"name": "mnist"}}
 TOP = 392  # The known pixels of a half cue.
@@ -140,24 +137,14 @@ def one_matrix(lab):
 
 
 def all_digits(lab):
-    peak, done = [0], threading.Event()
-    processes = psutil.Process().children(recursive=True)
-
-    def watch():
-        while not done.is_set():
-            peak[0] = max(peak[0], *(process.memory_info().rss for process in processes))
-            time.sleep(0.02)
-
-    threading.Thread(target=watch, daemon=True).start()
-    seconds, job = timed(lambda: lab.run(MNIST | {"model": "dense"}))
-    done.set()
+    peak, (seconds, job) = peak_memory(lambda: timed(lambda: lab.run(MNIST | {"model": "dense"})))
     by_top = defaultdict(Counter)  # Of the images that share a top half, only one can be recalled.
     for image in job.array("stored"):
         by_top[image[:TOP].tobytes()][image.tobytes()] += 1
     exact, ceiling = job.result.metrics["exact"], sum(max(images.values()) for images in by_top.values())
     measured = f"{exact:,} of a possible {ceiling:,} in {seconds:.1f} s"
     yield Measurement("Exponential memory, all 60,000", measured, "99%", exact >= 0.99 * ceiling)
-    yield Measurement("Its worker's peak memory", f"{peak[0] / 1e9:.2f} GB", "2 GB", peak[0] < 2e9)
+    yield Measurement("Its worker's peak memory", f"{peak / 1e9:.2f} GB", "2 GB", peak < 2e9)
 
 
 def choosing(lab):

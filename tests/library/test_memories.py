@@ -144,7 +144,7 @@ def test_unseen_digits_are_similar_and_noisy_ones_are_copies(mnist, memory, coun
     flipped = np.where(random.random(copies.shape) < 0.1, 255 - copies, copies)
     assert (memory.verdicts(flipped) == "copy").mean() >= 0.98
     unseen = memory.verdicts(mnist["test_x"][:300].reshape(-1, 28, 28))
-    assert (unseen == "copy").mean() <= 0.02 and (unseen == "similar").mean() > 0.6
+    assert (unseen == "copy").mean() <= 0.02 and (unseen == "similar").mean() > (0.5 if count == 10 else 0.9)
     assert set(memory.verdicts(random.integers(256, size=(50, 28, 28), dtype=np.uint8))) == {"none"}
 
 

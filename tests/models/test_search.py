@@ -71,9 +71,9 @@ def test_no_shortcut_loses_a_direction(kind, similarity, route):
 def test_sums_of_16_bits_are_exact_even_for_parallel_rows(width, spread):
     levels = torch.randn(44, width, generator=torch.Generator().manual_seed(0)) * spread
     levels[7:9], levels[1, 8:] = torch.stack([levels[0], -levels[0]]), 0
-    cues, codes = short_sums.confined(levels).round().to(torch.int8).split([7, 37])
+    cues, codes = short_sums.encode(levels, torch.zeros(width), 1.0)[0].split([7, 37])
     starts = torch.arange(37, dtype=torch.int32)
-    found = short_sums.products(cues, short_sums.packed(codes), starts)
+    found = short_sums.products(cues, short_sums.packed(codes)[0], starts)
     assert torch.equal(found, cues.int() @ codes.int().T + starts)
 
 

@@ -2,7 +2,7 @@
 
 One instruction multiplies 32 pairs of bytes into 16 sums of 16 bits. Widening those would halve the speed,
 so they are added up as they are, for 128 columns at a time. A lane then holds the product of 64 columns of
-two rows. It fits 16 bits because `confined` keeps those columns within a length of 181, and 181^2 < 2^15.
+two rows. It fits 16 bits because `encode` keeps those columns within a length of 181, and 181^2 < 2^15.
 
 The instruction takes one side unsigned, so cues are raised by LARGEST. Each lane starts at minus what that
 adds. Sums may wrap around on the way, and still end on the right value.
@@ -35,39 +35,89 @@ _GROUPS = 16  # of patterns, which stay in the second-level cache while all cues
 Array = NDArray[Any]
 
 
-def lanes(rows: Tensor) -> Tensor:
-    """(P, N) -> (P, blocks, steps, 2, 2), filled up with zeros. The fourth axis tells the two lanes apart."""
-    return torch.nn.functional.pad(rows, (0, -rows.shape[1] % COLUMNS)).view(len(rows), -1, _STEPS, 2, 2)
-
-
 def lane_lengths(rows: Tensor) -> Tensor:
-    return lanes(rows).square().sum(2, keepdim=True).sum(4, keepdim=True).sqrt_()
+    """(P, N) -> (P, blocks, 2). Of each 4 columns in a block, two go to one lane and two to the other."""
+    return _padded(rows).view(len(rows), -1, _STEPS, 2, 2).square().sum(2).sum(3).sqrt_()
 
 
-def confined(levels: Tensor) -> Tensor:
-    """Clipped, and with each lane drawn in to RADIUS. Neither step moves any two rows further apart."""
-    levels = levels.clamp(-LARGEST, LARGEST)
-    shrunk = lanes(levels) * (RADIUS / lane_lengths(levels).clamp_(min=RADIUS))
-    return shrunk.flatten(1)[:, : levels.shape[1]]
+def encode(rows: Tensor, centre: Tensor, step: float) -> tuple[Tensor, Tensor]:
+    """Int8 codes, filled up to whole blocks; and how many steps rounding moved each row.
+
+    Before rounding, the values are clipped and each lane is drawn in to RADIUS. Neither step moves any two
+    rows further apart.
+    """
+    codes, errors = (
+        np.zeros((len(rows), -(-rows.shape[1] // COLUMNS) * COLUMNS), np.int8),
+        np.empty(len(rows)),
+    )
+    _encode(rows.contiguous().numpy(), centre.numpy(), np.float32(1 / step), codes, errors)
+    return torch.from_numpy(codes), torch.from_numpy(errors)
 
 
-def packed(codes: Tensor) -> Tensor:
-    """(P, N) int8 -> for each 16 patterns and 128 columns, the lanes' starts and then 4 columns a step."""
-    by_lane = lanes(torch.nn.functional.pad(codes, (0, 0, 0, -len(codes) % PATTERNS)))
-    starts = (by_lane.sum(2, dtype=torch.int32).sum(3) * -LARGEST).to(torch.int16).view(torch.int8)
-    steps = torch.cat([starts[:, :, None], by_lane.flatten(3)], 2)
-    return steps.view(-1, PATTERNS, *steps.shape[1:]).permute(0, 2, 3, 1, 4).flatten(1)
+def packed(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """For each block, the starts of its lanes and then 4 columns a step; and each row's squared length."""
+    shape = -(-len(codes) // PATTERNS), codes.shape[1] // COLUMNS, 1 + _STEPS, PATTERNS
+    keys, squares = np.zeros(shape, np.uint32), np.empty(len(codes), np.int32)
+    _pack(codes.numpy(), codes.numpy().view(np.uint32), keys, squares)
+    return torch.from_numpy(keys.view(np.int8)).flatten(1), torch.from_numpy(squares)
+
+
+def _padded(rows: Tensor) -> Tensor:
+    return torch.nn.functional.pad(rows, (0, -rows.shape[1] % COLUMNS)).contiguous()
 
 
 def products(cues: Tensor, keys: Tensor, starts: Tensor) -> Tensor:
-    """`cues @ codes.T + starts` in int32, where `keys` are the packed codes. All codes must be `confined`."""
+    """`cues @ codes.T + starts` in int32, where `keys` are the packed codes. All codes are from `encode`."""
     count, patterns = len(cues), len(starts)
-    raised = lanes(torch.nn.functional.pad(cues, (0, 0, 0, -count % _CUES))).view(torch.uint8) + LARGEST
+    raised = torch.nn.functional.pad(cues, (0, 0, 0, -count % _CUES)).view(torch.uint8) + LARGEST
     starts = torch.nn.functional.pad(starts, (0, -patterns % PATTERNS))
     found = starts.new_empty(len(raised), len(starts))
-    assert keys.shape == (len(starts) // PATTERNS, raised.shape[1] * _BLOCK_BYTES)  # The loop trusts it.
-    _multiply(raised.flatten(1).numpy(), keys.contiguous().numpy(), starts.numpy(), found.numpy())
+    assert keys.shape == (
+        len(starts) // PATTERNS,
+        cues.shape[1] // COLUMNS * _BLOCK_BYTES,
+    )  # The loop trusts it.
+    _multiply(raised.numpy(), keys.contiguous().numpy(), starts.numpy(), found.numpy())
     return found[:count, :patterns]
+
+
+@loop(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+def _encode(rows: Array, centre: Array, rate: Any, codes: Array, errors: Array) -> None:
+    levels, most = np.zeros(codes.shape[1], np.float32), np.float32(LARGEST)
+    second = ((np.arange(COLUMNS) >> 1) & 1).astype(np.float32)  # 1 in the columns of the second lane
+    for i in range(len(rows)):
+        for j in range(len(centre)):
+            levels[j] = min(max((rows[i, j] - centre[j]) * rate, -most), most)
+        error = np.float32(0)
+        for first in range(0, len(levels), COLUMNS):
+            block, out = levels[first : first + COLUMNS], codes[i, first : first + COLUMNS]
+            both = other = np.float32(0)
+            for j in range(COLUMNS):
+                both, other = both + block[j] * block[j], other + block[j] * block[j] * second[j]
+            low = np.float32(RADIUS / max(RADIUS, np.sqrt(abs(both - other))))
+            rise = np.float32(RADIUS / max(RADIUS, np.sqrt(other))) - low
+            for j in range(COLUMNS):
+                level = block[j] * (low + rise * second[j])
+                code = np.rint(level)
+                out[j], error = np.int32(code), error + (level - code) * (level - code)
+        errors[i] = np.sqrt(error)
+
+
+@loop()
+def _pack(codes: Array, fours: Array, keys: Array, squares: Array) -> None:
+    second = ((np.arange(COLUMNS) >> 1) & 1).astype(np.int32)
+    for i in range(len(codes)):
+        square = np.int32(0)
+        for block in range(keys.shape[1]):
+            own, both, other = codes[i, block * COLUMNS : (block + 1) * COLUMNS], np.int32(0), np.int32(0)
+            for j in range(COLUMNS):
+                code = np.int32(own[j])
+                both, other = np.int32(both + code), np.int32(other + code * second[j])
+                square = np.int32(square + code * code)
+            out = keys[i // PATTERNS, block]
+            out[0, i % PATTERNS] = (LARGEST * (other - both) & 0xFFFF) | (-LARGEST * other & 0xFFFF) << 16
+            for step in range(_STEPS):
+                out[1 + step, i % PATTERNS] = fours[i, block * _STEPS + step]
+        squares[i] = square
 
 
 @intrinsic

@@ -40,7 +40,7 @@ class Rounded:
 
         def encode(part: slice) -> tuple[Tensor, Tensor]:
             codes[part], errors = self._encode(Cues(self.rows[part]))
-            return half_squares(codes[part]), errors
+            return codes[part].int().square_().sum(1, dtype=torch.int32) // 2, errors
 
         halves, errors = map(torch.cat, zip(*parallel_map(encode, blocks(self.rows)), strict=True))
         return codes, halves if self.int8 else halves.float(), errors.max()
@@ -156,10 +156,6 @@ class Sketch(Rounded):
         inside, lengths = product(centred, self.basis), squares(centred)
         outside = (lengths - squares(inside)).relu_().sqrt_()
         return torch.cat([inside, outside[:, None]], 1), _ROUNDING * lengths.sqrt_()
-
-
-def half_squares(codes: Tensor) -> Tensor:
-    return codes.int().square_().sum(1, dtype=torch.int32) // 2
 
 
 def _leading_directions(sample: Tensor, count: int) -> Tensor:

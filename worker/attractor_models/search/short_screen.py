@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import short_sums, tuning
-from attractor_models.accel.quantize import quantize
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Cues
 from attractor_models.search.rows import even_sample
-from attractor_models.search.screens import Rounded, half_squares
+from attractor_models.search.screens import Rounded
 from attractor_models.search.shortlist import Scorer
 
 _FITTING = 0.995  # Of the lanes and largest values. The rest are drawn in, which loosens the bound.
@@ -43,25 +42,23 @@ class ShortScreen:
     def _coded(self) -> tuple[Tensor, Tensor, Tensor]:
         """The patterns' packed codes b, each -|b|^2 / 2, and the largest rounding error."""
         rows = self.plain.rows
-        width = short_sums.packed(self._encode(rows[:1])[0]).shape[1]
+        width = short_sums.packed(self._encode(rows[:1])[0])[0].shape[1]
         keys = torch.empty(_groups(slice(0, len(rows))).stop, width, dtype=torch.int8)
 
         def encode(part: slice) -> tuple[Tensor, Tensor]:
             codes, errors = self._encode(rows[part])
-            keys[_groups(part)] = short_sums.packed(codes)
-            return -half_squares(codes), errors
+            keys[_groups(part)], squares = short_sums.packed(codes)
+            return -(squares // 2), errors
 
-        size = (
-            tuning.CACHED_VALUES // 4 // len(self.centre) // short_sums.PATTERNS + 1
-        ) * short_sums.PATTERNS
+        size = (tuning.CACHED_VALUES // len(self.centre) // short_sums.PATTERNS + 1) * short_sums.PATTERNS
         offsets, errors = map(torch.cat, zip(*parallel_map(encode, slices(len(rows), size)), strict=True))
         return keys, offsets, errors.max()
 
     def _encode(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor]:
         """A hundredth of a step allows for float32."""
-        levels = (self.plain.features(rows[:, self.plain.columns], of_cues)[0] - self.centre).div_(self.step)
-        found = quantize(short_sums.confined(levels), 0.0, 1.0)
-        return found.codes, found.errors + 0.01
+        features = self.plain.features(rows[:, self.plain.columns], of_cues)[0]
+        codes, errors = short_sums.encode(features, self.centre, self.step)
+        return codes, errors + 0.01
 
 
 def _groups(patterns: slice) -> slice:

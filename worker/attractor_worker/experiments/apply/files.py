@@ -16,6 +16,7 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import rows_table
 
 _MOST_CELLS = 2**22
+_MOST_ARRAY_CELLS = 2**16  # Where the rows were an array. Writing more as text would outlast their recall.
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
 
 
@@ -24,7 +25,8 @@ def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> 
     if are_sequences(record):
         output.files[f"{name}.fasta"] = _fasta(name, x, record)
     has_names = record.header or any(column.categories for column in record.columns or ())
-    if not record.shape and (has_names or x.size <= _MOST_CELLS):
+    most = _MOST_ARRAY_CELLS if record.source in ("npy", "npz") else _MOST_CELLS
+    if not record.shape and (has_names or x.size <= most):
         output.tables[name] = rows_table(name.capitalize(), x, record)
 
 
