@@ -7,6 +7,7 @@ from scipy import stats
 from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import flip_coins, softplus_sums
 from attractor_models.encoders.rbm import sparse
+from tests.models.boltzmann import tiny_machine
 
 
 @given(
@@ -35,12 +36,18 @@ def test_a_product_of_the_wrong_shapes_is_refused_rather_than_read_out_of_bounds
 def test_the_thread_count_changes_no_bit_and_is_left_alone():
     rows, values = torch.rand(301, 200).round(), torch.randn(200, 150)
     before, answers = torch.get_num_threads(), []
+    machine = tiny_machine(200, 150)
     try:
         for threads in 1, 2:
             torch.set_num_threads(threads)
-            fields = sparse.Matrix(values).times(rows)
+            fields, generator = sparse.Matrix(values).times(rows), torch.Generator().manual_seed(0)
             answers.append(
-                (fields, flip_coins(fields, torch.Generator().manual_seed(0)), softplus_sums(fields))
+                (
+                    fields,
+                    flip_coins(fields, generator),
+                    softplus_sums(fields),
+                    *machine.gibbs(fields, 3, generator),
+                )
             )
             assert torch.get_num_threads() == threads
     finally:
@@ -65,3 +72,11 @@ def test_softplus_sums_match_float64(width, scale):
     fields = scale * torch.randn(3, width, generator=torch.Generator().manual_seed(width))
     expected = torch.logaddexp(fields.double(), torch.zeros(())).sum(1)
     torch.testing.assert_close(softplus_sums(fields), expected, atol=1e-7 * width, rtol=1e-9)
+
+
+@given(visible=st.integers(1, 200), hidden=st.integers(1, 200), chains=st.integers(1, 300))
+def test_fields_that_follow_the_changes_stay_those_of_the_states(visible, hidden, chains):
+    machine, generator = tiny_machine(visible, hidden, scale=0.3), torch.Generator().manual_seed(0)
+    states, fields = machine.gibbs(torch.zeros(chains, hidden), 4, generator)
+    assert ((states == 0) | (states == 1)).all()
+    torch.testing.assert_close(fields, states @ machine.weights + machine.hidden_bias, atol=1e-4, rtol=0)

@@ -24,7 +24,6 @@ BITS = torch.tensor(load_digits().data > 8).float()
 @pytest.fixture
 def brief(monkeypatch):
     monkeypatch.setattr(trials, "SEARCHED_UPDATES", 320)
-    monkeypatch.setattr(trials, "LAST_RUN_UPDATES", 340)
 
 
 def learned(rows, run=None, **fields):

@@ -16,21 +16,15 @@ _EPOCHS = 20  # the longest trial on a large set
 _SEARCH_RUNS = 2.5  # about what all the trials of a search cost, in longest trials
 _SCORING_SHARE = 0.2  # about what a quick likelihood and the test of the samples cost, as a share of training
 _HIDDEN, _WIDE_HIDDEN = 256, 512
-_LAST_RUN_WEIGHTS, _MOST_LAST_RUN_STEPS = 1_200_000, 40  # Gibbs steps times weights, and steps alone
 
-STEPS = 5
-SEARCHED_UPDATES, LAST_RUN_UPDATES = 3200, 4800  # on a small set: in the longest trial, and after it
+STEPS, LAST_RUN_STEPS = 5, 25
+SEARCHED_UPDATES = 3200  # in the longest trial on a small set
 NEAR_IDENTITY = 0.9  # The share of equal sites from which two sequences are near copies.
 
 
 def default_hidden(columns: int, *, is_searched: bool) -> int:
     """More units need a penalty that suits them, so only a search gets them."""
     return _WIDE_HIDDEN if is_searched and columns > _WIDE_HIDDEN else _HIDDEN
-
-
-def last_run_steps(weights: int) -> int:
-    """Longer chains weigh a machine's modes better, and a small one can afford them."""
-    return min(max(_LAST_RUN_WEIGHTS // weights, STEPS), _MOST_LAST_RUN_STEPS)
 
 
 class RBM(Descent, EncoderSpec, MemorySpec):
@@ -61,8 +55,8 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     )
     steps: Annotated[int, Field(ge=1, le=1000)] | None = Field(
         None,
-        description=f"Gibbs steps for each update: the k of CD-k. By default {STEPS}, and up to "
-        f"{_MOST_LAST_RUN_STEPS} in the last run of a search.",
+        description=f"Gibbs steps for each update: the k of CD-k. By default {STEPS}, and "
+        f"{LAST_RUN_STEPS} in the last run of a search.",
     )
     batch_size: int = Field(100, ge=1, le=100_000, description="The most rows in one step.")
     weight_decay: Penalty | None = Field(

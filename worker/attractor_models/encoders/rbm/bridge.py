@@ -35,7 +35,7 @@ class Bridge:
 
     machine: Machine
     base: Tensor  # (K, V) visible fields of the components, or (V,) for one
-    shares: Tensor | None = None  # (K,) in float64
+    shares: Tensor | None = None  # (K,) in float64, or (C, K) if the chains have different ones
 
     def sharing(self, shares: Tensor, chains: int) -> "Bridge":
         """With about these shares, rounded so that each component starts a whole number of the chains."""

@@ -25,7 +25,7 @@ from attractor_models.encoders.rbm.partition import (
     is_summable,
     log_mean,
 )
-from attractor_models.encoders.rbm.routes import modes_do_better, rebalanced, resampled
+from attractor_models.encoders.rbm.routes import masses_of, modes_do_better, rebalanced, resampled
 from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
@@ -109,10 +109,10 @@ def annealed_log_z(
         shorter, _, more = anneal(bridge, count, None, shorter_steps, stage.part("shorter", 0, 0.08))
         returning = offered[: max(count // 5, min(count, 16))]
         if bridge.shares is not None:  # The rows are taken for samples, so they must share the modes alike.
-            like = more[resampled(bridge, shorter, len(returning), generator)]
+            like = resampled(bridge, more, shorter, len(returning), generator)
             returning = offered[squared_distances(like, offered).argmin(1)]
-        bridge = rebalanced(bridge, shorter, count)
-        each, back, ends = anneal(bridge, count, returning, temperatures, stage.part("full", 0.08, 1))
+        masses, bridge = masses_of(bridge, shorter), rebalanced(bridge, shorter, count)
+        each, back, ends = anneal(bridge, count, returning, temperatures, stage.part("full", 0.08, 1), masses)
         return _Route(bridge, shorter, each, back, torch.cat([ends, more]))
 
     plain, other = (

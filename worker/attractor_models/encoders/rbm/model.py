@@ -10,7 +10,15 @@ from torch import Tensor
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.data import Data
 from attractor.specs.rbm import NEAR_IDENTITY, STEPS, default_hidden
-from attractor_models.encoders.rbm import columns, completion, description, independent, samplers, sampling
+from attractor_models.encoders.rbm import (
+    balance,
+    columns,
+    completion,
+    description,
+    independent,
+    samplers,
+    sampling,
+)
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.learning import Learner
 from attractor_models.encoders.rbm.likelihood import LogZ, quick_log_z, unnormalized
@@ -42,6 +50,7 @@ _VALIDATION, _WEIGHT_DECAY = 0.1, 1e-4  # where they are neither given nor searc
 _UPDATES = 4000  # in a run on a small set that nothing is held out of
 # Annealing takes one temperature for so many Gibbs steps of training, so it is a small part of the cost.
 _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 24, 40, 3000
+_STEPS_A_BALANCING, _LEAST_BALANCING, _MOST_BALANCING = 100, 60, 300  # the same for `balanced`
 # With Adam's usual 1e-8, the weights of rare pixels wander until they dig a well that no chain ever visits:
 # on MNIST without weight decay, that cost 2,000 nats.
 _EPSILON = 1e-3
@@ -49,7 +58,7 @@ _TUNED_WEIGHTS = 784 * 500  # the size that these rates suit; smaller machines t
 _RATES = {"adam": 0.005, "sgd": 0.03}
 _GAUSSIAN_RATE = 0.003
 _WHITENED_FROM = 1 << 16  # weights. A smaller machine learns as fast without
-_CONTINUED_RATE = 0.5  # of the usual one, so that a trained machine is not shaken loose
+_CONTINUED_RATE = 0.25  # of the usual one, so that a trained machine is not shaken loose
 
 
 @dataclass(kw_only=True)
@@ -79,6 +88,7 @@ class RBM:
     center: Tensor = field(init=False, repr=False)
     scale: Tensor = field(init=False, repr=False)
     gibbs_steps: int = field(default=0, init=False, repr=False)  # that each chain took in training
+    was_balanced: bool = field(default=False, init=False, repr=False)
     row_weights: Tensor | None = field(default=None, init=False, repr=False)  # of the rows that it learned
     # Where the training chains ended, and states near outlying rows. They show where to look for modes.
     _starts: Tensor | None = field(default=None, init=False, repr=False)
@@ -143,15 +153,37 @@ class RBM:
         # Persistent chains cannot hop between a few deep wells, and leave them uneven. CD digs at each.
         self.method = "cd" if self.method == "auto" else self.method
         self._choose_width(patterns, is_searched=False)
-        report = self.train(patterns, run.part("rbm", 0, 0.99))[0]
+        report = self.train(patterns, run.part("rbm", 0, 0.99), balances=False)[0]
         self._report = self._describe(report, probe(patterns), run.part("gallery", 0.99, 1))
 
     def train(
-        self, rows: Tensor, run: Run, weights: Tensor | None = None, snapshots: int = 0
+        self,
+        rows: Tensor,
+        run: Run,
+        weights: Tensor | None = None,
+        snapshots: int = 0,
+        *,
+        balances: bool = True,
     ) -> tuple[Report, list[Machine]]:
         """One run. With `snapshots`, it also answers about so many of the machines on its way."""
-        history, learner = self.fit_machine(rows, run, weights=weights, snapshots=snapshots)
-        report = history.report("squared error of reconstruction")
+        history, learner = self.fit_machine(
+            rows, run.part("descent", 0, 0.95), weights=weights, snapshots=snapshots
+        )
+        report, trained, stage = (
+            history.report("squared error of reconstruction"),
+            self.machine,
+            run.part("balance", 0.95, 1),
+        )
+        assert self._starts is not None
+        if balances and balance.are_stuck(trained, self._starts, stage.generator()):
+            temperatures = min(max(self.gibbs_steps // _STEPS_A_BALANCING, _LEAST_BALANCING), _MOST_BALANCING)
+            self.machine = balance.balanced(trained, learner.rows, weights, self._starts, temperatures, stage)
+        self.was_balanced = self.machine is not trained
+        if self.was_balanced:
+            report.notes.append(
+                "The training chains did not pass between the clusters of rows, so the hidden biases "
+                "were then moved to give each cluster its share."
+            )
         if "swaps" in learner.memory:
             rate = report.metrics["swap_rate"] = float(learner.memory["swaps"].min())
             if rate < 0.01:

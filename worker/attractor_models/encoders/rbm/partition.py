@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -102,18 +102,24 @@ def schedule(steps: int, device: torch.device) -> Tensor:
 
 
 def anneal(
-    bridge: Bridge, chains: int, returning: Tensor | None, steps: int, run: Run
+    bridge: Bridge, chains: int, returning: Tensor | None, steps: int, run: Run, masses: Tensor | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Log weights, in float64, of chains that go from beta 0 to 1, and of (R, V) states that go back.
 
     A forward weight has mean Z(1) / Z(0). If the returning states are samples of the machine, theirs has
     mean Z(0) / Z(1). Both kinds travel in one batch, which costs little more than one of them.
     The third answer is the (C, V) states in which the forward chains end.
+
+    The states that go back reach only the modes that they lie in. So they have a mixture of their own, whose
+    shares are the modes' `masses`, as far as those are known.
     """
     generator, betas = run.generator(), schedule(steps, run.device)
     last = bridge.start(chains, generator)
     if returning is not None:
         last = bridge.at(torch.cat([last.visible, returning]))
+        if bridge.shares is not None and masses is not None:
+            each = bridge.shares.expand(chains, -1), masses.expand(len(returning), -1)
+            bridge = replace(bridge, shares=torch.cat(each))
     log_weights = torch.zeros(len(last.fields), dtype=torch.float64, device=run.device)
     ladders = torch.stack([betas, betas.flip(0)], 1)
     ladder_of_chain = (torch.arange(len(log_weights), device=run.device) >= chains).long()

@@ -22,7 +22,7 @@ def modes_do_better(bridge: Bridge, from_modes: Tensor, from_broad: Tensor) -> b
     Annealing errs by missing mass, so a route that finds clearly more wins. Otherwise the more precise does.
     """
     lead = _log_mean(from_modes) - _log_mean(from_broad)
-    own = _standard_error(from_modes, _members(bridge, len(from_modes)))
+    own = _standard_error(from_modes, members_of(bridge, len(from_modes)))
     other = _standard_error(from_broad, torch.ones_like(from_broad)[None])
     doubt = 2 * math.hypot(own, other) + _ROUNDING
     return lead > doubt or (lead > -doubt and own < max(other, _PRECISE))
@@ -32,26 +32,34 @@ def rebalanced(bridge: Bridge, log_weights: Tensor, chains: int) -> Bridge:
     """The bridge for so many chains, of which more start where a pilot run found more of the mass."""
     if bridge.shares is None:
         return bridge
-    masses = _members(bridge, len(log_weights)) @ log_weights.softmax(0)
-    return bridge.sharing(torch.lerp(bridge.shares, masses, _TRUSTED), chains)
+    return bridge.sharing(torch.lerp(bridge.shares, masses_of(bridge, log_weights), _TRUSTED), chains)
 
 
-def resampled(bridge: Bridge, log_weights: Tensor, count: int, generator: torch.Generator) -> Tensor:
-    """The places of so many chains, drawn by their weights with as few copies as can be, in a random order.
+def masses_of(bridge: Bridge, log_weights: Tensor) -> Tensor:
+    """(K,) the share of the machine's mass that the chains from each component found."""
+    return members_of(bridge, len(log_weights)) @ log_weights.softmax(0)
+
+
+def resampled(
+    bridge: Bridge, ends: Tensor, log_weights: Tensor, count: int, generator: torch.Generator
+) -> Tensor:
+    """So many of the chains' (C, V) ends, drawn by weight with as few copies as can be, in a random order.
 
     In a large machine most of the weights' spread is noise from fast units, and would leave copies of a few
-    chains. The weights are then evened out among chains of one origin, whose total stays as it is.
+    chains. The weights are then evened out among the ends that are nearest to one component of the bridge,
+    whose total stays as it is.
     """
-    members = _members(bridge, len(log_weights))
+    nearest = bridge.at(ends).affinities.argmax(1)
+    members = nearest.eq(nearest.unique()[:, None]).double()
     masses, within = members @ log_weights.softmax(0), members.log()
     options = [masses @ (power * log_weights + within).softmax(1) for power in (1, 0.5, 0.25, 0)]
     weights = options[int((torch.stack(options).square().sum(1) > 2 * options[-1].square().sum()).sum())]
     offset = weights.new_empty(1).uniform_(generator=generator)
     points = (torch.randperm(count, generator=generator, device=weights.device) + offset) / count
-    return torch.searchsorted(weights.cumsum(0), points).clamp_(max=len(weights) - 1)
+    return ends[torch.searchsorted(weights.cumsum(0), points).clamp_(max=len(weights) - 1)]
 
 
-def _members(bridge: Bridge, chains: int) -> Tensor:
+def members_of(bridge: Bridge, chains: int) -> Tensor:
     """(K, C): 1 where a chain starts from a component."""
     origins = bridge.origins(chains)
     return origins.eq(origins.unique()[:, None]).double()

@@ -47,7 +47,7 @@ def draw(machine: Machine, known: Sequence[Tensor], count: int, steps: int, run:
         stage = run.part(f"batch {turn}", turn / batches, (turn + 1) / batches)
         log_weights, _, visible = anneal(bridge, chains, None, temperatures, stage.part("anneal", 0, 0.7))
         size = count * (turn + 1) // batches - count * turn // batches
-        visible = visible[resampled(bridge, log_weights, size, generator)]
+        visible = resampled(bridge, visible, log_weights, size, generator)
         fields = machine.hidden_fields(visible)
         for done in range(temperatures, steps, _STEPS_A_REPORT):
             stage.progress(0.7 + 0.3 * (done - temperatures) / (steps - temperatures), "Sampling")

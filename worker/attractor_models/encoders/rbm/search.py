@@ -5,9 +5,9 @@ of its own. Each is four times the one before, so all the shorter ones cost a th
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -23,8 +23,8 @@ _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more tria
 # which longer training is not, unless the penalty helped.
 _SLIGHTLY, _BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
-_STILL_LEARNING = 1.0  # nats that the longest trial must gain on the shorter ones for a last run to follow
-_BEFORE_LAST_RUN = 0.6  # of the progress
+_STILL_LEARNING = 1.0  # nats that the longest trial must gain on the shorter ones
+_BEFORE_SEQUELS = 0.7  # of the progress
 
 
 class Settings(NamedTuple):
@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     weight_decay: float | None
     sigma: float | None
     steps: int | None
+    method: Any
 
 
 @dataclass(eq=False)
@@ -66,7 +67,8 @@ class Search[Model]:
     held_out: int  # rows
     baseline: float  # their mean log-likelihood under independent columns
     margin: float  # nats by which a trial must beat that
-    mixes_slowly: Callable[[Model], bool]
+    # What else to try after the best trial, and from which model, given whether it was still learning.
+    sequels: Callable[[Trial[Model], bool], Iterable[tuple[Settings, Model | None]]]
 
     best: Trial[Model] = field(init=False)
     trials: list[tuple[float, float]] = field(default_factory=list)  # gains on training and held-out rows
@@ -85,35 +87,33 @@ class Search[Model]:
         rows: float,
         given: Settings,
         longest: int,
-        last: tuple[int, int] | None,
         sigmas: Sequence[float | None],
         has_start: bool,
     ) -> None:
         """Try one `sigma` after another, until a trial wins. What is `given` is not searched for.
 
-        `last` has the epochs and Gibbs steps of a run that goes on from the best trial, if that was still
-        learning and its chains mix slowly. Where training `has_start` from another model, that model is a
-        trial too, of no epochs.
+        Where training `has_start` from another model, that model is a trial too, of no epochs.
         """
         if not self.held_out:
             return
         if has_start:
-            self._try(Settings(0, None, None, None), run.part("start", 0, 0))
+            self._try(Settings(0, None, None, None, given.method), run.part("start", 0, 0))
         lengths = sorted({max(round(longest * share), 1) for share in ((1,) if given.epochs else _LENGTHS)})
         # A fixed prior on the weights is a penalty that falls as one over the number of rows.
         weakest = min(_PRIOR / rows, _MOST_FIRST_PENALTY)
         penalties = (
             [p for p in _PENALTIES if p >= weakest] if given.weight_decay is None else [given.weight_decay]
         )
-        turns = run.part("trials", 0, _BEFORE_LAST_RUN if last else 1)
+        turns = run.part("trials", 0, _BEFORE_SEQUELS)
         for turn, sigma in enumerate(sigmas):
             stage = turns.part(f"noise {turn}", turn / len(sigmas), (turn + 1) / len(sigmas))
             progress = self._lengthen(lengths, penalties, given._replace(sigma=sigma), stage)
             if self.winner:
                 break
-        if last and self.winner and progress > _STILL_LEARNING and self.mixes_slowly(self.best.model):
-            settings = self.best.settings._replace(epochs=last[0], steps=last[1])
-            self._try(settings, run.part("last", _BEFORE_LAST_RUN, 1), self.best.model)
+        sequels = self.sequels(self.best, progress > _STILL_LEARNING) if self.winner else ()
+        for turn, (settings, after) in enumerate(sequels):
+            left = (1 - _BEFORE_SEQUELS) / 4**turn
+            self._try(settings, run.part(f"sequel {turn}", 1 - left, 1 - left / 4), after)
 
     def report(self, training: Report, *, epochs: int) -> Report:
         """The report of the best trial's training, with what the search found."""
@@ -121,13 +121,16 @@ class Search[Model]:
         report = training if self.winner else Report({"epochs": 0}, curves=training.curves)
         if self.winner:
             settings = self.best.settings._replace(epochs=epochs)
-            chosen = {name: value for name, value in settings._asdict().items() if value is not None}
+            chosen = {
+                name: value for name, value in settings._asdict().items() if isinstance(value, int | float)
+            }
+            method = "" if settings.method == "auto" else f", `method` {settings.method}"
             score = baseline + self.best.gain
             report.metrics.update(chosen, validation_log_likelihood=score)
             report.notes.append(
                 f"Of {len(self.trials)} trials, the one with "
-                f"{', '.join(f'`{name}` {value:g}' for name, value in chosen.items())} was kept. On {held:,} "
-                f"training rows that were held out, its log-likelihood is {score:.2f}, against "
+                f"{', '.join(f'`{name}` {value:g}' for name, value in chosen.items())}{method} was kept. On "
+                f"{held:,} training rows that were held out, its log-likelihood is {score:.2f}, against "
                 f"{baseline:.2f} for independent columns."
             )
         else:

@@ -1,5 +1,7 @@
 """The trials that a search runs for an RBM: how each is trained and judged, and what becomes of the best."""
 
+import math
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -7,8 +9,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from attractor.specs.rbm import LAST_RUN_UPDATES, SEARCHED_UPDATES, last_run_steps
+from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES
 from attractor_models.encoders.rbm import independent
+from attractor_models.encoders.rbm.balance import LAG, persistence
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.search import Search, Settings, Trial
 from attractor_models.encoders.rbm.units import is_discrete
@@ -24,7 +27,9 @@ _SIGMAS = (SIGMA, 0.7, 1.0)
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
 _CURVE_POINTS = 6  # in a run, each of which needs a ln Z of its own
 _CURVE_EFFORT = 0.2
-_LAG, _SLOW = 25, 0.1  # Chains mix slowly if so many Gibbs steps leave this much correlation.
+# The last run has so many updates times weights, within these shares of a small set's longest trial.
+_LAST_RUN_WORK, _LAST_RUN_SHARES = 6e8, (0.375, 1.5)
+_SLOW = 0.1  # Chains mix slowly from this `persistence`.
 
 
 @dataclass
@@ -88,24 +93,35 @@ def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
         }
         return Curve("Learning curve", "epoch", "log-likelihood", [epoch for epoch, _ in way], named)
 
-    def mixes_slowly(candidate: Candidate) -> bool:
-        states = candidate.rbm.chain_ends()[0]
-        return _memory_of_start(candidate.rbm.machine, states, run.part("mixing").generator()) > _SLOW
+    def sequels(best: Trial[Candidate], is_learning: bool) -> Iterator[tuple[Settings, Candidate | None]]:
+        """The runs that may do better than the best trial, where its chains mix slowly."""
+        model, generator = best.model.rbm, run.part("mixing").generator()
+        if (
+            not best.settings.epochs
+            or persistence(model.machine, model.chain_ends()[0], LAG, generator) < _SLOW
+        ):
+            return
+        # Stuck chains also bend the modes' shapes. CD does not, and `balanced` gives its modes their weights.
+        if rbm.method == "auto" and model.was_balanced:
+            yield best.settings._replace(method="cd"), None
+        # Longer chains at a lower rate find the modes that short ones let grow where no row is.
+        if is_learning and search.best is best:
+            least, most = (share * SEARCHED_UPDATES for share in _LAST_RUN_SHARES)
+            updates = min(max(_LAST_RUN_WORK / model.machine.weights.numel(), least), most)
+            epochs = math.ceil(updates / math.ceil(len(used) / rbm.batch_size))
+            yield best.settings._replace(epochs=epochs, steps=rbm.steps or LAST_RUN_STEPS), best.model
 
     count = len(used) if used_weights is None else float(used_weights.sum())
     # Independent columns may learn from the held-out rows too. Fitting a parameter to n rows costs about
     # 1 / 2n nats on fresh ones, so this is what those rows are worth to them.
     worth = rows.shape[1] * len(held) / len(rows) / count / 2
-    search = Search(attempt, len(held), float(shares[1] @ baselines[1]), worth, mixes_slowly)
-    longest, last = (rbm.epochs_for(len(used), updates) for updates in (SEARCHED_UPDATES, LAST_RUN_UPDATES))
+    search = Search(attempt, len(held), float(shares[1] @ baselines[1]), worth, sequels)
     assert rbm.hidden
     search.run(
         run.part("search", 0, 0.97),
         rows=count,
-        given=Settings(rbm.epochs or 0, rbm.weight_decay, rbm.sigma, rbm.steps),
-        longest=longest,
-        # A large set has had its many updates in the longest trial already.
-        last=(last, rbm.steps or last_run_steps(rows.shape[1] * rbm.hidden)) if last > longest else None,
+        given=Settings(rbm.epochs or 0, rbm.weight_decay, rbm.sigma, rbm.steps, rbm.method),
+        longest=rbm.epochs_for(len(used), SEARCHED_UPDATES),
         sigmas=[rbm.sigma] if is_discrete(units) or rbm.sigma or rbm.start_from else _SIGMAS,
         has_start=rbm.start_from is not None,
     )
@@ -122,11 +138,3 @@ def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
         state | {"center": center, "spread": scale} | ({} if rbm.kinds is None else {"kinds": rbm.kinds})
     )
     return search.report(report, epochs=0)
-
-
-def _memory_of_start(machine: Machine, states: Tensor, generator: torch.Generator) -> float:
-    """The correlation between the hidden fields of chains, and those that they have a few steps later."""
-    before = machine.hidden_fields(states)
-    after = machine.gibbs(before, _LAG, generator)[1]
-    before, after = ((each - each.mean(0)).flatten() for each in (before, after))
-    return float(torch.cosine_similarity(before, after, 0))
