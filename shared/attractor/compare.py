@@ -2,7 +2,7 @@
 
 import itertools
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,9 +22,12 @@ def check_count(count: int) -> None:
         raise InvalidInput(f"Choose from 2 to {MOST_JOBS} different jobs to compare, and not {count}.")
 
 
-def compare(jobs: Sequence[JobRecord]) -> Table:
+def compare(
+    jobs: Sequence[JobRecord], array: Callable[[Any, str], Any] = lambda job, name: job.array(name)
+) -> Table:
     """A column for each job, under its letter. `part` says whether a row is about the job, its spec,
-    a metric, the metric's interval or a baseline. A field is listed only where the jobs differ in it."""
+    a metric, the metric's interval, a paired test or a baseline. A field is listed only where the jobs differ
+    in it. `array` fetches a job's array by its name, which the SDK's jobs can do themselves."""
     check_count(len(jobs))
     rows: list[list[Cell]] = [
         ["job", "id", *(job.id for job in jobs)],
@@ -48,6 +51,10 @@ def compare(jobs: Sequence[JobRecord]) -> Table:
         "interval",
         [{name: f"{low:.4g} to {high:.4g}" for name, (low, high) in each.items()} for each in intervals],
     )
+    if sum(job.kind == "classify" for job in jobs) > 1:
+        from attractor.paired import paired_tests  # NumPy, which the command line seldom needs.
+
+        rows += _rows("paired", paired_tests(jobs, letters(jobs), array))
     rows += _rows("baseline", [flatten(result.baselines) if result else {} for result in results])
     rows += _rows("time", [{"seconds": result.timings.get("total")} if result else {} for result in results])
     return Table(title="Comparison", columns=["part", "name", *letters(jobs)], rows=rows)

@@ -21,6 +21,7 @@ _BY_BOUND = {
 # Endings of the names of metrics that lie between 0 and 1.
 _SHARES = (
     *("_rate", "_fraction", "accuracy", "macro_f1", "roc_auc", "average_precision", "explained_variance"),
+    *("recall", "precision"),
     *("test_error", "support_vector_bound", "xi_alpha_bound", "radius_margin_bound", "span_estimate"),
 )
 

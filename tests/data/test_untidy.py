@@ -101,7 +101,7 @@ def test_an_untidy_file_gives_the_clean_table(form, monkeypatch):
         monkeypatch.setattr(delimited, "SMALL_BYTES", small)
         found = read(TABLES[form])
         assert (found.labels, found.arrays.x.tolist()) == ([row[0] for row in TREES], SIZES.tolist())
-        assert bool(found.record.warnings) == ("weights" in form)
+        assert not found.record.warnings and (found.arrays.weights is not None) == ("weights" in form)
 
 
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])

@@ -125,10 +125,10 @@ def test_the_csv_has_the_users_labels_and_row_names_as_text(lab, tmp_path):
     assert said.tolist() == labels[:3]
     said.save(tmp_path / "said.csv")
     assert list(csv.reader((tmp_path / "said.csv").read_text().splitlines())) == [
-        ["row", "part", "prediction"],
-        ["0", "'@0", "'=1+1"],
-        ["1", "'@1", "<script>"],
-        ["2", "'@2", "../x"],
+        ["row", "part", "prediction", "score", "probability"],
+        ["0", "'@0", "'=1+1", "1.0", "1.0"],
+        ["1", "'@1", "<script>", "1.0", "1.0"],
+        ["2", "'@2", "../x", "1.0", "1.0"],
     ]
 
 

@@ -80,6 +80,7 @@ def test_a_job_says_what_it_did_shows_what_it_saw_and_reports_a_blank(lab, reade
         said = model.predict(photos)
     assert len(said.warnings) == 1 and said.dtype.kind == "i"
     assert said.table.column("prediction") == [7, 2, None, None]
+    assert [score is None for score in said.table.column("score")] == [False, False, True, True]
     assert said.job.table("framing").records() == [{"row": 1, "mended": "centre, polarity, size"}]
     assert np.abs(said.job.array("seen")[1] - digits[1].ravel().astype(int)).mean() < 8
     assert said.job.figure("framing").startswith(b"\x89PNG")

@@ -224,7 +224,12 @@ def test_new_rows_keep_ids_that_the_training_rows_lacked(lab):
     table = pd.DataFrame({"size": np.arange(40) / 7, "class": np.arange(40) // 20})
     model = lab.models.get(lab.run({"kind": "classify", "data": lab.datasets.add(table, "sizes")}))
     said = model.predict(pd.DataFrame({"Order ID": [71, 15, 33], "size": [0.1, 5.1, 0.2]}))
-    assert said.table.records()[1] == {"row": 1, "Order ID": "15", "prediction": 1}
+    assert said.table.records()[1] == {
+        "row": 1,
+        "Order ID": "15",
+        "prediction": 1,
+        "score": pytest.approx(1, abs=0.5),
+    }
 
 
 def test_a_warning_shows_wherever_a_result_does(lab):

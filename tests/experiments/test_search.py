@@ -132,8 +132,8 @@ def test_every_model_s_scores_rank_the_rare_class_first(lab, model, rare):
     assert result.baselines["majority"]["average_precision"] == pytest.approx(0.2)
 
 
-@pytest.mark.parametrize("spec", [{}, {"model": "exemplar", "data": {"classes": [3, 8]}}])
-def test_a_ranking_metric_needs_two_classes_and_scores(lab, spec):
+@pytest.mark.parametrize("spec", [{}, {"model": "exemplar"}])
+def test_a_ranking_metric_needs_two_classes(lab, spec):
     with pytest.raises(InvalidInput, match="balanced_accuracy") as refusal:
         lab.submit({"kind": "classify", "metric": "roc_auc"} | spec)
     assert refusal.value.field == "metric"

@@ -39,6 +39,10 @@ from tests.library.small import SMALL, small
 # rounds the last rows of a batch otherwise than the rest. The next test asks for what float32 can give.
 ROUNDING = {"check_methods_sample_order_invariance", "check_methods_subset_invariance"}
 EXCEPTIONS = {"RBM": ROUNDING, "Autoencoder": ROUNDING, "MLP": ROUNDING}
+# These ask that whole weights give the same 7 digits as repeated rows in another order, which scikit-learn
+# waives for its own SVC. A solver stops at its tolerance, and a seeded order of rows changes with their
+# number. tests/library/test_decisions.py holds each model to what its weights do promise.
+REPEATS = {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
 
 
 @pytest.mark.filterwarnings("ignore::attractor.DataWarning")
@@ -46,8 +50,9 @@ EXCEPTIONS = {"RBM": ROUNDING, "Autoencoder": ROUNDING, "MLP": ROUNDING}
 def test_scikit_learn_s_checks_pass(name):
     results = check_estimator(small(name), on_fail=None, on_skip=None)
     failed = {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+    waived = EXCEPTIONS.get(name, set()) | (REPEATS if name in ("SVM", "KNN", "Perceptron", "MLP") else set())
     assert len(results) > 35
-    assert {check: error for check, error in failed.items() if check not in EXCEPTIONS.get(name, ())} == {}
+    assert {check: error for check, error in failed.items() if check not in waived} == {}
 
 
 @pytest.mark.filterwarnings("ignore::attractor.DataWarning")

@@ -27,7 +27,7 @@ def test_agrees_with_scikit_learn(k, weights, device):
     model.fit(rows, labels, Run())
     assert (model.predict(asked, Run()).cpu().numpy() == peer.predict(queries)).all()
     np.testing.assert_allclose(
-        model.probabilities(asked, Run()).cpu(), peer.predict_proba(queries), atol=1e-6
+        model.answer(asked, Run()).probabilities.cpu(), peer.predict_proba(queries), atol=1e-6
     )
 
 

@@ -116,10 +116,14 @@ class Classifier(Model, Protocol):
 
 
 class Answers(NamedTuple):
-    """A classifier's labels for Q rows and, where they were asked for, its `scores`."""
+    """A classifier's labels for Q rows and, if it has them and they were asked for, its other answers.
+
+    scores: (Q, K), or for two classes as a `Scorer` gives them. probabilities: (Q, K).
+    """
 
     labels: Tensor
     scores: Tensor | None = None
+    probabilities: Tensor | None = None
 
 
 @runtime_checkable

@@ -1,10 +1,11 @@
 """What a model is lent for one piece of work: randomness, progress and checkpoints."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -40,6 +41,20 @@ Corrupt = Callable[[Tensor, torch.Generator], Cues]
 SetAside = Callable[[int, int], Tensor | None]
 
 
+class Folds(NamedTuple):
+    """(F, P) masks: the rows that each fold trains on, and those that it holds out."""
+
+    trains: Array
+    holds: Array
+
+    @classmethod
+    def of(cls, positions: Sequence[tuple[Array, Array]], rows: int) -> "Folds":
+        trains, holds = np.zeros((2, len(positions), rows), np.bool_)
+        for fold, (train, held) in enumerate(positions):
+            trains[fold, train] = holds[fold, held] = True
+        return cls(trains, holds)
+
+
 class Checkpoints(Protocol):
     def restore(self, name: str) -> State | None: ...
 
@@ -52,6 +67,8 @@ class Run:
     device: torch.device = torch.device("cpu")  # noqa: RUF009 - devices are immutable
     corrupt: Corrupt | None = None
     set_aside: SetAside | None = None
+    folds: Callable[[int, int], Folds] | None = None  # Given their number and a seed, as `set_aside` is.
+    weights: Tensor | None = None  # (P,) float64 and positive: how much each training row counts.
     on_progress: Callable[[float, str], None] | None = None
     checkpoints: Checkpoints | None = None
     name: str = ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -22,6 +22,7 @@ from attractor.specs.parse import parse_model
 from attractor.specs.registry import BUILT_IN, require_plugins
 from attractor_models.accel.threads import slices
 from attractor_models.calls import CPU, guarded
+from attractor_models.classifiers.answering import answer
 from attractor_models.identities import is_for_each_row
 from attractor_models.memories.pairs import Pairs
 from attractor_models.preprocessing.coder import Coder
@@ -40,6 +41,23 @@ _ACTIONS: dict[Action, type] = {
 _ONE_PER_LABEL = ("labels", "patterns", "levels", "support", "alpha")
 _VALUES = 2**22  # Of rows and of their codes, at a time.
 _MAY_BE_INFINITE = ("costs",)  # An SVM with a hard margin.
+
+
+class Said(NamedTuple):
+    """A classifier's `Answers` on the host, with its threshold applied and a column for every class."""
+
+    labels: Array
+    scores: Array | None = None
+    probabilities: Array | None = None
+
+    def of_answers(self) -> dict[str, Array]:
+        """One `score` and `probability` a row: those of its label. Two classes have a single score anyway."""
+        rows, named = np.arange(len(self.labels)), {"score": self.scores, "probability": self.probabilities}
+        return {
+            name: values if values.ndim == 1 else values[rows, self.labels]
+            for name, values in named.items()
+            if values is not None
+        }
 
 
 @dataclass(kw_only=True)
@@ -108,8 +126,31 @@ class Trained:
 
     def predict(self, x: Array, run: Run) -> Array:
         """For each row as stored, its position in `classes`."""
-        labels: Tensor = self.model.predict(self.inputs(x, run), run)
-        return labels.cpu().numpy()
+        return self.decide(self.inputs(x, run), run, scored=False).labels
+
+    def answer(self, x: Array, run: Run) -> Said:
+        return self.decide(self.inputs(x, run), run, scored=True)
+
+    @property
+    def threshold(self) -> float | None:
+        """The score above which the answer is the second of two classes, where one was chosen."""
+        return float(self.extras["threshold"]) if "threshold" in self.extras else None
+
+    def decide(self, inputs: Tensor, run: Run, *, scored: bool) -> Said:
+        if not scored and self.threshold is None:
+            return Said(self.model.predict(inputs, run).cpu().numpy())
+        labels, *numbers = answer(self.model, inputs, run, len(self.classes) if self.threshold is None else 2)
+        scores, probabilities = (None if each is None else each.cpu().double().numpy() for each in numbers)
+        said = labels.cpu().numpy()
+        if self.threshold is not None and scores is not None:
+            said = (scores > self.threshold).astype(np.int64)
+        return Said(said, self._for_every_class(scores, -np.inf), self._for_every_class(probabilities, 0))
+
+    def _for_every_class(self, values: Array | None, absent: float) -> Array | None:
+        """The last classes may have had no training rows."""
+        if values is None or values.ndim == 1 or values.shape[1] == len(self.classes):
+            return values
+        return np.pad(values, ((0, 0), (0, len(self.classes) - values.shape[1])), constant_values=absent)
 
     def log_probabilities(self, x: Array, run: Run) -> Array:
         """ln p of each row as stored. A density is one over the rows' own units."""

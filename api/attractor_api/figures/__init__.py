@@ -38,7 +38,7 @@ def _draw(figure: Figure, format: Format) -> bytes:
         # Imported here, since matplotlib would add a third of a second to the service's start.
         import matplotlib
 
-        from attractor_api.figures import bars, heat_map, images, lines, logos, style
+        from attractor_api.figures import bars, boundary, heat_map, images, lines, logos, style
 
         with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -51,6 +51,8 @@ def _draw(figure: Figure, format: Format) -> bytes:
                     drawn = heat_map.draw(figure)
                 case "logos":
                     drawn = logos.draw(figure)
+                case "boundary":
+                    drawn = boundary.draw(figure)
                 case "bars":
                     drawn = bars.draw(figure)
             file = io.BytesIO()

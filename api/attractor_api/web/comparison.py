@@ -1,4 +1,5 @@
-from typing import Annotated
+import io
+from typing import Annotated, Any
 
 from fastapi import Depends, Query, Response
 
@@ -7,7 +8,8 @@ from attractor.display.markup import inline
 from attractor.main_metric import MAIN_METRICS
 from attractor.records.figure import Figure
 from attractor.records.job import JobRecord
-from attractor.records.table import Cell
+from attractor.records.table import Cell, Table
+from attractor.store import Store
 from attractor_api import figures
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheStore
@@ -27,7 +29,7 @@ Chosen = Annotated[list[JobRecord], Depends(_chosen)]
 
 @router.get("/compare")
 def comparison_page(jobs: Chosen, store: TheStore, metric: str | None = None) -> Response:
-    table = compare.compare(jobs)
+    table = _compared(jobs, store)
     metrics = [str(name) for part, name, *cells in table.rows if part == "metric" and _several(cells)]
     metric = next((name for name in (metric, *MAIN_METRICS, *metrics) if name in metrics), None)
     own = {
@@ -42,8 +44,17 @@ def comparison_page(jobs: Chosen, store: TheStore, metric: str | None = None) ->
 
 
 @router.get("/compare.csv")
-def comparison_table(jobs: Chosen) -> Response:
-    return Response(compare.compare(jobs).to_csv(), media_type="text/csv")
+def comparison_table(jobs: Chosen, store: TheStore) -> Response:
+    return Response(_compared(jobs, store).to_csv(), media_type="text/csv")
+
+
+def _compared(jobs: list[JobRecord], store: Store) -> Table:
+    def array(job: JobRecord, name: str) -> Any:
+        import numpy as np  # It would slow the service's start.
+
+        return np.load(io.BytesIO(b"".join(Parts(store, job).array(name))), allow_pickle=False)
+
+    return compare.compare(jobs, array)
 
 
 def _several(cells: list[Cell]) -> bool:

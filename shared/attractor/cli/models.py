@@ -40,15 +40,37 @@ def predict(
     labels
         A file of true labels, to score the predictions.
     """
+    _classify("predict", model, paths, out, json, labels=labels, **options(read))
+
+
+@app.command
+def scores(
+    model: ModelName, /, *paths: Paths, out: Path | None = None, read: ReadingFlags = None, json: Json = False
+) -> None:
+    """Give new rows a score for each class, and write them to a .csv or .npy file."""
+    _classify("scores", model, paths, out, json, **options(read))
+
+
+@app.command
+def probabilities(
+    model: ModelName, /, *paths: Paths, out: Path | None = None, read: ReadingFlags = None, json: Json = False
+) -> None:
+    """Give new rows a probability for each class, and write them to a .csv or .npy file."""
+    _classify("probabilities", model, paths, out, json, **options(read))
+
+
+def _classify(
+    action: str, model: str, paths: tuple[Path, ...], out: Path | None, json: bool, **given: Any
+) -> None:
     from attractor.client.saving import save_answers
 
     _spare(paths, out)
+    name = "predictions" if action == "predict" else action
     with connect() as lab:
-        saved = lab.models.get(model)
-        job = _shown(saved.submit("predict", list(paths), labels=labels, **options(read)), json)
+        job = _shown(lab.models.get(model).submit(action, list(paths), **given), json)
         if out:
-            out = out / "predictions.csv" if out.is_dir() else out
-            save_answers(job, "predictions", out)
+            out = out / f"{name}.csv" if out.is_dir() else out
+            save_answers(job, name, out)
             err.print(f"Saved {plain(out)}.")
 
 

@@ -50,6 +50,17 @@ class Model(ModelRecord):
         """One of the model's labels for each row. With true `labels`, `.metrics` has the accuracy."""
         return _answers(finish(self.submit("predict", source, labels=labels, **options)), "predictions")
 
+    def scores(self, source: Any, **options: Any) -> "Answers":
+        """As scikit-learn's `decision_function`: a column for each of `classes`.
+
+        Two classes have one number a row, which is higher for the second.
+        """
+        return _answers(finish(self.submit("scores", source, **options)), "scores")
+
+    def probabilities(self, source: Any, **options: Any) -> "Answers":
+        """As scikit-learn's `predict_proba`: a column for each of `classes`."""
+        return _answers(finish(self.submit("probabilities", source, **options)), "probabilities")
+
     def recall(self, source: Any, *, unknown: Any = None, **options: Any) -> "Answers":
         """The restored rows, in the source's own coding. A cue that matches nothing comes back unchanged.
 

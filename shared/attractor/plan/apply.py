@@ -12,6 +12,8 @@ from attractor.specs.parse import parse_model
 from attractor.specs.registry import suits_gpu
 
 PREDICTED_VALUES, PREDICTED_ROWS = 2**26, 2**18  # Coded at a time.
+FOR_EACH_CLASS = "scores", "probabilities"  # These read their rows as `predict` does.
+CLASS_BYTES = 24  # For a row's score of one class, as it is gathered and stored.
 _SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
 
 
@@ -35,6 +37,8 @@ def plan(spec: Apply, lookup: Lookup) -> Work:
     repeats = {"sample": _SAMPLING_STEPS, "replay": spec.length or sizes.rows}.get(action, 1)
     cost = rows * each * repeats
     needed = 0 if spec.rows else _planned_footprint(spec, model, action, rows, lookup)
+    if spec.action in FOR_EACH_CLASS and not spec.uploads:
+        needed += CLASS_BYTES * rows * len(model.classes)
     if action in ("add", "forget"):
         memory = parts[0]
         assert isinstance(memory, MemorySpec)
@@ -68,6 +72,7 @@ def footprint(model: ModelRecord, action: str, rows: int, stored: float) -> floa
     patterns = (12.0 if model.data.has_pixels else 28.0) * sizes.features  # Coded, and in the user's units.
     if action == "predict":
         answers = 6.0 * min(rows, max(1, PREDICTED_VALUES // sizes.features), PREDICTED_ROWS) * sizes.features
+        answers += 32.0 * rows + min(CLASS_BYTES * rows * len(model.classes), 2 * PREDICTED_VALUES)
     elif action in ("add", "forget"):
         answers = 4.0 * (2 * sizes.rows + 2 * rows) * sizes.features
     elif action in ("recall", "search", "replay"):
@@ -91,11 +96,12 @@ def chosen_action(spec: Apply, model: ModelRecord) -> str:
     assert spec.action != "weights", "Every model has those."
     offered = [*model.actions, *("search", "add", "forget") * ("recall" in model.actions)]
     offered += ["replay"] * (model.association == "sequence")
+    offered += FOR_EACH_CLASS * ("predict" in model.actions)
     if spec.action and spec.action not in offered:
         what = f"{model.type} that holds no sequence" if spec.action == "replay" else model.type
         message = f"A saved {what} cannot {spec.action}. It offers: {', '.join(offered)}."
         raise InvalidInput(message, field="action")
-    return spec.action or model.actions[0]
+    return "predict" if spec.action in FOR_EACH_CLASS else spec.action or model.actions[0]
 
 
 def takes_test_rows(record: DatasetRecord, data: Data) -> bool:

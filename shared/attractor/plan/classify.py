@@ -2,13 +2,16 @@ from attractor.errors import InvalidInput
 from attractor.plan.lookup import Lookup
 from attractor.plan.search import candidates, main_metric, search_grid
 from attractor.plan.work import Work, data_footprint, model_work
+from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
-from attractor.specs.base import Sizes
+from attractor.specs.base import Sizes, suggest
+from attractor.specs.classifiers import MOST_PAIRED_CLASSES, SVM, Perceptron
 from attractor.specs.classify import RANKING_METRICS, Classify
 from attractor.specs.parse import parse_model
 
 MOST_CLASSES = 2000
+MANY_VALUES = 20  # A label that takes more numbers than this may be a measurement.
 
 
 def plan(spec: Classify, lookup: Lookup) -> Work:
@@ -53,15 +56,28 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
             "Select more rows or classes.",
             field="data",
         )
+    if _is_measurement([label for _, label in present], sizes, spec):
+        raise InvalidInput(
+            f"The label is a number that takes {len(present):,} different values, as a measurement does, and "
+            "regression is not offered. Group the values into a few ranges, or name another label column.",
+            field="data",
+        )
     if len(present) > MOST_CLASSES:
         raise InvalidInput(
             f"It has {len(present):,} classes, and the limit is {MOST_CLASSES:,}. Check that the label "
-            "column holds classes and not measurements.",
+            "column holds classes and not measurements, since regression is not offered.",
             field="data",
         )
-    if spec.metric in RANKING_METRICS and sizes.counts and len(present) > 2:
-        message = f"`{spec.metric}` is for two classes, and the rows hold {len(present):,}."
-        raise InvalidInput(f"{message} Use `balanced_accuracy` or `macro_f1`.", field="metric")
+    if sizes.counts and len(present) > 2:
+        if spec.metric in RANKING_METRICS:
+            message = f"`{spec.metric}` is for two classes, and the rows hold {len(present):,}."
+            raise InvalidInput(f"{message} Use `balanced_accuracy` or `macro_f1`.", field="metric")
+        if spec.threshold or spec.positive is not None:
+            raise InvalidInput(
+                f"This is for two classes, and the rows hold {len(present):,}. Choose two in `data.classes`.",
+                field="threshold" if spec.threshold else "positive",
+            )
+    positive_class(spec, [label for _, label in present])
     count, label = min(present, key=lambda entry: entry[0])
     if spec.folds and count < spec.folds:
         whose = f"Class {label!r} has" if sizes.counts else "There are"
@@ -72,11 +88,31 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
         )
 
 
+def _is_measurement(labels: list[Label], sizes: Sizes, spec: Classify) -> bool:
+    """Whole numbers may well name classes, so they count only where the model could not take so many."""
+    if len(labels) <= MANY_VALUES or not all(type(label) in (int, float) for label in labels):
+        return False
+    if any(isinstance(label, float) and not label.is_integer() for label in labels):
+        return True
+    most = MOST_PAIRED_CLASSES if isinstance(spec.model, SVM | Perceptron) else MOST_CLASSES
+    return len(labels) > max(most, sizes.rows / 5) and not sizes.shape
+
+
+def positive_class(spec: Classify, classes: list[Label]) -> int | None:
+    """The place of the class that the spec names. A flag gives a number as text, and text as a number."""
+    if spec.positive is None:
+        return None
+    names, wanted = [str(label) for label in classes], str(spec.positive)
+    if spec.positive in classes:
+        return classes.index(spec.positive)
+    if wanted not in names:
+        message = f"The training rows have no class {wanted[:80]!r}. {suggest(wanted, names)}"
+        raise InvalidInput(message, field="positive")
+    return names.index(wanted)
+
+
 def _one_fit(spec: Classify, sizes: Sizes, lookup: Lookup) -> Work:
     work, record, encoder = Work(), lookup.dataset(spec.data), None
-    if spec.metric in RANKING_METRICS and not spec.model.gives_scores:
-        message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
-        raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")
     if isinstance(spec.features, str):
         saved = lookup.model(spec.features, "features")
         if "encode" not in saved.actions:

@@ -21,7 +21,9 @@ class Candidate(NamedTuple):
 
 
 def main_metric(spec: Classify, sizes: Sizes) -> Metric:
-    """Accuracy hardly notices whether a rare class is found."""
+    """Accuracy hardly notices whether a rare class is found. Under a threshold, only the ranking matters."""
+    if spec.threshold:
+        return spec.metric or "roc_auc"
     counts = [count for count in sizes.counts or () if count]
     return spec.metric or (
         "balanced_accuracy" if counts and min(counts) < _RARE * max(counts) else "accuracy"
@@ -40,7 +42,7 @@ def search_grid(spec: Classify, metric: Metric, sizes: Sizes, scale: float = 1.0
 
 def candidates(spec: Classify, grid: Grid) -> list[Candidate]:
     """One for each combination. Their `data` says how to scale, and leaves the selection to `spec`."""
-    base = spec.model_dump(mode="json", include={"kind", "model", "features", "metric"})
+    base = spec.model_dump(mode="json", include={"kind", "model", "features", "metric", "threshold"})
     base["data"] = spec.data.model_dump(include={"name", "scale", "binarize"})
     found = []
     for values in product(*grid.values()):

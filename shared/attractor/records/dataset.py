@@ -59,6 +59,9 @@ class DatasetRecord(Record):
     identifier: str | None = Field(None, description="The left-out column that tells rows apart.")
     groups: str | None = Field(None, description="The column whose rows stay together in splits and folds.")
     time: str | None = Field(None, description="The column whose later rows are held out.")
+    weights: str | None = Field(
+        None, description="The column of the rows' weights.", exclude_if=lambda weights: not weights
+    )
     targets: "DatasetRecord | None" = Field(
         None, description="What the training rows recall, as pairs.", exclude_if=lambda targets: not targets
     )

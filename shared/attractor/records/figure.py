@@ -94,4 +94,26 @@ class Logos(Record):
     logos: list[Logo]
 
 
-Figure = Annotated[Images | Lines | HeatMap | Bars | Logos, Field(discriminator="type")]
+class Boundary(Record):
+    """A classifier's answers over a plane, and its training rows. The grids are indexed [y][x]."""
+
+    type: Literal["boundary"] = "boundary"
+    title: str
+    x_label: str
+    y_label: str
+    classes: list[str]
+    grid_x: list[float]
+    grid_y: list[float]
+    regions: list[list[int]] = Field(
+        description="The answer at each point of the grid. It indexes `classes`."
+    )
+    scores: list[list[float]] | None = Field(None, description="For two classes: the score at each point.")
+    threshold: float = Field(0, description="The score on the boundary.")
+    margins: list[float] = Field([], description="The scores on an SVM's margins.")
+    x: list[float]
+    y: list[float]
+    labels: list[int]
+    support: list[int] = Field([], description="Which of the rows are support vectors.")
+
+
+Figure = Annotated[Images | Lines | HeatMap | Bars | Boundary | Logos, Field(discriminator="type")]

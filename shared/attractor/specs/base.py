@@ -177,7 +177,10 @@ class EncoderSpec(ModelSpec):
 class ClassifierSpec(ModelSpec):
     """A model that learns labels."""
 
-    gives_scores: ClassVar[bool] = True
+    takes_weights: ClassVar[bool] = False  # Whether `fit` heeds `run.weights`.
+
+    def unused_weights(self) -> str:
+        return f"The rows have weights, which `{self.type}` does not use. Each row counts once."
 
     def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
         """What `search: auto` tries, by dotted field of the job. The first of equal candidates wins.

@@ -21,6 +21,7 @@ from attractor.specs.base import (
 
 MOST_PAIRED_CLASSES = 300
 MOST_KERNELS = 16
+MOST_WEIGHT = 1e12  # Of a row.
 _PAIR_COST = 4e6  # What even the smallest pair of classes takes, in operations.
 _NARROW = 30  # Up to so many features, the SVM computes kernel rows afresh and keeps none.
 
@@ -70,7 +71,9 @@ def _check_pairs(sizes: Sizes) -> None:
     if len(sizes.classes) > MOST_PAIRED_CLASSES:
         raise InvalidInput(
             f"This model trains on every pair of classes, and takes at most {MOST_PAIRED_CLASSES} classes. "
-            f"The data has {len(sizes.classes):,}. Check the label column, or use `knn`.",
+            f"The data has {len(sizes.classes):,}. Check the label column. If it holds a measurement, "
+            "group its values into a few ranges, since regression is not offered. So many true classes "
+            "need `knn`.",
             field="type",
         )
 
@@ -103,6 +106,11 @@ class SVM(ClassifierSpec):
         "By default 2,000 a row, and at least ten million.",
     )
     cache_mb: float = Field(1024, ge=0, le=2**16, description="The most MiB of kernel rows to keep.")
+    probability: bool = Field(
+        False, description="Also give probabilities, calibrated on five folds of the training rows."
+    )
+
+    takes_weights: ClassVar[bool] = True
 
     def gpu_helps(self) -> bool:
         return True
@@ -134,7 +142,7 @@ class SVM(ClassifierSpec):
 
     def training_cost(self, sizes: Sizes) -> float:
         pairs = len(sizes.classes) ** 2 / 2
-        return sizes.rows**2 * (sizes.features + 150.0) + pairs * _PAIR_COST
+        return (sizes.rows**2 * (sizes.features + 150.0) + pairs * _PAIR_COST) * (1 + 2 * self.probability)
 
     def answer_cost(self, sizes: Sizes) -> float:
         return sizes.rows * (sizes.features + 30.0)
@@ -143,7 +151,12 @@ class SVM(ClassifierSpec):
         """Two pairs of classes train at once. Each keeps the kernel rows of about a quarter of its rows."""
         pair = sum(sorted(sizes.counts)[-2:]) if sizes.counts else 2 * sizes.rows / max(len(sizes.classes), 2)
         is_cached = self.kernel != "linear" and sizes.features > _NARROW
-        wanted = is_cached * max(pair**2, min(4.0 * pair**2, 2**26)) * (2 if len(sizes.classes) > 2 else 1)
+        wanted = (
+            is_cached
+            * (1 + self.probability)
+            * max(pair**2, min(4.0 * pair**2, 2**26))
+            * (2 if len(sizes.classes) > 2 else 1)
+        )
         own = sizes.rows * (5.0 * sizes.features + 16 * len(sizes.classes) + 400)
         return min(self.cache_mb * 2**20, wanted) + min(8.0 * sizes.rows**2, 2**25) + own
 
@@ -156,6 +169,8 @@ class Perceptron(ClassifierSpec):
 
     type: Literal["perceptron"] = "perceptron"
     epochs: int = Field(100, ge=1, le=10**6, description="The most passes over a pair's rows.")
+
+    takes_weights: ClassVar[bool] = True
 
     def check(self, sizes: Sizes) -> None:
         _check_pairs(sizes)
@@ -185,6 +200,8 @@ class KNN(ClassifierSpec):
         "lowest",
         description="A tied vote goes to the lowest label, or to the one with the nearest neighbour.",
     )
+
+    takes_weights: ClassVar[bool] = True
 
     def gpu_helps(self) -> bool:
         return True

@@ -3,7 +3,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
-from attractor.specs.base import JobSpec, Name, field_error
+from attractor.records.base import Label
+from attractor.specs.base import JobSpec, Name, Spec, field_error
 from attractor.specs.classifiers import SVM
 from attractor.specs.data import AnyData, Data
 from attractor.specs.models import AnyClassifier, AnyEncoder
@@ -14,6 +15,32 @@ Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "averag
 # These judge the order of a model's scores, not its labels.
 RANKING_METRICS = ("roc_auc", "average_precision")
 Grid = dict[str, Annotated[list[JsonValue], Field(min_length=1, max_length=MOST_CANDIDATES)]]
+
+
+class Threshold(Spec):
+    """What to aim for when deciding between two classes. Give exactly one of these."""
+
+    recall: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="Find at least this share of the positive rows, with fewest false alarms.",
+    )
+    precision: float | None = Field(
+        None, gt=0, le=1, description="Find the most rows, while this share of those found is positive."
+    )
+    cost: float | None = Field(
+        None,
+        gt=0,
+        le=1e9,
+        description="Spend least, where a missed row costs as much as so many false alarms.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_aim(self) -> Self:
+        if sum(aim is not None for aim in (self.recall, self.precision, self.cost)) != 1:
+            raise field_error("recall", "Give exactly one of `recall`, `precision` and `cost`.")
+        return self
 
 
 class Classify(JobSpec):
@@ -35,18 +62,29 @@ class Classify(JobSpec):
     metric: Metric | None = Field(
         None,
         description="What a search maximises. By default `accuracy`, or `balanced_accuracy` where a class "
-        "has under a fifth as many rows as another. `roc_auc` and `average_precision` are for two classes.",
+        "has under a fifth as many rows as another, or `roc_auc` with a `threshold`. `roc_auc` and "
+        "`average_precision` are for two classes.",
     )
     folds: int | None = Field(
         None,
         ge=2,
         le=100,
-        description="Folds of cross-validation: 5 in a search. Without a search, it scores the one model.",
+        description="Folds of cross-validation: 5 for a search or a threshold. Without a search, it scores "
+        "the one model.",
+    )
+    threshold: Threshold | None = Field(
+        None,
+        description="For two classes: move the score at which the answer changes, to reach a recall, a "
+        "precision or the least cost. It is chosen by cross-validation, and saved with the model.",
+    )
+    positive: Label | None = Field(
+        None,
+        description="For two classes: the one to be found. By default, the one with fewer training rows.",
     )
 
     @model_validator(mode="after")
     def _search_is_sound(self) -> Self:
-        if self.search and not self.folds:
+        if (self.search or self.threshold) and not self.folds:
             self.folds = 5
         grid = self.search if isinstance(self.search, dict) else {}
         for field in grid:

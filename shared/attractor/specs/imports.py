@@ -88,6 +88,11 @@ class Reading(Spec):
         None,
         description="A column of dates or numbers. The latest rows are held out, in splits and in folds.",
     )
+    weights: ColumnName | None = Field(
+        None,
+        description="The column that says how much each row counts when a classifier learns it. By default, "
+        "only weights that an ARFF or Orange file declares are used; `none` uses none.",
+    )
     keep: ColumnNames = Field(
         [], description="Columns to learn from although they look like row numbers or names."
     )

@@ -1,6 +1,6 @@
 """The built-in models, and the fields that accept any model with some protocol."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -19,8 +19,6 @@ class Exemplar(ClassifierSpec):
 
     type: Literal["exemplar"] = "exemplar"
     memory: AnyMemory = Field(default_factory=memories.Nearest, description="Any memory model.")
-
-    gives_scores: ClassVar[bool] = False
 
     def gpu_helps(self) -> bool:
         return self.memory.gpu_helps()

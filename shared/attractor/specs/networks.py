@@ -1,7 +1,7 @@
 """The three feed-forward networks."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -149,6 +149,8 @@ class MLP(Pretrainable, ClassifierSpec):
         if self.pretrain and not self.layers:
             raise field_error("pretrain", "There is no hidden layer to pretrain. List some in `layers`.")
         return self
+
+    takes_weights: ClassVar[bool] = True
 
     def search_range(self, sizes: Sizes, scale: float, weigh_classes: bool) -> dict[str, list[Any]]:
         return {"model.dropout": [0.0, 0.2], "model.learning_rate": [0.001, 0.003, 0.01]}

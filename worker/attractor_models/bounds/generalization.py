@@ -52,7 +52,7 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         ids = ids[svm.alpha[ids, a + b - svm.labels[ids]] > 0]
         own = svm.labels[ids]
         alpha, signs = svm.alpha[ids, a + b - own], np.where(own == a, 1.0, -1.0)
-        free, pair, fields = alpha < svm.costs[own], support.take(ids).precise(), np.zeros(len(ids))
+        free, pair, fields = alpha < svm.limits[ids], support.take(ids).precise(), np.zeros(len(ids))
         pair.add_rows(pair.points, alpha * signs, fields)
         margins, w_squared = signs * (fields + svm.bias[a, b]), float((alpha * signs * fields).sum())
 
@@ -70,7 +70,8 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         if hard:
             square = square_radius(rows, stage)
             radius_margin, widest = radius_margin + 4 * square * w_squared, max(widest, square)
-            hard = 4 * square * float(svm.costs[[a, b]].min()) >= 1  # or else a refit could meet the limit C
+            least_cost = svm.costs[[a, b]].min() * (1 if svm.row_weights is None else svm.row_weights.min())
+            hard = bool(4 * square * least_cost >= 1)  # or else a refit could meet the limit C
     return LeaveOneOut(
         support_vectors=count,
         xi_alpha=int(by_xi_alpha.sum()) if training else None,

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
+from attractor_models.classifiers.answering import Answering, as_scores
 from attractor_models.memories.nearest import Nearest
 from attractor_models.memories.stored_patterns import packed, unpacked
-from attractor_models.protocols import Coding, Ending, KeepsPatterns, Memory, Report
+from attractor_models.protocols import Answers, Coding, Ending, KeepsPatterns, Memory, Recall, Report
 from attractor_models.run import Cues, Run, State
 from attractor_models.search import Patterns
 
@@ -15,7 +17,7 @@ _SAME = 1 / 255  # A continuous state only nears its pattern. Within one grey le
 
 
 @dataclass(kw_only=True)
-class Exemplar:
+class Exemplar(Answering):
     """A memory may end between its patterns, so the answer is the stored example nearest to where it ends."""
 
     memory: Memory
@@ -29,17 +31,42 @@ class Exemplar:
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
         self.memory.store(rows, run)
-        self.examples, self.labels = Patterns(rows), labels
+        self._keep(rows, labels)
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        matching = run.part("match", 0.7, 1)
-        if isinstance(self.memory, Nearest):  # Its recall is this same search.
-            return self.labels[self.examples.nearest(Cues(rows), matching)]
-        recall = self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False)
-        nearest = self.examples.nearest(Cues(recall.states), matching)
-        cycles = recall.endings == Ending.CYCLE
-        arrived = (recall.states - self.examples.rows[nearest]).abs_().amax(1) <= _SAME
-        self._endings = {"reached_example": int((arrived & ~cycles).sum()), "cycle": int(cycles.sum())}
+        recall = self._recall(rows, run)
+        nearest = self.examples.nearest(Cues(recall.states if recall else rows), run.part("match", 0.7, 1))
+        return self._labels_of(nearest, recall)
+
+    def answer(self, rows: Tensor, run: Run) -> Answers:
+        """A class's score is minus the squared distance from where the recall ends to its nearest example."""
+        recall, count = self._recall(rows, run), int(self.labels.max()) + 1
+        scores = rows.new_full((len(rows), count), -torch.inf, dtype=torch.float64)
+        nearest = torch.zeros_like(scores, dtype=torch.int64)
+        for label in self.labels.unique().tolist():
+            stage = run.part("match", 0.7 + 0.3 * label / count, 0.7 + 0.3 * (label + 1) / count)
+            members = (self.labels == label).nonzero()[:, 0]
+            if label not in self._of_class:
+                self._of_class[label] = Patterns(self.examples.rows[members])
+            halves, found = self._of_class[label].top(recall.states if recall else rows, 1, stage, members)
+            scores[:, label], nearest[:, label] = 2 * halves[:, 0], found[:, 0]
+        first = nearest.masked_fill_(scores < scores.amax(1, keepdim=True), len(self.labels)).amin(1)
+        return Answers(self._labels_of(first, recall), as_scores(scores))
+
+    def _keep(self, rows: Tensor, labels: Tensor) -> None:
+        self.examples, self.labels = Patterns(rows), labels
+        self._of_class: dict[int, Patterns] = {}
+
+    def _recall(self, rows: Tensor, run: Run) -> Recall | None:
+        if isinstance(self.memory, Nearest):  # Its recall is the same search that follows.
+            return None
+        return self.memory.recall(Cues(rows), run.part("recall", 0, 0.7), clamp=False)
+
+    def _labels_of(self, nearest: Tensor, recall: Recall | None) -> Tensor:
+        if recall:
+            cycles = recall.endings == Ending.CYCLE
+            arrived = (recall.states - self.examples.rows[nearest]).abs_().amax(1) <= _SAME
+            self._endings = {"reached_example": int((arrived & ~cycles).sum()), "cycle": int(cycles.sum())}
         return self.labels[nearest]
 
     def state(self) -> State:
@@ -53,7 +80,7 @@ class Exemplar:
         }
         self.memory.load(memory)
         rows = self.memory.patterns.float() if isinstance(self.memory, KeepsPatterns) else unpacked(state)
-        self.examples, self.labels = Patterns(rows), state["labels"]
+        self._keep(rows, state["labels"])
 
     def report(self) -> Report:
         """With the memory's own report, how many rows came to rest on a stored example, or cycled."""

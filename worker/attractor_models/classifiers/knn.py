@@ -9,6 +9,7 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
+from attractor_models.classifiers.answering import Answering, as_scores
 from attractor_models.memories.stored_patterns import packed, unpacked
 from attractor_models.protocols import Answers, Coding, Fold, ModelError, Report
 from attractor_models.run import Run, State
@@ -19,10 +20,11 @@ class _Neighbours(NamedTuple):
     squares: Tensor  # (Q, k) squared distances, rising
     labels: Tensor  # (Q, k)
     classes: int
+    weights: Tensor | None  # (Q, k), where the training rows have any
 
 
 @dataclass(kw_only=True)
-class KNN:
+class KNN(Answering):
     """No step looks at a row's position, so the order of the training rows cannot change an answer."""
 
     k: int = 5
@@ -32,7 +34,7 @@ class KNN:
     coding: ClassVar[Coding] = "real"
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:
-        self.search, self.labels = Patterns(rows), labels
+        self.search, self.labels, self.row_weights = Patterns(rows), labels, run.weights
         run.progress(1.0, "Stored")
 
     @property
@@ -42,13 +44,15 @@ class KNN:
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         return torch.cat([self._winners(found) for found in self._neighbours(rows, run)])
 
-    def probabilities(self, rows: Tensor, run: Run) -> Tensor:
-        """(Q, K) in float64: each label's share of the vote."""
-        return torch.cat([self._shares(found) for found in self._neighbours(rows, run)])
+    @property
+    def gives_probabilities(self) -> bool:
+        return True
 
-    def scores(self, rows: Tensor, run: Run) -> Tensor:
-        """Label 1's share of the vote."""
-        return self.probabilities(rows, run)[:, 1].cpu()
+    def answer(self, rows: Tensor, run: Run) -> Answers:
+        """A label's probability is its share of the vote, and so is its score."""
+        parts = [(self._winners(found), self._shares(found)) for found in self._neighbours(rows, run)]
+        labels, shares = (torch.cat(each) for each in zip(*parts, strict=True))
+        return Answers(labels, as_scores(shares), shares)
 
     @classmethod
     def predict_each(
@@ -61,7 +65,7 @@ class KNN:
     def _answer_each(cls, models: Sequence[Self], fold: Fold, scored: bool) -> list[Answers]:
         rows, labels, held_out, run = fold
         widest = cls(k=max(model.k for model in models))
-        widest.fit(rows, labels, Run())
+        widest.fit(rows, labels, Run(weights=run.weights))
         said = labels.new_empty(len(models), len(held_out))
         shares, done = said.new_empty(said.shape, dtype=torch.float64), 0
         for found in widest._neighbours(held_out, run):
@@ -69,7 +73,7 @@ class KNN:
             for at, model in enumerate(models):
                 said[at, part] = model._winners(found)
                 if scored:
-                    shares[at, part] = model._shares(found)[:, 1]
+                    shares[at, part] = as_scores(model._shares(found))
         return [Answers(each, scores if scored else None) for each, scores in zip(said, shares, strict=True)]
 
     def _neighbours(self, rows: Tensor, run: Run) -> Iterator[_Neighbours]:
@@ -78,17 +82,26 @@ class KNN:
             raise ModelError(
                 f"{self.k} neighbours cannot be found among {len(self.rows)} training rows. Lower k."
             )
-        classes = int(self.labels.max()) + 1
+        classes, keys, weights = int(self.labels.max()) + 1, self.labels, self.row_weights
+        if weights is not None:  # Equally near rows enter by lowest label, and then by greatest weight.
+            order = weights.argsort(descending=True, stable=True)
+            order = order[self.labels[order].argsort(stable=True)]
+            keys = order.argsort()
         for part in slices(len(rows), tuning.SEARCH_SCORES // max(self.k, classes) + 1):
             stage = run.part("search", part.start / len(rows), part.stop / len(rows))
-            scores, labels = self.search.top(rows[part], self.k, stage, self.labels)
-            yield _Neighbours(-2 * scores, labels, classes)
+            scores, found = self.search.top(rows[part], self.k, stage, keys)
+            if weights is None:
+                yield _Neighbours(-2 * scores, found, classes, None)
+            else:
+                yield _Neighbours(-2 * scores, self.labels[order[found]], classes, weights[order[found]])
 
     def _votes(self, found: _Neighbours) -> Tensor:
         squares, labels = found.squares[:, : self.k], found.labels[:, : self.k]
         weights = torch.ones_like(squares)
         if self.weights == "distance":  # rows at distance zero share the whole vote
             weights = torch.where(squares[:, :1] == 0, squares == 0, squares.rsqrt())
+        if found.weights is not None:
+            weights = weights * found.weights[:, : self.k]
         return weights.new_zeros(len(labels), found.classes).scatter_add_(1, labels, weights)
 
     def _shares(self, found: _Neighbours) -> Tensor:
@@ -102,10 +115,11 @@ class KNN:
         return labels.gather(1, totals.gather(1, labels).argmax(1, keepdim=True))[:, 0]
 
     def state(self) -> State:
-        return packed(self.rows) | {"labels": self.labels}
+        weights = {} if self.row_weights is None else {"row_weights": self.row_weights}
+        return packed(self.rows) | {"labels": self.labels} | weights
 
     def load(self, state: State) -> None:
-        self.fit(unpacked(state), state["labels"], Run())
+        self.fit(unpacked(state), state["labels"], Run(weights=state.get("row_weights")))
 
     def report(self) -> Report:
         return Report()

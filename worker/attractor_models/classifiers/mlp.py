@@ -7,8 +7,9 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
+from attractor_models.classifiers.answering import Answering, as_scores
 from attractor_models.encoders.pretraining import pretrained_layers
-from attractor_models.protocols import Coding, Gallery, ModelError, Report
+from attractor_models.protocols import Answers, Coding, Gallery, ModelError, Report
 from attractor_models.run import Run, State
 from attractor_models.training.layers import (
     Activation,
@@ -27,7 +28,7 @@ _SHOWN = 40
 
 
 @dataclass(kw_only=True)
-class MLP:
+class MLP(Answering):
     layers: Sequence[int] = (500, 300)
     activation: Activation = "sigmoid"
     pretrain: bool = False
@@ -69,15 +70,20 @@ class MLP:
         fresh = [] if pretraining else list(self.layers)
         widths = [len(layers[-1].weights) if layers else rows.shape[1], *fresh, int(labels.max()) + 1]
         layers += random_layers(widths, [*[self.activation] * len(fresh), "linear"], run.part("start"))
+        weights = None if run.weights is None else (run.weights / run.weights.mean()).float()
 
         def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
             values = drop(rows.index_select(0, batch), self.input_dropout, noise)
             for layer in layers[:-1]:
                 values = drop(layer(values, rough=noise is not None), self.dropout, noise)
             scores = layers[-1](values).float()
-            return torch.nn.functional.cross_entropy(
-                scores, labels.index_select(0, batch), label_smoothing=self.label_smoothing
+            losses = torch.nn.functional.cross_entropy(
+                scores,
+                labels.index_select(0, batch),
+                reduction="mean" if weights is None else "none",
+                label_smoothing=self.label_smoothing,
             )
+            return losses if weights is None else (losses * weights.index_select(0, batch)).mean()
 
         learner = Backpropagation(layers, loss, training, validation)
         history = train(
@@ -95,15 +101,14 @@ class MLP:
     def predict(self, rows: Tensor, run: Run) -> Tensor:
         return forward(self.network, rows, run).argmax(1)
 
-    def scores(self, rows: Tensor, run: Run) -> Tensor:
-        return forward(self.network, rows, run).diff(dim=1)[:, 0]
+    @property
+    def gives_probabilities(self) -> bool:
+        return True
 
-    def class_scores(self, rows: Tensor, run: Run) -> Tensor:
-        """(Q, K) logits."""
-        return forward(self.network, rows, run)
-
-    def probabilities(self, rows: Tensor, run: Run) -> Tensor:
-        return self.class_scores(rows, run).double().softmax(1)
+    def answer(self, rows: Tensor, run: Run) -> Answers:
+        """The scores are the logits."""
+        logits = forward(self.network, rows, run)
+        return Answers(logits.argmax(1), as_scores(logits), logits.double().softmax(1))
 
     def first_layers(self) -> list[Layer]:
         return self.network[:-1]

@@ -50,6 +50,32 @@ def poll(decisions: Tensor, classes: int, noise: float) -> tuple[Tensor, Tensor]
     return sure.argmax(0), (contenders.sum(0) > 1) & (contenders & (possible > sure)).any(0)
 
 
+def scores_of_votes(decisions: Tensor, classes: int) -> Tensor:
+    """(D, Q) on the CPU -> scikit-learn's `decision_function`.
+
+    That is (Q, K): each class's wins, plus under a third for the sum of its decisions. Two classes have a
+    single decision, which is turned to favour the second.
+    """
+    return -decisions[0] if classes == 2 else torch.from_numpy(_scores(decisions.numpy(), classes)).T
+
+
+@loop()
+def _scores(decisions: NDArray[np.float64], classes: int) -> NDArray[np.float64]:
+    scores, sums, pair = np.zeros((classes, decisions.shape[1])), np.zeros((classes, decisions.shape[1])), 0
+    for a in range(classes):
+        for b in range(a + 1, classes):
+            for q, decision in enumerate(decisions[pair]):
+                scores[a, q] += decision >= 0
+                scores[b, q] += decision < 0
+                sums[a, q] += decision
+                sums[b, q] -= decision
+            pair += 1
+    for a in range(classes):
+        for q, total in enumerate(sums[a]):
+            scores[a, q] += total / (3 * (abs(total) + 1))
+    return scores
+
+
 @loop()
 def _poll(
     decisions: NDArray[np.float64], classes: int, noise: float

@@ -1,5 +1,6 @@
 """Rosenblatt's perceptron: the plane that an SVM improves on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,16 +13,17 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
-from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, poll
-from attractor_models.protocols import Coding, Gallery, Report
+from attractor_models.classifiers.answering import Answering, by_label
+from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, poll, scores_of_votes
+from attractor_models.protocols import Answers, Coding, Gallery, Report
 from attractor_models.run import Run, State
 
 Array = NDArray[Any]
 
 
 @dataclass(kw_only=True)
-class Perceptron:
-    """For each pair of classes, w += y x on every mistake, until there is none.
+class Perceptron(Answering):
+    """For each pair of classes, w += y x on every mistake (times the row's weight), until there is none.
 
     Where that never happens the last plane is arbitrary, so the mean of all planes is used. Each row's
     update needs the last, so training always runs on the CPU.
@@ -36,6 +38,7 @@ class Perceptron:
         x, shuffler = rows.contiguous().cpu().numpy(), np.random.default_rng(run.seed)
         pairs, moments = number_pairs(len(self.classes)), _class_moments(x, numbers, len(self.classes))
         planes, total = np.zeros((2, pairs.max() + 1, x.shape[1] + 1))
+        weights = np.ones(len(x)) if run.weights is None else run.weights.cpu().numpy()
         live, self._mistakes = np.ones(len(planes), np.bool_), 0
         parts = slices(len(x), max(1, tuning.PERCEPTRON_TERMS_A_REPORT // (len(pairs) * x.shape[1])))
         for epoch in range(self.epochs):
@@ -44,7 +47,9 @@ class Perceptron:
                 seen = epoch * len(x) + part.start
                 run.progress(seen / (self.epochs * len(x)), f"Epoch {epoch + 1}")
                 to_come = self.epochs * len(x) - seen
-                _learn(x, numbers, order[part], pairs, moments, live, planes, total, to_come, mistakes)
+                _learn(
+                    x, numbers, weights, order[part], pairs, moments, live, planes, total, to_come, mistakes
+                )
             live, self._mistakes = mistakes > 0, self._mistakes + int(mistakes.sum())
             if not live.any():
                 break
@@ -54,21 +59,23 @@ class Perceptron:
         self.planes = torch.from_numpy(planes).to(rows.device)
 
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        planes, winners = self.planes.to(rows.device), []
+        winners = [poll(each, len(self.classes), 0.0)[0] for each in self._decisions(rows, run)]
+        return self.classes.to(rows.device)[torch.cat(winners)]
+
+    def answer(self, rows: Tensor, run: Run) -> Answers:
+        count, classes = len(self.classes), self.classes.cpu()
+        on_host = (each.cpu() for each in self._decisions(rows, run))
+        parts = [(poll(each, count, 0.0)[0], scores_of_votes(each, count)) for each in on_host]
+        winners, scores = (torch.cat(each) for each in zip(*parts, strict=True))
+        return Answers(classes[winners].to(rows.device), by_label(scores, classes, -torch.inf))
+
+    def _decisions(self, rows: Tensor, run: Run) -> Iterator[Tensor]:
+        """(D, some rows) at a time: w.x + b of every pair of classes, positive for its first."""
+        planes = self.planes.to(rows.device)
         values = tuning.CACHED_VALUES if rows.is_cpu else tuning.DEVICE_VALUES // 4
         for part in slices(len(rows), max(32, values // max(planes.shape))):
             run.progress(part.start / len(rows), "Predicting")
-            decisions = torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
-            winners.append(poll(decisions, len(self.classes), 0.0)[0])
-        return self.classes.to(rows.device)[torch.cat(winners)]
-
-    def scores(self, rows: Tensor, run: Run) -> Tensor:
-        return -self.pair_decisions(rows, run)[:, 0]
-
-    def pair_decisions(self, rows: Tensor, run: Run) -> Tensor:
-        """(Q, D): w.x + b of every pair of classes, positive for its first."""
-        planes = self.planes.to(rows.device)
-        return torch.addmm(planes[:, -1], rows.double(), planes[:, :-1].T)
+            yield torch.addmm(planes[:, -1:], planes[:, :-1], rows[part].double().T)
 
     def state(self) -> State:
         return {"planes": self.planes, "classes": self.classes}
@@ -95,6 +102,7 @@ class Perceptron:
 def _learn(
     x: Array,
     labels: Array,
+    weights: Array,
     order: Array,
     pairs: Array,
     moments: tuple[Array, Array, Array],
@@ -117,6 +125,7 @@ def _learn(
             if a == b or not live[pair] or y * _field(planes, pair, x, i) > 0:
                 continue
             mistakes[pair] += 1
+            y *= weights[i]
             count, lasting, apart, shift = counts[a] + counts[b], to_come - seen, 0.0, 0.0
             share = counts[b] / count
             for j in range(x.shape[1]):

@@ -49,7 +49,7 @@ def offered(*methods: str) -> Callable[[Any], Any]:
         else:
             with using(functions_given(estimator)):
                 model = build(estimator._spec())
-        return any(hasattr(model, method) for method in methods)
+        return any(getattr(model, method, None) for method in methods)
 
     return available_if(has_one)  # type: ignore[no-any-return]
 

@@ -78,6 +78,11 @@ def numbered_labels(estimator: Any, y: Any, count: int) -> tuple[Array, Array]:
     y = dense(y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+        if y.dtype.kind == "f" and (y % 1).any():
+            raise Refused(
+                "Unknown label type: continuous. y holds real numbers, and regression is not offered. Group "
+                "them into a few ranges."
+            )
         check_classification_targets(y)
     if len(y) != count:
         raise Refused(f"X and y have inconsistent numbers of samples: {count:,} rows and {len(y):,} labels.")

@@ -24,6 +24,7 @@ class Arrays:
     x: (rows, features). y: (rows,) int64. names: of the rows' files, as `pack_names` has them. ids: from the
     identifier column, packed likewise or as int64. groups: a hash of each subject's name.
     times: the rank of each moment. targets: what each training row recalls, laid out as `x` is.
+    weights: how much each row counts, which is positive.
     """
 
     x: Array
@@ -38,6 +39,8 @@ class Arrays:
     test_groups: Array | None = None
     times: Array | None = None
     targets: Array | None = None
+    weights: Array | None = None
+    test_weights: Array | None = None
 
     def save(self, path: Path, record: DatasetRecord | None = None) -> None:
         """With its record, the file is enough to enter the set in the catalogue again."""

@@ -19,6 +19,7 @@ class Rows:
     index: Array
     groups: Array | None = None
     times: Array | None = None
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.x)

@@ -93,10 +93,11 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
             index = index[:count]
         return every.take(index)
 
-    every = Rows(arrays.x, arrays.y, np.arange(len(arrays.x)), arrays.groups, arrays.times)
+    every = Rows(arrays.x, arrays.y, np.arange(len(arrays.x)), arrays.groups, arrays.times, arrays.weights)
     train, test = choose(every, data.rows, data.per_class, "rows"), None
     if arrays.test_x is not None:
         every = Rows(arrays.test_x, arrays.test_y, np.arange(len(arrays.test_x)), arrays.test_groups)
+        every = replace(every, weights=arrays.test_weights)
         test = choose(every, data.test_rows, None, "test_rows")
     elif split:
         train, test, note = _split(train, held_out(len(train), data), record, seed)

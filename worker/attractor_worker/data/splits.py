@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from attractor.errors import InvalidInput
-from attractor_models.run import Run
+from attractor_models.run import Folds, Run
 from attractor_models.search.fingerprints import fingerprints, first_equal, rank_among_equals
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.copies import originals
@@ -64,7 +64,11 @@ def learning(rows: Rows, run: Run) -> Run:
             hold_out(rows if is_ordered else replace(rows, times=None), units, count, seed)
         )
 
-    return replace(run, set_aside=set_aside)
+    def folds(count: int, seed: int) -> Folds:
+        return Folds.of(make_folds(rows, min(count, len(np.unique(units_of(rows)))), seed), len(rows))
+
+    weights = None if rows.weights is None else torch.tensor(rows.weights, device=run.device)
+    return replace(run, set_aside=set_aside, folds=folds, weights=weights)
 
 
 def make_folds(rows: Rows, count: int, seed: int) -> list[Fold]:

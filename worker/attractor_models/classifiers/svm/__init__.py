@@ -7,6 +7,7 @@ solver      one `dual` problem, a working set at a time; `smo` and `newton` solv
 cache       kernel rows that will be needed again
 gram        the formulas of `kernels`, evaluated on `points`; `fused_kernel` and `loops` are for speed alone
 voting      prediction
+folds       held-out decisions, to which `calibration` fits probabilities
 """
 
 from attractor_models.classifiers.svm.machine import SVM, scale_gamma

@@ -6,20 +6,23 @@ import numpy as np
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.classifiers.svm.dual import at_zero, kkt_gap, raise_costs
+from attractor_models.classifiers.svm.folds import GAP, has_both_classes, record_held_out, restricted
 from attractor_models.classifiers.svm.gram import Gram, rounding
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices, transpose
-from attractor_models.classifiers.svm.smo import smo
+from attractor_models.classifiers.svm.smo import smo, update_gradient
 from attractor_models.classifiers.svm.solutions import Solutions, record
+from attractor_models.run import Folds
 
 
 class BatchedPairs:
     """The kernel within each class is computed once, for all of its pairs."""
 
-    def __init__(self, gram: Gram, labels: Indices, is_batched: Array, class_weights: Floats) -> None:
+    def __init__(self, gram: Gram, labels: Indices, is_batched: Array, weights: Floats, folds: Folds) -> None:
         ids = is_batched[labels].nonzero()[0]
         self.ids = ids[labels[ids].argsort(kind="stable")]
         self.starts = labels[self.ids].searchsorted(np.arange(len(is_batched) + 1))
-        self.gram, self.weights = gram.take(self.ids), class_weights[labels[self.ids]]
+        self.gram, self.weights = gram.take(self.ids), weights[self.ids]
+        self.folds = folds
         # Where the whole matrix is a single tile, one call for it costs less than a call for each class.
         self._whole = self.gram.block().numpy() if len(ids) ** 2 <= tuning.SVM_VALUES_A_THREAD else None
         # Each row's kernel values against the rows of its own class.
@@ -33,7 +36,9 @@ class BatchedPairs:
     ) -> None:
         """Enter into `found` the pairs of `a` with `rivals`: small classes that follow one another."""
         across, rows = self._between(a, rivals[0], rivals[-1]), (self.ids, self.weights, self.starts)
-        _solve(found, a, rivals, *rows, self.within, across, *rungs, self.gram.roughness, tol, limit)
+        _solve(
+            found, a, rivals, *rows, self.within, across, *rungs, self.folds, self.gram.roughness, tol, limit
+        )
 
     def _between(self, a: int, first: int, last: int) -> Array:
         """K(the rows of class a, those of classes first to last)."""
@@ -55,6 +60,7 @@ def _solve(
     across: Array,
     goals: Indices,
     rungs: Floats,
+    folds: Folds,
     roughness: tuple[float, float],
     tol: float,
     limit: int,
@@ -76,6 +82,14 @@ def _solve(
             record(found, (m, a, b), rows, dual, steps, converged)
             if not converged:
                 break
+        for fold in range(len(folds.holds)):
+            if has_both_classes(dual, rows, folds.trains[fold]):
+                part, goal = restricted(dual, rows, folds.trains[fold]), max(tol, GAP)
+                update_gradient(block, part, dual.beta)
+                smo(block, part, goal, min(tuning.SVM_BATCHED_PATIENCE * size, limit))
+                record_held_out(found.held_out, a, b, rows, part, folds.holds[fold])
+                if not kkt_gap(part) < goal:
+                    found.failed[goals[-1], a, b] = True
 
 
 @loop()

@@ -29,6 +29,9 @@ class RowCache:
         self._owner = np.empty(0, np.int64)  # which row is in each slot
         self._last: tuple[Indices, Array] = self._owner, self.gram.host_array(0, 0)
 
+    def has_room(self, rows: int) -> bool:
+        return rows < self._capacity
+
     @cached_property
     def whole(self) -> Array:
         """The whole matrix, for a problem that is a single working set."""

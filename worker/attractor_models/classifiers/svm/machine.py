@@ -11,8 +11,11 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
-from attractor_models.classifiers.one_vs_one import number_classes
+from attractor_models.classifiers.answering import Answering, by_label
+from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, scores_of_votes
+from attractor_models.classifiers.svm import calibration
 from attractor_models.classifiers.svm.at_once import train_at_once
+from attractor_models.classifiers.svm.folds import choose_folds
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.kernels import Description, Kernel, build_kernel
 from attractor_models.classifiers.svm.loops import Floats, Indices
@@ -20,14 +23,14 @@ from attractor_models.classifiers.svm.pairs import finish_pairs, train_pairs
 from attractor_models.classifiers.svm.points import measure
 from attractor_models.classifiers.svm.solutions import Solutions
 from attractor_models.classifiers.svm.training import Training
-from attractor_models.classifiers.svm.voting import Voters
+from attractor_models.classifiers.svm.voting import Reading, Voters
 from attractor_models.memories.stored_patterns import packed, unpacked
 from attractor_models.protocols import Answers, Coding, Fold, Gallery, Report
-from attractor_models.run import Run, State
+from attractor_models.run import Folds, Run, State
 
 
 @dataclass(kw_only=True)
-class SVM:
+class SVM(Answering):
     """Minimise |w|^2 / 2 + C sum(slack) for each pair of classes, through the dual.
 
     `class_weight` is "balanced", or maps label numbers to factors of C.
@@ -42,6 +45,7 @@ class SVM:
     class_weight: str | Mapping[int, float] | None = None
     max_iter: int | None = None
     cache_mb: float = 1024
+    probability: bool = False
 
     coding: ClassVar[Coding] = "real"
 
@@ -51,24 +55,57 @@ class SVM:
         kernel = self._kernel(rows)
         self.origin = _origin(kernel, rows)
         self.costs = self.C * self._class_weights(self.classes, numbers)
-        self._found = _train([self._training(Gram.of(kernel, rows, self.origin), numbers, [self.C])], run)[0]
+        self.row_weights = None if run.weights is None else run.weights.cpu().numpy()
+        training = self._training(Gram.of(kernel, rows, self.origin), numbers, [self.C], run)
+        if self.probability:
+            self._found = _cross_validate(training, choose_folds(rows, numbers, run), run)
+            weights = np.ones(len(rows)) if self.row_weights is None else self.row_weights
+            self.sigmoids, self._uncalibrated = calibration.fit_sigmoids(
+                self._found.held_out, numbers, weights
+            )
+        else:
+            self._found = _train([training], run)[0]
         support = self._found.alpha[0].any(1).nonzero()[0]
         self.support = support[numbers[support].argsort(kind="stable")]  # as `Voters` will want them
         self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
 
+    @property
+    def limits(self) -> Floats:
+        """Each support vector's own C, less a rounding, so that no multiplier at its bound is below it."""
+        weights = 1.0 if self.row_weights is None else self.row_weights[self.support]
+        return np.asarray(self.costs[self.labels] * weights * (1 - 1e-14))
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.probability
+
     def predict(self, rows: Tensor, run: Run) -> Tensor:
-        each = len(self.support) * (rows.shape[1] + 4 * len(self.classes))
-        winners = np.empty(len(rows), np.int64)
+        return self._read(rows, run, lambda _: ())[0]
+
+    def answer(self, rows: Tensor, run: Run) -> Answers:
+        count = len(self.classes)
+
+        def reading(decisions: Tensor) -> tuple[Tensor, ...]:
+            decisions = decisions.cpu()
+            scores = by_label(scores_of_votes(decisions, count), self.classes, -torch.inf)
+            if not self.probability:
+                return (scores,)
+            shares = calibration.probabilities(decisions, torch.from_numpy(self.sigmoids), count)
+            return scores, by_label(shares, self.classes, 0.0)
+
+        return Answers(*self._read(rows, run, reading))
+
+    def _read(self, rows: Tensor, run: Run, reading: Reading) -> list[Tensor]:
+        """The labels, and then whatever is read from the same decisions."""
+        each, parts = len(self.support) * (rows.shape[1] + 4 * len(self.classes)), []
         for part in slices(len(rows), min(max(tuning.TERMS_A_REPORT // max(each, 1), 256), 16_384)):
             run.progress(part.start / len(rows), "Predicting")
             voters, queries = self._voters(rows[part])
-            winners[part] = voters.winners(queries)[0]
-        return torch.from_numpy(self.classes.numpy()[winners]).to(rows.device)
-
-    def scores(self, rows: Tensor, run: Run) -> Tensor:
-        return -self.pair_decisions(rows, run)[:, 0]
+            winners, values = voters.read(queries, reading)
+            parts.append([torch.from_numpy(self.classes.numpy()[winners[0]]).to(rows.device), *values])
+        return [torch.cat(each) for each in zip(*parts, strict=True)]
 
     def pair_decisions(self, rows: Tensor, run: Run) -> Tensor:
         """(Q, D) in float64: f(x) for every pair of classes, positive for the pair's first class."""
@@ -133,10 +170,14 @@ class SVM:
             origin = _origin(kernel, rows)
             reusable = gram is not None and not gram.is_precise and (origin is None) == (gram.origin is None)
             gram = gram.using(kernel) if gram and reusable else Gram.of(kernel, both, origin, len(rows))
-            yield _Series(model._training(gram, numbers, [models[index].C for index in indices]), classes)
+            yield _Series(
+                model._training(gram, numbers, [models[index].C for index in indices], fold.run), classes
+            )
 
     def state(self) -> State:
         arrays = {name: getattr(self, name) for name in ("support", "labels", "alpha", "bias", "costs")}
+        arrays |= {"sigmoids": self.sigmoids} if self.probability else {}
+        arrays |= {} if self.row_weights is None else {"training_weights": self.row_weights}
         return {name: torch.from_numpy(np.ascontiguousarray(value)) for name, value in arrays.items()} | {
             **packed(self.vectors),
             "classes": self.classes,
@@ -150,10 +191,13 @@ class SVM:
         self.vectors = unpacked(state)
         self.classes, self.origin = state["classes"].cpu(), state.get("origin")
         self.costs, self.scale = state["costs"].cpu().numpy(), float(state["scale"])
+        self.row_weights = state["training_weights"].cpu().numpy() if "training_weights" in state else None
+        if self.probability:
+            self.sigmoids = state["sigmoids"].cpu().numpy()
 
     def report(self) -> Report:
         found, kernel = self._found, self._kernel(self.vectors)
-        at_bound = (self.alpha >= self.costs[self.labels, None]).any(1)
+        at_bound = (self.alpha >= self.limits[:, None]).any(1)
         metrics = {
             "support_vectors": len(self.support),
             "bounded_support_vectors": int(at_bound.sum()),
@@ -181,9 +225,16 @@ class SVM:
             "The support vectors that weigh most",
             self.vectors.index_select(0, heaviest.to(self.vectors.device)),
         )
+        warnings = [self._failure()] if found.failed.any() else []
+        if self.probability and self._uncalibrated:
+            warnings.append(
+                f"The probabilities are not calibrated for {self._uncalibrated} of {len(self.sigmoids)} "
+                "class pairs, since no fold both learned a class and held rows of it out. Add rows of the "
+                "rarest classes."
+            )
         return Report(
             metrics=metrics,
-            warnings=[self._failure()] if found.failed.any() else [],
+            warnings=warnings,
             notes=notes,
             galleries={"support_vectors": gallery},
         )
@@ -217,9 +268,12 @@ class SVM:
             return len(numbers) / (len(classes) * np.bincount(numbers).astype(np.float64))
         return np.array([(self.class_weight or {}).get(label, 1.0) for label in classes.tolist()], np.float64)
 
-    def _training(self, gram: Gram, numbers: Indices, costs: list[float]) -> Training:
-        weights = self._class_weights(self.classes, numbers)
-        return Training(gram, numbers, weights, costs, self.tol, self.max_iter, int(self.cache_mb * 2**20))
+    def _training(self, gram: Gram, numbers: Indices, costs: list[float], run: Run) -> Training:
+        weights = self._class_weights(self.classes, numbers)[numbers]
+        if run.weights is not None:
+            weights *= run.weights.cpu().numpy()
+        room, no_folds = int(self.cache_mb * 2**20), Folds.of([], len(numbers))
+        return Training(gram, numbers, weights, costs, self.tol, self.max_iter, room, no_folds)
 
     def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
         """The fitted machine on a Gram of its support vectors and `rows`, and the places of those in it."""
@@ -236,10 +290,8 @@ class _Series(NamedTuple):
     classes: Tensor
 
     def answers(self, found: Solutions, scored: bool) -> list[Answers]:
-        gram, labels = self.training.gram, self.training.labels
-        support, queries = np.flatnonzero(found.alpha.any((0, 2))), np.arange(len(labels), len(gram))
-        voters = Voters(gram, support, labels[support], found.alpha[:, support], found.bias)
-        said = self.classes[voters.winners(queries)].to(gram.rows.device)
+        voters, queries = _held_out_voters(self.training, found)
+        said = self.classes[voters.winners(queries)].to(self.training.gram.rows.device)
         scores = -voters.decisions(queries)[0] if scored else [None] * len(said)
         return list(map(Answers, said, scores))
 
@@ -251,6 +303,35 @@ def _train(trainings: list[Training], run: Run) -> list[Solutions]:
     for turn, each in enumerate(zip(trainings, found, strict=True)):
         finish_pairs(*each, run.part("newton", 0.9, 1).part("", turn / len(found), (turn + 1) / len(found)))
     return found
+
+
+def _cross_validate(training: Training, folds: Folds, run: Run) -> Solutions:
+    """With `held_out`. The CPU starts each fold from the whole solution. A GPU solves all at once."""
+    gram, labels = training.gram, training.labels
+    if gram.rows.is_cpu:
+        return train_pairs(training._replace(folds=folds), run)
+    held_out, trainings, places = training._replace(folds=folds).empty_solutions().held_out, [training], []
+    for trains, holds in zip(*folds, strict=True):
+        classes, numbers = np.unique(labels[trains], return_inverse=True)
+        held = np.flatnonzero(holds & np.isin(labels, classes))
+        if len(classes) > 1 and len(held):
+            own = gram.take(np.concatenate([np.flatnonzero(trains), held]))
+            trainings.append(training._replace(gram=own, labels=numbers, weights=training.weights[trains]))
+            places.append((held, classes))
+    whole, *found = _train(trainings, run)
+    for each, solutions, (held, classes) in zip(trainings[1:], found, places, strict=True):
+        voters, queries = _held_out_voters(each, solutions)
+        pairs = number_pairs(len(classes))[classes.searchsorted(labels[held])]
+        decisions = voters.decisions(queries)[:, 0].numpy()
+        held_out[held[:, None], classes] = decisions[pairs, np.arange(len(held))[:, None]]
+    return whole._replace(held_out=held_out)
+
+
+def _held_out_voters(training: Training, found: Solutions) -> tuple[Voters, Indices]:
+    """With the places of the rows that follow the labelled ones in the Gram."""
+    gram, labels, support = training.gram, training.labels, np.flatnonzero(found.alpha.any((0, 2)))
+    voters = Voters(gram, support, labels[support], found.alpha[:, support], found.bias)
+    return voters, np.arange(len(labels), len(gram))
 
 
 def scale_gamma(rows: Tensor) -> float:

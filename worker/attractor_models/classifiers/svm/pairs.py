@@ -12,6 +12,7 @@ from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.classifiers.svm.batched_pairs import BatchedPairs
 from attractor_models.classifiers.svm.dual import at_zero, raise_costs
+from attractor_models.classifiers.svm.folds import GAP, has_both_classes, record_held_out, restricted
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.solutions import Solutions, record
 from attractor_models.classifiers.svm.solver import Solver
@@ -23,10 +24,10 @@ Task = tuple[int, Indices]  # a class, and later ones to pair it with
 
 def train_pairs(training: Training, run: Run) -> Solutions:
     """On the CPU, a pair or a batch of small pairs at a time."""
-    gram, labels, class_weights, costs, tol, max_iter, cache_bytes = training
+    gram, labels, weights, costs, tol, max_iter, cache_bytes, folds = training
     counts = np.bincount(labels)
     is_batched = _batched_classes(counts, cache_bytes // gram.dtype.itemsize)
-    batched = BatchedPairs(gram, labels, is_batched, class_weights) if is_batched.any() else None
+    batched = BatchedPairs(gram, labels, is_batched, weights, folds) if is_batched.any() else None
     tasks = _tasks(counts, is_batched, len(costs))
     threads = torch.get_num_threads()
     if (
@@ -37,10 +38,9 @@ def train_pairs(training: Training, run: Run) -> Solutions:
 
     saved = run.resume()
     finished = int(saved.pop("finished")) if saved else 0
-    if saved:
-        found = Solutions(**{name: value.numpy() for name, value in saved.items()})
-    else:
-        found = training.empty_solutions()
+    found = training.empty_solutions()._replace(
+        **{name: each.numpy() for name, each in (saved or {}).items()}
+    )
     progress = _Progress(run, math.comb(len(counts), 2) * len(costs), tol)
     progress.finish(len(costs) * sum(len(rivals) for _, rivals in tasks[:finished]))
 
@@ -95,15 +95,26 @@ def _train_pair(
 ) -> None:
     labels = training.labels
     ids = np.flatnonzero((labels == a) | (labels == b))
-    dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), training.class_weights[labels[ids]]
+    dual, weights = at_zero(np.where(labels[ids] == a, 1.0, -1.0)), training.weights[ids]
     solver = Solver(
-        training.gram.take(ids), tol=training.tol, cache_bytes=training.cache_bytes, on_round=on_round
+        training.gram.take(ids),
+        tol=training.tol,
+        cache_bytes=training.cache_bytes,
+        on_round=on_round,
+        is_reused=len(training.folds.holds) > 0,
     )
     limit, found.steps[:, a, b] = training.max_iter or max(10_000_000, 2000 * len(ids)), 0
     for m, cost in zip(*rungs, strict=True):
         raise_costs(dual, cost, weights)
         converged = solver.solve(dual, limit - int(found.steps[m, a, b]), likely[ids])
         record(found, (m, a, b), ids, dual, solver.steps, converged)
+    solver.tol = max(training.tol, GAP)
+    for trains, holds in zip(*training.folds, strict=True):
+        if has_both_classes(dual, ids, trains):
+            part = restricted(dual, ids, trains)
+            solver.update_gradient(part, dual.beta)
+            solver.solve(part, limit)
+            record_held_out(found.held_out, a, b, ids, part, holds)
 
 
 def _batched_classes(counts: Indices, room: int) -> Array:

@@ -21,7 +21,7 @@ def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
         if len(free) > 2 and steps >= 4 * size and credit > len(free) ** 3 / 8:
             before = dual.beta.copy()
             spent = newton(block, free, dual, credit)
-            _update_gradient(block, dual, before)
+            update_gradient(block, dual, before)
             steps, credit = steps + int(spent / step_cost), min(credit - spent, 0.0)
         else:
             taken = smo(block, dual, tol, min(4 * size, limit - steps))
@@ -44,12 +44,12 @@ def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
             centred[k] = dual.gradient[k] - (top + bottom) / 2
         before, goal = dual.beta.copy(), max(0.98 * tol, (top - bottom) / 100)
         steps += 1 + move_pairs(block, dual.beta, centred, dual.low, dual.high, goal, limit - steps)
-        _update_gradient(block, dual, before)
+        update_gradient(block, dual, before)
     return steps
 
 
 @loop()
-def _update_gradient(block: Array, dual: Dual, before: Floats) -> None:
+def update_gradient(block: Array, dual: Dual, before: Floats) -> None:
     """In float64, for what beta has moved since it was `before`."""
     moved, changes, count = np.empty(len(block), np.int64), np.empty(len(block)), 0
     for k in range(len(block)):

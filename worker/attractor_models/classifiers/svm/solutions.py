@@ -19,10 +19,13 @@ class Solutions(NamedTuple):
     gap: Floats
     steps: Floats
     failed: Floats
+    held_out: Floats  # (P, K), with folds: as `alpha`, f(x) from the fold that held the row out, or NaN
 
     @classmethod
-    def empty(cls, costs: int, rows: int, classes: int) -> "Solutions":
-        return cls(np.zeros((costs, rows, classes)), *np.zeros((6, costs, classes, classes)))
+    def empty(cls, costs: int, rows: int, classes: int, has_folds: bool) -> "Solutions":
+        figures = dict(zip(cls._fields[1:-1], np.zeros((6, costs, classes, classes)), strict=True))
+        held_out = np.full((rows * has_folds, classes), np.nan)
+        return cls(alpha=np.zeros((costs, rows, classes)), held_out=held_out, **figures)
 
 
 @loop()

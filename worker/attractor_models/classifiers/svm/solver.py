@@ -13,16 +13,26 @@ from attractor_models.accel.smo import LARGEST_BLOCK
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.dual import Dual, bias, extremes, kkt_gap
 from attractor_models.classifiers.svm.gram import Gram
-from attractor_models.classifiers.svm.loops import Array, Indices
-from attractor_models.classifiers.svm.smo import solve_block
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices
+from attractor_models.classifiers.svm.smo import solve_block, update_gradient
 
 
 class Solver:
-    """Solves duals over one kernel matrix, in float32 for as long as its rounding stays below `tol`."""
+    """Solves duals over one kernel matrix, in float32 for as long as its rounding stays below `tol`.
+
+    `is_reused` says that similar problems follow, so the rows of all support vectors are worth keeping.
+    """
 
     def __init__(
-        self, gram: Gram, *, tol: float, cache_bytes: int, on_round: Callable[[float], None]
+        self,
+        gram: Gram,
+        *,
+        tol: float,
+        cache_bytes: int,
+        on_round: Callable[[float], None],
+        is_reused: bool = False,
     ) -> None:
+        self.is_reused = is_reused
         self.cache = RowCache(gram, cache_bytes)
         self.tol = tol
         self.on_round = on_round
@@ -47,6 +57,18 @@ class Solver:
             self.cache.add_rows(support, -dual.beta[support], dual.gradient, dual.free)
             self._ascend(self.cache, dual, self.tol)
         return kkt_gap(dual) < self.tol and not (self.cache.gram.is_precise and self._noise(dual) > self.tol)
+
+    def update_gradient(self, dual: Dual, before: Floats) -> None:
+        """For what beta has moved since it was `before`."""
+        if len(before) <= tuning.SVM_WHOLE_ROWS:
+            update_gradient(self.cache.whole, dual, before)
+        else:
+            moved = np.flatnonzero(dual.beta != before)
+            self.cache.add_rows(moved, (before - dual.beta)[moved], dual.gradient, before != 0)
+
+    def _wanted(self, dual: Dual) -> Array:
+        """The rows that are likely to move again."""
+        return (dual.beta != 0) | (dual.low == dual.high) if self.is_reused else dual.free
 
     def _noise(self, dual: Dual) -> float:
         gram = self.cache.gram
@@ -82,7 +104,9 @@ class Solver:
         random, patience = np.random.default_rng(0), tuning.SVM_FIRST_PATIENCE
         while self._goes_on(dual, tol):
             started, doubtful = dual.beta.any(), _doubtful(dual)
-            if started and doubtful.mean() < tuning.SVM_SHRINK_BELOW:
+            # A part has a cache of its own, which the next problem could not use.
+            may_shrink = started and not (self.is_reused and cache.has_room(int((dual.beta != 0).sum())))
+            if may_shrink and doubtful.mean() < tuning.SVM_SHRINK_BELOW:
                 goal = kkt_gap(dual) / 30  # a second part would compute the same rows again
                 self._ascend_part(cache, dual, doubtful, goal if goal > 4 * tol else tol)
                 continue
@@ -96,7 +120,7 @@ class Solver:
             goal = max(tol / 2, kkt_gap(part) * 2500 / patience)
             if self._solve_block(block, part, goal, patience) >= patience:
                 patience = min(2 * patience, tuning.SVM_STEPS_A_REPORT)
-            cache.add_rows(*dual.adopt(ids, part), dual.gradient, dual.free)
+            cache.add_rows(*dual.adopt(ids, part), dual.gradient, self._wanted(dual))
 
     def _ascend_part(self, cache: RowCache, dual: Dual, inside: Array, tol: float) -> None:
         """Solve for the rows `inside` as if the others were settled, then bring those up to date."""
@@ -109,7 +133,7 @@ class Solver:
             gram.take(outside).add_rows(gram.points.take(moved), change, rest)
             dual.gradient[ids], dual.gradient[outside] = part.gradient, rest
         else:
-            cache.add_rows(moved, change, dual.gradient, dual.free)
+            cache.add_rows(moved, change, dual.gradient, self._wanted(dual))
 
     def _solve_block(self, block: Array, dual: Dual, tol: float, most: int) -> int:
         steps = solve_block(block, dual, tol, min(most, self._limit - self.steps))

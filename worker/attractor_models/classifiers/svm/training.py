@@ -9,6 +9,7 @@ import numpy as np
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Floats, Indices
 from attractor_models.classifiers.svm.solutions import Solutions
+from attractor_models.run import Folds
 
 _MOST_RUNGS = 8
 
@@ -16,14 +17,16 @@ _MOST_RUNGS = 8
 class Training(NamedTuple):
     gram: Gram  # Its first rows are the labelled ones.
     labels: Indices  # from 0, with none left out
-    class_weights: Floats
+    weights: Floats  # each labelled row's factor of C
     costs: Sequence[float]
     tol: float
     max_iter: int | None
     cache_bytes: int
+    folds: Folds  # to cross-validate on at the last of the costs; usually none
 
     def empty_solutions(self) -> Solutions:
-        return Solutions.empty(len(self.costs), len(self.labels), len(self.class_weights))
+        classes = int(self.labels.max()) + 1
+        return Solutions.empty(len(self.costs), len(self.labels), classes, len(self.folds.holds) > 0)
 
     def rungs(self, cost: float, above: float | None = None) -> list[float]:
         """Values of C that rise tenfold up to `cost`, from `above`, or from a C that is easy to solve.
@@ -31,7 +34,7 @@ class Training(NamedTuple):
         From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
         """
         if above is None:
-            above = 10 / (self.gram.sizes.mean * self.class_weights.mean() or 1)
+            above = 10 / (self.gram.sizes.mean * self.weights.mean() or 1)
             if not self.gram.kernel.is_inner_product:  # a start from a smaller C would end in another optimum
                 above = math.inf
         lower = (cost / 10**power for power in range(_MOST_RUNGS, 0, -1))

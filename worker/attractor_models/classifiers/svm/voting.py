@@ -12,6 +12,8 @@ from attractor_models.classifiers.one_vs_one import number_pairs, poll
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
+Reading = Callable[[Tensor], tuple[Tensor, ...]]  # (D, Q) decisions -> tensors with a row for each query
+
 
 class Voters:
     """M machines over K classes, which share the S rows `ids` of a Gram as support vectors.
@@ -61,7 +63,11 @@ class Voters:
         )
 
     def winners(self, queries: Indices) -> Indices:
-        """(M, Q): the class with most votes, the lowest on a tie.
+        """(M, Q): the class with most votes, the lowest on a tie."""
+        return self.read(queries, lambda _: ())[0]
+
+    def read(self, queries: Indices, reading: Reading) -> tuple[Indices, list[Tensor]]:
+        """The `winners`, and what `reading` makes of the first machine's decisions, some queries at a time.
 
         A vote that rounding could overturn is counted again in float64, so that a row's label does not depend
         on the rows that came with it.
@@ -70,20 +76,22 @@ class Voters:
         if not gram.is_precise and self._normals is None:
             noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
             noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
-        polls = parallel_map(lambda part: self._poll(queries[part], noise), self._parts(queries))
-        winners, close = (torch.cat(parts, -1).cpu().numpy() for parts in zip(*polls, strict=True))
+
+        def count(part: slice) -> tuple[Tensor, ...]:
+            decisions = self._decide(queries[part])
+            polled = poll(decisions.flatten(1), self.classes, noise)
+            return *(each.reshape(decisions.shape[1:]).T for each in polled), *reading(decisions[:, 0])
+
+        parts = parallel_map(count, self._parts(queries))
+        chosen, doubtful, *values = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
+        winners, close = chosen.numpy().T, np.asarray(doubtful.numpy().any(1))
         if noise and close.any():
-            close = np.asarray(close.any(0))
             precise = gram.take(np.concatenate([self.ids, queries[close]])).precise()
             again = Voters(precise, np.arange(len(self.ids)), self.labels, self.alpha, self.bias)
-            winners[:, close] = again.winners(np.arange(len(self.ids), len(precise)))
-        return winners
-
-    def _poll(self, queries: Indices, noise: float) -> tuple[Tensor, Tensor]:
-        """(M, Q) winners, and whether an error of `noise` in the decisions could change one."""
-        decisions = self._decide(queries).reshape(self._biases.shape[0], -1)
-        winners, close = poll(decisions, self.classes, noise)
-        return winners.reshape(-1, len(queries)), close.reshape(-1, len(queries))
+            winners[:, close], exact = again.read(np.arange(len(self.ids), len(precise)), reading)
+            for rough, each in zip(values, exact, strict=True):
+                rough[torch.from_numpy(close)] = each
+        return winners, values
 
     def _parts(self, queries: Indices) -> list[slice]:
         decisions, most = (

@@ -72,7 +72,7 @@ def _lone_words(sheet: Sheet) -> str | None:
     return words[0] if words in ([names[0]], [names[-1]]) else None
 
 
-def chosen_column(field: Literal["groups", "time"], sheet: Sheet, reader: Reader) -> str | None:
+def chosen_column(field: Literal["groups", "time", "weights"], sheet: Sheet, reader: Reader) -> str | None:
     """The column that the user's option names."""
     wanted, names = getattr(reader.options, field), sheet.frame.columns
     if not wanted or (wanted == "none" and wanted not in names):
@@ -92,9 +92,13 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
     if block.label and block.label in (groups, time):
         field = "groups" if groups == block.label else "time"
         raise InvalidInput(f"The column {block.label!r} is the label. Name another.", field=field)
+    if weights := chosen_column("weights", sheet, reader) if reader.options.weights else sheet.weights:
+        if weights == block.label:
+            raise InvalidInput(f"The column {weights!r} is the label. Name another.", field="weights")
+        block.weights = cells.numbers(sheet.frame[weights], required=True)
     parsed, unfit = {}, {}
     for at, (name, column) in enumerate(zip(names, sheet.frame, strict=True)):
-        if name == block.label:
+        if name == block.label or (name == weights and name not in keep):
             continue
         is_unused = name in drop or (name in (groups, time) and name not in keep)
         is_text = name in nominal or name in sheet.nominal or (is_unused and not column.dtype.is_numeric())

@@ -19,6 +19,7 @@ from attractor_worker.data.intake.identifiers import origins_of
 from attractor_worker.data.intake.sources import Source, read_rows, resolve
 from attractor_worker.data.intake.subjects import group_numbers
 from attractor_worker.data.intake.times import time_order
+from attractor_worker.data.intake.weights import keep_weighty, weights_of
 from attractor_worker.data.leaks import shared_rows
 from attractor_worker.data.readers.base import Block, Reader, counted, some
 from attractor_worker.data.rows import Rows
@@ -67,6 +68,7 @@ def assemble(uploads: dict[str, Source], name: str, reader: Reader) -> tuple[Dat
         reader.note(f"No column is the label. To train a classifier, name one in `label`{example}.")
     _note_columns(train, reader)
     arrays = _with_origins(Arrays(train.x, y[0], test.x if test else None, y[1]), train, test, record)
+    arrays = replace(arrays, weights=weights_of(train), test_weights=weights_of(test))
     arrays = _with_groups_and_times(arrays, train, test, reader)
     if test:
         learned = Rows(train.x, y[0], np.arange(len(train.x)), arrays.groups)
@@ -106,7 +108,7 @@ def _with_origins(arrays: Arrays, train: Block, test: Block | None, record: Data
 
 
 def _with_groups_and_times(arrays: Arrays, train: Block, test: Block | None, reader: Reader) -> Arrays:
-    for field, column in ("groups", train.groups), ("time", train.times):
+    for field, column in ("groups", train.groups), ("time", train.times), ("weights", train.weights):
         if column is None and getattr(reader.options, field) not in (None, "none"):
             message = "Pictures have no columns. Give a table in `labels` with their names and this column."
             raise InvalidInput(message, field=field)
@@ -138,6 +140,7 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
         field = "scale" if options.scale else "invert"
         raise InvalidInput("A table with categories has no background and ink. Leave this out.", field=field)
     _keep_labelled(block, reader)
+    keep_weighty(block, reader)
     layout.multiply(block, reader)
     choose_shape(block, reader)
     if options.transpose:
@@ -172,6 +175,7 @@ def _test_rows(sources: dict[str, Source], train: Block, record: DatasetRecord, 
     if train.labels is None:
         test.labels = None
     _keep_labelled(test, reader)
+    keep_weighty(test, reader)
     return test
 
 
@@ -195,8 +199,8 @@ def _keep_labelled(block: Block, reader: Reader) -> None:
 def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
     is_picture = block.shape or block.pictures
     border = layout.border_ink(block, block.scale).mean() if is_picture and block.scale else 0
-    identifier, groups, time = (
-        None if each is None else each.name for each in (block.ids, block.groups, block.times)
+    identifier, groups, time, weights = (
+        None if each is None else each.name for each in (block.ids, block.groups, block.times, block.weights)
     )
     return DatasetRecord(
         id="",
@@ -215,6 +219,7 @@ def _describe(block: Block, name: str, reader: Reader) -> DatasetRecord:
         identifier=identifier,
         groups=groups,
         time=time,
+        weights=weights,
         missing=reader.options.missing,
         index_base=block.index_base,
         transposed=block.transposed,

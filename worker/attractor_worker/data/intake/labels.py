@@ -125,14 +125,17 @@ def _in_order(sheet: Sheet, rows: Block) -> pl.DataFrame:
 
 
 def _from_table(sheet: Sheet, rows: Block, reader: Reader) -> pl.Series:
-    """The column that `label` names, or else the last that holds neither groups nor times."""
+    """The column that `label` names, or else the last that holds no groups, times or weights."""
     frame, options, cells = sheet.frame, reader.options, Cells(sheet, reader)
     names = {name_key(name): name for name in frame.columns}
     groups, time, label = (
         names.get(name_key(wanted or ""))
         for wanted in (reader.like.groups if reader.like else options.groups, options.time, options.label)
     )
-    others = [name for name in frame.columns if name not in (groups, time, *sheet.index)] or frame.columns
+    weights = names.get(name_key(options.weights or ""))
+    others = [
+        name for name in frame.columns if name not in (groups, time, weights, *sheet.index)
+    ] or frame.columns
     if not (options.groups or reader.like or rows.groups is not None) and len(others) > 1:
         subject = find_subject({name: frame[name] for name in others if name != label}, [], None)
         groups = subject.name if subject else None
@@ -141,6 +144,8 @@ def _from_table(sheet: Sheet, rows: Block, reader: Reader) -> pl.Series:
         rows.groups = as_groups(cells.categories(frame[groups]), reader)
     if time:
         rows.times = cells.moments(frame[time])
+    if weights:
+        rows.weights = cells.numbers(frame[weights], required=True)
     return labels
 
 

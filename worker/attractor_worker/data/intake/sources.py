@@ -77,16 +77,18 @@ def _for_rows(options: Reading, table: Block | Sheet | None) -> Reading:
     if table is None:
         return options
     names = set(map(name_key, table.frame.columns)) if isinstance(table, Sheet) and table.header else set()
-    settled = [field for field in ("groups", "time") if name_key(getattr(options, field) or "") in names]
+    settled = [
+        field for field in ("groups", "time", "weights") if name_key(getattr(options, field) or "") in names
+    ]
     return options.model_copy(update={"label": options.label or "none"} | dict.fromkeys(settled, "none"))
 
 
 def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
-    """Takes the label, groups and time out of an array, whose columns have positions and no names."""
+    """Takes the label, groups, time and weights out of an array, whose columns go by position."""
     x, taken = block.x, {}
     if reader.of_test_rows and reader.like and x.shape[1:] == (reader.like.features,):
         return  # Test rows without labels.
-    for field in ("groups", "time") if has_labels else ("label", "groups", "time"):
+    for field in ("groups", "time", "weights") if has_labels else ("label", "groups", "time", "weights"):
         if (wanted := getattr(reader.options, field) or "none") == "none":
             continue
         if block.columns:
@@ -111,6 +113,8 @@ def _take_columns(block: Block, reader: Reader, *, has_labels: bool) -> None:
         )
     if "time" in taken:
         block.times = npy.as_series(x[:, taken["time"]]).alias(str(taken["time"]))
+    if "weights" in taken:
+        block.weights = npy.as_series(x[:, taken["weights"]]).alias(str(taken["weights"]))
 
 
 def _open(source: Source, reader: Reader, depth: int = 0) -> dict[str, Source]:

@@ -44,6 +44,8 @@ def tabulate(sheet: Sheet, reader: Reader) -> Block:
             kept[column.name] = parsed
         if groups := names.get(like.groups or ""):
             block.groups = as_groups(cells.categories(sheet.frame[groups]), reader)
+        if reader.of_test_rows and (weights := names.get(like.weights or "") or sheet.weights):
+            block.weights = cells.numbers(sheet.frame[weights], required=True)
         used = {block.label, *(names[name] for name in kept)}
         identifier = names.get(like.identifier or "") or _own_identifier(sheet, used)
         block.ids = sheet.frame[identifier] if identifier else None

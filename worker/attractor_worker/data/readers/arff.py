@@ -25,8 +25,9 @@ _BATCH = 2**20  # Values held as Python objects at a time.
 def read(text: Text, reader: Reader) -> Sheet:
     file = text.file
     filled: list[int] = []
+    weights: dict[int, float] = {}
     try:
-        content = arff.load(_tidied(text, reader, filled), return_type=arff.DENSE_GEN)
+        content = arff.load(_tidied(text, filled, weights), return_type=arff.DENSE_GEN)
         attributes = content["attributes"]
         within(len(attributes), MOST_COLUMNS, "columns", file.name)
         most_rows = sum(chunk.count(b"\n") or chunk.count(b"\r") for chunk in file.chunks())
@@ -43,15 +44,21 @@ def read(text: Text, reader: Reader) -> Sheet:
     nominal = [name for name, (_, kind) in zip(names, attributes, strict=True) if isinstance(kind, list)]
     label = names[-1] if names[-1] in nominal else None
     frame = pl.concat(frames)
+    lines, weighed = filled[len(filled) - frame.height :], None
+    if set(weights.values()) - {1} and (not reader.like or reader.of_test_rows):
+        weighed = column_names([*names, "row weight"])[-1]
+        frame = frame.with_columns(pl.Series(weighed, [weights.get(line, 1.0) for line in lines]))
     return Sheet(
         name=file.name,
         frame=frame,
         header=True,
         label=label,
+        weights=weighed,
+        index=[weighed] if weighed else (),
         nominal=nominal,
         decimal=".",
         typed=True,
-        lines=np.array(filled[len(filled) - frame.height :]),
+        lines=np.array(lines),
     )
 
 
@@ -69,10 +76,11 @@ def _refusal(text: Text, error: Exception, filled: list[int]) -> InvalidInput:
     return InvalidInput(f"{text.name!r} is not sound ARFF. {cause}")
 
 
-def _tidied(text: Text, reader: Reader, filled: list[int]) -> Iterator[str]:
+def _tidied(text: Text, filled: list[int], weights: dict[int, float]) -> Iterator[str]:
     """The lines in the narrow form that the library reads. Weka itself takes much more.
 
-    `filled` gains the number of each line that is neither blank nor a comment.
+    `filled` gains the number of each line that is neither blank nor a comment, and `weights` the
+    weight on each line that has one.
     """
     attributes, is_data = 0, False
     for number, line in enumerate(text.lines(), 1):
@@ -80,7 +88,9 @@ def _tidied(text: Text, reader: Reader, filled: list[int]) -> Iterator[str]:
         if line:
             filled.append(number)
         if is_data:
-            line = _row(line, attributes, text.name, reader)
+            if line.endswith("}") and (weight := _WEIGHT.search(line)):
+                line, weights[number] = line[: weight.start()].rstrip().removesuffix(","), float(weight[1])
+            line = _row(line, attributes)
         elif found := _ATTRIBUTE.match(line):
             line, attributes = f"@attribute {found[1]} {_type(found[2], text.name)}", attributes + 1
         elif line.lower().startswith("@relation"):
@@ -102,12 +112,8 @@ def _type(declared: str, name: str) -> str:
     return "string" if re.match(r"(?i)date\b", declared) else declared
 
 
-def _row(line: str, attributes: int, name: str, reader: Reader) -> str:
-    """Without its weight, and with just a comma between its values."""
-    if line.endswith("}") and (weight := _WEIGHT.search(line)):
-        line = line[: weight.start()].rstrip().removesuffix(",")
-        if not re.fullmatch(r"1(\.0*)?", weight[1]):
-            reader.warn(f"The rows of {name!r} have weights, which are not used. Every row counts once.")
+def _row(line: str, attributes: int) -> str:
+    """With just a comma between its values."""
     if line.startswith("{"):
         return line.replace("\t", " ")
     if line.count(",") < attributes - 1:

@@ -82,6 +82,7 @@ class Sheet:
     frame: pl.DataFrame
     header: bool
     label: str | None = None  # The column that the format itself marks as the label.
+    weights: str | None = None  # And the one that it marks as the rows' weights.
     nominal: Sequence[str] = ()  # Those that it declares to be categories.
     decimal: str | None = None  # The mark that is likely where the numbers themselves leave it open.
     typed: bool = False  # Not typed in by hand, so every row is data, even a blank one.
@@ -102,6 +103,7 @@ class Block(Examples):
     ids: pl.Series | None = None  # The left-out column that tells rows apart.
     groups: pl.Series | None = None
     times: pl.Series | None = None
+    weights: pl.Series | None = None
     index_base: int | None = None
     column_major: bool = False  # If its rows turn out to be pictures, they list them column by column.
     header: bool = False
@@ -115,9 +117,9 @@ class Block(Examples):
     def keep(self, rows: Array) -> None:
         """Leaves out all the other rows."""
         self.x, self.names = self.x[rows], self.names and [self.names[row] for row in rows]
-        self.labels, self.ids, self.groups, self.times = (
+        self.labels, self.ids, self.groups, self.times, self.weights = (
             None if column is None else column.gather(rows)
-            for column in (self.labels, self.ids, self.groups, self.times)
+            for column in (self.labels, self.ids, self.groups, self.times, self.weights)
         )
         if self.lines is not None:
             self.lines = self.lines[rows]

@@ -44,6 +44,7 @@ class Start(NamedTuple):
         return replace(
             sheet,
             label=next((name for name, role in roles.items() if role.startswith("c")), None),
+            weights=next((name for name, role in roles.items() if role.startswith("w")), None),
             nominal=[name for name, kind in types.items() if kind.startswith("d") or " " in kind],
             index=[name for name, role in roles.items() if role.startswith(("m", "i", "w"))],
         )

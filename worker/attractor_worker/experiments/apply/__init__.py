@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from attractor import machine
-from attractor.plan.apply import chosen_action, footprint
+from attractor.plan.apply import CLASS_BYTES, FOR_EACH_CLASS, chosen_action, footprint
 from attractor.plan.work import check_memory
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.units import check_units, note_gaps
@@ -65,6 +65,9 @@ def run(spec: Apply, context: Context) -> Output:
     with context.timed(action):
         if action in _OF_MEMORIES:
             output = _OF_MEMORIES[action](spec, trained, rows, stage)
+        elif spec.action in FOR_EACH_CLASS:
+            check_memory(CLASS_BYTES * len(rows.index) * len(trained.classes), machine.memory())
+            output = predict.for_each_class(spec.action, trained, rows, stage)
         else:
             act = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action]
             output = act(trained, rows, stage)

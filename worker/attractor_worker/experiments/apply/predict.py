@@ -1,13 +1,17 @@
 """A classifier's answers, in the user's own labels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
+from attractor.errors import InvalidInput
 from attractor.plan.apply import PREDICTED_ROWS, PREDICTED_VALUES
 from attractor.records.base import Label
 from attractor_models.accel.threads import slices
+from attractor_models.classifiers.answering import gives_probabilities
 from attractor_models.run import Run
-from attractor_models.trained import Trained
+from attractor_models.trained import Said, Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
@@ -25,13 +29,14 @@ _NO_ANSWER = -2  # Unlike any class, and unlike a missing label.
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
-    x, parts = rows.known_values, []
-    for part in slices(len(x), min(PREDICTED_ROWS, max(1, PREDICTED_VALUES // trained.coder.width))):
-        parts.append(trained.predict(x[part], run.part("rows", part.start / len(x), part.stop / len(x))))
-    said = np.concatenate(parts)
+    x = rows.known_values
+    parts = [{"labels": each.labels, **each.of_answers()} for each in _in_parts(trained, x, run)]
+    numbers = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    said = numbers.pop("labels")
     answers = np.array(trained.classes)[said]
     said = said if rows.blank is None else np.where(rows.blank, _NO_ANSWER, said)
     columns: Columns = {"prediction": LazyCells.chosen(trained.classes, said)}
+    columns |= {name: _cells(_blanked(values, rows)) for name, values in numbers.items()}
     counts = np.bincount(said[said != _NO_ANSWER])
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     leaders = ", ".join(f"{counts[at]:,} {trained.classes[at]!r}" for at in commonest[:_NAMED])
@@ -49,6 +54,54 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
         _score(output, said, truth, _learned(trained, rows), trained.coder.record.groups)
     output.tables["predictions"] = rows.table("Predictions", columns)
     return output
+
+
+def for_each_class(action: str, trained: Trained, rows: NewRows, run: Run) -> Output:
+    """The action is `scores` or `probabilities`, which also names the array and the table."""
+    if action == "probabilities" and not gives_probabilities(trained.model):
+        remedy = (
+            "Train it again with `probability`"
+            if trained.spec.type == "svm"
+            else "Use an svm with `probability`"
+        )
+        raise InvalidInput(
+            f"This {trained.spec.type} gives no probabilities. {remedy}, or ask for `scores`.", field="action"
+        )
+    parts = [getattr(each, action) for each in _in_parts(trained, rows.known_values, run)]
+    if parts[0] is None:
+        raise InvalidInput(f"This {trained.spec.type} gives only labels. Use `predict`.", field="action")
+    values, word = _blanked(np.concatenate(parts), rows), "score" if action == "scores" else "probability"
+    summary = f"Gave {counted(len(values), 'row')} a {word}"
+    columns: Columns
+    if values.ndim == 1:
+        summary += f", which is higher for {trained.classes[1]!r} than for {trained.classes[0]!r}."
+        columns = {word: _cells(values)}
+    else:
+        summary += f" for each of {len(trained.classes):,} classes."
+        columns = {
+            f"{word}_{label}": _cells(each) for label, each in zip(trained.classes, values.T, strict=True)
+        }
+    table = rows.table(action.capitalize(), columns)
+    return Output(
+        summary=summary, metrics={"rows": len(values)}, arrays={action: values}, tables={action: table}
+    )
+
+
+def _in_parts(trained: Trained, x: Array, run: Run) -> Iterator[Said]:
+    width = max(trained.coder.width, 16 * len(trained.classes))
+    for part in slices(len(x), min(PREDICTED_ROWS, max(1, PREDICTED_VALUES // width))):
+        yield trained.answer(x[part], run.part("rows", part.start / len(x), part.stop / len(x)))
+
+
+def _blanked(values: Array, rows: NewRows) -> Array:
+    if rows.blank is not None:
+        values[rows.blank] = np.nan
+    return values
+
+
+def _cells(values: Array) -> LazyCells:
+    """A blank picture has an empty cell, and so has the score of a class that was never learned."""
+    return LazyCells(values, lambda part: np.where(np.isfinite(part), part, None).tolist())  # type: ignore[call-overload]
 
 
 def _truth(rows: NewRows, classes: list[Label]) -> tuple[list[Label], Array] | None:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from attractor.plan.classify import classify_work, fold_sizes
 from attractor.plan.search import main_metric, search_grid
-from attractor.specs.classify import RANKING_METRICS, Classify, Metric
+from attractor.specs.classify import Classify, Metric
+from attractor_models.classifiers.answering import gives_probabilities
 from attractor_models.classifiers.svm import scale_gamma
 from attractor_models.protocols import RanksMistakes, Report
 from attractor_models.run import Run
@@ -17,11 +18,14 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.seen import remember, remember_subjects
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
+from attractor_worker.experiments.classify.boundary import boundary
 from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
+from attractor_worker.experiments.classify.measures import positive_of
 from attractor_worker.experiments.classify.pipeline import classifier, prepare
 from attractor_worker.experiments.classify.scoring import add_mistakes, score
 from attractor_worker.experiments.classify.search import Search, cross_validate
 from attractor_worker.experiments.classify.search_report import add_search
+from attractor_worker.experiments.classify.threshold import add_threshold, choose
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import add_test_rows
@@ -34,21 +38,26 @@ _MOST_RANKED = 500  # Mistakes. Past so many, the rest stay in the order of thei
 def run(spec: Classify, context: Context) -> Output:
     selection = context.select(spec.data, split=True)
     train, test = selection.train, selection.test
-    assert test is not None
+    assert train.y is not None and test is not None
     classify_work(spec, selection.sizes, context.lookup)
+    asked = spec  # A search puts its best candidate in the spec's place.
 
-    metric = main_metric(spec, selection.sizes)
-    search, prepared, start = None, None, 0.0
+    metric, positive, aim = main_metric(spec, selection.sizes), positive_of(spec, selection), spec.threshold
+    search, choice, prepared, start = None, None, None, 0.0
     if spec.folds:
         if spec.search == "auto":  # Its range of gamma follows the inputs, which no candidate changes.
             prepared = _prepare(spec, selection, context, 0, 0.1)
         with context.timed("search"):
             search = _search(spec, metric, selection, prepared[1] if prepared else None, context)
+        if aim:
+            choice = choose(aim, train.y[search.held_rows], search.scores[search.best], positive)
         spec, start = search.candidates[search.best].spec, 0.85
     split = start + (1 - start) * (0.5 if spec.features else 0.02)
     trained, x = prepared or _prepare(spec, selection, context, start, split)
     if prepared:
         trained = replace(trained, spec=spec.model, model=classifier(spec, selection, context))
+    if choice:
+        trained.extras["threshold"] = torch.tensor(choice.threshold, dtype=torch.float64)
 
     end = split + (1 - split) * (0.1 if spec.model.type == "knn" else 0.85)
     labels = torch.tensor(train.y, device=context.run.device)
@@ -57,8 +66,9 @@ def run(spec: Classify, context: Context) -> Output:
     with context.timed("predict"):
         stage = context.run.part("test", end, 1)
         test_x = trained.inputs(test.x, stage)
-        predicted = trained.model.predict(test_x, stage).cpu().numpy()
-        scores = trained.model.scores(test_x, stage).cpu().numpy() if metric in RANKING_METRICS else None
+        # Scores of many classes are not judged, and could take more memory than the rows.
+        said = trained.decide(test_x, stage, scored=train.y.max() == 1 or gives_probabilities(trained.model))
+    predicted = said.labels
 
     name = trained.spec.type + (f" on {trained.encoder_spec.type} features" if trained.encoder_spec else "")
     if test.y is None:
@@ -66,15 +76,26 @@ def run(spec: Classify, context: Context) -> Output:
             summary=f"{name} predicted {len(test):,} test rows, which have no labels to score against."
         )
     else:
-        output = score(selection, predicted, scores, metric, name)
-        output.warnings += doubts(output, selection, metric, is_searched=bool(spec.search))
+        output = score(selection, said, metric, positive, name)
+        output.warnings += doubts(output, selection, metric, asked)
         wrong = _worst_first(trained, x, labels, test_x, test.y, predicted)
         add_mistakes(output, selection, predicted, wrong, trained.coder)
     output.notes = selection.notes + output.notes
     output.arrays |= {"predictions": np.array(selection.classes)[predicted], "test_index": test.index}
     truth = {} if test.y is None else {"true": np.array(selection.classes)[test.y]}
-    add_test_rows(output, selection, **truth, predicted=output.arrays["predictions"])
+    add_test_rows(output, selection, **truth, predicted=output.arrays["predictions"], **said.of_answers())
+    output.arrays |= {
+        name: each
+        for name, each in zip(("scores", "probabilities"), said[1:], strict=True)
+        if each is not None
+    }
     _add_reports(output, spec, trained)
+    if aim and choice:
+        add_threshold(output, aim, choice, [repr(label) for label in selection.classes], positive)
+    if train.weights is not None:
+        _note_weights(output, spec, selection)
+    if figure := boundary(trained, x, selection, context.run.part("boundary", 1, 1)):
+        output.figures["boundary"] = figure
     output.warnings += borrowed_leaks(spec, selection, context)
     trained.extras |= remember(train)
     if (subjects := selection.subjects(train)) is not None:
@@ -129,6 +150,16 @@ def _worst_first(
         means = sums / labels[::step].bincount(minlength=count).clamp_min(1)[:, None]
         firmness = (rows - means[true]).square().sum(1) - (rows - means[answer]).square().sum(1)
     return np.concatenate([ranked[np.argsort(-firmness.cpu().numpy(), kind="stable")], rest])
+
+
+def _note_weights(output: Output, spec: Classify, selection: Selection) -> None:
+    if not spec.model.takes_weights:
+        output.warnings.append(spec.model.unused_weights())
+        return
+    output.notes.append(
+        f"The model learned each row with its weight in {selection.record.weights!r}. The search, the "
+        "threshold and every metric but `weighted_accuracy` count each row once."
+    )
 
 
 def _add_reports(output: Output, spec: Classify, trained: Trained) -> None:

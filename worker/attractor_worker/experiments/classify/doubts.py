@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from attractor.plan.classify import MANY_VALUES
 from attractor.specs.classify import Classify, Metric
 from attractor_worker.data.leaks import telltale_columns
 from attractor_worker.data.readers.base import some
@@ -13,15 +14,14 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 
-_MANY_VALUES = 20
 _SUSPICIOUS = 0.8  # A model that is given the label among its columns scores more than this.
 
 
-def doubts(output: Output, selection: Selection, metric: Metric, *, is_searched: bool) -> Iterator[str]:
+def doubts(output: Output, selection: Selection, metric: Metric, spec: Classify) -> Iterator[str]:
     train, classes = selection.train, selection.classes
     assert train.y is not None
     remedy = "Try another model, other scaling, or more rows."
-    if not is_searched:
+    if not spec.search:
         remedy = 'Try "search": "auto", other scaling, or more rows.'
     judged = "balanced_accuracy" if "balanced_accuracy" in output.intervals else "accuracy"
     confusion, counts = output.arrays["confusion"], np.bincount(train.y, minlength=len(classes))
@@ -32,14 +32,14 @@ def doubts(output: Output, selection: Selection, metric: Metric, *, is_searched:
     ]
     if output.intervals[judged][0] <= output.baselines["majority"][judged]:
         yield f"The score is not clearly better than always answering the commonest class. {remedy}"
-    elif missed and metric != "accuracy":
+    elif missed and metric != "accuracy" and not spec.threshold:
         yield f"The model misses most rows of the rare class {some(missed)}, which `accuracy` hides. {remedy}"
     is_numeric = all(type(label) in (int, float) for label in classes)
-    if is_numeric and len(classes) > max(_MANY_VALUES, len(train) / 5) and not selection.record.has_pixels:
+    if is_numeric and len(classes) > max(MANY_VALUES, len(train) / 5) and not selection.record.has_pixels:
         yield (
             f"The label has {len(classes):,} different numbers in {len(train):,} training rows, as a "
-            "measurement would. Each was taken for a class, so a near miss counts as wrong. Group them into "
-            "a few ranges."
+            "measurement would. Regression is not offered, so each was taken for a class, and a near miss "
+            "counts as wrong. Group them into a few ranges."
         )
     if unlearned := classes[int(train.y.max()) + 1 :]:
         yield f"No training row is of class {some(unlearned, 20)}, so it is never predicted."

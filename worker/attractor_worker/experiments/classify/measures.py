@@ -1,9 +1,13 @@
 """The numbers that judge a classifier's answers, as scikit-learn defines them."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from attractor.specs.classify import Metric
+from attractor.plan.classify import positive_class
+from attractor.specs.classify import Classify, Metric
 from attractor_worker.data.arrays import Array
+from attractor_worker.data.selection import Selection
 
 
 def of_labels(truth: Array, said: Array) -> dict[Metric, float]:
@@ -19,19 +23,65 @@ def of_labels(truth: Array, said: Array) -> dict[Metric, float]:
     }
 
 
-def of_scores(truth: Array, scores: Array, training_labels: Array) -> dict[Metric, float]:
-    """`scores` rise towards class 1 of two. The class to be found is the one with fewer training rows.
+class Ranking(NamedTuple):
+    """Rows by falling score. Those of equal score form one level, which no threshold can part."""
 
-    Nothing is given unless the rows have both classes.
-    """
-    sought = int(training_labels.mean() <= 0.5)
-    is_sought = truth == sought
-    if is_sought.all() or not is_sought.any():
-        return {}
-    level = np.unique(-scores if sought else scores, return_inverse=True)[1]  # 0 for the surest rows.
-    hits, alarms = np.bincount(level, is_sought), np.bincount(level, ~is_sought)
-    found, flagged = hits.cumsum(), (hits + alarms).cumsum()
-    return {
-        "roc_auc": float(alarms @ (found - hits / 2) / (hits.sum() * alarms.sum())),
-        "average_precision": float(hits @ (found / flagged) / hits.sum()),
-    }
+    scores: Array  # of each level
+    hits: Array  # its positive rows
+    alarms: Array  # its other rows
+    level: Array  # of each row
+    is_positive: Array
+
+    @classmethod
+    def of(cls, truth: Array, scores: Array, positive: int) -> "Ranking | None":
+        """`scores` rise towards class 1 of two. It is None unless the rows have both classes."""
+        is_positive = truth == positive
+        if is_positive.all() or not is_positive.any():
+            return None
+        values, level = np.unique(-scores if positive else scores, return_inverse=True)
+        return cls(
+            -values, np.bincount(level, is_positive), np.bincount(level, ~is_positive), level, is_positive
+        )
+
+    @property
+    def recall(self) -> Array:
+        """With each level as the last that is called positive. The next two are likewise."""
+        return np.asarray(self.hits.cumsum() / self.hits.sum())
+
+    @property
+    def false_alarm_rate(self) -> Array:
+        return np.asarray(self.alarms.cumsum() / self.alarms.sum())
+
+    @property
+    def precision(self) -> Array:
+        return np.asarray(self.hits.cumsum() / (self.hits + self.alarms).cumsum())
+
+    def metrics(self) -> dict[Metric, float]:
+        found, total = self.hits.cumsum(), self.hits.sum()
+        return {
+            "roc_auc": float(self.alarms @ (found - self.hits / 2) / (total * self.alarms.sum())),
+            "average_precision": float(self.hits @ self.precision / total),
+        }
+
+    def influence(self) -> Array:
+        """Each row's part in the error of the AUC, which varies as the mean of these does (DeLong 1988).
+
+        It comes from the row's placement: the share of the other class that it is in the right order with.
+        """
+        of_positive = 1 - self.false_alarm_rate + self.alarms / 2 / self.alarms.sum()
+        of_negative = self.recall - self.hits / 2 / self.hits.sum()
+        placement = np.where(self.is_positive, of_positive[self.level], of_negative[self.level])
+        share = np.where(self.is_positive, self.is_positive.mean(), 1 - self.is_positive.mean())
+        return np.asarray((placement - self.metrics()["roc_auc"]) / share)
+
+
+def of_scores(truth: Array, scores: Array, positive: int) -> dict[Metric, float]:
+    ranking = Ranking.of(truth, scores, positive)
+    return ranking.metrics() if ranking else {}
+
+
+def positive_of(spec: Classify, selection: Selection) -> int:
+    """Of two classes, the one to be found."""
+    assert selection.train.y is not None
+    named = positive_class(spec, selection.classes)
+    return int(selection.train.y.mean() <= 0.5) if named is None else named

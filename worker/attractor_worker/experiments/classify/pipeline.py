@@ -27,6 +27,9 @@ def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
     if spec.metric in RANKING_METRICS and not isinstance(model, Scorer):
         message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
         raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")
+    if spec.threshold and not isinstance(model, Scorer):
+        message = f"A threshold needs scores, and `{spec.model.type}` gives only labels. Use another model."
+        raise InvalidInput(message, field="threshold")
     return model
 
 

@@ -7,10 +7,12 @@ from attractor.records.table import Table
 from attractor.specs.classify import Metric
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.run import Run
+from attractor_models.trained import Said
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.classify import measures
+from attractor_worker.experiments.classify.curves import add_ranking, add_reliability
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, pictures
 from attractor_worker.experiments.rates import rate_of
@@ -20,18 +22,21 @@ MOST_MAPPED_CLASSES = 100
 _PICTURES, _PER_STRIP = 30, 10
 
 
-def score(selection: Selection, predicted: Array, scores: Array | None, metric: Metric, name: str) -> Output:
+def score(selection: Selection, said: Said, metric: Metric, positive: int, name: str) -> Output:
+    predicted, scores, probabilities = said
     train, test, classes = selection.train, selection.test, selection.classes
     assert train.y is not None and test is not None and test.y is not None
     count = len(classes)
     confusion = np.bincount(test.y * count + predicted, minlength=count**2).reshape(count, count)
-    hits, actual, said = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    hits, actual, answered = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
     correct, tested = int(hits.sum()), len(test)
     majority = int(np.bincount(train.y).argmax())
     own, guessed = (measures.of_labels(test.y, each) for each in (predicted, np.full(tested, majority)))
-    if scores is not None:
-        own |= measures.of_scores(test.y, scores, train.y)
-        guessed |= measures.of_scores(test.y, np.zeros(tested), train.y)
+    is_binary = train.y.max() == 1
+    ranking = measures.Ranking.of(test.y, scores, positive) if is_binary and scores is not None else None
+    if ranking:
+        own |= ranking.metrics()
+        guessed |= measures.of_scores(test.y, np.zeros(tested), positive)
     output = Output(
         summary=f"{name} got {correct:,} of {tested:,} test rows right ({own['accuracy']:.2%}), where "
         f"always answering the commonest class gets {guessed['accuracy']:.2%}.",
@@ -42,13 +47,23 @@ def score(selection: Selection, predicted: Array, scores: Array | None, metric: 
     if metric != "accuracy" and metric in own:
         output.summary += f" Its `{metric}` is {own[metric]:.3f}, against {guessed[metric]:.3f}."
         output.intervals["balanced_accuracy"] = _balanced_interval(test, predicted)
+    if ranking:
+        add_ranking(output, ranking, test, predicted == positive, repr(classes[positive]))
+    if probabilities is not None:
+        sought = (positive, repr(classes[positive])) if is_binary else None
+        add_reliability(output, probabilities, train, test, sought)
+    if test.weights is not None:
+        output.metrics["weighted_accuracy"] = float(np.average(test.y == predicted, weights=test.weights))
+    output.arrays["is_right"] = test.y == predicted
+    if test.groups is not None:
+        output.arrays["test_groups"] = np.unique(test.groups, return_inverse=True)[1]
     output.tables["classes"] = Table(
         title="Scores by class",
         columns=["class", "tested", "correct", "recall", "precision", "f1"],
         rows=[
             [label, true, hit, _ratio(hit, true), _ratio(hit, called), _ratio(2 * hit, true + called)]
             for label, hit, true, called in zip(
-                classes, hits.tolist(), actual.tolist(), said.tolist(), strict=True
+                classes, hits.tolist(), actual.tolist(), answered.tolist(), strict=True
             )
         ],
     )

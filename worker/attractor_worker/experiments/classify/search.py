@@ -14,6 +14,7 @@ from attractor.errors import InvalidInput
 from attractor.plan.search import Candidate
 from attractor.plan.search import candidates as list_candidates
 from attractor.specs.classify import RANKING_METRICS, Classify, Grid, Metric
+from attractor_models.classifiers.answering import answer
 from attractor_models.protocols import Answers, Fold, SharesSearch
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
@@ -32,6 +33,8 @@ class Search:
     by_fold: Array  # (candidates, folds) of the metric, with NaN where a fold lacks a class that it needs.
     accuracies: Array  # (candidates, folds)
     held: Array  # (folds,)
+    held_rows: Array  # The positions of all the held-out rows, fold after fold.
+    scores: Array  # (candidates, those rows), where a threshold is to be chosen from them.
 
     @property
     def means(self) -> Array:
@@ -58,7 +61,13 @@ def cross_validate(
         alike[repr(traits)].append(index)
 
     unscored = torch.full((len(candidates), len(folds), 2), -1, dtype=torch.float64)
-    table = (run.resume() or {}).get("scores", unscored).numpy()  # The metric, and the accuracy.
+    sizes, saved = np.array([len(held) for _, held in folds]), run.resume() or {}
+    table = saved.get("scores", unscored).numpy()  # The metric, and the accuracy.
+    kept = saved.get("held_out", torch.zeros(len(candidates), sizes.sum() if spec.threshold else 0))
+    is_scored, positive = (
+        bool(spec.threshold) or metric in RANKING_METRICS,
+        measures.positive_of(spec, selection),
+    )
     turns = len(folds) * len(alike)
 
     def prepared(candidate: Candidate, fold: int, turn: int) -> Fold:
@@ -76,21 +85,25 @@ def cross_validate(
         inputs = map(
             partial(prepared, candidates[indices[0]]), left, [place * len(folds) + fold for fold in left]
         )
-        answers = _answer_each([models[at] for at in indices], inputs, metric in RANKING_METRICS)
+        answers = _answer_each([models[at] for at in indices], inputs, is_scored)
         for fold, of_fold in zip(left, answers, strict=True):
             truth = selection.train.y[folds[fold][1]]
-            for index, (said, scores) in zip(indices, of_fold, strict=True):
+            for index, (said, scores, _) in zip(indices, of_fold, strict=True):
                 found = measures.of_labels(truth, said.cpu().numpy())
                 if scores is not None:
-                    found |= measures.of_scores(truth, scores.cpu().numpy(), selection.train.y)
+                    found |= measures.of_scores(truth, scores.cpu().numpy(), positive)
+                    if spec.threshold:
+                        kept[index].split(sizes.tolist())[fold].copy_(scores.cpu())
                 table[index, fold] = found.get(metric, np.nan), found["accuracy"]
-            run.checkpoint(lambda: {"scores": torch.from_numpy(table)})
+            run.checkpoint(lambda: {"scores": torch.from_numpy(table), "held_out": kept})
     if np.isnan(table[0, :, 0]).all():
         raise InvalidInput(
             f"No fold holds both classes, as `{metric}` needs. Use fewer folds.", field="folds"
         )
-    sizes = np.array([len(held) for _, held in folds])
-    return Search(grid, candidates, metric, table[..., 0], table[..., 1], sizes)
+    held_rows = np.concatenate([held for _, held in folds])
+    return Search(
+        grid, candidates, metric, table[..., 0], table[..., 1], sizes, held_rows, kept.double().numpy()
+    )
 
 
 def _answer_each(models: list[Any], folds: Iterable[Fold], scored: bool) -> Iterator[list[Answers]]:
@@ -106,6 +119,8 @@ def _fit_each(models: list[Any], fold: Fold, scored: bool) -> list[Answers]:
         # Every model draws the same random numbers, so that only its settings set it apart.
         stage, model = run.part("model", turn / len(models), (turn + 1) / len(models)), copy.copy(settings)
         model.fit(rows, labels, stage.part("fit", 0, 0.8))
-        said = model.predict(held_out, stage.part("predict", 0.8, 1))
-        answers.append(Answers(said, model.scores(held_out, stage.part("score", 1, 1)) if scored else None))
+        stage = stage.part("predict", 0.8, 1)
+        answers.append(
+            answer(model, held_out, stage, 2) if scored else Answers(model.predict(held_out, stage))
+        )
     return answers

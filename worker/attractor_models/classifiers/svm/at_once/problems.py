@@ -42,6 +42,8 @@ class Problems:
         self._places = np.concatenate([each.places for each in group])
         by_class = [each.training.labels.argsort(kind="stable") for each in group]
         self._ids = self._there(np.concatenate(by_class))
+        weights = (each.training.weights[ids] for each, ids in zip(group, by_class, strict=True))
+        self._weights = self._there(np.concatenate(list(weights)))
         starts = (first + ids * len(ids) for first, ids in zip(table.firsts, by_class, strict=True))
         self._starts = self._there(np.concatenate(list(starts)))
         offsets = np.cumsum([0, *map(len, by_class)])
@@ -58,7 +60,8 @@ class Problems:
         is_first, is_real = k < counts[:, :1], k < counts.sum(1, keepdim=True)
         places = torch.where(is_first, firsts[:, :1] + k, firsts[:, 1:] + (k - counts[:, :1]) * is_real)
         target = (2 * is_first - 1).double() * is_real
-        low, high = target.clamp(max=0) * costs[:, 1:], target.clamp(min=0) * costs[:, :1]
+        bounds = target * (costs[:, None] * self._weights[places])
+        low, high = bounds.clamp(max=0), bounds.clamp(min=0)
         rows = self._ids[places], self._starts[places]
         duals = Duals(*rows, target, low, high, torch.zeros_like(target), target.clone())
         return duals, Terms(*(self._there(each[batch]) for each in self._terms))
@@ -76,7 +79,7 @@ class Problems:
         )
         for owner in np.unique(self._owners[batch]):
             found, is_own = self._group[owner].found, self._owners[batch] == owner
-            for array, values in zip(found[1:], solved, strict=True):
+            for array, values in zip(found[1:-1], solved, strict=True):
                 array[tuple(self._places[batch[is_own]].T)] = values[is_own]
             entered = is_own[problem] & ~rough.astype(np.bool_)[problem]
             m, a, b = self._places[batch[problem[entered]]].T
@@ -95,11 +98,11 @@ class Problems:
 
 
 def _describe(wanted: Wanted, offset: int) -> list[Array]:
-    """For each problem: where its two classes begin, their rows and their C, and then its `Terms`."""
+    """For each problem: where its two classes begin, their rows, its C, and then its `Terms`."""
     training, m, classes = wanted.training, wanted.places[:, 0], wanted.places[:, 1:]
     counts = np.bincount(training.labels)
     firsts, sizes = offset + counts.cumsum() - counts, counts[classes].sum(1)
-    costs = np.array(training.costs, np.float64)[m, None] * training.class_weights[classes]
+    costs = np.array(training.costs, np.float64)[m]
     limits = np.minimum(tuning.SVM_BATCHED_PATIENCE * sizes, training.max_iter or 2**62)
     rungs = np.array([len(training.rungs(cost)) - 1 for cost in training.costs])[m]
     tol, *errors = (np.full(len(m), each, np.float64) for each in (training.tol, *wanted.gram.roughness))
