@@ -111,26 +111,31 @@ def rbms_machine(weights, visible_bias, hidden_bias):
     """rbms decorates its steps with TorchScript. Where torch no longer has that, they run as written."""
     vars(torch.jit).setdefault("script", lambda function: function)
     from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.potts_bernoulli.classes import PBRBM
 
-    return BBRBM(weights, visible_bias, hidden_bias)
+    return (BBRBM if weights.ndim == 2 else PBRBM)(weights, visible_bias, hidden_bias)
 
 
-def train_rbms(rows, hidden, steps, epochs):
+def train_rbms(rows, hidden, steps, epochs, rate=0.1, letters=None):
     """With its own step, on the rows' device, and without the files that its training script writes."""
     torch.manual_seed(0)
-    weights = 1e-4 * torch.randn(rows.shape[1], hidden, device=rows.device)
-    machine = rbms_machine(weights, rows.mean(0).logit(1e-4), rows.new_zeros(hidden))
+    if letters:
+        fields = torch.nn.functional.one_hot(rows.long(), letters).float().mean(0).clamp(min=1e-4).log()
+    else:
+        fields = rows.mean(0).logit(1e-4)
+    weights = 1e-4 * torch.randn(*fields.shape, hidden, device=rows.device)
+    machine = rbms_machine(weights, fields, rows.new_zeros(hidden))
     for parameter in machine.parameters():
         parameter.grad = torch.zeros_like(parameter)
     chains, optimizer = (
         machine.init_chains(BATCH),
-        torch.optim.SGD(machine.parameters(), lr=0.1, maximize=True),
+        torch.optim.SGD(machine.parameters(), lr=rate, maximize=True),
     )
     for _ in range(epochs):
         for batch in torch.randperm(len(rows), device=rows.device).split(BATCH):
             optimizer.zero_grad(set_to_none=False)
             data, chains = (
-                machine.init_chains(BATCH, start_v=rows[batch]),
+                machine.init_chains(len(batch), start_v=rows[batch]),
                 machine.sample_state(chains, steps),
             )
             machine.compute_gradient(data, chains)

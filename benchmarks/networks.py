@@ -3,14 +3,20 @@
 import os
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
 import yaml
+from torch.nn.functional import one_hot
 
 from attractor.settings import Settings
+from attractor_models.encoders.rbm.likelihood import quick_log_z
+from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.units import BINARY, Categorical
+from attractor_models.run import Run
 from attractor_worker.data import builtin
 from benchmarks.gpu_peers import rbms_machine, train_rbms
 from benchmarks.harness import Comparison, Measurement, timed
@@ -37,49 +43,82 @@ def _likelihood(model, data="mnist", **fields):
     return {"kind": "bound", "bound": {"type": "likelihood", "model": model, "data": data, **fields}}
 
 
-def _likelihoods(lab, job, weights, visible_bias, hidden_bias):
-    """Of our model and of the peer's weights, by the same short AIS."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "peer.npz"
-        np.savez(path, weights=weights, visible_bias=visible_bias, hidden_bias=hidden_bias)
-        peer = lab.models.add(path, type="rbm").id
-    data = {"name": "mnist", "binarize": "threshold"}
-    ours, theirs = (
-        lab.run(_likelihood(model, data, chains=100, temperatures=2000)).result.metrics["log_likelihood"]
-        for model in (job.result.model, peer)
+def _held_out_likelihood(parts, rows, units=BINARY):
+    """Of anyone's weights and biases, by the same short AIS."""
+    machine, rows = (
+        Machine(*(torch.as_tensor(part).float().contiguous() for part in parts), units),
+        rows.float(),
     )
-    return f"log-likelihood {ours:.1f} against {theirs:.1f}"
+    log_z = quick_log_z(machine, rows, rows, [], Run(), temperatures=1500).value
+    return float(-machine.free_energy(rows).mean()) - log_z
 
 
 def _median_job(lab, spec):
     return sorted((timed(lambda: lab.run(spec)) for _ in range(3)), key=lambda run: run[0])[1]
 
 
-def pcd_1(lab):
+def _race(lab, work, spec, epochs, peer_name, train_peer, rates, score, target):
+    """The peer takes so many epochs at the best of its `rates`. We take as many, and the fewest that equal it."""
+    trials = [(*timed(lambda rate=rate: train_peer(rate)), rate) for rate in rates]
+    wanted, theirs, rate = max((score(parts), seconds, rate) for seconds, parts, rate in trials)
+
+    def ours(job):
+        weights = lab.models.get(job).weights()
+        return score([weights[name] for name in ("weights", "visible_bias", "hidden_bias")])
+
+    fewest = next((n for n in range(1, epochs) if ours(lab.run(spec(n))) >= wanted), epochs)
+    for count in sorted({fewest, epochs}):
+        seconds, job = _median_job(lab, spec(count))
+        quality = f"log-likelihood {ours(job):.1f} against {wanted:.1f}, at the peer's best rate of {rate:g}"
+        name = f"{work}, epochs: {count} against {epochs}"
+        yield Comparison(name, seconds, peer_name, theirs, target if count == fewest else None, quality)
+
+
+def _mnist_score(parts):
+    return _held_out_likelihood(parts, torch.from_numpy(_mnist().x[-5000:] > 127))
+
+
+def pcd_1(lab, rates=(0.01, 0.02, 0.05, 0.1)):
     from sklearn.neural_network import BernoulliRBM
 
-    x = _bits()
-    lab.run(_rbm(1, 1))
-    for epochs in 10, 1:
-        ours, job = _median_job(lab, _rbm(1, epochs))
-        peer = BernoulliRBM(HIDDEN, learning_rate=0.02, batch_size=BATCH, n_iter=epochs, random_state=0)
-        theirs, _ = timed(lambda peer=peer: peer.fit(x), 1 if epochs > 1 else 3)
-        quality = _likelihoods(lab, job, peer.components_.T, peer.intercept_visible_, peer.intercept_hidden_)
-        work = f"RBM, 500 hidden, 20,000 rows, PCD-1, epochs: {epochs}"
-        yield Comparison(work, ours, "scikit-learn", theirs, 2, quality)
-        yield Comparison("The same, training alone", job.result.timings["fit"], "scikit-learn", theirs, 2)
+    def train(rate):
+        peer = BernoulliRBM(HIDDEN, learning_rate=rate, batch_size=BATCH, n_iter=10, random_state=0).fit(x)
+        return peer.components_.T, peer.intercept_visible_, peer.intercept_hidden_
+
+    x, work = _bits(), "RBM, 500 hidden, 20,000 rows, PCD-1"
+    yield from _race(lab, work, lambda n: _rbm(1, n), 10, "scikit-learn", train, rates, _mnist_score, 4)
 
 
-def pcd_10(lab, epochs=3):
-    x = torch.from_numpy(_bits())
-    lab.run(_rbm(1, 1))
-    ours, job = _median_job(lab, _rbm(10, epochs))
-    theirs, rbm = timed(lambda: train_rbms(x, HIDDEN, 10, epochs))
-    quality = _likelihoods(lab, job, rbm.weight_matrix, rbm.vbias, rbm.hbias)
-    yield Comparison(
-        f"RBM, 500 hidden, 20,000 rows, PCD-10, epochs: {epochs}", ours, "rbms", theirs, 3, quality
+def pcd_10(lab, rates=(0.03, 0.1, 0.3)):
+    def train(rate):
+        rbm = train_rbms(x, HIDDEN, 10, 3, rate)
+        return rbm.weight_matrix, rbm.vbias, rbm.hbias
+
+    x, work = torch.from_numpy(_bits()), "RBM, 500 hidden, 20,000 rows, PCD-10"
+    yield from _race(lab, work, lambda n: _rbm(10, n), 3, "rbms", train, rates, _mnist_score, 3)
+
+
+def categories(lab, rates=(0.1, 0.3, 1.0), hidden=100, epochs=5):
+    """Needs `proteins/WW.fasta.gz` under ATTRACTOR_DATA_PATH. Both sides weigh all sequences alike."""
+    data = lab.datasets.add(Path(os.environ["ATTRACTOR_DATA_PATH"]) / "proteins" / "WW.fasta.gz", name="ww")
+    model = {"type": "rbm", "hidden": hidden, "steps": 10, "identity": 0}
+
+    def spec(n):
+        return {"kind": "represent", "data": data.name, "model": model | {"epochs": n}}
+
+    x, letters = torch.tensor(data.arrays()["x"]).long(), len(data.columns[0].categories)
+    is_test = torch.isin(torch.arange(len(x)), torch.tensor(lab.run(spec(1)).array("test_index")))
+    test, units = one_hot(x[is_test], letters).flatten(1), Categorical([letters] * x.shape[1], x.device)
+
+    def train(rate):
+        rbm = train_rbms(x[~is_test].float(), hidden, 10, epochs, rate, letters)
+        return rbm.weight_matrix.flatten(0, 1), rbm.vbias.flatten(), rbm.hbias
+
+    work, score = (
+        f"Categorical RBM, {hidden} hidden, the WW domain, PCD-10",
+        partial(_held_out_likelihood, rows=test, units=units),
     )
-    yield Comparison("The same, training alone", job.result.timings["fit"], "rbms", theirs, 3)
+    yield from _race(lab, work, spec, epochs, "rbms", train, rates, score, 3)
 
 
 def ais(lab):
@@ -158,6 +197,44 @@ def rbm_quality(lab):
     )
 
 
+DENSITY_SETS = {  # The file under ATTRACTOR_DATA_PATH, and the targets with defaults and in `examples/`.
+    "dna": ("density/dna.npz", -91, -88),
+    "mushrooms": ("density/mushrooms.npz", -13, -11),
+    "silhouettes": ("density/caltech101_silhouettes_28_split1.mat", -118, -107.8),
+}
+
+
+def density_defaults(lab):
+    folder = Path(os.environ["ATTRACTOR_DATA_PATH"])
+    for name, (file, target, _) in DENSITY_SETS.items():
+        lab.datasets.add(folder / file, name=name)
+        seconds, job = timed(partial(lab.run, {"kind": "represent", "data": name, "model": "rbm"}))
+        found = job.result.metrics["log_likelihood"]
+        yield Measurement(
+            f"Default RBM, {name}", f"{found:.2f} in {seconds:.0f} s", str(target), found >= target
+        )
+
+    lab.datasets.add(folder / "proteins" / "WW.fasta.gz", name="ww")
+    seconds, job = timed(partial(lab.run, {"kind": "represent", "data": "ww", "model": "rbm"}))
+    metrics, baselines = job.result.metrics, job.result.baselines
+    gain = metrics["log_likelihood"] - baselines["independent"]["log_likelihood"]
+    share = metrics["sample_correlation"] / baselines["real"]["sample_correlation"]
+    yield Measurement(
+        "Default RBM, WW, nats over independent sites", f"{gain:.2f} in {seconds:.0f} s", "8", gain >= 8
+    )
+    yield Measurement(
+        "The same, `sample_correlation` against real rows'", f"{share:.1%}", "90%", share >= 0.9
+    )
+
+
+def density_examples(lab):
+    for name, (file, _, target) in DENSITY_SETS.items():
+        lab.datasets.add(Path(os.environ["ATTRACTOR_DATA_PATH"]) / file, name=name)
+        seconds, result = _example(lab, f"rbm-{name}")
+        found = result.metrics["log_likelihood"]
+        yield Measurement(f"rbm-{name}", f"{found:.2f} in {seconds:.0f} s", str(target), found >= target)
+
+
 def autoencoder_quality(lab):
     seconds, result = _example(lab, "autoencoder-mnist")
     error = result.metrics["squared_error"]
@@ -184,4 +261,12 @@ def sign_network_quality(lab):
 
 
 CASES = [pcd_1, pcd_10, ais, mlp, sign_network_quality]
-LONG_CASES = [published_rbm, rbm_quality, autoencoder_quality, mlp_quality]
+LONG_CASES = [
+    categories,
+    density_defaults,
+    density_examples,
+    published_rbm,
+    rbm_quality,
+    autoencoder_quality,
+    mlp_quality,
+]

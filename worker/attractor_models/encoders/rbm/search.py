@@ -23,7 +23,7 @@ _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more tria
 # which longer training is not, unless the penalty helped.
 _SLIGHTLY, _BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
-_STILL_LEARNING = 1.0  # nats that the longest trial must gain on the shorter ones
+_STILL_LEARNING = 1.5  # nats that the longest trial must gain on the shorter ones
 _BEFORE_SEQUELS = 0.7  # of the progress
 
 
