@@ -19,6 +19,7 @@ from attractor_models.search.rows import even_sample
 _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some stored pattern.
 # On the line from the rival (-1) to the pattern (+1), how far along a copy must lie. Lookalikes lie near 0.
 _SIDING = 1 / 3
+_FIRMLY = 1.3  # Times as far along, where lookalikes hardly ever lie.
 _ALL_BUT_EQUAL = 0.99  # A correlation that only a change of brightness or a compression leaves.
 _ALIKE = 0.4  # Pictures are smooth, so unrelated ones correlate far better than noise does: up to about this.
 _NEAR = 0.25  # Of the mean squared distance between two stored rows of a table.
@@ -101,10 +102,9 @@ class Matcher:
 
         # Flips and clipped noise also fade a picture, and leave this share of it.
         share = (u * v).sum(1) / v.square().sum(1).clamp(min=1e-30)
-        is_noise = noise.falls_evenly(q - x, known, self._quiet)
-        if shape := self.coder.record.shape:
-            is_noise &= noise.is_white(u - share[:, None] * v, known, shape)
-        is_noise |= correlation > _ALL_BUT_EQUAL
+        shape = self.coder.record.shape
+        is_white = noise.is_white(u - share[:, None] * v, known, shape) if shape else likely
+        is_noise = (is_white & noise.falls_evenly(q - x, known, self._quiet)) | (correlation > _ALL_BUT_EQUAL)
         alike = similar & (correlation > _ALIKE) if shape else similar
         if len(self.patterns) == 1:
             is_copy = equal | (likely & is_noise)
@@ -128,6 +128,9 @@ class Matcher:
         def sides(strength: Tensor | float) -> Tensor:
             return likely & ((lead >= _SIDING * strength * apart) | (apart <= _TWINS * count))
 
+        # Grey noise flips most the pixels near the threshold, which lie along the ink.
+        if shape and self.coder.binarize:
+            is_noise |= is_white & sides(_FIRMLY)
         is_copy = equal | (is_noise & sides(share.clamp(max=1) if self.coder.record.scale else 1))
         matched = equal | sides(1)
         alike = alike | matched | is_copy
