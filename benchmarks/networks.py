@@ -58,7 +58,7 @@ def _median_job(lab, spec):
 
 
 def _race(lab, work, spec, epochs, peer_name, train_peer, rates, score, target):
-    """The peer takes so many epochs at the best of its `rates`. We take as many, and the fewest that equal it."""
+    """The peer takes so many epochs at the best of its `rates`. We take the fewest that equal it."""
     trials = [(*timed(lambda rate=rate: train_peer(rate)), rate) for rate in rates]
     wanted, theirs, rate = max((score(parts), seconds, rate) for seconds, parts, rate in trials)
 

@@ -137,12 +137,6 @@ class Sampler(Model, Protocol):
     def sample(self, count: int, run: Run) -> Tensor: ...
 
 
-@runtime_checkable
-class Distribution(Model, Protocol):
-    def log_likelihoods(self, rows: Tensor, run: Run) -> Tensor:
-        """(B,) ln p(row) in float64."""
-
-
 class KeepsPatterns:
     """A memory whose state holds its (P, N) `patterns`, so that a saved model needs no second copy.
 

@@ -255,6 +255,40 @@ def encode(
         err.print(f"Saved {plain(out)}.")
 
 
+@app.command
+def sample(model: ModelName, /, *, out: Path, count: int = 16, seed: int = 0, json: Json = False) -> None:
+    """Draw rows from an RBM, and write them to a .csv, .npy or, for sequences, .fasta file."""
+    from attractor.client.saving import save_answers
+
+    with connect() as lab:
+        job = _shown(lab.models.get(model).submit("sample", None, count=count, seed=seed), json)
+        out = out / "samples.csv" if out.is_dir() else out
+        save_answers(job, "samples", out)
+        err.print(f"Saved {plain(out)}.")
+
+
+@app.command
+def score_samples(
+    model: ModelName, /, *paths: Paths, out: Path | None = None, read: ReadingFlags = None, json: Json = False
+) -> None:
+    """Give each row, such as each variant of a sequence, its log-probability under an RBM.
+
+    Parameters
+    ----------
+    out
+        The .csv or .npy file to write them to.
+    """
+    from attractor.client.saving import save_answers
+
+    _spare(paths, out)
+    with connect() as lab:
+        job = _shown(lab.models.get(model).submit("score_samples", list(paths), **options(read)), json)
+        if out:
+            out = out / "log_probabilities.csv" if out.is_dir() else out
+            save_answers(job, "log_probabilities", out)
+            err.print(f"Saved {plain(out)}.")
+
+
 @app.default
 @app.command(name="list")
 def list_models(*, limit: int = 50, json: Json = False) -> None:

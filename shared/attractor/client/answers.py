@@ -7,7 +7,7 @@ import numpy as np
 
 from attractor.client.job import Job
 from attractor.client.models import best_matches
-from attractor.client.saving import ENDINGS, save_answers, save_recall
+from attractor.client.saving import ENDINGS, FASTA_ENDINGS, save_answers, save_recall
 from attractor.records.best import Best
 from attractor.records.table import Table
 
@@ -63,12 +63,14 @@ class Answers(np.ndarray):
         return best_matches(self.job)
 
     def save(self, path: str | Path) -> None:
-        """A name that ends in .csv or .npy gets that format.
+        """A name that ends in .csv or .npy gets that format, and so does .fasta for sequences.
 
         Otherwise predictions go to a CSV file, a recall fills a folder, and anything else gains .npy.
         """
         target = Path(path).expanduser()
-        if self.name == "recalled" and (target.is_dir() or target.suffix.lower() not in (".csv", ".npy")):
+        if self.name == "recalled" and (
+            target.is_dir() or target.suffix.lower() not in {".csv", ".npy", *FASTA_ENDINGS}
+        ):
             save_recall(self.job, target)
         elif self.name == "predictions" or target.suffix.lower() in ENDINGS - {".npy"}:
             save_answers(self.job, self.name, target)

@@ -103,6 +103,10 @@ class Model(ModelRecord):
     def sample(self, count: int = 16, **options: Any) -> "Answers":
         return _answers(finish(self.submit("sample", None, count=count, **options)), "samples")
 
+    def score_samples(self, source: Any, **options: Any) -> "Answers":
+        """For an RBM: ln p of each row, such as each variant in a FASTA file."""
+        return _answers(finish(self.submit("score_samples", source, **options)), "log_probabilities")
+
     def weights(self) -> dict[str, Any]:
         """The learned arrays, under the names that docs/library.md lists."""
         job = finish(self._client.submit({"kind": "apply", "model": self.id, "action": "weights"}, wait=1))

@@ -22,7 +22,8 @@ from attractor.records.table import csv_lines
 _TRIES = 3
 _CHUNK = 2**20
 _OTHER_FORMATS = {".xlsx", ".xls", ".parquet", ".json", ".tsv", ".npz", ".mat", ".pt", ".png", ".jpg", ".zip"}
-ENDINGS = _OTHER_FORMATS | {".csv", ".txt", ".npy"}  # Those that promise a format.
+FASTA_ENDINGS = {".fasta", ".fa", ".faa", ".fna", ".fas", ".afa"}
+ENDINGS = _OTHER_FORMATS | FASTA_ENDINGS | {".csv", ".txt", ".npy"}  # Those that promise a format.
 
 
 @contextmanager
@@ -73,11 +74,15 @@ def save_table(job: Job, name: str, path: Path) -> None:
 
 
 def save_answers(job: Job, name: str, path: Path) -> None:
-    """As CSV or .npy, by the ending. With neither, predictions are CSV, and all else is .npy."""
+    """As CSV, .npy or FASTA, by the ending. With neither, predictions are CSV, and all else is .npy."""
     ending = path.suffix.lower()
     if ending in _OTHER_FORMATS:
         raise InvalidInput(f"{path.name!r} cannot be written. Give a name that ends in .csv or .npy.")
-    if ending == ".npy" or (ending not in (".csv", ".txt") and name != "predictions"):
+    if ending in FASTA_ENDINGS:
+        if f"{name}.fasta" not in job.outcome().files:
+            raise InvalidInput("These answers are no sequences. Give a name that ends in .csv or .npy.")
+        download(job, "files", f"{name}.fasta", path)
+    elif ending == ".npy" or (ending not in (".csv", ".txt") and name != "predictions"):
         download(job, "arrays", name, path)
     elif name in job.outcome().tables:
         save_table(job, name, path)
@@ -95,6 +100,8 @@ def save_recall(job: Job, folder: Path) -> None:
     save_table(job, "matches", folder / "matches.csv")
     if "best" in result.tables:
         save_table(job, "best", folder / "best.csv")
+    if "recalled.fasta" in result.files:
+        download(job, "files", "recalled.fasta", folder / "recalled.fasta")
     if "restored.zip" in result.files:
         with TemporaryDirectory() as scratch:
             _fetch(job, "files/restored.zip", packed := Path(scratch, "restored.zip"))

@@ -73,6 +73,8 @@ def footprint(model: ModelRecord, action: str, rows: int, stored: float) -> floa
     if action == "predict":
         answers = 6.0 * min(rows, max(1, PREDICTED_VALUES // sizes.features), PREDICTED_ROWS) * sizes.features
         answers += 32.0 * rows + min(CLASS_BYTES * rows * len(model.classes), 2 * PREDICTED_VALUES)
+    elif action == "score_samples":
+        answers = rows * (10.0 * sizes.features + 100)
     elif action in ("add", "forget"):
         answers = 4.0 * (2 * sizes.rows + 2 * rows) * sizes.features
     elif action in ("recall", "search", "replay"):
@@ -95,6 +97,7 @@ def _planned_footprint(spec: Apply, model: ModelRecord, action: str, rows: int, 
 def chosen_action(spec: Apply, model: ModelRecord) -> str:
     assert spec.action != "weights", "Every model has those."
     offered = [*model.actions, *("search", "add", "forget") * ("recall" in model.actions)]
+    offered += ["score_samples"] * (model.type == "rbm")
     offered += ["replay"] * (model.association == "sequence")
     offered += FOR_EACH_CLASS * ("predict" in model.actions)
     if spec.action and spec.action not in offered:

@@ -20,12 +20,16 @@ class Apply(JobSpec):
 
     kind: Literal["apply"] = "apply"
     model: Name = Field(description="A saved model's id or name.")
-    action: Literal[Action, "scores", "probabilities", "weights", MemoryAction] | None = Field(
-        None,
-        description="By default the first that the model offers of `predict`, `recall` and `encode`. "
-        "A classifier also offers `scores` and `probabilities`, for each class. "
-        "`weights` gives the learned arrays. A memory also offers `search`, `add` and `forget`, and a "
-        "sequence `replay`. `add` and `forget` save a new version, which keeps the name unless given one.",
+    action: Literal[Action, "scores", "probabilities", "score_samples", "weights", MemoryAction] | None = (
+        Field(
+            None,
+            description="By default the first that the model offers of `predict`, `recall` and `encode`. "
+            "A classifier also offers `scores` and `probabilities`, for each class. "
+            "An RBM offers `score_samples`, each row's log-probability. "
+            "`weights` gives the learned arrays. A memory also offers `search`, `add` and `forget`, and a "
+            "sequence `replay`. `add` and `forget` save a new version, which keeps the name unless "
+            "given one.",
+        )
     )
     data: AnyData | None = Field(
         None,

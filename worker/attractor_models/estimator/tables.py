@@ -1,7 +1,5 @@
 """Tables and sequences, for a model that gives each kind of column its own kind of unit."""
 
-import re
-import unicodedata
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from attractor_models.calls import Refused
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.columns import GAPS, NUMBER_GAPS
 from attractor_models.preprocessing.examples import Examples, Log
-from attractor_models.preprocessing.new_rows import _from_table as from_table
+from attractor_models.preprocessing.new_rows import from_table, spellings
 from attractor_models.preprocessing.sequences import are_sequences, as_sequences
 from attractor_models.run import Array
 
@@ -108,9 +106,5 @@ def _is_text(values: Array) -> bool:
 
 
 def _categories(values: Array) -> list[str] | None:
-    """As `from_table` spells them."""
-    texts = {
-        re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFC", text).strip())
-        for text in np.unique(values).astype(str).tolist()
-    }
+    texts = set(spellings(np.unique(values)))
     return sorted(text for text in texts if text.lower() not in {"", *GAPS}) or None

@@ -60,7 +60,7 @@ def read_rows(source: Any, coder: Coder, log: Log) -> tuple[Examples, Conversion
             f"{str(source)!r} is not a picture file. Read it with pandas or NumPy, and pass that."
         )
     elif (array := as_array(source)).dtype.names or array.dtype.kind in "US":
-        rows = _from_table(array, coder.record, log)
+        rows = from_table(array, coder.record, log)
     else:
         rows = Examples(name="X", x=array)
     layout.flatten(rows, log)
@@ -118,7 +118,7 @@ def _view_of_copy(image: Image.Image, viewer: Viewer) -> Picture:
     return viewer.view(image.copy())
 
 
-def _from_table(table: Array, like: DatasetRecord, log: Log) -> Examples:
+def from_table(table: Array, like: DatasetRecord, log: Log) -> Examples:
     index: list[str] = []
     if table.dtype.names:
         cells = {name: table[name] for name in table.dtype.names}
@@ -143,6 +143,12 @@ def _from_table(table: Array, like: DatasetRecord, log: Log) -> Examples:
     return Examples(name="X", x=x, columns=list(wanted.values()))
 
 
+def spellings(cells: Array) -> list[str]:
+    """Each cell as text, in the form that is compared with a category's name."""
+    texts = (unicodedata.normalize("NFC", text).strip() for text in cells.astype(str).tolist())
+    return [re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in texts]
+
+
 def _values(cells: Array, column: Column, gaps: list[str] | None, log: Log) -> Array:
     """Numbers, or positions among the categories, with NaN for a gap."""
     if cells.dtype.kind in "biuf" and not column.categories and not gaps:
@@ -151,10 +157,7 @@ def _values(cells: Array, column: Column, gaps: list[str] | None, log: Log) -> A
     usual = GAPS if column.categories else NUMBER_GAPS
     blank = {"", "nan"} if cells.dtype.kind == "f" else {""}
     blank |= usual if gaps is None else set(gaps)
-    texts = [
-        re.sub(r"^(-?\d+)\.0$", r"\1", unicodedata.normalize("NFC", text).strip())
-        for text in distinct.astype(str).tolist()
-    ]
+    texts = spellings(distinct)
     found = [text for text in texts if text.lower() not in blank]
     meant: dict[str, Any]
     if column.categories:

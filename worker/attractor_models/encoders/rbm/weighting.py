@@ -39,6 +39,7 @@ def sequence_weights(units: Units, rows: Tensor, identity: float, run: Run) -> t
         clusters, sizes = np.unique(found.clusters, return_counts=True)
         order = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= count))
         taken = order[np.cumsum(sizes[order]) - sizes[order] / 2 < count]
-        return torch.from_numpy(np.isin(found.clusters, clusters[taken])) if len(taken) else None
+        is_enough = 2 * sizes[taken].sum() >= count  # Variants of a single sequence are all one cluster.
+        return torch.from_numpy(np.isin(found.clusters, clusters[taken])) if is_enough else None
 
     return weights_of(found, rows), replace(run, set_aside=set_aside)

@@ -11,6 +11,7 @@ from attractor_worker.experiments.apply import (
     change,
     codes,
     framing,
+    log_probabilities,
     new_rows,
     predict,
     replay,
@@ -58,7 +59,8 @@ def run(spec: Apply, context: Context) -> Output:
         reader.note(
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."
         )
-    if action in ("predict", "encode", "add"):
+    # Only an RBM of a table's columns can sum over a gap.
+    if action in ("predict", "encode", "add") or (action == "score_samples" and trained.model.kinds is None):
         note_gaps(rows.known_values, trained.coder, reader)
     trained = trained if action == "add" else trained.for_new_rows
     stage = context.run.part(action, 0.8 if spec.uploads else 0, 1)
@@ -68,6 +70,8 @@ def run(spec: Apply, context: Context) -> Output:
         elif spec.action in FOR_EACH_CLASS:
             check_memory(CLASS_BYTES * len(rows.index) * len(trained.classes), machine.memory())
             output = predict.for_each_class(spec.action, trained, rows, stage)
+        elif action == "score_samples":
+            output = log_probabilities.run(trained, rows, stage)
         else:
             act = {"predict": predict.run, "encode": codes.encode, "decode": codes.decode}[action]
             output = act(trained, rows, stage)

@@ -1,0 +1,184 @@
+"""RBMs of sequences and tables, through the service and the library."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logsumexp
+
+import attractor
+import attractor_models
+from attractor_models import RBM
+
+pytestmark = [
+    pytest.mark.usefixtures("one_thread"),
+    pytest.mark.filterwarnings("ignore::attractor.DataWarning"),
+]
+
+LETTERS = list("ACGT-")
+SMALL = {"type": "rbm", "hidden": 6, "epochs": 40, "steps": 2, "learning_rate": 0.05}
+
+
+def family(count=400, sites=20):
+    """Three branches. Every fourth sequence is the one before it with a single change."""
+    draws = np.random.default_rng(0)
+    codes = draws.integers(0, 4, (3, sites))[draws.integers(0, 3, count)]
+    codes = np.where(draws.random(codes.shape) < 0.45, draws.integers(0, 4, codes.shape), codes)
+    codes[3::4] = codes[2::4]
+    codes[3::4, 0] = 4
+    return codes
+
+
+def text(codes):
+    return ["".join(row) for row in np.array(LETTERS)[codes]]
+
+
+def write_fasta(path, sequences):
+    path.write_text("".join(f">s{at}\n{sequence}\n" for at, sequence in enumerate(sequences)))
+    return path
+
+
+def plants(count=300):
+    draws = np.random.default_rng(0)
+    kind = draws.integers(0, 3, count)
+    height = 1000 + 50 * kind + 10 * draws.normal(size=count)
+    return pd.DataFrame(
+        {"kind": np.array(["elm", "oak", "yew"])[kind], "height": height, "felled": 3 + 4 * (kind == 1)}
+    )
+
+
+@pytest.fixture(scope="module")
+def job(lab, tmp_path_factory):
+    data = lab.datasets.add(
+        write_fasta(tmp_path_factory.mktemp("family") / "f.fasta", text(family())), name="family"
+    )
+    return lab.run({"kind": "represent", "data": data.name, "name": "family-rbm", "model": SMALL})
+
+
+def enumerated(weights, codes):
+    """ln p of each sequence, by a sum over the hidden states."""
+    w, a, b = (weights[name].astype(float) for name in ("weights", "visible_bias", "hidden_bias"))
+    hidden = np.arange(2 ** len(b))[:, None] >> np.arange(len(b)) & 1
+    log_z = logsumexp(hidden @ b + logsumexp((hidden @ w.T + a).reshape(len(hidden), -1, 5), 2).sum(1))
+    x = np.eye(5)[np.argsort(np.argsort(LETTERS))[codes]].reshape(len(codes), -1)
+    return x @ a + np.logaddexp(0, x @ w + b).sum(1) - log_z
+
+
+def test_a_family_is_split_weighted_and_scored_against_independent_sites(lab, job):
+    codes, index, result = family(), job.array("test_index"), job.result
+    training, test = np.delete(codes, index, 0), codes[index]
+    assert (training[:, None] == test).sum(2).max() < 18, "near copies stay on one side"
+    weights = 1 / ((training[:, None] == training).sum(2) >= 18).sum(1)
+    counts = np.einsum("n,nsl->sl", weights, np.eye(5)[training]) + 1
+    sites = np.log(counts / counts.sum(1, keepdims=True))[np.arange(20), test].sum(1).mean()
+
+    assert result.metrics["effective_rows"] == pytest.approx(weights.sum())
+    assert result.baselines["independent"]["log_likelihood"] == pytest.approx(sites, abs=1e-4)
+    assert job.array("log_likelihoods") == pytest.approx(
+        enumerated(lab.models.get(job).weights(), test), abs=1e-3
+    )
+    assert result.metrics["log_likelihood"] > sites + 2 and "independent sites" in result.summary
+    assert result.metrics["sample_correlation"] > 0.85 * result.baselines["real"]["sample_correlation"] > 0.5
+    assert 0.3 < result.metrics["sample_adversarial_accuracy"] < 0.85
+    assert result.warnings == [] and job.figure("filters").startswith(b"\x89PNG")
+
+    bound = {"type": "likelihood", "model": "family-rbm", "method": "ais", "temperatures": 200}
+    annealed = lab.run({"kind": "bound", "bound": bound}).result
+    assert annealed.metrics["log_likelihood"] == pytest.approx(result.metrics["log_likelihood"], abs=0.1)
+    assert annealed.baselines["independent"]["log_likelihood"] == pytest.approx(sites, abs=1e-4)
+
+
+def test_variants_get_their_log_probabilities_and_samples_are_written_as_fasta(lab, job, tmp_path):
+    model, variants = lab.models.get(job), family()[:1].repeat(5, 0)
+    variants[:, 7] = range(5)  # No training sequence has a gap there.
+    expected = enumerated(model.weights(), variants)
+    scores = model.score_samples(write_fasta(tmp_path / "variants.fasta", text(variants)))
+    assert scores == pytest.approx(expected, abs=1e-3) and scores.argmin() == 4
+    scores.save(tmp_path / "scores.csv")
+    table = pd.read_csv(tmp_path / "scores.csv")
+    assert table["log_probability"].tolist() == pytest.approx(expected, abs=1e-3) and table["id"][4] == "s4"
+    loaded = attractor_models.load(model.save(tmp_path / "model"))
+    assert loaded.score_samples(text(variants)) == pytest.approx(expected, abs=1e-3)
+
+    samples = model.sample(30)
+    samples.save(tmp_path / "samples.fasta")
+    samples.save(tmp_path / "samples.csv")
+    sequences = (tmp_path / "samples.fasta").read_text().split()[1::2]
+    assert sequences == ["".join(row) for row in pd.read_csv(tmp_path / "samples.csv").to_numpy()]
+    assert len(sequences) == 30 and all(len(each) == 20 and set(each) <= set(LETTERS) for each in sequences)
+    with pytest.raises(attractor.InvalidInput, match="no sequences"):
+        scores.save(tmp_path / "scores.fasta")
+
+
+def test_training_goes_on_from_a_saved_rbm(lab, job):
+    def continued(model, **fields):
+        return lab.run({"kind": "represent", "data": "family", "model": {"type": "rbm"} | model, **fields})
+
+    again = continued({"start_from": "family-rbm", "epochs": 1})
+    assert again.result.metrics["log_likelihood"] == pytest.approx(
+        job.result.metrics["log_likelihood"], abs=0.3
+    )
+    assert again.result.warnings == [] and lab.models.get(again).spec["hidden"] == 6
+    resplit = continued({"start_from": "family-rbm", "epochs": 1}, seed=1)
+    assert "`start_from` was trained on" in resplit.result.warnings[0]
+    for model, fields, message in (
+        ({"hidden": 7}, {}, "has 6 hidden units"),
+        ({}, {"data": "digits"}, "differs from 'digits'"),
+        ({}, {"kind": "recall"}, "Only a `represent` job"),
+    ):
+        with pytest.raises(attractor.InvalidInput, match=message):
+            continued({"start_from": "family-rbm"} | model, **fields)
+
+
+def test_a_table_s_columns_choose_their_units_in_every_kind_of_job(lab):
+    table = plants()
+    table.loc[::25, "kind"] = None
+    data = lab.datasets.add(table, label="none", name="plants")
+    job = lab.run({"kind": "represent", "data": data.name, "model": SMALL})
+    model = lab.models.get(job)
+    assert model.weights()["kinds"].tolist() == [0, 0, 0, -2, -1]
+    assert job.result.metrics["log_likelihood"] > job.result.baselines["independent"]["log_likelihood"] + 0.5
+    drawn = model.sample(200).table
+    assert set(drawn.column("kind")) == {"elm", "oak", "yew"} and set(drawn.column("felled")) == {3, 7}
+    completed = model.recall([{"kind": None, "height": 1050, "felled": 7}], restore=False)
+    assert completed.job.table("recalled").column("kind") == ["oak"]
+    assert "least likely" in " ".join(
+        model.score_samples([{"kind": "ash", "height": 1000, "felled": 3}]).warnings
+    )
+    stored = lab.run(
+        {"kind": "recall", "data": {"name": "plants", "rows": [1, 2, 3]}, "model": SMALL, "explain": False}
+    )
+    assert "kinds" in lab.models.get(stored).weights()
+
+
+def test_the_library_takes_frames_sequences_and_whole_numbers(tmp_path):
+    fields = {name: value for name, value in SMALL.items() if name != "type"}
+    table = plants()
+    rbm = RBM(**fields).fit(table)
+    assert set(rbm.sample(100)[:, 0]) == {"elm", "oak", "yew"} and rbm.transform(table).shape == (300, 6)
+    assert rbm.recall(pd.DataFrame({"kind": [None], "height": [1050], "felled": [7]}))[0, 0] == "oak"
+    grid = pd.MultiIndex.from_product([["elm", "oak", "yew"], range(800, 1300), [3, 7]], names=table.columns)
+    assert np.exp(rbm.score_samples(grid.to_frame(index=False))).sum() == pytest.approx(1, abs=1e-3)
+
+    codes = family()
+    of_text, of_numbers = RBM(**fields).fit(text(codes)), RBM(visible="categorical", **fields).fit(codes)
+    assert of_text.score_samples(text(codes)) == pytest.approx(enumerated(of_text.weights(), codes), abs=1e-3)
+    assert of_numbers.score(codes) == pytest.approx(of_text.score(text(codes)), abs=1)
+    assert set(np.unique(of_numbers.sample(50))) <= {0, 1, 2, 3, 4} and len(of_text.sample(2)[0]) == 20
+    for parent in of_text, of_text.save(tmp_path / "parent"):
+        child = RBM(start_from=parent, epochs=1).fit(text(codes))
+        assert child.score(text(codes)) == pytest.approx(of_text.score(text(codes)), abs=0.3)
+    with pytest.raises(ValueError, match="not aligned"):
+        RBM().fit(["ACG", "AC"])
+    with pytest.raises(ValueError, match="whole numbers"):
+        RBM(visible="categorical").fit(codes / 3)
+
+
+def test_a_search_shows_held_out_likelihood_and_never_ends_under_its_start():
+    bits = family() == 0
+    parent = RBM(hidden=6, epochs=30, validation=0.2, steps=1, learning_rate=0.05).fit(bits)
+    curve = parent.curves_["learning"]
+    assert curve.y_label == "log-likelihood" and curve.x[-1] == 30
+    assert curve.series["validation"][0] + 0.3 < curve.series["validation"][-1]
+    assert curve.series["validation"][-1] == pytest.approx(parent.metrics_["validation_log_likelihood"])
+    wrecked = RBM(start_from=parent, epochs=2, validation=0.2, learning_rate=2, weight_decay=0).fit(bits)
+    assert wrecked.score(bits) == pytest.approx(parent.score(bits))
