@@ -14,13 +14,17 @@ from attractor.store import Store, plugins
 from attractor_api import problems, upkeep, warm_up, web
 from attractor_api.changes import Changes
 from attractor_api.guard import Guard, is_public
+from attractor_api.identity import Identity
 from attractor_api.keeper import keeping
 from attractor_api.prefix import Prefix
-from attractor_api.routes import datasets, jobs, models, results, service
+from attractor_api.routes import datasets, jobs, models, results, service, users
+from attractor_api.web import open_id
+from attractor_api.web.render import error_page
 
 _DESCRIPTION = """Post an experiment to `/v1/jobs`, and poll or wait for its result.
 
-Press **Authorize** and give the token that `attractor token` prints. Errors follow RFC 9457."""
+Press **Authorize** and give your token. `attractor token` prints the administrator's.
+Errors follow RFC 9457."""
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -49,12 +53,17 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.store, app.state.changes, app.state.token = store, changes, settings.service_token()
-    for routes in (jobs, results, datasets, models, service):
-        app.include_router(routes.router, responses=problems.RESPONSES)
+    identity = Identity(store.accounts, settings.service_token())
+    app.state.store, app.state.changes, app.state.identity = store, changes, identity
+    app.state.provider = open_id.provider(settings)
+    for router in (
+        *(each.router for each in (jobs, results, datasets, models, service, users)),
+        users.own_router,
+    ):
+        app.include_router(router, responses=problems.RESPONSES)
     web.install(app)
     problems.install(app)
-    app.add_middleware(Guard, settings=settings, token=app.state.token)
+    app.add_middleware(Guard, store=store, identity=identity, error_page=error_page)
     app.add_middleware(Prefix)
     _describe_guard(app)
     return app

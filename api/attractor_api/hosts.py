@@ -19,6 +19,7 @@ class Hosts:
     def __init__(self, settings: Settings):
         self._allowed = {_Address(name.lower(), None) for name in (*LOOPBACK, settings.host)}
         self._allowed |= {_entry(text) for text in settings.allowed_hosts.replace(",", " ").split()}
+        self._allowed |= {_entry(settings.public_url)} if settings.public_url else set()
         self._allowed = {address for address in self._allowed if address.name != "0.0.0.0"}
         self._names = {address.name for address in self._allowed}
 

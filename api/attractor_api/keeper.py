@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from attractor.store import Store, janitor, ledger, recovery
+from attractor.store import Store, janitor, ledger, recovery, removal, usage
 from attractor.store.connection import PREFIX
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,10 @@ class _Keeper(threading.Thread):
         self._is_in_doubt, self._order = False, order
         self.has_tried.set()
         ledger.write_due(store, _WRITES_A_TICK)
+        usage.stop_overtime(store)
         if is_due:
             self._next_tidy = time.monotonic() + _TIDY_EVERY
+            if (days := store.settings.expire_days) and (expired := removal.expire_jobs(store, days)):
+                log.info("Deleted %d jobs that had expired", expired)
             if removed := janitor.collect(store):
                 log.info("Removed %d files of deleted things and of lost attempts", removed)

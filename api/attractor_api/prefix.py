@@ -48,14 +48,16 @@ class Prefix:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 if location := headers.get("location"):
-                    headers["location"] = _public_location(location, prefix)
+                    headers["location"] = _public_location(location, prefix, message["status"])
             await send(message)
 
         await self._app(scope, receive, relocated)
 
 
-def _public_location(location: str, prefix: str) -> str:
+def _public_location(location: str, prefix: str, status: int) -> str:
     """The router redirects `/data/` to a whole URL. Its path is right, but only the client knows the rest."""
     if location.startswith("/"):
         return prefix + location
+    if status != 307:  # One of the service's own, such as to a school's sign-in.
+        return location
     return urlsplit(location)._replace(scheme="", netloc="").geturl()

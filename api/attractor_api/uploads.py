@@ -29,7 +29,7 @@ async def submit_upload(
     request: Request, kind: type[JobSpec], roles: Collection[Role], fixed: dict[str, Any], key: str | None
 ) -> Response:
     """Store the form's files, and accept the job that reads them. Any failure leaves nothing behind."""
-    store: Store = request.app.state.store
+    store: Store = request.state.store
     own_id, job_id = new_id(), None
     form = Form(request, await run_in_threadpool(lambda: store.blobs), own_id, roles)
     try:

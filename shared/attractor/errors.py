@@ -43,6 +43,14 @@ class Conflict(InvalidInput):
     """The request does not fit the present state, such as deleting a job that still runs."""
 
 
+class Forbidden(InvalidInput):
+    """Only the owner or the administrator may do that."""
+
+
+class OverQuota(InvalidInput):
+    """The user has reached a limit on stored bytes, unfinished jobs or running time."""
+
+
 class Unauthorized(AttractorError):
     """The token is missing or wrong."""
 

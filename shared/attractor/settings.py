@@ -50,6 +50,29 @@ class Settings(BaseModel):
         "",
         description="Each `name` or `name:port` that clients may use, beside loopback, separated by commas.",
     )
+    public_url: str | None = Field(
+        None,
+        pattern=r"^https?://[^/\s]+",
+        description="The address at which users reach the service, for sign-in links. Its host is allowed.",
+    )
+    oidc_issuer: str | None = Field(
+        None,
+        pattern=r"^https?://",
+        description="The issuer URL of an OpenID Connect provider to sign in with.",
+    )
+    oidc_client_id: str | None = Field(None, description="The client id that the provider gave the service.")
+    oidc_client_secret: str | None = Field(None, repr=False, description="Its secret.")
+    oidc_claim: str = Field(
+        "email", description="The claim that finds a user: `email`, or one that holds the user's name."
+    )
+    quota_bytes: int = Field(
+        2 * 10**9, ge=0, description="What each user may store. Quotas spare the administrator."
+    )
+    quota_jobs: int = Field(500, ge=0, description="Unfinished jobs for each user, with those of sweeps.")
+    quota_hours: float = Field(20, ge=0, description="Running time for each user in seven days.")
+    expire_days: float | None = Field(
+        None, gt=0, description="Delete jobs that ended so long ago, unless shared. By default, none expires."
+    )
     plugins: str = Field(
         "", description="Python files or modules with your own rules and models, separated by commas."
     )

@@ -8,8 +8,13 @@ LIFETIME = 3600
 
 
 def sign_in_link(url: str, token: str) -> str:
+    """The administrator's. A user's ticket is kept with the account."""
+    return link_with(url, _ticket(token, str(int(time.time()) + LIFETIME)))
+
+
+def link_with(url: str, ticket: str) -> str:
     """A browser never sends the part after #."""
-    return f"{url.rstrip('/')}/sign-in#ticket={_ticket(token, str(int(time.time()) + LIFETIME))}"
+    return f"{url.rstrip('/')}/sign-in#ticket={ticket}"
 
 
 def is_valid(ticket: str, token: str) -> bool:

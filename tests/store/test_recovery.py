@@ -31,11 +31,13 @@ SWEEP = {"kind": "sweep", "base": BOUND, "grid": {"seed": list(range(5))}}
 
 
 def finish(store, claim, record):
+    record.owner, record.account = claim.owner.name, claim.owner.account
     with store.blobs.write(record.key) as path:
         about = {"format": "2", "record": record.model_dump_json(), **checksums.UNSEALED}
         safetensors.numpy.save_file({"x": np.eye(4)}, path, about)
         checksums.seal(path)
-    assert store.jobs.succeed(claim, Result(summary="done"), None, [record])
+        sizes = {record.key: path.stat().st_size}
+    assert store.jobs.succeed(claim, Result(summary="done"), None, [record], sizes)
     return record
 
 

@@ -12,7 +12,16 @@ from attractor.store import janitor
 from attractor.store.admit import admit
 from attractor_api.changes import LONGEST_WAIT
 from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, entry, names_a_record
-from attractor_api.routes.shared import Cursor, IdempotencyKey, Limit, Prefer, TheStore, awaited
+from attractor_api.routes.shared import (
+    Cursor,
+    IdempotencyKey,
+    Limit,
+    Owner,
+    Prefer,
+    Shared,
+    TheStore,
+    awaited,
+)
 from attractor_api.uploads import form_schema, submit_upload
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
@@ -36,10 +45,12 @@ async def add_dataset(
 
 
 @router.get("")
-def list_datasets(store: TheStore, cursor: Cursor = None, limit: Limit = 50) -> Page[DatasetRecord]:
+def list_datasets(
+    store: TheStore, owner: Owner = None, cursor: Cursor = None, limit: Limit = 50
+) -> Page[DatasetRecord]:
     """The built-in sets follow the last added one."""
-    page = store.datasets.page(cursor, limit)
-    return page if page.next else Page(items=[*page.items, *BUILTIN.values()])
+    page = store.datasets.page(cursor, limit, owner)
+    return page if page.next or owner else Page(items=[*page.items, *BUILTIN.values()])
 
 
 @router.get("/{name:path}/file", **GIVES_FILE)
@@ -67,6 +78,14 @@ async def get_dataset_file(name: EntryName, request: Request, store: TheStore) -
 @router.get("/{name:path}")
 def get_dataset(name: EntryName, store: TheStore) -> DatasetRecord:
     return BUILTIN.get(name) or entry(store.datasets, name)
+
+
+@router.patch("/{name:path}")
+def share_dataset(name: EntryName, shared: Shared, store: TheStore) -> DatasetRecord:
+    """One version. Others then name it `owner/name`."""
+    if name in BUILTIN:
+        raise Conflict(f"{name!r} is built in, so everyone has it.")
+    return store.datasets.share(name, shared)
 
 
 @router.delete("/{name:path}", status_code=204)

@@ -18,11 +18,14 @@ from attractor_api.routes.shared import (
     IdempotencyKey,
     JobId,
     Limit,
+    Owner,
     Prefer,
+    Shared,
     TheJob,
     TheStore,
     accepted,
     awaited,
+    is_still_admitted,
 )
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -47,11 +50,17 @@ def list_jobs(
     status: Status | None = None,
     kind: str | None = None,
     parent: Annotated[str | None, Query(description="List this sweep's children, hidden otherwise.")] = None,
-    name: Annotated[str | None, Query(description="Only the jobs of exactly this name.")] = None,
+    name: Annotated[
+        str | None, Query(description="Only your jobs of exactly this name, or `owner/name`.")
+    ] = None,
+    owner: Owner = None,
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[JobRecord]:
-    return store.jobs.page(status=status, kind=kind, parent=parent, name=name, cursor=cursor, limit=limit)
+    """Your own and the shared ones. The administrator gets everyone's."""
+    return store.jobs.page(
+        status=status, kind=kind, parent=parent, name=name, owner=owner, cursor=cursor, limit=limit
+    )
 
 
 @router.get("/{job_id}")
@@ -63,6 +72,12 @@ async def get_job(job_id: JobId, request: Request, prefer: Prefer = None) -> Job
 def cancel_job(job_id: JobId, store: TheStore) -> JobRecord:
     """A job that has already ended stays as it is. A sweep is cancelled with its children."""
     return janitor.cancel_job(store, job_id)
+
+
+@router.patch("/{job_id}")
+def share_job(job_id: JobId, shared: Shared, store: TheStore) -> JobRecord:
+    """Its spec and result, and a sweep's children. The model that it saved is shared on its own."""
+    return store.jobs.share(job_id, shared)
 
 
 @router.delete("/{job_id}", status_code=204)
@@ -86,6 +101,8 @@ async def follow_job(
     with request.app.state.changes.waiter(job_id, progress=True) as waiter:
         while True:
             try:
+                if not await is_still_admitted(request):
+                    return
                 events = await run_in_threadpool(store.jobs.events, job_id)
             except RedisError:
                 return  # The client comes back with Last-Event-ID.

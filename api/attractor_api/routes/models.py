@@ -8,7 +8,7 @@ from attractor.specs.apply import Apply
 from attractor.specs.imports import Import, Role
 from attractor.store import janitor
 from attractor_api.routes.entries import GIVES_FILE, EntryName, as_json, download, entry, names_a_record
-from attractor_api.routes.shared import Cursor, IdempotencyKey, Limit, Prefer, TheStore
+from attractor_api.routes.shared import Cursor, IdempotencyKey, Limit, Owner, Prefer, Shared, TheStore
 from attractor_api.uploads import form_schema, submit_upload
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
@@ -61,8 +61,10 @@ async def apply_model(
 
 
 @router.get("")
-def list_models(store: TheStore, cursor: Cursor = None, limit: Limit = 50) -> Page[ModelRecord]:
-    return store.models.page(cursor, limit)
+def list_models(
+    store: TheStore, owner: Owner = None, cursor: Cursor = None, limit: Limit = 50
+) -> Page[ModelRecord]:
+    return store.models.page(cursor, limit, owner)
 
 
 @router.get("/{name:path}/file", **GIVES_FILE)
@@ -76,6 +78,12 @@ def get_model_file(name: EntryName, request: Request, store: TheStore) -> Respon
 @router.get("/{name:path}")
 def get_model(name: EntryName, store: TheStore) -> ModelRecord:
     return entry(store.models, name)
+
+
+@router.patch("/{name:path}")
+def share_model(name: EntryName, shared: Shared, store: TheStore) -> ModelRecord:
+    """One version. Others then name it `owner/name`."""
+    return store.models.share(name, shared)
 
 
 @router.delete("/{name:path}", status_code=204)

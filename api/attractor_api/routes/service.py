@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -14,14 +14,15 @@ from attractor.store import Store, plugins
 from attractor.store.jobs import LANES
 from attractor.store.readiness import lack_of_room
 from attractor_api.problems import respond
-from attractor_api.routes.shared import TheStore
+from attractor_api.routes.shared import TheStore, administrator_only
 
 router = APIRouter(tags=["service"])
 
 
 @router.get("/health", response_model=dict[str, str])
-def health(store: TheStore) -> dict[str, str] | Response:
+def health(request: Request) -> dict[str, str] | Response:
     """200 when a job would be accepted, and otherwise 503 with the cause. Needs no token."""
+    store = request.app.state.store
     if lack := lack_of_room(store.redis, store.settings.max_unfinished):
         return respond(Problem.named("full", 503, lack))
     return {"status": "ok"}
@@ -30,7 +31,7 @@ def health(store: TheStore) -> dict[str, str] | Response:
 @router.get("/v1/workers")
 def list_workers(store: TheStore) -> Page[Worker]:
     """Every live process that takes jobs."""
-    return Page(items=store.workers.alive())
+    return Page(items=store.live_workers())
 
 
 @router.get("/v1/plugins")
@@ -39,7 +40,7 @@ def list_plugins(store: TheStore) -> Page[PluginRecord]:
     return Page(items=plugins.records(store.redis))
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
+@router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(administrator_only)])
 def metrics(store: TheStore) -> Response:
     """For Prometheus. The figures are the whole service's, whichever API process answers."""
     return Response(generate_latest(_Counts(store)), media_type=CONTENT_TYPE_LATEST)

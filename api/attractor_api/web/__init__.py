@@ -7,14 +7,24 @@ from starlette.types import Receive, Scope, Send
 
 from attractor.errors import NotFound
 from attractor_api.prefix import route_path
-from attractor_api.web import catalogue, comparison, experiment, jobs, playground, report, sign_in
-from attractor_api.web.render import error_page
+from attractor_api.web import (
+    accounts,
+    catalogue,
+    comparison,
+    experiment,
+    jobs,
+    open_id,
+    playground,
+    report,
+    sign_in,
+)
+from attractor_api.web.render import VIEWER, error_page, viewer_of
 
 
 def install(app: FastAPI) -> None:
     """Adds the pages and their static files."""
     app.include_router(report.router)
-    for pages in (sign_in, jobs, comparison, experiment, catalogue, playground):
+    for pages in (sign_in, open_id, accounts, jobs, comparison, experiment, catalogue, playground):
         app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", _Fresh(packages=[(__name__, "static"), ("attractor.display", "static")]))
     app.router.default = _lost
@@ -25,6 +35,7 @@ async def _lost(scope: Scope, receive: Receive, send: Send) -> None:
     path, accepted = route_path(scope), Headers(scope=scope).get("accept", "")
     if path.startswith("/v1/") or "text/html" not in accepted:
         raise NotFound(f"There is no route {path[:200]!r}. /docs lists them.")
+    VIEWER.set(viewer_of(scope))
     await error_page(404, "There is no page at this address.")(scope, receive, send)
 
 

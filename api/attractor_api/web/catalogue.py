@@ -8,7 +8,7 @@ from attractor.errors import NotFound
 from attractor.main_metric import MAIN_METRICS
 from attractor.plan.builtin import BUILTIN
 from attractor.specs.imports import Reading
-from attractor_api.routes.shared import Cursor, TheStore
+from attractor_api.routes.shared import Cursor, Owner, TheStore
 from attractor_api.web.experiment import form_schema
 from attractor_api.web.playground import description, is_playable
 from attractor_api.web.render import PAGE_SIZE, page, pages
@@ -17,10 +17,17 @@ router = pages()
 
 
 @router.get("/data")
-def dataset_list(store: TheStore, cursor: Cursor = None) -> Response:
-    added = store.datasets.page(cursor, PAGE_SIZE)
+def dataset_list(store: TheStore, owner: Owner = None, cursor: Cursor = None) -> Response:
+    added = store.datasets.page(cursor, PAGE_SIZE, owner)
     setup = {"schema": form_schema(Reading)}
-    return page("datasets.html", added=added, built_in=BUILTIN.values(), cursor=cursor, setup=setup)
+    return page(
+        "datasets.html",
+        added=added,
+        built_in=() if owner else BUILTIN.values(),
+        owner=owner,
+        cursor=cursor,
+        setup=setup,
+    )
 
 
 @router.get("/data/{name:path}")
@@ -33,10 +40,11 @@ def dataset_page(name: str, store: TheStore) -> Response:
 
 
 @router.get("/models")
-def model_list(store: TheStore, cursor: Cursor = None) -> Response:
+def model_list(store: TheStore, owner: Owner = None, cursor: Cursor = None) -> Response:
     return page(
         "models.html",
-        models=store.models.page(cursor, PAGE_SIZE),
+        models=store.models.page(cursor, PAGE_SIZE, owner),
+        owner=owner,
         cursor=cursor,
         main_metrics=MAIN_METRICS,
         description=description,
@@ -46,4 +54,4 @@ def model_list(store: TheStore, cursor: Cursor = None) -> Response:
 
 @router.get("/workers")
 def worker_list(store: TheStore) -> Response:
-    return page("workers.html", workers=store.workers.alive(), counts=store.jobs.counts())
+    return page("workers.html", workers=store.live_workers(), counts=store.jobs.counts())

@@ -52,7 +52,7 @@ def form_schema(spec: Any, plugins: Registry | None = None) -> dict[str, Any]:
 
 def _by_name[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], given: str) -> str:
     """A name reads better than an id, provided that it has not passed on to a newer version."""
-    name = entry.name if (entry := shelf.find(given)) else None
+    name = shelf.name_of(entry) if (entry := shelf.find(given)) else None
     return name if name and _means(shelf, name, given) else given
 
 

@@ -20,15 +20,21 @@ def job_list(
     status: Status | Literal[""] = "",
     kind: str = "",
     parent: str = "",
+    owner: str = "",
     cursor: Cursor = None,
 ) -> Response:
     found = store.jobs.page(
-        status=status or None, kind=kind or None, parent=parent or None, cursor=cursor, limit=PAGE_SIZE
+        status=status or None,
+        kind=kind or None,
+        parent=parent or None,
+        owner=owner or None,
+        cursor=cursor,
+        limit=PAGE_SIZE,
     )
     return page(
         "jobs.html",
         jobs=found,
-        filters={"status": status, "kind": kind, "parent": parent},
+        filters={"status": status, "kind": kind, "parent": parent, "owner": owner},
         choices={"status": get_args(Status), "kind": [*KINDS, "import"]},
         sweep=store.jobs.get(parent) if parent else None,
         cursor=cursor,

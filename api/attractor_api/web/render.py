@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -16,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from attractor.display.markup import templates
 from attractor.errors import AttractorError
 from attractor.records.problem import Problem
+from attractor.store.viewer import Viewer
 
 PAGE_SIZE = 50
 
@@ -23,7 +25,6 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
 }
 _LINK_FROM_ROOT = re.compile(rb'\s(?:href|src|action)="(?=/)')
 
@@ -34,7 +35,14 @@ def link(path: str, **query: Any) -> str:
     return f"{path}?{given}" if given else path
 
 
+def viewer_of(scope: Scope) -> Viewer | None:
+    account = scope["state"]["account"]
+    return account.viewer if account else None
+
+
+VIEWER: ContextVar[Viewer | None] = ContextVar("viewer", default=None)  # Whom the page is for.
 TEMPLATES = templates(__package__)
+TEMPLATES.globals["viewer"] = VIEWER.get
 TEMPLATES.globals["link"] = link
 TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
 
@@ -63,6 +71,7 @@ class _PageRoute(APIRoute):
         answer = super().get_route_handler()
 
         async def answer_or_explain(request: Request) -> Response:
+            VIEWER.set(viewer_of(request.scope))
             try:
                 return await answer(request)
             except AttractorError as error:

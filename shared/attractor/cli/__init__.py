@@ -35,6 +35,12 @@ _COMMANDS = {
         "data": ("data:app", "Add, list and delete data sets."),
         "models": ("models:app", "Use, list, save and delete saved models."),
     },
+    "People": {
+        "users": ("users:app", "Add and remove users, and see what they use."),
+        "me": ("users:me", "Show who you are, and what is left of your quotas."),
+        "tokens": ("users:tokens", "Make, list and revoke your own tokens."),
+        "share": ("users:share", "Share a job, data set or model with every user."),
+    },
     "Storage": {
         "backup": ("storage:backup", "Write every job, data set and model to one file."),
         "restore": ("storage:restore", "Give back what a backup holds."),
@@ -46,7 +52,7 @@ _COMMANDS = {
         "workers": ("service:workers", "List the live workers."),
         "doctor": ("doctor:doctor", "Check this machine, the stores and the service."),
         "plugins": ("plugins:plugins", "List the plug-ins, and why any did not load."),
-        "token": ("service:token", "Print the service's token."),
+        "token": ("service:token", "Print the administrator's token."),
     },
 }
 

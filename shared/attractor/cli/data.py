@@ -7,7 +7,19 @@ from cyclopts import App, Parameter
 
 from attractor.cli.connect import connect
 from attractor.cli.reading import ReadingFlags, options
-from attractor.cli.show import Json, Out, follow, print_job, print_json, print_notes, print_rows, save, say
+from attractor.cli.show import (
+    Json,
+    Out,
+    Owner,
+    follow,
+    print_job,
+    print_json,
+    print_notes,
+    print_owned,
+    print_rows,
+    save,
+    say,
+)
 from attractor.client.datasets import Dataset
 from attractor.client.upload import check_read
 
@@ -59,10 +71,10 @@ def add(
 
 @app.default
 @app.command(name="list")
-def list_sets(*, json: Json = False) -> None:
+def list_sets(*, owner: Owner = None, json: Json = False) -> None:
     """List the added sets, newest first, and the built-in ones."""
     with connect() as lab:
-        sets = lab.datasets.list()
+        sets = lab.datasets.list(owner=owner)
     if json:
         print_json(sets)
     else:
@@ -101,4 +113,4 @@ def _print_sets(sets: list[Dataset]) -> None:
     for each in sets:
         size = each.picture_size if each.shape else each.features
         rows.append([each.name, each.rows, each.test_rows, size, len(each.classes), each.id])
-    print_rows(["name", "rows", "test rows", "features", "classes", "id"], rows)
+    print_owned(["name", "rows", "test rows", "features", "classes", "id"], rows, sets)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from attractor.cli.connect import connect, is_lasting
-from attractor.cli.show import Json, Out, err, follow, present, print_json, print_rows, say
+from attractor.cli.show import Json, Out, Owner, err, follow, present, print_json, print_owned, say
 from attractor.cli.spec_input import assign, read_spec
 from attractor.display.words import title
 from attractor.errors import InvalidInput
@@ -52,11 +52,12 @@ def jobs(
     status: Status | None = None,
     kind: Annotated[str | None, Parameter(help="Such as recall, sweep or import.")] = None,
     parent: Annotated[str | None, Parameter(help="List this sweep's children.")] = None,
+    owner: Owner = None,
     limit: int = 20,
     json: Json = False,
 ) -> None:
     with connect() as lab:
-        found = lab.jobs.list(status=status, kind=kind, parent=parent, limit=limit)
+        found = lab.jobs.list(status=status, kind=kind, parent=parent, owner=owner, limit=limit)
     if json:
         print_json(found)
         return
@@ -64,7 +65,7 @@ def jobs(
         say("There are no such jobs. `attractor demo` runs a few.")
         return
     rows = [[job.id, job.standing, f"{job.created.astimezone():%d %b %H:%M}", _account(job)] for job in found]
-    print_rows(["id", "status", "created", "what"], rows)
+    print_owned(["id", "status", "created", "what"], rows, found)
 
 
 def _account(job: JobRecord) -> str:

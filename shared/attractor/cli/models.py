@@ -7,7 +7,18 @@ from cyclopts import App, Parameter
 
 from attractor.cli.connect import connect
 from attractor.cli.reading import ReadingFlags, options
-from attractor.cli.show import Json, err, follow, plain, print_job, print_json, print_rows, say
+from attractor.cli.show import (
+    Json,
+    Owner,
+    err,
+    follow,
+    plain,
+    print_job,
+    print_json,
+    print_owned,
+    print_rows,
+    say,
+)
 from attractor.client.job import Job
 from attractor.client.models import Model
 from attractor.client.upload import check_read
@@ -291,10 +302,10 @@ def score_samples(
 
 @app.default
 @app.command(name="list")
-def list_models(*, limit: int = 50, json: Json = False) -> None:
+def list_models(*, owner: Owner = None, limit: int = 50, json: Json = False) -> None:
     """List saved models: those with names first, and the newest first."""
     with connect() as lab:
-        models = sorted(lab.models.list(), key=lambda model: not model.name)
+        models = sorted(lab.models.list(owner=owner), key=lambda model: not model.name)
     if json:
         print_json(models[:limit])
         return
@@ -362,4 +373,4 @@ def _shown(job: Job, json: bool) -> Job:
 
 def _print_models(models: list[Model]) -> None:
     rows = [[m.name, m.type, m.data.name, m.rows, ", ".join(m.actions), m.id] for m in models]
-    print_rows(["name", "type", "data", "rows", "actions", "id"], rows)
+    print_owned(["name", "type", "data", "rows", "actions", "id"], rows, models)

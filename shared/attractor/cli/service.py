@@ -40,7 +40,7 @@ def serve(*, host: Host = None, port: Port = None) -> None:
 
     def announce(url: str) -> None:
         print(f"attractor is serving at {url}")
-        print(f"  Pages:    {sign_in_link(url, settings.service_token())}")
+        print(f"  Pages:    {sign_in_link(settings.public_url or url, settings.service_token())}")
         print(f"  API docs: {url}/docs")
         print(f"  Home:     {settings.home}")
         print("Press Ctrl-C to stop.", flush=True)
@@ -93,5 +93,5 @@ def workers(*, json: Json = False) -> None:
 def token(*, link: Annotated[bool, Parameter(help="As a link that signs a browser in.")] = False) -> None:
     settings = Settings()
     stack = running(settings.home)
-    url = settings.url or (stack.url if stack else f"http://127.0.0.1:{settings.port}")
+    url = settings.url or settings.public_url or (stack.url if stack else f"http://127.0.0.1:{settings.port}")
     print(sign_in_link(url, settings.service_token()) if link else settings.service_token())

@@ -16,6 +16,7 @@ from attractor.client.job import Job
 from attractor.client.saving import download
 from attractor.display.words import duration
 from attractor.errors import InvalidInput
+from attractor.records.base import ADMIN, Owned
 from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Diagnosis, Result
 from attractor.records.table import Table
@@ -28,6 +29,8 @@ Json = Annotated[bool, Parameter(name="--json", help="Print the record alone, as
 Out = Annotated[
     Path | None, Parameter(name="--out", help="Save the report, figures, tables and arrays in this folder.")
 ]
+
+Owner = Annotated[str | None, Parameter(help="Only what belongs to this user.")]
 
 _SHOWN_ROWS, _WHOLE_ROWS = 12, 48
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -73,6 +76,15 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], title: str
     if title:
         say(title, "bold")
     out.print(grid)
+
+
+def print_owned(columns: Sequence[str], rows: Sequence[Sequence[Any]], things: Sequence[Owned]) -> None:
+    """With a column of owners, unless all is the administrator's and private."""
+    if all(each.account == ADMIN and not each.shared for each in things):
+        print_rows(columns, rows)
+        return
+    owners = [each.owner + " (shared)" * each.shared for each in things]
+    print_rows(["owner", *columns], [[owner, *row] for owner, row in zip(owners, rows, strict=True)])
 
 
 def print_table(table: Table, most: int = _SHOWN_ROWS) -> None:

@@ -120,7 +120,8 @@ def _size(files: "list[Stored]") -> int:
 
 def _counted(report: "Report") -> str:
     jobs, sets, models = (report.counts[name] for name in ("jobs", "datasets", "models"))
-    return f"{_some(jobs, 'job')}, {_some(sets, 'data set')} and {_some(models, 'model')}"
+    users = f"{_some(report.counts['users'], 'user')}, " if report.counts["users"] else ""
+    return f"{users}{_some(jobs, 'job')}, {_some(sets, 'data set')} and {_some(models, 'model')}"
 
 
 def _faults(report: "Report") -> list[str]:

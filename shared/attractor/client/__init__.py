@@ -11,6 +11,7 @@ from attractor.client.datasets import Datasets
 from attractor.client.job import Job, Jobs
 from attractor.client.models import Models
 from attractor.client.transport import Transport, is_loopback
+from attractor.client.users import Tokens, Users
 from attractor.errors import InvalidInput, Unavailable
 from attractor.home import running
 from attractor.records.base import Page
@@ -40,6 +41,7 @@ class Client:
         self.jobs = Jobs(self.transport)
         self.datasets = Datasets(self)
         self.models = Models(self)
+        self.users, self.tokens = Users(self.transport), Tokens(self.transport)
 
     def submit(self, spec: AnySpec, *, key: str | None = None, wait: int = 0) -> Job:
         """Returns at once, or after up to `wait` seconds if the job ends in that time.

@@ -44,6 +44,12 @@ class Dataset(DatasetRecord):
             if name in stored
         }
 
+    def share(self, shared: bool = True) -> Self:
+        """Let every user use this version as `owner/name`, or with False make it private again."""
+        self._transport.request("PATCH", f"{_PATH}/{self.entry}", json={"shared": shared})
+        self.shared = shared
+        return self
+
     def __repr__(self) -> str:
         size = f"{self.picture_size} pixels" if self.shape else f"{self.features:,} columns"
         return f"<Dataset {self.name!r}: {self.rows:,} rows of {size}, {len(self.classes):,} classes>"
@@ -95,9 +101,12 @@ class Datasets:
         """By id or entry, or the newest of that name. Built-in sets are there too."""
         return Dataset.of(self._transport, self._transport.request("GET", f"{_PATH}/{segment(name)}").json())
 
-    def list(self, limit: int | None = None) -> builtins.list[Dataset]:
+    def list(self, limit: int | None = None, *, owner: str | None = None) -> builtins.list[Dataset]:
         """Newest first, and then the built-in sets."""
-        return [Dataset.of(self._transport, item) for item in self._transport.pages(_PATH, limit)[:limit]]
+        return [
+            Dataset.of(self._transport, item)
+            for item in self._transport.pages(_PATH, limit, owner=owner)[:limit]
+        ]
 
     def delete(self, name: str | DatasetRecord) -> None:
         """One version, or by id the content under all its names. Models trained on it keep working."""

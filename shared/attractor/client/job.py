@@ -113,6 +113,10 @@ class Job(JobRecord):
     def cancel(self) -> Self:
         return self._update(self._request("POST", "/cancel"))
 
+    def share(self, shared: bool = True) -> Self:
+        """Let every user see its spec and result, or with False make it private again."""
+        return self._update(self._request("PATCH", json={"shared": shared}))
+
     def delete(self) -> None:
         """Remove a finished job and its files. Its saved model stays."""
         self._request("DELETE")
@@ -190,7 +194,7 @@ class Jobs:
         self._transport = transport
 
     def get(self, job_id: str) -> Job:
-        """By id, or else the newest job of that name."""
+        """By id, or else your newest job of that name. Another's shared job is `owner/name`."""
         try:
             return Job.of(self._transport, self._transport.request("GET", f"/v1/jobs/{segment(job_id)}"))
         except NotFound:
@@ -205,8 +209,9 @@ class Jobs:
         kind: str | None = None,
         parent: str | None = None,
         name: str | None = None,
+        owner: str | None = None,
         limit: int | None = 50,
     ) -> list[Job]:
         """Newest first; `limit=None` gives all. A sweep's children are listed only under their `parent`."""
-        filters = {"status": status, "kind": kind, "parent": parent, "name": name}
+        filters = {"status": status, "kind": kind, "parent": parent, "name": name, "owner": owner}
         return [Job.of(self._transport, item) for item in self._transport.pages("/v1/jobs", limit, **filters)]

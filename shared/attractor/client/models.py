@@ -149,6 +149,12 @@ class Model(ModelRecord):
         finally:
             draft.unlink(missing_ok=True)
 
+    def share(self, shared: bool = True) -> Self:
+        """Let every user use this version as `owner/name`, or with False make it private again."""
+        self._client.transport.request("PATCH", f"{_PATH}/{self.id}", json={"shared": shared})
+        self.shared = shared
+        return self
+
     def __repr__(self) -> str:
         return f"<Model {self.name or self.id!r}: {self.type} on {self.data.name!r}>"
 
@@ -172,9 +178,11 @@ class Models:
         answer = self._client.transport.request("GET", f"{_PATH}/{segment(name)}")
         return Model.of(self._client, answer.json())
 
-    def list(self, limit: int | None = None) -> builtins.list[Model]:
+    def list(self, limit: int | None = None, *, owner: str | None = None) -> builtins.list[Model]:
         """Newest first."""
-        return [Model.of(self._client, item) for item in self._client.transport.pages(_PATH, limit)]
+        return [
+            Model.of(self._client, item) for item in self._client.transport.pages(_PATH, limit, owner=owner)
+        ]
 
     def delete(self, name: str | ModelRecord) -> None:
         """One version. Its name then means the version before."""

@@ -1,7 +1,10 @@
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 # The version of every stored record and file. Raising it takes a tested migration.
 FORMAT = 2
+
+ADMIN = "admin"  # The administrator's name and account.
+OWNER_MARK = "\x1f"  # No name can hold it.
 
 Label = bool | int | float | str
 
@@ -12,6 +15,19 @@ class Record(BaseModel):
     model_config = ConfigDict(
         allow_inf_nan=False, defer_build=True, ser_json_bytes="base64", val_json_bytes="base64"
     )
+
+
+class Owned(Record):
+    """A job, data set or model. One that was stored without an owner is the administrator's."""
+
+    owner: str = Field(ADMIN, description="The name of the user that it belongs to.")
+    account: str = Field(ADMIN, description="That user's id.")
+    shared: bool = Field(False, description="Every user may see and use it.")
+
+
+def stored_name(name: str, account: str) -> str:
+    """A name as the catalogue keeps it, apart from everyone else's of the same spelling."""
+    return name if account == ADMIN else f"{account}{OWNER_MARK}{name}"
 
 
 class Page[Item](Record):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from attractor.records.base import FORMAT, Label, Record
+from attractor.records.base import ADMIN, FORMAT, Label, Owned, Record, stored_name
 from attractor.records.framing import Framing
 
 UNIDENTIFIED = "unidentified"
@@ -13,10 +13,11 @@ MOST_PIXELS = 150_000_000  # Of one picture in a file.
 Shape = tuple[int, ...]  # Of a picture: height and width, and then 3 if it is in colour.
 
 
-def entry_of(set_id: str, name: str) -> str:
+def entry_of(set_id: str, name: str, account: str = ADMIN) -> str:
     if not set_id.startswith("data_"):  # A built-in set.
         return set_id
-    return f"{set_id}.{hashlib.sha1(name.encode(), usedforsecurity=False).hexdigest()[:8]}"
+    digest = hashlib.sha1(stored_name(name, account).encode(), usedforsecurity=False).hexdigest()
+    return f"{set_id}.{digest[: 8 if account == ADMIN else 20]}"  # Too long for one user to match another's.
 
 
 class Column(Record):
@@ -32,7 +33,7 @@ class Places(Record):
     jumps: bytes = Field(description="The rows that do not follow the one before, compressed.")
 
 
-class DatasetRecord(Record):
+class DatasetRecord(Owned):
     format: int = FORMAT
     id: str = Field(description="A hash of the content.")
     name: str
@@ -109,7 +110,7 @@ class DatasetRecord(Record):
     @property
     def entry(self) -> str:
         """What stands for this entry alone. Equal data under another name has the same id, but not this."""
-        return entry_of(self.id, self.name)
+        return entry_of(self.id, self.name, self.account)
 
     @property
     def key(self) -> str:

@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from attractor.records.base import FORMAT, Record
+from attractor.records.base import FORMAT, Owned, Record
 from attractor.records.dataset import entry_of
 from attractor.records.problem import Problem
 from attractor.records.result import Result
@@ -30,7 +30,7 @@ class Event(JobState):
     id: int
 
 
-class JobRecord(JobState):
+class JobRecord(Owned, JobState):
     format: int = FORMAT
     id: str
     spec: dict[str, Any] = Field(description="As submitted, with the defaults filled in.")
@@ -58,7 +58,7 @@ class JobRecord(JobState):
     def dataset_entry(self) -> str | None:
         """The entry that an import job made."""
         set_id = self.result.dataset if self.result else None
-        return entry_of(set_id, self.name) if set_id and self.name else set_id
+        return entry_of(set_id, self.name, self.account) if set_id and self.name else set_id
 
     @property
     def seconds(self) -> float | None:

@@ -3,7 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from attractor.records.base import FORMAT, Label, Record
+from attractor.records.base import FORMAT, Label, Owned
 from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Metrics
 
@@ -11,7 +11,7 @@ Action = Literal["predict", "recall", "encode", "decode", "sample"]
 Association = Literal["auto", "pairs", "sequence"]
 
 
-class ModelRecord(Record):
+class ModelRecord(Owned):
     format: int = FORMAT
     id: str
     name: str | None = Field(None, description="The name of the job that trained it.")

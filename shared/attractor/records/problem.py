@@ -1,8 +1,10 @@
 from attractor.errors import (
     AttractorError,
     Conflict,
+    Forbidden,
     InvalidInput,
     NotFound,
+    OverQuota,
     QueueFull,
     TooLarge,
     Unauthorized,
@@ -12,6 +14,8 @@ from attractor.records.base import Record
 
 _ERRORS: dict[str, tuple[int, type[AttractorError]]] = {
     "unauthorized": (401, Unauthorized),
+    "forbidden": (403, Forbidden),
+    "over-quota": (403, OverQuota),
     "not-found": (404, NotFound),
     "conflict": (409, Conflict),
     "too-large": (413, TooLarge),

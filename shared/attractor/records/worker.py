@@ -17,7 +17,8 @@ class Worker(Record):
     memory: int | None = Field(None, description="The bytes of its machine, or its container's limit.")
     warm: bool = Field(False, description="It has loaded and compiled what usual jobs need.")
     fault: str | None = Field(None, description="Why it takes no job: its GPU has failed a check.")
-    job: str | None = Field(None, description="The job that it is running.")
+    job: str | None = Field(None, description="The job that it is running, if the asker may see that.")
+    busy: bool = Field(False, description="It is running a job, whoever's that is.")
 
     def fault_sentence(self) -> str:
         return f"Process {self.pid} on {self.host} takes no job, since {self.fault}"

@@ -5,8 +5,8 @@ from attractor.plan import plan, sweep
 from attractor.records.job import Lane
 from attractor.specs.base import GPU_COST, JobSpec
 from attractor.specs.sweep import Sweep
-from attractor.store import Store
-from attractor.store.jobs import InputDeleted, new_id
+from attractor.store import Store, usage
+from attractor.store.jobs import InputDeleted, new_id, upload_bytes
 
 
 def admit(store: Store, spec: JobSpec, *, key: str | None = None, job_id: str | None = None) -> str:
@@ -28,10 +28,11 @@ def _admit(store: Store, spec: JobSpec, key: str | None, job_id: str) -> str:
         store.workers.check_room(
             (lane, work.footprint) for (_, lane), (_, work) in zip(jobs, planned, strict=True)
         )
+        quota = usage.require_room(store, upload_bytes(spec))
     except InvalidInput:  # A repeated submit gets its job even if the data has since been deleted.
         if key and (earlier := store.jobs.keyed(key, spec)):
             return earlier
         raise
     if isinstance(spec, Sweep):
-        return store.jobs.submit(job_id, spec, "quick", lookup.pinned, jobs, key)
-    return store.jobs.submit(job_id, spec, jobs[0][1], lookup.pinned, key=key)
+        return store.jobs.submit(job_id, spec, "quick", lookup.pinned, jobs, key, quota.jobs)
+    return store.jobs.submit(job_id, spec, jobs[0][1], lookup.pinned, key=key, most_own=quota.jobs)

@@ -2,6 +2,7 @@
 
 backup.json      the format          jobs.jsonl                       each job's record
 files/KEY        the stored files    datasets.jsonl, models.jsonl     each entry's record
+access.json      the accounts, with the hashes of their tokens, and what is shared
 faults.json      what is wrong with each file of which the backup has no sound copy
 """
 
@@ -24,7 +25,7 @@ from attractor.errors import Conflict, InvalidInput, NotFound
 from attractor.records.base import FORMAT
 from attractor.records.dataset import DatasetRecord, entry_of
 from attractor.records.model import ModelRecord
-from attractor.store import Store, ledger
+from attractor.store import Store, access_copy, ledger, usage
 from attractor.store.catalogue import Shelf
 from attractor.store.files import check_zip, checked
 from attractor.store.jobs import StoredJob
@@ -78,6 +79,8 @@ class _Writer:
         self._lines("jobs", self._jobs())
         self._lines("datasets", self._entries(self._store.datasets))
         self._lines("models", self._entries(self._store.models))
+        self._archive.writestr("access.json", json.dumps(access_copy.export(self._store)))
+        self._report.counts += Counter(users=len(self._store.accounts.all()))
         for folder in ("models", "datasets", "results"):  # Those whose records are lost.
             for blob in self._blobs.list(folder):
                 maker, name = ledger.maker_of(blob.key), ledger.name_of(blob.key)
@@ -212,6 +215,10 @@ def restore(store: Store, source: Path) -> Report:
         report.faults = {
             key: fault for key, fault in faults.items() if not _checked(store, key, described.get(key))
         }
+        if "access.json" in archive.namelist():
+            before = len(store.accounts.all())
+            access_copy.merge(store, json.loads(archive.read("access.json")))
+            report.counts += Counter(users=len(store.accounts.all()) - before)
         for job in jobs:
             ledger.revive(store, job.fields["id"])
         for key in _keys(archive):
@@ -229,6 +236,7 @@ def restore(store: Store, source: Path) -> Report:
         if not store.jobs.field(job.fields["id"], "finished") and store.jobs.restore(job):
             store.redis.sadd(ledger.UNSAVED, job.fields["id"])
             report.counts["jobs"] += 1
+    usage.recount(store)
     return report
 
 

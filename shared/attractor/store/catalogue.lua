@@ -1,12 +1,16 @@
--- Every change to the catalogue. It continues jobs.lua, so that a job and its inputs change in one step.
+-- Every change to the catalogue. A job and its inputs change in one step.
 -- WHAT is `dataset` or `model`. An entry is an id under a name, and a name's entries are its versions.
 --
 --   WHAT:ID     the record under each name      WHAT-names  the id of each name's newest version
---   WHAT-order  "ID NAME" by age
+--   WHAT-order  "ID NAME" by age, with twins that end in @ACCOUNT and @shared
+--
+-- A user's name is stored behind its account and a control character, so equal names never meet.
+
+local function account_in(name) return name:match('^(%x+)\31') or ADMIN end
 
 -- As `entry` and `key` of the records in Python.
 local function entry_of(what, id, name)
-  return what == 'model' and id or id .. '.' .. redis.sha1hex(name):sub(1, 8)
+  return what == 'model' and id or id .. '.' .. redis.sha1hex(name):sub(1, account_in(name) == ADMIN and 8 or 20)
 end
 
 local function file_of(what, text)
@@ -18,16 +22,16 @@ end
 local function created(what, id, name) return cjson.decode(call('HGET', what .. ':' .. id, name)).created end
 
 -- Data sets of format 1 have one file under all their names.
-local function release_file(what, id, file)
+local function release_file(what, id, name, file)
   for _, text in ipairs(call('HVALS', what .. ':' .. id)) do
     if file_of(what, text) == file then return end
   end
-  record_deletion(file)
+  record_deletion(file, account_in(name))
 end
 
 local function newest_version(what, name)
-  local newest
-  for _, member in ipairs(call('ZRANGE', what .. '-order', 0, -1)) do
+  local newest, account = nil, account_in(name)
+  for _, member in ipairs(call('ZRANGE', what .. '-order' .. (account == ADMIN and '' or '@' .. account), 0, -1)) do
     local id, its_name = member:match('^(%S+) (.*)$')
     if its_name == name and (not newest or created(what, id, name) >= created(what, newest, name)) then newest = id end
   end
@@ -36,13 +40,16 @@ end
 
 local function unlist(what, id, name)
   local file = file_of(what, call('HGET', what .. ':' .. id, name))
+  access.unshare(entry_of(what, id, name))
   call('HDEL', what .. ':' .. id, name)
-  call('ZREM', what .. '-order', id .. ' ' .. name)
+  for _, ending in ipairs(audiences(account_in(name), '')) do
+    call('ZREM', what .. '-order' .. ending, id .. ' ' .. name)
+  end
   if call('HGET', what .. '-names', name) == id then
     local previous = name ~= id and newest_version(what, name)
     if previous then call('HSET', what .. '-names', name, previous) else call('HDEL', what .. '-names', name) end
   end
-  release_file(what, id, file)
+  release_file(what, id, name, file)
 end
 
 -- Equal data under the same name is the same version, which becomes the newest again.
@@ -50,15 +57,33 @@ function catalogue.enter(entry)
   local replaced = call('HGET', entry.what .. ':' .. entry.id, entry.name)
   call('HSET', entry.what .. ':' .. entry.id, entry.name, entry.record)
   call('HSET', entry.what .. '-names', entry.name, entry.id)
-  call('ZADD', entry.what .. '-order', call('INCR', 'order'), entry.id .. ' ' .. entry.name)
-  if replaced then release_file(entry.what, entry.id, file_of(entry.what, replaced)) end
+  local order, account = call('INCR', 'order'), account_in(entry.name)
+  for _, ending in ipairs(audiences(account, entry_of(entry.what, entry.id, entry.name))) do
+    call('ZADD', entry.what .. '-order' .. ending, order, entry.id .. ' ' .. entry.name)
+  end
+  if entry.bytes then charge(account, file_of(entry.what, entry.record), entry.bytes) end
+  if replaced then release_file(entry.what, entry.id, entry.name, file_of(entry.what, replaced)) end
+end
+
+function catalogue.find(entry)
+  local what, id = entry:find('^model') and 'model' or 'dataset', entry:match('^[^.]+')
+  for _, name in ipairs(call('HKEYS', what .. ':' .. id)) do
+    if entry_of(what, id, name) == entry then return what, id .. ' ' .. name end
+  end
+end
+
+function catalogue.list_shared(entry, is_shared)
+  local what, member = catalogue.find(entry)
+  if what and is_shared then
+    call('ZADD', what .. '-order@shared', call('ZSCORE', what .. '-order', member), member)
+  elseif what then
+    call('ZREM', what .. '-order@shared', member)
+  end
 end
 
 function catalogue.holds_all(pinned)
-  for given, entry in pairs(cjson.decode(pinned)) do
-    local what, id, found = given:match('^%a+'), entry:match('^[^.]+'), false
-    for _, name in ipairs(call('HKEYS', what .. ':' .. id)) do found = found or entry_of(what, id, name) == entry end
-    if not found then return false end
+  for _, entry in pairs(cjson.decode(pinned)) do
+    if not catalogue.find(entry) then return false end
   end
   return true
 end
@@ -70,7 +95,7 @@ function operations.remove()
     for _, name in ipairs(args.names) do
       -- A job of format 1 has pinned only the id.
       if pinned:find('"' .. entry_of(what, id, name) .. '"', 1, true) or pinned:find('"' .. id .. '"', 1, true) then
-        return { used_by = job }
+        return { used_by = job, account = account_of(job) }
       end
     end
   end

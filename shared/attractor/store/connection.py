@@ -1,3 +1,5 @@
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import redis
@@ -41,7 +43,22 @@ def connect(settings: Settings) -> Redis:
     )
 
 
-def newest_first(redis: Redis, key: str, cursor: str | None, count: int) -> list[tuple[str, str]]:
-    """Members of a set that is sorted by age, from `cursor` on, each with the cursor that follows it."""
-    found = redis.zrevrangebyscore(key, f"({cursor or '+inf'}", "-inf", start=0, num=count, withscores=True)
-    return [(member, str(int(order))) for member, order in found]
+def newest_first(redis: Redis, keys: Sequence[str], cursor: str | None, count: int) -> list[tuple[str, str]]:
+    """Members of sets that are sorted by age, from `cursor` on, each with the cursor that follows it."""
+    found: dict[str, float] = {}
+    for key in keys:
+        found.update(redis.zrevrangebyscore(key, f"({cursor or '+inf'}", "-inf", 0, count, withscores=True))
+    newest = sorted(found.items(), key=lambda item: -item[1])[:count]
+    return [(member, str(int(order))) for member, order in newest]
+
+
+def newest_fitting(
+    redis: Redis, keys: Sequence[str], cursor: str | None, count: int, fit: Callable[[list[str]], list[bool]]
+) -> list[tuple[str, str]]:
+    """As `newest_first`, for a condition that has no index. `fit` judges many members at a time."""
+    found: list[tuple[str, str]] = []
+    size = count
+    while len(found) < count and (batch := newest_first(redis, keys, cursor, size)):
+        found += itertools.compress(batch, fit([member for member, _ in batch]))
+        cursor, size = batch[-1][1], 1000
+    return found[:count]

@@ -1,5 +1,4 @@
--- Every change to a job. Redis runs one at a time on its own clock, so the rules here hold however many
--- APIs, reapers and workers compete: a final status never changes, and only the newest attempt can write.
+-- Every change to a job. A final status never changes, and only the newest attempt can write.
 --
 --   job:ID             the record             events:ID     its last changes
 --   index:KIND:STATUS  ids by age, * for any  unfinished    ids that count against the queue's bound
@@ -10,27 +9,14 @@
 --   unsaved            ended ids whose records have no copy in the blob store yet (ledger.py)
 --   deleted            deleted ids and files, by time     unburied  those with no tombstone there yet
 --
--- catalogue.lua and restore.lua follow this file in one script, and jobs.py adds the line that ends it.
+-- Each index, and `unfinished`, has a twin that ends in @ACCOUNT for a user's own jobs.
 
-local operation, args = ARGV[1], cjson.decode(ARGV[2])
-local prefix = ARGV[3]
-local clock = redis.call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-
-local FINAL = { succeeded = true, failed = true, canceled = true }
 local KEPT_EVENTS = 100
 local IDEMPOTENCY_MS = 24 * 3600 * 1000
 -- A sweep keeps only this many children queued, so another job never waits behind more.
 local SWEEP_WINDOW = 2
 local MOST_LOSSES = 3
 local RESEND_MS = 2000
-
-local to_send = {} -- The caller publishes these ids.
-local operations, catalogue = {}, {}
-
-local function call(command, key, ...) return redis.call(command, prefix .. key, ...) end
-local function get(id, field) return call('HGET', 'job:' .. id, field) end
-local function set(id, ...) call('HSET', 'job:' .. id, ...) end
 
 local function announce(id)
   local job = call('HMGET', 'job:' .. id, 'status', 'attempt', 'fraction', 'message')
@@ -43,8 +29,13 @@ local function announce(id)
 end
 
 local function index(command, id, status)
-  local job = call('HMGET', 'job:' .. id, 'kind', 'parent', 'order')
-  for _, scope in ipairs(job[2] and { job[2] } or { '*', job[1] }) do
+  local job = call('HMGET', 'job:' .. id, 'kind', 'parent', 'order', 'account')
+  local scopes = { job[2] or nil }
+  for _, ending in ipairs(job[2] and {} or audiences(job[4] or ADMIN, id)) do
+    table.insert(scopes, '*' .. ending)
+    table.insert(scopes, job[1] .. ending)
+  end
+  for _, scope in ipairs(scopes) do
     local key = 'index:' .. scope .. ':' .. status
     if command == 'ZADD' then call('ZADD', key, job[3], id) else call('ZREM', key, id) end
   end
@@ -71,7 +62,13 @@ local function release_child(sweep)
   until not child
 end
 
-local function record_deletion(name)
+local function count_unfinished(command, id)
+  call(command, 'unfinished', id)
+  call(command, 'unfinished@' .. account_of(id), id)
+end
+
+local function record_deletion(name, account)
+  charge(account, name, 0)
   call('ZADD', 'deleted', now, name)
   call('SADD', 'unburied', name)
 end
@@ -89,6 +86,7 @@ local function count_time(id)
   local since = tonumber(job[1] or now)
   if args.waiting or now - since > args.lease then since = now end
   spend(id, since)
+  charge_time(account_of(id), math.max(0, now - since))
   if job[2] then spend(job[2], math.max(since, tonumber(get(job[2], 'counted') or 0))) end
 end
 
@@ -104,7 +102,8 @@ local function close(id, status, problem)
   call('ZREM', 'leases', id)
   call('SREM', 'overdue', id)
   call('SADD', 'unsaved', id)
-  call('SREM', 'unfinished', id)
+  count_unfinished('SREM', id)
+  charge_job(id, get(id, 'bundle') and args.bundle_bytes or 0)
   call('HINCRBY', 'totals', get(id, 'kind') .. ' ' .. status, 1)
   call('HDEL', 'job:' .. id, 'claim', 'node')
   set(id, 'finished', now)
@@ -134,10 +133,11 @@ end
 local function create(job, parent)
   set(job.id, 'format', args.format, 'id', job.id, 'kind', job.kind, 'spec', job.spec, 'lane', job.lane,
     'pinned', args.pinned, 'timeout', job.timeout, 'order', call('INCR', 'order'), 'created', now,
-    'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '')
+    'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '', 'owner', args.owner, 'account', args.account)
+  charge_job(job.id, job.upload_bytes)
   if job.movable then set(job.id, 'movable', 1) end
   if parent then set(job.id, 'parent', parent) end
-  call('SADD', 'unfinished', job.id)
+  count_unfinished('SADD', job.id)
   index('ZADD', job.id, '*')
   move(job.id, 'queued')
 end
@@ -152,6 +152,8 @@ function operations.submit()
     end
   end
   if not catalogue.holds_all(args.pinned) then return { refused = 'inputs' } end
+  local own = call('SCARD', 'unfinished@' .. args.account)
+  if args.most_own and own + 1 + #args.children > args.most_own then return { refused = 'quota', own = own } end
   if call('SCARD', 'unfinished') + 1 + #args.children > args.most then return { refused = 'full' } end
   if args.key then
     call('HSET', 'key:' .. args.key, 'id', id, 'fingerprint', args.fingerprint)
@@ -188,10 +190,10 @@ function operations.claim()
       if get(sweep, 'status') == 'queued' then move(sweep, 'running') end
     end
   end
-  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind', 'created')
+  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind', 'created', 'owner')
   return {
     attempt = tonumber(job[1]), spec = job[2], pinned = job[3], threads = tonumber(job[4]), kind = job[5],
-    age = now - job[6],
+    age = now - job[6], owner = job[7] or ADMIN, account = account_of(id),
   }
 end
 
@@ -219,7 +221,7 @@ function operations.finish()
   if args.result then set(id, 'result', args.result) end
   if args.bundle then set(id, 'bundle', args.bundle) end
   for _, entry in ipairs(args.entries) do catalogue.enter(entry) end
-  if get(id, 'parent') then count_time(id) end
+  count_time(id)
   close(id, args.result and 'succeeded' or 'failed', args.error)
   return true
 end
@@ -248,6 +250,11 @@ function operations.cancel()
   return true
 end
 
+function operations.stop()
+  if get(args.id, 'status') == 'running' then close(args.id, 'failed', args.error) end
+  return true
+end
+
 function operations.hand_back()
   call('SET', 'leaving:' .. args.node, 1, 'EX', 3600)
   for _, id in ipairs(call('ZRANGE', 'leases', 0, -1)) do
@@ -264,11 +271,12 @@ function operations.delete()
   local ids, bundles, saved = call('LRANGE', 'children:' .. id, 0, -1), {}, {}
   table.insert(ids, id)
   for _, each in ipairs(ids) do
+    access.unshare(each)
     index('ZREM', each, '*')
     index('ZREM', each, get(each, 'status'))
     bundles[#bundles + 1] = get(each, 'bundle') or nil
     if call('SREM', 'unsaved', each) == 0 then table.insert(saved, each) end
-    record_deletion(each)
+    record_deletion(each, account_of(each))
     redis.call('DEL', prefix .. 'job:' .. each, prefix .. 'events:' .. each, prefix .. 'children:' .. each)
   end
   return { bundles = bundles, saved = saved }

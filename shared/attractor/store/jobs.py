@@ -4,14 +4,14 @@ import hashlib
 import itertools
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
 from typing import Any, get_args
 
-from attractor.errors import Conflict, InvalidInput, NotFound, QueueFull
-from attractor.records.base import FORMAT, Page, Record
+from attractor.errors import Conflict, InvalidInput, NotFound, OverQuota, QueueFull
+from attractor.records.base import ADMIN, FORMAT, Page, Record
 from attractor.records.dataset import DatasetRecord
 from attractor.records.job import Event, JobRecord, Lane, Progress, Status
 from attractor.records.model import ModelRecord
@@ -21,8 +21,9 @@ from attractor.records.worker import Worker
 from attractor.settings import Settings
 from attractor.specs.base import JobSpec
 from attractor.store.catalogue import as_entry
-from attractor.store.connection import PREFIX, Redis, newest_first
+from attractor.store.connection import PREFIX, Redis, newest_first, newest_fitting
 from attractor.store.queue import Queue, queue_name
+from attractor.store.viewer import SHARED, Viewer, account_named
 from attractor.store.workers import Workers
 
 CHANGES = f"{PREFIX}changes"
@@ -35,7 +36,7 @@ _LOST = (
 )
 
 
-_SCRIPTS = ("jobs.lua", "catalogue.lua", "restore.lua")
+_SCRIPTS = ("base", "usage", "jobs", "catalogue", "access", "restore")
 _ANSWER = "return cjson.encode({ reply = operations[operation](), send = to_send })"
 
 
@@ -70,14 +71,15 @@ class Claim:
     pinned: dict[str, str]
     threads: int
     age: float = 0  # Seconds since the job was accepted.
+    owner: Viewer = Viewer()  # noqa: RUF009 - it is immutable
 
 
 class Jobs:
     def __init__(self, redis: Redis, queue: Queue, workers: Workers, settings: Settings):
         self._redis, self._queue, self._workers, self._settings = redis, queue, workers, settings
-        parts = [files(__package__).joinpath(name).read_text() for name in _SCRIPTS]
+        parts = [files(__package__).joinpath(f"{name}.lua").read_text() for name in _SCRIPTS]
         self._script = redis.register_script("\n".join([*parts, _ANSWER]))
-        self._lease = int(settings.lease * 1000)
+        self._lease, self.viewer = int(settings.lease * 1000), Viewer()
 
     def change(self, operation: str, **arguments: Any) -> Any:
         """Run one operation of the script."""
@@ -95,6 +97,7 @@ class Jobs:
         pinned: dict[str, str],
         children: Sequence[tuple[JobSpec, Lane]] = (),
         key: str | None = None,
+        most_own: int | None = None,
     ) -> str:
         """Record a job and give its id, or that of the earlier job with this idempotency key."""
         most = self._settings.max_unfinished
@@ -108,10 +111,18 @@ class Jobs:
             job=job,
             children=[_new_job(new_id(), *child) for child in children],
             pinned=json.dumps(pinned),
-            key=key and _digest(key),
+            key=key and self._own_key(key),
             fingerprint=key and _digest(job["spec"]),
             most=most,
+            most_own=most_own,
+            owner=self.viewer.name,
+            account=self.viewer.account,
         )
+        if reply.get("refused") == "quota":
+            raise OverQuota(
+                f"You have {reply['own']:,} unfinished jobs, this would add {1 + len(children):,}, and your "
+                f"quota is {most_own:,}. Wait, cancel some with `attractor cancel`, or split a sweep."
+            )
         if reply.get("refused") == "key":
             if getattr(spec, "uploads", None):
                 message = "It was used with other files or another spec. Use a new key."
@@ -127,9 +138,12 @@ class Jobs:
             )
         return str(reply["id"])
 
+    def _own_key(self, key: str) -> str:
+        return _digest(key) if self.viewer.is_admin else f"{self.viewer.account}:{_digest(key)}"
+
     def keyed(self, key: str, spec: JobSpec) -> str | None:
         """The job that this idempotency key and spec have already made."""
-        job_id, fingerprint = self._redis.hmget(f"{PREFIX}key:{_digest(key)}", "id", "fingerprint")
+        job_id, fingerprint = self._redis.hmget(f"{PREFIX}key:{self._own_key(key)}", "id", "fingerprint")
         return job_id if fingerprint == _digest(spec.model_dump_json()) and self.field(job_id, "id") else None
 
     def claim(self, job_id: str, worker: Worker) -> Claim | None:
@@ -145,9 +159,8 @@ class Jobs:
         if not reply:
             return None
         spec, pinned = json.loads(reply["spec"]), json.loads(reply["pinned"])
-        return Claim(
-            job_id, reply["attempt"], reply["kind"], spec, pinned, reply["threads"], reply["age"] / 1000
-        )
+        age, owner = reply["age"] / 1000, Viewer(reply["owner"], reply["account"])
+        return Claim(job_id, reply["attempt"], reply["kind"], spec, pinned, reply["threads"], age, owner)
 
     def _fenced(self, operation: str, claim: Claim, **arguments: Any) -> bool:
         return bool(
@@ -165,11 +178,27 @@ class Jobs:
         return self._fenced("checkpoint", claim, name=name, key=key)
 
     def succeed(
-        self, claim: Claim, result: Result, bundle: str | None, made: Iterable[DatasetRecord | ModelRecord]
+        self,
+        claim: Claim,
+        result: Result,
+        bundle: str | None,
+        made: Iterable[DatasetRecord | ModelRecord],
+        sizes: Mapping[str, int] | None = None,
     ) -> bool:
-        """Name the attempt's files, and enter what it made in the catalogue, in one step."""
-        entries = [as_entry(record) for record in made]
-        return self._fenced("finish", claim, result=result.model_dump_json(), bundle=bundle, entries=entries)
+        """Name the attempt's files, and enter what it made in the catalogue, in one step.
+
+        `sizes` has the bytes of those files, by their keys.
+        """
+        sizes = sizes or {}
+        entries = [as_entry(record, sizes.get(record.key)) for record in made]
+        return self._fenced(
+            "finish",
+            claim,
+            result=result.model_dump_json(),
+            bundle=bundle,
+            bundle_bytes=sizes.get(bundle or ""),
+            entries=entries,
+        )
 
     def fail(self, claim: Claim, problem: Problem) -> bool:
         return self._fenced("finish", claim, error=problem.model_dump_json(), entries=[])
@@ -178,7 +207,20 @@ class Jobs:
         """Start the job afresh in the cpu lane, if it was `auto` that sent it to a GPU."""
         return self._fenced("move_to_cpu", claim)
 
+    def _require_own(self, job_id: str) -> None:
+        if not self.viewer.is_admin:
+            self.viewer.require_own(self.get(job_id).account, "job")
+
+    def share(self, job_id: str, shared: bool) -> JobRecord:
+        """Its result, and a sweep's children. The model that it saved is shared on its own."""
+        self._require_own(job_id)
+        if self.get(job_id).parent:
+            raise Conflict("This job belongs to a sweep. Share the sweep.")
+        self.change("share", subject=job_id, shared=shared)
+        return self.get(job_id)
+
     def cancel(self, job_id: str) -> None:
+        self._require_own(job_id)
         self.change("cancel", id=job_id)
 
     def hand_back(self, node: str) -> None:
@@ -187,6 +229,7 @@ class Jobs:
 
     def delete(self, job_id: str) -> list[str]:
         """Forget a finished job, with its children, and give the keys of their files."""
+        self._require_own(job_id)
         reply = self.change("delete", id=job_id)
         match reply.get("refused"):
             case "missing":
@@ -229,18 +272,29 @@ class Jobs:
             return list(reads.execute())
 
     def get(self, job_id: str) -> JobRecord:
-        if stored := self._redis.hgetall(f"{PREFIX}job:{job_id}"):
-            return self._records([stored])[0]
+        if jobs := self._many([job_id]):
+            return jobs[0]
         raise _missing(job_id)
 
-    def _many(self, ids: Iterable[str]) -> list[JobRecord]:
+    def is_visible(self, job_id: str) -> bool:
+        return self.viewer.is_admin or bool(self._many([job_id]))
+
+    def _many(self, ids: list[str]) -> list[JobRecord]:
+        """Those that the viewer may see. Every record passes here on its way out."""
+        if not ids:
+            return []
         with self._redis.pipeline(transaction=False) as reads:
             for job_id in ids:
                 reads.hgetall(f"{PREFIX}job:{job_id}")
-            return self._records([stored for stored in reads.execute() if stored])
-
-    def _records(self, stored: list[dict[str, str]]) -> list[JobRecord]:
-        jobs = [_record(fields) for fields in stored]
+            *stored, flags = reads.smismember(SHARED, ids).execute()
+        shared = set(itertools.compress(ids, flags))
+        if sweeps := list({fields["parent"] for fields in stored if "parent" in fields}):
+            shared.update(itertools.compress(sweeps, self._redis.smismember(SHARED, sweeps)))
+        jobs = []
+        for fields in filter(None, stored):
+            is_shared = fields.get("parent", fields["id"]) in shared
+            if self.viewer.may_see(fields.get("account", ADMIN), is_shared):
+                jobs.append(_record(fields, is_shared))
         queued = [job for job in jobs if job.status == "queued"]
         alive = self._workers.lanes() if queued else set()
         for job in queued:
@@ -258,31 +312,51 @@ class Jobs:
         kind: str | None = None,
         parent: str | None = None,
         name: str | None = None,
+        owner: str | None = None,
         cursor: str | None = None,
         limit: int = 50,
     ) -> Page[JobRecord]:
-        """A sweep's children are listed only under their `parent`."""
-        index = f"{PREFIX}index:{parent or kind or '*'}:{status or '*'}"
-        if name:
-            found = list(itertools.islice(self._named(index, cursor, name), limit + 1))
-        else:
-            found = newest_first(self._redis, index, cursor, limit + 1)
-        jobs = [job for job in self._many(job_id for job_id, _ in found[:limit]) if kind in (None, job.kind)]
-        return Page(items=jobs, next=found[limit - 1][1] if len(found) > limit else None)
+        """A sweep's children are listed only under their `parent`.
 
-    def _named(self, index: str, cursor: str | None, name: str) -> Iterator[tuple[str, str]]:
-        """Names have no index, so this reads the specs."""
-        while batch := newest_first(self._redis, index, cursor, 1000):
-            specs = self.fields((job_id for job_id, _ in batch), "spec")
-            for entry, (spec,) in zip(batch, specs, strict=True):
-                if spec and json.loads(spec)["name"] == name:
-                    yield entry
-            cursor = batch[-1][1]
+        A `name` is the viewer's own, or that of `owner`. Failing that, it may be `owner/name`.
+        """
+        if parent and not (parent.startswith("job_") and self.is_visible(parent)):
+            return Page(items=[])
+        account = account_named(self._redis, owner) if owner else None
+        if name and not (account or parent):
+            account = self.viewer.account
+
+        def listed(account: str | None, name: str | None, cursor: str | None) -> list[tuple[str, str]]:
+            def fit(ids: list[str]) -> list[bool]:
+                """Names have no index, so this reads the specs."""
+                return [
+                    account in (None, its or ADMIN)
+                    and (not name or bool(spec and json.loads(spec)["name"] == name))
+                    for its, spec in self.fields(ids, "account", "spec")
+                ]
+
+            # A kind is a word, and so cannot spell another's index.
+            scopes = [parent] if parent else [f"{kind or '*'}{end}" for end in self.viewer.scopes(account)]
+            keys = [f"{PREFIX}index:{scope}:{status or '*'}" for scope in scopes if (kind or "a").isalpha()]
+            if account or name:
+                return newest_fitting(self._redis, keys, cursor, limit + 1, fit)
+            return newest_first(self._redis, keys, cursor, limit + 1)
+
+        found = listed(account, name, cursor)
+        if name and "/" in name and not (found or owner or (cursor and listed(account, name, None))):
+            owner, _, name = name.partition("/")
+            found = listed(account_named(self._redis, owner), name, cursor) if name else []
+        jobs = [
+            job for job in self._many([job_id for job_id, _ in found[:limit]]) if kind in (None, job.kind)
+        ]
+        return Page(items=jobs, next=found[limit - 1][1] if len(found) > limit else None)
 
     def children(self, job_id: str) -> list[JobRecord]:
         return self._many(self._redis.lrange(f"{PREFIX}children:{job_id}", 0, -1))
 
     def events(self, job_id: str) -> list[Event]:
+        if not self.is_visible(job_id):
+            return []
         return [Event.model_validate_json(e) for e in self._redis.lrange(f"{PREFIX}events:{job_id}", 0, -1)]
 
     def unfinished(self) -> list[str]:
@@ -317,6 +391,10 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def upload_bytes(spec: JobSpec) -> int:
+    return sum(upload.size for upload in getattr(spec, "uploads", {}).values())
+
+
 def _new_job(job_id: str, spec: JobSpec, lane: Lane) -> dict[str, Any]:
     return {
         "id": job_id,
@@ -324,11 +402,12 @@ def _new_job(job_id: str, spec: JobSpec, lane: Lane) -> dict[str, Any]:
         "spec": spec.model_dump_json(),
         "lane": lane,
         "timeout": int(spec.timeout * 1000),
+        "upload_bytes": upload_bytes(spec),
         "movable": lane == "gpu" and spec.device == "auto",
     }
 
 
-def _record(stored: dict[str, str]) -> JobRecord:
+def _record(stored: dict[str, str], shared: bool) -> JobRecord:
     times = {
         name: datetime.fromtimestamp(int(stored[name]) / 1000, UTC)
         for name in ("created", "started", "finished")
@@ -339,6 +418,7 @@ def _record(stored: dict[str, str]) -> JobRecord:
             **stored,
             **times,
             "spec": json.loads(stored["spec"]),
+            "shared": shared,
             "done": "finished" in stored,
             "inputs": json.loads(stored["pinned"]),
             "progress": {"fraction": stored["fraction"], "message": stored["message"]},

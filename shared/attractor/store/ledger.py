@@ -2,8 +2,9 @@
 
     jobs/JOB.json.gz   the record of an ended job      deleted/NAME   a tombstone for a job or a file
 
-Models and data sets need nothing here, since their files carry their records. The script notes what is due,
-and the API writes it a moment later, so that no job waits for it.
+Accounts and shares have a copy too (access_copy.py). Models and data sets need nothing here, since their
+files carry their records. The script notes what is due, and the API writes it a moment later, so that no job
+waits for it.
 """
 
 import gzip
@@ -11,7 +12,7 @@ import zlib
 from pathlib import Path
 
 from attractor.checksums import Damaged
-from attractor.store import Store, files
+from attractor.store import Store, access_copy, files
 from attractor.store.connection import PREFIX
 from attractor.store.jobs import StoredJob, record_key
 
@@ -20,6 +21,7 @@ UNSAVED, DELETED, UNBURIED = (f"{PREFIX}{name}" for name in ("unsaved", "deleted
 
 def write_due(store: Store, most: int) -> int:
     """Up to `most` records and as many tombstones. Gives the number written."""
+    access_copy.save_if_due(store)
     ended, deleted = (store.redis.srandmember(due, most) for due in (UNSAVED, UNBURIED))
     for job_id in ended:
         _save(store, job_id)

@@ -1,4 +1,4 @@
-"""Rebuilds from the blob store what Redis has lost: deletions, ended jobs, data sets and models."""
+"""Rebuilds from the blob store what Redis has lost: accounts, deletions, ended jobs, data sets and models."""
 
 import logging
 import time
@@ -14,7 +14,7 @@ from attractor.checksums import Damaged
 from attractor.errors import Conflict, NotFound
 from attractor.records.dataset import UNIDENTIFIED, DatasetRecord
 from attractor.records.model import ModelRecord
-from attractor.store import Store, files, installation, ledger
+from attractor.store import Store, access_copy, files, installation, ledger, usage
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
 from attractor.store.janitor import GRACE, is_superseded
@@ -30,13 +30,16 @@ _UNIDENTIFIED = (
 def recover(store: Store) -> Counter[str]:
     """Safe beside running jobs and other recoveries. Gives the number of each kind of thing put back."""
     installation.remember(store.redis, store.settings)
-    found = Counter({"deletions": _deletions(store), "jobs": _jobs(store)})
+    found = Counter({"accounts and shares": access_copy.recover(store)})
+    found.update({"deletions": _deletions(store), "jobs": _jobs(store)})
     sets, models = {record.key for record in store.datasets}, store.models.ids()
     found["data sets"] = _entries(store, store.datasets, sets)
     found["models"] = _entries(store, store.models, {f"models/{each}.safetensors" for each in models})
     if found := +found:
         counts = ", ".join(f"{what}: {count:,}" for what, count in found.items())
         log.warning("Redis had lost records. These were rebuilt from the stored files: %s.", counts)
+    if found or not store.redis.exists(usage.RECOUNTED):
+        usage.recount(store)
     return found
 
 

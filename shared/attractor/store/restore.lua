@@ -39,13 +39,14 @@ function operations.restore()
   if status and (not fields.finished or get(id, 'finished') == fields.finished) then return false end
   if status and not FINAL[status] then close(id, fields.status) end
   replace(id, fields)
+  charge_job(id, 0) -- Its files are counted afterwards.
   if not status then
     for _, child in ipairs(args.children) do
       if get(child, 'parent') == id then call('RPUSH', 'children:' .. id, child) end
     end
   end
   if not fields.finished then
-    call('SADD', 'unfinished', id)
+    count_unfinished('SADD', id)
     -- A child that has started before releases no other when it starts again, so it cannot wait its turn.
     if not fields.parent then resume(id) elseif fields.attempt ~= '0' then send(id) end
   end

@@ -21,7 +21,7 @@ from attractor.records.table import FIRST_ROWS
 from attractor.records.worker import Worker
 from attractor.specs.base import JobSpec
 from attractor.specs.parse import parse_stored
-from attractor.store import Store, bundle
+from attractor.store import Store, bundle, usage
 from attractor.store.blobs import Blobs
 from attractor.store.jobs import Claim
 from attractor_models.run import Run
@@ -44,11 +44,12 @@ Entries = list[DatasetRecord | ModelRecord]
 
 class Attempt:
     def __init__(self, store: Store, claim: Claim, worker: Worker):
-        self._store, self._claim = store, claim
+        self._store, self._claim = store.seen_by(claim.owner), claim
         self._lane, self._device = worker.lane, torch.device(worker.device)
         self._lease = Lease(store.jobs, claim)
         self._checkpoints = StoredCheckpoints(store, claim)
         self._written: list[str] = []
+        self._sizes: dict[str, int] = {}
 
     @cached_property
     def _blobs(self) -> Blobs:
@@ -91,6 +92,8 @@ class Attempt:
     def _work(self) -> bool:
         claim, start = self._claim, time.perf_counter()
         spec = parse_stored(claim.spec)
+        if claim.attempt == 1 and spec.kind != "sweep":  # The jobs before it may have used up a quota.
+            usage.require_room(self._store)
         if torch.get_num_threads() != claim.threads:
             torch.set_num_threads(claim.threads)
         if self._device.type == "cuda":
@@ -119,7 +122,7 @@ class Attempt:
             key, made = self._patiently(lambda: self._save(spec, output))
         context.timings["total"] = time.perf_counter() - start
         result = self._result(output, context, made)
-        return self._patiently(lambda: self._store.jobs.succeed(claim, result, key, made))
+        return self._patiently(lambda: self._store.jobs.succeed(claim, result, key, made, self._sizes))
 
     def _save(self, spec: JobSpec, output: Output) -> tuple[str | None, Entries]:
         """The result's bundle and the model are written at once, so that they wait for the disk together."""
@@ -139,6 +142,7 @@ class Attempt:
         key = f"results/{self._claim.id}.{self._claim.attempt}.zip"
         with self._blobs.write(key) as path:
             bundle.write(path, output.arrays, long_tables, output.figures, output.files)
+            self._sizes[key] = path.stat().st_size
         self._written.append(key)
         return key
 
@@ -149,6 +153,7 @@ class Attempt:
         made: Entries = []
         if output.dataset:
             made.append(output.dataset)
+            self._sizes[output.dataset.key] = self._blobs.path(output.dataset.key).stat().st_size
         if trained := output.model:
             history: dict[str, Any] = {"trained_by": claim.spec, "metrics": output.metrics}
             if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
@@ -159,8 +164,10 @@ class Attempt:
                 history["name"] = spec.name
             model_id = f"model_{claim.id.removeprefix('job_')}_{claim.attempt}"
             record = trained.describe(model_id, **history, **origin)
+            record.owner, record.account = claim.owner.name, claim.owner.account
             with self._blobs.write(record.key) as path:
                 trained.save(path, record)
+                self._sizes[record.key] = path.stat().st_size
             self._written.append(record.key)
             made.append(record)
         return made

@@ -121,7 +121,7 @@ class Slot:
             try:
                 attempt = _load_attempt()  # Before the lease begins: loading torch holds the GIL.
                 if claim := self.store.jobs.claim(job_id, idle):
-                    self.worker = idle.model_copy(update={"job": job_id})
+                    self.worker = idle.model_copy(update={"job": job_id, "busy": True})
                     attempt(self.store, claim, idle).run()
             except StoreDown as error:  # Only tidying up, after the lease, does not wait.
                 log.warning("job=%s left its files to the janitor: %s", job_id, error)

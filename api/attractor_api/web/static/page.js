@@ -46,7 +46,7 @@ function morph(old, fresh) {
   while (next) dropNext();
 }
 
-async function refresh() {
+export async function refresh() {
   const answer = await fetch(location.href, { headers: { Accept: "text/html" } }).catch(() => null);
   if (!answer || answer.status >= 500) throw new Error(NO_ANSWER);
   const fresh = $("#live", new DOMParser().parseFromString(await answer.text(), "text/html"));
@@ -83,7 +83,7 @@ document.addEventListener("click", async ({ target }) => {
   const action = target.closest("[data-method]")?.dataset;
   if (!action || (action.confirm && !confirm(action.confirm))) return;
   try {
-    await request(action.method, action.url);
+    await request(action.method, action.url, { json: action.json && JSON.parse(action.json) });
     if (action.then) location.assign(address(action.then));
     else await refresh();
   } catch (error) {
@@ -96,6 +96,8 @@ document.addEventListener("change", ({ target }) => {
   if (target.form?.hasAttribute("data-on-change")) target.form.requestSubmit();
 });
 
-addEventListener("pageshow", countTicks);
+// A page that the browser kept for Back may be that of someone who has signed out since.
+addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
+addEventListener("pageshow", ({ persisted }) => (persisted ? location.reload() : countTicks()));
 localTimes(document);
 keepCurrent();

@@ -2,7 +2,8 @@ import { address, request } from "./api.js";
 import { $, say } from "./dom.js";
 
 const EXPIRED =
-  "This link has expired, or belongs to another service. `attractor token --link` prints a new one.";
+  "This link has expired, was used before, or belongs to another service. Paste a token, or ask the " +
+  "administrator for a new link. `attractor token --link` prints the administrator's own.";
 
 /** The page that was asked for, provided that it is one of this service's. */
 function destination() {
@@ -31,5 +32,6 @@ $("#sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn($("#token").value);
 });
+if ($("#provider")) $("#provider").search = location.search;
 addEventListener("hashchange", followLink);
 followLink();

@@ -6,6 +6,7 @@ import numpy as np
 from blake3 import blake3
 
 from attractor.errors import InvalidInput
+from attractor.records.base import Owned
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.imports import for_targets
 from attractor_models.identities import check_pairs
@@ -27,6 +28,7 @@ from attractor_worker.data.rows import Rows
 _LISTED = 100
 # These say where a set came from, not what it holds.
 _NOT_CONTENT = {
+    *Owned.model_fields,
     "id",
     "name",
     "warnings",

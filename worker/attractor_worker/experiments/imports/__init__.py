@@ -25,13 +25,15 @@ def run(spec: Import, context: Context) -> Output:
         with context.timed("read"):
             record, arrays = assemble(sources, name, reader)
         record.job, record.created = context.job, datetime.now(UTC)
+        record.owner, record.account = context.store.viewer.name, context.store.viewer.account
         context.run.progress(0.8, "Storing")
         with context.timed("store"), context.store.blobs.write(record.key) as path:
             arrays.save(path, record)
         output = describe(record, arrays)
     context.data_hash = record.id
     add_reading(output, reader)
-    if (earlier := context.store.datasets.find(name)) and earlier.id != record.id:
+    earlier = context.store.datasets.find(name)
+    if earlier and earlier.account == record.account and earlier.id != record.id:
         output.notes.append(
             f"The name now means these rows. Earlier jobs and models keep theirs, as {earlier.id}. "
             "Deleting this version brings that one back."
