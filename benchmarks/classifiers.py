@@ -1,12 +1,14 @@
 """SVM, search, kNN and PCA beside the fastest peers. Both sides get float32 rows and the same parameters."""
 
+import os
 import threading
 import time
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import psutil
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_svmlight_files, make_classification
 
 from benchmarks.harness import Comparison, Measurement, timed
 
@@ -14,8 +16,8 @@ INTELEX = "scikit-learn-intelex"
 
 
 @cache
-def _mnist(lab):
-    arrays = lab.datasets.get("mnist").arrays()
+def _mnist(lab, name="mnist"):
+    arrays = lab.datasets.get(name).arrays()
     x, test_x = (arrays[name].reshape(-1, 784) / np.float32(255) for name in ("x", "test_x"))
     return x, arrays["y"], test_x, arrays["test_y"]
 
@@ -82,7 +84,80 @@ def _svm(lab, work, arrays, fields, target=2, data=None):
 
 def svm_mnist(lab):
     fields = {"gamma": 0.01, "C": 1000}
-    yield _svm(lab, "RBF SVM, MNIST, fit and predict", _mnist(lab), fields, 4, {"name": "mnist"})
+    yield _svm(lab, "RBF SVM, MNIST, fit and predict", _mnist(lab), fields, 8, {"name": "mnist"})
+
+
+def _first_rows(lab, name, rows, test_rows=2000):
+    """The peer's arrays, and the `data` that selects the same for us."""
+    x, y, test_x, test_y = _mnist(lab, name)
+    arrays = x[:rows], y[:rows], test_x[:test_rows], test_y[:test_rows]
+    return {"arrays": arrays, "data": {"name": name, "rows": rows, "test_rows": test_rows}}
+
+
+def _reference(path):
+    return Path(os.environ["ATTRACTOR_DATA_PATH"], path)
+
+
+def svm_real(lab):
+    for name, fields in ("mnist", {"gamma": 0.01, "C": 1000}), ("fashion-mnist", {"C": 10}):
+        yield _svm(
+            lab, f"RBF SVM, 10,000 {name} rows", fields=fields, target=8, **_first_rows(lab, name, 10_000)
+        )
+
+
+def svm_census(lab):
+    x, y, test_x, test_y = load_svmlight_files([_reference("tables/a9a.gz"), _reference("tables/a9a.t.gz")])
+    x, test_x = (part.toarray().astype(np.float32) for part in (x, test_x))
+    yield _svm(lab, "RBF SVM, a9a", (x, (y > 0).astype(int), test_x, (test_y > 0).astype(int)), {}, 8)
+
+
+def svm_cifar(lab):
+    arrays = lab.datasets.add(_reference("cifar10/test.tar.xz"), "cifar10").arrays()
+    order = np.random.default_rng(0).permutation(len(arrays["x"]))[:5000]
+    x, y = arrays["x"][order], arrays["y"][order]
+    data = {
+        "name": lab.datasets.add(
+            x[:4000], "benchmark", labels=y[:4000], test=x[4000:], test_labels=y[4000:], shape="32x32x3"
+        ).id
+    }
+    x = x.reshape(len(x), -1) / np.float32(255)
+    yield _svm(
+        lab, "RBF SVM, 4,000 CIFAR-10 pictures", (x[:4000], y[:4000], x[4000:], y[4000:]), {"C": 10}, 8, data
+    )
+
+
+def svm_probabilities(lab):
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.metrics import log_loss
+    from sklearn.svm import SVC
+
+    x, y, test_x, test_y = _mnist(lab, "fashion-mnist")
+    for work, chosen in ("3,000 Fashion-MNIST rows", range(10)), ("3,000 T-shirts and shirts", [0, 6]):
+        data = {"name": "fashion-mnist", "classes": list(chosen), "rows": 3000, "test_rows": 1000}
+        ours, job = _ours(lab, {"kind": "classify", "data": data, "model": {"C": 10, "probability": True}})
+        train, test = np.flatnonzero(np.isin(y, chosen))[:3000], job.array("test_index")
+        peer = CalibratedClassifierCV(SVC(C=10, cache_size=2000), ensemble=False)
+        theirs, said = timed(lambda: peer.fit(x[train], y[train]).predict_proba(test_x[test]))  # noqa: B023
+        quality = f"log loss {job.result.metrics['log_loss']:.4f} against {log_loss(test_y[test], said):.4f}"
+        yield Comparison(
+            f"SVM with probabilities, {work}", ours, "scikit-learn, calibrated", theirs, 10, quality
+        )
+
+
+def svm_wide(lab):
+    """Two classes and real-valued columns, so that no kernel value is shared or whole."""
+    for work, arrays, fields in [
+        ("15,000 x 80, one row in twenty rare", _table(15_000, 80, 0.01, shares=[0.95]), {"C": 10}),
+        ("10,000 x 100, noisy", _table(10_000, 100, 0.3), {}),
+        ("10,000 x 300", _table(10_000, 300, 0.1), {}),
+        ("10,000 x 1,500", _table(10_000, 1500, 0.05, 2, 3.0), {}),
+    ]:
+        yield _svm(lab, f"RBF SVM, {work}", arrays, fields, 3)
+
+
+def svm_linear_fashion(lab):
+    rows = _first_rows(lab, "fashion-mnist", 10_000)
+    yield _svm(lab, "Linear SVM, 10,000 fashion-mnist rows", fields={"kernel": "linear"}, target=5, **rows)
 
 
 def svm_images(lab):
@@ -107,7 +182,6 @@ def svm_tables(lab):
         ("RBF SVM, 10,000 x 8, well separated", (10_000, 8, 0, 2, 2.0), {}),
         ("RBF SVM, 20,000 x 54, half of them free support vectors", (20_000, 54, 0.1), {"C": 10}),
         ("RBF SVM, 15,000 x 16, 26 classes", (15_000, 16, 0.02, 26, 2.0), {"C": 10}),
-        ("RBF SVM, 10,000 x 100, noisy", (10_000, 100, 0.3), {}),
         ("RBF SVM, 80,000 x 10", (80_000, 10, 0.1), {}),
         ("Sigmoid SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "sigmoid", "gamma": 0.005}),
         ("Polynomial SVM, 10,000 x 20", (10_000, 20, 0.1), {"kernel": "poly", "coef0": 1}),
@@ -116,15 +190,12 @@ def svm_tables(lab):
 
 
 def svm_others(lab):
-    """Wide rows, many classes, a rare class, a large C and features of very different sizes."""
+    """Many classes, a large C and features of very different sizes."""
     x, y, test_x, test_y = _table(12_000, 36, 0.1)
     units = np.logspace(-2, 4, 36, dtype=np.float32)
     for work, arrays, fields in [
-        ("10,000 x 300", _table(10_000, 300, 0.1), {}),
-        ("10,000 x 1,500", _table(10_000, 1500, 0.05, 2, 3.0), {}),
         ("12,000 x 128, 100 classes", _table(12_000, 128, 0.05, 100, 2.0), {}),
         ("10,000 x 32, 300 classes", _table(10_000, 32, 0.05, 300, 2.0), {}),
-        ("15,000 x 80, one row in twenty rare", _table(15_000, 80, 0.01, shares=[0.95]), {"C": 10}),
         ("12,000 x 36, C 10,000", (x, y, test_x, test_y), {"C": 10_000}),
         ("12,000 x 36, not scaled", ((x + 3) * units, y, (test_x + 3) * units, test_y), {}),
     ]:
@@ -241,4 +312,21 @@ def lecture(lab):
 
 
 LONG_CASES = [lecture]
-CASES = [svm_memory, svm_mnist, svm_images, svm_tables, svm_others, svm_linear, search, knn, pca, tiny]
+CASES = [
+    svm_memory,
+    svm_mnist,
+    svm_real,
+    svm_census,
+    svm_cifar,
+    svm_probabilities,
+    svm_wide,
+    svm_linear_fashion,
+    svm_images,
+    svm_tables,
+    svm_others,
+    svm_linear,
+    search,
+    knn,
+    pca,
+    tiny,
+]

@@ -3,7 +3,7 @@ import itertools
 import pytest
 import torch
 
-from attractor_models.accel import products, tuning
+from attractor_models.accel import products, short_sums, tuning, wide_sums
 
 SHAPES = [(1, 1, 1), (7, 5, 1), (1, 1, 9), (1, 300, 40), (300, 1, 40), (0, 4, 3), (3, 4, 0), (13, 7, 1500)]
 
@@ -92,8 +92,18 @@ def test_product_passes_gradients():
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES)
 def test_whole_product_is_exact_in_float32_in_every_layout(m, n, k, device, int8_calls, monkeypatch):
     monkeypatch.setattr(products, "int8_is_fast", lambda _: False)
+    monkeypatch.setattr(short_sums, "AVAILABLE", False)
     check_whole_product(m, n, k, device)
     assert not int8_calls
+
+
+@pytest.mark.skipif(not short_sums.AVAILABLE, reason="this processor has no AVX2")
+@pytest.mark.parametrize(("m", "n", "k"), [*SHAPES, (1061, 70, 513), (6, 16, 512), (5, 17, 17_000)])
+def test_sixteen_bit_products_are_exact_across_tiles_bands_and_threads(m, n, k):
+    generator = torch.Generator().manual_seed(0)
+    for low, high in (-128, 128), (-128, -127):
+        a, b = (torch.randint(low, high, (rows, k), generator=generator, dtype=torch.int8) for rows in (m, n))
+        assert torch.equal(wide_sums.products(a, b).double(), a.double() @ b.double().T)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES)

@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import pairwise_kernels, polynomial_kernel, rbf_ke
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from attractor_models.accel import products
+from attractor_models.accel import products, short_sums
 from attractor_models.classifiers.one_vs_one import number_pairs
 from attractor_models.classifiers.svm import SVM, loops
 from attractor_models.classifiers.svm.cache import RowCache
@@ -268,6 +268,7 @@ def test_without_int8_the_answer_is_the_same(monkeypatch):
 
     def solve(int8):
         calls.clear()
+        monkeypatch.setattr(short_sums, "AVAILABLE", False)
         monkeypatch.setattr(products, "_INT8", int8)  # Without VNNI that route is slow, but still right.
         model = fit(x, y % 2, C=10)
         # A route that fails the solver's trial on a few rows is dropped for float64, which would hide it.

@@ -6,7 +6,7 @@ oneDNN compiles a kernel for each new shape, so a loop does best to repeat a few
 import torch
 from torch import Tensor
 
-from attractor_models.accel import tuning
+from attractor_models.accel import short_sums, tuning, wide_sums
 
 _CPU = torch.cpu.get_capabilities()
 _ONEDNN = torch.backends.mkldnn.is_available() and bool(_CPU.get("avx2"))
@@ -47,6 +47,8 @@ def whole_product(a: Tensor, b: Tensor) -> Tensor:
             return torch._int_mm(_padded(a), _padded(b).T)[: len(a), : len(b)].contiguous()
         if a.shape[1] > 1:  # a single column has ambiguous strides
             return torch._int_mm(_row_major(a), _row_major(b).T)
+    if a.ndim == 2 and a.is_cpu and short_sums.AVAILABLE:
+        return wide_sums.products(a, b)
     total = torch.zeros(*a.shape[:-1], b.shape[-2], dtype=torch.int32, device=a.device)
     for left, right in zip(a.split(_EXACT_COLUMNS, -1), b.split(_EXACT_COLUMNS, -1), strict=True):
         total += product(left.float(), right.float()).int()
@@ -54,10 +56,15 @@ def whole_product(a: Tensor, b: Tensor) -> Tensor:
 
 
 def int8_is_fast(device: torch.device) -> bool:
-    """Whether `whole_product` beats `product` here. Where it does not, it is still exact."""
+    """Whether the device multiplies int8 in hardware. Where it does not, it is still exact."""
     if device.type == "cuda":  # Earlier cards have no tensor cores for it that cuBLAS always uses.
         return bool(torch.cuda.get_device_properties(device).major >= 8)
     return _INT8
+
+
+def whole_beats_float(device: torch.device) -> bool:
+    """Whether `whole_product` is the faster on large blocks, if only by way of 16 bits."""
+    return int8_is_fast(device) or (device.type == "cpu" and short_sums.AVAILABLE)
 
 
 def bfloat16_is_fast(device: torch.device) -> bool:

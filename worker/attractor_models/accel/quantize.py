@@ -1,5 +1,6 @@
 """Rows as int8 codes. Images and counts lose nothing by it, and int8 products are exact and fast."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -45,9 +46,9 @@ def quantize(rows: Tensor, centre: float | Tensor, step: float, tolerance: float
     return Quantized(torch.from_numpy(codes), centre, step, torch.from_numpy(errors), not any(misses))
 
 
-def lossless_codes(rows: Tensor) -> Quantized | None:
-    """The codes, if all values lie on 256 or fewer evenly spaced levels and int8 is fast on their device."""
-    if not int8_is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
+def lossless_codes(rows: Tensor, is_fast: Callable[[torch.device], bool] = int8_is_fast) -> Quantized | None:
+    """The codes, if all values lie on 256 or fewer evenly spaced levels and their product `is_fast` there."""
+    if not is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
     values = rows.reshape(-1)[:: rows.numel() // tuning.LEVEL_SAMPLE | 1]
     sample = np.unique(values.cpu().numpy()).astype(np.float64)

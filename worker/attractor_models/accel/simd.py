@@ -87,6 +87,19 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return word(word), emit
 
 
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """The code for the columns of eight vectors of eight values, which three perfect shuffles give."""
+    half = SQUARE // 2
+    zips = [[base + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for base in (0, half)]
+    for _round in range(half.bit_length()):
+        rows = [
+            builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(_INDEX, SQUARE)(order))
+            for i in range(half)
+            for order in zips
+        ]
+    return rows
+
+
 @intrinsic
 def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, offset: Any) -> Any:
     """Copy a square from rows `stride` apart to rows `WIDTH` apart, transposed."""
@@ -97,15 +110,7 @@ def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, 
             return _address(context, builder, kind, array, offset, SQUARE)
 
         rows = [builder.load(row(source, values[0], values[1], values[2], i), align=4) for i in range(SQUARE)]
-        half = SQUARE // 2
-        zips = [[base + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for base in (0, half)]
-        for _round in range(half.bit_length()):  # three perfect shuffles transpose eight rows
-            rows = [
-                builder.shuffle_vector(rows[i], rows[i + half], ir.VectorType(_INDEX, SQUARE)(order))
-                for i in range(half)
-                for order in zips
-            ]
-        for i, vector in enumerate(rows):
+        for i, vector in enumerate(transposed(builder, rows)):
             builder.store(vector, row(target, values[3], values[4], values[4].type(WIDTH), i), align=4)
 
     return numba.void(source, numba.int64, numba.int64, target, numba.int64), emit
