@@ -17,6 +17,7 @@ from attractor.client.upload import finish, upload
 from attractor.errors import InvalidInput
 from attractor.records.base import Label
 from attractor.records.best import Best
+from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 
 if TYPE_CHECKING:
@@ -124,7 +125,11 @@ class Model(ModelRecord):
     ) -> Job:
         """The `apply` job, which may still be running."""
         beside = {"labels": labels, "mask": mask, "targets": targets}
-        given = None if any(each is not None for each in beside.values()) else _within_spec(source, action)
+        given = (
+            None
+            if any(each is not None for each in beside.values())
+            else _within_spec(source, action, self.data)
+        )
         if given is None:
             path, sources = f"{_PATH}/{self.id}/apply", {"file": source, **beside}
             return upload(self._client.transport, path, sources, {"action": action, **options})
@@ -208,7 +213,7 @@ def _answers(job: Job, name: str, shape: Any = None) -> "Answers":
     return Answers.of(job, name, shape and tuple(shape))
 
 
-def _within_spec(source: Any, action: str) -> dict[str, Any] | None:
+def _within_spec(source: Any, action: str, learned: DatasetRecord) -> dict[str, Any] | None:
     """The fields of a spec that stand for the source, if it needs no upload: a data set, or a single row."""
     if source is None:
         return {}
@@ -218,8 +223,11 @@ def _within_spec(source: Any, action: str) -> dict[str, Any] | None:
 
     if hasattr(source, "arrays") and hasattr(source, "entry"):
         return {"data": source.entry}
-    # A recall answers in the source's own number type, which JSON would lose.
-    if action in ("recall", "replay", "add") or math.prod(getattr(source, "shape", ())) > _INLINE_VALUES:
+    # A recall answers in the source's own number type. JSON loses that, so it must be the model's too.
+    is_alike = not learned.scale and isinstance(source, np.ndarray) and source.dtype.name == learned.dtype
+    if (action in ("recall", "replay", "add") and not is_alike) or math.prod(
+        getattr(source, "shape", ())
+    ) > _INLINE_VALUES:
         return None
     if not hasattr(source, "__len__") or len(array := np.atleast_1d(as_array(source))) != 1:
         return None

@@ -14,7 +14,6 @@ from attractor_models.preprocessing.comparison import TOLERANCE, as_spins
 from attractor_models.restoration import noise
 from attractor_models.run import Cues, Run, take
 from attractor_models.search import Patterns
-from attractor_models.search.rows import even_sample
 
 _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some stored pattern.
 # On the line from the rival (-1) to the pattern (+1), how far along a copy must lie. Lookalikes lie near 0.
@@ -24,6 +23,7 @@ _ALL_BUT_EQUAL = 0.99  # A correlation that only a change of brightness or a com
 _ALIKE = 0.4  # Pictures are smooth, so unrelated ones correlate far better than noise does: up to about this.
 _NEAR = 0.25  # Of the mean squared distance between two stored rows of a table.
 _MANY = 20  # Rows of a table, from which their mean is known well enough to compare deviations from it.
+_SAMPLE = 256  # At least so many patterns give the mean and the variance of each value.
 _TWINS = 1e-5  # The mean squared difference, as spins, up to which two patterns count as one.
 _VALUES = 1 << 22  # In one tensor at a time.
 
@@ -96,7 +96,7 @@ class Matcher:
         correlation = torch.cosine_similarity(u, v)
         likely = similar = equal | (correlation > chance)
         if self._is_table:  # A few columns are too few for a correlation.
-            similar = likely | ((q - x).square().sum(1) < _NEAR * 2 * known @ self._sample.square().mean(0))
+            similar = likely | ((q - x).square().sum(1) < _NEAR * 2 * known @ self._variances)
         if not similar.any():
             return Matches(nearest, likely, nearest, torch.full_like(nearest, NONE))
 
@@ -142,15 +142,20 @@ class Matcher:
 
     @cached_property
     def _mean(self) -> Tensor:
-        return even_sample(self.patterns).mean(0)
+        return self._sample.mean(0)
 
     @cached_property
     def _sample(self) -> Tensor:
-        return self._comparable(even_sample(self.patterns))
+        return self.patterns[:: max(1, len(self.patterns) // _SAMPLE)]
+
+    @cached_property
+    def _variances(self) -> Tensor:
+        sample = self._comparable(self._sample)
+        return (sample - sample.mean(0)).square_().mean(0)
 
     @cached_property
     def _quiet(self) -> Tensor:
-        return noise.quiet_values(self._sample)
+        return noise.quiet_values(self._variances.sqrt())
 
     @cached_property
     def _in_full_scales(self) -> Patterns:

@@ -14,8 +14,7 @@ _PATCHY = 0.15  # The correlation of neighbouring differences. That of lookalike
 _SURELY_UNEVEN, _SURELY_PATCHY = 2.6, 3.0
 
 
-def quiet_values(sample: Tensor) -> Tensor:
-    deviations = sample.std(0, correction=0)
+def quiet_values(deviations: Tensor) -> Tensor:
     return deviations < _QUIET * deviations.mean()
 
 
