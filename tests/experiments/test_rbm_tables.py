@@ -15,7 +15,7 @@ pytestmark = [
 ]
 
 LETTERS = list("ACGT-")
-SMALL = {"type": "rbm", "hidden": 6, "epochs": 40, "steps": 2, "learning_rate": 0.05}
+SMALL = {"type": "rbm", "hidden": 6, "epochs": 80, "steps": 2, "learning_rate": 0.05}
 
 
 def family(count=400, sites=20):
@@ -107,6 +107,14 @@ def test_variants_get_their_log_probabilities_and_samples_are_written_as_fasta(l
     assert len(sequences) == 30 and all(len(each) == 20 and set(each) <= set(LETTERS) for each in sequences)
     with pytest.raises(attractor.InvalidInput, match="no sequences"):
         scores.save(tmp_path / "scores.fasta")
+
+
+def test_variants_of_one_sequence_are_still_split(lab, tmp_path):
+    variants = family()[:1].repeat(100, 0)
+    variants[np.arange(100), np.arange(100) // 5] = np.arange(100) % 5
+    data = lab.datasets.add(write_fasta(tmp_path / "scan.fasta", text(variants)), name="scan")
+    result = lab.run({"kind": "represent", "data": data.name, "model": SMALL | {"epochs": 1}}).result
+    assert result.metrics["tested"] >= 15 and "link most of this set" in " ".join(result.notes)
 
 
 def test_training_goes_on_from_a_saved_rbm(lab, job):

@@ -64,4 +64,4 @@ def csv_lines(rows: Sequence[Sequence[Cell]]) -> str:
 def _inert(cell: Cell) -> Cell:
     """A spreadsheet would run text that starts like a formula; a leading apostrophe keeps it text."""
     formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if formula else cell
+    return f"'{cell}" if formula and cell != "-" else cell  # A lone dash, as in a sequence, is no formula.

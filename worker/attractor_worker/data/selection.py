@@ -12,7 +12,9 @@ from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.base import Sizes
 from attractor.specs.data import Data
-from attractor_models.run import State
+from attractor.specs.rbm import NEAR_IDENTITY
+from attractor_models.preprocessing.sequences import are_sequences, neighbours
+from attractor_models.run import Run, State
 from attractor_models.search.fingerprints import rank_among_equals
 from attractor_worker.data.arrays import Array, Arrays
 from attractor_worker.data.leaks import shared_rows
@@ -20,6 +22,7 @@ from attractor_worker.data.origins import Origins
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import hold_out, units_of
 
+_GIANT_CLUSTER = 0.75  # A share of the sequences that leaves too few others to hold out.
 _SORTED = 0.2  # A set is sorted by class if its label changes under this share as often as in a random order.
 _SKEWED = 0.15  # The share of the rows that would have to be of other classes to make a fair sample.
 
@@ -95,6 +98,8 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
 
     every = Rows(arrays.x, arrays.y, np.arange(len(arrays.x)), arrays.groups, arrays.times, arrays.weights)
     train, test = choose(every, data.rows, data.per_class, "rows"), None
+    if split and are_sequences(record) and train.groups is None:
+        train = _with_near_copies_joined(train, notes)
     if arrays.test_x is not None:
         every = Rows(arrays.test_x, arrays.test_y, np.arange(len(arrays.test_x)), arrays.test_groups)
         every = replace(every, weights=arrays.test_weights)
@@ -147,6 +152,17 @@ def _sorted_sample(labels: Array, count: int, record: DatasetRecord, field: str)
         )
 
 
+def _with_near_copies_joined(rows: Rows, notes: list[str]) -> Rows:
+    """Sequences that a chain of near copies links are one group, unless that would leave little else."""
+    clusters = neighbours(rows.x, NEAR_IDENTITY, Run()).clusters
+    alike = f"Sequences that agree at {NEAR_IDENTITY:.0%} of their sites or more"
+    if np.bincount(clusters).max() > _GIANT_CLUSTER * len(rows):
+        notes.append(f"{alike} link most of this set, so held-out rows have near copies in training.")
+        return rows
+    notes.append(f"{alike} form a cluster, which is never parted in holding rows out.")
+    return replace(rows, groups=clusters)
+
+
 def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Rows, Rows, str]:
     """The training rows, the test rows, and a note that says how they were parted."""
     units = units_of(rows)
@@ -168,7 +184,8 @@ def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Ro
     )
     if rows.groups is not None:
         tested, groups = (len(np.unique(part)) for part in (rows.groups[is_test], rows.groups))
-        note += f" Rows of one {record.groups!r} stay together: {tested:,} of the {groups:,} are tested"
+        group = repr(record.groups) if record.groups else "cluster"
+        note += f" Rows of one {group} stay together: {tested:,} of the {groups:,} are tested"
         note += ", those that began last." if record.time else "."
     elif copies := np.count_nonzero(units != np.arange(len(rows))):
         note += f" Rows that are copies of another ({copies:,}) stay with it."
