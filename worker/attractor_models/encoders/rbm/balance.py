@@ -4,6 +4,7 @@ Training chains that cannot pass between modes tell the gradient nothing about t
 drift by many nats. Annealing from the modes does measure them, and the hidden biases can put them right.
 """
 
+import math
 from dataclasses import replace
 
 import torch
@@ -13,16 +14,17 @@ from attractor_models.encoders.rbm.independent import mean_row
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.modes import bridges
 from attractor_models.encoders.rbm.partition import anneal
-from attractor_models.encoders.rbm.routes import members_of, modes_do_better
+from attractor_models.encoders.rbm.routes import members_of, modes_do_better, standard_error
 from attractor_models.run import Run
 
 LAG = 25  # Gibbs steps, after which chains that mix have forgotten where they were
 _STUCK = 0.8  # The correlation that is left of chains which do not.
 _ROWS = 2000
 _CHAINS, _BROAD_CHAINS = 192, 48
-_ROUNDS = 4  # A round can move the biases only as far as its chains still stand for the machine.
+_ROUNDS = 5  # A round can move the biases only as far as its chains still stand for the machine.
 _ITERATIONS, _HALVINGS = 20, 12
 _PENALTY = 1e-3
+_PRECISE = 0.2  # nats, in ln Z
 _CLEAR_GAIN, _SETTLED = 0.05, 0.01  # nats that the first round must gain, and any later one
 
 
@@ -45,22 +47,30 @@ def balanced(
     """The machine with hidden biases that make the rows clearly likelier, if annealing can find such."""
     some = torch.randperm(len(rows), generator=run.generator(), device=run.device)[:_ROWS]
     rows, weights = rows[some], None if weights is None else weights[some]
+    best, record = machine, -math.inf
     for turn in range(_ROUNDS):
         stage = run.part(f"round {turn}", turn / _ROUNDS, (turn + 1) / _ROUNDS)
         broad, modal = bridges(machine, [rows, chains], _CHAINS, stage.generator())
         log_weights, _, ends = anneal(modal, _CHAINS, None, temperatures, stage.part("modes", 0, 0.7))
         others = anneal(broad, _BROAD_CHAINS, None, temperatures, stage.part("broad", 0.7, 1))[0]
-        if not modes_do_better(modal, log_weights, others):
-            break
-        # The biases move only along the directions in which the modes' hidden states differ.
         members = members_of(modal, _CHAINS)
+        # Chains that stand poorly for the machine would lead it astray, so fresh ones check each move.
+        is_trusted = standard_error(log_weights, members) < _PRECISE and modes_do_better(
+            modal, log_weights, others
+        )
+        scores = -machine.free_energy(rows) - log_weights.logsumexp(0)
+        score = float(mean_row(scores, None if weights is None else weights.double()))
+        if not is_trusted or score < record - _PRECISE:
+            break
+        best, record = machine, score
+        # The biases move only along the directions in which the modes' hidden states differ.
         codes = members @ machine.encode(ends).double() / members.sum(1, keepdim=True)
         data, model = (machine.hidden_fields(each).double() for each in (rows, ends))
         shift, gain = _best_shift(data, weights, model, log_weights, codes - codes.mean(0))
         if gain < (_SETTLED if turn else _CLEAR_GAIN):
             break
         machine = replace(machine, hidden_bias=machine.hidden_bias + shift.float())
-    return machine
+    return best
 
 
 def _best_shift(

@@ -22,8 +22,8 @@ def modes_do_better(bridge: Bridge, from_modes: Tensor, from_broad: Tensor) -> b
     Annealing errs by missing mass, so a route that finds clearly more wins. Otherwise the more precise does.
     """
     lead = _log_mean(from_modes) - _log_mean(from_broad)
-    own = _standard_error(from_modes, members_of(bridge, len(from_modes)))
-    other = _standard_error(from_broad, torch.ones_like(from_broad)[None])
+    own = standard_error(from_modes, members_of(bridge, len(from_modes)))
+    other = standard_error(from_broad, torch.ones_like(from_broad)[None])
     doubt = 2 * math.hypot(own, other) + _ROUNDING
     return lead > doubt or (lead > -doubt and own < max(other, _PRECISE))
 
@@ -69,8 +69,8 @@ def _log_mean(log_weights: Tensor) -> float:
     return float(log_weights.logsumexp(0)) - math.log(len(log_weights))
 
 
-def _standard_error(log_weights: Tensor, members: Tensor) -> float:
-    """Of that logarithm. Each component's number of chains is fixed, so only the spread within it counts."""
+def standard_error(log_weights: Tensor, members: Tensor) -> float:
+    """Of ln Z. Each component's number of chains is fixed, so only the spread within it counts."""
     weights, counts = log_weights.softmax(0), members.sum(1)
     sums, squares = members @ weights, members @ weights.square()
     variances = torch.where(counts > 1, (counts * squares - sums.square()) / (counts - 1), squares)

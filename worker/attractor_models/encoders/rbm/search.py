@@ -21,7 +21,7 @@ _LONGEST_TRIALS = 2  # the most trials of the longest length, after shorter ones
 _FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more trials may follow
 # Shares of the training rows' gain that held-out rows lack: from which a stronger penalty is tried, and from
 # which longer training is not, unless the penalty helped.
-_SLIGHTLY, _BADLY = 1 / 20, 1 / 3
+_SLIGHTLY, BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
 _STILL_LEARNING = 1.5  # nats that the longest trial must gain on the shorter ones
 _BEFORE_SEQUELS = 0.7  # of the progress
@@ -58,7 +58,7 @@ class Trial[Model]:
     def overfits(self, share: float, chance: float = 0.0) -> bool:
         """Whether held-out rows gain clearly less than training rows: by this share, beyond `chance` nats."""
         gap = self.training_gain - max(self.gain, 0)
-        return gap > max(min(share * self.training_gain + chance, _BADLY * self.training_gain), _CLEAR_GAP)
+        return gap > max(min(share * self.training_gain + chance, BADLY * self.training_gain), _CLEAR_GAP)
 
 
 @dataclass
@@ -164,7 +164,7 @@ class Search[Model]:
             offered = penalties[:_LONGEST_TRIALS] if done and epochs == lengths[-1] else penalties
             trials = self._penalize(settings._replace(epochs=epochs), offered, record, stage)
             best = max(trials, key=lambda trial: trial.gain)
-            if trials[0].overfits(_BADLY) and best.gain < record + _CLEAR_GAIN:
+            if trials[0].overfits(BADLY) and best.gain < record + _CLEAR_GAIN:
                 return 0.0
             progress = best.gain - record if done else 0.0
             record, done = max(record, best.gain), done + epochs

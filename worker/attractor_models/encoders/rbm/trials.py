@@ -13,7 +13,7 @@ from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES
 from attractor_models.encoders.rbm import independent
 from attractor_models.encoders.rbm.balance import LAG, persistence
 from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.search import Search, Settings, Trial
+from attractor_models.encoders.rbm.search import BADLY, Search, Settings, Trial
 from attractor_models.encoders.rbm.units import is_discrete
 from attractor_models.protocols import Curve, Report
 from attractor_models.run import Run
@@ -27,9 +27,10 @@ _SIGMAS = (SIGMA, 0.7, 1.0)
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
 _CURVE_POINTS = 6  # in a run, each of which needs a ln Z of its own
 _CURVE_EFFORT = 0.2
+_OUT_OF_REACH = 2.0  # nats, which a last run seldom gains
 # The last run has so many updates times weights, within these shares of a small set's longest trial.
 _LAST_RUN_WORK, _LAST_RUN_SHARES = 6e8, (0.375, 1.5)
-_SLOW = 0.1  # Chains mix slowly from this `persistence`.
+_SLOW, _RUGGED = 0.1, 0.55  # From these values of `persistence`, chains mix slowly, and very slowly.
 
 
 @dataclass
@@ -96,16 +97,15 @@ def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
     def sequels(best: Trial[Candidate], is_learning: bool) -> Iterator[tuple[Settings, Candidate | None]]:
         """The runs that may do better than the best trial, where its chains mix slowly."""
         model, generator = best.model.rbm, run.part("mixing").generator()
-        if (
-            not best.settings.epochs
-            or persistence(model.machine, model.chain_ends()[0], LAG, generator) < _SLOW
-        ):
+        if not best.settings.epochs:
             return
+        left = persistence(model.machine, model.chain_ends()[0], LAG, generator)
         # Stuck chains also bend the modes' shapes. CD does not, and `balanced` gives its modes their weights.
         if rbm.method == "auto" and model.was_balanced:
             yield best.settings._replace(method="cd"), None
         # Longer chains at a lower rate find the modes that short ones let grow where no row is.
-        if is_learning and search.best is best:
+        is_rugged = left > _RUGGED and not best.overfits(BADLY)
+        if (is_rugged or (left > _SLOW and is_learning)) and search.best.gain < best.gain + _OUT_OF_REACH:
             least, most = (share * SEARCHED_UPDATES for share in _LAST_RUN_SHARES)
             updates = min(max(_LAST_RUN_WORK / model.machine.weights.numel(), least), most)
             epochs = math.ceil(updates / math.ceil(len(used) / rbm.batch_size))
