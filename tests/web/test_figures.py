@@ -12,7 +12,7 @@ from PIL import Image
 from attractor.records.figure import Bars, HeatMap, Images, Lines, Mark, Series, Strip
 from attractor_api.figures import draw, lines
 from attractor_api.figures.colours import UNKNOWN
-from attractor_api.figures.style import FAR
+from attractor_api.figures.style import FAR, WIDTH
 from attractor_api.figures.text import numbers
 
 AWKWARD = r"$\x$ <b>&"
@@ -84,7 +84,7 @@ VALUES = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, 
 @given(VALUES, st.booleans())
 def test_an_axis_holds_its_values_under_distinct_labels(values, log):
     series = [Series(label="", x=values, y=[1] * len(values))]
-    axes = lines.draw(Lines(title="", x_label="", y_label="", series=series, log_x=log)).axes[0]
+    axes = lines.draw(Lines(title="", x_label="", y_label="", series=series, log_x=log), WIDTH).axes[0]
     (low, high), log = axes.get_xlim(), axes.get_xscale() == "log"
     assert low < high
     assert all(low <= value <= high for value in values if 1 / FAR < (value if log else abs(value)) < FAR)

@@ -22,39 +22,41 @@ _SAVING: dict[Format, dict[str, Any]] = {
 }
 
 
-def draw(figure: Figure, format: Format) -> bytes:
-    """The same figure always gives the same bytes."""
+def draw(figure: Figure, format: Format, *, narrow: bool = False) -> bytes:
+    """The same figure always gives the same bytes. A `narrow` one fits a phone with its text at full size."""
     described = figure.model_dump_json()
-    return _kept(described, format) if len(described) <= _LARGEST_KEPT else _draw(figure, format)
+    is_kept = len(described) <= _LARGEST_KEPT
+    return _kept(described, format, narrow) if is_kept else _draw(figure, format, narrow)
 
 
 @lru_cache(maxsize=128)
-def _kept(described: str, format: Format) -> bytes:
-    return _draw(_FIGURE.validate_json(described), format)
+def _kept(described: str, format: Format, narrow: bool) -> bytes:
+    return _draw(_FIGURE.validate_json(described), format, narrow)
 
 
-def _draw(figure: Figure, format: Format) -> bytes:
+def _draw(figure: Figure, format: Format, narrow: bool) -> bytes:
     with _DRAWING:
         # Imported here, since matplotlib would add a third of a second to the service's start.
         import matplotlib
 
         from attractor_api.figures import bars, boundary, heat_map, images, lines, logos, style
 
+        width = style.NARROW if narrow else style.WIDTH
         with matplotlib.rc_context(style.SETTINGS), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             match figure.type:
                 case "images":
-                    drawn = images.draw(figure)
+                    drawn = images.draw(figure, width)
                 case "lines":
-                    drawn = lines.draw(figure)
+                    drawn = lines.draw(figure, width)
                 case "heat_map":
-                    drawn = heat_map.draw(figure)
+                    drawn = heat_map.draw(figure, width)
                 case "logos":
-                    drawn = logos.draw(figure)
+                    drawn = logos.draw(figure, width)
                 case "boundary":
-                    drawn = boundary.draw(figure)
+                    drawn = boundary.draw(figure, width)
                 case "bars":
-                    drawn = bars.draw(figure)
+                    drawn = bars.draw(figure, width)
             file = io.BytesIO()
             drawn.savefig(file, format=format, **_SAVING[format])
             return file.getvalue()

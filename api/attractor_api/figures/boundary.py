@@ -7,22 +7,22 @@ from matplotlib.lines import Line2D
 
 from attractor.records.figure import Boundary
 from attractor_api.figures.colours import INK, SERIES, SHAPES
-from attractor_api.figures.style import MARGIN, WIDTH, number_axis, page
-from attractor_api.figures.text import TEXT, fit, widest
+from attractor_api.figures.style import MARGIN, number_axis, page
+from attractor_api.figures.text import TEXT, fit, fit_apart, widest
 
-_HEIGHT, _KEY_ROW, _KEY_SAMPLE = 300.0, 13.0, 42.0
+_HEIGHT, _KEY_ROW, _KEY_SAMPLE = 300.0, 13.5, 44.0
 _TINT = 0.13
 
 
-def draw(figure: Boundary) -> Figure:
+def draw(figure: Boundary, width: float) -> Figure:
     x, y, labels = np.array(figure.x), np.array(figure.y), np.array(figure.labels)
-    names = [fit(name, 120) for name in figure.classes] + ["boundary"]
+    names = [*fit_apart(figure.classes, 120), "boundary"]
     names += ["margins"] * bool(figure.margins) + ["support vectors"] * bool(figure.support)
-    rows = math.ceil(len(names) / max(1, (WIDTH - 2 * MARGIN) // (widest(names) + _KEY_SAMPLE)))
-    drawn = page(figure.title, _HEIGHT + rows * _KEY_ROW)
+    rows = math.ceil(len(names) / max(1, (width - 2 * MARGIN) // (widest(names) + _KEY_SAMPLE)))
+    drawn = page(figure.title, _HEIGHT + rows * _KEY_ROW, width)
     axes, grid = drawn.subplots(), (figure.grid_x, figure.grid_y)
-    axes.set(xlabel=fit(figure.x_label, 340, TEXT), ylabel=fit(figure.y_label, 240, TEXT))
-    number_axis(axes.xaxis, figure.grid_x)
+    axes.set(xlabel=fit(figure.x_label, width - 80, TEXT), ylabel=fit(figure.y_label, 240, TEXT))
+    number_axis(axes.xaxis, figure.grid_x, int(width // 60))
     number_axis(axes.yaxis, figure.grid_y)
 
     keys, size = [], 4.5 if len(x) <= 200 else 3.0

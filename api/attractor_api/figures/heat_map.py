@@ -7,30 +7,32 @@ from matplotlib.figure import Figure
 
 from attractor.records.figure import HeatMap
 from attractor_api.figures.colours import INK, SIGNED, UNSIGNED
-from attractor_api.figures.style import WIDTH, drawable, nothing, number_axis, page
-from attractor_api.figures.text import SMALL, TEXT, fit, numbers, widest
+from attractor_api.figures.style import drawable, nothing, number_axis, page
+from attractor_api.figures.text import SMALL, TEXT, fit, fit_apart, numbers, widest
 
-_LARGEST_CELL, _TALLEST, _LINE = 46.0, 300.0, 12.0
-_BESIDE = 120.0  # For the margins, the name of the rows and the colour bar.
+_LARGEST_CELL, _TALLEST, _LINE = 46.0, 372.0, 12.0
+_BESIDE = 112.0  # For the margins, the name of the rows and the colour bar.
 _MOST_WRITTEN = 400
 _ABSENT = "#d9d4c7"
 
 
-def draw(figure: HeatMap) -> Figure:
+def draw(figure: HeatMap, whole: float) -> Figure:
     values = np.array(list(itertools.zip_longest(*figure.values)), dtype=float).T  # None becomes NaN.
     if np.isnan(values).all():
-        return nothing(figure.title)
+        return nothing(figure.title, whole)
     count_down, count_across = values.shape
-    rows = _names(figure.rows, count_down, int(_TALLEST / _LINE))
-    cell_width = min(_LARGEST_CELL, (WIDTH - _BESIDE - widest(rows.values())) / count_across)
+    rows = _names(figure.rows, count_down, int(_TALLEST / _LINE), whole / 4.5)
+    cell_width = min(_LARGEST_CELL, (whole - _BESIDE - widest(rows.values())) / count_across)
     cell_height = min(max(cell_width, _LINE), _TALLEST / count_down)
     width, height = cell_width * count_across, cell_height * count_down
-    columns = _names(figure.columns, count_across, int(width / _LINE))
+    columns = _names(figure.columns, count_across, int(width / _LINE), 90)
     upright = widest(columns.values()) > width / len(columns) - 3
     below, key_height = 22 + (widest(columns.values()) if upright else _LINE), max(height, 90)
 
     used = _BESIDE + widest(rows.values()) + width
-    drawn = page(figure.title, max(height + below, key_height), used=used)
+    is_thinned = len(rows) < len(figure.rows) or len(columns) < len(figure.columns)
+    title = figure.title + " (there is room for only some of the names)" * is_thinned
+    drawn = page(title, max(height + below, key_height), whole, used)
     axes, beside = drawn.subplots(1, 2, width_ratios=[width, 9])
     colours = matplotlib.colormaps[SIGNED if figure.signed else UNSIGNED].with_extremes(bad=_ABSENT)
     scale = matplotlib.colors.CenteredNorm() if figure.signed else None
@@ -55,7 +57,8 @@ def draw(figure: HeatMap) -> Figure:
     return drawn
 
 
-def _names(given: list[str], count: int, room: int) -> dict[int, str]:
+def _names(given: list[str], count: int, room: int, width: float) -> dict[int, str]:
     """Evenly spread names, as many as there is room for. Lines without a name are numbered."""
     chosen = range(0, count, math.ceil(count / max(room, 1)))
-    return {line: fit(given[line], 90) if line < len(given) else str(line) for line in chosen}
+    names = [given[line] if line < len(given) else str(line) for line in chosen]
+    return dict(zip(chosen, fit_apart(names, width), strict=True))

@@ -8,35 +8,36 @@ from matplotlib.lines import Line2D
 
 from attractor.records.figure import Lines, Mark, Series
 from attractor_api.figures.colours import MUTED, SERIES, SHAPES
-from attractor_api.figures.style import MARGIN, WIDTH, drawable, nothing, number_axis, page
-from attractor_api.figures.text import TEXT, fit, widest
+from attractor_api.figures.style import MARGIN, drawable, first_of, nothing, number_axis, page
+from attractor_api.figures.text import TEXT, fit, fit_apart, widest
 
 _HEIGHT = 232.0
-_KEY_ROW, _KEY_SAMPLE, _MOST_KEYS = 13.0, 42.0, 40
+_KEY_ROW, _KEY_SAMPLE, _MOST_KEYS = 13.5, 44.0, 40
 _MOST_MARKED = 30  # A longer line has no marker at each point.
 _DASHES = ((1, 2), (5, 2, 1, 2), (8, 3))
 
 
-def draw(figure: Lines) -> Figure:
+def draw(figure: Lines, width: float) -> Figure:
     shown = [series for series in figure.series if series.x and series.y]
     if not shown:
-        return nothing(figure.title)
+        return nothing(figure.title, width)
     labels = [series.label for series in shown] + [mark.label for mark in figure.marks]
     needs_key = len(labels) > 1 or labels[0] not in ("", figure.y_label)
-    keys = {i: fit(label, WIDTH - 2 * MARGIN - _KEY_SAMPLE) for i, label in enumerate(labels) if label}
-    keys = dict(list(keys.items())[: _MOST_KEYS * needs_key])
-    rows = math.ceil(len(keys) / max(1, (WIDTH - 2 * MARGIN) // (widest(keys.values()) + _KEY_SAMPLE)))
+    named = [(i, label) for i, label in enumerate(fit_apart(labels, width - 2 * MARGIN - _KEY_SAMPLE)) if label]
+    keys = dict(named[: _MOST_KEYS * needs_key])
+    title = figure.title + (first_of(len(keys), len(named), "lines are named") if needs_key else "")
+    rows = math.ceil(len(keys) / max(1, (width - 2 * MARGIN) // (widest(keys.values()) + _KEY_SAMPLE)))
 
-    drawn = page(figure.title, _HEIGHT + rows * _KEY_ROW + 10 * bool(keys))
+    drawn = page(title, _HEIGHT + rows * _KEY_ROW + 10 * bool(keys), width)
     axes = drawn.subplots()
-    axes.set(xlabel=fit(figure.x_label, 340, TEXT), ylabel=fit(figure.y_label, 200, TEXT))
+    axes.set(xlabel=fit(figure.x_label, width - 80, TEXT), ylabel=fit(figure.y_label, 200, TEXT))
     axes.grid()
     xs = [x for series in shown for x in series.x]
     ys = [y for series in shown for y in (*series.y, *(series.low or ()), *(series.high or ()))]
     for name, axis, values, log in ("x", axes.xaxis, xs, figure.log_x), ("y", axes.yaxis, ys, figure.log_y):
         values += [mark.value for mark in figure.marks if mark.axis == name]
         axes.set(**{f"{name}scale": "log" if log and max(values) > 0 else "linear"})
-        number_axis(axis, values)
+        number_axis(axis, values, 7 if name == "y" else int(width // 60))
 
     names = [series.group or index for index, series in enumerate(shown)]
     groups = {name: number for number, name in enumerate(dict.fromkeys(names))}

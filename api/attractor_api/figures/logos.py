@@ -13,28 +13,31 @@ from matplotlib.transforms import Affine2D
 
 from attractor.records.figure import Logo, Logos
 from attractor_api.figures.colours import MUTED, RULE, SERIES
-from attractor_api.figures.style import drawable, nothing, number_axis, page
+from attractor_api.figures.style import drawable, first_of, nothing, number_axis, page
 from attractor_api.figures.text import TEXT, fit
 
-_ROW, _MOST, _WIDTH = 92.0, 20, 560.0
+_ROW, _MOST, _WIDER = 92.0, 20, 1.27
 _SMALLEST = 0.02  # of the largest weight; a flatter letter could not be read
 # Letters of one colour: amino acids that are basic, acidic, polar, amides, aromatic, and oily.
 _AMINO_ACIDS = ("KRH", "DE", "GSTC", "NQ", "FWY", "", "AVLIMP")
 _BASES = ("C", "TU", "A", "", "G")
 
 
-def draw(figure: Logos) -> Figure:
+def draw(figure: Logos, width: float) -> Figure:
     logos = figure.logos[:_MOST]
     if not logos:
-        return nothing(figure.title)
+        return nothing(figure.title, width)
     groups = _BASES if set(figure.letters) <= set("ACGTUN-") else _AMINO_ACIDS
     colours = [
         next((colour for group, colour in zip(groups, SERIES, strict=False) if letter in set(group)), MUTED)
         for letter in figure.letters
     ]
-    drawn = page(figure.title, len(logos) * _ROW + 16, _WIDTH)
+    drawn = page(
+        figure.title + first_of(len(logos), len(figure.logos), "logos"), len(logos) * _ROW + 16, _WIDER * width
+    )
     for axes, logo in zip(drawn.subplots(len(logos), squeeze=False)[:, 0], logos, strict=True):
         _draw_logo(axes, logo, figure.letters, colours)
+        axes.tick_params("x", labelrotation=90 * (width < 15 * len(logo.sites)))
     drawn.axes[-1].set_xlabel("site")
     return drawn
 
@@ -62,7 +65,7 @@ def _draw_logo(axes: Axes, logo: Logo, letters: list[str], colours: list[str]) -
     axes.set(
         xlim=(-0.6, max(len(rows), 1) - 0.4), ylim=(-limit, limit), ylabel=fit(logo.label, _ROW - 20, TEXT)
     )
-    axes.set_xticks(range(len(rows)), map(str, logo.sites[: len(rows)]), size=6.5)
+    axes.set_xticks(range(len(rows)), map(str, logo.sites[: len(rows)]), size=7.5)
     axes.tick_params("x", length=0)
     number_axis(axes.yaxis, [-limit, limit], most=4)
 

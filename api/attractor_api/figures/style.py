@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from attractor_api.figures.colours import GRID, INK, MUTED, RULE
 from attractor_api.figures.text import SMALL, TEXT, TITLE, depth, fit, numbers
 
-WIDTH, MARGIN = 440.0, 10.0
+WIDTH, NARROW, MARGIN = 440.0, 270.0, 10.0
 PIXELS_A_POINT = 2
 FAR = 1e150  # matplotlib's arithmetic overflows well short of the largest and smallest floats.
 
@@ -41,9 +41,9 @@ SETTINGS: dict[Any, Any] = {
 }
 
 
-def page(title: str, height: float, width: float = WIDTH, used: float | None = None) -> Figure:
+def page(title: str, height: float, width: float, used: float | None = None) -> Figure:
     """`height` is that of the drawing, without title and margins. It takes up the width, or `used` of it."""
-    title = fit(title, (width - 2 * MARGIN) / 1.13, TITLE, lines=3)  # Bold type is that much wider.
+    title = fit(title, (width - 2 * MARGIN) / 1.13, TITLE, lines=5)  # Bold type is that much wider.
     whole = round(height + depth(title, TITLE) + 8 + 2 * MARGIN)
     layout = ConstrainedLayoutEngine(rect=(0, 0, (used or width) / width, (height + 2 * MARGIN) / whole))
     figure = Figure(figsize=(width / 72, whole / 72), dpi=72 * PIXELS_A_POINT, layout=layout)
@@ -51,8 +51,13 @@ def page(title: str, height: float, width: float = WIDTH, used: float | None = N
     return figure
 
 
-def nothing(title: str) -> Figure:
-    figure = page(title, 40)
+def first_of(shown: int, count: int, things: str) -> str:
+    """What a title adds when the figure leaves something out."""
+    return f" (the first {shown:,} of {count:,} {things})" if shown < count else ""
+
+
+def nothing(title: str, width: float) -> Figure:
+    figure = page(title, 40, width)
     figure.text(0.5, 0.35, "There is nothing to draw.", size=TEXT, ha="center", color=MUTED)
     return figure
 
@@ -73,7 +78,7 @@ def number_axis(axis: Axis, values: ArrayLike, most: int = 7) -> None:
         axis.set_major_locator(LogLocator(subs=steps, numticks=most))
     else:
         whole = bool((held == held.round()).all())
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=2 - whole))
 
 
 class _Numbers(Formatter):

@@ -1,5 +1,6 @@
 """Labels and numbers, made short enough for their place. Widths are in points."""
 
+import os.path
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -8,7 +9,7 @@ from functools import lru_cache
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-TITLE, TEXT, SMALL = 11.5, 9.5, 8.5
+TITLE, TEXT, SMALL = 11.5, 9.5, 9.0
 _NOT_PRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -37,6 +38,24 @@ def fit(text: str, width: float, size: float = SMALL, lines: int = 1) -> str:
         if widest(broken, size) <= width:
             return "\n".join(broken)
     return "…"
+
+
+def fit_apart(texts: Sequence[str], width: float, size: float = SMALL, lines: int = 1) -> list[str]:
+    """As `fit`, but texts that differ still do: those that would be cut alike lose their common start."""
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        alike.setdefault(fit(text, width, size, lines), []).append(text)
+    fitted = {group[0]: short for short, group in alike.items()}
+    for group in alike.values():
+        if len(group) == 1:
+            continue
+        common = os.path.commonprefix(group)
+        start = len(re.sub(r"[^\W_]{1,6}$", "", common))  # A short word stays whole.
+        ends = [fit(f"…{text[start:]}", width, size, lines) for text in group]
+        if len(set(ends)) < len(ends):
+            ends = [fit(f"({at}) {text[len(common) :]}", width, size, lines) for at, text in enumerate(group, 1)]
+        fitted |= dict(zip(group, ends, strict=True))
+    return [fitted[text] for text in texts]
 
 
 def numbers(values: Sequence[float], digits: int = 3) -> list[str]:

@@ -25,6 +25,7 @@ class Images(Record):
     strips: list[Strip]
     signed: bool = Field(False, description="The pictures are weights, with zero at 128.")
     dark_ink: bool = Field(False, description="The data is dark on light, and is drawn so.")
+    stacked: bool = Field(False, description="The strips show the same things, so a column belongs together.")
 
 
 class Series(Record):

@@ -47,7 +47,7 @@ def show(output: Output, done: Reframed | None, rows: NewRows) -> None:
     strips = [strip("given", np.array(done.given), []), strip("seen", rows.known_values[shown], captions)]
     which = f"the first {len(shown)} of {len(changed):,}" if len(shown) < len(changed) else "each one"
     output.figures["framing"] = pictures(
-        f"Reframed pictures, and what the model saw: {which}", strips, record
+        f"Reframed pictures, and what the model saw: {which}", strips, record, stacked=True
     )
     output.arrays["seen"] = rows.known_values
     mends = [", ".join(sorted(each)) for each in done.mends.values()]

@@ -1,23 +1,26 @@
 """The way of the watched cues, step by step, and the names of the memories along it."""
 
 import json
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from attractor_models.identities import row_numbers
 from attractor_models.preprocessing.coder import Coder
-from attractor_models.protocols import Recall
-from attractor_models.run import Cues
+from attractor_models.preprocessing.comparison import compare
+from attractor_models.protocols import Ending, Recall
+from attractor_models.run import Cues, Run
 from attractor_models.trained import Trained
-from attractor_worker.experiments.apply.matches import stored_names
+from attractor_worker.experiments.apply.matches import stored_labels, stored_names
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.recall import figures
 
 _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lead at its start or its end.
+_LISTED, _LISTED_VALUES = 60, 2**17  # The most stored patterns that a page is sent, and their most values.
 
 
-def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> None:
+def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues, clamp: bool) -> None:
     """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
     coder, path = trained.coder, recall.path
     assert path is not None
@@ -43,8 +46,56 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues) -> No
         "memories": names,
         "pictures": _ink(shown, coder),
         "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
+        "ending": _ending(trained, recall, None if cues.known is None or not clamp else cues.known[0]),
+        "stored": _stored(trained),
     }
     output.files["path.json"] = json.dumps(first).encode()
+
+
+def _ending(trained: Trained, recall: Recall, held: Tensor | None) -> dict[str, Any]:
+    """Where the first cue ended, and the stored pattern there or nearby. `held` marks clamped values."""
+    ending, state, coder = Ending(int(recall.endings[0])), recall.states[:1], trained.coder
+    outcome = {Ending.CYCLE: "cycle", Ending.STEP_LIMIT: "moving"}.get(ending, "settled")
+    if trained.patterns is None or trained.search is None:
+        return {"outcome": outcome}
+    patterns, search = trained.patterns, trained.search
+
+    def nearest(values: Tensor, known: Tensor | None = None) -> tuple[Tensor, bool]:
+        """The nearest stored pattern, and whether it equals the values wherever they are known."""
+        which = search.nearest(Cues(values if known is None else values * known, known), Run(device=state.device))
+        seen = values if known is None else values.where(known, patterns[which])
+        return which, bool(compare(seen, patterns[which], coder).same)
+
+    candidates = {"stored": nearest(state)}
+    if held is not None and not held.all():
+        candidates["filled"] = nearest(state, ~held[None])
+    if coder.coding in ("spin", "bit"):
+        candidates["inverse"] = nearest(torch.add(*coder.levels(state.device)) - state)
+    found = next((name for name, (_, same) in candidates.items() if same), None)
+    if ending != Ending.CYCLE and found:
+        outcome = found
+    elif ending == Ending.SETTLED:
+        outcome = "spurious"
+    which = candidates.get(outcome, candidates["stored"])[0]
+    overlap = float(compare(state, patterns[which], coder).overlap)
+    return {"outcome": outcome, "overlap": overlap, **_identities(trained, which)[0]}
+
+
+def _stored(trained: Trained) -> list[dict[str, Any]]:
+    """All the stored patterns, or else the first ones and the latest ones."""
+    if (patterns := trained.patterns) is None:
+        return []
+    half = max(1, min(_LISTED, _LISTED_VALUES // patterns.shape[1]) // 2)
+    every = torch.arange(len(patterns), device=patterns.device)
+    which = torch.cat([every[:half], every[half:][-half:]])
+    pictures = _ink(patterns[which], trained.coder)
+    return [each | {"picture": ink} for each, ink in zip(_identities(trained, which), pictures, strict=True)]
+
+
+def _identities(trained: Trained, which: Tensor) -> list[dict[str, Any]]:
+    labels = stored_labels(trained, which) if "row_classes" in trained.extras else [None] * len(which)
+    each = zip(row_numbers(trained.extras, which).tolist(), stored_names(trained, which), labels, strict=True)
+    return [{"row": row, "name": name, "label": label} for row, name, label in each]
 
 
 def _ink(coded: Tensor, coder: Coder) -> list[list[int]]:

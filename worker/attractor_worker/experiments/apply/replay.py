@@ -12,7 +12,7 @@ from attractor_models.trained import Trained
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, patterns
 from attractor_worker.experiments.recall.figures import SHOWN
 
 _FRAME_BYTES = 24  # For each value: coded, decoded and in the user's own type.
@@ -36,5 +36,6 @@ def run(spec: Apply, trained: Trained, rows: NewRows | None, run: Run) -> Output
     captions = ["cue", *(f"step {step}" for step in range(1, min(length + 1, SHOWN)))]
     paths = torch.cat([coder.filled(cues)[:4, None], frames[:4, : SHOWN - 1]], 1)
     strips = [Row(f"cue {at}", coder.unit(path), None, captions) for at, path in enumerate(paths)]
-    output.figures["replay"] = pictures("The first steps of the replay", strips, coder.record)
+    title = "The first steps of the replay" + part_of(len(strips), count, "cues")
+    output.figures["replay"] = patterns(title, strips, coder)
     return output

@@ -4,17 +4,19 @@ from itertools import compress
 
 from torch import Tensor
 
+from attractor.records.figure import Figure
 from attractor.specs.apply import Apply
 from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.layout import turned_shape
 from attractor_models.restoration import cues_of, restore
 from attractor_models.restoration.ranking import rank
-from attractor_models.run import Run, take
+from attractor_models.run import Cues, Run, take
 from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.readers.base import counted
+from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
 from attractor_worker.experiments.apply.matches import match_columns, match_origins, summarise
 from attractor_worker.experiments.apply.new_rows import NewRows
@@ -23,6 +25,8 @@ from attractor_worker.experiments.apply.search import add_best
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
 from attractor_worker.experiments.recall import figures
+
+_SHOWN = 30
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
@@ -51,18 +55,40 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     _add_rows(output, before, after, restored.cpu().numpy(), rows, trained)
     if ranking:
         add_best(output, trained, Ranking(*(part[:, : spec.k] for part in ranking)), rows)
-    shown = slice(figures.SHOWN)
-    captions = [str(cell) for cell in columns.get("match", [])[shown]]
-    strips = [
-        Row("cue", coder.unit(before[shown]), take(cues, shown).known),
-        Row("recalled", trained.answer_coder.unit(after[shown]), None, captions),
-    ]
-    output.figures |= figures.before_and_after(
-        "recall", "Cues and their recall", strips, coder, trained.answer_coder
-    )
+    output.figures |= _side_by_side(trained, rows, cues, before, after, reached, columns)
     if watched.path is not None:
-        add_path(output, trained, watched, take(cues, slice(watched.path.shape[1])))
+        add_path(output, trained, watched, take(cues, slice(watched.path.shape[1])), spec.clamp)
     return output
+
+
+def _side_by_side(
+    trained: Trained,
+    rows: NewRows,
+    cues: Cues,
+    before: Tensor,
+    after: Tensor,
+    reached: Tensor | None,
+    columns: Columns,
+) -> dict[str, Figure]:
+    """Each cue under its own name, above its recall under the name of its match."""
+    succeeded = before.new_ones(len(before)).bool() if reached is None else reached
+    shown, which = figures.failures_first(succeeded, _SHOWN)
+    files, places = rows.block.names, shown.tolist()
+    names = [SUFFIX.sub("", files[at]) if files else str(rows.index[at]) for at in places]
+    matches = [] if reached is None else [_caption(columns, at) for at in places]
+    strips = [
+        Row("cue", trained.coder.unit(before[shown]), take(cues, shown).known, names),
+        Row("recalled", trained.answer_coder.unit(after[shown]), None, matches),
+    ]
+    title = f"Cues and their recall{which}"
+    return figures.before_and_after("recall", title, strips, trained.coder, trained.answer_coder)
+
+
+def _caption(columns: Columns, cue: int) -> str:
+    match = SUFFIX.sub("", str(columns["match"][cue]))
+    if columns["reached"][cue] or columns["verdict"][cue] == "none":
+        return f"like {match}" if columns["verdict"][cue] == "similar" else match
+    return f"missed {match}"
 
 
 def _add_rows(

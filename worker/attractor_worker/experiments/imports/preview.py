@@ -10,7 +10,7 @@ from attractor_worker.data.arrays import Arrays, unpack_names
 from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, pictures
 from attractor_worker.experiments.tables import by_columns, rows_table
 
 _ROWS, _COLUMNS = 10, 40
@@ -38,7 +38,8 @@ def describe(record: DatasetRecord, arrays: Arrays) -> Output:
     if record.shape:
         output.figures["preview"] = _contact_sheet(record, arrays)
     else:
-        first = rows_table("The first rows", arrays.x[:_ROWS, :_COLUMNS], record)
+        title = "The first rows" + part_of(_COLUMNS, record.features, "columns")
+        first = rows_table(title, arrays.x[:_ROWS, :_COLUMNS], record)
         if arrays.y is not None:
             first.columns.insert(0, record.label or "label")
             for row, y in zip(first.rows, arrays.y, strict=False):
@@ -63,4 +64,4 @@ def _contact_sheet(record: DatasetRecord, arrays: Arrays) -> Images:
     shares = (arrays.x[shown].astype(np.float32) - background) / (ink - background)
     levels = torch.tensor(np.nan_to_num(shares))
     strips = [Row("", levels[line], None, captions[line]) for line in slices(len(shown), _SHEET_WIDTH)]
-    return pictures("What was read", strips, record)
+    return pictures("What was read" + part_of(len(shown), record.rows, "pictures", "showing"), strips, record)

@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 
 from attractor.records.base import Label
-from attractor.records.figure import HeatMap, Images
+from attractor.records.figure import Figure, HeatMap
 from attractor_models.memories.hopfield import Hopfield
 from attractor_models.preprocessing.comparison import OUTCOMES
 from attractor_models.run import Cues, Run, take
 from attractor_worker.data.origins import Columns
 from attractor_worker.data.rows import Rows
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row
+from attractor_worker.experiments.pictures import Row, part_of
 from attractor_worker.experiments.recall import figures
 from attractor_worker.experiments.recall.coding import changes_nothing
 from attractor_worker.experiments.recall.retrieval import Retrieval
@@ -76,22 +76,24 @@ def _add_arrays(output: Output, tried: Retrieval) -> None:
 def _add_pictures(output: Output, tried: Retrieval, kinds: Tensor) -> None:
     unseen, coder = tried.spec.cues == "test", tried.coder
 
-    def pictures(name: str, title: str, which: Tensor) -> dict[str, Images]:
+    def pictures(name: str, title: str, which: Tensor) -> dict[str, Figure]:
         label = "unseen" if unseen else "stored" if tried.spec.association == "auto" else "target"
         captions = [] if unseen else [OUTCOMES[kind] for kind in kinds[which].tolist()]
         cues, unit = take(tried.cues, which), tried.target_coder.unit
         strips = [
             Row(label, unit(tried.expected[tried.sources[which]])),
-            Row("cue", coder.unit(cues.values), cues.known),
+            Row("cue", coder.unit(cues.values), cues.known, [str(cue) for cue in which.tolist()]),
             Row("recalled", unit(tried.recall.states[which]), None, captions),
         ]
         return figures.before_and_after(name, title, strips, coder, tried.target_coder)
 
-    first = torch.arange(min(len(kinds), figures.SHOWN), device=kinds.device)
-    output.figures |= pictures("recall", "Cues and their recall", first)
-    failures = (~tried.succeeded).nonzero()[: figures.SHOWN, 0]
+    shown, which = figures.failures_first(tried.succeeded | unseen, figures.SHOWN)
+    output.figures |= pictures("recall", f"Cues and their recall{which}", shown)
+    failures = (~tried.succeeded).nonzero()[:, 0]
     if not unseen and len(failures) and failures[-1] >= figures.SHOWN:
-        output.figures |= pictures("failures", "The first cues that failed", failures)
+        shown = failures[: 2 * figures.SHOWN]
+        title = "The cues that failed" + part_of(len(shown), len(failures), "failures")
+        output.figures |= pictures("failures", title, shown)
 
 
 def _add_path(output: Output, tried: Retrieval, nearest: Tensor) -> None:

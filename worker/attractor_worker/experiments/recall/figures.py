@@ -5,33 +5,43 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from attractor.records.figure import Figure, Images, Lines, Series
+from attractor.records.figure import Figure, Lines, Series
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.comparison import as_spins
 from attractor_models.protocols import Recall
 from attractor_models.run import Cues
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, patterns
 
 SHOWN = 10  # Pictures in a row.
 _MEMORIES = 6  # Lines in a figure of overlaps.
 
 
+def failures_first(succeeded: Tensor, most: int) -> tuple[Tensor, str]:
+    """The cues to show, in their own order, and what a title says of those that are left out."""
+    count, failed = len(succeeded), int((~succeeded).sum())
+    shown = succeeded.byte().argsort(stable=True)[:most].sort().values
+    if count <= most or not failed:
+        return shown, part_of(len(shown), count, "cues")
+    among = f"every failure among them ({failed:,})" if failed <= most else f"all from the {failed:,} failures"
+    return shown, f": {most} of {count:,} cues, {among}"
+
+
 def before_and_after(
     name: str, title: str, strips: Sequence[Row], coder: Coder, answer_coder: Coder
-) -> dict[str, Images]:
+) -> dict[str, Figure]:
     """Where the answers have another size than the strip `cue`, that gets a figure of its own."""
     if (coder.width, coder.record.shape) == (answer_coder.width, answer_coder.record.shape):
-        return {name: pictures(title, strips, coder.record)}
+        return {name: patterns(title, strips, coder, stacked=True)}
     cues, answers = ([strip for strip in strips if (strip.label == "cue") == side] for side in (True, False))
     return {
-        f"{name}_cues": pictures(f"{title}: the cues", cues, coder.record),
-        name: pictures(f"{title}: the answers", answers, answer_coder.record),
+        f"{name}_cues": patterns(f"{title}: the cues", cues, coder),
+        name: patterns(f"{title}: the answers", answers, answer_coder, stacked=True),
     }
 
 
-def path_overlaps(path: Tensor, known: Tensor | None, patterns: Tensor, coder: Coder) -> Tensor:
-    """(T + 1, W, N) states against (P, N) patterns -> (T + 1, W, P). An unknown value agrees with nothing."""
-    states, memories = as_spins(path, coder).clone(), as_spins(patterns, coder)
+def path_overlaps(path: Tensor, known: Tensor | None, stored: Tensor, coder: Coder) -> Tensor:
+    """(T + 1, W, N) states against (P, N) stored ones -> (T + 1, W, P). An unknown value agrees with nothing."""
+    states, memories = as_spins(path, coder).clone(), as_spins(stored, coder)
     gaps = torch.zeros_like(states[..., :1])
     if known is not None:
         states[0] *= known[: path.shape[1]]
@@ -61,7 +71,8 @@ def path_figures(
         strips.append(
             Row(f"cue {cue}", coder.unit(recall.path[steps, cue]), known, [f"step {s}" for s in steps])
         )
-    figures: dict[str, Figure] = {"path": pictures("Step by step", strips, coder.record)}
+    watched = part_of(len(last), len(cues.values), "cues")
+    figures: dict[str, Figure] = {"path": patterns(f"Step by step{watched}", strips, coder)}
     if recall.energy is not None:
         lines = {f"cue {cue}": recall.energy[: end + 1, cue] for cue, end in enumerate(last)}
         figures["energy"] = _by_step("Energy by step", "energy", lines)

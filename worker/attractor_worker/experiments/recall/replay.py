@@ -7,7 +7,7 @@ from attractor.records.figure import Lines, Series
 from attractor_models.memories.pairs import Pairs
 from attractor_models.run import Run, take
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, patterns
 from attractor_worker.experiments.recall.figures import SHOWN
 from attractor_worker.experiments.recall.retrieval import Retrieval
 from attractor_worker.experiments.recall.success import score
@@ -40,7 +40,9 @@ def add_replay(output: Output, tried: Retrieval, frames: Tensor) -> None:
         Row("replayed", coder.unit(frames[shown]), None, captions),
     ]
     title = "The replay" if replayed == length else "The replay, where it first goes wrong"
-    output.figures["replay"] = pictures(title, strips, coder.record)
+    output.figures["replay"] = patterns(
+        title + part_of(len(captions), length, "steps", "showing"), strips, coder, stacked=True
+    )
     line = Series(label="replay", x=places.tolist(), y=found.overlap.nan_to_num().tolist())
     output.figures["replay_overlap"] = Lines(
         title="Overlap along the replay", x_label="element", y_label="overlap", series=[line]
