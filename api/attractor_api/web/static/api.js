@@ -13,14 +13,15 @@ export function refusal(status, text) {
     // A proxy answered.
   }
   const signedOut = status === 401 && !location.href.startsWith(address("/sign-in"));
-  const message = signedOut ? "You are signed out. Reload the page to sign in." : problem.detail;
+  const message = signedOut ? "You are signed out. Sign in, and then try again." : problem.detail;
   return Object.assign(new Error(message), { status, errors: problem.errors ?? [] });
 }
 
-export async function request(method, path, { json, wait, ...options } = {}) {
+export async function request(method, path, { json, wait, key, ...options } = {}) {
   const headers = {};
   if (json !== undefined) headers["Content-Type"] = "application/json";
   if (wait) headers.Prefer = `wait=${wait}`;
+  if (key) headers["Idempotency-Key"] = key;
   const body = JSON.stringify(json);
   const response = await fetch(address(path), { method, headers, body, ...options }).catch(() => {
     throw new Error(NO_ANSWER);

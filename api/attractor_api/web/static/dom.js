@@ -29,3 +29,12 @@ export function say(element, message) {
   element.replaceChildren(...prose(message ?? ""));
   element.hidden = !message;
 }
+
+export const errorLine = (path) => el("p", { class: "error", id: `error-${path}`, hidden: true });
+
+/** What this tab keeps through Back and a reload, until its user signs out. */
+export const kept = {
+  get: (name) => JSON.parse(sessionStorage.getItem(name)),
+  set: (name, value) => sessionStorage.setItem(name, JSON.stringify(value)),
+  remove: (name) => sessionStorage.removeItem(name),
+};

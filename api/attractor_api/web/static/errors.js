@@ -1,6 +1,12 @@
 // A refusal, shown in the form that caused it.
 
-import { $, prose, say } from "./dom.js";
+import { address } from "./api.js";
+import { $, el, prose, say } from "./dom.js";
+
+/** In a tab of its own, so that this one keeps its chosen files. */
+const signInLink = () => el("a", { href: address("/sign-in"), target: "_blank" }, "Sign in in a new tab");
+
+const controlIn = (place) => $(":scope > input", place) ?? $(":scope > select", place);
 
 /** Puts each of a refusal's errors at its field, or at the nearest one above it. With no refusal, clears them. */
 export function showErrors(form, refusal) {
@@ -20,11 +26,22 @@ export function showErrors(form, refusal) {
     const line = $(":scope > .error", place);
     line.append(...prose(`${place.dataset.path === field ? "" : `${field}: `}${message} `));
     line.hidden = false;
-    $(":scope > :is(input, select)", place)?.setAttribute("aria-invalid", true);
+    controlIn(place)?.setAttribute("aria-invalid", true);
     for (let fold = place; (fold = fold.parentElement.closest("details"));) fold.open = true;
     placed.push(place);
   }
   const marked = placed.length ? `Mend the marked field${placed.length > 1 ? "s" : ""}.` : "";
   say($("[data-refusal]", form), [...unplaced, marked].join(" ").trim() || refusal.message);
-  placed[0]?.querySelector("input, select")?.focus();
+  if (refusal.status === 401) $("[data-refusal]", form).append(" ", signInLink());
+  if (placed.length) (controlIn(placed[0]) ?? $("input, select", placed[0]))?.focus();
+}
+
+/** Shows the questions about what was typed, as a refusal's errors are shown. */
+export function hasQuestions(form) {
+  const errors = [...form.querySelectorAll("input:invalid")].map((input) => ({
+    field: input.closest("[data-path]").dataset.path,
+    message: input.validationMessage,
+  }));
+  showErrors(form, errors.length ? { errors } : undefined);
+  return errors.length > 0;
 }

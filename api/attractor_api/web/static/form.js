@@ -1,7 +1,9 @@
 // A form made from a JSON schema. Each widget is {element, read}; `read` gives undefined for "the default".
 
-import { el, prose } from "./dom.js";
-import { Schema, format, isGrid, isObject, literals, parse, tag } from "./schema.js";
+import { el, errorLine, prose } from "./dom.js";
+import { Grid } from "./grid.js";
+import { Schema, isGrid, isObject, literals, tag } from "./schema.js";
+import { format, valueOf } from "./typed.js";
 
 const IN_VIEW = 3; // Of a long list of fields, the rest are folded away.
 const OF_EVERY_JOB = ["name", "seed", "device", "timeout"];
@@ -10,99 +12,136 @@ const equal = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 const below = (path, name) => (path ? `${path}.${name}` : String(name));
 const labelOf = (path) => path.match(/[^.]*(\.\d+)?$/)[0].replace(/[._]/g, " ") || "kind"; // "rule", or "models 0".
 const help = (text, id) => text && el("small", { id }, prose(text.split("\n\n")[0]));
-const errorLine = (path) => el("p", { class: "error", id: `error-${path}`, hidden: true });
+const only = (object, test) => Object.fromEntries(Object.entries(object).filter((entry) => test(...entry)));
+const isNoSweep = (arm) => tag(arm)?.[1] !== "sweep";
+const constant = (name, value) => ({
+  name,
+  fits: (given) => given === value,
+  build: () => ({ elements: [], read: () => value }),
+});
 
 export class Form {
-  /** `names` holds the data sets and models to suggest. */
+  controls = new Map(); // By path: each menu or input, with the values that it takes.
+  grids = new Map();
+
+  /** `names` holds the data sets and models to choose from. */
   constructor(schema, names = {}) {
     this.schema = new Schema(schema);
     this.names = names;
   }
 
+  /** The widget of the whole schema. Its grids offer the fields that the form has at the time. */
+  root(value) {
+    const widget = this.widget(this.schema.root, value, "");
+    const offer = () => {
+      for (const [path, grid] of this.grids) grid.offer(this.variable(path, widget.element));
+    };
+    widget.element.addEventListener("input", offer);
+    offer();
+    return widget;
+  }
+
+  /** A sweep varies the fields of its base, and a search those of the model and its features. */
+  variable(gridPath, within) {
+    const start = gridPath === "grid" ? "base." : gridPath.replace(/search$/, "");
+    const wanted = gridPath === "grid" ? /^(?!name$)/ : /^(model\.|features)/;
+    const shown = [...this.controls].filter(
+      ([path, { element }]) => path.startsWith(start) && within.contains(element),
+    );
+    const named = shown.map(([path, control]) => [path.slice(start.length), control]);
+    return new Map(named.filter(([name]) => wanted.test(name)));
+  }
+
+  armsAt(field, path) {
+    return path === "base" ? this.schema.arms(this.schema.root).filter(isNoSweep) : this.schema.arms(field);
+  }
+
   widget(field, value, path) {
-    const arms = this.schema.arms(field);
-    if (path === "base")
-      return this.choice(field, this.schema.arms(this.schema.root).filter(isNoSweep), value, path);
+    const arms = this.armsAt(field, path);
     if (arms.some((arm) => arm.properties || isGrid(arm))) return this.choice(field, arms, value, path);
-    const items = arms.length === 1 && arms[0].items;
-    if (items && this.schema.arms(items).some((arm) => arm.properties))
-      return this.list(field, items, value, path);
+    if (arms.length === 1 && arms[0].itemArms?.some((arm) => arm.properties))
+      return this.list(field, arms[0].items, value, path);
     return this.single(field, arms, value, path);
   }
 
   /** One labelled input or menu. */
   single(field, arms, value, path) {
-    const fixed = arms.every((arm) => literals(arm).length || arm.type === "null");
-    const widget = fixed ? this.menu(field, arms, value) : this.text(field, arms, value, path);
-    const { element: input, read, extra } = widget;
-    Object.assign(input, { id: `field-${path}`, name: path });
+    const entries = this.saved(field, arms, path) ?? this.fixed(arms);
+    const widget = entries ? this.menu(field, entries, value) : this.text(field, arms, value);
+    const input = Object.assign(widget.element, { id: `field-${path}`, name: path });
     input.setAttribute("aria-describedby", `error-${path} help-${path}`);
+    const choices = (entries?.map(([each]) => each) ?? arms.flatMap(literals)).filter((each) => each != null);
+    this.controls.set(path, { element: input, arms, choices });
     const label = el("label", { for: input.id }, labelOf(path));
-    const parts = [label, input, extra, errorLine(path), help(field.description, `help-${path}`)];
-    return { element: el("div", { class: "field", "data-path": path }, parts), read };
+    const parts = [label, input, errorLine(path), help(field.description, `help-${path}`)];
+    return { ...widget, input, element: el("div", { class: "field", "data-path": path }, parts) };
   }
 
-  menu(field, arms, value) {
-    const options = arms.flatMap((arm) => (arm.type === "null" ? [null] : literals(arm)));
-    if (value !== undefined && !options.includes(value)) options.push(value); // For the service to refuse.
-    const word = (option) => (option === null ? "default" : String(option));
+  /** A menu's entries, each a value and its words, where the field takes only a few values. */
+  fixed(arms) {
+    if (!arms.every((arm) => literals(arm).length || arm.type === "null")) return undefined;
+    const values = arms.flatMap((arm) => (arm.type === "null" ? [null] : literals(arm)));
+    return values.map((value) => [value, value === null ? "default" : String(value)]);
+  }
+
+  /** The same, where it takes a data set or a saved model. */
+  saved(field, arms, path) {
+    const [, name] = path.match(/(?:^|\.)(data\.name|model|features|start_from)$/) ?? [];
+    const entries = arms.some((arm) => arm.type === "string") && this.names[name];
+    if (!entries) return undefined;
+    const isOptional = arms.some((arm) => arm.type === "null");
+    return field.default ? entries : [[field.default, isOptional ? "none" : "choose…"], ...entries];
+  }
+
+  /** `shown` is what the menu shows, even where that is the default. */
+  menu(field, entries, value) {
+    const isListed = value === undefined || entries.some(([each]) => each === value);
+    const all = isListed ? entries : [...entries, [value, format(value, [])]]; // The service judges it.
     const element = el(
       "select",
       {},
-      options.map((option) => el("option", {}, word(option))),
+      all.map(([each, words]) => el("option", { value: String(each) }, words)),
     );
-    element.selectedIndex = Math.max(0, options.indexOf(value === undefined ? field.default : value));
-    const chosen = () => options[element.selectedIndex];
-    return {
-      element,
-      read: () => (value === undefined && chosen() === field.default ? undefined : chosen()),
+    const select = (wanted) => {
+      element.selectedIndex = Math.max(0, all.findIndex(([each]) => each === wanted));
     };
+    select(value === undefined ? field.default : value);
+    const shown = () => all[element.selectedIndex][0];
+    const read = () => (value === undefined && shown() === field.default ? undefined : shown());
+    return { element, read, shown, select };
   }
 
-  text(field, arms, value, path) {
-    const saved =
-      /(^|\.)(model|features|start_from)$/.test(path) && arms.some((arm) => arm.type === "string");
-    const offered =
-      (path.endsWith("data.name") ? this.names.data : saved && this.names.model) || arms.flatMap(literals);
-    const extra =
-      offered.length > 0 &&
-      el(
-        "datalist",
-        { id: `list-${path}` },
-        offered.map((name) => el("option", { value: name })),
-      );
+  text(field, arms, value) {
     const element = el("input", {
       value: value === null && field.default != null ? "null" : format(value, arms),
       placeholder: "default" in field ? format(field.default, arms).replace(/^(\[]|{})$/, "") : "required",
-      list: extra && extra.id,
       autocomplete: "off",
       autocapitalize: "off",
       spellcheck: "false",
     });
-    return {
-      element,
-      extra,
-      read: () => (element.value.trim() ? parse(element.value.trim(), arms) : undefined),
-    };
+    return { element, read: () => valueOf(element, arms) };
   }
 
   /** A spec of its own, or a choice among several; the fields follow the choice. */
   choice(field, arms, value, path) {
     const options = arms.flatMap((arm) => this.options(arm, path));
     const start = value === undefined ? field.default : value;
-    const bare = options.findIndex((option) => option.name === start); // As in "model": "svm".
-    const typed = isObject(start) && field.default?.type ? { type: field.default.type, ...start } : start;
-    const fitting = bare >= 0 ? bare : options.findIndex((option) => option.fits(typed));
+    let fitting = this.fitting(options, field, start);
+    if (fitting < 0 && value != null) fitting = options.push(constant(format(value, []), value)) - 1;
     const menu = el(
       "select",
       { name: path, "aria-label": `${labelOf(path)}: which` },
       options.map(({ name }) => el("option", {}, name)),
     );
     menu.selectedIndex = Math.max(0, fitting);
-    const [about, body] = [el("small"), el("div", { class: "fields" })];
-    let inner;
+    if (options.length > 1 && path) {
+      const choices = options.filter((option) => option.tagged).map((option) => option.name);
+      this.controls.set(path, { element: menu, arms, choices });
+    }
+    const [about, body, left] = [el("small"), el("div", { class: "fields" }), new Map()];
+    let option, inner;
     const show = (given) => {
-      const option = options[menu.selectedIndex];
+      option = options[menu.selectedIndex];
       inner = option.build(given);
       about.replaceChildren(
         ...prose(((option.tagged && option.about) || field.description || "").split("\n\n")[0]),
@@ -112,35 +151,83 @@ export class Form {
     // Only what a default sets for itself is filled in: the rest shows as grey defaults.
     const preset = this.pared(field.default, options[menu.selectedIndex].arm);
     show(value === undefined ? preset : value);
-    menu.addEventListener("input", () => show(path ? undefined : {}));
+    // A change of choice takes along what still applies, and a return brings back the rest.
+    menu.addEventListener("input", () => {
+      const [next, given] = [options[menu.selectedIndex], inner.read()];
+      left.set(option, given);
+      show(next.arm ? this.carried(given, option.arm, next.arm, left.get(next), path) : left.get(next));
+    });
     const parts = [el("legend", {}, labelOf(path)), options.length > 1 && menu, about, errorLine(path), body];
     const saysNothing = (given) => [null, {}].some((empty) => equal(given, empty) && equal(preset, empty));
     const read = () => (saysNothing(inner.read()) ? undefined : inner.read());
     return { element: el("fieldset", { class: "group", "data-path": path }, parts), read };
   }
 
+  /** The position of the option that a value belongs to, or -1. */
+  fitting(options, field, value) {
+    const bare = options.findIndex((option) => option.name === value); // As in "model": "svm".
+    if (bare >= 0) return bare;
+    const type = field.default?.type ?? options.find((option) => option.tagged)?.name;
+    const typed = isObject(value) && type ? { type, ...value } : value;
+    return options.findIndex((option) => option.fits(typed));
+  }
+
+  /** A spec of the arm `to`, with all that was set for `from` and that `to` takes, over what it `had` before. */
+  carried(given, from, to, had = {}, path = "") {
+    if (!from) return had;
+    if (!isNoSweep(to) && tag(from)?.[0] === "kind") return { ...had, base: given };
+    if (!isNoSweep(from)) {
+      const base = this.armsAt({}, "base").find((arm) => tag(arm)[1] === given.base.kind);
+      return base === to ? given.base : this.carried(given.base, base, to, had, path);
+    }
+    const moved = { ...had };
+    for (const [name, value] of Object.entries(given)) {
+      const [old, field] = [from.properties[name], to.properties[name]];
+      if (!old || !field || name === tag(from)?.[0]) continue;
+      const arms = this.armsAt(field, below(path, name));
+      const [before, after] = [old, field].map((each) => this.preset(each));
+      if (equal(value, before) || !this.takes(arms, value, old)) continue;
+      // The ten rows that `recall` starts with are no choice of the user's.
+      const own = isObject(value) && !value.type && only(value, (part, each) => !equal(each, before?.[part]));
+      moved[name] = own ? { ...(had[name] ?? after), ...own } : value;
+    }
+    return moved;
+  }
+
+  takes(arms, value, old) {
+    if (isObject(value)) return arms.some((arm) => this.options(arm, "")[0].fits(value));
+    const kinds = (each) => each.map((arm) => arm.type).filter((type) => type !== "null");
+    const values = this.fixed(arms)?.map(([each]) => each);
+    const isAlike = kinds(arms).some((type) => kinds(this.schema.arms(old)).includes(type));
+    return values ? values.includes(value) : isAlike;
+  }
+
+  preset(field) {
+    const arms = this.schema.arms(field).filter((arm) => arm.properties);
+    const arm = arms.find((each) => !tag(each) || tag(each)[1] === field.default?.type);
+    return this.pared(field.default, arm);
+  }
+
   /** The entries that one arm adds to a choice: a name, a test of a given value, and a maker of fields. */
   options(arm, path) {
-    const constant = (name, value) => ({
-      name,
-      fits: (given) => given === value,
-      build: () => ({ elements: [], read: () => value }),
-    });
     if (arm.type === "null") return [constant("not used", null)];
     if (literals(arm).length) return literals(arm).map((value) => constant(value, value));
     if (isGrid(arm)) return [{ name: "a grid", fits: isObject, build: (given) => this.grid(given, path) }];
     if (arm.properties) {
       const [field, name] = tag(arm) ?? [];
-      const fits = (given) => isObject(given) && (!field || given[field] === name);
-      const build = (given) => this.object(arm, given, path);
+      const word = field ? "rule" : "name"; // A bare word names a data set, or a Hopfield rule.
+      const takesWord = (given) =>
+        typeof given === "string" &&
+        word in arm.properties &&
+        (!field || this.schema.arms(arm.properties.rule).flatMap(literals).includes(given));
       return [
         {
           name: name ?? `${arm.title.toLowerCase()}…`,
           tagged: Boolean(name),
           about: arm.description,
           arm,
-          fits,
-          build,
+          fits: (given) => takesWord(given) || (isObject(given) && (!field || given[field] === name)),
+          build: (given) => this.object(arm, takesWord(given) ? { [word]: given } : given, path),
         },
       ];
     }
@@ -148,32 +235,32 @@ export class Form {
       const { element, read } = this.single({}, [arm], given, path);
       return { elements: [element], read };
     };
-    return [
-      {
-        name: arm.type === "string" ? "saved…" : `${arm.type}…`,
-        fits: (given) => given != null && !isObject(given),
-        build,
-      },
-    ];
+    const fits = (given) => given != null && !isObject(given);
+    return [{ name: arm.type === "string" ? "saved…" : `${arm.type}…`, fits, build }];
   }
 
   /** A spec without the fields that are at their defaults. */
   pared(value, arm) {
     if (!isObject(value) || !arm?.properties) return value;
-    return Object.fromEntries(
-      Object.entries(value).filter(([name, each]) => !equal(each, arm.properties[name]?.default)),
-    );
+    return only(value, (name, each) => name === "type" || !equal(each, arm.properties[name]?.default));
   }
 
   object(arm, value, path) {
     const [field, name] = tag(arm) ?? [];
-    // A bare word that is not this type's own names a data set, or a Hopfield rule.
-    const bare = typeof value === "string" && value !== name && { [field ? "rule" : "name"]: value };
-    const given = isObject(value) ? value : bare || {};
+    const stated = isObject(value) ? value : {};
+    const implied = (fields) =>
+      Object.assign({}, ...Object.entries(fields).map(([each, set]) => set && arm.implies[each]));
+    const given = { ...implied(stated), ...stated };
     const names = Object.keys(arm.properties).filter((each) => each !== field);
     const widgets = new Map(
       names.map((each) => [each, this.widget(arm.properties[each], given[each], below(path, each))]),
     );
+    // A degree implies the polynomial energy, so typing one turns that menu, and the menu has the last word.
+    for (const each of Object.keys(arm.implies))
+      widgets.get(each).input?.addEventListener("input", () => {
+        const turned = implied({ [each]: widgets.get(each).read() });
+        for (const [other, choice] of Object.entries(turned)) widgets.get(other).select?.(choice);
+      });
     const element = (each) => widgets.get(each).element;
     const order = this.arrange(arm, names, field === "kind");
     const changed = order.folded.some(
@@ -186,12 +273,11 @@ export class Form {
       el("div", { class: "fields" }, order.folded.map(element)),
     );
     // A pasted spec's unknown fields are passed on, so that the service can name them.
-    const strays = Object.entries(given).filter(([each]) => !(each in arm.properties));
+    const strays = only(given, (each) => !(each in arm.properties));
     const read = () => {
-      const own = [...widgets]
-        .map(([each, widget]) => [each, widget.read()])
-        .filter(([, each]) => each !== undefined);
-      return Object.fromEntries([...(field ? [[field, name]] : []), ...own, ...strays]);
+      const own = Object.fromEntries([...widgets].map(([each, widget]) => [each, widget.read()]));
+      for (const each of Object.keys(implied(own))) own[each] ??= widgets.get(each).shown?.();
+      return { ...(field && { [field]: name }), ...only(own, (_, each) => each !== undefined), ...strays };
     };
     return { elements: [...order.shown.map(element), ...(order.folded.length ? [more] : [])], read };
   }
@@ -240,38 +326,9 @@ export class Form {
     return { element: el("fieldset", { class: "group", "data-path": path }, parts), read };
   }
 
-  /** Rows of a dotted field and its values. An empty row always waits at the end. */
   grid(value, path) {
-    const lists = [{ type: "array" }];
-    const rows = el("div", { class: "wide field" });
-    const add = (name = "", values = null) => {
-      const inputs = [
-        el("input", {
-          value: name,
-          placeholder: "field, such as seed",
-          "aria-label": `${path}: field`,
-          list: "dotted",
-        }),
-        el("input", {
-          value: format(values, lists),
-          placeholder: "values, such as 0, 1, 2",
-          "aria-label": `${path}: values`,
-        }),
-      ];
-      rows.append(el("div", { class: "pair" }, inputs));
-    };
-    const filled = () =>
-      [...rows.children]
-        .map((row) => [...row.children].map((input) => input.value.trim()))
-        .filter(([name, values]) => name || values);
-    Object.entries(isObject(value) ? value : {}).forEach((entry) => add(...entry));
-    add();
-    rows.addEventListener("input", () => filled().length === rows.children.length && add());
-    return {
-      elements: [rows],
-      read: () => Object.fromEntries(filled().map(([name, values]) => [name, parse(values, lists)])),
-    };
+    const grid = new Grid(value, path);
+    this.grids.set(path, grid);
+    return { elements: [grid.element], read: () => grid.read() };
   }
 }
-
-const isNoSweep = (arm) => tag(arm)[1] !== "sweep";

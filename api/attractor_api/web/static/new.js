@@ -1,28 +1,32 @@
+// The new-experiment page. The fields are the one state: the JSON follows them, and Run sends what they hold.
+
 import { address, read } from "./api.js";
-import { $, el, say, setup } from "./dom.js";
-import { showErrors } from "./errors.js";
+import { $, kept, say, setup } from "./dom.js";
+import { hasQuestions, showErrors } from "./errors.js";
 import { Form } from "./form.js";
 import { isObject } from "./schema.js";
 
-const { schema, spec, names } = setup();
-const [form, text, dotted] = [$("#experiment"), $("#spec"), el("datalist", { id: "dotted" })];
-let fields;
+const { schema, spec, names, account } = setup();
+const [form, text, button] = [$("#experiment"), $("#spec"), $("#experiment .primary")];
+const DRAFT = `draft of ${account} at ${location.search}`;
+let fields, draft;
 
 function build(given) {
-  fields = new Form(schema, names).widget(schema, given, "");
-  $("#fields").replaceChildren(fields.element, dotted);
+  fields = new Form(schema, names).root(given);
+  $("#fields").replaceChildren(fields.element);
 }
 
-/** The spec and the fields that a grid can vary both follow the form. */
+function keep(changes) {
+  draft = { ...draft, ...changes };
+  kept.set(DRAFT, draft);
+}
+
 function follow() {
   text.value = JSON.stringify(fields.read(), null, 2);
   say($("#spec-error"));
-  const paths = [...form.querySelectorAll(".field[data-path]")].map((field) =>
-    field.dataset.path.replace(/^base\./, ""),
-  );
-  dotted.replaceChildren(...[...new Set(paths)].map((value) => el("option", { value })));
 }
 
+/** The spec in the JSON box, if it is one. */
 function typed() {
   try {
     const given = JSON.parse(text.value);
@@ -35,20 +39,36 @@ function typed() {
   }
 }
 
-$("#fields").addEventListener("input", follow);
+const edited = () => keep({ spec: fields.read(), text: text.value, hasRun: false });
+
+/** Sending one spec again after a lost answer gives the first job, and not a second. */
+function keyFor(json) {
+  const sent = JSON.stringify(json);
+  if (draft?.sent !== sent) keep({ sent, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  return draft.key;
+}
+
+$("#fields").addEventListener("input", () => {
+  follow();
+  edited();
+});
 text.addEventListener("input", () => {
   const given = typed();
   if (given) build(given);
+  edited();
 });
+text.addEventListener("change", () => typed() && follow());
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  showErrors(form);
-  const [json, button] = [typed(), $("button.primary", form)];
-  if (!json) return text.focus();
+  if (!typed()) return text.focus();
+  const json = fields.read();
+  if (hasQuestions(form)) return;
+  edited();
   button.disabled = true;
   try {
-    const job = await read("POST", "/v1/jobs", { json, wait: 1 });
+    const job = await read("POST", "/v1/jobs", { json, wait: 1, key: keyFor(json) });
+    keep({ hasRun: true, sent: null });
     location.assign(address(`/jobs/${job.id}`));
   } catch (refusal) {
     showErrors(form, refusal);
@@ -56,6 +76,25 @@ form.addEventListener("submit", async (event) => {
   }
 });
 
-addEventListener("pageshow", () => ($("button.primary", form).disabled = false));
-build(spec);
-follow();
+function start() {
+  build(draft?.spec ?? spec);
+  follow();
+  text.value = draft?.text ?? text.value;
+  typed();
+  $("#restored").hidden = !draft;
+  button.disabled = false;
+}
+
+$("#restored button").addEventListener("click", () => {
+  kept.remove(DRAFT);
+  draft = null;
+  start();
+});
+
+// Back and a reload show the form as it was left. A new visit does so only if it was never run.
+draft = kept.get(DRAFT);
+if (draft?.hasRun && performance.getEntriesByType("navigation")[0]?.type === "navigate") {
+  kept.remove(DRAFT);
+  draft = null;
+}
+start();
