@@ -41,7 +41,7 @@ def compare(
             for job in jobs
         ],
     )
-    specs = [flatten(job.spec) for job in jobs]
+    specs = [_fields(job.spec) for job in jobs]
     fields = [{field: setting(value) for field, value in spec.items() if value is not None} for spec in specs]
     rows += [row for row in _rows("spec", fields) if row[1] != "name" and len(set(row[2:])) > 1]
     results = [job.result for job in jobs]
@@ -58,6 +58,17 @@ def compare(
     rows += _rows("baseline", [flatten(result.baselines) if result else {} for result in results])
     rows += _rows("time", [{"seconds": result.timings.get("total")} if result else {} for result in results])
     return Table(title="Comparison", columns=["part", "name", *letters(jobs)], rows=rows)
+
+
+def _fields(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """A list of specs, such as a capacity job's `models`, is compared field by field too."""
+    fields: dict[str, Any] = {}
+    for name, value in flatten(spec).items():
+        is_nested = isinstance(value, list) and value and all(isinstance(each, Mapping) for each in value)
+        fields |= (
+            _fields({f"{name}.{at}": each for at, each in enumerate(value)}) if is_nested else {name: value}
+        )
+    return fields
 
 
 def letters(jobs: Sequence[JobRecord]) -> list[str]:

@@ -56,12 +56,17 @@ NAMING = {
     ("GET", "/new"): ["/new?from=<job>", "/new?data=<data>", "/new?kind=apply&model=<model>"],
     ("GET", "/data/{name:path}"): ["/data/<data>"],
     ("GET", "/playground"): ["/playground?model=<model>", "/playground?beside=<model>"],
-    ("GET", "/playground/{model_id}/examples"): ["/playground/<model>/examples"],
+    ("GET", "/playground/{model_id}/about"): ["/playground/<model>/about"],
+    ("GET", "/models/{name:path}"): ["/models/<model>"],
+    ("GET", "/data.csv"): ["/data.csv?set=<data>"],
+    ("GET", "/compare.svg"): ["/compare.svg?job=<own>&job=<job>"],
+    ("POST", f"{JOB}/reread"): [("/v1/jobs/<job>/reread", {"json": {}})],
     ("DELETE", "/v1/me/tokens/{token_id}"): ["/v1/me/tokens/<token>"],
 }
 LISTING = "/v1/jobs /v1/datasets /v1/models /v1/workers /v1/plugins /v1/me /v1/me/tokens".split()  # noqa: SIM905
 LISTING += ["/", "/new", "/data", "/models", "/workers", "/playground", "/account"]
-MAKING = ["/v1/jobs", "/v1/datasets", "/v1/models", "/v1/me/tokens"]  # These have tests of their own.
+# These have tests of their own.
+MAKING = ["/v1/jobs", "/v1/datasets", "/v1/models", "/v1/me/tokens", "/playground/recall"]
 ADMINISTERING = {
     *(("GET", path) for path in ("/v1/users", "/v1/usage", "/v1/usage.csv", "/users", "/metrics")),
     *(("POST", path) for path in ("/v1/users", "/v1/roster", "/v1/users/{name}/link")),
@@ -260,6 +265,14 @@ def test_no_spec_reaches_it(bob, own, spellings):
             answers = [(bob.http.post("/v1/jobs", json=json.loads(text)), end) for text, end in pair]
             assert_alike(answers, pair)
             assert re.search("There is no (data set|saved model)", answers[0][0].json()["detail"]), pair
+
+
+def test_no_cue_of_the_playground_reaches_it(bob, spellings):
+    for pair in pairs("<model>", spellings):
+        cues = [({"model": name, "rows": [[0, 1] * 8]}, end) for name, end in pair]
+        answers = [(bob.http.post("/playground/recall", json=cue), end) for cue, end in cues]
+        assert_alike(answers, pair)
+        assert "There is no saved model" in answers[0][0].json()["detail"]
 
 
 def test_equal_names_content_and_keys_never_meet(ada, bob, private):

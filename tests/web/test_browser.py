@@ -9,22 +9,9 @@ from playwright.sync_api import expect
 
 from attractor.specs.parse import parse
 from attractor.tickets import sign_in_link
+from tests.web.actions import field, press, run_form, shown
 
 MARKUP = """</script><img src=x onerror="window.ran=1">'&amp;"""
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def field(page, path):
-    return page.locator(f'[name="{path}"]')
-
-
-def run_form(page, lab):
-    press(page, "Run")
-    page.wait_for_url("**/jobs/*")
-    return lab.jobs.get(page.url.rpartition("/")[2])
 
 
 def test_the_link_signs_in_and_leaves_no_secret_behind(visitor, lab):
@@ -71,7 +58,7 @@ def test_from_upload_to_report_markup_stays_text(page, lab, tmp_path):
     expect(page.locator("#error-file")).to_contain_text("Choose a file")
     field(page, "file").set_input_files(tmp_path / "birds.csv")
     field(page, "name").fill(MARKUP)
-    page.get_by_text("How to read it").click()
+    page.get_by_text("How to read it.").click()
     field(page, "label").fill("kinds")
     press(page, "Upload")
     expect(page.locator("#error-label")).to_contain_text("kind")
@@ -134,12 +121,12 @@ def test_the_form_shows_errors_at_their_fields(page, lab):
 
     field(page, "damage").select_option("flip")
     field(page, "model.steps").fill("")
-    field(page, "data.name").fill("digit")
+    page.locator("#spec").fill('{"kind": "recall", "data": "digit", "damage": {"type": "flip"}}')
     press(page, "Run")
     expect(page.locator('[id="error-data.name"]')).to_contain_text("Did you mean 'digits'?")
     assert page.locator("[aria-invalid]").count() == 1
 
-    field(page, "data.name").fill("")
+    field(page, "data.name").select_option("digits")
     field(page, "data.rows").fill("3, 14, 15")
     spec = run_form(page, lab).spec
     assert (spec["data"]["rows"], spec["damage"]) == ([3, 14, 15], {"type": "flip", "fraction": 0.1})
@@ -235,7 +222,7 @@ def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
         page.get_by_role("link", name="recalled.npy").click()
     np.testing.assert_array_equal(np.load(download.value.path()), hebb.array("recalled"))
 
-    page.get_by_role("link", name="Try the projection rule").click()
+    page.get_by_role("link", name="Try it: the projection rule").click()
     expect(field(page, "model.rule")).to_have_value("projection")
     mended = run_form(page, lab)
     expect(page.locator(".finding")).to_contain_text("Recalled 10 of 10")
@@ -271,13 +258,6 @@ def test_ticked_jobs_are_compared(page, lab):
     expect(page.get_by_alt_text("Energy by step")).to_be_visible()
 
 
-def shown(canvas):
-    """1 for white, 0 for black and -1 for unknown."""
-    values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
-    red, _, blue, _ = np.reshape(values, (-1, 4)).T
-    return np.where(red == blue, red > 127, -1).tolist()
-
-
 def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, projection):
     def settled():
         expect(page.locator(".pane[aria-busy]")).to_have_count(0)
@@ -289,7 +269,7 @@ def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, project
     page.locator("main").get_by_role("link", name="Playground").click()
     page.locator("#beside").select_option(hebb.result.model)
     settled()
-    cue, states = page.locator("#cue"), page.locator(".pane .screen canvas")
+    cue, states = page.locator("#cue"), page.locator(".answer canvas")
     press(page, "Picture 3")
     press(page, "Mask the bottom")
     settled()
@@ -326,7 +306,7 @@ def test_the_playground_shows_dark_pictures_as_they_were_given(page, lab, tmp_pa
     job = lab.run({"kind": "recall", "data": {"name": lab.datasets.add(tmp_path, "dark mark").id}})
     page.goto(f"/playground?model={job.result.model}")
     expect(page.locator(".overlaps")).to_have_count(1)
-    assert shown(page.locator(".pane .screen canvas")) == (picture.ravel() > 0).tolist()
+    assert shown(page.locator(".answer canvas")) == (picture.ravel() > 0).tolist()
 
 
 def test_the_playground_draws_in_colour_and_frames_a_drawing(page, lab):
@@ -347,7 +327,7 @@ def test_the_playground_draws_in_colour_and_frames_a_drawing(page, lab):
     assert pixels(cue)[2, 8].tolist() == [0, 255, 0]
     expect(page.locator(".outcome")).to_contain_text("framed like the stored pictures")
     page.get_by_label("Step", exact=True).press("End")
-    assert np.array_equal(pixels(page.locator(".pane .screen canvas")), bars[1])
+    assert np.array_equal(pixels(page.locator(".answer canvas")), bars[1])
 
 
 def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):

@@ -30,7 +30,9 @@ class _Line(NamedTuple):
 def draw(figure: Images, whole: float) -> Figure:
     labels = fit_apart([strip.label for strip in figure.strips], whole / 6, lines=3)
     left = MARGIN + math.ceil(widest(labels) + 7 * any(labels))
-    lines, left_out = _lines(figure, labels, int((whole - left - MARGIN + _GAP) // (_least_side(figure) + _GAP)))
+    lines, left_out = _lines(
+        figure, labels, int((whole - left - MARGIN + _GAP) // (_least_side(figure) + _GAP))
+    )
     if not lines:
         return nothing(figure.title, whole)
     across = max(len(line.tiles) for line in lines)
@@ -93,14 +95,14 @@ def _coloured(levels: Pixels, figure: Images) -> Pixels:
 
 
 def _least_side(figure: Images) -> float:
-    """A picture's room shows each of its values, and a caption's longest word if that is of a usual length."""
+    """There must be room for each of a picture's values, and for a caption's word of usual length."""
     words = {word for strip in figure.strips for caption in strip.captions for word in caption.split()}
     longest = min(widest(word[:40] for word in words) + 2 - _GAP, _LARGEST)
     return max(_SMALLEST, longest, max(figure.height, figure.width) / PIXELS_A_POINT)
 
 
 def _lines(figure: Images, labels: list[str], room: int) -> tuple[list[_Line], str]:
-    """The strips in lines of at most `room` pictures, and what the title must say of any that are left out."""
+    """The strips in lines of at most `room` pictures, and what the title says of any left out."""
     strips = [
         _Line(label, tiles, strip.captions[: len(tiles)])
         for label, strip in zip(labels, figure.strips, strict=True)

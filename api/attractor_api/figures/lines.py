@@ -23,7 +23,9 @@ def draw(figure: Lines, width: float) -> Figure:
         return nothing(figure.title, width)
     labels = [series.label for series in shown] + [mark.label for mark in figure.marks]
     needs_key = len(labels) > 1 or labels[0] not in ("", figure.y_label)
-    named = [(i, label) for i, label in enumerate(fit_apart(labels, width - 2 * MARGIN - _KEY_SAMPLE)) if label]
+    named = [
+        (i, label) for i, label in enumerate(fit_apart(labels, width - 2 * MARGIN - _KEY_SAMPLE)) if label
+    ]
     keys = dict(named[: _MOST_KEYS * needs_key])
     title = figure.title + (first_of(len(keys), len(named), "lines are named") if needs_key else "")
     rows = math.ceil(len(keys) / max(1, (width - 2 * MARGIN) // (widest(keys.values()) + _KEY_SAMPLE)))

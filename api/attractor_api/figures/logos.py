@@ -33,7 +33,9 @@ def draw(figure: Logos, width: float) -> Figure:
         for letter in figure.letters
     ]
     drawn = page(
-        figure.title + first_of(len(logos), len(figure.logos), "logos"), len(logos) * _ROW + 16, _WIDER * width
+        figure.title + first_of(len(logos), len(figure.logos), "logos"),
+        len(logos) * _ROW + 16,
+        _WIDER * width,
     )
     for axes, logo in zip(drawn.subplots(len(logos), squeeze=False)[:, 0], logos, strict=True):
         _draw_logo(axes, logo, figure.letters, colours)

@@ -49,11 +49,13 @@ def fit_apart(texts: Sequence[str], width: float, size: float = SMALL, lines: in
     for group in alike.values():
         if len(group) == 1:
             continue
-        common = os.path.commonprefix(group)
+        common = os.path.commonprefix(group)  # noqa: RUF071 - these are not paths
         start = len(re.sub(r"[^\W_]{1,6}$", "", common))  # A short word stays whole.
         ends = [fit(f"…{text[start:]}", width, size, lines) for text in group]
         if len(set(ends)) < len(ends):
-            ends = [fit(f"({at}) {text[len(common) :]}", width, size, lines) for at, text in enumerate(group, 1)]
+            ends = [
+                fit(f"({at}) {text[len(common) :]}", width, size, lines) for at, text in enumerate(group, 1)
+            ]
         fitted |= dict(zip(group, ends, strict=True))
     return [fitted[text] for text in texts]
 

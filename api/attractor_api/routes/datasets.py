@@ -33,7 +33,13 @@ _FILES: dict[Role, str] = {
     "test_labels": "Their labels.",
     "targets": "What each row recalls in a memory of pairs: a file or folder with as many rows.",
 }
-_FORM = form_schema(_FILES, {"name": "By default, the file's own name."})
+_FORM = form_schema(
+    _FILES,
+    {
+        "name": "By default, the file's own name.",
+        "keep_upload": str(Import.model_fields["keep_upload"].description),
+    },
+)
 
 
 @router.post("", status_code=202, response_model=JobRecord, openapi_extra=_FORM)

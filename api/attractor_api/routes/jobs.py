@@ -4,13 +4,16 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
 from redis import RedisError
 from starlette.exceptions import HTTPException
 
 from attractor.records.base import Page
 from attractor.records.job import JobRecord, Status
+from attractor.specs.base import Name, Spec
+from attractor.specs.imports import Reading
 from attractor.specs.parse import PublicSpec
-from attractor.store import janitor
+from attractor.store import janitor, kept_uploads
 from attractor.store.admit import admit
 from attractor_api.routes.examples import EXAMPLES
 from attractor_api.routes.shared import (
@@ -78,6 +81,20 @@ def cancel_job(job_id: JobId, store: TheStore) -> JobRecord:
 def share_job(job_id: JobId, shared: Shared, store: TheStore) -> JobRecord:
     """Its spec and result, and a sweep's children. The model that it saved is shared on its own."""
     return store.jobs.share(job_id, shared)
+
+
+class Rereading(Spec):
+    name: Name | None = Field(None, description="By default, the name that the set was given before.")
+    read: Reading = Field(default_factory=Reading, description="These replace all the earlier options.")
+
+
+@router.post("/{job_id}/reread", status_code=202, response_model=JobRecord)
+async def read_again(
+    job: TheJob, choices: Rereading, request: Request, store: TheStore, prefer: Prefer = None
+) -> Response:
+    """For an import with `keep_upload`: answers with a new import job, which reads the same files."""
+    job_id = await run_in_threadpool(kept_uploads.read_again, store, job, choices.name, choices.read)
+    return await accepted(request, job_id, prefer)
 
 
 @router.delete("/{job_id}", status_code=204)

@@ -48,10 +48,12 @@ def get_table(name: str, format: Literal["csv", "json"], parts: TheParts) -> Res
 
 
 @router.get("/figures/{name}.{format}", **_gives(_MEDIA["png"], _MEDIA["svg"], _MEDIA["json"]))
-def get_figure(name: str, format: Literal["png", "svg", "json"], parts: TheParts) -> Response:
-    """Drawn on request. `json` gives the figure's data."""
+def get_figure(
+    name: str, format: Literal["png", "svg", "json"], parts: TheParts, narrow: bool = False
+) -> Response:
+    """Drawn on request. `json` gives the figure's data, and `narrow` lays it out for a phone."""
     figure = parts.figure(name)
-    content = figure.model_dump_json() if format == "json" else figures.draw(figure, format)
+    content = figure.model_dump_json() if format == "json" else figures.draw(figure, format, narrow=narrow)
     return Response(content, media_type=_MEDIA[format])
 
 

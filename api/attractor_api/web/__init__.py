@@ -9,14 +9,16 @@ from attractor.errors import NotFound
 from attractor_api.prefix import route_path
 from attractor_api.web import (
     accounts,
-    catalogue,
     comparison,
+    datasets,
     experiment,
     jobs,
+    models,
     open_id,
     playground,
     report,
     sign_in,
+    workers,
 )
 from attractor_api.web.render import VIEWER, error_page, viewer_of
 
@@ -24,8 +26,20 @@ from attractor_api.web.render import VIEWER, error_page, viewer_of
 def install(app: FastAPI) -> None:
     """Adds the pages and their static files."""
     app.include_router(report.router)
-    for pages in (sign_in, open_id, accounts, jobs, comparison, experiment, catalogue, playground):
+    for pages in (
+        sign_in,
+        open_id,
+        accounts,
+        jobs,
+        comparison,
+        experiment,
+        datasets,
+        models,
+        workers,
+        playground,
+    ):
         app.include_router(pages.router, include_in_schema=False)
+    app.include_router(playground.cues, include_in_schema=False)
     app.mount("/static", _Fresh(packages=[(__name__, "static"), ("attractor.display", "static")]))
     app.router.default = _lost
 

@@ -4,16 +4,16 @@ from typing import Annotated, Any
 from fastapi import Depends, Query, Response
 
 from attractor import compare
-from attractor.display.markup import inline
 from attractor.main_metric import MAIN_METRICS
-from attractor.records.figure import Figure
+from attractor.records.figure import Bars, Figure
 from attractor.records.job import JobRecord
 from attractor.records.table import Cell, Table
 from attractor.store import Store
 from attractor_api import figures
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheStore
-from attractor_api.web.render import page, pages
+from attractor_api.web.links import find_job, job_title
+from attractor_api.web.render import link, page, pages
 
 router = pages()
 
@@ -32,15 +32,36 @@ def comparison_page(jobs: Chosen, store: TheStore, metric: str | None = None) ->
     table = _compared(jobs, store)
     metrics = [str(name) for part, name, *cells in table.rows if part == "metric" and _several(cells)]
     metric = next((name for name in (metric, *MAIN_METRICS, *metrics) if name in metrics), None)
+    shown = [
+        (link("/compare.svg", job=[job.id for job in jobs], metric=metric, figure=at), figure.title)
+        for at, figure in enumerate(_figures(jobs, store, metric))
+    ]
+    titles = [job_title(job, find_job(store, job.parent)) for job in jobs]
+    return page(
+        "compare.html", jobs=jobs, titles=titles, table=table, figures=shown, metrics=metrics, metric=metric
+    )
+
+
+@router.get("/compare.svg")
+def comparison_figure(
+    jobs: Chosen, store: TheStore, figure: int = 0, metric: str | None = None, narrow: bool = False
+) -> Response:
+    drawn = _figures(jobs, store, metric)
+    nothing = Bars(title="These jobs have no such figure in common", value_label="", labels=[], values=[])
+    return Response(
+        figures.draw(dict(enumerate(drawn)).get(figure, nothing), "svg", narrow=narrow),
+        media_type="image/svg+xml",
+    )
+
+
+def _figures(jobs: list[JobRecord], store: Store, metric: str | None) -> list[Figure]:
     own = {
         letter: {name: Parts(store, job).figure(name) for name in job.result.figures}
         for letter, job in zip(compare.letters(jobs), jobs, strict=True)
         if job.result
     }
     bars = compare.metric_bars(jobs, metric) if metric else None
-    drawn: list[Figure] = [*([bars] if bars else []), *compare.overlays(own)]
-    shown = [(inline(figures.draw(figure, "svg")), figure.title) for figure in drawn]
-    return page("compare.html", jobs=jobs, table=table, figures=shown, metrics=metrics, metric=metric)
+    return [*([bars] if bars else []), *compare.overlays(own)]
 
 
 @router.get("/compare.csv")

@@ -1,31 +1,48 @@
-"""The playground. static/playground.js sends each cue as an ordinary `apply` job."""
+"""The playground. static/playground.js sends each cue here, to be run as an `apply` job."""
 
-import io
 import math
+from collections import Counter
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
-from fastapi import Response
+import anyio
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
-from attractor.display.words import model_name, some_of
-from attractor.errors import InvalidInput, NotFound
+from attractor.display.words import model_name, number, some_of
+from attractor.errors import InvalidInput, NotFound, Unavailable
+from attractor.plan.builtin import BUILTIN
 from attractor.records.figure import Images
+from attractor.records.job import JobRecord
 from attractor.records.model import ModelRecord
-from attractor.specs.apply import MOST_INLINE_VALUES
-from attractor.store import Store
+from attractor.specs.apply import MOST_INLINE_VALUES, InlineRows
+from attractor.specs.base import Name, Spec
+from attractor.specs.imports import Reading
+from attractor.specs.parse import parse
+from attractor.store import Store, janitor
+from attractor.store.admit import admit
+from attractor_api.changes import LONGEST_WAIT
 from attractor_api.parts import Parts
-from attractor_api.routes.shared import TheStore
+from attractor_api.routes.shared import TheStore, awaited
 from attractor_api.web.render import page, pages
 
-router = pages()
+router, cues = pages(), APIRouter()
 
-_MOST_MODELS, _MOST_EXAMPLES = 500, 20
+_MOST_MODELS = 500
+
+
+class Cue(Spec):
+    model: Name
+    rows: InlineRows
+    clamp: bool = True
+    read: Reading = Field(default_factory=Reading)
 
 
 def is_playable(model: ModelRecord) -> bool:
-    """Whether it recalls, and its patterns can be drawn: images, or rows of two values."""
-    recalls_itself = "recall" in model.actions and model.association == "auto"
-    return recalls_itself and bool(model.data.scale) and model.data.features <= MOST_INLINE_VALUES
+    """Whether it completes patterns, and they can be drawn: images, or rows of two values."""
+    can_be_drawn = bool(model.data.scale) and model.data.features <= MOST_INLINE_VALUES
+    return "recall" in model.actions and model.association == "auto" and can_be_drawn
 
 
 def description(model: ModelRecord) -> str:
@@ -38,54 +55,85 @@ def playground(store: TheStore, model: str | None = None, beside: str | None = N
     if unfit := [each for each in chosen if not is_playable(each)]:
         raise InvalidInput(
             f"The model {unfit[0].name or unfit[0].id!r} does not fit the playground, which takes a "
-            f"memory of images or of two-valued rows, with up to {MOST_INLINE_VALUES:,} values each."
+            f"memory of images or of two-valued rows, with up to {MOST_INLINE_VALUES:,} values each. "
+            "Its own page takes files."
         )
-    recent = filter(is_playable, store.models.page(limit=_MOST_MODELS).items)
-    offered = {each.id: _describe(each) for each in (*recent, *chosen)}
-    setup = {"models": list(offered.values()), "chosen": [each.id for each in chosen]}
+    setup = {"models": _offered(store, chosen), "chosen": [each.id for each in chosen]}
     return page("playground.html", setup=setup)
+
+
+def _offered(store: Store, chosen: list[ModelRecord]) -> list[dict[str, Any]]:
+    """The newest version of each memory, and the chosen ones, under titles that tell them apart."""
+    newest: dict[str, ModelRecord] = {}
+    for each in filter(is_playable, store.models.page(limit=_MOST_MODELS).items):
+        newest.setdefault(store.models.name_of(each), each)
+    models = {each.id: each for each in (*newest.values(), *chosen)}.values()
+    titles = [store.models.name_of(each) if each.name else description(each) for each in models]
+    uses = Counter(titles)
+    return [
+        _describe(each) | {"title": title if uses[title] == 1 else f"{title} ({each.id})"}
+        for each, title in zip(models, titles, strict=True)
+    ]
 
 
 def _describe(model: ModelRecord) -> dict[str, Any]:
     data = model.data
     return {
         "id": model.id,
-        "title": model.name or description(model),
+        "name": model.name or model_name(model.spec),
+        "about": f"{model_name(model.spec)}, {number(model.rows)} stored",
+        "rows": model.rows,
         "size": data.features // data.channels,
         "channels": data.channels,
         "width": data.shape[1] if data.shape else math.ceil(math.sqrt(data.features)),
         "scale": data.scale,
+        "whole": not data.dtype.startswith("float"),
+        "frames": bool(data.framing and data.framing.drawings),
+        "encodes": "encode" in model.actions,
     }
 
 
-@router.get("/playground/{model_id}/examples")
-def examples(model_id: str, store: TheStore) -> list[list[int]]:
-    """Pictures to start a cue from, as levels of ink from 0 to 255. They go with the model's own job."""
+@router.get("/playground/{model_id}/about")
+def about(model_id: str, store: TheStore) -> dict[str, Any]:
+    """Its data set and a diagnosis, where they are kept, and an encoder's test pictures as levels of ink."""
     model = store.models.get(model_id)
+    data = BUILTIN.get(model.data.id) or store.datasets.find(model.data.id)
+    found: dict[str, Any] = {
+        "data": data and {"name": data.entry, "rows": data.rows},
+        "diagnosis": None,
+        "pictures": [],
+    }
+    with suppress(NotFound):
+        job = store.jobs.get(str(model.job))
+        found["diagnosis"] = job.id if job.result and job.result.diagnosis else None
+        figure, size = Parts(store, job).figure("reconstructions"), model.data.features
+        if isinstance(figure, Images) and figure.height * figure.width * figure.channels == size:
+            pixels = figure.strips[0].pixels
+            found["pictures"] = [list(pixels[at : at + size]) for at in range(0, len(pixels), size)]
+    return found
+
+
+@cues.post("/playground/recall")
+async def recall(cue: Cue, request: Request, store: TheStore) -> Response:
+    """The cue's `path.json`. Its job is deleted here, so a page that is closed meanwhile leaves none."""
+    spec = parse({"kind": "apply", "action": "recall", "watch": 1, **dict(cue)})
+    job_id = await run_in_threadpool(admit, store, spec)
     try:
-        return _examples(store, model) if model.job and is_playable(model) else []
-    except NotFound:
-        return []
+        job = await awaited(request, job_id, f"wait={LONGEST_WAIT}", new=True)
+        return Response(await run_in_threadpool(_path, store, job), media_type="application/json")
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_in_threadpool(_discard, store, job_id)
 
 
-def _examples(store: Store, model: ModelRecord) -> list[list[int]]:
-    job, size = store.jobs.get(str(model.job)), model.data.features
-    parts = Parts(store, job)
-    if job.kind != "recall":  # An encoder stores nothing, and shows some test rows.
-        figure = parts.figure("reconstructions")
-        if not isinstance(figure, Images) or figure.height * figure.width * figure.channels != size:
-            return []
-        return list(np.frombuffer(figure.strips[0].pixels, np.uint8).reshape(-1, size).tolist())
+def _path(store: Store, job: JobRecord) -> bytes:
+    if job.error:
+        raise job.error.exception()
+    if not job.result:
+        raise Unavailable(job.waiting or "The recall did not end in time. Try again.")
+    return b"".join(Parts(store, job).file("path.json"))
 
-    start = io.BytesIO()  # Only the start of the array is read, however many patterns it holds.
-    for chunk in parts.array("stored"):
-        start.write(chunk)
-        if start.tell() > 4096 + 8 * size * _MOST_EXAMPLES:
-            break
-    start.seek(0)
-    np.lib.format.read_magic(start)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(start)
-    stored = np.frombuffer(start.read(), dtype, min(shape[0], _MOST_EXAMPLES) * size).astype(float)
-    background, ink = model.data.scale or (0, 1)
-    levels = (255 * (stored - background) / (ink - background)).clip(0, 255).round()
-    return list(np.nan_to_num(levels).astype(int).reshape(-1, size).tolist())
+
+def _discard(store: Store, job_id: str) -> None:
+    store.jobs.cancel(job_id)
+    janitor.delete_job(store, job_id)

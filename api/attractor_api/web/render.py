@@ -26,7 +26,7 @@ _HEADERS = {
     "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     "Referrer-Policy": "same-origin",
 }
-_LINK_FROM_ROOT = re.compile(rb'\s(?:href|src|action)="(?=/)')
+_LINK_FROM_ROOT = re.compile(rb'\s(?:href|src|srcset|action)="(?=/)')
 
 
 def link(path: str, **query: Any) -> str:

@@ -184,4 +184,7 @@ class Import(JobSpec):
     makes: Literal["dataset", "model", "copy"] = Field("dataset", description="`copy` is of a built-in set.")
     type: Literal["rbm"] | None = Field(None, description="The model that bare weights belong to.")
     uploads: dict[Role, Upload] = {}
+    keep_upload: bool = Field(
+        False, description="Keep the files until this job or its data set is deleted, to be read again."
+    )
     read: Reading = Field(default_factory=Reading)

@@ -13,7 +13,7 @@ from attractor.plan.builtin import BUILTIN
 from attractor.records.dataset import DatasetRecord
 from attractor.records.job import JobRecord
 from attractor.records.model import ModelRecord
-from attractor.store import Store, ledger
+from attractor.store import Store, kept_uploads, ledger
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
 
@@ -58,6 +58,8 @@ def delete_entry[Entry: (DatasetRecord, ModelRecord)](store: Store, shelf: Shelf
     for record in shelf.remove(name):
         with suppress(StoreDown):
             ledger.bury(store, ledger.name_of(record.key))
+            if record.job and kept_uploads.is_kept(store, record.job):  # It holds the user's own files.
+                delete_job(store, record.job)
 
 
 def is_superseded(key: str, status: str | None, finisher: str | None) -> bool:
@@ -88,7 +90,7 @@ def _was_deleted(store: Store, blob: Blob, deleted: set[str]) -> bool:
 def _is_spent(store: Store, blob: Blob, status: str | None, finisher: str | None, before: float) -> bool:
     folder, name = blob.key.partition("/")[0], ledger.name_of(blob.key)
     if folder == "scratch":
-        return status in ("succeeded", "failed", "canceled")
+        return status in ("succeeded", "failed", "canceled") and not kept_uploads.is_kept(store, name)
     if folder == "datasets" and name.removesuffix(".safetensors") in BUILTIN:  # A copy for download.
         return blob.modified < before
     if folder == "jobs" or not is_superseded(blob.key, status, finisher):

@@ -134,7 +134,8 @@ local function create(job, parent)
   set(job.id, 'format', args.format, 'id', job.id, 'kind', job.kind, 'spec', job.spec, 'lane', job.lane,
     'pinned', args.pinned, 'timeout', job.timeout, 'order', call('INCR', 'order'), 'created', now,
     'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '', 'owner', args.owner, 'account', args.account)
-  charge_job(job.id, job.upload_bytes)
+  if job.keeps_upload then set(job.id, 'kept_bytes', job.upload_bytes) end
+  charge_job(job.id, job.keeps_upload and 0 or job.upload_bytes)
   if job.movable then set(job.id, 'movable', 1) end
   if parent then set(job.id, 'parent', parent) end
   count_unfinished('SADD', job.id)

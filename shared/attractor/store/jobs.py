@@ -403,6 +403,7 @@ def _new_job(job_id: str, spec: JobSpec, lane: Lane) -> dict[str, Any]:
         "lane": lane,
         "timeout": int(spec.timeout * 1000),
         "upload_bytes": upload_bytes(spec),
+        "keeps_upload": getattr(spec, "keep_upload", False),
         "movable": lane == "gpu" and spec.device == "auto",
     }
 

@@ -12,10 +12,10 @@ local function charge(account, subject, bytes)
   if bytes > 0 then call('ZADD', key, bytes, subject) else call('ZREM', key, subject) end
 end
 
--- A job's record counts beside its files.
+-- A job's record counts beside its files, and so does an upload that it keeps.
 local function charge_job(id, file_bytes)
   local record = call('HSTRLEN', 'job:' .. id, 'spec') + call('HSTRLEN', 'job:' .. id, 'result')
-  charge(account_of(id), id, record + file_bytes)
+  charge(account_of(id), id, record + file_bytes + (get(id, 'kept_bytes') or 0))
 end
 
 local function charge_time(account, ms)

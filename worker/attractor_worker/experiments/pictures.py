@@ -110,7 +110,11 @@ def _input_name(coder: Coder, at: int) -> str:
     if not coder.record.columns:
         return str(source)
     column = coder.record.columns[source]
-    return f"{column.name}: {column.categories[category]}" if column.categories and category >= 0 else column.name
+    return (
+        f"{column.name}: {column.categories[category]}"
+        if column.categories and category >= 0
+        else column.name
+    )
 
 
 def gallery(shown: Gallery, coder: Coder) -> Images | HeatMap:

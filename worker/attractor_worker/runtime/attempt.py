@@ -204,7 +204,8 @@ class Attempt:
         if self._written and outcome != "succeeded" and not (outcome == "stopped" and self._may_be_named()):
             for key in self._written:
                 self._blobs.delete(key)
-        has_scratch = self._claim.spec.get("uploads") or self._checkpoints.may_exist
+        spec = self._claim.spec
+        has_scratch = (spec.get("uploads") and not spec.get("keep_upload")) or self._checkpoints.may_exist
         if has_scratch and self._store.jobs.field(self._claim.id, "finished"):
             self._blobs.clear(f"scratch/{self._claim.id}")
         if self._device.type == "cuda":

@@ -44,12 +44,5 @@ export async function finished(job, onWait) {
   });
 }
 
-/** Runs a job only for what `use` reads from it, and leaves it out of the list of jobs. */
-export async function borrow(spec, use, onWait) {
-  const job = await read("POST", "/v1/jobs", { json: spec, wait: 1 });
-  try {
-    return await use(await finished(job, onWait));
-  } finally {
-    request("DELETE", `/v1/jobs/${job.id}`, { keepalive: true }).catch(() => {});
-  }
-}
+export const run = async (spec, onWait = () => {}) =>
+  finished(await read("POST", "/v1/jobs", { json: spec, wait: 1 }), onWait);

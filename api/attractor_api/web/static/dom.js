@@ -18,7 +18,7 @@ export const svg = (tag, attributes = {}, ...children) =>
 export const $ = (selector, within = document) => within.querySelector(selector);
 
 /** What the server put in the page for its script. */
-export const setup = () => JSON.parse($("#setup").textContent);
+export const setup = (page = document) => JSON.parse($("#setup", page).textContent);
 
 /** Text in which `backticks` mark code. */
 export const prose = (text) =>

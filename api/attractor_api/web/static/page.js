@@ -53,7 +53,6 @@ export async function refresh() {
   if (!fresh) return location.reload(); // Signed out, or the job is gone: the new page says which.
   localTimes(fresh);
   morph($("#live"), fresh);
-  countTicks();
 }
 
 async function keepCurrent() {
@@ -73,17 +72,13 @@ async function keepCurrent() {
   }
 }
 
-function countTicks() {
-  const form = $("#compare");
-  if (form) $("button", form).disabled = new FormData(form).getAll("job").length < 2;
-}
-
 document.addEventListener("click", async ({ target }) => {
   say($("#notice"));
   const action = target.closest("[data-method]")?.dataset;
   if (!action || (action.confirm && !confirm(action.confirm))) return;
   try {
     await request(action.method, action.url, { json: action.json && JSON.parse(action.json) });
+    if (action.url === "/sign-in") sessionStorage.clear(); // Drafts are not for the next person.
     if (action.then) location.assign(address(action.then));
     else await refresh();
   } catch (error) {
@@ -92,12 +87,11 @@ document.addEventListener("click", async ({ target }) => {
 });
 
 document.addEventListener("change", ({ target }) => {
-  countTicks();
   if (target.form?.hasAttribute("data-on-change")) target.form.requestSubmit();
 });
 
 // A page that the browser kept for Back may be that of someone who has signed out since.
 addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
-addEventListener("pageshow", ({ persisted }) => (persisted ? location.reload() : countTicks()));
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 localTimes(document);
 keepCurrent();

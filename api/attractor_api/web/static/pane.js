@@ -1,8 +1,9 @@
-// One memory's answer to the cue: its state, energy and overlaps at any step.
+// One memory's answer to the cue: where it ended, and its state, energy and overlaps at any step.
 
-import { borrow, read } from "./api.js";
+import { address, read } from "./api.js";
 import { el, prose, svg } from "./dom.js";
-import { asPicture, channelsOf, paint, thumbnail } from "./pixels.js";
+import { describe } from "./ending.js";
+import { asPicture, paint, thumbnail } from "./pixels.js";
 
 const MOST_OVERLAPS = 10;
 const REFRAMED = "The drawing was framed like the stored pictures, as step 0 shows. ";
@@ -16,21 +17,19 @@ const figure = (value) =>
 
 export class Pane {
   way = null; // What path.json says of the last cue.
+  stored = []; // The patterns that it listed, each with its row, name, label and picture.
 
-  constructor(model) {
-    this.model = model;
-    this.canvas = el("canvas", { role: "img", "aria-label": "The memory's state" });
+  /** `about` is what /playground/ID/about says. `answer` stands beside the cue, and `element` below. */
+  constructor(model, about) {
+    Object.assign(this, { model, about });
+    this.canvas = el("canvas", { role: "img", "aria-label": `The state of ${model.title}` });
+    this.caption = el("p", { class: "caption" });
     this.outcome = el("p", { class: "outcome", role: "status" });
     this.details = el("div", { class: "field" });
-    const title = el("h2", { title: model.title }, model.title);
-    this.element = el(
-      "section",
-      { class: "card pane" },
-      title,
-      el("div", { class: "screen" }, this.canvas),
-      this.outcome,
-      this.details,
-    );
+    const screen = el("div", { class: "screen" }, this.canvas);
+    this.answer = el("section", { class: "answer" }, el("h2", { title: model.title }, model.title), screen, this.caption);
+    const title = el("h2", {}, el("a", { href: address(`/models/${model.id}`) }, model.title));
+    this.element = el("section", { class: "card pane" }, title, el("small", {}, model.about), this.outcome, this.details);
     paint(this.canvas, Array(model.size).fill(0), model.width);
   }
 
@@ -38,46 +37,42 @@ export class Pane {
     return this.way ? this.way.path.length - 1 : 0;
   }
 
-  async recall(levels, clamp) {
-    const [background, ink] = this.model.scale;
-    const row = levels
-      .flatMap((level) => channelsOf(level, this.model.channels))
-      .map((level) => (level === null ? null : background + ((ink - background) * level) / 255));
-    const spec = {
-      kind: "apply",
-      model: this.model.id,
-      action: "recall",
-      rows: [row],
-      watch: 1,
-      clamp,
-      read: { transpose: false },
-    };
-    const fetched = async ({ id, result }) => [await read("GET", `/v1/jobs/${id}/files/path.json`), result];
-    this.element.setAttribute("aria-busy", true);
+  /** `cue` has the sketch's `levels`, the `rows` and `read` of an apply job, and `clamp`. */
+  async recall({ levels, ...cue }) {
+    for (const each of [this.answer, this.element]) each.setAttribute("aria-busy", true);
     try {
-      const [way, result] = await borrow(spec, fetched, (job) => this.tell(job.waiting || "Recalling…"));
-      const { columns, rows } = result.tables.matches;
-      const found = Object.fromEntries(columns.map((name, index) => [name, rows[0][index]]));
-      const end = Math.max(found.steps, 1) + 1; // A further step would only show that nothing moves.
+      const way = await read("POST", "/playground/recall", { json: { model: this.model.id, ...cue } });
+      const { outcome, steps } = way.ending;
+      // After the last change, a further step would only show that nothing moves.
+      const end = outcome === "cycle" ? undefined : Math.max(steps, 1) + 1;
       const [path, pictures] = [way.path.slice(0, end), way.pictures].map((rows) =>
         rows.map((each) => asPicture(each, this.model)),
       );
-      const isReframed = "framing" in result.tables;
-      if (!isReframed) path[0] = levels; // With its unknown pixels.
+      if (!way.reframed && levels.length === this.model.size) path[0] = levels; // With its unknown pixels.
       this.way = { ...way, path, pictures, energy: way.energy?.slice(0, end) };
-      this.tell((isReframed ? REFRAMED : "") + verdict(found));
+      this.stored = way.stored.map((each) => ({ ...each, picture: asPicture(each.picture, this.model) }));
+      const [caption, sentence] = describe(way.ending);
+      this.tell(caption, [(way.reframed ? REFRAMED : "") + sentence, " ", ...this.reasons(outcome)]);
     } catch (error) {
       this.way = null;
-      this.tell(error.message, true);
-      paint(this.canvas, levels, this.model.width);
+      this.tell("no answer", prose(error.message));
+      paint(this.canvas, Array(this.model.size).fill(0), this.model.width);
       this.details.replaceChildren();
     }
-    this.element.removeAttribute("aria-busy");
+    for (const each of [this.answer, this.element]) each.removeAttribute("aria-busy");
   }
 
-  tell(message, isError = false) {
-    this.outcome.replaceChildren(...prose(message));
-    this.outcome.classList.toggle("error", isError);
+  reasons(outcome) {
+    if (outcome === "settled") return [];
+    const why = el("a", { href: `#why-${outcome}` }, "Why?");
+    if (outcome === "stored" || !this.about.diagnosis) return [why];
+    return [why, " ", el("a", { href: address(`/jobs/${this.about.diagnosis}#diagnosis`) }, "This memory's diagnosis")];
+  }
+
+  tell(caption, parts) {
+    this.caption.textContent = caption;
+    this.outcome.replaceChildren(...parts);
+    this.outcome.classList.toggle("error", !this.way);
   }
 
   /** A memory that has settled stays at its last step while the other goes on. */
@@ -123,14 +118,6 @@ export class Pane {
         .map(row),
     );
   }
-}
-
-function verdict({ match, verdict: kind, reached, steps }) {
-  const after = `after ${steps} step${steps === 1 ? "" : "s"}`;
-  if (match === undefined) return `Recall ends ${after}.`;
-  if (match === "no match") return `The cue matches nothing stored. Recall ends ${after}.`;
-  const likeness = kind === "similar" ? "is similar to" : "matches";
-  return `The cue ${likeness} ${match}, ${reached ? "and recall reaches it" : "but recall ends elsewhere,"} ${after}.`;
 }
 
 function energyChart(energy, step) {

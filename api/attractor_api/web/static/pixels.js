@@ -13,6 +13,13 @@ export const channelsOf = (level, count) => (Array.isArray(level) ? level : Arra
 export const asPicture = (row, { size, channels }) =>
   channels > 1 ? Array.from({ length: size }, (_, at) => row.slice(channels * at, channels * (at + 1))) : row;
 
+/** The reverse, in a model's own units. Whole numbers stay whole, or 8 of 16 would pass the threshold. */
+export const asRow = (levels, { channels, whole, scale: [background, ink] }) =>
+  levels
+    .flatMap((level) => channelsOf(level, channels))
+    .map((level) => (level === null ? null : background + ((ink - background) * level) / 255))
+    .map((value) => (whole && value !== null ? Math.round(value) : value));
+
 /** One canvas pixel for each value; the stylesheet enlarges them without blur. */
 export function paint(canvas, levels, width) {
   Object.assign(canvas, { width, height: Math.ceil(levels.length / width) });

@@ -1,6 +1,6 @@
 // Workers hold the built-in sets, so a preview of one is a small job.
 
-import { borrow, read, request } from "./api.js";
+import { finished, read, request } from "./api.js";
 import { $, el } from "./dom.js";
 import { thumbnail } from "./pixels.js";
 
@@ -29,11 +29,11 @@ async function show() {
     watch: 0,
   };
   try {
-    const pictures = await borrow(
-      spec,
-      firstPictures,
-      (job) => (status.textContent = job.waiting || job.progress.message),
-    );
+    const job = await read("POST", "/v1/jobs", { json: spec });
+    const waiting = ({ waiting, progress }) => (status.textContent = waiting || progress.message);
+    const pictures = await finished(job, waiting)
+      .then(firstPictures)
+      .finally(() => request("DELETE", `/v1/jobs/${job.id}`).catch(() => {}));
     place.replaceChildren(
       el("h2", {}, "The first rows"),
       el("div", { class: "thumbs large", role: "img", "aria-label": "The first rows" }, pictures),

@@ -12,16 +12,16 @@ export class Sketch {
   levels = [];
 
   /** `pointer` marks the keyboard's place. `onChange` is called when a stroke or an edit is complete. */
-  constructor(canvas, pointer, onChange) {
-    Object.assign(this, { canvas, pointer, onChange });
+  constructor(canvas, pointer, onChange, onResize) {
+    Object.assign(this, { canvas, pointer, onChange, onResize });
     canvas.addEventListener("pointerdown", (event) => {
-      if (event.button) return;
+      if (event.button || !event.isPrimary || !this.width) return;
       canvas.setPointerCapture(event.pointerId);
       this.remember();
       this.last = this.place(event);
       this.strokeTo(this.last);
     });
-    canvas.addEventListener("pointermove", (event) => this.last && this.strokeTo(this.place(event)));
+    canvas.addEventListener("pointermove", (event) => this.last && event.isPrimary && this.strokeTo(this.place(event)));
     canvas.addEventListener("lostpointercapture", () => {
       this.last = null;
       onChange();
@@ -34,27 +34,39 @@ export class Sketch {
   }
 
   reset(levels, width) {
-    Object.assign(this, { levels, width, undos: [] });
-    this.moveKeyboardTo(width >> 1, this.height >> 1);
+    this.undos = [];
+    this.take({ levels, width });
+  }
+
+  take({ levels, width }) {
+    const isResized = width !== this.width || levels.length !== this.levels.length;
+    Object.assign(this, { levels: [...levels], width });
+    if (isResized) {
+      this.moveKeyboardTo(width >> 1, this.height >> 1);
+      this.onResize();
+    }
     this.show();
+  }
+
+  /** Another picture, perhaps of another size, as a change that can be undone. */
+  replace(levels, width = this.width) {
+    this.remember();
+    this.take({ levels, width });
+    this.onChange();
   }
 
   /** Replaces each level by `change(level, index)`. */
   edit(change) {
-    this.remember();
-    this.levels = this.levels.map(change);
-    this.show();
-    this.onChange();
+    this.replace(this.levels.map(change));
   }
 
   undo() {
-    this.levels = this.undos.pop() ?? this.levels;
-    this.show();
+    this.take(this.undos.pop() ?? this);
     this.onChange();
   }
 
   remember() {
-    this.undos = [...this.undos.slice(1 - MOST_UNDOS), [...this.levels]];
+    this.undos = [...this.undos.slice(1 - MOST_UNDOS), { levels: [...this.levels], width: this.width }];
   }
 
   show() {

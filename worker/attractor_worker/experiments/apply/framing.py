@@ -27,7 +27,7 @@ def framed(
         done = frame_cues(trained, rows.block, rows.conversion, rows.reader, run)
     else:
         done = reframe(rows.block, rows.conversion, rows.reader, run)
-    return replace(rows, conversion=done.conversion, blank=done.blank), done
+    return replace(rows, conversion=done.conversion, blank=done.blank, reframed=done.mends), done
 
 
 def show(output: Output, done: Reframed | None, rows: NewRows) -> None:

@@ -1,6 +1,6 @@
 """New rows from an upload, a data set or the spec itself, laid out as the model's training rows were."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -44,6 +44,7 @@ class NewRows:
     subjects: Array | None = None
     dataset: str | None = None  # The id of the set whose training rows these are.
     blank: Array | None = None  # Which pictures have nothing drawn in them.
+    reframed: Container[int] = ()  # The positions of the pictures that framing changed.
     targets: Array | None = None  # For a memory of pairs, laid out as its own were.
 
     def table(self, title: str, answers: Columns) -> Table:

@@ -20,7 +20,9 @@ _FOLLOWED = 12  # Memories whose overlap with a path is reported: those that lea
 _LISTED, _LISTED_VALUES = 60, 2**17  # The most stored patterns that a page is sent, and their most values.
 
 
-def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues, clamp: bool) -> None:
+def add_path(
+    output: Output, trained: Trained, recall: Recall, cues: Cues, *, clamp: bool, is_reframed: bool
+) -> None:
     """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
     coder, path = trained.coder, recall.path
     assert path is not None
@@ -47,6 +49,7 @@ def add_path(output: Output, trained: Trained, recall: Recall, cues: Cues, clamp
         "pictures": _ink(shown, coder),
         "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
         "ending": _ending(trained, recall, None if cues.known is None or not clamp else cues.known[0]),
+        "reframed": is_reframed,
         "stored": _stored(trained),
     }
     output.files["path.json"] = json.dumps(first).encode()
@@ -56,13 +59,16 @@ def _ending(trained: Trained, recall: Recall, held: Tensor | None) -> dict[str, 
     """Where the first cue ended, and the stored pattern there or nearby. `held` marks clamped values."""
     ending, state, coder = Ending(int(recall.endings[0])), recall.states[:1], trained.coder
     outcome = {Ending.CYCLE: "cycle", Ending.STEP_LIMIT: "moving"}.get(ending, "settled")
+    steps = int(recall.steps[0])
     if trained.patterns is None or trained.search is None:
-        return {"outcome": outcome}
+        return {"outcome": outcome, "steps": steps}
     patterns, search = trained.patterns, trained.search
 
     def nearest(values: Tensor, known: Tensor | None = None) -> tuple[Tensor, bool]:
         """The nearest stored pattern, and whether it equals the values wherever they are known."""
-        which = search.nearest(Cues(values if known is None else values * known, known), Run(device=state.device))
+        which = search.nearest(
+            Cues(values if known is None else values * known, known), Run(device=state.device)
+        )
         seen = values if known is None else values.where(known, patterns[which])
         return which, bool(compare(seen, patterns[which], coder).same)
 
@@ -78,7 +84,7 @@ def _ending(trained: Trained, recall: Recall, held: Tensor | None) -> dict[str, 
         outcome = "spurious"
     which = candidates.get(outcome, candidates["stored"])[0]
     overlap = float(compare(state, patterns[which], coder).overlap)
-    return {"outcome": outcome, "overlap": overlap, **_identities(trained, which)[0]}
+    return {"outcome": outcome, "steps": steps, "overlap": overlap, **_identities(trained, which)[0]}
 
 
 def _stored(trained: Trained) -> list[dict[str, Any]]:

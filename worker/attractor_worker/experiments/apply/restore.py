@@ -57,7 +57,8 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         add_best(output, trained, Ranking(*(part[:, : spec.k] for part in ranking)), rows)
     output.figures |= _side_by_side(trained, rows, cues, before, after, reached, columns)
     if watched.path is not None:
-        add_path(output, trained, watched, take(cues, slice(watched.path.shape[1])), spec.clamp)
+        first = take(cues, slice(watched.path.shape[1]))
+        add_path(output, trained, watched, first, clamp=spec.clamp, is_reframed=0 in rows.reframed)
     return output
 
 

@@ -22,7 +22,9 @@ def failures_first(succeeded: Tensor, most: int) -> tuple[Tensor, str]:
     shown = succeeded.byte().argsort(stable=True)[:most].sort().values
     if count <= most or not failed:
         return shown, part_of(len(shown), count, "cues")
-    among = f"every failure among them ({failed:,})" if failed <= most else f"all from the {failed:,} failures"
+    among = (
+        f"every failure among them ({failed:,})" if failed <= most else f"all from the {failed:,} failures"
+    )
     return shown, f": {most} of {count:,} cues, {among}"
 
 
@@ -40,7 +42,7 @@ def before_and_after(
 
 
 def path_overlaps(path: Tensor, known: Tensor | None, stored: Tensor, coder: Coder) -> Tensor:
-    """(T + 1, W, N) states against (P, N) stored ones -> (T + 1, W, P). An unknown value agrees with nothing."""
+    """(T + 1, W, N) states and (P, N) patterns -> (T + 1, W, P). An unknown value agrees with nothing."""
     states, memories = as_spins(path, coder).clone(), as_spins(stored, coder)
     gaps = torch.zeros_like(states[..., :1])
     if known is not None:

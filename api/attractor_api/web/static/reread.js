@@ -1,0 +1,40 @@
+// Reads a data set's kept upload again. A click in the table of columns sets the reading option that it stands for.
+
+import { read, request } from "./api.js";
+import { $, setup } from "./dom.js";
+import { form, onSubmit, readingFields } from "./uploader.js";
+
+const { job, read: given, name } = setup();
+let reading = readingFields(given);
+let failed = null;
+
+const without = (list, column) => (list ?? []).filter((each) => each !== column);
+
+/** The options once this box is ticked. A column has one role at a time. */
+function clicked(options, { name: role, value: column, checked }) {
+  const changed = { ...options, keep: without(options.keep, column), drop: without(options.drop, column) };
+  if (column !== "none" && checked) {
+    for (const other of form.querySelectorAll(".roles input:checked")) {
+      if (other.value !== column || other.name === role) continue;
+      other.checked = false;
+      if (other.name === "input") continue;
+      $(`.roles [name=${other.name}][value=none]`).checked = true;
+      changed[other.name] = other.name === "time" ? undefined : "none";
+    }
+  }
+  if (role === "input") changed[checked ? "keep" : "drop"].push(column);
+  else changed[role] = role === "time" && column === "none" ? undefined : column;
+  return changed;
+}
+
+$(".roles")?.addEventListener("change", ({ target }) => {
+  reading = readingFields(clicked(reading.read(), target));
+});
+
+async function start() {
+  if (failed) request("DELETE", `/v1/jobs/${failed.id}`).catch(() => {});
+  failed = await read("POST", `/v1/jobs/${job}/reread`, { json: { name, read: reading.read() } });
+  return failed; // Unless it succeeds, when this page is left.
+}
+
+onSubmit(start, ({ result }) => `/data/${result.dataset}`);
