@@ -19,6 +19,7 @@ UNSEALED = {"checksum": _BLANK}
 _FIELD = b'"checksum":"'  # Inside a record its quotes would be escaped, so this occurs once.
 _LONGEST_HEADER = 100_000_000  # As in the safetensors library.
 _THREADED_FROM = 2**22
+_WINDOW = 2**26  # Bytes of a file that are held while it is hashed.
 
 
 class Damaged(Conflict):
@@ -81,5 +82,9 @@ def _checksum(file: IO[bytes], position: int) -> str:
         digest = blake3(max_threads=blake3.AUTO if len(content) > _THREADED_FROM else 1)
         digest.update(content[:position])
         digest.update(_BLANK.encode())
-        digest.update(content[position + len(_BLANK) :])
+        rest = position + len(_BLANK)
+        for start in range(0, len(content), _WINDOW):
+            digest.update(content[max(start, rest) : start + _WINDOW])
+            if hasattr(mmap, "MADV_DONTNEED"):  # The pages would count as this process's memory.
+                mapped.madvise(mmap.MADV_DONTNEED, start, _WINDOW)
         return digest.hexdigest()

@@ -44,8 +44,8 @@ class Recall(JobSpec):
     model: AnyMemory = Field(
         default_factory=Hopfield, description="The memory. A rule's name, such as `hebb`, means `hopfield`."
     )
-    association: Association = Field("auto", description=ASSOCIATION)
     damage: AnyDamage = Field(default_factory=Mask, description="How a pattern becomes a cue.")
+    association: Association = Field("auto", description=ASSOCIATION)
     cues: Literal["stored", "test"] = Field(
         "stored", description="Make the cues from the stored patterns, or from unseen test rows."
     )

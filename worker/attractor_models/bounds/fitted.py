@@ -64,4 +64,6 @@ def _model(estimator: Any, *types: str) -> Any:
         raise Refused(
             f"This bound is for a fitted estimator of type {' or '.join(types)}, not {estimator!r}."
         )
+    if estimator._fitted().association != "auto":
+        raise Refused("The bounds are about patterns that recall themselves, and this memory holds pairs.")
     return estimator.model_

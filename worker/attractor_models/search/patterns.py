@@ -168,7 +168,10 @@ class Patterns:
             parts = slices(len(cues.values), self._height(2 * tuning.FEWEST_CUES))
             return torch.cat([answered(part, None) for part in parts])
         self._check(cues)
-        return torch.cat(self._search(cues, k, window, answered, run or Run()))
+        # A screen through one mask would be a second large set of codes, for the sake of a few cues.
+        is_brief = view.width < self.rows.shape[1] and len(cues.values) < tuning.FEWEST_CUES
+        plain = is_brief and self.rows.nbytes > tuning.COPIED_BYTES
+        return torch.cat(self._search(cues, k, window, answered, run or Run(), plain=plain))
 
     @cached_property
     def two_valued(self) -> TwoValued | None:
