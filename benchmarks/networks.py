@@ -98,7 +98,7 @@ def pcd_10(lab, rates=(0.03, 0.1, 0.3)):
     yield from _race(lab, work, lambda n: _rbm(10, n), 3, "rbms", train, rates, _mnist_score, 3)
 
 
-def categories(lab, rates=(0.1, 0.3, 1.0), hidden=100, epochs=5):
+def categories(lab, rates=(0.1, 0.3, 1.0), hidden=100, epochs=3):
     """Needs `proteins/WW.fasta.gz` under ATTRACTOR_DATA_PATH. Both sides weigh all sequences alike."""
     data = lab.datasets.add(Path(os.environ["ATTRACTOR_DATA_PATH"]) / "proteins" / "WW.fasta.gz", name="ww")
     model = {"type": "rbm", "hidden": hidden, "steps": 10, "identity": 0}

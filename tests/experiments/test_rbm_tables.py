@@ -7,6 +7,8 @@ from scipy.special import logsumexp
 
 import attractor
 import attractor_models
+from attractor.records.figure import Logo, Logos
+from attractor_api.figures import draw
 from attractor_models import RBM
 
 pytestmark = [
@@ -190,3 +192,9 @@ def test_a_search_shows_held_out_likelihood_and_never_ends_under_its_start():
     assert curve.series["validation"][-1] == pytest.approx(parent.metrics_["validation_log_likelihood"])
     wrecked = RBM(start_from=parent, epochs=2, validation=0.2, learning_rate=2, weight_decay=0).fit(bits)
     assert wrecked.score(bits) == pytest.approx(parent.score(bits))
+
+
+@pytest.mark.parametrize("heights", [[], [[0, 0]], [[1e300, -1e-300]], [[0.5]]], ids=str)
+def test_a_logo_of_any_weights_can_be_drawn(heights):
+    logo = Logo(label="$unit$ <0>", sites=[3], heights=heights)
+    assert b"<svg" in draw(Logos(title="t", letters=["A", " "], logos=[logo]), "svg")
