@@ -77,6 +77,22 @@ def blue_pen_photo(digit, draw):
     return Image.open(content)
 
 
+def on_squared_paper(digit, draw):
+    ink = somewhere(enlarged(digit, int(draw.integers(70, 150))), (180, 240), draw)
+    down, across = np.indices(ink.shape) + draw.uniform(0, 24, (2, 1, 1))
+    slope = draw.uniform(-0.1, 0.1)
+    rules = ((down + slope * across) % 24 < 1.5) | ((across - slope * down) % 24 < 1.5)
+    return as_image(0.9 - np.maximum(0.7 * ink, 0.3 * rules) + draw.normal(0, 0.01, ink.shape))
+
+
+def on_a_table(digit, draw):
+    ink = np.pad(somewhere(enlarged(digit, int(draw.integers(50, 100))), (100, 140), draw), 10)
+    sheet = as_image(0.9 - 0.7 * ink).convert("LA").rotate(draw.uniform(-5, 5), expand=True)
+    table = as_image(draw.uniform(0.1, 0.5) + draw.normal(0, 0.02, (180, 1)) + np.zeros(240))
+    table.paste(sheet, (int(draw.integers(70)), int(draw.integers(45))), sheet)
+    return table
+
+
 STYLES = {
     "off centre by a seventh": off_centre,
     "dark on light": inverted,
@@ -85,4 +101,6 @@ STYLES = {
     "on shaded paper with noise": shaded,
     "in a thin pen": thin_pen,
     "a JPEG of a blue pen on shaded paper": blue_pen_photo,
+    "on squared paper": on_squared_paper,
+    "on a sheet that lies on a table": on_a_table,
 }

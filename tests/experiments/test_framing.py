@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 import attractor
 import attractor_models as models
-from tests.data.drawings import STYLES, in_a_frame, shaded
+from tests.data.drawings import STYLES, in_a_frame, on_a_table, on_squared_paper, shaded
 
 LETTERS = "BEFPR8"
 
@@ -31,6 +31,19 @@ def test_a_drawing_is_read_as_well_as_a_clean_digit(reader, digits, mnist, style
     draw, truth = np.random.default_rng(0), mnist["test_y"][100:140]
     drawings = [style(digit, draw) for digit in digits[100:140]]
     assert (reader.predict(drawings) == truth).sum() >= (reader.predict(digits[100:140]) == truth).sum() - 1
+
+
+@pytest.mark.parametrize("style", [on_a_table, on_squared_paper])
+def test_an_empty_page_is_blank(reader, style):
+    draw = np.random.default_rng(0)
+    with pytest.warns(attractor.DataWarning, match="Nothing is drawn in 4 pictures"):
+        reader.predict([style(np.zeros((28, 28), np.uint8), draw) for _ in range(4)])
+
+
+def test_a_picture_of_several_drawings_gets_a_warning(reader, digits):
+    apart = np.hstack(np.pad(digits[:3], ((0, 0), (20, 20), (20, 20))))
+    with pytest.warns(attractor.DataWarning, match="No single drawing"):
+        reader.predict([Image.fromarray(255 - apart)])
 
 
 @pytest.mark.parametrize("noise", [0, 60])
@@ -134,6 +147,12 @@ def test_half_a_digit_is_not_stretched(lab, digits, model, gap):
     memory = lab.models.get(lab.run({"kind": "recall", "data": data.id, "model": model, "explain": False}))
     halves = np.where(np.arange(28)[:, None] < 14, digits[:30], gap)
     assert "framing" not in memory.submit("recall", halves).wait().result.tables
+
+
+def test_half_a_digit_that_was_moved_is_restored(digits, tmp_path):
+    memory = loaded(models.Nearest().fit(digits[:5]), tmp_path)
+    halves = np.where(np.arange(28)[:, None] < 14, np.roll(digits[:5], 3, 2), np.nan)
+    assert np.array_equal(memory.recall(halves).reshape(5, 28, 28), digits[:5])
 
 
 def test_colour_drawings_keep_their_colours(tmp_path):

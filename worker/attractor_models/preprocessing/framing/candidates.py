@@ -34,11 +34,11 @@ class Candidate(NamedTuple):
 
 def candidates(
     given: Picture, original: Picture, usual: Drawings, *, is_cue: bool
-) -> Iterator[Candidate] | Literal["blank"]:
+) -> Iterator[Candidate] | Literal["blank", "cluttered"]:
     """The best guess first. `given` has the model's size, and `original` the size that it came in."""
     drawing = find_drawing(original, usual)
     if isinstance(drawing, str):
-        return "blank" if drawing == "blank" and original.unknown is None else iter([Candidate(given)])
+        return drawing if original.unknown is None else iter([Candidate(given)])
     return _of_drawing(given, original, drawing, usual, is_cue)
 
 

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from attractor.records.framing import Drawings
 from attractor_models.preprocessing.framing.measures import FAINT, Measures, measure
+from attractor_models.preprocessing.framing.stationery import Page, find_page, without_rules
 from attractor_models.preprocessing.layout import border
 from attractor_models.preprocessing.pictures import Picture, resized
 from attractor_models.run import Array
@@ -51,7 +52,7 @@ class Drawing:
 
 def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank", "cluttered"]:
     """The picture has levels from 0 to 1, and a third axis for its channels."""
-    levels, contrast = picture.pixels, usual.contrast.typical
+    levels = picture.pixels
     if picture.unknown is not None and picture.unknown.any():
         if picture.unknown.all():
             return "cluttered"
@@ -59,16 +60,41 @@ def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank"
         levels = np.where(
             picture.unknown[..., None], np.median(edge if len(edge) else levels[~picture.unknown], 0), levels
         )
-    ink, is_dark = _lifted(levels, usual)
-    # The paper's noise goes both ways and ink only one, so the edge's steps show the noise alone.
-    noise = 1.05 * float(np.median(np.abs(np.diff(border(levels[None])[0], axis=0))))
+    size = levels.shape[:2]
+    shrink = min(1, _THUMBNAIL / max(size))
+    small = resized(levels, tuple(max(2, round(side * shrink)) for side in size), Image.Resampling.BOX)
+    is_known = np.ones(size, np.bool_) if picture.unknown is None else ~picture.unknown
+    # A solid shape may look just like a sheet, so sheets are sought only for line drawings.
+    may_show_sheet = usual.stroke.is_shared and levels.shape[2] == 1 and min(size) > _THUMBNAIL
+    if may_show_sheet and is_known.all() and (page := find_page(levels[..., 0], small[..., 0])):
+        found = _on_page(page, _noise(page.ink[::8][page.is_paper[::8]]), levels, True, usual)
+        if isinstance(found, Drawing):
+            # In a picture that is cropped to its drawing, a stroke along the edge looks like a table.
+            if (np.diff(found.box)[::2] < 0.7 * np.array(size)).all() or page.is_certain:
+                return found
+        elif found == "blank" and page.is_certain:
+            return found
+    ink, is_dark = _lifted(levels, small, usual)
+    page = Page(ink * is_known, is_known, (0, 0))
+    return _on_page(page, _noise(border(levels[None])[0]), levels, is_dark, usual)
+
+
+def _noise(paper: Array) -> float:
+    """From the steps between neighbours in a run of pixels, few of which are ink."""
+    return 1.05 * float(np.median(np.abs(np.diff(paper, axis=0)))) if len(paper) > 1 else 0
+
+
+def _on_page(
+    page: Page, noise: float, levels: Array, is_dark: bool, usual: Drawings
+) -> Drawing | Literal["blank", "cluttered"]:
+    ink, contrast = page.ink, usual.contrast.typical
     if noise > _NOISIEST * contrast:
         return "cluttered"
-    if picture.unknown is not None:
-        ink[picture.unknown] = 0
     if noise > 0.01 and min(ink.shape) > _THUMBNAIL:
         ink, noise = ndimage.gaussian_filter(ink, 0.8), noise / 2.5
     floor = max(5 * noise, _FAINTEST * contrast)
+    if min(ink.shape) > _THUMBNAIL:
+        ink = without_rules(ink, 0.7 * floor, page.is_paper)
     if not (is_strong := ink > max(floor, ink.max() / 4)).any():
         return "blank"
     strength = float(np.quantile(ink[is_strong], 0.9))
@@ -82,15 +108,13 @@ def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank"
     box = tuple(slice(max(0, side.start - fringe), side.stop + fringe) for side in box)
     ink = ink[box] * (ndimage.maximum_filter(kept[box], 2 * fringe + 1) & (ink[box] > 2.5 * noise))
     colours = levels[box] if levels.shape[2] > 1 else None
-    return Drawing(ink, (box[0].start, box[1].start), strength, is_dark, colours)
+    corner = (page.corner[0] + box[0].start, page.corner[1] + box[1].start)
+    return Drawing(ink, corner, strength, is_dark, colours)
 
 
-def _lifted(levels: Array, usual: Drawings) -> tuple[Array, bool]:
+def _lifted(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
     """How far each pixel stands out from the paper around it, and whether the ink is darker than that."""
-    size = levels.shape[:2]
-    shrink = min(1, _THUMBNAIL / max(size))
-    small = resized(levels, tuple(max(2, round(side * shrink)) for side in size), Image.Resampling.BOX)
-    plane = _plane(small)
+    size, plane = levels.shape[:2], _plane(small)
     if levels.shape[2] > 1:
         return np.abs(levels - resized(plane, size, Image.Resampling.BILINEAR)).max(2), bool(
             plane.mean() > 0.5

@@ -52,6 +52,7 @@ class Reframed:
     blank: Array
     mends: dict[int, frozenset[str]] = field(default_factory=dict)
     given: list[Array] = field(default_factory=list)
+    cluttered: list[int] = field(default_factory=list)
 
 
 def reframe(
@@ -84,6 +85,10 @@ def reframe(
             done.blank[row] = offered == "blank" and not (framing and framing.has_blanks)
             if offered == "blank":
                 offered = iter([Candidate(_paper(given, usual), frozenset({"contrast"}))])
+            elif offered == "cluttered":
+                offered = iter([Candidate(given)])
+                if rows.originals and not are_cues:  # Anything else may be a pattern that was damaged.
+                    done.cluttered.append(row)
             found = offered
         best = judge.best(given, list(found)) if judge and not done.blank[row] else next(found)
         if best.mends and not done.blank[row]:
@@ -180,5 +185,13 @@ def _report(done: Reframed, rows: Examples, log: Log) -> None:
             f"Nothing is drawn in {counted(count, 'picture')}, first in {rows.place(first)}. "
             "No training picture was blank, so the model's answer for a blank one means nothing."
         )
+    if done.cluttered:
+        log.warn(
+            f"No single drawing on a plain background was found in {counted(len(done.cluttered), 'picture')}, "
+            f"first in {rows.place(done.cluttered[0])}. The training pictures each show one, so the model's "
+            "answer is doubtful. Crop each picture to its drawing."
+        )
     if done.conversion.like.framing:
-        check_polarity(rows, log, ~done.blank)
+        is_judged = ~done.blank
+        is_judged[done.cluttered] = False
+        check_polarity(rows, log, is_judged)

@@ -1,0 +1,126 @@
+"""What a photo or a scan shows beside the drawing: the table under the sheet, shadows, and ruled lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.spatial import ConvexHull
+
+from attractor_models.preprocessing.layout import border
+from attractor_models.preprocessing.pictures import resized
+from attractor_models.run import Array
+
+_HARD_EDGE = 0.15  # Of the paper's brightness: the least step within three pixels of the thumbnail.
+_SMALLEST_SHEET = 0.1  # Of the picture.
+_CONVEX = 0.88  # The share of its convex hull that a sheet fills. Bold light letters fill up to 0.85.
+_LONGEST_SHEET = 2.5  # In its own widths. A bright shape that is longer is a stroke.
+_DARKEST_SHADOW = 0.4  # Of the paper's brightness. Anything darker is not paper.
+_STEEPEST = 0.15  # The slope of the most tilted rule.
+_WIDEST_RULE = 0.025  # Of its length.
+_FEWEST_RULES = 3  # Fewer straight lines may be the drawing itself.
+_VOTERS = 4000
+
+
+class Page(NamedTuple):
+    """The paper in a picture. `ink` and `is_paper` cover the box that starts at `corner`."""
+
+    ink: Array
+    is_paper: Array
+    corner: tuple[int, int]
+    is_certain: bool = False  # What is not paper lies all around, if anywhere, so it is no drawing.
+
+
+def find_page(levels: Array, thumbnail: Array) -> Page | None:
+    """The dark ink of a grey picture, if a sheet's edge or a sharp shadow runs through it."""
+    lit = _lit_area(thumbnail)
+    if lit is None:
+        return None
+    # Near an edge the darker side counts as the paper, so that the edge itself is never ink.
+    paper = _without_strokes(ndimage.uniform_filter(levels, 3))
+    paper = ndimage.minimum_filter(paper, 5 + 2 * (max(levels.shape) // 400))
+    is_paper, at_edge = paper > _DARKEST_SHADOW * paper.max(), border(lit[None]).mean()
+    if at_edge < 0.25:  # No shadow falls all around, so this is a table, however light.
+        inner = ndimage.binary_erosion(lit, border_value=1).astype(np.uint8)
+        is_paper &= resized(inner, levels.shape, Image.Resampling.NEAREST) > 0
+    if not is_paper.any():
+        return None
+    (box,) = ndimage.find_objects(is_paper.view(np.uint8))
+    ink = (1 - levels[box] / paper[box].clip(1e-6)) * paper.max()
+    ink = (ink - np.median(ink[is_paper[box]])) * is_paper[box]
+    is_certain = at_edge < 0.25 or bool(is_paper.all() and border(paper[None]).min() > 0.5 * paper.max())
+    return Page(ink.astype(np.float32), is_paper[box], (box[0].start, box[1].start), is_certain)
+
+
+def _without_strokes(levels: Array) -> Array:
+    """A closing removes whatever is dark and narrower than its window."""
+    reach = max(1, min(levels.shape) // 7)
+    closed = ndimage.grey_closing(np.pad(levels, reach, "edge"), 2 * reach + 1)
+    return np.asarray(closed[reach:-reach, reach:-reach])
+
+
+def _lit_area(thumbnail: Array) -> Array | None:
+    """A sheet, or the part of one that is out of the shadow, is bright, large, convex and sharp-edged."""
+    paper = _without_strokes(thumbnail)
+    high, low = ndimage.maximum_filter(paper, 3), ndimage.minimum_filter(paper, 3)
+    if (steps := high - low).max() <= _HARD_EDGE * paper.max():
+        return None
+    middle = np.median((low + 0.6 * steps)[steps > steps.max() / 2])
+    pieces, _ = ndimage.label(paper > middle)
+    is_bright = thumbnail > middle
+    points = np.argwhere(is_bright & (pieces == np.bincount(pieces[pieces > 0]).argmax()))
+    if len(points) < max(9, _SMALLEST_SHEET * thumbnail.size, 0.9 * is_bright.sum()):
+        return None
+    narrow, wide = np.linalg.eigvalsh(np.cov(points.T))
+    if wide >= _LONGEST_SHEET**2 * narrow:
+        return None
+    hull = Image.new("1", thumbnail.shape[::-1])
+    ImageDraw.Draw(hull).polygon(points[ConvexHull(points).vertices, ::-1].ravel().tolist(), 1)
+    lit = np.asarray(hull)
+    return lit if len(points) >= _CONVEX * lit.sum() else None
+
+
+def without_rules(ink: Array, floor: float, is_paper: Array) -> Array:
+    """Thin straight lines that run right across the paper are ruling, or the box of a form."""
+    cleared, count = ink, 0
+    for turn in np.asarray, np.transpose:
+        if rules := _rules(turn(ink) > floor, turn(is_paper)):
+            cleared, count = turn(_erased(turn(cleared), rules)), count + len(rules)
+    return cleared if count >= _FEWEST_RULES else ink
+
+
+def _rules(is_ink: Array, is_paper: Array) -> list[tuple[Array, Array]]:
+    """For each rule that runs across: in every column, the line just above it and the line just below."""
+    height, width = is_ink.shape
+    if is_ink.any(0).mean() < 0.8:
+        return []
+    # A Hough transform: along the right slope, the ink piles up in the fewest lines.
+    down, across = np.nonzero(is_ink)
+    voters = slice(None, None, len(down) // _VOTERS + 1)
+    steps = np.arange(-(lift := int(_STEEPEST * width)), lift + 1)
+    votes = [np.bincount(down[voters] + lift - step * across[voters] // width) for step in steps]
+    drop = steps[np.argmax([each @ each for each in votes])] * np.arange(width) // width - lift
+
+    def along(mask: Array) -> Array:
+        lines, columns = np.nonzero(mask)
+        return np.bincount(lines - drop[columns], minlength=height + 2 * lift)
+
+    length = along(is_paper)
+    covered = along(ndimage.maximum_filter1d(is_ink, 3, 0) & is_paper)
+    bands, _ = ndimage.label((covered >= 0.9 * length) & (length > width / 5))
+    return [
+        (drop + band.start - 2, drop + band.stop + 1)
+        for (band,) in ndimage.find_objects(bands)
+        if band.stop - band.start <= 5 + _WIDEST_RULE * width
+    ]
+
+
+def _erased(ink: Array, rules: list[tuple[Array, Array]]) -> Array:
+    """Ink on a rule stays where it is clearly darker than the rule, or goes on at both sides of it."""
+    ink, columns = ink.copy(), np.arange(ink.shape[1])
+    for above, below in rules:
+        lines = (above + np.arange(below[0] - above[0] + 1)[:, None]).clip(0, len(ink) - 1)
+        band = ink[lines, columns]
+        is_darker = band > 1.4 * np.quantile(band.max(0), 0.6)
+        ink[lines[1:-1], columns] = np.where(is_darker, band, np.minimum(band[0], band[-1]))[1:-1]
+    return ink
