@@ -151,8 +151,16 @@ def test_half_a_digit_is_not_stretched(lab, digits, model, gap):
 
 def test_half_a_digit_that_was_moved_is_restored(digits, tmp_path):
     memory = loaded(models.Nearest().fit(digits[:5]), tmp_path)
-    halves = np.where(np.arange(28)[:, None] < 14, np.roll(digits[:5], 3, 2), np.nan)
-    assert np.array_equal(memory.recall(halves).reshape(5, 28, 28), digits[:5])
+    halves = [Image.fromarray(digit).convert("RGB") for digit in np.roll(digits[:5], 3, 2)]
+    for half in halves:
+        half.paste("red", (0, 14, 28, 28))
+    assert np.array_equal(memory.recall(halves, unknown="red").reshape(5, 28, 28), digits[:5])
+
+
+def test_a_photo_with_no_black_of_its_own_is_restored_from_under_a_black_half(tmp_path):
+    photos = np.random.default_rng(0).integers(100, 220, (4, 12, 12, 3), np.uint8)
+    halves = photos * (np.arange(12)[:, None, None] < 6)
+    assert np.array_equal(loaded(models.Nearest().fit(photos), tmp_path).recall(halves), photos)
 
 
 def test_colour_drawings_keep_their_colours(tmp_path):

@@ -33,7 +33,11 @@ def mark_occlusions(
         hidden = (coder.unit(even_sample(patterns)) - level).abs().mean(0).view(axes).sum(2).cpu().numpy()
         blots = heaviest_rectangles(flat.view(-1, *axes).all(3).cpu().numpy(), hidden)
         rest = ~torch.from_numpy(blots.repeat(axes[2], 2)).flatten(1).to(levels.device)
-        has_shape = (rest & ~flat).any(1) & (rest & flat).any(1) & ~rest.all(1)
+        seen = levels[unsure].where(rest, torch.nan)
+        is_uneven = ((seen - seen.nanmean(1, keepdim=True)).abs() > _FLAT).any(
+            1
+        )  # A photo may have no black.
+        has_shape = (rest & ~flat).any(1) & ((rest & flat).any(1) | is_uneven) & ~rest.all(1)
         if not has_shape.any():
             continue
         unsure, rest = unsure[has_shape], rest[has_shape]

@@ -187,9 +187,9 @@ def _report(done: Reframed, rows: Examples, log: Log) -> None:
         )
     if done.cluttered:
         log.warn(
-            f"No single drawing on a plain background was found in {counted(len(done.cluttered), 'picture')}, "
-            f"first in {rows.place(done.cluttered[0])}. The training pictures each show one, so the model's "
-            "answer is doubtful. Crop each picture to its drawing."
+            f"No single drawing was found in {counted(len(done.cluttered), 'picture')}, first in "
+            f"{rows.place(done.cluttered[0])}. Each training picture shows one on a plain background, so the "
+            "model's answer is doubtful. Crop each picture to its drawing."
         )
     if done.conversion.like.framing:
         is_judged = ~done.blank

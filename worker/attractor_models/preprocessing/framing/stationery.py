@@ -31,6 +31,14 @@ class Page(NamedTuple):
     is_certain: bool = False  # What is not paper lies all around, if anywhere, so it is no drawing.
 
 
+class _Rule(NamedTuple):
+    """In every column, the line of pixels just above it and the one just below."""
+
+    above: Array
+    below: Array
+    is_long: bool  # A tilted rule may only cut a corner.
+
+
 def find_page(levels: Array, thumbnail: Array) -> Page | None:
     """The dark ink of a grey picture, if a sheet's edge or a sharp shadow runs through it."""
     lit = _lit_area(thumbnail)
@@ -85,12 +93,17 @@ def without_rules(ink: Array, floor: float, is_paper: Array) -> Array:
     cleared, count = ink, 0
     for turn in np.asarray, np.transpose:
         if rules := _rules(turn(ink) > floor, turn(is_paper)):
-            cleared, count = turn(_erased(turn(cleared), rules)), count + len(rules)
-    return cleared if count >= _FEWEST_RULES else ink
+            cleared, count = (
+                turn(_erased(turn(cleared), rules, floor)),
+                count + sum(rule.is_long for rule in rules),
+            )
+    if count < _FEWEST_RULES:
+        return ink
+    return np.pad(cleared[2:-2, 2:-2], 2)  # A rule that only grazes the edge cannot be traced.
 
 
-def _rules(is_ink: Array, is_paper: Array) -> list[tuple[Array, Array]]:
-    """For each rule that runs across: in every column, the line just above it and the line just below."""
+def _rules(is_ink: Array, is_paper: Array) -> list[_Rule]:
+    """Those that run from left to right."""
     height, width = is_ink.shape
     if is_ink.any(0).mean() < 0.8:
         return []
@@ -107,20 +120,24 @@ def _rules(is_ink: Array, is_paper: Array) -> list[tuple[Array, Array]]:
 
     length = along(is_paper)
     covered = along(ndimage.maximum_filter1d(is_ink, 3, 0) & is_paper)
-    bands, _ = ndimage.label((covered >= 0.9 * length) & (length > width / 5))
+    bands, _ = ndimage.label((covered >= 0.9 * length) & (length > 0))
     return [
-        (drop + band.start - 2, drop + band.stop + 1)
+        _Rule(drop + band.start - 2, drop + band.stop + 1, length[band].max() > width / 2)
         for (band,) in ndimage.find_objects(bands)
         if band.stop - band.start <= 5 + _WIDEST_RULE * width
     ]
 
 
-def _erased(ink: Array, rules: list[tuple[Array, Array]]) -> Array:
+def _erased(ink: Array, rules: list[_Rule], floor: float) -> Array:
     """Ink on a rule stays where it is clearly darker than the rule, or goes on at both sides of it."""
-    ink, columns = ink.copy(), np.arange(ink.shape[1])
-    for above, below in rules:
-        lines = (above + np.arange(below[0] - above[0] + 1)[:, None]).clip(0, len(ink) - 1)
+    ink, columns = np.pad(ink, ((1, 1), (0, 0))), np.arange(ink.shape[1])
+    places = [
+        (1 + above + np.arange(below[0] - above[0] + 1)[:, None]).clip(0, len(ink) - 1)
+        for above, below, _ in rules
+    ]
+    peaks = [ink[lines, columns].max(0) for lines in places]
+    strengths = [np.quantile(each[each >= min(floor, each.max())], 0.6) for each in peaks]
+    for lines, strength in zip(places, np.maximum(strengths, np.median(strengths)), strict=True):
         band = ink[lines, columns]
-        is_darker = band > 1.4 * np.quantile(band.max(0), 0.6)
-        ink[lines[1:-1], columns] = np.where(is_darker, band, np.minimum(band[0], band[-1]))[1:-1]
-    return ink
+        ink[lines[1:-1], columns] = np.where(band > 1.4 * strength, band, np.minimum(band[0], band[-1]))[1:-1]
+    return ink[1:-1]
