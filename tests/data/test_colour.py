@@ -58,6 +58,18 @@ def test_one_picture_in_colour_makes_the_set_so(tmp_path):
     assert np.array_equal(found.arrays.x.reshape(2, 12, 10, 3), [PHOTOS[0], np.dstack([grey] * 3)])
 
 
+def colour_tiff(picture):
+    return imagecodecs.tiff_encode(picture, photometric="rgb")
+
+
+def planar_tiff(picture):
+    return imagecodecs.tiff_encode(picture.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+
+
+def ppm(picture):
+    return b"P6 10 12 65535\n" + picture.astype(">u2").tobytes()
+
+
 @pytest.mark.parametrize(
     ("pictures", "encode"),
     [
@@ -67,13 +79,30 @@ def test_one_picture_in_colour_makes_the_set_so(tmp_path):
         (np.float32([LEVELS * 0.99 / 119, LEVELS * 1.01 / 119]), imagecodecs.tiff_encode),
         (PHOTOS * np.uint16(15), imagecodecs.png_encode),
         (PHOTOS * np.uint16(15), imagecodecs.tiff_encode),
+        (PHOTOS * np.uint16(15), planar_tiff),
+        (PHOTOS * np.uint16(15), ppm),
+        (np.float64([LEVELS / 128, LEVELS / 256]), imagecodecs.tiff_encode),
+        (PHOTOS / np.float32(256), colour_tiff),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_pictures_of_over_eight_bits_keep_their_levels(pictures, encode, tmp_path):
     found = read(folder_of(tmp_path, map(encode, pictures), "tif" if "tiff" in encode.__name__ else "png"))
     assert np.array_equal(found.arrays.x.reshape(pictures.shape), pictures)
     assert sorted(found.record.scale) == [pictures.min(), pictures.max()]
+
+
+def test_a_stack_of_doubles_has_a_picture_for_each_page():
+    stack = PHOTOS[..., 0] / 256
+    assert np.array_equal(read(imagecodecs.tiff_encode(stack)).arrays.x.reshape(stack.shape), stack)
+
+
+def test_pictures_that_are_left_out_or_filed_oddly_get_a_warning(tmp_path):
+    for path in "apprentissage/cat", "apprentissage/dog", "essai/cat", "essai/dog":
+        write(tmp_path / path / "a.png", as_picture(PHOTOS[0]))
+    write(tmp_path / "essai/dog/b.tga", as_picture(PHOTOS[0], "TGA"))
+    warnings = " ".join(read(tmp_path).record.warnings)
+    assert "each hold the folders 'cat', 'dog'" in warnings and "b.tga' is not an image of a kind" in warnings
 
 
 def test_eight_bits_among_twelve_are_stretched(tmp_path):

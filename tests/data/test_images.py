@@ -108,7 +108,8 @@ def test_a_broken_image_among_good_ones_is_reported(classes):
     write(classes / "dog" / "half.png", as_picture(SEEN)[:60])
     found = read(classes)
     assert found.record.rows == 4
-    assert "2 images that could not be read, probably from a failed download" in found.record.notes[0]
+    assert "2 images that could not be read" in found.record.notes[0]
+    assert "failed download" in found.record.notes[0]
 
 
 @pytest.mark.parametrize("top", ["all", "test"])

@@ -36,8 +36,9 @@ def column(cells, **options):
         ["CHF -11'542.50", "CHF 0.00", "CHF 8'734.25", "CHF \N{EN DASH}9.20", "CHF 120'316.75"],
         ["(11542.5%)", "0", "8734.25%", "(9.2%)", "120316.75%"],
         ["-1.15425D+04", "0.0D+00", "8.73425D+03", "-9.2D+00", "1.2031675D+05"],
+        *([form.format(amount) for amount in AMOUNTS] for form in ('="{}"', "[{}]", "np.float64({})")),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_numbers_as_people_write_them(cells):
     assert column(cells).arrays.x[:, 0].tolist() == AMOUNTS
@@ -81,6 +82,21 @@ TABLES = {
     "mean and SD": with_foot(["Mean", *MEAN], ["SD", *SD]),
     "extremes first": with_foot([], ["Min", *SIZES.min(0).tolist()], ["Median", 1, 2], ["n", 30, 30]),
     "a mean in any language": with_foot(["Moyenne", *MEAN], ["Écart type", *SD], ["Source: the wood"]),
+    "captions in the last column": lines(
+        "{1},{2},{0}", "girth,height,class\n", rows=[*TREES, ["Moyenne", *MEAN], ["Écart type", *SD]]
+    ),
+    "subtotals": as_csv(
+        [HEADER]
+        + [
+            row
+            for at in (0, 10, 20)
+            for row in (
+                *TREES[at : at + 10],
+                [f"{TREES[at][0]} Total", *SIZES[at : at + 10].sum(0).round(2).tolist()],
+            )
+        ]
+        + [["Grand Total", *SIZES.sum(0).round(2).tolist()]]
+    ),
     "joined files": as_csv([HEADER, *TREES[:9], HEADER, *TREES[9:]]),
     "orange": lines("{0}\t{1}\t{2}\tx", "kind\tgirth\theight\tnote\nd\tc\tcontinuous\ts\nclass\t\t\tmeta\n"),
     "arff comments": lines("{1},{2},{0} % seen, twice", ARFF.format("real % cm", " {ash,elm,oak} % kinds")),
@@ -102,6 +118,24 @@ def test_an_untidy_file_gives_the_clean_table(form, monkeypatch):
         found = read(TABLES[form])
         assert (found.labels, found.arrays.x.tolist()) == ([row[0] for row in TREES], SIZES.tolist())
         assert not found.record.warnings and (found.arrays.weights is not None) == ("weights" in form)
+
+
+@pytest.mark.parametrize("first", ["BMI", "P1", "P2 3"])
+def test_a_header_that_starts_like_a_picture_is_a_header(first):
+    assert read(as_csv([[first, "height"], *SIZES.tolist()])).arrays.x.tolist() == SIZES.tolist()
+
+
+@pytest.mark.parametrize(
+    "start", [b"%%MatrixMarket matrix", b"# STOCKHOLM 1.0", b"CLUSTAL W", b"@read\nACGT\n+\nIIII"]
+)
+def test_a_text_format_that_is_not_read_is_not_taken_for_a_table(start):
+    with pytest.raises(InvalidInput, match=r"Matrix Market|as FASTA"):
+        read(start + b"\n1 2 3\n4 5 6\n")
+
+
+@pytest.mark.parametrize("text", ["1,0,1\n0,1,0\n0,1,1\n,,\n", "⬛⬜⬛\n⬜⬛⬜\n⬜⬛⬛\n\n"])
+def test_grids_from_a_sheet_or_in_squares(text):
+    assert read((2 * text).encode()).arrays.x.tolist() == 2 * [[1, 0, 1, 0, 1, 0, 0, 1, 1]]
 
 
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])

@@ -19,6 +19,10 @@ _EITHER = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 _UNIT = re.compile(r"([$€£¥] ?)?[-+]?\d(?:[\d.,' ]*\d)?( ?[%€°]\w?| \D{1,8})?")
 _CURRENCY = r"[A-Z]{0,2}\p{Sc}|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b"
 _QUALIFIED = r"^[<>≤≥~≈=]* ?\p{Sc}?[-+]?\d[\d,]*(\.\d+)?( ?(\*+|±.+|\+/-.+|[\pL%°\p{Sc}/]{1,5}))?$"
+# A spreadsheet's guards against reformatting, and Python's way of printing an array or a scalar.
+_WRAPPED = (
+    r"""^(?:="([^"]*)"|'([^']*)|\[ *([^\],]*?) *\]|(?:np\.\w+|tensor|array)\(([^,)]*)(?:, \w+=.*)?\))$"""
+)
 _FORTRAN_POWER = r"^([-+]?\d*\.\d*)[dD]([-+]\d+)$"
 _SAMPLED = 1000
 _MOST_LEVELS = 15  # Of a scale such as `1 year`, `2 years` and so on.
@@ -145,7 +149,7 @@ class Cells:
 
     def _parsed(self, text: pl.Series) -> pl.Series:
         if text.str.contains(r"[^0-9.,-]|-$").any():
-            text = self._without_unit(self._signed(self._without_currency(text)))
+            text = self._without_unit(self._signed(self._without_currency(_unwrapped(text))))
             text = text.str.replace(_FORTRAN_POWER, "${1}e${2}")
         mark = self._mark(text)
         in_threes = rf"^[-+]?\d{{1,3}}(,\d\d)*({_GROUPS[mark]}\d{{3}})+(\{mark}\d*)?$"
@@ -213,6 +217,14 @@ class Cells:
         if any(column.dtype.is_float() and (column % 1 > 0).any() for column in frame):
             marks.add(self._sheet.decimal or ".")
         return marks
+
+
+def _unwrapped(text: pl.Series) -> pl.Series:
+    """`="1.5"` and `tensor(1.5)` are numbers. Whole numbers stay as they are: codes are guarded so."""
+    if not text.head(_SAMPLED).str.contains(_WRAPPED).any():
+        return text
+    bare = text.str.replace(_WRAPPED, "$1$2$3$4")
+    return bare if bare.str.contains(r"^[-+]?\d+[.,]\d*([eE][-+]?\d+)?$").any() else text
 
 
 def _are_measurements(text: pl.Series, values: pl.Series) -> bool:

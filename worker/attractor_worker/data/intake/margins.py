@@ -16,6 +16,8 @@ _SUMMARY = re.compile(
 )
 # These are also names and codes, so the row's place or its numbers must bear them out.
 _MAYBE_SUMMARY = re.compile(r"(?i)(s\.?[de]\.?|sem|cv|var|min\.?|max\.?|m..imum|range|n|count|all|\d\d%):?")
+_SUBTOTAL = r"(?i)\b((sub-?)?total|sum|summe|ergebnis|average|mean|mittelwert)\b"
+_WORD = re.compile(r"[^\W\d_]{2}")
 _FOOT_ROWS = 12
 
 
@@ -33,6 +35,9 @@ def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
     if sheet.header and (is_header := _repeated_headers(frame)) is not None:
         reader.note(f"The header comes again among the rows of {sheet.name!r}, and was left out there.")
         frame, lines = frame.filter(~is_header), None if lines is None else lines[~is_header.to_numpy()]
+    if (is_subtotal := _subtotals(frame)) is not None:
+        reader.note(f"Left out {counted(int(is_subtotal.sum()), 'row')} of subtotals in {sheet.name!r}.")
+        frame, lines = frame.filter(~is_subtotal), None if lines is None else lines[~is_subtotal.to_numpy()]
     while frame.width > 1 and (foot := _foot(frame)):
         for text in foot:
             reader.note(
@@ -54,15 +59,29 @@ def _repeated_headers(frame: pl.DataFrame) -> pl.Series | None:
     return is_header.to_series() if is_header.to_series().any() else None
 
 
+def _subtotals(frame: pl.DataFrame) -> pl.Series | None:
+    """A mask of the rows such as `North Total` that sum up each group. The last group's is near the foot."""
+    last = frame.tail(3).select(pl.col(pl.String).str.contains(_SUBTOTAL).any())
+    for name in (column.name for column in last if column[0]):
+        is_named = frame[name].str.contains(_SUBTOTAL).fill_null(False)
+        ends = is_named.arg_true().head(_FOOT_ROWS).to_list()
+        groups = zip([-1, *ends], ends, strict=False)
+        borne_out = sum(_summarises(frame[start + 1 : end], frame.row(end), True, 2) for start, end in groups)
+        if borne_out >= max(2, len(ends) / 2):
+            return is_named
+    return None
+
+
 def _foot(frame: pl.DataFrame) -> list[str]:
-    """The first text of each of the last rows that are not data.
+    """The caption of each of the last rows that are not data.
 
     No other row has such a text. The first of these rows is a lone remark, names a summary, or holds one.
     """
     captions: list[str] = []
     found, are_named = 0, True
     for row in range(frame.height - 1, max(1, frame.height - 1 - _FOOT_ROWS), -1):
-        (at, text), *others = [(at, cell) for at, cell in enumerate(frame.row(row)) if cell is not None]
+        cells = [(at, cell) for at, cell in enumerate(frame.row(row)) if cell is not None]
+        (at, text), *others = sorted(cells, key=lambda cell: not _WORD.search(str(cell[1])))
         if not isinstance(text, str):
             break
         is_sure = bool((not others and frame.width > 2) or _SUMMARY.fullmatch(text))
@@ -77,11 +96,11 @@ def _foot(frame: pl.DataFrame) -> list[str]:
     return captions[len(captions) - found :]
 
 
-def _summarises(above: pl.DataFrame, row: tuple[object, ...], is_named: bool) -> bool:
+def _summarises(above: pl.DataFrame, row: tuple[object, ...], is_named: bool, fewest: int = 5) -> bool:
     """Whether the row's numbers are all one statistic of their columns, to the digits that they show."""
     written = _numbers(pl.Series([str(cell) for cell in row]))
     columns = written.is_not_null().arg_true()[:16]
-    if len(columns) < 2 or above.height < 5:
+    if len(columns) < 2 or above.height < fewest:
         return False
     decimals = max(len(str(written[at]).removesuffix(".0").partition(".")[2]) for at in columns)
     # With few digits, an ordinary row may well equal the rounded mean.

@@ -13,7 +13,7 @@ from attractor_worker.data.readers.base import Block, Reader, counted, some
 from attractor_worker.data.readers.text import Text
 
 # From the most like ink to the most like background. Of two symbols, the earlier is the ink.
-_INKS, _BACKGROUNDS = "█■#Xx*@1+Oo", "0□·._- "
+_INKS, _BACKGROUNDS = "█■⬛●#Xx*@1+Oo", "0□⬜○░·._- "
 _SYMBOLS, _UNKNOWN = _INKS + _BACKGROUNDS, "?"
 _DRAWN = re.compile(f"[{re.escape(_SYMBOLS + _UNKNOWN)}]+")
 _PARTED = re.compile(r"\s*+(?:[-+]1|\S)(?:(?:,\s*+|\s++)(?:[-+]1|\S))++")
@@ -75,7 +75,10 @@ def read(text: Text, reader: Reader) -> Block:
 def _drawings(lines: Iterable[str]) -> list[_Drawing]:
     """The runs of lines between blank ones. Each may start with a title, such as `A:`."""
     drawings, is_apart = [], True
-    for number, line in enumerate(map(str.rstrip, lines), 1):
+    for number, written in enumerate(lines, 1):
+        line = (
+            written.rstrip() if written.strip(", \t\r\n") else ""
+        )  # A sheet's blank row is saved as commas.
         if line and is_apart:
             drawings.append(_Drawing(number))
         if line:

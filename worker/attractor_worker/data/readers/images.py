@@ -57,8 +57,8 @@ def _view_all(folder: Folder, viewer: Viewer, reader: Reader) -> list[tuple[str,
     if faults:
         reader.skipped += [(name, str(fault)) for name, fault in faults]
         reader.warn(
-            f"Skipped {counted(len(faults), 'image')} that could not be read, probably from a failed "
-            f"download: {some(name for name, _ in faults)}."
+            f"Skipped {counted(len(faults), 'image')} that could not be read: "
+            f"{some(name for name, _ in faults)}. {faults[0][1]}"
         )
     return found
 
@@ -84,10 +84,23 @@ def _classes(paths: list[str], reader: Reader) -> tuple[list[str | None], pl.Ser
         return names, None
     if not reader.like:
         reader.note("Each image's folder is its class. `label` set to `none` ignores the folders.")
+        _warn_of_inner_classes(
+            {tuple(each[depth : depth + 2]) for each in parts if len(each) > depth + 2}, reader
+        )
     loose = [path for path, label in zip(paths, classes, strict=True) if not label]
     reader.skipped += [(path, "outside the class folders") for path in loose]
     kept = [label and name for name, label in zip(names, classes, strict=True)]
     return kept, pl.Series(classes).drop_nulls()
+
+
+def _warn_of_inner_classes(folders: set[tuple[str, ...]], reader: Reader) -> None:
+    """Folders that all hold the same folders may be splits, under names that are not known as such."""
+    outer, inner = (sorted({pair[level] for pair in folders}) for level in (0, 1))
+    if min(len(outer), len(inner)) > 1 and len(folders) == len(outer) * len(inner):
+        reader.warn(
+            f"The classes {some(outer)} each hold the folders {some(inner)}. If those are the real classes, "
+            "add one of the outer folders, and give another as `test`."
+        )
 
 
 def _note_sizes(count: int, shape: Shape, reader: Reader) -> None:

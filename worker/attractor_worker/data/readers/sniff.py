@@ -7,15 +7,11 @@ from functools import lru_cache
 import chardet
 
 from attractor.errors import InvalidInput
+from attractor_models.preprocessing.picture_files import is_picture
 from attractor_worker.data.readers.base import File, Reader, failed_download, unreadable
 from attractor_worker.data.readers.grid import is_drawn
 from attractor_worker.data.readers.text import Text
 
-PICTURE = re.compile(
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II[*+]\0|MM\0[*+]|RIFF....WEBP|....ftypavi[fs]"
-    rb"|P[1-6]\s+(#.*?\n\s*)?\d+\s+\d+\s",
-    re.DOTALL,
-)
 TEXT_FORMATS = ("csv", "arff", "libsvm", "fasta", "grid")
 _READ = {
     "application/x-numpy-data": "npy",
@@ -44,7 +40,11 @@ _REMEDY = "Save it as CSV, xlsx, Parquet, .npy, .npz, .mat, ARFF, LIBSVM text, I
 
 _HEAD = 2**16
 _WEB_PAGE = re.compile(r"(?im)\s*<(!doctype|!--|\?xml|(html|head|body|meta)[\s>][^,;\t\n]*(<|$))")
-_JSON = re.compile(r'\s*(\{\s*"|\[\s*[\[{])')
+_TEXTS_NOT_READ = {
+    "JSON": re.compile(r'\s*(\{\s*"|\[\s*[\[{])'),
+    "a Matrix Market file": re.compile("%%MatrixMarket"),
+}
+_OTHER_SEQUENCES = re.compile(r"# STOCKHOLM \d|CLUSTAL[ W]|@.*+\n[A-Za-z]++\n\+")
 _FASTA = re.compile(r"\s*+([;#].*+\s++)*+>.*+\s++[A-Za-z.*?~ -]++(\n|$)")
 _ARFF = re.compile(r"(?im)^[ \t]*+@(relation|attribute)\s")
 _LIBSVM = re.compile(
@@ -71,19 +71,24 @@ def binary_format(file: File) -> str | None:
     refuse_placeholders(file.name, head)
     if zip_format(file) == "excel":
         return "excel"
-    if kind := _READ.get(media) or ("idx" if _IDX.match(head) else "image" if PICTURE.match(head) else None):
+    if kind := _READ.get(media) or ("idx" if _IDX.match(head) else None):
         return kind
     unregistered = (what for what, signature in _UNREGISTERED.items() if signature.match(head))
     if what := _NOT_READ.get(media) or next(unregistered, None):
         raise InvalidInput(f"{file.name!r} is {what}. {_REMEDY}")
-    return None
+    return "image" if is_picture(head) else None
 
 
 def text_format(text: Text, reader: Reader) -> str:
     lines, like = text.head(_HEAD), reader.like
     head = "".join(lines)
-    if _JSON.match(head):
-        raise InvalidInput(f"{text.name!r} is JSON. {_REMEDY}")
+    for what, start in _TEXTS_NOT_READ.items():
+        if start.match(head):
+            raise InvalidInput(f"{text.name!r} is {what}. {_REMEDY}")
+    if _OTHER_SEQUENCES.match(head):
+        raise InvalidInput(
+            f"{text.name!r} holds sequences as Stockholm, Clustal or FASTQ. Save them as FASTA."
+        )
     if "@" in head and _ARFF.search(head):
         return "arff"
     if ":" in head and (_LIBSVM.search(head) or _are_pairs_without_numeric_labels(lines, head)):
