@@ -81,6 +81,8 @@ def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> Non
     if like.shape and not block.shape and block.x.shape[1] in (like.features, like.features // like.channels):
         shape = like.shape if block.x.shape[1] == like.features else like.shape[:2]
         layout.fold(block, layout.turned_shape(shape) if turn else shape, log)
+    if like.shape and not block.shape and math.prod(log.options.size or (0,)) == block.x.shape[1]:
+        layout.fold(block, log.options.size or (), log)  # Flat rows of another size, which `shape` gives.
     if like.shape and block.shape:
         layout.with_channels(block, like.channels, log)
     given, given_shape = block.x, block.shape
