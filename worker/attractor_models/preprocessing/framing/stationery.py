@@ -56,7 +56,7 @@ def find_page(levels: Array, thumbnail: Array) -> Page | None:
     (box,) = ndimage.find_objects(is_paper.view(np.uint8))
     ink = (1 - levels[box] / paper[box].clip(1e-6)) * paper.max()
     ink = (ink - np.median(ink[is_paper[box]])) * is_paper[box]
-    is_certain = at_edge < 0.25 or bool(is_paper.all() and border(paper[None]).min() > 0.5 * paper.max())
+    is_certain = bool(at_edge < 0.25 or (is_paper.all() and border(paper[None]).min() > 0.5 * paper.max()))
     return Page(ink.astype(np.float32), is_paper[box], (box[0].start, box[1].start), is_certain)
 
 
