@@ -7,6 +7,7 @@ model:
   hidden: 500
   grey: true # every batch is a fresh sampled binarisation
   method: pcd
+  whitened: false # the rate below is for the plain gradient
   steps: 10
   epochs: 90
   learning_rate: 0.004

@@ -10,6 +10,7 @@ import attractor_models
 from attractor.records.figure import Logo, Logos
 from attractor_api.figures import draw
 from attractor_models import RBM
+from tests.stacks import command
 
 pytestmark = [
     pytest.mark.usefixtures("one_thread"),
@@ -198,3 +199,10 @@ def test_a_search_shows_held_out_likelihood_and_never_ends_under_its_start():
 def test_a_logo_of_any_weights_can_be_drawn(heights):
     logo = Logo(label="$unit$ <0>", sites=[3], heights=heights)
     assert b"<svg" in draw(Logos(title="t", letters=["A", " "], logos=[logo]), "svg")
+
+
+def test_the_command_line_samples_and_scores(job, tmp_path):
+    samples, scores = tmp_path / "new.fasta", tmp_path / "scores.csv"
+    assert command("models", "sample", "family-rbm", "--count", "3", "--out", samples).returncode == 0
+    assert command("models", "score-samples", "family-rbm", samples, "--out", scores).returncode == 0
+    assert pd.read_csv(scores)["id"].tolist() == ["samples_1", "samples_2", "samples_3"]

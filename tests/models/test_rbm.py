@@ -205,3 +205,11 @@ def test_stuck_units_are_counted_and_noted(bits):
 def test_unsound_weights_are_refused(change, message):
     with pytest.raises(ModelError, match=message):
         RBM().load(loaded(tiny_machine(4, 3)).state() | change)
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+def test_a_whitened_gradient_is_safe_on_few_rows(count, bits, device):
+    rbm = RBM(hidden=8, epochs=5, whitened=True)
+    rbm.learn(bits[:count].to(device), Run(device=device))
+    losses = rbm.report().curves["learning"].series["training"]
+    assert losses[-1] <= 1.2 * losses[0]

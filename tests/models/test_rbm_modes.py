@@ -1,5 +1,7 @@
 """Likelihoods and samples where the modes lie far apart, and the tests of samples."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from scipy.linalg import hadamard
 from scipy.spatial.distance import cdist
 
 from attractor_models.encoders.rbm import RBM, sampling, trials
+from attractor_models.encoders.rbm.balance import balanced
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.likelihood import annealed_log_z
 from attractor_models.encoders.rbm.machine import Machine
@@ -74,6 +77,17 @@ def test_training_gives_each_cluster_its_share_and_nears_the_true_likelihood(mon
     torch.testing.assert_close(true_shares(rbm.machine, centres).float(), SHARES, atol=0.04, rtol=0)
     entropy = stats.entropy(SHARES) + 64 * stats.bernoulli(0.05).entropy()
     assert rbm.log_likelihoods(rows[1500:], Run()).mean() > -entropy - 1
+
+
+def test_balancing_moves_the_modes_shares_to_those_of_the_rows(device):
+    machine, centres = clustered(0)
+    rows, run = centres.repeat(25, 1), Run(device=device)
+    rows = machine.gibbs(machine.hidden_fields(rows), 1, torch.Generator().manual_seed(0))[0].to(device)
+    there = Machine(
+        *(part.to(device) for part in (machine.weights, machine.visible_bias, machine.hidden_bias))
+    )
+    found = replace(machine, hidden_bias=balanced(there, rows, None, rows, 30, run).hidden_bias.cpu())
+    assert true_shares(found, centres).tolist() == pytest.approx([0.25] * 4, abs=0.06)
 
 
 def test_weights_from_a_mixture_are_unbiased_however_short_the_schedule(device):

@@ -1,0 +1,12 @@
+# An RBM on the mushrooms density benchmark. First: attractor data add mushrooms.npz --name mushrooms
+kind: represent
+name: rbm-mushrooms
+data: mushrooms
+model:
+  type: rbm
+  hidden: 256
+  steps: 50 # the rows form clusters, which only long chains pass between
+  epochs: 300
+  whitened: true
+  learning_rate: 0.006
+  weight_decay: 0.0004
