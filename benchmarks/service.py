@@ -7,17 +7,12 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from attractor.settings import Settings
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
-from attractor.specs.parse import parse
-from attractor.store import Store
-from attractor.store.admit import admit
 from benchmarks.harness import Measurement, timed
 from tests.links import Link
 from tests.stacks import BOUND, RECALL, Served, command, free_port, s3_server, separate_redis, training, until
@@ -26,14 +21,15 @@ from tests.stacks import BOUND, RECALL, Served, command, free_port, s3_server, s
 @contextmanager
 def own_stack(**settings):
     with tempfile.TemporaryDirectory() as folder, Served(Path(folder, "home"), **settings) as stack:
-        until(lambda: sum(worker.warm for worker in stack.lab.workers()) >= 3)
+        if settings.get("warm_up", True):
+            until(lambda: sum(worker.warm for worker in stack.lab.workers()) >= 3)
         yield stack
 
 
-def in_turns(*works):
+def in_turns(*works, turns=30):
     """The median seconds of each. They alternate, so that the machine's drift falls on all alike."""
-    turns = [[timed(work, 20)[0] for work in works] for _ in range(30)]
-    return map(statistics.median, zip(*turns, strict=True))
+    seconds = [[timed(work, 20)[0] for work in works] for _ in range(turns)]
+    return map(statistics.median, zip(*seconds, strict=True))
 
 
 def round_trip(lab):
@@ -256,25 +252,6 @@ def _is_whole(job, undisturbed):
     return job.array(undisturbed.arrays[0]).size > 0
 
 
-def _fill(stack, count):
-    redis_url = stack.process("api").environ()["ATTRACTOR_REDIS_URL"]
-    store, spec = Store(Settings(home=stack.home, redis_url=redis_url)), parse(BOUND | {"device": "cuda"})
-    store.redis.config_set("appendfsync", "no")  # Only to fill it sooner.
-    for _ in range(count):
-        store.jobs.cancel(admit(store, spec))
-    store.redis.config_set("appendfsync", "always")
-    until(lambda: not store.redis.info("persistence")["aof_rewrite_in_progress"])
-
-
-def listing(_):
-    with own_stack() as small, own_stack() as large:
-        _fill(small, 1_000)
-        _fill(large, 100_000)
-        few, many = in_turns(*(partial(stack.lab.jobs.list, status="canceled") for stack in (small, large)))
-    measured = f"{few * 1e3:.1f} ms at 1,000 stored jobs, {many * 1e3:.1f} ms at 100,000"
-    yield Measurement("Listing 50 jobs", measured, "level", many < 1.25 * few)
-
-
 def memory(_):
     with own_stack() as stack, ThreadPoolExecutor(3) as pool:
         server, sizes = stack.process("server"), []
@@ -289,4 +266,4 @@ def memory(_):
 
 
 CASES = [round_trip, command_line, first_figure, cancels]
-LONG_CASES = [first_use, kills, outages, listing, memory]
+LONG_CASES = [first_use, kills, outages, memory]

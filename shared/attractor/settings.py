@@ -87,6 +87,9 @@ class Settings(BaseModel):
     max_upload_bytes: int = Field(8 * 2**30, ge=1, description="The size of the largest upload.")
     blob_cache_bytes: int = Field(10 * 2**30, ge=0, description="Disk for local copies of S3 files.")
     lease: float = Field(8, ge=1, description="Seconds of silence after which a running job counts as lost.")
+    turn: float = Field(
+        10, ge=0.1, description="Seconds that a job runs before it gives way to one that is due."
+    )
     checkpoint_interval: float = Field(30, ge=0, description="Seconds between checkpoints of long training.")
 
     def __init__(self, **given: Any):

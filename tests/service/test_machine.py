@@ -20,7 +20,7 @@ from attractor.specs.parse import parse
 from attractor.stack import devices, launcher
 from attractor.store import Store
 from attractor.store.blobs import Blobs
-from attractor.store.jobs import new_id
+from attractor.store.jobs import Planned, new_id
 from attractor.store.queue import queue_name
 from attractor_worker.runtime.failures import explain
 from tests.stacks import ATTRACTOR, BOUND, Served, command, free_port, program, separate_redis, started, until
@@ -168,7 +168,7 @@ def test_a_worker_whose_gpu_has_since_broken_takes_no_job(mock_driver, tmp_path)
     log = tmp_path / "worker.log"
     with separate_redis(tmp_path) as url, log.open("w") as output:
         store = Store(Settings(redis_url=url))
-        job = store.jobs.submit(new_id(), parse(BOUND), "gpu", {})
+        job = store.jobs.submit(new_id(), Planned(parse(BOUND), "gpu"), {})
         words = [sys.executable, "-m", "attractor_worker", "gpu", "0"]
         with started(words, {"ATTRACTOR_REDIS_URL": url}, stderr=output, start_new_session=True) as worker:
             try:

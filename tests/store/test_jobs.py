@@ -82,23 +82,19 @@ def test_no_lease_is_reaped_during_the_grace_after_an_outage(store):
     assert store.jobs.beat(claim)
 
 
-def test_waiting_messages_are_not_sent_twice_and_lost_ones_are(store):
-    first, *rest = [submit(store) for _ in range(20)]
+def test_waiting_messages_are_not_sent_twice_and_lost_ones_strand_no_job(store):
+    jobs = [submit(store) for _ in range(20)]
     age(store, "sent:quick")
     store.jobs.reap(leases=True)
     assert messages(store) == 20
 
-    store.redis.zincrby("attractor:sent:quick", -60_000, first)
-    store.redis.rpop(queue_name("quick"), 2)
-    store.jobs.claim(rest[0], worker())  # A later job was reached, so the first one's message is gone.
+    store.redis.delete(queue_name("quick"))
     for _ in range(3):
         store.jobs.reap(leases=True)
-    assert messages(store) == 19
-
-    store.redis.delete(queue_name("quick"))
-    age(store, "sent:quick")
-    store.jobs.reap(leases=True)
-    assert messages(store) == 19
+    assert 1 <= messages(store) <= 4  # A worker that one wakes goes on until no job is left.
+    for job in jobs:
+        claim, _ = store.jobs.claim_next(worker(), worker().id)
+        assert claim.id == job and succeed(store, claim)
 
 
 def test_the_queue_is_bounded_and_a_sweep_is_admitted_whole(store):

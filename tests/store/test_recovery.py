@@ -22,7 +22,7 @@ from attractor.specs.parse import parse
 from attractor.store import Store, backup, bundle, janitor, ledger, space
 from attractor.store.admit import admit
 from attractor.store.files import check_zip
-from attractor.store.jobs import InputDeleted
+from attractor.store.jobs import InputDeleted, Planned
 from attractor.store.recovery import recover
 from tests.stacks import BOUND, s3_server, separate_redis
 from tests.store.test_jobs import keys, put, submit, succeed, worker
@@ -142,7 +142,7 @@ def test_a_job_is_not_accepted_if_its_set_went_while_it_was_planned(store):
     lookup.dataset(spec.data)
     janitor.delete_entry(store, store.datasets, "a")
     with pytest.raises(InputDeleted):
-        store.jobs.submit("job_late", spec, "quick", lookup.pinned)
+        store.jobs.submit("job_late", Planned(spec, "quick"), lookup.pinned)
     assert not store.jobs.unfinished()
 
 

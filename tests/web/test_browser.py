@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
+import attractor
 from attractor.specs.parse import parse
 from attractor.tickets import sign_in_link
 from tests.web.actions import field, press, run_form, shown
@@ -41,6 +42,39 @@ def test_a_pasted_token_signs_in_and_returns_to_the_page(visitor, lab):
             expect(visitor.locator("#refusal")).to_contain_text("not this service's token")
     expect(visitor.locator("h1")).to_have_text("Workers")
     expect(visitor.get_by_role("rowheader", name="quick").first).to_be_visible()
+
+
+def test_a_teacher_adds_a_class_and_a_student_leaves_nothing_in_the_history(page, lab, tmp_path):
+    (tmp_path / "class.csv").write_text("Username,Name\n<i>one,A\n")
+    page.goto("/users")
+    page.get_by_label("Roster").set_input_files(tmp_path / "class.csv")
+    press(page, "Add the class")
+    try:
+        expect(page.get_by_role("rowheader", name="<i>one")).to_be_visible()
+        with page.expect_download() as saved:
+            page.get_by_role("link", name="Save as CSV").click()
+        link = page.locator("#made pre").inner_text().split()[1]
+        assert link in saved.value.path().read_text()
+        page.goto(link)
+        page.get_by_role("link", name="<i>one").click()
+        page.get_by_label("What the new token is for").fill("laptop")
+        press(page, "Make a token")
+        expect(page.locator("#live")).to_contain_text("laptop")
+        with attractor.Client(lab.url, page.locator("#made pre").inner_text().split("=")[-1]) as student:
+            job = student.run({"kind": "recall", "name": "private"})
+            page.goto(f"/jobs/{job.id}")
+            press(page, "Share")
+            expect(page.get_by_role("button", name="Stop sharing")).to_be_visible()
+            assert job.refresh().shared
+        page.goto(f"/v1/jobs/{job.id}/report")
+        page.goto("/")
+        press(page, "Sign out")
+        page.wait_for_url("**/sign-in")
+        for _ in range(3):
+            page.go_back()
+            assert "private" not in page.content()
+    finally:
+        lab.users.remove("<i>one", delete_work=True)
 
 
 def test_signing_in_never_leads_to_another_site(visitor, lab):

@@ -1,4 +1,4 @@
-"""`python -m attractor_worker LANE [GPU]` runs one Celery worker."""
+"""`python -m attractor_worker LANE [GPU]` runs one Celery worker, and `spare` one spare process."""
 
 import sys
 
@@ -6,9 +6,14 @@ if __name__ == "__main__":
     from attractor.errors import AttractorError
 
     try:
-        from attractor_worker.runtime.node import main
+        if sys.argv[1] == "spare":
+            from attractor_worker.runtime.slot import run_spare
 
-        main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)
+            run_spare()
+        else:
+            from attractor_worker.runtime.node import main
+
+            main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)
     except AttractorError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(3)

@@ -117,7 +117,7 @@ def follow(job: Job, *, cancel: bool = True) -> Job:
             task = bar.add_task(job.status, total=1)
 
             def update(job: Job) -> None:
-                message = plain(job.progress.message or job.status)
+                message = plain(job.sentence or job.status)
                 bar.update(task, completed=job.progress.fraction, description=message)
 
             return job.wait(on_progress=update)

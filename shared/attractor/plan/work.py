@@ -22,6 +22,11 @@ class Work:
     def __add__(self, other: "Work") -> "Work":
         return Work(self.cost + other.cost, max(self.footprint, other.footprint), self.gpu and other.gpu)
 
+    @property
+    def seconds(self) -> float:
+        """A rough guess, by which short jobs pass long ones."""
+        return 0.1 * self.cost / QUICK_COST
+
     def check(self) -> None:
         if self.cost > MOST_COST:
             raise InvalidInput(

@@ -39,7 +39,11 @@ class JobRecord(Owned, JobState):
     inputs: dict[str, str] = Field(
         {}, description="The entry that each name in the spec meant, under `dataset:NAME` or `model:NAME`."
     )
-    waiting: str | None = Field(None, description="Why no worker can take the job now.")
+    waiting: str | None = Field(None, description="Why the job is not being worked on now.")
+    position: int | None = Field(
+        None,
+        description="While it is queued: its expected place in its lane, from 1. Later jobs may pass it.",
+    )
     created: datetime
     started: datetime | None = None
     finished: datetime | None = None
@@ -76,4 +80,4 @@ class JobRecord(Owned, JobState):
         """The finding, the reason for failure, or what the job is doing."""
         if self.result:
             return self.result.summary
-        return self.error.detail if self.error else "" if self.done else self.progress.message
+        return self.error.detail if self.error else "" if self.done else self.waiting or self.progress.message

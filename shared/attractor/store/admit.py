@@ -2,11 +2,10 @@
 
 from attractor.errors import InvalidInput
 from attractor.plan import plan, sweep
-from attractor.records.job import Lane
 from attractor.specs.base import GPU_COST, JobSpec
 from attractor.specs.sweep import Sweep
 from attractor.store import Store, usage
-from attractor.store.jobs import InputDeleted, new_id, upload_bytes
+from attractor.store.jobs import InputDeleted, Planned, new_id, upload_bytes
 
 
 def admit(store: Store, spec: JobSpec, *, key: str | None = None, job_id: str | None = None) -> str:
@@ -22,17 +21,13 @@ def _admit(store: Store, spec: JobSpec, key: str | None, job_id: str) -> str:
     try:
         planned = sweep.children(spec, lookup) if isinstance(spec, Sweep) else [(spec, plan(spec, lookup))]
         gpu_alive = any(work.cost > GPU_COST for _, work in planned) and "gpu" in store.workers.lanes()
-        jobs: list[tuple[JobSpec, Lane]] = [
-            (each, work.lane(each.device, gpu_alive)) for each, work in planned
-        ]
-        store.workers.check_room(
-            (lane, work.footprint) for (_, lane), (_, work) in zip(jobs, planned, strict=True)
-        )
+        jobs = [Planned(each, work.lane(each.device, gpu_alive), work) for each, work in planned]
+        store.workers.check_room((job.lane, job.work.footprint) for job in jobs)
         quota = usage.require_room(store, upload_bytes(spec))
     except InvalidInput:  # A repeated submit gets its job even if the data has since been deleted.
         if key and (earlier := store.jobs.keyed(key, spec)):
             return earlier
         raise
     if isinstance(spec, Sweep):
-        return store.jobs.submit(job_id, spec, "quick", lookup.pinned, jobs, key, quota.jobs)
-    return store.jobs.submit(job_id, spec, jobs[0][1], lookup.pinned, key=key, most_own=quota.jobs)
+        return store.jobs.submit(job_id, Planned(spec, "quick"), lookup.pinned, jobs, key, quota.jobs)
+    return store.jobs.submit(job_id, jobs[0], lookup.pinned, key=key, most_own=quota.jobs)

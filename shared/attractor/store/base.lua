@@ -2,14 +2,14 @@
 -- its rules hold however many APIs, reapers and workers compete. jobs.py joins the parts, and adds the last line.
 
 local operation, args = ARGV[1], cjson.decode(ARGV[2])
-local prefix = ARGV[3]
+local prefix, turn = ARGV[3], tonumber(ARGV[4])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 local ADMIN = 'admin' -- What was stored with no account is the administrator's.
 local FINAL = { succeeded = true, failed = true, canceled = true }
 
-local to_send = {} -- The caller publishes these ids.
+local to_send = {} -- The caller publishes a message for each of these.
 local operations, catalogue, access = {}, {}, {}
 
 local function call(command, key, ...) return redis.call(command, prefix .. key, ...) end

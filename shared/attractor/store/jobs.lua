@@ -2,7 +2,6 @@
 --
 --   job:ID             the record             events:ID     its last changes
 --   index:KIND:STATUS  ids by age, * for any  unfinished    ids that count against the queue's bound
---   sent:LANE          queued ids by the time of their message
 --   leases             running ids by the time at which each runs out
 --   overdue            ids that have run for longer than their timeout
 --   children:ID        a sweep's children     held:ID       those that are not yet released
@@ -16,7 +15,6 @@ local IDEMPOTENCY_MS = 24 * 3600 * 1000
 -- A sweep keeps only this many children queued, so another job never waits behind more.
 local SWEEP_WINDOW = 2
 local MOST_LOSSES = 3
-local RESEND_MS = 2000
 
 local function announce(id)
   local job = call('HMGET', 'job:' .. id, 'status', 'attempt', 'fraction', 'message')
@@ -49,16 +47,10 @@ local function move(id, status)
   announce(id)
 end
 
-local function send(id)
-  local lane = get(id, 'lane')
-  call('ZADD', 'sent:' .. lane, now, id)
-  table.insert(to_send, { id, lane })
-end
-
 local function release_child(sweep)
   repeat
     local child = call('LPOP', 'held:' .. sweep)
-    if child and get(child, 'status') == 'queued' then return send(child) end
+    if child and get(child, 'status') == 'queued' then return enqueue(child) end
   until not child
 end
 
@@ -82,30 +74,36 @@ end
 -- Running time is the time between signs of life. A gap longer than a lease was an outage or a sleep.
 -- A sweep runs while any of its children does.
 local function count_time(id)
-  local job = call('HMGET', 'job:' .. id, 'counted', 'parent')
+  local job = call('HMGET', 'job:' .. id, 'counted', 'parent', 'lane')
   local since = tonumber(job[1] or now)
   if args.waiting or now - since > args.lease then since = now end
   spend(id, since)
-  charge_time(account_of(id), math.max(0, now - since))
+  local account, ms = account_of(id), math.max(0, now - since)
+  charge_time(account, ms)
+  set_use(job[3], account, recent_use(job[3], account) + ms)
   if job[2] then spend(job[2], math.max(since, tonumber(get(job[2], 'counted') or 0))) end
 end
 
-local function requeue(id, message)
+local function vacate(id)
   call('ZREM', 'leases', id)
+  call('HDEL', 'job:' .. id, 'claim', 'node', 'seat', 'host', 'memory', 'since', 'asked', 'paused', 'vacant')
+end
+
+local function requeue(id, message)
+  vacate(id)
   set(id, 'message', message)
   move(id, 'queued')
-  send(id)
+  enqueue(id)
 end
 
 local function close(id, status, problem)
-  local was_sent = call('ZREM', 'sent:' .. get(id, 'lane'), id) == 1
-  call('ZREM', 'leases', id)
+  local was_sent = dequeue(id)
+  vacate(id)
   call('SREM', 'overdue', id)
   call('SADD', 'unsaved', id)
   count_unfinished('SREM', id)
   charge_job(id, get(id, 'bundle') and args.bundle_bytes or 0)
   call('HINCRBY', 'totals', get(id, 'kind') .. ' ' .. status, 1)
-  call('HDEL', 'job:' .. id, 'claim', 'node')
   set(id, 'finished', now)
   if problem then set(id, 'error', problem) end
   if status == 'succeeded' then set(id, 'fraction', 1, 'message', '') end
@@ -133,7 +131,8 @@ end
 local function create(job, parent)
   set(job.id, 'format', args.format, 'id', job.id, 'kind', job.kind, 'spec', job.spec, 'lane', job.lane,
     'pinned', args.pinned, 'timeout', job.timeout, 'order', call('INCR', 'order'), 'created', now,
-    'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '', 'owner', args.owner, 'account', args.account)
+    'attempt', 0, 'losses', 0, 'fraction', 0, 'message', '', 'owner', args.owner, 'account', args.account,
+    'estimate', job.estimate, 'footprint', job.footprint)
   if job.keeps_upload then set(job.id, 'kept_bytes', job.upload_bytes) end
   charge_job(job.id, job.keeps_upload and 0 or job.upload_bytes)
   if job.movable then set(job.id, 'movable', 1) end
@@ -166,35 +165,43 @@ function operations.submit()
     call('RPUSH', 'children:' .. id, child.id)
     call('RPUSH', 'held:' .. id, child.id)
   end
-  if #args.children == 0 then send(id) end
+  if #args.children == 0 then enqueue(id) end
   for _ = 1, SWEEP_WINDOW do release_child(id) end
   return { id = id }
 end
 
-function operations.claim()
-  local id = args.id
-  if get(id, 'claim') ~= args.claim or get(id, 'status') ~= 'running' then -- Else our first reply was lost.
-    local sent = call('ZSCORE', 'sent:' .. args.lane, id)
-    if not sent or call('EXISTS', 'leaving:' .. args.node) == 1 then return false end
-    call('ZREM', 'sent:' .. args.lane, id)
-    if call('HDEL', 'job:' .. id, 'resent') == 0 then call('HSET', 'reached', args.lane, sent) end
-    call('ZADD', 'leases', now + args.lease, id)
-    call('HSETNX', 'job:' .. id, 'threads', args.threads)
-    set(id, 'claim', args.claim, 'node', args.node, 'counted', now)
-    local first = call('HINCRBY', 'job:' .. id, 'attempt', 1) == 1
-    call('HSETNX', 'job:' .. id, 'started', now)
-    move(id, 'running')
-    local sweep = get(id, 'parent')
-    if sweep and first then
-      release_child(sweep)
-      call('HSETNX', 'job:' .. sweep, 'started', now)
-      if get(sweep, 'status') == 'queued' then move(sweep, 'running') end
-    end
+local function start(id)
+  note_passing(id)
+  dequeue(id)
+  call('ZADD', 'leases', now + args.lease, id)
+  call('HSETNX', 'job:' .. id, 'threads', args.threads)
+  set(id, 'claim', args.claim, 'node', args.node, 'seat', args.seat, 'host', args.host, 'memory', args.memory,
+    'counted', now, 'since', now)
+  local is_first = call('HINCRBY', 'job:' .. id, 'attempt', 1) == 1
+  call('HSETNX', 'job:' .. id, 'started', now)
+  move(id, 'running')
+  local sweep = get(id, 'parent')
+  if sweep and is_first then
+    release_child(sweep)
+    call('HSETNX', 'job:' .. sweep, 'started', now)
+    if get(sweep, 'status') == 'queued' then move(sweep, 'running') end
   end
-  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind', 'created', 'owner')
+end
+
+-- Of the job that is due, unless `id` names one.
+function operations.claim()
+  local id, is_crowded = running_with('claim', args.claim)[1], false -- The caller may have lost our first reply.
+  if not id then
+    if call('EXISTS', 'leaving:' .. args.node) == 1 then return {} end
+    id = args.id
+    if not id then id, is_crowded = next_for(args.seat, args.lane) end
+    if not (id and call('ZSCORE', 'sent:' .. args.lane, id)) then return { crowded = is_crowded } end
+    start(id)
+  end
+  local job = call('HMGET', 'job:' .. id, 'attempt', 'spec', 'pinned', 'threads', 'kind', 'created', 'owner', 'fraction')
   return {
     attempt = tonumber(job[1]), spec = job[2], pinned = job[3], threads = tonumber(job[4]), kind = job[5],
-    age = now - job[6], owner = job[7] or ADMIN, account = account_of(id),
+    age = now - job[6], owner = job[7] or ADMIN, account = account_of(id), id = id, fraction = tonumber(job[8]),
   }
 end
 
@@ -206,6 +213,18 @@ function operations.beat()
     set(args.id, 'fraction', args.fraction, 'message', args.message)
     announce(args.id)
   end
+  return advise(args.id)
+end
+
+-- It counts no loss. The job keeps its number of threads, and so its result.
+function operations.give_way()
+  local id = args.id
+  if not owns(id, args.attempt) then return false end
+  count_time(id)
+  local was_quick = get(id, 'lane') == 'quick'
+  if was_quick then set(id, 'lane', 'cpu') end
+  requeue(id, was_quick and 'It takes longer than expected, and goes on in the cpu lane.'
+    or 'It gave its slot to another job, and will go on from its checkpoint.')
   return true
 end
 
@@ -232,7 +251,7 @@ local function leave_gpu(id)
   for _, field in ipairs(call('HKEYS', 'job:' .. id)) do
     if field == 'threads' or field:find('^checkpoint:') then call('HDEL', 'job:' .. id, field) end
   end
-  call('ZREM', 'sent:gpu', id)
+  dequeue(id)
   set(id, 'lane', 'cpu')
 end
 
@@ -283,17 +302,6 @@ function operations.delete()
   return { bundles = bundles, saved = saved }
 end
 
--- Queues are first in, first out. So a job's message is lost if its queue is empty, or if a job that was
--- sent later has been claimed. A job that merely waits its turn is never sent twice.
-local function resend_lost(lane, queue)
-  local before = now
-  if redis.call('LLEN', queue) > 0 then before = tonumber(call('HGET', 'reached', lane) or 0) end
-  for _, id in ipairs(call('ZRANGEBYSCORE', 'sent:' .. lane, '-inf', before - RESEND_MS, 'LIMIT', 0, 200)) do
-    set(id, 'resent', 1)
-    send(id)
-  end
-end
-
 function operations.reap()
   for _, id in ipairs(call('SMEMBERS', 'overdue')) do
     if not FINAL[get(id, 'status')] then close(id, 'failed', args.timed_out) end
@@ -309,9 +317,9 @@ function operations.reap()
   for _, id in ipairs(args.no_gpu and call('ZRANGE', 'sent:gpu', 0, -1) or {}) do
     if get(id, 'movable') then
       leave_gpu(id)
-      send(id)
+      enqueue(id)
     end
   end
-  for lane, queue in pairs(args.queues) do resend_lost(lane, queue) end
+  for lane, queue in pairs(args.queues) do wake_workers(lane, queue) end
   return true
 end

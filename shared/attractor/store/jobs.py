@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.resources import files
-from typing import Any, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from attractor.errors import Conflict, InvalidInput, NotFound, OverQuota, QueueFull
+from attractor.plan.work import IDLE_BYTES, Work
 from attractor.records.base import ADMIN, FORMAT, Page, Record
 from attractor.records.dataset import DatasetRecord
 from attractor.records.job import Event, JobRecord, Lane, Progress, Status
@@ -23,6 +24,7 @@ from attractor.specs.base import JobSpec
 from attractor.store.catalogue import as_entry
 from attractor.store.connection import PREFIX, Redis, newest_first, newest_fitting
 from attractor.store.queue import Queue, queue_name
+from attractor.store.standing import PAUSED, explain_waits
 from attractor.store.viewer import SHARED, Viewer, account_named
 from attractor.store.workers import Workers
 
@@ -36,8 +38,18 @@ _LOST = (
 )
 
 
-_SCRIPTS = ("base", "usage", "jobs", "catalogue", "access", "restore")
+_SCRIPTS = ("base", "usage", "queue", "jobs", "catalogue", "access", "restore")
 _ANSWER = "return cjson.encode({ reply = operations[operation](), send = to_send })"
+
+
+# What a running job is to do, as queue.lua explains.
+Advice = Literal["work", "yield", "spare", "pause", "move"]
+
+
+class Planned(NamedTuple):
+    spec: JobSpec
+    lane: Lane
+    work: Work = Work()
 
 
 class InputDeleted(Conflict):
@@ -72,6 +84,7 @@ class Claim:
     threads: int
     age: float = 0  # Seconds since the job was accepted.
     owner: Viewer = Viewer()  # noqa: RUF009 - it is immutable
+    fraction: float = 0  # How far the attempt before had come.
 
 
 class Jobs:
@@ -79,12 +92,14 @@ class Jobs:
         self._redis, self._queue, self._workers, self._settings = redis, queue, workers, settings
         parts = [files(__package__).joinpath(f"{name}.lua").read_text() for name in _SCRIPTS]
         self._script = redis.register_script("\n".join([*parts, _ANSWER]))
-        self._lease, self.viewer = int(settings.lease * 1000), Viewer()
+        self._lease, self._turn = int(settings.lease * 1000), int(settings.turn * 1000)
+        self._room = {"idle_bytes": IDLE_BYTES, "quick_slots": settings.quick_slots}
+        self.viewer = Viewer()
 
     def change(self, operation: str, **arguments: Any) -> Any:
         """Run one operation of the script."""
         given = {name: value for name, value in arguments.items() if value is not None}
-        answer = json.loads(self._script(args=[operation, json.dumps(given), PREFIX]))
+        answer = json.loads(self._script(args=[operation, json.dumps(given), PREFIX, self._turn]))
         for job_id, lane in answer["send"]:
             self._queue.send(job_id, lane)
         return answer["reply"]
@@ -92,10 +107,9 @@ class Jobs:
     def submit(
         self,
         job_id: str,
-        spec: JobSpec,
-        lane: Lane,
+        planned: Planned,
         pinned: dict[str, str],
-        children: Sequence[tuple[JobSpec, Lane]] = (),
+        children: Sequence[Planned] = (),
         key: str | None = None,
         most_own: int | None = None,
     ) -> str:
@@ -104,7 +118,7 @@ class Jobs:
         if len(children) >= most:
             message = f"The service holds at most {most:,} unfinished jobs. Split the sweep."
             raise InvalidInput(message, field="grid")
-        job = _new_job(job_id, spec, lane)
+        job = _new_job(job_id, *planned)
         reply = self.change(
             "submit",
             format=FORMAT,
@@ -124,7 +138,7 @@ class Jobs:
                 f"quota is {most_own:,}. Wait, cancel some with `attractor cancel`, or split a sweep."
             )
         if reply.get("refused") == "key":
-            if getattr(spec, "uploads", None):
+            if getattr(planned.spec, "uploads", None):
                 message = "It was used with other files or another spec. Use a new key."
                 raise Conflict(message, field="Idempotency-Key")
             raise InvalidInput("It was used with another spec. Use a new key.", field="Idempotency-Key")
@@ -146,36 +160,54 @@ class Jobs:
         job_id, fingerprint = self._redis.hmget(f"{PREFIX}key:{self._own_key(key)}", "id", "fingerprint")
         return job_id if fingerprint == _digest(spec.model_dump_json()) and self.field(job_id, "id") else None
 
+    def claim_next(self, worker: Worker, seat: str) -> tuple[Claim | None, bool]:
+        """The job that is due, and whether other jobs are in this seat. A spare process uses another's."""
+        return self._claim(worker, seat=seat, spare=seat != worker.id)
+
     def claim(self, job_id: str, worker: Worker) -> Claim | None:
+        """A queued job, out of turn."""
+        return self._claim(worker, seat=worker.id, id=job_id)[0]
+
+    def _claim(self, worker: Worker, **which: Any) -> tuple[Claim | None, bool]:
         reply = self.change(
             "claim",
-            id=job_id,
             claim=secrets.token_hex(8),
-            lane=worker.lane,
-            node=worker.node,
-            threads=worker.threads,
+            **worker.model_dump(include={"lane", "node", "host", "threads"}),
+            memory=worker.memory or 0,
+            **self._room,
             lease=self._lease,
+            **which,
         )
-        if not reply:
-            return None
-        spec, pinned = json.loads(reply["spec"]), json.loads(reply["pinned"])
-        age, owner = reply["age"] / 1000, Viewer(reply["owner"], reply["account"])
-        return Claim(job_id, reply["attempt"], reply["kind"], spec, pinned, reply["threads"], age, owner)
+        if "id" not in reply:
+            return None, bool(reply and reply["crowded"])
+        return Claim(
+            **{name: reply[name] for name in ("id", "attempt", "kind", "threads", "fraction")},
+            spec=json.loads(reply["spec"]),
+            pinned=json.loads(reply["pinned"]),
+            age=reply["age"] / 1000,
+            owner=Viewer(reply["owner"], reply["account"]),
+        ), False
 
-    def _fenced(self, operation: str, claim: Claim, **arguments: Any) -> bool:
-        return bool(
-            self.change(operation, id=claim.id, attempt=claim.attempt, lease=self._lease, **arguments)
-        )
+    def _fenced(self, operation: str, claim: Claim, **arguments: Any) -> Any:
+        return self.change(operation, id=claim.id, attempt=claim.attempt, lease=self._lease, **arguments)
 
-    def beat(self, claim: Claim, progress: Progress | None = None, *, waiting: bool = False) -> bool:
-        """Renew the lease. False means stop: the job was cancelled, timed out or given to another.
+    def beat(
+        self, claim: Claim, progress: Progress | None = None, *, waiting: bool = False, busy: float = 0
+    ) -> Advice | None:
+        """Renew the lease. None means stop: the job was cancelled, timed out or given to another.
 
-        While the job is `waiting` for a store, the time does not count against its timeout.
+        While the job is `waiting`, for a store or for its turn, the time does not count. `busy` is the
+        seconds for which this attempt has computed.
         """
-        return self._fenced("beat", claim, waiting=waiting, **(dict(progress) if progress else {}))
+        given = {"waiting": waiting, "busy": 1000 * busy, **self._room, **dict(progress or {})}
+        return self._fenced("beat", claim, **given) or None
+
+    def give_way(self, claim: Claim) -> bool:
+        """Queue the job again, and one of the quick lane in the cpu lane."""
+        return bool(self._fenced("give_way", claim))
 
     def checkpoint(self, claim: Claim, name: str, key: str) -> bool:
-        return self._fenced("checkpoint", claim, name=name, key=key)
+        return bool(self._fenced("checkpoint", claim, name=name, key=key))
 
     def succeed(
         self,
@@ -191,21 +223,23 @@ class Jobs:
         """
         sizes = sizes or {}
         entries = [as_entry(record, sizes.get(record.key)) for record in made]
-        return self._fenced(
-            "finish",
-            claim,
-            result=result.model_dump_json(),
-            bundle=bundle,
-            bundle_bytes=sizes.get(bundle or ""),
-            entries=entries,
+        return bool(
+            self._fenced(
+                "finish",
+                claim,
+                result=result.model_dump_json(),
+                bundle=bundle,
+                bundle_bytes=sizes.get(bundle or ""),
+                entries=entries,
+            )
         )
 
     def fail(self, claim: Claim, problem: Problem) -> bool:
-        return self._fenced("finish", claim, error=problem.model_dump_json(), entries=[])
+        return bool(self._fenced("finish", claim, error=problem.model_dump_json(), entries=[]))
 
     def move_to_cpu(self, claim: Claim) -> bool:
         """Start the job afresh in the cpu lane, if it was `auto` that sent it to a GPU."""
-        return self._fenced("move_to_cpu", claim)
+        return bool(self._fenced("move_to_cpu", claim))
 
     def _require_own(self, job_id: str) -> None:
         if not self.viewer.is_admin:
@@ -295,14 +329,10 @@ class Jobs:
             is_shared = fields.get("parent", fields["id"]) in shared
             if self.viewer.may_see(fields.get("account", ADMIN), is_shared):
                 jobs.append(_record(fields, is_shared))
-        queued = [job for job in jobs if job.status == "queued"]
-        alive = self._workers.lanes() if queued else set()
-        for job in queued:
-            if job.lane not in alive:
-                job.waiting = job.progress.message = (
-                    f"No live worker takes the {job.lane} lane. The job will wait for one: "
-                    f"`attractor worker --lane {job.lane}` starts it."
-                )
+        if queued := [job for job in jobs if job.status == "queued"]:
+            explain_waits(
+                queued, self.change("standing", ids=[job.id for job in queued]), self._workers.alive()
+            )
         return jobs
 
     def page(
@@ -395,13 +425,15 @@ def upload_bytes(spec: JobSpec) -> int:
     return sum(upload.size for upload in getattr(spec, "uploads", {}).values())
 
 
-def _new_job(job_id: str, spec: JobSpec, lane: Lane) -> dict[str, Any]:
+def _new_job(job_id: str, spec: JobSpec, lane: Lane, work: Work) -> dict[str, Any]:
     return {
         "id": job_id,
         "kind": spec.kind,
         "spec": spec.model_dump_json(),
         "lane": lane,
         "timeout": int(spec.timeout * 1000),
+        "estimate": int(1000 * work.seconds),
+        "footprint": int(work.footprint),
         "upload_bytes": upload_bytes(spec),
         "keeps_upload": getattr(spec, "keep_upload", False),
         "movable": lane == "gpu" and spec.device == "auto",
@@ -420,6 +452,7 @@ def _record(stored: dict[str, str], shared: bool) -> JobRecord:
             **times,
             "spec": json.loads(stored["spec"]),
             "shared": shared,
+            "waiting": PAUSED if "paused" in stored else None,
             "done": "finished" in stored,
             "inputs": json.loads(stored["pinned"]),
             "progress": {"fraction": stored["fraction"], "message": stored["message"]},

@@ -1,4 +1,4 @@
-"""The Celery side. A message is only a job's id: it may be lost or repeated, and the record decides."""
+"""The Celery side. A message only wakes a worker: it may be lost or repeated, and queue.lua decides."""
 
 import logging
 import os

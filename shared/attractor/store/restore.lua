@@ -1,4 +1,4 @@
--- Puts back a job that Redis has lost, from the copy of its record. It continues jobs.lua.
+-- Puts back a job that Redis has lost, from the copy of its record.
 -- A sweep's children come before the sweep.
 
 local function replace(id, fields)
@@ -11,7 +11,8 @@ local function replace(id, fields)
   end
   redis.call('DEL', prefix .. 'job:' .. id, prefix .. 'events:' .. id)
   for name, value in pairs(fields) do set(id, name, value) end
-  call('HDEL', 'job:' .. id, 'status', 'claim', 'node', 'resent')
+  call('HDEL', 'job:' .. id, 'status', 'place')
+  vacate(id)
   if tonumber(fields.order) > tonumber(call('GET', 'order') or 0) then call('SET', 'order', fields.order) end
   index('ZADD', id, '*')
   move(id, fields.finished and fields.status or 'queued')
@@ -27,7 +28,7 @@ local function resume(id)
     end
   end
   set(id, 'closed', closed)
-  if closed == #children then send(id) end
+  if closed == #children then enqueue(id) end
   for _ = 1, SWEEP_WINDOW do release_child(id) end
 end
 
@@ -48,7 +49,7 @@ function operations.restore()
   if not fields.finished then
     count_unfinished('SADD', id)
     -- A child that has started before releases no other when it starts again, so it cannot wait its turn.
-    if not fields.parent then resume(id) elseif fields.attempt ~= '0' then send(id) end
+    if not fields.parent then resume(id) elseif fields.attempt ~= '0' then enqueue(id) end
   end
   return true
 end

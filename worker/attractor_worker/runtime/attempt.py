@@ -32,7 +32,7 @@ from attractor_worker.experiments.uploads import check_uploads
 from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
 from attractor_worker.runtime.failures import explain, is_gpu_full
-from attractor_worker.runtime.lease import Lease, Stopped
+from attractor_worker.runtime.lease import GaveWay, Lease, Stopped
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Attempt:
         self._store, self._claim = store.seen_by(claim.owner), claim
         self._lane, self._device = worker.lane, torch.device(worker.device)
         self._lease = Lease(store.jobs, claim)
-        self._checkpoints = StoredCheckpoints(store, claim)
+        self._checkpoints = StoredCheckpoints(store, claim, self._lease)
         self._written: list[str] = []
         self._sizes: dict[str, int] = {}
 
@@ -61,6 +61,10 @@ class Attempt:
         with self._lease:
             try:
                 outcome = "succeeded" if self._patiently(self._work) else "stopped"
+            except GaveWay:
+                outcome = (
+                    "gave way" if self._patiently(lambda: self._store.jobs.give_way(claim)) else "stopped"
+                )
             except Stopped:
                 outcome = "stopped"
             except Exception as error:

@@ -14,7 +14,7 @@ from attractor.store import Store
 from attractor.store.jobs import Claim
 from attractor_models.run import State
 from attractor_models.trained import save_state
-from attractor_worker.runtime.lease import Stopped
+from attractor_worker.runtime.lease import GaveWay, Lease, Stopped
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 class StoredCheckpoints:
     """The clock chooses only when to save. What a job computes does not depend on it."""
 
-    def __init__(self, store: Store, claim: Claim):
-        self._store, self._claim = store, claim
+    def __init__(self, store: Store, claim: Claim, lease: Lease):
+        self._store, self._claim, self._lease = store, claim, lease
         self._last, self._count = time.monotonic(), 0
         self.resumed = False
 
@@ -47,7 +47,8 @@ class StoredCheckpoints:
         return state
 
     def offer(self, name: str, state: Callable[[], State]) -> None:
-        if time.monotonic() - self._last < self._store.settings.checkpoint_interval:
+        is_last = self._lease.should_yield
+        if not is_last and time.monotonic() - self._last < self._store.settings.checkpoint_interval:
             return
         self._count += 1
         stage = hashlib.sha256(name.encode()).hexdigest()[:12]
@@ -61,6 +62,8 @@ class StoredCheckpoints:
                 raise Stopped
             if previous:
                 blobs.delete(previous)
+            if is_last:
+                raise GaveWay
         except RedisError as error:  # The training itself is sound.
             log.warning("job=%s skipped a checkpoint: %s", self._claim.id, error)
         self._last = time.monotonic()

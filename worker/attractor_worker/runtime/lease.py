@@ -1,8 +1,9 @@
-"""Keeps a running job's lease, carries its progress to the record, and stops it when it must stop."""
+"""Keeps a running job's lease, carries its progress to the record, and stops or pauses it when it must."""
 
 import logging
 import os
 import threading
+import time
 from contextlib import ExitStack
 from types import TracebackType
 
@@ -10,16 +11,23 @@ from redis import RedisError
 
 from attractor.records.job import Progress
 from attractor.store import outage
-from attractor.store.jobs import Claim, Jobs
+from attractor.store.jobs import Advice, Claim, Jobs
+from attractor_worker.runtime import spare
+from attractor_worker.runtime.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
 _BEAT = 0.25
+_NEARLY_DONE = 0.95
 _PATIENCE = 2.0  # Seconds that a job may take to reach its next progress call, once told to stop.
 
 
 class Stopped(BaseException):
     """The job was cancelled, timed out or handed to another attempt. No model's `except` should catch it."""
+
+
+class GaveWay(Stopped):
+    """The job leaves its slot to another, and is to be queued again."""
 
 
 class Lease:
@@ -29,6 +37,11 @@ class Lease:
         self._jobs, self._claim = jobs, claim
         self._latest = (0.0, "")
         self._revoked = False
+        self._advice: Advice | None = "work"
+        self._start = time.monotonic()
+        self._stopwatch: Stopwatch | None = None  # From the first progress call, after the job's imports.
+        self._caught_up: float | None = None  # When it came further than the attempt before.
+        self._pausing = False
         self._over, self._exits = threading.Event(), ExitStack()
         self._patience = outage.Patience(self._check)
 
@@ -46,8 +59,24 @@ class Lease:
             raise Stopped
 
     def progress(self, fraction: float, message: str) -> None:
+        while self._advice == "pause":
+            self._pausing = True
+            time.sleep(0.05)
+        self._pausing = False
         self._check()
+        if self._advice == "move" and fraction < _NEARLY_DONE:
+            raise GaveWay
+        self._stopwatch = self._stopwatch or Stopwatch()
+        if self._caught_up is None and fraction > self._claim.fraction:
+            self._caught_up = time.monotonic()
         self._latest = (max(self._latest[0], min(fraction, 1.0)), message)
+
+    @property
+    def should_yield(self) -> bool:
+        """At a checkpoint. An attempt first gains as much time as it spent on loading and repeating."""
+        if self._advice not in ("yield", "spare") or self._caught_up is None:
+            return False
+        return time.monotonic() - self._caught_up >= self._caught_up - self._start
 
     def _keep(self) -> None:
         outage.never_wait_for_redis()
@@ -60,8 +89,12 @@ class Lease:
                 latest = (latest[0], f"{cause} The job waits for it.")
             progress = Progress(fraction=round(latest[0], 4), message=latest[1]) if latest != sent else None
             try:
-                waiting = was_cut_off or bool(self._patience.callers)
-                self._revoked = not self._jobs.beat(self._claim, progress, waiting=waiting)
+                waiting = was_cut_off or self._pausing or bool(self._patience.callers)
+                busy = self._stopwatch.read() if self._stopwatch else 0
+                advice = self._jobs.beat(self._claim, progress, waiting=waiting, busy=busy)
+                self._revoked, self._advice = not advice, advice
+                if advice == "spare":
+                    spare.start()
                 sent, was_cut_off = latest, False
             except RedisError:
                 was_cut_off = True  # Work on: the reaper waits a whole lease after Redis returns.

@@ -1,4 +1,4 @@
-"""A Celery worker for one lane. Its own process only passes ids to its children, and never loads torch."""
+"""A Celery worker for one lane. Its own process only wakes its children, and never loads torch."""
 
 import logging
 import os
@@ -42,8 +42,9 @@ app = celery_app(Settings())
 
 
 @app.task(name=TASK)  # type: ignore[untyped-decorator]
-def run_job(job_id: str) -> None:
-    this_slot().run(job_id)
+def run_jobs(_job_id: str) -> None:
+    """The id is that of the job which caused the message. Another may be due before it."""
+    this_slot().run()
 
 
 signals.worker_process_init.connect(lambda **_: this_slot(), weak=False)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from redis import RedisError
 
-from attractor import machine
+from attractor import logs, machine
 from attractor.errors import StoreDown
 from attractor.home import lock
 from attractor.loading import loading
@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 _IDLE = 0.5  # Seconds without a job before the next step of the warm-up.
 _FIRST_JOB = 1.5  # A stack that a command started gets its job within this, and needs the cores for it.
+_LOOK_AGAIN = 0.2
+_SPARE_IDLE = 30
 _ASK_GPU_AGAIN = 60  # Seconds, which double each time.
 
 
@@ -51,6 +53,8 @@ class Slot:
             threads=int(os.environ["OMP_NUM_THREADS"]),
             memory=machine.memory(),
         )
+        self._seat = os.environ.setdefault("_ATTRACTOR_SEAT", self.worker.id)  # A spare process inherits it.
+        self._is_spare = self._seat != self.worker.id
         self._busy, self._idle_since = threading.Lock(), time.monotonic() + _FIRST_JOB
         self._is_checked, self._has_device = threading.Event(), threading.Event()
         threading.Thread(target=self._stay_listed, daemon=True).start()
@@ -68,7 +72,7 @@ class Slot:
         self.worker = self.worker.model_copy(update={"fault": None})
         self._has_device.set()
         self._is_checked.set()
-        if self.store.settings.warm_up:
+        if self.store.settings.warm_up and not self._is_spare:
             self._warm_up()
 
     def _warm_up(self) -> None:
@@ -108,27 +112,42 @@ class Slot:
             if self.worker != listed or time.monotonic() - when > self.store.settings.lease / 4:
                 with suppress(RedisError):
                     worker = self.worker
-                    self.store.workers.announce(worker)
+                    if worker.job or not self._is_spare:
+                        self.store.workers.announce(worker)
+                    else:  # It is no free slot.
+                        self.store.workers.withdraw(worker.id)
                     listed, when = worker, time.monotonic()
             time.sleep(0.2)
 
-    def run(self, job_id: str) -> None:
-        """Lets nothing escape: a MemoryError that reached Celery would stop the whole worker."""
+    def run(self) -> None:
+        """Takes jobs until none is due. While its seat is in use, it leaves the messages to free slots."""
         self._idle_since = math.inf
-        self._has_device.wait()  # Meanwhile the reaper sends the job again, for another worker.
+        self._has_device.wait()  # Meanwhile the reaper wakes another worker.
+        while any(outcome := self.run_next()):
+            if not outcome[0]:
+                time.sleep(_LOOK_AGAIN)
+        self._idle_since = time.monotonic()
+
+    def run_next(self) -> tuple[bool, bool]:
+        """Says whether there was a job, and whether others are in the seat.
+
+        Lets nothing escape: a MemoryError that reached Celery would stop the whole worker.
+        """
         with self._busy:
-            idle = self.worker
+            idle, claim, is_crowded = self.worker, None, False
             try:
                 attempt = _load_attempt()  # Before the lease begins: loading torch holds the GIL.
-                if claim := self.store.jobs.claim(job_id, idle):
-                    self.worker = idle.model_copy(update={"job": job_id, "busy": True})
+                claim, is_crowded = self.store.jobs.claim_next(idle, self._seat)
+                if claim:
+                    self.worker = idle.model_copy(update={"job": claim.id, "busy": True})
                     attempt(self.store, claim, idle).run()
             except StoreDown as error:  # Only tidying up, after the lease, does not wait.
-                log.warning("job=%s left its files to the janitor: %s", job_id, error)
+                log.warning("job=%s left its files to the janitor: %s", claim and claim.id, error)
             except Exception:
-                log.exception("job=%s was left to the reaper", job_id)
+                log.exception("job=%s was left to the reaper", claim and claim.id)
             finally:
-                self.worker, self._idle_since = idle, time.monotonic()
+                self.worker = idle
+        return bool(claim), is_crowded
 
 
 def _gpu_fault(index: int) -> str | None:
@@ -146,6 +165,16 @@ def _gpu_fault(index: int) -> str | None:
     if without_triton:
         log.warning("This worker will be slower, since Triton cannot run: %s", without_triton)
     return fault and f"torch cannot use {card.name}: {fault}."
+
+
+def run_spare() -> None:
+    logs.configure()
+    slot, last_job = Slot(), time.monotonic()
+    while time.monotonic() - last_job < _SPARE_IDLE:
+        if slot.run_next()[0]:
+            last_job = time.monotonic()
+        else:
+            time.sleep(_LOOK_AGAIN)
 
 
 @cache
