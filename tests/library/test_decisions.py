@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
@@ -10,7 +11,10 @@ from sklearn.svm import SVC
 
 import attractor_models
 from attractor import DataWarning
+from attractor.specs.parse import parse_model
 from attractor_models import KNN, SVM, Exemplar
+from attractor_models.registry import build
+from attractor_models.run import Run
 from tests.library.small import small
 
 X, Y = make_classification(150, 6, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
@@ -25,6 +29,17 @@ def test_every_classifier_s_scores_favour_its_answer(name, classes, iris):
     scores = model.decision_function(x)
     assert scores.shape == ((len(x),) if classes == 2 else (len(x), classes))
     assert ((scores > 0 if classes == 2 else scores.argmax(1)) == model.predict(x)).all()
+
+
+@pytest.mark.parametrize("name", ["svm", "knn", "perceptron", "exemplar"])
+def test_weighted_answers_are_the_same_on_every_device(name, device):
+    def scores(on):
+        model, run = build(parse_model(name)), Run(device=on, weights=torch.tensor(WEIGHTS + 0.5, device=on))
+        rows = torch.tensor(X, dtype=torch.float32, device=on)
+        model.fit(rows, torch.tensor(Y, device=on), run)
+        return model.answer(rows + 0.1, run).scores.cpu().numpy()
+
+    assert np.isclose(scores(device), scores(torch.device("cpu")), atol=0.01).mean() > 0.99
 
 
 def test_an_exemplar_s_score_is_the_distance_to_each_class():

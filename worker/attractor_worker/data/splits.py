@@ -65,7 +65,8 @@ def learning(rows: Rows, run: Run) -> Run:
         )
 
     def folds(count: int, seed: int) -> Folds:
-        return Folds.of(make_folds(rows, min(count, len(np.unique(units_of(rows)))), seed), len(rows))
+        possible = max(2, len(np.unique(units_of(rows))))
+        return Folds.of(make_folds(rows, min(count, possible), seed), len(rows))
 
     weights = None if rows.weights is None else torch.tensor(rows.weights, device=run.device)
     return replace(run, set_aside=set_aside, folds=folds, weights=weights)

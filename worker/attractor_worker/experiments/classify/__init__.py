@@ -33,6 +33,7 @@ from attractor_worker.experiments.tables import add_test_rows
 __all__ = ["run", "training_inputs"]
 
 _MOST_RANKED = 500  # Mistakes. Past so many, the rest stay in the order of their rows.
+_MOST_PROBABILITIES = 2**22  # Of many classes. More could take more memory than the rows do.
 
 
 def run(spec: Classify, context: Context) -> Output:
@@ -66,8 +67,9 @@ def run(spec: Classify, context: Context) -> Output:
     with context.timed("predict"):
         stage = context.run.part("test", end, 1)
         test_x = trained.inputs(test.x, stage)
-        # Scores of many classes are not judged, and could take more memory than the rows.
-        said = trained.decide(test_x, stage, scored=train.y.max() == 1 or gives_probabilities(trained.model))
+        fits = len(test) * len(trained.classes) <= _MOST_PROBABILITIES
+        is_judged = train.y.max() == 1 or (fits and gives_probabilities(trained.model))
+        said = trained.decide(test_x, stage, scored=is_judged)
     predicted = said.labels
 
     name = trained.spec.type + (f" on {trained.encoder_spec.type} features" if trained.encoder_spec else "")

@@ -51,8 +51,8 @@ def add_threshold(output: Output, aim: Threshold, choice: Choice, names: list[st
     }
     output.notes.append(
         f"The model answers {names[1]} where its score is above {choice.threshold:.4g}. On the training rows "
-        f"that the folds held out, that finds {choice.recall:.1%} of {names[positive]}, at a precision of "
-        f"{choice.precision:.1%}. The test rows played no part in the choice."
+        f"that the folds held out, that finds {choice.recall:.1%} of the class {names[positive]}, at a "
+        f"precision of {choice.precision:.1%}. The test rows played no part in the choice."
     )
     if aim.cost and "confusion" in output.arrays:
         confusion = output.arrays["confusion"]
