@@ -93,9 +93,8 @@ def _rows(content: bytes) -> list[list[str]]:
                 with zipfile.ZipFile(io.BytesIO(content)) as archive:
                     if sum(part.file_size for part in archive.infolist()) > _MOST_UNPACKED:
                         raise TooLarge("The workbook is too large for a roster. Export the list as CSV.")
-            sheet = CalamineWorkbook.from_filelike(
-                io.BytesIO(content), load_merged_cells=False
-            ).get_sheet_by_index(0)
+            book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+            sheet = book.get_sheet_by_index(0, load_merged_cells=False)
             return [[_cell(value) for value in row] for row in sheet.to_python(skip_empty_area=False)]
         text = content.decode(chardet.detect(content, prefer_superset=True)["encoding"] or "utf-8")
         delimiter = max(
