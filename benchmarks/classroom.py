@@ -88,7 +88,7 @@ def waits(lab, seconds=25):
 
 def shares(_, seconds=45):
     """Turns of 1 s in place of 10 s fit as many into this time as a class would see in 7.5 minutes."""
-    with own_stack(turn=1) as stack, ExitStack() as clients:
+    with own_stack(turn=1, warm_up=False) as stack, ExitStack() as clients:
         users = _enrol(stack.lab, clients, 4)
         brief = training(epochs=600)
         expected = stack.lab.run(brief).result.metrics
