@@ -78,7 +78,7 @@ def _mnist_score(parts):
     return _held_out_likelihood(parts, torch.from_numpy(_mnist().x[-5000:] > 127))
 
 
-def pcd_1(lab, rates=(0.01, 0.02, 0.05, 0.1)):
+def pcd_1(lab, rates=(0.005, 0.01, 0.02, 0.05)):
     from sklearn.neural_network import BernoulliRBM
 
     def train(rate):
