@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from attractor import DataWarning
+from attractor import Client, DataWarning
 from attractor.records.result import Result
 from tests.stacks import Served
 
@@ -52,3 +52,14 @@ def test_a_stored_home_opens_whole(archive, tmp_path):
         assert lab.jobs.get(expected["canceled"]).status == "canceled"
         waiting = lab.jobs.get(expected["unfinished"])
         assert waiting.spec["device"] == "cuda" and waiting.cancel().done
+        if "student" in expected:
+            check_student(lab, **expected["student"])
+
+
+def check_student(lab, token, bars, codes):
+    with Client(lab.url, token) as student:
+        assert sorted(model.name for model in student.models.list()) == ["knn", "votes"]
+        moved = np.roll(np.uint8(bars), (2, 2), (1, 2))
+        assert student.models.get("knn").recall(moved).tolist() == bars
+        rbm = student.models.get("votes")
+        assert rbm.shared and np.allclose(rbm.encode(student.datasets.get("votes")), codes, atol=1e-4)

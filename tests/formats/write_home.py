@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import redis
 
+from attractor import Client
 from attractor.records.base import FORMAT
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
 from attractor.store import ledger
@@ -45,11 +46,44 @@ def fill(lab, folder):
             uses[-1]["table"] = applied.table("predictions").rows
         applied.delete()
     return {
+        "student": student_s_work(lab),
         "metrics": {job.id: job.result.metrics for job in jobs},
         "datasets": {name: lab.datasets.get(name).arrays()["x"].tolist() for name in ("shapes",)},
         "uses": uses,
         "canceled": lab.submit(BOUND | {"device": "cuda"}).cancel().id,
         "unfinished": lab.submit(BOUND | {"device": "cuda"}).id,
+    }
+
+
+def student_s_work(lab):
+    """A private memory of colour drawings, and a shared RBM of categories."""
+    token, bars = lab.users.add("student").token, np.zeros((2, 12, 12, 3), np.uint8)
+    bars[0, 5:7, 2:10, 0] = bars[1, 2:10, 5:7, 1] = 255
+    with Client(lab.url, token) as student:
+        student.run(
+            {
+                "kind": "recall",
+                "data": student.datasets.add(bars, "bars").id,
+                "model": "nearest",
+                "name": "knn",
+            }
+        )
+        votes = student.datasets.add(
+            np.array([list("abc"), list("bca"), list("cab")] * 10), "votes", label="none"
+        )
+        rbm = student.run(
+            {
+                "kind": "represent",
+                "data": votes.id,
+                "model": {"type": "rbm", "hidden": 3, "epochs": 5},
+                "name": "votes",
+            }
+        )
+        student.models.get(rbm).share()
+    return {
+        "token": token,
+        "bars": bars.tolist(),
+        "codes": lab.models.get("student/votes").encode(votes).tolist(),
     }
 
 

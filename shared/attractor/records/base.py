@@ -1,7 +1,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 # The version of every stored record and file. Raising it takes a tested migration.
-FORMAT = 2
+FORMAT = 3
 
 ADMIN = "admin"  # The administrator's name and account.
 OWNER_MARK = "\x1f"  # No name can hold it.
