@@ -90,14 +90,17 @@ def shares(_, seconds=45):
     """Turns of 1 s in place of 10 s fit as many into this time as a class would see in 7.5 minutes."""
     with own_stack(turn=1, warm_up=False) as stack, ExitStack() as clients:
         users = _enrol(stack.lab, clients, 4)
-        brief = training(epochs=600)
+        brief = training(epochs=200)
         expected = stack.lab.run(brief).result.metrics
-        users[0].submit(WITHOUT_CHECKPOINTS)
+        held = users[0].submit(WITHOUT_CHECKPOINTS)
         for seed in range(200):
             users[1].submit(training(seed=seed))
         users[2].submit({"kind": "sweep", "base": training(epochs=150), "grid": {"seed": list(range(300))}})
-        repeated = [users[3].submit(brief) for _ in range(30)]
-        until(lambda: repeated[0].refresh().started)
+        repeated = [users[3].submit(brief) for _ in range(2)]
+        users[3].submit(training())
+        # The first user runs alone while the spare process starts, and then waits until the others are level.
+        until(lambda: held.refresh().waiting and held.started)
+        until(lambda: not held.refresh().waiting)
 
         def hours():
             return np.array([user.users.me().total_hours for user in users])
