@@ -67,6 +67,13 @@ def test_a_place_or_a_size_that_tells_the_classes_apart_is_kept(content, tmp_pat
     assert model.predict([disc(0, 5), disc(1, 5)]).tolist() == [0, 1]
 
 
+def test_a_drawing_that_touches_the_edge_is_not_taken_for_noise(tmp_path):
+    bars = np.zeros((2, 12, 12), np.uint8)
+    bars[0, 5:7, 2:10] = bars[1, 2:10, 5:7] = 255
+    model, moved = loaded(models.PCA(components=1).fit(bars), tmp_path), np.roll(bars, (2, 2), (1, 2))
+    assert np.allclose(model.transform(moved), model.transform(bars))
+
+
 def test_photographs_share_no_framing(tmp_path):
     x = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
     assert loaded(models.Nearest().fit(x), tmp_path).record_.data.framing.drawings is None

@@ -15,6 +15,7 @@ class Measures(NamedTuple):
 
     ground: Array
     speckle: Array
+    grain: Array  # As `speckle`, with each step capped, so that a few strokes across the edge add little.
     contrast: Array
     top: Array
     bottom: Array
@@ -55,9 +56,10 @@ def measure(ink: Array, faint: float = FAINT) -> Measures:
     """ink: (n, height, width), with 0 for none."""
     ink = np.require(ink, np.float32, ["C", "W"])
     edge = np.concatenate([ink[:, 0], ink[:, :, -1], ink[:, -1, ::-1], ink[:, ::-1, 0]], 1)
-    ground, speckle = np.sort(edge)[:, edge.shape[1] // 4], np.abs(np.diff(edge)).mean(1)
+    ground, steps = np.sort(edge)[:, edge.shape[1] // 4], np.abs(np.diff(edge))
     contrast = ink.reshape(len(ink), -1).max(1)
-    return Measures(ground, speckle, contrast, *_outlines(ink, contrast, faint).T)
+    grain = np.minimum(steps, 0.2 * contrast[:, None]).mean(1)
+    return Measures(ground, steps.mean(1), grain, contrast, *_outlines(ink, contrast, faint).T)
 
 
 @loop(error_model="numpy")

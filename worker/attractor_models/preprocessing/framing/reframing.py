@@ -109,10 +109,10 @@ def _departing(rows: Examples, conversion: Conversion, usual: Drawings) -> Array
             is_within = ((box - usual.reach) * [1, -1, 1, -1] > -0.05).all(1) & ~faults["contrast"]
             departs &= ~(np.isnan(x[part]).any(1) & (is_within | (found.contrast == 0)))
         # Noise all over is damage, for the model itself to undo.
-        grain = (
-            np.where(found.ground > 0.2, 0.12, 0.04) * usual.contrast.typical
-        )  # Paper has some of its own.
-        parts.append(departs & (found.speckle < usual.speckle.most + grain))
+        # Paper has some of its own.
+        allowed = np.where(found.ground > 0.2, 0.12, 0.04) * usual.contrast.typical
+        is_noisy = (found.speckle > usual.speckle.most + allowed) & (found.grain > 0.75 * allowed)
+        parts.append(departs & ~is_noisy)
     return np.concatenate(parts)
 
 
