@@ -171,10 +171,13 @@ def test_a_browser_signs_in_uploads_runs_and_reaches_every_page(browser, url, st
         page.goto(f"{url}/new")
         page.get_by_role("button", name="Run", exact=True).click()
         page.wait_for_url(f"{url}/jobs/*")
+        page.set_viewport_size({"width": 360, "height": 700})  # Figures then have another address.
         expect(page.locator("figure").first).to_be_visible()
 
         links = page.eval_on_selector_all("a[href]", "all => all.map((each) => each.href)")
         assert all(link.startswith(f"{url}/") for link in links)
+        page.locator("main").get_by_role("link", name="Playground").click()
+        expect(page.locator(".caption")).to_have_text("row 0 (class 0)")
         for link in page.eval_on_selector_all("nav a", "all => all.map((each) => each.href)"):
             page.goto(link)
         page.goto(f"{url}/")

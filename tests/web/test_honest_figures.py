@@ -63,7 +63,9 @@ def test_a_table_s_rows_are_drawn_under_their_column_names(lab):
     job = lab.run({"kind": "recall", "data": lab.datasets.add(rows, "sizes").id, "model": "nearest"})
     figure = json.loads(job.figure("recall", "json"))
     assert (figure["type"], figure["columns"]) == ("heat_map", ["bill", "wing", "mass"])
-    assert None in figure["values"][1] and figure["values"][2] == pytest.approx(figure["values"][0])
+    assert None in figure["values"][1] and figure["values"][2] == pytest.approx(
+        figure["values"][0], abs=0.002
+    )
 
 
 def test_capacity_jobs_differ_in_the_fields_of_their_models(hebb):

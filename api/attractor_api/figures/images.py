@@ -46,6 +46,9 @@ def draw(figure: Images, whole: float) -> Figure:
     fitted = dict(zip(texts, fit_apart(texts, pitch - 1, lines=3), strict=True))
     captions = [[fitted[caption] for caption in line.captions] for line in lines]
     below = [math.ceil(max((depth(text) + 3 for text in line), default=0)) for line in captions]
+    if figure.stacked:  # A wider gap parts each group of counterparts from the next.
+        for last in range(len(figure.strips) - 1, len(lines) - 1, len(figure.strips)):
+            below[last] += 10
     tops = np.cumsum([0, *(max(height, 24) + extra + _GAP for extra in below)]).tolist()
 
     mosaic = np.full((_pixels(tops[-1]), _pixels(across * pitch), 4), 255, np.uint8)

@@ -42,7 +42,13 @@ def dataset_page(name: str, store: TheStore) -> Response:
     data = BUILTIN.get(name) or store.datasets.get(name)
     job, setup = find_job(store, data.job), None
     if job and store.viewer.may_change(job.account) and kept_uploads.has_upload(store, job):
-        setup = {"schema": form_schema(Reading), "job": job.id, "name": data.name, "read": job.spec["read"]}
+        setup = {
+            "schema": form_schema(Reading),
+            "job": job.id,
+            "id": data.id,
+            "name": data.name,
+            "read": job.spec["read"],
+        }
     newest = store.datasets.find(store.datasets.name_of(data)) if data.job else None
     return page(
         "dataset.html",

@@ -63,6 +63,8 @@ def title(spec: Mapping[str, Any]) -> str:
             return f"capacity of {', '.join(dict.fromkeys(names))}"
         case "bound":
             return f"{model_name(spec.get('bound'))} bound"
+        case "apply" if spec.get("uploads") and str(spec.get("model")).startswith("model_"):
+            return f"{spec.get('action') or 'apply'} on {spec['uploads']['file']['name']}"  # An id says less.
         case "apply":
             return f"{spec.get('action') or 'apply'} with {spec.get('model')}"
     data = spec.get("data")

@@ -89,8 +89,9 @@ def _heat_map(title: str, rows: Sequence[Row], coder: Coder, signed: bool, stack
         levels = 2 * levels - 1 if signed else levels
         if row.known is not None:
             levels = levels.where(row.known.expand_as(row.levels)[at, :_MAP_COLUMNS], torch.nan)
-        values.append([value if math.isfinite(value) else None for value in levels.tolist()])
-        caption = row.captions[at] if at < len(row.captions) else at if row.label else number
+        values.append([round(value, 3) if math.isfinite(value) else None for value in levels.tolist()])
+        captions = next((each.captions for each in rows if each.captions), ()) if stacked else row.captions
+        caption = captions[at] if at < len(captions) else at if row.label else number
         names.append(f"{row.label}: {caption}" if row.label else str(caption))
     columns = [_input_name(coder, at) for at in range(min(coder.width, _MAP_COLUMNS))]
     return HeatMap(

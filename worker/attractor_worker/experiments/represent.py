@@ -22,7 +22,7 @@ from attractor_worker.data.splits import learning
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.intervals import margin_of_error
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, patterns
 from attractor_worker.experiments.rbm_result import add_distribution, continued_coder
 from attractor_worker.experiments.tables import add_test_rows
 
@@ -75,6 +75,7 @@ def run(spec: Represent, context: Context) -> Output:
             )
         strips.append(Row("pca", coder.unit(pca.decode(pca.encode(shown)))))
 
+    title = "Test rows, rebuilt from their codes" + part_of(len(shown), len(test), "rows")
     rival = "PCA with as many components" if "pca" in baselines else "the mean training row"
     output = Output(
         summary=f"{spec.model.type} codes of {size:,} numbers rebuild a test row with a squared error of "
@@ -83,9 +84,7 @@ def run(spec: Represent, context: Context) -> Output:
         intervals={"squared_error": (max(error - half, 0.0), error + half)} if half is not None else {},
         baselines={name: {"squared_error": value} for name, value in baselines.items()},
         notes=list(selection.notes),
-        figures={
-            "reconstructions": pictures("Test rows, rebuilt from their codes", strips, selection.record)
-        },
+        figures={"reconstructions": patterns(title, strips, coder, stacked=True)},
         arrays={"codes": codes.cpu().numpy(), "squared_errors": errors, "test_index": test.index},
         model=Trained(
             spec=spec.model,

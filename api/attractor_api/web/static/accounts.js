@@ -20,9 +20,17 @@ function showLinks(users, ...notes) {
   const columns = ["name", "full_name", "email", "link", "token"];
   const rows = [columns, ...users.map((user) => columns.map((column) => user[column]))];
   const table = new Blob([`\ufeff${rows.map((row) => row.map(cell).join(",")).join("\r\n")}\r\n`]);
-  const save = el("a", { class: "button", download: "links.csv", href: URL.createObjectURL(table) }, "Save as CSV");
+  const save = el(
+    "a",
+    { class: "button", download: "links.csv", href: URL.createObjectURL(table) },
+    "Save as CSV",
+  );
   const lines = users.map((user) => `${user.name}  ${user.link}`).join("\n");
-  const links = [el("p", {}, `Each link signs one browser in, within 14 days. ${ONCE}`), el("pre", { tabindex: 0 }, lines), save];
+  const links = [
+    el("p", {}, `Each link signs one browser in, within 14 days. ${ONCE}`),
+    el("pre", { tabindex: 0 }, lines),
+    save,
+  ];
   return show(...notes.map((note) => el("p", {}, note)), ...(users.length ? links : []));
 }
 

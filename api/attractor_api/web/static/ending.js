@@ -7,14 +7,28 @@ export const patternName = ({ name, label }) => (label == null ? name : `${name}
 /** A few words for under the picture, and a sentence. `ending` is that of path.json. */
 export function describe(ending) {
   const [pattern, after] = [patternName(ending), `after ${counted(ending.steps)}`];
-  const nearest = ending.name ? ` The nearest is ${pattern}, with an overlap of ${ending.overlap.toFixed(2)}.` : "";
+  const nearest = ending.name
+    ? ` The nearest is ${pattern}, with an overlap of ${ending.overlap.toFixed(2)}.`
+    : "";
   return {
     stored: [pattern, `Recall ended on a stored pattern ${after}: ${pattern}.`],
-    filled: [`filled from ${pattern}`, `The masked pixels were filled in from the stored pattern ${pattern}.`],
-    inverse: [`inverse of ${pattern}`, `Recall ended on the inverse of the stored pattern ${pattern}, ${after}.`],
-    spurious: ["spurious state", `Recall ended ${after} in a spurious state, which is no stored pattern.${nearest}`],
+    filled: [
+      `filled from ${pattern}`,
+      `The masked pixels were filled in from the stored pattern ${pattern}.`,
+    ],
+    inverse: [
+      `inverse of ${pattern}`,
+      `Recall ended on the inverse of the stored pattern ${pattern}, ${after}.`,
+    ],
+    spurious: [
+      "spurious state",
+      `Recall ended ${after} in a spurious state, which is no stored pattern.${nearest}`,
+    ],
     cycle: ["cycle", `Recall never ends: it is caught in a cycle between two states.${nearest}`],
-    moving: ["still moving", `The state was still changing at the limit of ${counted(ending.steps)}.${nearest}`],
+    moving: [
+      "still moving",
+      `The state was still changing at the limit of ${counted(ending.steps)}.${nearest}`,
+    ],
     settled: ["settled", `Recall settled ${after}. This model keeps no patterns to compare with.`],
   }[ending.outcome];
 }

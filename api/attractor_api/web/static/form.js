@@ -103,7 +103,10 @@ export class Form {
       all.map(([each, words]) => el("option", { value: String(each) }, words)),
     );
     const select = (wanted) => {
-      element.selectedIndex = Math.max(0, all.findIndex(([each]) => each === wanted));
+      element.selectedIndex = Math.max(
+        0,
+        all.findIndex(([each]) => each === wanted),
+      );
     };
     select(value === undefined ? field.default : value);
     const shown = () => all[element.selectedIndex][0];
@@ -285,6 +288,7 @@ export class Form {
   /** A job shows its own fields and then its name. Any other spec shows its first few, its own before inherited ones. */
   arrange(arm, names, isJob) {
     const own = names.filter((name) => !OF_EVERY_JOB.includes(name));
+    own.sort((a, b) => (b === "grid") - (a === "grid")); // Below a whole base, it would be out of sight.
     if (isJob) return { shown: [...own, "name"], folded: OF_EVERY_JOB.slice(1) };
     const ranked = arm.leading.filter((name) => names.includes(name));
     const count = ranked.length > IN_VIEW + 1 ? IN_VIEW : ranked.length;

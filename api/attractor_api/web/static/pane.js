@@ -27,9 +27,22 @@ export class Pane {
     this.outcome = el("p", { class: "outcome", role: "status" });
     this.details = el("div", { class: "field" });
     const screen = el("div", { class: "screen" }, this.canvas);
-    this.answer = el("section", { class: "answer" }, el("h2", { title: model.title }, model.title), screen, this.caption);
+    this.answer = el(
+      "section",
+      { class: "answer" },
+      el("h2", { title: model.title }, model.title),
+      screen,
+      this.caption,
+    );
     const title = el("h2", {}, el("a", { href: address(`/models/${model.id}`) }, model.title));
-    this.element = el("section", { class: "card pane" }, title, el("small", {}, model.about), this.outcome, this.details);
+    this.element = el(
+      "section",
+      { class: "card pane" },
+      title,
+      el("small", {}, model.about),
+      this.outcome,
+      this.details,
+    );
     paint(this.canvas, Array(model.size).fill(0), model.width);
   }
 
@@ -66,7 +79,11 @@ export class Pane {
     if (outcome === "settled") return [];
     const why = el("a", { href: `#why-${outcome}` }, "Why?");
     if (outcome === "stored" || !this.about.diagnosis) return [why];
-    return [why, " ", el("a", { href: address(`/jobs/${this.about.diagnosis}#diagnosis`) }, "This memory's diagnosis")];
+    return [
+      why,
+      " ",
+      el("a", { href: address(`/jobs/${this.about.diagnosis}#diagnosis`) }, "This memory's diagnosis"),
+    ];
   }
 
   tell(caption, parts) {

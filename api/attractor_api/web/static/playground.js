@@ -37,7 +37,7 @@ function rowsFor(model) {
 async function recall() {
   stale = true;
   if (busy) return;
-  for (busy = true; stale; ) {
+  for (busy = true; stale;) {
     stale = false;
     const levels = [...sketch.levels];
     kept.set("cue", { levels, width: sketch.width, shape: shapeOf(panes[0].model) });
@@ -95,9 +95,12 @@ function showPatterns() {
     );
   $("#examples").replaceChildren(...pictures.map(start));
   const isCut = stored.length && stored.length < model.rows;
-  $("#examples-heading").textContent = `Start from${isCut ? ` (${stored.length} of ${model.rows} stored)` : ""}`;
+  $("#examples-heading").textContent =
+    `Start from${isCut ? ` (${stored.length} of ${model.rows} stored)` : ""}`;
   $("#examples-heading").hidden = !pictures.length;
-  $("#pattern").replaceChildren(...stored.toReversed().map((each) => el("option", { value: each.row }, patternName(each))));
+  $("#pattern").replaceChildren(
+    ...stored.toReversed().map((each) => el("option", { value: each.row }, patternName(each))),
+  );
   $("#change").hidden = panes.some((pane) => !pane.stored.length);
   $("#more").hidden = !(about.data?.rows > model.rows);
   return pictures[0]?.[1];
@@ -157,7 +160,9 @@ async function change(fields) {
 function flip() {
   const known = [...sketch.levels.keys()].filter((index) => sketch.levels[index] !== null);
   const shuffled = known.map((index) => [Math.random(), index]).sort(([a], [b]) => a - b);
-  const flipped = new Set(shuffled.slice(0, Math.max(1, Math.round(FLIPPED * known.length))).map(([, at]) => at));
+  const flipped = new Set(
+    shuffled.slice(0, Math.max(1, Math.round(FLIPPED * known.length))).map(([, at]) => at),
+  );
   sketch.edit((level, index) => (flipped.has(index) ? inverted(level) : level));
 }
 

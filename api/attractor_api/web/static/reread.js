@@ -4,7 +4,7 @@ import { read, request } from "./api.js";
 import { $, setup } from "./dom.js";
 import { form, onSubmit, readingFields } from "./uploader.js";
 
-const { job, read: given, name } = setup();
+const { job, id, read: given, name } = setup();
 let reading = readingFields(given);
 let failed = null;
 
@@ -37,4 +37,8 @@ async function start() {
   return failed; // Unless it succeeds, when this page is left.
 }
 
-onSubmit(start, ({ result }) => `/data/${result.dataset}`);
+onSubmit(start, async ({ result }) => {
+  // Equal rows replace this version, so its job would be left holding a copy of the upload.
+  if (result.dataset === id) await request("DELETE", `/v1/jobs/${job}`).catch(() => {});
+  return `/data/${result.dataset}`;
+});

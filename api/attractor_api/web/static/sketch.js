@@ -21,7 +21,10 @@ export class Sketch {
       this.last = this.place(event);
       this.strokeTo(this.last);
     });
-    canvas.addEventListener("pointermove", (event) => this.last && event.isPrimary && this.strokeTo(this.place(event)));
+    canvas.addEventListener(
+      "pointermove",
+      (event) => this.last && event.isPrimary && this.strokeTo(this.place(event)),
+    );
     canvas.addEventListener("lostpointercapture", () => {
       this.last = null;
       onChange();

@@ -11,7 +11,9 @@ button.addEventListener("click", async () => {
   Object.assign(button, { disabled: true, textContent: "Storing ten digits…" });
   const store = ([rule, name]) => run({ kind: "recall", model: { rule }, name: `${name} on ten digits` });
   try {
-    const [model, beside] = (await Promise.all(Object.entries(RULES).map(store))).map(({ result }) => result.model);
+    const [model, beside] = (await Promise.all(Object.entries(RULES).map(store))).map(
+      ({ result }) => result.model,
+    );
     location.assign(address(`/playground?${new URLSearchParams({ model, beside })}`));
   } catch (error) {
     say($("#notice"), error.message);

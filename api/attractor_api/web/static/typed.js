@@ -54,7 +54,8 @@ function list(text, types) {
     .filter(Boolean);
   const isOneNumber = GROUPED.test(text) || (!isWhole(types) && /^[-+]?\d+,\d+$/.test(text));
   if (isOneNumber && !separator && items.length > 1) {
-    const one = GROUPED.test(text) && !text.startsWith("0") ? text.replace(/[, ]/g, "") : text.replace(",", ".");
+    const one =
+      GROUPED.test(text) && !text.startsWith("0") ? text.replace(/[, ]/g, "") : text.replace(",", ".");
     throw new Question(`Is this one number or a list? Type \`${one}\` or \`${items.join(", ")}\`.`);
   }
   // "1, 2,3" has one space too few.
@@ -67,7 +68,8 @@ function read(text, arms) {
   if (types.size === 1 && types.has("string")) return text;
   if (text === "null" && arms.some((arm) => arm.type === "null")) return null;
   const array = arms.find((arm) => arm.type === "array");
-  if (array && (types.size === 1 || /^\[|[,;\s]/.test(text))) return list(text, typesOf(array.itemArms ?? []));
+  if (array && (types.size === 1 || /^\[|[,;\s]/.test(text)))
+    return list(text, typesOf(array.itemArms ?? []));
   return single(text, types);
 }
 

@@ -12,9 +12,10 @@ form.addEventListener("change", ({ target }) => target.type === "file" && (sent 
 async function start() {
   const [name, earlier] = [$("#field-name").value.trim() || undefined, sent];
   sent = null; // If the service cannot read them again, the next try uploads them.
-  sent = await (earlier
-    ? read("POST", `/v1/jobs/${earlier.id}/reread`, { json: { name, read: reading.read() } })
-    : upload("/v1/datasets", { name, keep_upload: true, ...reading.read() })
+  sent = await (
+    earlier
+      ? read("POST", `/v1/jobs/${earlier.id}/reread`, { json: { name, read: reading.read() } })
+      : upload("/v1/datasets", { name, keep_upload: true, ...reading.read() })
   ).catch((refusal) => {
     if (refusal.status === 422) sent = earlier;
     throw refusal;

@@ -53,7 +53,8 @@ export function onSubmit(start, destination) {
     if (hasQuestions(form)) return;
     report("Sending");
     try {
-      const waiting = (job) => report(job.waiting || job.progress.message || "Reading", job.progress.fraction);
+      const waiting = (job) =>
+        report(job.waiting || job.progress.message || "Reading", job.progress.fraction);
       location.assign(address(await destination(await finished(await start(event), waiting))));
     } catch (error) {
       error.errors?.forEach((each) => (each.field = each.field.replace(/^read\./, "")));

@@ -14,7 +14,7 @@ from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.classify import measures
 from attractor_worker.experiments.classify.curves import add_ranking, add_reliability
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.pictures import Row, pictures
+from attractor_worker.experiments.pictures import Row, part_of, pictures
 from attractor_worker.experiments.rates import rate_of
 from attractor_worker.experiments.tables import traced
 
@@ -106,16 +106,17 @@ def add_mistakes(output: Output, selection: Selection, predicted: Array, wrong: 
     output.tables["mistakes"] = traced("Mistakes, worst first", columns, selection.origins(test).take(wrong))
     if len(wrong) and selection.record.shape:
         captions = [f"{right} as {answer}" for right, answer in zip(true[:_PICTURES], said, strict=False)]
-        output.figures["mistakes"] = _pictures(test.take(wrong[:_PICTURES]), captions, coder)
+        title = "The worst mistakes" + part_of(len(captions), len(wrong), "mistakes")
+        output.figures["mistakes"] = _pictures(title, test.take(wrong[:_PICTURES]), captions, coder)
 
 
-def _pictures(rows: Rows, captions: list[str], coder: Coder) -> Images:
+def _pictures(title: str, rows: Rows, captions: list[str], coder: Coder) -> Images:
     levels = coder.unit(coder.encode(rows.x, Run()))
     strips = [
         Row("", levels[start : start + _PER_STRIP], captions=captions[start : start + _PER_STRIP])
         for start in range(0, len(rows), _PER_STRIP)
     ]
-    return pictures("The worst mistakes", strips, coder.record)
+    return pictures(title, strips, coder.record)
 
 
 def _ratio(part: int, whole: int) -> float | None:
