@@ -65,6 +65,12 @@ def test_busy_users_get_equal_time_whatever_their_jobs_and_estimates(store, seed
     assert all(abs(3 * share / shares.total() - 1) < 0.2 for share in map(shares.get, "abc")), shares
 
 
+def test_new_users_are_numbered_in_the_order_in_which_they_start(store):
+    jobs = [queue(store, user) for user in "bca"]
+    assert [store.jobs.get(job).position for job in jobs] == [1, 2, 3]
+    assert take(store).id == jobs[0]
+
+
 def test_a_job_says_where_it_stands_and_a_newcomer_passes_a_backlog(store):
     store.workers.announce(CPU)
     first, *rest = [queue(store, "a") for _ in range(20)]
@@ -122,7 +128,7 @@ def test_a_job_without_checkpoints_is_paused_where_memory_allows(store):
 
 
 def test_a_quick_job_that_overruns_moves_and_leaves_a_slot_free_for_others(store):
-    one, two = worker(node="one"), worker(node="two")
+    one, two = (worker().model_copy(update={"id": slot}) for slot in ("one", "two"))
     for _ in range(5):
         queue(store, "a", 0, "quick")
     first, second = take(store, one), take(store, two)

@@ -95,12 +95,18 @@ local function is_restrained(lane, account, node)
   return held >= math.max(1, args.quick_slots - 1)
 end
 
+-- The user for whom this is least goes first. Those who have used nothing go in the order in which they came.
+local function precedence(lane, account)
+  local use = recent_use(lane, account)
+  local oldest = use == 0 and first('by-age', lane, account)
+  return oldest and -1 / get(oldest, 'place') or use
+end
+
 -- The job that is due, and the shortest of the same user's. They differ once the oldest has waited enough.
 local function due(lane, node)
   local chosen, least
   for _, account in ipairs(call('SMEMBERS', 'queuers:' .. lane)) do
-    local use = recent_use(lane, account)
-    if use == 0 then use = -1 / get(first('by-age', lane, account), 'place') end -- First come, first served.
+    local use = precedence(lane, account)
     if (not least or use < least) and not is_restrained(lane, account, node) then chosen, least = account, use end
   end
   if not chosen then return end
@@ -234,10 +240,10 @@ function operations.standing()
     if not lanes[lane] then
       lanes[lane] = { busy = #running_with('lane', lane), queuers = {} }
       for _, other in ipairs(call('SMEMBERS', 'queuers:' .. lane)) do
-        lanes[lane].queuers[other] = { call('ZCARD', 'by-age:' .. lane .. ':' .. other), recent_use(lane, other) }
+        lanes[lane].queuers[other] = { call('ZCARD', 'by-age:' .. lane .. ':' .. other), precedence(lane, other) }
       end
     end
-    local own, use, others = own_ahead(id, lane, account), recent_use(lane, account), 0
+    local own, use, others = own_ahead(id, lane, account), precedence(lane, account), 0
     for other, queued in pairs(lanes[lane].queuers) do
       if other ~= account then others = others + math.min(queued[1], own + (queued[2] <= use and 1 or 0)) end
     end
