@@ -14,13 +14,24 @@ from attractor.store.accounts import Account, new_account
 MOST_USERS = 5000
 _MOST_UNPACKED = 2**25
 _HEADER_WITHIN = 10  # Rows. Some exports start with the course's title.
-# Headings in the order of preference, in lower case and with only their letters.
+# Headings in the order of preference, in lower case and with only their letters. After the English ones come
+# those in German, French, Spanish, Italian and Dutch.
 _HEADINGS = {
-    "login": ("username", "sisloginid", "loginid", "login", "netid", "user", "account"),
+    "login": (
+        *("username", "sisloginid", "loginid", "login", "netid", "user", "account"),
+        *("benutzername", "anmeldename", "identifiant", "usuario", "gebruikersnaam"),
+    ),
     "email": ("email", "emailaddress", "mail", "studentemail", "schoolemail", "primaryemail", "emailadresse"),
     "whole": ("fullname", "studentname", "displayname", "student", "name"),
-    "first": ("firstname", "givenname", "first", "forename"),
-    "last": ("lastname", "familyname", "surname", "last"),
+    "first": (
+        *("firstname", "givenname", "first", "forename"),
+        *("vorname", "prénom", "prenom", "nombre", "nome", "voornaam"),
+    ),
+    "last": (
+        *("lastname", "familyname", "surname", "last"),
+        *("nachname", "familienname", "nomdefamille", "nom"),
+        *("apellidos", "apellido", "cognome", "achternaam"),
+    ),
 }
 _NOT_PEOPLE = ("points possible", "student, test", "test student")  # Rows of a Canvas grade book.
 _ADDRESS = re.compile(r"[^\s<>,;\"@]+@[^\s<>,;\"@]+")
@@ -39,7 +50,8 @@ def read(
     stems = Counter(_stem(email) for email in {each.email for _, each in people} if email)
     added, existing, lines = [], [], dict[str | None, int]()
     for line, person in people:
-        if not person.name and person.email:
+        is_named = bool(person.name)
+        if not is_named and person.email:
             stem = _stem(person.email)
             is_free = stems[stem] == 1 and stem != "admin" and not (stem in by_name and by_name[stem].email)
             person.name = stem if is_free else person.email
@@ -60,6 +72,11 @@ def read(
                     f"Lines {lines[old.handle]} and {line} of the roster both name {account.name!r}. "
                     "Add a column `username` or `email`."
                 )
+            elif (is_named and account.handle != old.handle) or _are_unlike(account.full_name, old.full_name):
+                raise InvalidInput(
+                    f"Lines {lines[old.handle]} and {line} of the roster give two people the same "
+                    f"{'email' if account.email else 'login'}. Give each their own."
+                )
             continue
         by_name[account.handle], lines[account.handle] = account, line
         if account.email:
@@ -71,6 +88,10 @@ def read(
 def _has_login(person: Person) -> bool:
     """A login that is listed twice is one person in two groups. A full name may be two people."""
     return person.name != _from_full_name(person.full_name)
+
+
+def _are_unlike(full_name: str, other: str) -> bool:
+    return bool(full_name and other) and _from_full_name(full_name) != _from_full_name(other)
 
 
 def _stem(email: str) -> str:
@@ -126,7 +147,7 @@ def _columns(row: list[str], column: str | None) -> dict[str, int]:
 
 def _people(rows: list[list[str]], column: str | None) -> tuple[list[tuple[int, Person]], str]:
     """Each with its line. A person whose name must come from the email has none yet."""
-    filled = [(line, row) for line, row in enumerate(rows, 1) if any(row)]
+    filled = [(line, row) for line, row in enumerate(rows, 1) if any(row) and row[0] != "sep="]
     if len(filled) > MOST_USERS + _HEADER_WITHIN:
         raise TooLarge(f"The roster has {len(filled):,} rows, and the limit is {MOST_USERS:,}. Split it.")
     found = [_columns(row, column) for _, row in filled[:_HEADER_WITHIN]]
@@ -145,8 +166,16 @@ def _people(rows: list[list[str]], column: str | None) -> tuple[list[tuple[int, 
     ]
     if "email" not in columns:  # Its heading may be in another language.
         addresses = Counter(i for _, row in body for i, cell in enumerate(row) if _ADDRESS.search(cell))
-        if addresses and 2 * max(addresses.values()) >= len(body):
-            columns["email"] = addresses.most_common(1)[0][0]
+        likely = [i for i, count in addresses.items() if 2 * count >= len(body)]
+        if columns.get("login") in likely:
+            likely = [columns["login"]]
+        if len(likely) > 1:  # One may be a parent's.
+            raise InvalidInput(
+                f"Columns {min(likely) + 1} and {max(likely) + 1} of the roster both hold email addresses. "
+                "Give the students' own the heading `email`."
+            )
+        if likely:
+            columns["email"] = likely[0]
         if not header and "email" in columns and not _ADDRESS.search("".join(body[0][1])):
             body = body[1:]
     if not columns and all(not any(row[1:]) for _, row in body):
@@ -173,9 +202,10 @@ def _people(rows: list[list[str]], column: str | None) -> tuple[list[tuple[int, 
         name = cell["login"] or ("" if email else _from_full_name(full_name))
         return Person(name=name, full_name=full_name[:200], email=email)
 
-    source = next(part for part in ("login", "email", "whole", "last", "first") if part in columns)
+    used = [part for part, i in columns.items() if any(row[i] for _, row in body if i < len(row))]
+    source = next(part for part in ("login", "email", "whole", "last", "first") if part in used)
     heading = repr(header[columns[source]]) if columns[source] < len(header) else columns[source] + 1
     note = f"The names come from column {heading}." + (
-        "" if "email" in columns else " The roster has no emails."
+        "" if "email" in used else " The roster has no emails."
     )
     return [(line, person(row)) for line, row in body], note

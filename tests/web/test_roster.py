@@ -44,8 +44,9 @@ def workbook():
         b"s1@school.example\n\nSome One <s2@school.example>\ns1@school.example",
         b"Nachname;Anschrift\nA;s1@school.example\nB;s2@school.example",
         b"s1\rs2\r",
+        "sep=;\nNom;Prénom;Courriel\nA;Léa;s1@school.example\nA;Léa;s2@school.example".encode("cp1252"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_each_export_gives_the_same_class(content):
     assert names(content) == ["s1", "s2"]
@@ -57,6 +58,11 @@ def test_where_names_come_from():
     assert names(MOODLE.encode(), "ID number") == ["7", "8"] and names(workbook()) == ["1001", "1002"]
     assert names(b'Student\n"Last, First"\n') == ["first.last"]
     assert names(b"email\na@one.example\na@two.example") == ["a@one.example", "a@two.example"]
+    german = "Nachname;Vorname;E-Mail\r\nMüller;Jörg;\r\nGroß;Jürgen;\r\n".encode("cp1252")
+    assert names(german) == ["jörg.müller", "jürgen.groß"]
+    assert roster.read(german, None, [])[2] == [
+        "The names come from column 'Nachname'. The roster has no emails."
+    ]
     assert names(MOODLE.encode(), known=[first]) == ["s2"]
     assert names(b"s1@other.example", known=[first]) == ["s1@other.example"]
 
@@ -72,8 +78,11 @@ def test_where_names_come_from():
         (b"username,email\ns1,none\n", None, "Line 2.*not an email"),
         (b"PK\x03\x04 cut short", None, "neither text nor"),
         (b"s\n" * 6000, None, "limit"),
+        (b"name,email\nA Lee,home@x.example\nB Lee,home@x.example\n", None, "2 and 3.*same email"),
+        (b"username,email\ns1,home@x.example\ns2,home@x.example\n", None, "2 and 3.*same email"),
+        (b"name,parent,pupil\nA,p@x.example,s1@x.example\n", None, "Columns 2 and 3"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_an_unclear_roster_is_refused_with_its_cause(content, column, cause):
     with pytest.raises(InvalidInput, match=cause):
