@@ -322,3 +322,26 @@ def test_what_is_shared_can_be_used_and_not_changed(ada, bob, tmp_path):
     for path in (f"jobs/{job.id}", f"jobs/{child.id}", f"datasets/{data.entry}", f"models/{model.id}"):
         assert bob.http.get(f"/v1/{path}").status_code == 404
     assert not bob.jobs.list(owner=ada.name) + bob.datasets.list(owner=ada.name)
+
+
+def test_stopping_covers_every_version_of_one_owner_s_name(ada, bob):
+    def shared_work(user, rows):
+        data = user.datasets.add(rows, "draft").share()
+        job = user.run(recall(data, name="draft")).share()
+        return data, job, user.models.get(job).share()
+
+    shared_work(ada, ROWS)
+    theirs = shared_work(bob, ROWS)
+    for newest in shared_work(ada, 1 - ROWS):
+        newest.share(False)
+    for shelf in ("datasets", "jobs", "models"):
+        with pytest.raises(attractor.NotFound):
+            getattr(bob, shelf).get(f"{ada.name}/draft")
+        assert getattr(ada, shelf).get(f"{bob.name}/draft").shared
+
+    own = ada.models.get("draft")
+    changed = ada.models.get(f"{bob.name}/draft").forget([0])
+    assert (changed.owner, changed.name, ada.models.get("draft").id) == (ada.name, None, own.id)
+    assert own.forget([0]).name == "draft"
+    for each in theirs:
+        each.share(False)

@@ -86,7 +86,7 @@ def _changed(
     extras = {name: each.to(run.device) for name, each in extras.items()}
     new = replace(trained, model=model, rows=len(patterns), extras=extras)
     if old := trained.record:  # The scores were those of the earlier version.
-        new.record = new.describe("", name=old.name, trained_by=old.trained_by)
+        new.record = new.describe("", name=old.name, trained_by=old.trained_by, account=old.account)
     warnings = model.report().warnings + identities.repeated(trained.extras, known)
     return Version(new, notes, is_retrained, warnings)
 

@@ -231,7 +231,7 @@ def share(
     name: Annotated[str, Parameter(help="An id, or a name, which means its newest version.")],
     /,
     *,
-    stop: Annotated[bool, Parameter(help="Make it private again.")] = False,
+    stop: Annotated[bool, Parameter(help="Make every version of that name private again.")] = False,
 ) -> None:
     with connect() as lab:
         shelf: Any = {"job": lab.jobs, "data": lab.datasets, "model": lab.models}[what]

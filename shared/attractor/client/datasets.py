@@ -45,7 +45,7 @@ class Dataset(DatasetRecord):
         }
 
     def share(self, shared: bool = True) -> Self:
-        """Let every user use this version as `owner/name`, or with False make it private again."""
+        """Let every user use this version as `owner/name`, or with False make every version private."""
         self._transport.request("PATCH", f"{_PATH}/{self.entry}", json={"shared": shared})
         self.shared = shared
         return self

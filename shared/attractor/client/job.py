@@ -114,7 +114,7 @@ class Job(JobRecord):
         return self._update(self._request("POST", "/cancel"))
 
     def share(self, shared: bool = True) -> Self:
-        """Let every user see its spec and result, or with False make it private again."""
+        """Let every user see its spec and result. False makes all your jobs of its name private."""
         return self._update(self._request("PATCH", json={"shared": shared}))
 
     def delete(self) -> None:

@@ -155,7 +155,7 @@ class Model(ModelRecord):
             draft.unlink(missing_ok=True)
 
     def share(self, shared: bool = True) -> Self:
-        """Let every user use this version as `owner/name`, or with False make it private again."""
+        """Let every user use this version as `owner/name`, or with False make every version private."""
         self._client.transport.request("PATCH", f"{_PATH}/{self.id}", json={"shared": shared})
         self.shared = shared
         return self

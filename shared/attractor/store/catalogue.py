@@ -60,9 +60,11 @@ class Shelf[Entry: (DatasetRecord, ModelRecord)]:
         stored = stored_name(rest, account)
         if self.viewer.may_change(account):
             return self._newest(stored)
+        return max(self._shared_versions(stored), key=lambda each: str(each.created), default=None)
+
+    def _shared_versions(self, stored: str) -> list[Entry]:
         shared = self._redis.zrange(f"{self._key}-order@shared", 0, -1)
-        versions = self._read([member for member in shared if member.partition(" ")[2] == stored])
-        return max(versions, key=lambda each: str(each.created), default=None)
+        return self._read([member for member in shared if member.partition(" ")[2] == stored])
 
     def _is_own(self, record: Entry) -> bool:
         return record.account == self.viewer.account
@@ -158,10 +160,11 @@ class Shelf[Entry: (DatasetRecord, ModelRecord)]:
         return records
 
     def share(self, name: str, shared: bool) -> Entry:
-        """One version. A later one of the same name is private until it is shared too."""
+        """Sharing covers one version. Stopping covers them all, or `owner/name` would mean an older one."""
         record = self.get(name)
         self.viewer.require_own(record.account, self.what)
-        self._change("share", subject=record.entry, shared=shared)
+        for version in [record] if shared else self._shared_versions(_stored_name(record)):
+            self._change("share", subject=version.entry, shared=shared)
         return self.get(record.entry)
 
     def adopt(self, record: Entry) -> bool:

@@ -246,12 +246,21 @@ class Jobs:
             self.viewer.require_own(self.get(job_id).account, "job")
 
     def share(self, job_id: str, shared: bool) -> JobRecord:
-        """Its result, and a sweep's children. The model that it saved is shared on its own."""
+        """Its result, and a sweep's children. The model that it saved is shared on its own.
+
+        Stopping covers all its owner's jobs of that name, or `owner/name` would mean an older one.
+        """
         self._require_own(job_id)
-        if self.get(job_id).parent:
+        job = self.get(job_id)
+        if job.parent:
             raise Conflict("This job belongs to a sweep. Share the sweep.")
-        self.change("share", subject=job_id, shared=shared)
+        for subject in {job_id, *([] if shared else self._shared_namesakes(job))}:
+            self.change("share", subject=subject, shared=shared)
         return self.get(job_id)
+
+    def _shared_namesakes(self, job: JobRecord) -> list[str]:
+        ids = self._redis.zrange(f"{PREFIX}index:*@shared:*", 0, -1) if job.name else []
+        return [each.id for each in self._many(ids) if (each.account, each.name) == (job.account, job.name)]
 
     def cancel(self, job_id: str) -> None:
         self._require_own(job_id)

@@ -163,7 +163,10 @@ class Attempt:
             if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
                 history = trained.record.model_dump(include={"name", "trained_by", "metrics"})
             elif trained.record and claim.kind == "apply":  # So does a new version of a memory.
-                history |= trained.record.model_dump(include={"name", "trained_by"})
+                history["trained_by"] = trained.record.trained_by
+                # Another user's name could displace an unrelated model of this user's.
+                if trained.record.account == claim.owner.account:
+                    history["name"] = trained.record.name
             if spec.name:
                 history["name"] = spec.name
             model_id = f"model_{claim.id.removeprefix('job_')}_{claim.attempt}"
