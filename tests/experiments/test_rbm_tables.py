@@ -184,6 +184,31 @@ def test_the_library_takes_frames_sequences_and_whole_numbers(tmp_path):
         RBM(visible="categorical").fit(codes / 3)
 
 
+def test_scoring_sums_over_a_gap_in_any_kind_of_column():
+    draw = np.random.default_rng(0)
+    is_big = draw.random(200) < 0.3
+    mass = np.where(is_big, 5000, 3000) + 500 * draw.normal(size=200)
+    frame = pd.DataFrame({"size": np.where(is_big, "big", "small"), "mass": mass, "legs": 2 + 2 * is_big})
+    rbm, grid = RBM(hidden=3, epochs=20).fit(frame), np.arange(-4000, 12000, 20.0)
+    for size, legs in ("big", 4), ("small", 2):
+        whole = rbm.score_samples(pd.DataFrame({"size": size, "mass": grid, "legs": legs}))
+        gap = rbm.score_samples(pd.DataFrame({"size": size, "mass": [np.nan], "legs": legs}))[0]
+        assert -1e-4 < logsumexp(whole) + np.log(20) - gap < 0.2
+
+    with pytest.warns(attractor.DataWarning, match="'legs' has 3, but .* 2 or 4"):
+        third, *usual = rbm.score_samples(frame.iloc[[0, 0, 0]].assign(legs=[3, 2, 4]))
+    assert third == pytest.approx(min(usual))
+
+
+def test_a_saved_binary_rbm_sums_over_a_gap(lab, tmp_path):
+    bits = np.random.default_rng(0).random((100, 5)) < 0.5
+    path = RBM(hidden=2, epochs=2).fit(bits).save(tmp_path / "bits.safetensors")
+    rows = np.array([[first, 1, 0, 1, 0] for first in (np.nan, 0, 1)])
+    for model in attractor_models.load(path), lab.models.add(path):
+        gap, *whole = model.score_samples(rows)
+        assert gap == pytest.approx(logsumexp(whole), abs=0.01)
+
+
 def test_a_search_shows_held_out_likelihood_and_never_ends_under_its_start():
     bits = family() == 0
     parent = RBM(hidden=6, epochs=30, validation=0.2, steps=1, learning_rate=0.05).fit(bits)

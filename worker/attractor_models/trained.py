@@ -153,12 +153,24 @@ class Trained:
         return np.pad(values, ((0, 0), (0, len(self.classes) - values.shape[1])), constant_values=absent)
 
     def log_probabilities(self, x: Array, run: Run) -> Array:
-        """ln p of each row as stored. A density is one over the rows' own units."""
-        each: Array = self.model.log_likelihoods(self.inputs(x, run), run).cpu().numpy()
+        """ln p of each row as stored. A density is one over the rows' own units. An RBM sums over gaps."""
+        rows, is_rbm = self.inputs(x, run), hasattr(self.model, "real_inputs")
+        gaps = self.gaps(x, run) if is_rbm and self._may_lack_values(x) else None
+        found = self.model.log_likelihoods(rows, run, *(() if gaps is None else (gaps,)))
+        each: Array = found.cpu().numpy()
         if self.coder.coding != "real":
             return each
-        is_real = self.model.real_inputs() if hasattr(self.model, "real_inputs") else slice(None)
-        return each - float(np.log(np.abs(self.coder.factor[is_real])).sum())
+        logs = np.log(np.abs(self.coder.factor)) * (self.model.real_inputs() if is_rbm else 1)
+        each, scaled = each - logs.sum(), np.flatnonzero(logs)
+        return each if gaps is None else each + np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
+
+    def gaps(self, x: Array, run: Run) -> Tensor:
+        """(rows, width): the inputs whose column has a gap in these rows as stored."""
+        return torch.from_numpy(np.isnan(x)[:, self.coder.source]).to(run.device)
+
+    def _may_lack_values(self, x: Array) -> bool:
+        """A table's two-valued column may also hold a third value, which only the mask tells from a gap."""
+        return self.model.kinds is not None or bool(np.isnan(x).any())
 
     def encode(self, x: Array, run: Run) -> Array:
         coder, codes = self.coder, np.empty((0, 0))

@@ -11,6 +11,7 @@ from attractor.specs.base import Sizes
 from attractor.specs.data import Data
 from attractor.specs.rbm import RBM
 from attractor_models.calls import CPU, Refused
+from attractor_models.encoders.rbm.units import BIT
 from attractor_models.estimator import inputs, tables
 from attractor_models.estimator.encoding import Encoding
 from attractor_models.estimator.parents import parent_of
@@ -106,12 +107,30 @@ class Boltzmann(Remembering, Encoding):
         coder = self._trained.coder
         if not _is_of_table(self._trained):
             return super()._rows(X, log, **options)
-        return read_rows(tables.by_sites(X, coder.record), coder, log)
+        rows, conversion = read_rows(tables.by_sites(X, coder.record), coder, log)
+        _warn_of_third_values(rows.x, self._trained, log)
+        return rows, conversion
 
     def _in_own_units(self, coded: torch.Tensor) -> Array:
         if not _is_of_table(self._trained):
             return super()._in_own_units(coded)
         return tables.as_text(self._trained.coder.as_written(coded), self._trained.coder.record)
+
+
+def _warn_of_third_values(x: Array, trained: Trained, log: Log) -> None:
+    """A column of two numbers has a binary unit, which can stand for no other number."""
+    coder = trained.coder
+    if coder.binarize:
+        return
+    for at in np.flatnonzero(trained.model.kinds.cpu().numpy() == BIT):
+        values, low, span = x[:, coder.source[at]].astype(np.float64), coder.low[at], coder.span[at]
+        shares = (values - low).astype(np.float32) / np.float32(span)
+        if len(strange := values[~(np.isin(shares, (0, 1)) | np.isnan(shares))]):
+            name = coder.record.columns[coder.source[at]].name if coder.record.columns else str(at)
+            log.warn(
+                f"The column {name!r} has {strange[0]:g}, but its binary unit stands only for {low:g} or "
+                f"{low + span:g}, so the answers for such rows are not to be trusted."
+            )
 
 
 def _is_of_table(trained: Trained) -> bool:

@@ -80,17 +80,23 @@ def add_limits(output: Output, rbm: RBM, rows: Tensor, record: DatasetRecord) ->
             "gain is only that it has learned that a row has one category at a time. Leave `visible` out."
         )
     if rbm.kinds is not None or rbm.machine.visible is not BINARY:
-        gaps, unseen = (int(mask.any(1).sum()) for mask in gaps_in(rbm.machine.visible, rows))
-        if gaps:
-            output.notes.append(
-                f"Gaps among the discrete values of {counted(gaps, 'row')} were summed over, so a row's "
-                "probability is that of its known values."
-            )
-        if unseen:
-            output.warnings.append(
-                f"The model has no unit for a value in {counted(unseen, 'row')}. Each such value was scored "
-                "as the least likely one of its column."
-            )
+        add_gaps(output, rbm, rows)
+
+
+def add_gaps(output: Output, rbm: RBM, rows: Tensor, mask: Tensor | None = None) -> None:
+    """Says how gaps and unseen values were scored. Without the gaps' `mask`, only discrete ones show."""
+    gaps, unseen = (int(each.any(1).sum()) for each in gaps_in(rbm.machine.visible, rows, mask))
+    if gaps:
+        where = "among the discrete values of" if mask is None else "in"
+        output.notes.append(
+            f"Gaps {where} {counted(gaps, 'row')} were summed over, so a row's probability is that of its "
+            "known values."
+        )
+    if unseen and not rbm.grey:
+        output.warnings.append(
+            f"The model has no unit for a value in {counted(unseen, 'row')}. Each such value was scored "
+            "as the least likely one of its column."
+        )
 
 
 def column_word(record: DatasetRecord) -> str:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.encoders.rbm.gaps import log_weights
+from attractor_models.encoders.rbm.gaps import are_bits, log_weights
 from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.units import BINARY, Units, real_inputs
+from attractor_models.encoders.rbm.units import Units, real_inputs
 
 _DISCRETE_WEIGHT = 4.0  # a hidden unit then copies its input nine times in ten
 _GAUSSIAN_WEIGHT = 0.2  # two normal curves so close together add up to one, to within 1e-8 nats
@@ -37,7 +37,7 @@ def log_likelihoods(units: Units, training: Tensor, rows: Tensor, weights: Tenso
     parts = rows.split(max(tuning.FLOAT64_VALUES // rows.shape[1], 1))
     fields, center, scale = (each.double() for each in _fitted(units, training, weights))
     log_z = units.log_partition(fields[None]) + scale.log().sum()
-    if units is BINARY:
+    if all(are_bits(units, part) for part in parts):
         return torch.cat([part.double() @ fields for part in parts]) - log_z
     alone = Machine(fields.new_zeros(len(fields), 1), fields, fields.new_zeros(1), units)
     return torch.cat([log_weights(alone, (part - center) / scale) for part in parts]) - log_z - math.log(2)

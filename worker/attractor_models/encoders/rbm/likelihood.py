@@ -156,10 +156,11 @@ def quick_log_z(
     return LogZ(forward.value, min(forward.low, reverse), max(forward.high, reverse), apart)
 
 
-def unnormalized(machine: Machine, rows: Tensor, run: Run) -> Tensor:
-    """(B, V) -> -F(v) = ln p(v) + ln Z, in float64."""
+def unnormalized(machine: Machine, rows: Tensor, run: Run, gaps: Tensor | None = None) -> Tensor:
+    """(B, V) -> -F(v) = ln p(v) + ln Z, in float64. The inputs that `gaps` marks are summed over."""
     parts = []
     for index, part in enumerate(rows.split(tuning.BLOCK_ROWS)):
-        run.progress(index * tuning.BLOCK_ROWS / len(rows), "Scoring rows")
-        parts.append(log_weights(machine, part))
+        first = index * tuning.BLOCK_ROWS
+        run.progress(first / len(rows), "Scoring rows")
+        parts.append(log_weights(machine, part, None if gaps is None else gaps[first : first + len(part)]))
     return torch.cat(parts)

@@ -295,9 +295,11 @@ class RBM:
         """Rows that have a likelihood. Grey levels have none, so bits are drawn from them."""
         return torch.bernoulli(rows, generator=run.generator()) if self.grey else rows
 
-    def scores(self, rows: Tensor, run: Run) -> Tensor:
+    def scores(self, rows: Tensor, run: Run, gaps: Tensor | None = None) -> Tensor:
         """(B,) ln p(row) + ln Z in float64, with the machine's Z, and p over rows in their own scale."""
-        return unnormalized(self.machine, self.standardize(rows), run) - self.scale.double().log().sum()
+        logs = self.scale.double().log()
+        each = unnormalized(self.machine, self.standardize(rows), run, gaps) - logs.sum()
+        return each if gaps is None else each + gaps[:, logs != 0].double() @ logs[logs != 0]
 
     def log_z(self, training: Tensor, rows: Tensor, run: Run, effort: float = 1) -> LogZ:
         """A quick figure for the machine's ln Z, from scorable rows. `effort` multiplies the temperatures."""
@@ -313,7 +315,7 @@ class RBM:
         """The figure that `log_likelihoods` is to use. It is saved with the weights."""
         self._log_z = self.machine, value
 
-    def log_likelihoods(self, rows: Tensor, run: Run) -> Tensor:
+    def log_likelihoods(self, rows: Tensor, run: Run, gaps: Tensor | None = None) -> Tensor:
         """(B,) ln p(row). ln Z is found once, from the machine's own samples, so any rows get the same."""
         if self._log_z is None or self._log_z[0] is not self.machine:
             stage, known = replace(run, seed=0).part("log z", 0, 0.9), self.chain_ends()
@@ -321,7 +323,7 @@ class RBM:
             stage = stage.part("annealing", 0.1, 1)
             found = quick_log_z(self.machine, samples, samples, known, stage, temperatures=_MOST_TEMPERATURES)
             self._log_z = self.machine, found.value
-        return self.scores(self.scorable(rows, run), run.part("rows", 0.9, 1)) - self._log_z[1]
+        return self.scores(self.scorable(rows, run), run.part("rows", 0.9, 1), gaps) - self._log_z[1]
 
     def real_inputs(self) -> Array:
         """(V,) bool: the inputs over which the model is a density."""

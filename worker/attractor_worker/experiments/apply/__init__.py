@@ -59,8 +59,7 @@ def run(spec: Apply, context: Context) -> Output:
         reader.note(
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."
         )
-    # Only an RBM of a table's columns can sum over a gap.
-    if action in ("predict", "encode", "add") or (action == "score_samples" and trained.model.kinds is None):
+    if action in ("predict", "encode", "add"):
         note_gaps(rows.known_values, trained.coder, reader)
     trained = trained if action == "add" else trained.for_new_rows
     stage = context.run.part(action, 0.8 if spec.uploads else 0, 1)

@@ -10,11 +10,12 @@ from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.rbm_rows import add_limits
+from attractor_worker.experiments.rbm_rows import add_gaps
 
 
 def run(trained: Trained, rows: NewRows, run: Run) -> Output:
-    each = trained.log_probabilities(rows.known_values, run)
+    x = rows.known_values
+    each = trained.log_probabilities(x, run)
     if not np.isfinite(each).all():
         raise ModelError("The model's energies overflow. Check that these rows are in its units.")
     output = Output(
@@ -28,6 +29,5 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
         output.notes.append(
             "Differences between rows are exact. The part that all rows share, log Z, is an estimate."
         )
-    if rbm.kinds is not None:
-        add_limits(output, rbm, trained.inputs(rows.known_values, run), trained.coder.record)
+    add_gaps(output, rbm, trained.inputs(x, run), trained.gaps(x, run))
     return output
