@@ -162,7 +162,9 @@ class Trained:
             return each
         logs = np.log(np.abs(self.coder.factor)) * (self.model.real_inputs() if is_rbm else 1)
         each, scaled = each - logs.sum(), np.flatnonzero(logs)
-        return each if gaps is None else each + np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
+        if gaps is not None:
+            each += np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
+        return each
 
     def gaps(self, x: Array, run: Run) -> Tensor:
         """(rows, width): the inputs whose column has a gap in these rows as stored."""

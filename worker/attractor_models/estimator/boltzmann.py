@@ -25,10 +25,10 @@ from attractor_models.trained import Trained, kept_patterns
 
 
 class Boltzmann(Remembering, Encoding):
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Learn the distribution of X: an array, a data frame, or a list of aligned sequences."""
-        if self.damage is not None:
-            return self.store(X)
+        if self.damage is not None or options:
+            return self.store(X, **options)
         with self._fitting():
             if done := self._fit_own_way(X, stores=False):
                 return self._finish(*done)
