@@ -127,3 +127,17 @@ def test_the_commands_change_and_search_a_memory_of_picture_files(lab, tmp_path)
     with (tmp_path / "best.csv").open() as file:
         lines = [(line["match_id"], line["label"]) for line in csv.DictReader(file) if line["rank"] == "1"]
     assert lines == [("dog/e.png", "dog"), ("owl/d.png", "owl")] and lab.models.get("zoo").rows == 3
+
+
+@pytest.mark.parametrize("name", ["id", "v64"])
+def test_an_embedding_as_wide_as_a_square_picture_keeps_every_value(lab, name):
+    wide = pd.DataFrame(RANDOM.normal(size=(12, 64))).add_prefix("v")
+    wide[name] = [f"doc-{row}" for row in range(12)] if name == "id" else RANDOM.normal(size=12)
+    data = lab.datasets.add(wide)
+    assert (data.features, data.classes) == (64 + (name != "id"), [])
+
+
+def test_targets_that_lose_digits_are_warned_of(lab):
+    data = lab.datasets.add(UNITS[:3], targets=np.array([17, 1700000001, 1700977778]))
+    with pytest.warns(DataWarning, match="keeps about six digits"):
+        saved(lab, data, model="nearest", association="pairs")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import attractor_models
+from attractor import DataWarning
 from attractor_models import Dense, Hopfield, Linear, Nearest, Softmax
 
 pytestmark = pytest.mark.usefixtures("one_thread")
@@ -157,3 +158,34 @@ def test_a_distant_embedding_gets_its_answer_and_a_stranger_does_not(similarity)
     assert np.allclose(memory.recall(0.39 * x[:50] + 0.92 * noise, restore=True), x[:50], atol=1e-4)
     assert (memory.verdicts(noise) == "none").sum() >= 48  # By design, one in a hundred passes.
     assert set(memory.verdicts(x[:50] + 0.2 * noise)) == {"copy"}
+
+
+def test_a_key_with_two_targets_is_warned_of_whenever_it_arises():
+    with pytest.warns(DataWarning, match="another target"):
+        Nearest().fit(REALS[[0, 1, 0]], targets=VALUES[:3])
+    film = Nearest().fit(REALS[[0, 1, 2, 0, 1, 2]], sequence=True)
+    with pytest.warns(DataWarning, match="another next element"):
+        film.add(REALS[5:7])
+    with pytest.warns(DataWarning, match="another next element"):
+        film.forget([1])
+
+
+def test_targets_that_would_not_come_back_are_warned_of_or_refused():
+    with pytest.warns(DataWarning, match="1700000001 comes back as 1700000000"):
+        Nearest().fit(REALS[:3], targets=[17, 1700000001, 1700000002])
+    with pytest.warns(DataWarning, match="ignores y"):
+        Linear().fit(SPINS, VALUES)
+    with pytest.raises(ValueError, match="give `ids`"):
+        Nearest().fit(REALS[:2], targets=["cat", "dog"])
+
+
+@pytest.mark.parametrize(("similarity", "value"), [("cosine", 0), ("euclidean", np.nan)])
+def test_a_search_with_an_empty_cue_is_warned_of(similarity, value):
+    with pytest.warns(DataWarning, match="ties for 1 of the 2 cues"):
+        Nearest(similarity=similarity).fit(REALS).search(np.stack([REALS[0], np.full(48, value)]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_small_values_are_in_their_own_units():
+    shares = np.abs(REALS[:9]) / 1000
+    assert np.allclose(Nearest().fit(shares).recall(shares), shares)

@@ -12,6 +12,7 @@ from attractor.errors import InvalidInput
 from attractor.specs.base import MemorySpec
 from attractor.specs.damage import AnyDamage, DamageSpec
 from attractor_models import identities
+from attractor_models.memories.pair_warnings import of_repeated_keys
 from attractor_models.memories.pairs import Pairs
 from attractor_models.memories.stored_patterns import store_after
 from attractor_models.preprocessing.damage import corrupter
@@ -87,7 +88,7 @@ def _changed(
     new = replace(trained, model=model, rows=len(patterns), extras=extras)
     if old := trained.record:  # The scores were those of the earlier version.
         new.record = new.describe("", name=old.name, trained_by=old.trained_by, account=old.account)
-    warnings = model.report().warnings + identities.repeated(trained.extras, known)
+    warnings = model.report().warnings + identities.repeated(trained.extras, known) + of_repeated_keys(model)
     return Version(new, notes, is_retrained, warnings)
 
 

@@ -212,5 +212,5 @@ class Estimator(Parameters):
         if self._is_strict:
             inputs.check_coding(rows, coder, zero_is_gap=cues)
         elif cues and coder.coding == "real":
-            inputs.check_units(rows, coder, log)
+            inputs.check_units(rows, self._trained, log)
         return rows, Conversion(coder.record, coder.record.dtype)

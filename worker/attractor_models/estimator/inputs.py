@@ -25,6 +25,7 @@ from attractor_models.preprocessing.conform import own_scale
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.protocols import Coding
 from attractor_models.run import Array
+from attractor_models.trained import Trained
 
 _UNSCALED, _THRESHOLDED = Data(scale="none"), Data(scale="none", binarize="threshold")
 _OTHER_UNITS = 50  # Cues with a range so many times wider or narrower than the patterns' are suspect.
@@ -197,12 +198,19 @@ def check_coding(rows: Examples, coder: Coder, *, zero_is_gap: bool = False) -> 
         )
 
 
-def check_units(cues: Examples, coder: Coder, log: Log) -> None:
+def check_units(cues: Examples, trained: Trained, log: Log) -> None:
     """A memory of real values takes any cue, but one in another coding would recall nonsense."""
-    low, high = layout.value_range(cues.x)
+    coder, (low, high) = trained.coder, layout.value_range(cues.x)
+
+    def fits(least: float, most: float) -> bool:
+        return (most - least) / _OTHER_UNITS < high - low < (most - least) * _OTHER_UNITS
+
     least, most = coder.low.min(), (coder.low + coder.span).max()
     fault = f"The cues run from {low:g} to {high:g}, and the patterns from {least:g} to {most:g}."
     if own_scale(cues, coder.record, log):
         raise Refused(f"{fault} Give the cues in the patterns' own coding.")
-    if low < high and not 1 / _OTHER_UNITS < (high - low) / (most - least) < _OTHER_UNITS:
+    if not low < high or fits(least, most):
+        return
+    # Small values, such as probabilities, fill only a little of their full scale.
+    if trained.patterns is None or not fits(*map(float, trained.patterns.aminmax())):
         log.warn(f"{fault} Are they in the same units?")

@@ -18,6 +18,7 @@ from attractor_models import identities, restoration, versions
 from attractor_models.calls import Refused, guarded
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator
+from attractor_models.memories import pair_warnings
 from attractor_models.memories.stored_patterns import size_in_bytes
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.conform import Conversion
@@ -34,6 +35,9 @@ class Remembering(Estimator):
         """As `store`. A model that also encodes learns a code instead, unless it has `damage`."""
         if hasattr(self, "transform") and self.damage is None and not options:
             return super().fit(X, y)  # type: ignore[no-any-return]
+        if options.get("targets") is None and math.prod(getattr(y, "shape", ())[1:]) > 1:
+            message = "A memory ignores y. For each row to recall its row of y, use `fit(X, targets=y)`."
+            warnings.warn(message, DataWarning, stacklevel=2)
         return self.store(X, **options)
 
     def store(self, X: Any, *, targets: Any = None, sequence: bool = False, ids: Any = None) -> Self:
@@ -51,13 +55,21 @@ class Remembering(Estimator):
             run, model = self._start(spec, rows, X, []), build_memory(spec, association)
             coder = self._coder(rows, spec, model.coding, stores=True)
             patterns, extras = coder.encode(rows.x, run), identities.of_ids(ids, len(rows.x))
-            target_coder, pairs = None, {}
+            target_coder, pairs, doubts = None, {}, []
             if targets is not None:
+                if np.asarray(inputs.dense(targets)).dtype.kind in "US":
+                    raise Refused(
+                        "Targets are numbers. For text, give `ids` and use `search`.", field="targets"
+                    )
                 aside = clone(self)
                 own = inputs.checked_rows(aside, _as_rows(targets), reset=True)
                 identities.check_pairs(len(patterns), len(own.x))
                 target_coder = inputs.fitted_coder(aside, own, spec, model.coding, True)
                 pairs["targets"] = target_coder.encode(own.x, run)
+                if not target_coder.binarize:
+                    first = slice(pair_warnings.CHECKED_TARGETS)
+                    held = target_coder.in_own_units(pairs["targets"][first])
+                    doubts = pair_warnings.of_lost_digits(own.x[first], held)
             model.store(patterns, self._with_damage(run, coder), **pairs)
             trained = Trained(
                 spec=spec,
@@ -68,6 +80,8 @@ class Remembering(Estimator):
                 association=association,
                 target_coder=target_coder,
             )
+            for warning in doubts + pair_warnings.of_repeated_keys(model):
+                warnings.warn(warning, DataWarning, stacklevel=2)
             return self._finish(trained, run)
 
     @property
@@ -116,6 +130,8 @@ class Remembering(Estimator):
         """The scores, row numbers and ids of the k stored patterns that are most like each cue."""
         with self._answering(_with_colour(options, unknown)) as (trained, log):
             coded = self._cues(cues, unknown, trained, log, framed=bool(trained.record))[0]
+            for warning in ranking.of_empty_cues(trained, coded):
+                log.warn(warning)
             return ranking.best_of(trained, ranking.rank(trained, coded, _count(k, "k"), self._run))
 
     def verdicts(self, cues: Any, *, unknown: Any = None, **options: Any) -> Array:

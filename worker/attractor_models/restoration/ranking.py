@@ -28,6 +28,21 @@ def rank(trained: Trained, cues: Cues, k: int, run: Run) -> Ranking:
     return search.ranking(cues, k, run)
 
 
+def of_empty_cues(trained: Trained, cues: Cues) -> list[str]:
+    """A warning, if some cues give every pattern the same score."""
+    if own_search(trained).similarity in ("cosine", "dot"):
+        telling = cues.values if cues.known is None else cues.values * cues.known
+    elif cues.known is None:
+        return []
+    else:
+        telling = cues.known
+    count = int((~telling.any(1)).sum())
+    return bool(count) * [
+        f"Every pattern ties for {count:,} of the {len(cues.values):,} cues, whose values are all unknown or "
+        "zero. Their matches are only the first rows."
+    ]
+
+
 def best_of(trained: Trained, ranking: Ranking) -> Best:
     rows = identities.row_numbers(trained.extras, ranking.indices).cpu().numpy()
     ids = identities.ids_of(trained.extras, ranking.indices)

@@ -13,6 +13,7 @@ from attractor_worker.data.intake.cells import Cells
 from attractor_worker.data.intake.identifiers import (
     EMPTY,
     choose_identifier,
+    has_fractions,
     is_named_as_id,
     why_unfit,
 )
@@ -57,10 +58,23 @@ def _beside_pixels(frame: pl.DataFrame, reader: Reader) -> str | None:
     """The first or last column, where there is one more than an image has pixels."""
     pixels = reader.like.features if reader.like else math.prod(reader.options.size or (0,))
     one_over = frame.width - 1 == pixels > 0 or is_square_image(frame.width - 1)
-    if not one_over or len(stems(frame.columns)) > 2:
+    if not one_over or (kinds := len(stems(frame.columns))) > 2:
+        return None
+    ends = [frame[:, 0], frame[:, -1]]
+    if kinds == 1:
+        ends = [end for end in ends if not _holds_measurements(end)]
+    else:  # The names show which column is the odd one. Beside an embedding it is often an id.
+        odd = [end for end in ends if len(stems([name for name in frame.columns if name != end.name])) == 1]
+        ends = [end for end in odd if not (is_named_as_id(end.name) and why_unfit(end, nameless=False))]
+    if not ends:
         return None
     # A corner pixel is constant, or has more levels than labels do.
-    return min(frame[:, 0], frame[:, -1], key=lambda end: n if (n := end.n_unique()) > 1 else math.inf).name
+    return min(ends, key=lambda end: n if (n := end.n_unique()) > 1 else math.inf).name
+
+
+def _holds_measurements(column: pl.Series) -> bool:
+    is_text = column.dtype == pl.String
+    return has_fractions(column.head(100).cast(pl.Float64, strict=False) if is_text else column)
 
 
 def _lone_words(sheet: Sheet) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from attractor.specs.apply import Apply
 from attractor_models.restoration import cues_of
-from attractor_models.restoration.ranking import best_of, own_search, rank
+from attractor_models.restoration.ranking import best_of, of_empty_cues, own_search, rank
 from attractor_models.run import Run
 from attractor_models.search import Ranking
 from attractor_models.trained import Trained
@@ -32,7 +32,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     summary = (
         f"Found the {k:,} best of {counted(trained.rows, 'stored pattern')} for {counted(count, 'cue')}."
     )
-    output = Output(summary=summary, metrics={"cues": count})
+    output = Output(summary=summary, metrics={"cues": count}, warnings=of_empty_cues(trained, cues))
     add_best(output, trained, ranking, rows)
     return output
 

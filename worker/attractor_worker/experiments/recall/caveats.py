@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from attractor.records.result import Metrics
+from attractor_models.memories import pair_warnings
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
@@ -44,17 +45,14 @@ def warnings(tried: Retrieval, unaided: Metrics) -> Iterator[str]:
 
 
 def _of_pairs(tried: Retrieval) -> Iterator[str]:
-    firsts = torch.from_numpy(first_equal(tried.patterns.cpu().numpy())).to(tried.targets.device)
-    repeats = (firsts != torch.arange(len(firsts), device=firsts.device)).nonzero()[:, 0]
-    if clashes := int((tried.targets[repeats] != tried.targets[firsts[repeats]]).any(1).sum()):
-        what = "target" if tried.spec.association == "pairs" else "next element"
-        yield (
-            f"Of the {len(firsts):,} rows, {clashes:,} equal an earlier one once coded, but have another "
-            f"{what}. No memory can recall both."
-        )
-    if tried.spec.association == "pairs" and tried.target_coder.binarize:
+    yield from pair_warnings.of_repeated_keys(tried.model)
+    if tried.spec.association == "pairs":
         assert tried.selection.arrays and tried.selection.arrays.targets is not None
-        if _has_more_than_two_levels(tried.target_coder, tried.selection.arrays.targets):
+        coder, given = tried.target_coder, tried.selection.arrays.targets
+        if not coder.binarize and not coder.record.has_pixels:
+            first = given[tried.selection.train.index[: pair_warnings.CHECKED_TARGETS]]
+            yield from pair_warnings.of_lost_digits(first, coder.as_written(coder.encode(first, Run())))
+        elif coder.binarize and _has_more_than_two_levels(coder, given):
             yield (
                 "This memory is binary, so the targets were binarised too, and recall is judged against "
                 "that. `softmax`, `nearest` and `linear` keep their values."
