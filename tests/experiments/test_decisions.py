@@ -109,6 +109,7 @@ def test_a_threshold_reaches_its_recall_and_is_saved(lab, svm, model, tmp_path):
     [
         ({"data": "digits", "threshold": {"cost": 3}}, "for two classes"),
         ({"data": DATA, "threshold": {"cost": 3, "recall": 0.5}}, "exactly one"),
+        ({"data": DATA, "threshold": 0.5}, "an object with named fields"),
         ({"data": DATA, "positive": "il"}, "no class 'il'"),
     ],
 )
@@ -136,6 +137,16 @@ def test_a_threshold_is_the_best_of_all(seed, positive):
     assert chosen(recall=0.8)[0] == every[every[:, 0] >= 0.8, 0].min()
     assert chosen(precision=0.7)[0] == every[every[:, 1] >= min(0.7, every[:, 1].max()), 0].max()
     assert chosen(cost=4)[2] == every[:, 2].min()
+    choice = threshold.choose(Threshold(cost=4), truth, scores, positive)
+    assert choice.metrics["accuracy"] == metrics.accuracy_score(truth, scores > choice.threshold)
+
+
+def test_a_threshold_that_calls_every_row_positive_is_named_as_the_cause(lab, svm):
+    with pytest.warns(attractor.DataWarning, match="its `threshold` is the likely cause"):
+        job = lab.run({"kind": "classify", "data": DATA, "model": "knn", "threshold": {"recall": 1}})
+    found = job.result.metrics
+    assert found["cv_accuracy"] == pytest.approx(Y[TRAIN].mean())
+    assert found["log_loss"] == pytest.approx(metrics.log_loss(LABELS[TEST], job.array("probabilities")))
 
 
 @pytest.mark.parametrize("size", [1, 5])
@@ -204,9 +215,9 @@ def test_probabilities_are_calibrated_on_whole_subjects(lab, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::attractor.DataWarning")
-@pytest.mark.parametrize("whole", [False, True])
-def test_a_real_valued_label_is_told_that_there_is_no_regression(lab, whole):
-    labels = (X[:, 0] * 1000).astype(int) if whole else X[:, 0]
+@pytest.mark.parametrize("labels", [X[:, 0], (X[:, 0] * 1000).astype(int), np.arange(100) * 37])
+def test_a_real_valued_label_is_told_that_there_is_no_regression(lab, labels):
+    data = lab.datasets.add(X[: len(labels)], "decisions-prices", labels=labels)
     with pytest.raises(attractor.AttractorError, match="regression is not offered") as refusal:
-        lab.run({"kind": "classify", "data": lab.datasets.add(X, "decisions-prices", labels=labels)})
+        lab.run({"kind": "classify", "data": data})
     assert "knn" not in str(refusal.value)

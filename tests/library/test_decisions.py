@@ -101,6 +101,16 @@ def test_folds_by_subject_keep_probabilities_modest():
     )
 
 
+def test_probabilities_that_are_the_same_for_every_row_are_warned_of():
+    x, y = (
+        np.array([[0.0], [1], [3], [2]]),
+        [0, 1, 0, 1],
+    )  # The two folds have the classes in opposite orders.
+    with pytest.warns(DataWarning, match="same probabilities"):
+        model = SVM(kernel="linear", probability=True).fit(x, y, folds=[([0, 1], [2, 3]), ([2, 3], [0, 1])])
+    assert np.ptp(model.predict_proba(x), axis=0) == pytest.approx(0)
+
+
 def test_a_real_valued_target_is_told_that_there_is_no_regression():
     with pytest.raises(ValueError, match="regression is not offered"):
         SVM().fit(X, X[:, 0])

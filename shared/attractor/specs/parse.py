@@ -101,6 +101,8 @@ def _message(error: Mapping[str, Any]) -> str:
             return "This is required."
         case "model_attributes_type" if not error["loc"]:
             return 'A spec is an object, such as {"kind": "recall"}.'
+        case "model_attributes_type":
+            return 'It should be an object with named fields, in the form {"field": value}.'
         case "string_pattern_mismatch":
             return "Leave out line breaks and other control characters."
     text = str(error["msg"]).removeprefix("Value error, ").replace("Input should", "It should")

@@ -169,7 +169,13 @@ def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Ro
     is_test = hold_out(rows, units, count, seed)
     if not is_test.any():
         message = "Too few distinct rows to hold any out for testing. Select more."
-        if record.groups:
+        if rows.y is not None and np.bincount(rows.y).max() == 1:
+            message = (
+                "Each row has a label of its own, so none can be held out for testing. Select more rows. If "
+                "the label is a measurement, group its values into a few ranges, since regression is not "
+                "offered."
+            )
+        elif record.groups:
             message = (
                 f"The column {record.groups!r} has too few groups to hold one out and still train on every "
                 "class. Select more rows, or add the data again with `groups` set to `none`."

@@ -232,6 +232,11 @@ class SVM(Answering):
                 "class pairs, since no fold both learned a class and held rows of it out. Add rows of the "
                 "rarest classes."
             )
+        if self.probability and not self.sigmoids[:, 0].any():
+            warnings.append(
+                "Every row gets the same probabilities, since the scores did not tell the classes apart on "
+                "the rows that the folds held out. Add rows of the rarest classes, or try other settings."
+            )
         return Report(
             metrics=metrics,
             warnings=warnings,

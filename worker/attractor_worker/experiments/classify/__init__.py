@@ -103,7 +103,7 @@ def run(spec: Classify, context: Context) -> Output:
     if (subjects := selection.subjects(train)) is not None:
         trained.extras |= remember_subjects(subjects)
     if search:
-        add_search(output, search)
+        add_search(output, search, choice)
     if spec.model.type == "svm":  # Its bounds need the training rows again.
         trained.extras |= {"index": torch.tensor(train.index), "labels": labels}
     output.model = trained

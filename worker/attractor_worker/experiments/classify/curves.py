@@ -15,7 +15,8 @@ from attractor_worker.experiments.rates import rate_of
 
 _POINTS = 200  # of a curve
 _BINS = 10
-_LEAST_PROBABILITY = 1e-15  # A vote can give 0 to the true class, and the log loss must stay finite.
+# A vote can give 0 to the true class, and the log loss must stay finite. The floor is scikit-learn's.
+_LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 def add_ranking(output: Output, ranking: Ranking, test: Rows, is_called: Array, name: str) -> None:

@@ -23,6 +23,11 @@ def doubts(output: Output, selection: Selection, metric: Metric, spec: Classify)
     remedy = "Try another model, other scaling, or more rows."
     if not spec.search:
         remedy = 'Try "search": "auto", other scaling, or more rows.'
+    if spec.threshold and output.intervals.get("roc_auc", (0, 1))[0] > 0.5:
+        remedy = (
+            "The model ranks the rows better than chance, so its `threshold` is the likely cause. "
+            "Choose a less extreme aim, or try another model."
+        )
     judged = "balanced_accuracy" if "balanced_accuracy" in output.intervals else "accuracy"
     confusion, counts = output.arrays["confusion"], np.bincount(train.y, minlength=len(classes))
     missed = [

@@ -9,15 +9,20 @@ from attractor.display.words import spoken
 from attractor.records.figure import Bars, Figure, HeatMap
 from attractor.records.table import Cell, Table
 from attractor_worker.experiments.classify.search import Search
+from attractor_worker.experiments.classify.threshold import Choice
 from attractor_worker.experiments.output import Output
 
 _MOST_BARS = 40
 
 
-def add_search(output: Output, search: Search) -> None:
+def add_search(output: Output, search: Search, choice: Choice | None) -> None:
+    """The `cv_` metrics are those of the model as it is saved, and so with its threshold."""
     folds, name, best = len(search.held), f"cv_{search.metric}", float(search.means[search.best])
     output.metrics["cv_accuracy"] = float(_accuracies(search)[search.best])
     output.metrics[name] = best
+    if choice:
+        moved = [each for each in choice.metrics if each in ("accuracy", search.metric)]
+        output.metrics |= {f"cv_{each}": choice.metrics[each] for each in moved}
     if not search.grid:
         return
     chosen = search.candidates[search.best].changes
@@ -25,10 +30,11 @@ def add_search(output: Output, search: Search) -> None:
         f"best_{field.rsplit('.')[-1]}": value for field, value in _plain_numbers(chosen).items()
     }
     output.metrics["candidates"] = len(search.candidates)
+    when = ", before the threshold was moved," if choice and search.metric in choice.metrics else ""
     setting = ", ".join(f"{field} = {_text(value)}" for field, value in chosen.items())
     output.notes.append(
         f"{folds}-fold cross-validation on the training rows chose {setting} from {len(search.candidates)} "
-        f"candidates. Its {name} of {best:.2%} is the best of these, and so optimistic; the test "
+        f"candidates. Its {name} of {best:.2%}{when} is the best of these, and so optimistic; the test "
         "rows played no part in the choice."
     )
     output.notes += _edges(search)

@@ -5,18 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from attractor.errors import InvalidInput
-from attractor.specs.classify import Threshold
+from attractor.specs.classify import Metric, Threshold
 from attractor_worker.data.arrays import Array
-from attractor_worker.experiments.classify.measures import Ranking
+from attractor_worker.experiments.classify.measures import Ranking, of_labels
 from attractor_worker.experiments.output import Output
 
 
 class Choice(NamedTuple):
-    """A score above `threshold` means class 1. The recall and precision are those on the held-out rows."""
+    """A score above `threshold` means class 1. The rest is what that reaches on the held-out rows."""
 
     threshold: float
     recall: float
     precision: float
+    metrics: dict[Metric, float]
 
 
 def choose(aim: Threshold, truth: Array, scores: Array, positive: int) -> Choice:
@@ -40,7 +41,9 @@ def choose(aim: Threshold, truth: Array, scores: Array, positive: int) -> Choice
     middle = float(
         np.concatenate([levels[:1] + beyond, levels, levels[-1:] - beyond])[place : place + 2].mean()
     )
-    return Choice(middle if positive else -middle, float(recall[place]), float(precision[place]))
+    threshold = middle if positive else -middle
+    metrics = of_labels(truth, (scores > threshold).astype(np.int64))
+    return Choice(threshold, float(recall[place]), float(precision[place]), metrics)
 
 
 def add_threshold(output: Output, aim: Threshold, choice: Choice, names: list[str], positive: int) -> None:
