@@ -189,3 +189,10 @@ def test_a_search_with_an_empty_cue_is_warned_of(similarity, value):
 def test_small_values_are_in_their_own_units():
     shares = np.abs(REALS[:9]) / 1000
     assert np.allclose(Nearest().fit(shares).recall(shares), shares)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cue_for_a_cosine_memory_may_have_any_length(tmp_path):
+    memory = Nearest(similarity="cosine").fit(UNITS)
+    for each in memory, attractor_models.load(memory.save(tmp_path / "index")):
+        assert each.search(200 * UNITS[7], k=1).rows == 7

@@ -98,6 +98,12 @@ class Trained:
         return None if self.patterns is None else search_of(memory, self.patterns)
 
     @property
+    def ignores_length(self) -> bool:
+        """Whether it compares a table's rows by their cosines, so that a cue may be in any units."""
+        is_cosine = isinstance(self.spec, MemorySpec) and self.spec.needs_directions()
+        return is_cosine and not self.coder.record.has_pixels
+
+    @property
     def answer_coder(self) -> Coder:
         """That of what a memory recalls."""
         return self.target_coder or self.coder

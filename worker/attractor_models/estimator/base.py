@@ -199,9 +199,9 @@ class Estimator(Parameters):
 
     def _rows(self, X: Any, log: Log, *, cues: bool = False) -> tuple[Examples, Conversion]:
         """A loaded model reads rows as the service does. A fitted one takes only rows like its own."""
-        coder = self._trained.coder
+        coder, any_units = self._trained.coder, cues and self._trained.ignores_length
         if self._trained.record:
-            rows, conversion = read_rows(X, coder, log)
+            rows, conversion = read_rows(X, coder, log, any_units=any_units)
             if not cues:
                 reframe(rows, conversion, log, self._run)
                 note_gaps(rows.known_values, coder, log)
@@ -211,6 +211,6 @@ class Estimator(Parameters):
             raise Refused(f"The pictures in X are {rows.shape}, and the model learned {coder.record.shape}.")
         if self._is_strict:
             inputs.check_coding(rows, coder, zero_is_gap=cues)
-        elif cues and coder.coding == "real":
+        elif cues and coder.coding == "real" and not any_units:
             inputs.check_units(rows, self._trained, log)
         return rows, Conversion(coder.record, coder.record.dtype)

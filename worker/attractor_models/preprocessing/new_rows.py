@@ -50,7 +50,7 @@ def reading_of(options: dict[str, Any]) -> Reading:
         raise refusal(error.errors(), options) from None
 
 
-def read_rows(source: Any, coder: Coder, log: Log) -> tuple[Examples, Conversion]:
+def read_rows(source: Any, coder: Coder, log: Log, *, any_units: bool = False) -> tuple[Examples, Conversion]:
     """From an array, a tensor, a data frame, a list of dicts, or pictures: Pillow's images or their files."""
     items = source if isinstance(source, list | tuple) else [source]
     if items and all(map(_is_picture, items)):
@@ -65,7 +65,8 @@ def read_rows(source: Any, coder: Coder, log: Log) -> tuple[Examples, Conversion
         rows = Examples(name="X", x=array)
     layout.flatten(rows, log)
     conversion = conform(rows, log)
-    check_units(rows, coder, log)
+    if not any_units:
+        check_units(rows, coder, log)
     return rows, conversion
 
 

@@ -53,7 +53,7 @@ def run(spec: Apply, context: Context) -> Output:
             check_memory(footprint(record, action, len(rows.index), rows.block.x.nbytes), machine.memory())
         rows, seen = framing.framed(spec, action, trained.for_new_rows, rows, context.run.part("frame", 0, 0))
     reader = rows.reader
-    if action != "decode":
+    if action != "decode" and not (trained.ignores_length and action != "add"):
         check_units(rows.block, trained.coder, reader)
     if trained.coder.binarize == "sample":
         reader.note(
