@@ -170,7 +170,7 @@ class Trained:
         each, scaled = each - logs.sum(), np.flatnonzero(logs)
         if gaps is not None:
             each += np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
-        return each
+        return np.asarray(each)
 
     def gaps(self, x: Array, run: Run) -> Tensor:
         """(rows, width): the inputs whose column has a gap in these rows as stored."""
