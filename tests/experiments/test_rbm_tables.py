@@ -112,6 +112,18 @@ def test_variants_get_their_log_probabilities_and_samples_are_written_as_fasta(l
         scores.save(tmp_path / "scores.fasta")
 
 
+def test_a_question_mark_in_a_sequence_is_a_gap_and_its_completion_keeps_the_header(lab, job, tmp_path):
+    model, rest = lab.models.get(job), text(family()[:1])[0][1:]
+    path = write_fasta(tmp_path / "cues.fasta", [letter + rest for letter in ["?", *LETTERS]])
+    scores = model.score_samples(path)
+    assert scores[0] == pytest.approx(logsumexp(np.asarray(scores)[1:]), abs=0.1) and not scores.warnings
+    model.recall(path).save(tmp_path / "whole.fasta")
+    header, whole = (tmp_path / "whole.fasta").read_text().split()[:2]
+    assert header == ">s0" and whole[0] in LETTERS and whole[1:] == rest
+    with pytest.raises(ValueError, match="19 sites, and the model's have 20"):
+        attractor_models.load(model.save(tmp_path / "model")).score_samples([rest])
+
+
 def test_variants_of_one_sequence_are_still_split(lab, tmp_path):
     variants = family()[:1].repeat(100, 0)
     variants[np.arange(100), np.arange(100) // 5] = np.arange(100) % 5

@@ -167,7 +167,7 @@ class Trained:
         if self.coder.coding != "real":
             return each
         logs = np.log(np.abs(self.coder.factor)) * (self.model.real_inputs() if is_rbm else 1)
-        each, scaled = each - logs.sum(), np.flatnonzero(logs)
+        each, scaled = each - float(logs.sum()), np.flatnonzero(logs)
         if gaps is not None:
             each += np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
         return np.asarray(each)

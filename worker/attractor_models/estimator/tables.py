@@ -66,7 +66,15 @@ def by_sites(X: Any, record: DatasetRecord) -> Any:
     if not are_sequences(record) or hasattr(X, "columns"):
         return X
     table = np.atleast_1d(as_array(X, field="X"))
-    return _letters(table) if table.ndim == 1 and table.dtype.kind in "US" else X
+    if table.ndim != 1 or table.dtype.kind not in "US" or not table.size:
+        return X
+    letters = _letters(table)
+    if letters.shape[1] != record.features:
+        raise Refused(
+            f"These sequences have {letters.shape[1]:,} sites, and the model's have {record.features:,}. "
+            "Give sequences that are aligned with the training sequences."
+        )
+    return letters
 
 
 def as_text(x: Array, record: DatasetRecord) -> Array:

@@ -75,7 +75,10 @@ def _aligned(sequences: list[str], starts: list[int], name: str, reader: Reader)
 
 
 def _coded(letters: Array, name: str, reader: Reader) -> tuple[list[Column], Array]:
-    """The columns, and each letter's position among its column's categories: -1 for an unknown one."""
+    """The columns, and each letter's position among its column's categories: -1 for an unknown one.
+
+    In new rows, a question mark is a gap to fill, and is NaN.
+    """
     is_used = np.zeros(128, bool)
     is_used[letters] = True
     alphabet, sites = [chr(code) for code in np.flatnonzero(is_used)], letters.shape[1]
@@ -89,17 +92,22 @@ def _coded(letters: Array, name: str, reader: Reader) -> tuple[list[Column], Arr
             f"{name!r} holds sequences of {sites:,} sites, and {like.name!r} has rows of {like.features:,} "
             "values. Give sequences that are aligned with the training sequences."
         )
-    if new := [each for each in alphabet if all(each not in (column.categories or ()) for column in columns)]:
+    new = [each for each in alphabet if all(each not in (column.categories or ()) for column in columns)]
+    has_gaps = "?" in new and not reader.of_test_rows
+    if new := [each for each in new if not (has_gaps and each == "?")]:
         if reader.of_test_rows:
             columns = [
                 Column(name=each.name, categories=[*(each.categories or ()), *new]) for each in columns
             ]
         else:
-            warn_of_unseen(columns[np.isin(letters, ord(new[0])).any(0).argmax()].name, new, reader)
+            for each in new:
+                warn_of_unseen(columns[(letters == ord(each)).any(0).argmax()].name, [each], reader)
     codes = np.full((sites, 128), -1, np.int16)
     for site, column in enumerate(columns):
         for position, category in enumerate(column.categories or ()):
             if category in alphabet:
                 codes[site, ord(category)] = position
     x = codes[np.arange(sites), letters]
+    if has_gaps:
+        return columns, np.where(letters == ord("?"), np.float32(np.nan), x)
     return columns, x.astype(np.uint8) if x.min() >= 0 and x.max() < 256 else x

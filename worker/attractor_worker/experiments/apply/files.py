@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterable
+from itertools import zip_longest
 
 import imagecodecs
 import numpy as np
@@ -20,19 +21,24 @@ _MOST_ARRAY_CELLS = 2**16  # Where the rows were an array. Writing more as text 
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
 
 
-def add_patterns(output: Output, name: str, x: Array, record: DatasetRecord) -> None:
+def add_patterns(
+    output: Output, name: str, x: Array, record: DatasetRecord, ids: Iterable[object] = ()
+) -> None:
     """Rows of a table come back as one, with its column names and categories. Sequences also as FASTA."""
     if are_sequences(record):
-        output.files[f"{name}.fasta"] = _fasta(name, x, record)
+        output.files[f"{name}.fasta"] = _fasta(name, x, record, ids)
     has_names = record.header or any(column.categories for column in record.columns or ())
     most = _MOST_ARRAY_CELLS if record.source in ("npy", "npz") else _MOST_CELLS
     if not record.shape and (has_names or x.size <= most):
         output.tables[name] = rows_table(name.capitalize(), x, record)
 
 
-def _fasta(name: str, x: Array, record: DatasetRecord) -> bytes:
-    sequences = as_sequences(x, record)
-    return "".join(f">{name}_{at}\n{sequence}\n" for at, sequence in enumerate(sequences, 1)).encode()
+def _fasta(name: str, x: Array, record: DatasetRecord, ids: Iterable[object]) -> bytes:
+    """Each sequence is headed by its id, on one line, or else is numbered."""
+    return "".join(
+        f">{' '.join(str(own).split()) or f'{name}_{at}'}\n{sequence}\n"
+        for at, (sequence, own) in enumerate(zip_longest(as_sequences(x, record), ids, fillvalue=""), 1)
+    ).encode()
 
 
 def png_names(names: Iterable[str]) -> list[str]:

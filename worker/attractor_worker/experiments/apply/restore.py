@@ -14,7 +14,7 @@ from attractor_models.run import Cues, Run, take
 from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.origins import Columns
+from attractor_worker.data.origins import Columns, Origins
 from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
@@ -102,7 +102,8 @@ def _add_rows(
     conversion = Conversion(record, record.dtype) if trained.target_coder else rows.conversion
     output.arrays["cues"] = rows.conversion.undo(trained.coder.as_written(before))
     output.arrays["recalled"] = recalled = conversion.undo(coder.as_written(after))
-    add_patterns(output, "recalled", recalled, record)
+    ids = Origins(ids=rows.origins.ids).columns().values()
+    add_patterns(output, "recalled", recalled, record, *ids)
     if rows.block.pictures and rows.block.names and record.shape:
         names = compress(png_names(rows.block.names), restored)
         shape = turned_shape(record.shape) if conversion.transposed else record.shape
