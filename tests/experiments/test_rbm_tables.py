@@ -212,6 +212,13 @@ def test_scoring_sums_over_a_gap_in_any_kind_of_column():
     assert third == pytest.approx(min(usual))
 
 
+def test_samples_saved_as_csv_are_read_back_with_their_categories(lab, tmp_path):
+    frame = pd.DataFrame({"age": [">=65", "=other", "@home"] * 10, "car": ["yes", "no"] * 15})
+    model = lab.models.add(RBM(hidden=2, epochs=1).fit(frame).save(tmp_path / "survey.safetensors"))
+    model.sample(30).save(path := tmp_path / "samples.csv")
+    assert "'=other" in path.read_text() and not model.score_samples(path).warnings
+
+
 def test_a_saved_binary_rbm_sums_over_a_gap(lab, tmp_path):
     bits = np.random.default_rng(0).random((100, 5)) < 0.5
     path = RBM(hidden=2, epochs=2).fit(bits).save(tmp_path / "bits.safetensors")

@@ -41,8 +41,11 @@ def find_column(wanted: str, names: Sequence[str], file: str, field: str) -> str
 
 
 def category_codes(found: list[str], categories: list[str]) -> dict[str, int]:
-    """The position of each text among the categories, or -1. Words match as names do."""
-    exact = {text: at for at, text in enumerate(categories)}
+    """The position of each text among the categories, or -1. Words match as names do.
+
+    A category also matches behind the apostrophe that guards it from spreadsheets in a saved CSV file.
+    """
+    exact = {lead + text: at for lead in ("'", "") for at, text in enumerate(categories)}
     alike = {name_key(text): at for at, text in enumerate(categories)}
     return {
         text: exact.get(text, alike.get(name_key(text), -1) if text[0].isalpha() else -1) for text in found
