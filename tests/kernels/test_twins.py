@@ -64,6 +64,8 @@ def test_the_svm_finds_scikit_learn_s_solution(fields, device, monkeypatch):
 def test_gibbs_steps_reach_the_distribution_that_enumeration_gives(device, monkeypatch):
     calls, draw = [], bernoulli_triton.in_triton
     monkeypatch.setattr(bernoulli_triton, "in_triton", lambda *given: calls.append(1) or draw(*given))
+    # The interpreter's tensors are on the CPU, which has a loop of its own.
+    monkeypatch.setattr("attractor_models.encoders.rbm.machine.is_compiled", lambda _: False)
     values = torch.randn(11, generator=torch.Generator().manual_seed(0)).to(device)
     rbm, count = Machine(values[:6].view(3, 2), values[6:9], values[9:]), 999
     states = torch.cartesian_prod(*[torch.arange(2.0, device=device)] * 3)
