@@ -70,7 +70,7 @@ def test_help_spells_out_only_the_chosen_type(typed):
 def test_a_curve_is_printed_whole_and_the_figures_are_mentioned(typed):
     text = typed("capacity --neurons 50 --trials 2")
     assert text.count("\nprojection ") == 1 + 14 and "Each network: 84 rows" in text
-    assert "For the figures (capacity, overlap)" in text
+    assert "For the figures (capacity, overlap, size)" in text
 
 
 def test_a_sweep_shows_no_empty_columns(typed):
