@@ -4,6 +4,11 @@ LOWEST ?= .venv-lowest
 
 .PHONY: demo serve test kernels lint benchmark lowest
 
+# As in a worker, glibc keeps freed pages, since fresh ones are slow to touch.
+test kernels lint: export MALLOC_MMAP_THRESHOLD_ = 33554432
+test kernels lint: export MALLOC_TRIM_THRESHOLD_ = 268435456
+test kernels lint: export THP_MEM_ALLOC_ENABLE = 1
+
 demo: .venv/server.installed
 	$(BIN)/attractor demo
 

@@ -9,10 +9,6 @@ from hypothesis import settings
 
 # Tests run side by side, in processes that inherit this, so their idle threads must soon sleep.
 os.environ.update(GOMP_SPINCOUNT="2000", OPENBLAS_THREAD_TIMEOUT="18")
-# As in a worker, glibc keeps the pages of freed tensors, since fresh ones are slow to touch.
-os.environ.update(
-    MALLOC_MMAP_THRESHOLD_=str(32 * 2**20), MALLOC_TRIM_THRESHOLD_=str(256 * 2**20), THP_MEM_ALLOC_ENABLE="1"
-)
 gc.set_threshold(100_000)  # Imports and numba's compiler make millions of objects that live long.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)

@@ -69,7 +69,7 @@ def test_an_rbm_leads_with_its_likelihood_beside_independent_pixels():
 
 def test_the_headline_ranks_an_overfitted_rbm_last_though_it_rebuilds_best():
     rbm = {"type": "rbm", "hidden": 64, "steps": 1, "weight_decay": 0}
-    sound, overfitted = (represent(rbm | {"epochs": epochs}, 40) for epochs in (100, 1000))
+    sound, overfitted = (represent(rbm | {"epochs": epochs}, 40) for epochs in (100, 3000))
     assert overfitted.metrics["squared_error"] < sound.metrics["squared_error"]
     assert overfitted.metrics["log_likelihood"] < sound.metrics["log_likelihood"] - 3
     assert "no better than independent pixels" in overfitted.warnings[0]

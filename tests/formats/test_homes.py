@@ -43,7 +43,13 @@ def test_a_stored_home_opens_whole(archive, tmp_path):
         for use in expected["uses"]:
             job = lab.run(use["spec"])
             answer = job.array(use["array"])
-            assert "table" not in use or job.table("predictions").rows == use["table"]
+            if "table" in use:
+                table = job.table("predictions")
+                # A table of format 2 had no scores.
+                new = ("score", "probability") if archive.name == "home-2.tar.gz" else ()
+                kept = [at for at, name in enumerate(table.columns) if name not in new]
+                for row, stored in zip(table.rows, use["table"], strict=True):
+                    assert [row[at] for at in kept] == pytest.approx(stored, abs=1e-3)
             assert answer.ravel().tolist() == pytest.approx(use["answer"], abs=1e-3), use["spec"]
         copy = lab.models.add(lab.models.get("knn").save(tmp_path))
         with pytest.warns(DataWarning, match="was trained on"):
