@@ -138,6 +138,12 @@ def test_grids_from_a_sheet_or_in_squares(text):
     assert read((2 * text).encode()).arrays.x.tolist() == 2 * [[1, 0, 1, 0, 1, 0, 0, 1, 1]]
 
 
+@pytest.mark.parametrize("sizes", ["3 3", "2 3 3\n", "3x3"])
+def test_a_line_of_sizes_above_grids_is_no_data(sizes):
+    found = read(f"{sizes}\n{2 * '101\n010\n011\n\n'}".encode())
+    assert found.arrays.x.tolist() == 2 * [[1, 0, 1, 0, 1, 0, 0, 1, 1]]
+
+
 @pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
 def test_numpys_header_names_the_columns(delimiter):
     np.savetxt(content := io.BytesIO(), SIZES, delimiter=delimiter, header=delimiter.join(HEADER[1:]))

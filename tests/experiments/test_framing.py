@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
+from sklearn.datasets import load_sample_image
 
 import attractor
 import attractor_models as models
@@ -77,6 +78,11 @@ def test_a_drawing_that_touches_the_edge_is_not_taken_for_noise(tmp_path):
 def test_photographs_share_no_framing(tmp_path):
     x = np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)
     assert loaded(models.Nearest().fit(x), tmp_path).record_.data.framing.drawings is None
+
+
+def test_a_landscape_is_not_taken_for_a_digit(reader):
+    with pytest.warns(attractor.DataWarning, match="No single drawing"):
+        reader.predict(Image.fromarray(load_sample_image("china.jpg")))
 
 
 def test_any_picture_gets_an_answer(reader):

@@ -100,6 +100,8 @@ def _on_page(
     strength = float(np.quantile(ink[is_strong], 0.9))
     if strength < _DEEPEST * contrast and min(ink.shape) > _THUMBNAIL and _is_glow(ink, is_strong):
         return "blank"
+    if usual.stroke.is_shared and min(ink.shape) > _THUMBNAIL and _is_scene(np.abs(ink) / strength):
+        return "cluttered"
     kept = _main_pieces(ink > max(0.8 * floor, FAINT * strength), ink)
     if isinstance(kept, str):
         return kept
@@ -140,6 +142,12 @@ def _lifted(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
     if sign < 0:  # A shadow dims the ink's contrast as it dims the paper.
         ink *= resized(plane.max() / plane.clip(plane.max() / 3 + 1e-6), size, Image.Resampling.BILINEAR)
     return ink, sign < 0
+
+
+def _is_scene(shares: Array) -> bool:
+    """Most of a photograph is neither paper nor full ink. `shares` are of full ink."""
+    marked, full = (shares > 0.15).mean(), (shares > 0.6).mean()
+    return bool(marked > max(0.55, 2.5 * full))
 
 
 def _is_glow(ink: Array, is_strong: Array) -> bool:

@@ -17,6 +17,9 @@ _INKS, _BACKGROUNDS = "█■⬛●#Xx*@1+Oo", "0□⬜○░·._- "
 _SYMBOLS, _UNKNOWN = _INKS + _BACKGROUNDS, "?"
 _DRAWN = re.compile(f"[{re.escape(_SYMBOLS + _UNKNOWN)}]+")
 _PARTED = re.compile(r"\s*+(?:[-+]1|\S)(?:(?:,\s*+|\s++)(?:[-+]1|\S))++")
+_SIZES = re.compile(
+    r"\s*(?:[2-9]|[1-9]\d{1,3})(?:[ \t,x]+(?:[2-9]|[1-9]\d{1,3})){1,2}\s*"
+)  # As `5 5`, or `3 5 5`.
 _LEAST_SIDE = 3
 _COPIES = 12  # A cell is held as text, as a code point of four bytes, and as a value.
 
@@ -76,6 +79,8 @@ def _drawings(lines: Iterable[str]) -> list[_Drawing]:
     """The runs of lines between blank ones. Each may start with a title, such as `A:`."""
     drawings, is_apart = [], True
     for number, written in enumerate(lines, 1):
+        if number == 1 and _SIZES.fullmatch(written) and set(written) & set("23456789"):
+            continue
         line = (
             written.rstrip() if written.strip(", \t\r\n") else ""
         )  # A sheet's blank row is saved as commas.
