@@ -43,7 +43,7 @@ def flatten(
     if not as_images and not like and _has_axes_of_pictures(block):
         block.pixels = block.shape or x.shape[1:]
     if x.ndim == 4 and as_images:
-        x = _with_channels(x, block, log)
+        x = _channels_last(x, block, log)
     if x.ndim in (3, 4) and as_images:
         block.shape = x.shape[1:]
     block.dtype = block.dtype or x.dtype.name
@@ -172,7 +172,7 @@ def with_channels(block: Examples, channels: int, log: Log) -> None:
         block.x, block.shape = block.x.repeat(3, 1), (*size, 3)
 
 
-def _with_channels(x: Array, block: Examples, log: Log) -> Array:
+def _channels_last(x: Array, block: Examples, log: Log) -> Array:
     """Four axes, with the channels first or last, to (n, height, width) or (n, height, width, 3)."""
     axis = next((axis for sizes in ((1, 3), (4,)) for axis in (3, 1) if x.shape[axis] in sizes), 3)
     shape, x = x.shape, np.moveaxis(x, axis, 3)

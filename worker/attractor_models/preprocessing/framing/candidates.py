@@ -132,8 +132,7 @@ def _part_of_a_pattern(found: Measures, usual: Drawings, frame: Shape) -> Array 
 
     Its ink then lies where the patterns have theirs, and leaves one side of that place empty.
     """
-    box = np.array([found.top[0], found.bottom[0], found.left[0], found.right[0]])
-    gaps = (box / np.repeat(frame, 2) - usual.reach) * [1, -1, 1, -1]
+    box, gaps = found.boxes[0], found.margins(usual.reach, frame)[0]
     side = int(gaps.argmax())
     if gaps.min() < -0.05 or gaps[side ^ 1] > gaps[side] - 0.05:
         return None

@@ -31,6 +31,15 @@ class Measures(NamedTuple):
         )
 
     @property
+    def boxes(self) -> Array:
+        """(n, 4): top, bottom, left and right."""
+        return np.stack([self.top, self.bottom, self.left, self.right], 1)
+
+    def margins(self, reach: tuple[float, ...], frame: tuple[int, ...]) -> Array:
+        """(n, 4): how far each side of the box lies inside `reach`, as a share of the frame."""
+        return np.asarray((self.boxes / np.repeat(frame, 2) - reach) * [1, -1, 1, -1])
+
+    @property
     def longer_side(self) -> Array:
         return np.asarray(np.maximum(self.bottom - self.top, self.right - self.left).clip(1))
 

@@ -105,8 +105,7 @@ def _departing(rows: Examples, conversion: Conversion, usual: Drawings) -> Array
         found, faults = departures(ink_of(levels_of(x[part], like), usual.paper), usual)
         departs = np.logical_or.reduce(list(faults.values()))
         if x.dtype.kind == "f":  # What is seen of a masked picture need only lie where ink usually does.
-            box = np.stack([found.top, found.bottom, found.left, found.right], 1) / np.repeat(frame, 2)
-            is_within = ((box - usual.reach) * [1, -1, 1, -1] > -0.05).all(1) & ~faults["contrast"]
+            is_within = (found.margins(usual.reach, frame) > -0.05).all(1) & ~faults["contrast"]
             departs &= ~(np.isnan(x[part]).any(1) & (is_within | (found.contrast == 0)))
         # Noise all over is damage, for the model itself to undo.
         # Paper has some of its own.
