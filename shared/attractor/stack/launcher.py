@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from attractor.errors import Unavailable
 from attractor.settings import Settings
 from attractor.stack import devices, tether
 from attractor.stack.children import Child, Server, python, require, server_command
+from attractor.stack.lanes import tuned
 from attractor.stack.server_socket import ServerSocket
 
 log = logging.getLogger(__name__)
@@ -53,8 +55,8 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
         children = [Child("api", api_command, environment, lifeline, (server_holder, listener.fileno()))]
         exits.callback(_stop, children)
         children[0].keep_alive()
-        for name, command in _worker_commands(["quick", "cpu"], devices.gpus()).items():
-            children.append(Child(name, command, environment, lifeline, (server_holder,)))
+        for worker in _workers(settings, ["quick", "cpu"], devices.gpus(), environment, lifeline):
+            children.append(replace(worker, shared=(server_holder,)))
             children[-1].keep_alive()
         redis_url = settings.redis_url or environment["ATTRACTOR_REDIS_URL"]
         described = _describe_plugins(settings.model_copy(update={"redis_url": redis_url}))
@@ -95,9 +97,8 @@ def run_workers(lanes: list[str]) -> None:
         no_driver = "There is no CUDA device here: no NVIDIA driver is loaded."
         raise Unavailable("\n".join(str(card.fault) for card in cards) or no_driver)
     stopping, (lifeline, _) = _stop_on_signals(), os.pipe()
-    commands = _worker_commands(lanes, cards)
-    _describe_plugins(Settings())
-    children = [Child(name, command, dict(os.environ), lifeline) for name, command in commands.items()]
+    _describe_plugins(settings := Settings())
+    children = _workers(settings, lanes, cards, dict(os.environ), lifeline)
     try:
         while not stopping.wait(_TICK):
             _keep_alive(children)
@@ -119,12 +120,22 @@ def _describe_plugins(settings: Settings) -> threading.Thread:
     return thread
 
 
-def _worker_commands(lanes: list[str], cards: list[devices.Gpu]) -> dict[str, list[str]]:
+def _workers(
+    settings: Settings, lanes: list[str], cards: list[devices.Gpu], environment: dict[str, str], lifeline: int
+) -> list[Child]:
     """One Celery worker for each CPU lane and each card. That of a faulty card only says what is wrong."""
-    commands = {lane: python("attractor_worker", lane) for lane in lanes if lane != "gpu"}
-    for card in cards:
-        commands[f"gpu{card.index or 0}"] = python("attractor_worker", "gpu", str(card.index or 0))
-    return commands
+    arguments = [[lane] for lane in lanes if lane != "gpu"] + [
+        ["gpu", str(card.index or 0)] for card in cards
+    ]
+    return [
+        Child(
+            "".join(words),
+            python("attractor_worker", *words),
+            tuned(environment, settings, words[0]),
+            lifeline,
+        )
+        for words in arguments
+    ]
 
 
 def _keep_alive(children: Iterable[Child]) -> bool:

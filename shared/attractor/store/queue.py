@@ -52,8 +52,6 @@ def celery_app(settings: Settings) -> Any:
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
-        # A forked child hangs on OpenMP and breaks CUDA.
-        worker_pool_start_method="spawn",
         worker_proc_alive_timeout=120,
     )
     if settings.shared_redis().lower().startswith("rediss://"):

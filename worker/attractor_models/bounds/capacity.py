@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from scipy.special import wrightomega, xlog1py
+import scipy
 
 
 def hebb_most_exact(neurons: int) -> float:
@@ -30,7 +30,7 @@ def log_polynomial(neurons: int, degree: int) -> float:
 def exponential_rate(flipped: float) -> float:
     """One step repairs a share rho of flips while ln P / N < I(1 - 2 rho) / 2 (Demircigil et al. 2017)."""
     x = 1 - 2 * flipped
-    return float(xlog1py(1 + x, x) + xlog1py(1 - x, -x)) / 4
+    return float(scipy.special.xlog1py(1 + x, x) + scipy.special.xlog1py(1 - x, -x)) / 4
 
 
 class SoftmaxCapacity(NamedTuple):
@@ -44,7 +44,7 @@ def softmax(dimensions: int, beta: float, radius: float, failure: float) -> Soft
     d, k, p = dimensions, radius, failure
     a = 2 * (1 + math.log(2 * beta * k**2 * p * (d - 1))) / (d - 1)
     b = 2 * k**2 * beta / 5
-    c = b / float(wrightomega(a + math.log(b)))  # W0(exp(.)), without the overflow
+    c = b / float(scipy.special.wrightomega(a + math.log(b)))  # W0(exp(.)), without the overflow
     return SoftmaxCapacity(
         c, (2 / math.sqrt(p)) ** (4 / (d - 1)), math.log(p) / 2 + (d - 1) / 4 * math.log(c)
     )

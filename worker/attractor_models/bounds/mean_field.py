@@ -12,8 +12,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
-from scipy.special import erf
+import scipy
 
 # Clipping the weights adds crosstalk of this variance, times the load (Sompolinsky 1986).
 CLIPPING = math.pi / 2 - 1
@@ -34,7 +33,7 @@ def overlap(load: float, temperature: float = 0.0, static: float = 0.0) -> float
         return 0.0
     if load <= _solve(_QUIET, temperature, static)[0]:
         return _solve(_QUIET, temperature, static)[1]
-    spread = brentq(lambda s: _solve(s, temperature, static)[0] - load, _QUIET, edge)
+    spread = scipy.optimize.brentq(lambda s: _solve(s, temperature, static)[0] - load, _QUIET, edge)
     return _solve(spread, temperature, static)[1]
 
 
@@ -51,8 +50,8 @@ def _critical_spread(temperature: float, static: float) -> float:
     if _averages(0.0, _QUIET, temperature)[1] <= 1:
         return _QUIET
     # Beyond this spread m = 0 is the only solution.
-    widest = brentq(lambda s: _averages(0.0, s, temperature)[1] - 1, _QUIET, 1.0)
-    found = minimize_scalar(
+    widest = scipy.optimize.brentq(lambda s: _averages(0.0, s, temperature)[1] - 1, _QUIET, 1.0)
+    found = scipy.optimize.minimize_scalar(
         lambda s: -_solve(s, temperature, static)[0], bounds=(_QUIET, widest), options={"xatol": 1e-10}
     )
     return float(found.x)
@@ -79,4 +78,6 @@ def _averages(m: float, spread: float, temperature: float) -> tuple[float, float
         t = np.tanh((m + spread * _GRID) / temperature)
         return float(_GAUSS @ t), float(_GAUSS @ (1 - t**2)) / temperature
     y = (m + temperature / 2 * _GRID) / (spread * math.sqrt(2))
-    return float(_LOGISTIC @ erf(y)), float(_LOGISTIC @ np.exp(-(y**2))) * math.sqrt(2 / math.pi) / spread
+    return float(_LOGISTIC @ scipy.special.erf(y)), float(_LOGISTIC @ np.exp(-(y**2))) * math.sqrt(
+        2 / math.pi
+    ) / spread

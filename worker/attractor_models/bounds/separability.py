@@ -8,9 +8,8 @@ one of patterns in which it is off. A linear program finds the witness, or shows
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import torch
-from scipy import sparse
-from scipy.optimize import linprog
 from torch import Tensor
 
 from attractor_models.accel.products import product
@@ -104,7 +103,9 @@ def _witness(inputs: Tensor, neuron: int) -> Witness | None:
     # The most weight, up to 1, that a witness can have. Asking for exactly 1 leaves the solver to prove a
     # system infeasible, at which it fails on real images.
     ones, zeros = np.ones(len(x)), np.zeros(len(equations))
-    found = linprog(-ones, A_ub=ones[None], b_ub=[1], A_eq=sparse.csr_array(equations), b_eq=zeros)
+    found = scipy.optimize.linprog(
+        -ones, A_ub=ones[None], b_ub=[1], A_eq=scipy.sparse.csr_array(equations), b_eq=zeros
+    )
     if found.status != 0:
         raise ModelError(f"The linear program for neuron {neuron} failed ({found.message}). Try fewer rows.")
     if -found.fun < 0.5:

@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
 
+import scipy
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
 from attractor_models.accel import tuning
@@ -247,8 +247,8 @@ class Patterns:
         check_squares(self._view(cues)[0].variance + float(squares(cues.values).max()))
 
     @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(self.rows.numpy(), leafsize=32, balanced_tree=False, compact_nodes=False)
+    def _tree(self) -> "scipy.spatial.KDTree":
+        return scipy.spatial.KDTree(self.rows.numpy(), leafsize=32, balanced_tree=False, compact_nodes=False)
 
 
 class HasSearch:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from attractor_worker.data.arrays import Array
 
@@ -28,4 +28,4 @@ def standard_error(values: Array, groups: Array | None) -> tuple[float, int]:
 def margin_of_error(values: Array, groups: Array | None) -> float | None:
     """Half of Student's interval for the mean. A single group has none."""
     error, degrees = standard_error(values, groups)
-    return error * float(stdtrit(degrees, 0.975)) if degrees else None
+    return error * float(scipy.special.stdtrit(degrees, 0.975)) if degrees else None

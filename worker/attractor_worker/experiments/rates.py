@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.intervals import share_interval
@@ -31,7 +31,13 @@ def rate_over_groups(successes: Array, sizes: Array | int) -> Rate:
     if np.ptp(successes / sizes):
         variance = np.square(successes - rate * sizes).sum() / trials**2 * groups / (groups - 1)
         independent = min(rate * (1 - rate) / variance, trials)
-        count = max(count, float(independent * (ndtri(0.975) / stdtrit(max(count - 1, 1), 0.975)) ** 2))
+        count = max(
+            count,
+            float(
+                independent
+                * (scipy.special.ndtri(0.975) / scipy.special.stdtrit(max(count - 1, 1), 0.975)) ** 2
+            ),
+        )
     return Rate(rate, *share_interval(rate * count, count))
 
 

@@ -1,17 +1,11 @@
 """A job's uploads, as the readers take them."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from functools import partial
-from pathlib import Path
+from contextlib import contextmanager
 
-from blake3 import blake3
-
-from attractor.checksums import Damaged
 from attractor.errors import InvalidInput, NotFound
 from attractor.records.table import Cell, Table
 from attractor.specs.imports import Reading, Role, Upload, upload_key
-from attractor.store import files
 from attractor_worker.data.intake.sources import Source
 from attractor_worker.data.readers.archives import indexed
 from attractor_worker.data.readers.base import File, Reader
@@ -36,19 +30,6 @@ def opened(
         ) from None
     with blobs.workspace() as scratch:
         yield sources, Reader(options=options, scratch=scratch, run=context.run.part("read", 0, 0.8))
-
-
-def check_uploads(uploads: Mapping[Role, Upload], context: Context) -> None:
-    """Raises Damaged if one has changed while its job waited."""
-
-    def check(upload: Upload, path: Path) -> None:
-        if blake3(max_threads=blake3.AUTO).update_mmap(path).hexdigest() != upload.checksum:
-            raise Damaged(path, f"it no longer holds the upload {upload.name!r}")
-
-    for role, upload in uploads.items():
-        if upload.checksum:
-            with suppress(NotFound):  # `opened` explains that.
-                files.read(context.store.blobs, upload_key(context.job, role), partial(check, upload))
 
 
 def add_reading(output: Output, reader: Reader) -> None:

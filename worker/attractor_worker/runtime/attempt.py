@@ -28,11 +28,11 @@ from attractor_models.run import Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context, forget_models
 from attractor_worker.experiments.output import Output
-from attractor_worker.experiments.uploads import check_uploads
 from attractor_worker.runtime import memory
 from attractor_worker.runtime.checkpoints import StoredCheckpoints
 from attractor_worker.runtime.failures import explain, is_gpu_full
 from attractor_worker.runtime.lease import GaveWay, Lease, Stopped
+from attractor_worker.runtime.upload_check import check_uploads
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""A Celery worker for one lane. Its own process only wakes its children, and never loads torch."""
+"""A Celery worker for one lane. Its own process only wakes its children, which run the jobs."""
 
 import logging
 import os
@@ -15,28 +15,12 @@ from redis import RedisError
 
 from attractor import logs
 from attractor.settings import Settings
-from attractor.stack import devices
+from attractor.stack import lanes
 from attractor.store import Store, requirements
 from attractor.store.queue import TASK, celery_app, queue_name
-from attractor_worker.runtime.slot import this_slot
+from attractor_worker.runtime.slot import load_attempt, this_slot
 
 log = logging.getLogger(__name__)
-
-_TUNING = {
-    # Idle pools must soon sleep: one that spins starves the other pools and lanes on the same cores.
-    "GOMP_SPINCOUNT": "2000",
-    "OPENBLAS_THREAD_TIMEOUT": "18",
-    # Fresh pages are slow to touch. So glibc keeps those of freed tensors, and large tensors get huge ones.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
-    "THP_MEM_ALLOC_ENABLE": "1",
-    # oneDNN keeps the code that it compiles for each shape. Its default of 1,024 shapes comes to 0.3 GB.
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "256",
-    "LRU_CACHE_CAPACITY": "256",
-    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",  # Repeatable sums on CUDA.
-}
-if sys.platform == "darwin":  # There numba would load a second OpenMP runtime beside torch's, which aborts.
-    _TUNING["NUMBA_THREADING_LAYER"] = "workqueue"
 
 app = celery_app(Settings())
 
@@ -56,14 +40,14 @@ def main(lane: str, gpu: int | None) -> None:
     logs.configure()
     requirements.require(settings, wait=True)
     store = Store(settings)
-    slots = {"quick": settings.quick_slots, "cpu": settings.cpu_slots, "gpu": 1}[lane]
-    threads = 1 if lane == "quick" else max(1, (settings.threads or devices.cores()) // slots)
     node = f"{lane}-{secrets.token_hex(3)}@{socket.gethostname()}"
-    # Children are spawned afresh, and learn who they are from their environment.
+    # Children learn who they are from their environment.
     os.environ.update(_ATTRACTOR_NODE=node, _ATTRACTOR_LANE=lane, _ATTRACTOR_GPU=str(gpu or 0))
-    for pool in ("OMP", "MKL", "OPENBLAS", "NUMBA"):
-        os.environ[f"{pool}_NUM_THREADS"] = str(threads)
-    os.environ.update({name: value for name, value in _TUNING.items() if name not in os.environ})
+    # A fork is safe while this process has run no OpenMP loop. CUDA and macOS's libraries never survive one.
+    forks = lane != "gpu" and sys.platform == "linux"
+    app.conf.worker_pool_start_method = "fork" if forks else "spawn"
+    if forks and lane == "quick":
+        load_attempt()  # Its slots then share one copy of torch, which loads while the API is starting.
 
     signals.worker_shutting_down.connect(lambda **_: _leave(store, node), weak=False)
     # That warning is about running pickled messages as root, and only JSON is accepted here.
@@ -76,8 +60,9 @@ def main(lane: str, gpu: int | None) -> None:
     app.conf.include = [__name__]
     # Messages go straight to the queue's list. Declaring it would write a key outside the service's prefix.
     app.conf.task_queues = [Queue(queue_name(lane), no_declare=True)]  # type: ignore[no-untyped-call]
+    app.conf.worker_concurrency = lanes.slots(settings, lane)
     options = ["--without-mingle", "--without-gossip", "--without-heartbeat", "--loglevel=WARNING"]
-    app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-c", str(slots), "-n", node, *options])
+    app.worker_main(["--quiet", "worker", "-Q", queue_name(lane), "-n", node, *options])
 
 
 def _leave(store: Store, node: str) -> None:

@@ -1,6 +1,6 @@
 """A worker's child process, which runs one job at a time.
 
-It loads torch only when it gets a job or stands idle, so a stack that starts for one job loads it once.
+Unless it has inherited torch, it loads that only when it gets a job or stands idle.
 """
 
 import logging
@@ -21,7 +21,7 @@ from attractor.home import lock
 from attractor.loading import loading
 from attractor.records.worker import Worker
 from attractor.settings import Settings
-from attractor.stack import devices
+from attractor.stack import devices, lanes
 from attractor.store import Store
 from attractor.store.outage import outlast_redis
 from attractor_worker.runtime import warm_up
@@ -50,7 +50,7 @@ class Slot:
             pid=os.getpid(),
             lane=lane,
             device=f"cuda:{os.environ['_ATTRACTOR_GPU']}" if lane == "gpu" else "cpu",
-            threads=int(os.environ["OMP_NUM_THREADS"]),
+            threads=lanes.threads(self.store.settings, lane),
             memory=machine.memory(),
         )
         self._seat = os.environ.setdefault("_ATTRACTOR_SEAT", self.worker.id)  # A spare process inherits it.
@@ -136,7 +136,7 @@ class Slot:
         with self._busy:
             idle, claim, is_crowded = self.worker, None, False
             try:
-                attempt = _load_attempt()  # Before the lease begins: loading torch holds the GIL.
+                attempt = load_attempt()  # Before the lease begins: loading torch holds the GIL.
                 claim, is_crowded = self.store.jobs.claim_next(idle, self._seat)
                 if claim:
                     self.worker = idle.model_copy(update={"job": claim.id, "busy": True})
@@ -178,7 +178,7 @@ def run_spare() -> None:
 
 
 @cache
-def _load_attempt() -> "type[Attempt]":
+def load_attempt() -> "type[Attempt]":
     with loading():
         from attractor_worker.runtime.attempt import Attempt
     return Attempt
