@@ -116,12 +116,31 @@ def test_a_question_mark_in_a_sequence_is_a_gap_and_its_completion_keeps_the_hea
     model, rest = lab.models.get(job), text(family()[:1])[0][1:]
     path = write_fasta(tmp_path / "cues.fasta", [letter + rest for letter in ["?", *LETTERS]])
     scores = model.score_samples(path)
-    assert scores[0] == pytest.approx(logsumexp(np.asarray(scores)[1:]), abs=0.1) and not scores.warnings
+    assert scores[0] == pytest.approx(logsumexp(np.asarray(scores)[1:]), abs=1e-4) and not scores.warnings
     model.recall(path).save(tmp_path / "whole.fasta")
     header, whole = (tmp_path / "whole.fasta").read_text().split()[:2]
     assert header == ">s0" and whole[0] in LETTERS and whole[1:] == rest
     with pytest.raises(ValueError, match="19 sites, and the model's have 20"):
         attractor_models.load(model.save(tmp_path / "model")).score_samples([rest])
+
+
+def test_a_question_mark_in_a_training_sequence_is_a_gap_too(lab, tmp_path):
+    sequences = [f"{each[:3]}?{each[4:]}" if at % 2 else each for at, each in enumerate(text(family(100)))]
+    data = lab.datasets.add(write_fasta(tmp_path / "gaps.fasta", sequences), name="gapped")
+    assert data.columns[3].categories == sorted(LETTERS)
+    job = lab.run({"kind": "represent", "data": data.name, "model": SMALL | {"epochs": 5}})
+    tested = write_fasta(tmp_path / "tested.fasta", [sequences[at] for at in job.array("test_index")])
+    assert job.array("log_likelihoods") == pytest.approx(lab.models.get(job).score_samples(tested), abs=1e-3)
+    assert "were summed over" in " ".join(job.result.notes)
+
+
+def test_the_library_answers_with_the_types_of_the_training_rows():
+    frame = plants(30).assign(tall=lambda rows: rows.height > 1050, plot=pd.Categorical([10, 20, 30] * 10))
+    rbm = RBM(hidden=2, epochs=1).fit(frame)
+    for rows in rbm.sample(5), rbm.recall(frame[:5]):
+        assert [set(map(type, column)) for column in rows.T] == [{str}, {float}, {int}, {bool}, {int}]
+    assert np.isfinite(rbm.score_samples(pd.DataFrame(rbm.sample(5), columns=frame.columns))).all()
+    assert RBM(hidden=2, epochs=1, visible="categorical").fit(family(20)).sample(2).dtype == np.int64
 
 
 def test_variants_of_one_sequence_are_still_split(lab, tmp_path):
@@ -205,8 +224,10 @@ def test_scoring_sums_over_a_gap_in_any_kind_of_column():
     for size, legs in ("big", 4), ("small", 2):
         whole = rbm.score_samples(pd.DataFrame({"size": size, "mass": grid, "legs": legs}))
         gap = rbm.score_samples(pd.DataFrame({"size": size, "mass": [np.nan], "legs": legs}))[0]
-        assert -1e-4 < logsumexp(whole) + np.log(20) - gap < 0.2
+        assert gap == pytest.approx(logsumexp(whole) + np.log(20), abs=0.03)
 
+    with pytest.warns(attractor.DataWarning, match="in 1 row. .* least likely"):
+        rbm.score_samples(frame[:1].assign(size="huge"))
     with pytest.warns(attractor.DataWarning, match="'legs' has 3, but .* 2 or 4"):
         third, *usual = rbm.score_samples(frame.iloc[[0, 0, 0]].assign(legs=[3, 2, 4]))
     assert third == pytest.approx(min(usual))
@@ -225,7 +246,7 @@ def test_a_saved_binary_rbm_sums_over_a_gap(lab, tmp_path):
     rows = np.array([[first, 1, 0, 1, 0] for first in (np.nan, 0, 1)])
     for model in attractor_models.load(path), lab.models.add(path):
         gap, *whole = model.score_samples(rows)
-        assert gap == pytest.approx(logsumexp(whole), abs=0.01)
+        assert gap == pytest.approx(logsumexp(whole), abs=1e-5)
 
 
 def test_a_search_shows_held_out_likelihood_and_never_ends_under_its_start():

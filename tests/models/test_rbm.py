@@ -61,6 +61,19 @@ def test_the_gradient_is_that_of_the_free_energy_in_centred_coordinates(centered
     torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.parametrize("centered", [False, True])
+def test_the_compiled_step_equals_the_one_in_torch(centered, bits):
+    found = []
+    for is_compiled in True, False:
+        learner = Learner(tiny_machine(64, 9, scale=0.3), bits, samplers.Contrastive(1), centered, False)
+        learner._is_compiled = is_compiled
+        learner.backward(torch.arange(30), torch.Generator().manual_seed(0))
+        found.append(
+            [learner.a, learner.h_offset, *(part.grad for part in learner.matrices + learner.biases)]
+        )
+    torch.testing.assert_close(*found)
+
+
 def sampler_for(method, machine, chains, generator):
     start = Bridge(machine, machine.visible_bias).start(chains, generator)
     return {

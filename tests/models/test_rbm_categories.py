@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
-from attractor_models.encoders.rbm import RBM, independent, samplers, sampling
-from attractor_models.encoders.rbm.gaps import log_weights
+from attractor_models.encoders.rbm import RBM, independent, marginals, samplers, sampling
 from attractor_models.encoders.rbm.learning import Learner
 from attractor_models.encoders.rbm.likelihood import annealed_log_z
+from attractor_models.encoders.rbm.marginals import unnormalized
 from attractor_models.encoders.rbm.partition import exact_log_z
 from attractor_models.encoders.rbm.units import BIT, REAL, Categorical, units_of
 from attractor_models.preprocessing.sequences import neighbours
@@ -139,9 +139,43 @@ def test_a_gap_is_summed_over_and_an_unseen_category_is_the_least_likely(kinds):
     is_own, row = torch.tensor(kinds) == 1, states[7].float()
     alike = states[(states[:, ~is_own] == row[~is_own]).all(1)]
     each = joint(alike, *parameters(machine))
-    gap, unseen = log_weights(machine, torch.stack([row.where(~is_own, 1 / len(alike)), row * ~is_own]))
-    assert 0 <= each.logsumexp(0) - gap + 1e-5 < 0.05
+    gap, unseen = unnormalized(machine, torch.stack([row.where(~is_own, torch.nan), row * ~is_own]), Run())
+    assert gap == pytest.approx(float(each.logsumexp(0)), abs=1e-5)
     assert unseen == pytest.approx(float(each.min()), abs=1e-5)
+
+
+@each_layout
+@pytest.mark.parametrize(("most_states", "tolerance"), [(512, 1e-4), (0, 0.03)], ids=["exact", "annealed"])
+def test_any_pattern_of_gaps_is_summed_over(kinds, most_states, tolerance, device, monkeypatch):
+    monkeypatch.setattr(marginals, "_MOST_STATES", most_states)
+    machine, states = machine_of(kinds, 6, device, scale=1.5), valid_states(kinds)
+    columns = torch.tensor([kind if kind >= 0 else 4 + at for at, kind in enumerate(kinds)])
+    gaps = (torch.rand(len(states), 12, generator=torch.Generator().manual_seed(0)) < 0.6)[:, columns]
+    agrees = ((states[:, None] == states) | gaps[:, None]).all(2)
+    truth = (joint(states, *parameters(machine)) + agrees.log()).logsumexp(1)
+    found = unnormalized(machine, states.float().masked_fill(gaps, torch.nan).to(device), Run(device=device))
+    assert (found.cpu() - truth).abs().mean() < tolerance
+
+
+def test_weighted_rows_with_gaps_are_learned_on_any_device(device):
+    rows, kinds = valid_states(MIXED).float(), torch.tensor(MIXED)
+    rows[::3, kinds == 1] = torch.nan
+    rbm = RBM(hidden=3, epochs=3, steps=1, identity=0.7, kinds=kinds)
+    rbm.learn(rows.to(device), Run(device=device))
+    assert rbm.log_likelihoods(rows.to(device), Run(device=device)).isfinite().all()
+
+
+def test_a_gaussian_column_that_is_mostly_gaps_keeps_its_spread_and_its_correlation():
+    generator = torch.Generator().manual_seed(0)
+    is_big = (torch.rand(600, generator=generator) < 0.5).float()
+    rows = torch.stack([is_big, 4 * is_big + torch.randn(600, generator=generator)], 1)
+    rows[torch.rand(600, generator=generator) < 0.6, 1] = torch.nan
+    rbm, run = RBM(hidden=4, epochs=80, steps=2, learning_rate=0.05, kinds=torch.tensor([BIT, REAL])), Run()
+    rbm.learn(rows, run)
+    bits, values = rbm.sample(4000, run).T
+    # With the mean in each gap, the two groups would lie 1.6 apart, and the deviation would be a third less.
+    assert float(values[bits == 1].mean() - values[bits == 0].mean()) == pytest.approx(4, abs=0.5)
+    assert float(values.std()) == pytest.approx(float(np.nanstd(rows[:, 1].numpy())), rel=0.1)
 
 
 @each_layout

@@ -14,13 +14,13 @@ from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.likelihood import (
     RISK,
     annealed_log_z,
-    unnormalized,
 )
 from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.marginals import unnormalized
 from attractor_models.encoders.rbm.partition import anneal, exact_log_z, log_mean
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
 from attractor_models.run import Run
-from attractor_worker.experiments.bound.likelihood import _doubts
+from attractor_worker.experiments.bound.likelihood.annealed import _doubts
 from tests.models.boltzmann import (
     all_states,
     log_weights,

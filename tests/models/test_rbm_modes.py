@@ -57,7 +57,7 @@ def test_far_apart_modes_get_their_true_mass(seed, has_rows, monkeypatch):
     assert (nearest(stuck, centres) == nearest(rows, centres)).float().mean() > 0.95, "Gibbs chains stay put"
 
     monkeypatch.setattr(sampling, "is_summable", lambda _: False)
-    samples = sampling.draw(machine, [rows] if has_rows else [], 2000, 400, run)
+    samples = sampling.draw(machine, [rows] if has_rows else [], 2000, 400, run, trained=rows)
     torch.testing.assert_close(
         nearest(samples, centres).bincount().double() / 2000, shares, atol=0.03, rtol=0
     )
@@ -65,6 +65,15 @@ def test_far_apart_modes_get_their_true_mass(seed, has_rows, monkeypatch):
     runs = annealed_log_z(machine, known, known, run, chains=200, temperatures=500)
     assert not has_rows or runs.reverse.value == pytest.approx(runs.unraised, abs=0.3)
     assert runs.is_from_modes and runs.unraised == pytest.approx(exact_log_z(machine, run), abs=0.1)
+
+
+def test_samples_go_on_from_the_training_chains_where_the_weights_are_noise():
+    machine = tiny_machine(200, 100, scale=2)
+    chains = machine.gibbs(torch.zeros(50, 100), 20, torch.Generator().manual_seed(0))[0]
+    by_weight, from_chains = (
+        sampling.draw(machine, [chains], 100, 4, Run(), each) for each in (None, chains)
+    )
+    assert len(nearest(from_chains, chains).unique()) > 40 > len(nearest(by_weight, chains).unique())
 
 
 def test_training_gives_each_cluster_its_share_and_nears_the_true_likelihood(monkeypatch):

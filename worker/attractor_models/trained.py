@@ -160,25 +160,14 @@ class Trained:
 
     def log_probabilities(self, x: Array, run: Run) -> Array:
         """ln p of each row as stored. A density is one over the rows' own units. An RBM sums over gaps."""
-        rows, is_rbm = self.inputs(x, run), hasattr(self.model, "real_inputs")
-        gaps = self.gaps(x, run) if is_rbm and self._may_lack_values(x) else None
-        found = self.model.log_likelihoods(rows, run, *(() if gaps is None else (gaps,)))
-        each: Array = found.cpu().numpy()
+        rows = with_gaps(self.model, self.inputs(x, run), x, self.coder)
+        each: Array = self.model.log_likelihoods(rows, run).cpu().numpy()
         if self.coder.coding != "real":
             return each
-        logs = np.log(np.abs(self.coder.factor)) * (self.model.real_inputs() if is_rbm else 1)
-        each, scaled = each - float(logs.sum()), np.flatnonzero(logs)
-        if gaps is not None:
-            each += np.isnan(x[:, self.coder.source[scaled]]) @ logs[scaled]
-        return np.asarray(each)
-
-    def gaps(self, x: Array, run: Run) -> Tensor:
-        """(rows, width): the inputs whose column has a gap in these rows as stored."""
-        return torch.from_numpy(np.isnan(x)[:, self.coder.source]).to(run.device)
-
-    def _may_lack_values(self, x: Array) -> bool:
-        """A table's two-valued column may also hold a third value, which only the mask tells from a gap."""
-        return self.model.kinds is not None or bool(np.isnan(x).any())
+        is_real = self.model.real_inputs() if hasattr(self.model, "real_inputs") else 1
+        logs = np.log(np.abs(self.coder.factor)) * is_real
+        scaled = np.flatnonzero(logs)
+        return np.asarray(each - logs.sum() + rows.isnan().cpu().numpy()[:, scaled] @ logs[scaled])
 
     def encode(self, x: Array, run: Run) -> Array:
         coder, codes = self.coder, np.empty((0, 0))
@@ -387,6 +376,11 @@ def coder_for(model: Any, record: DatasetRecord, x: Array, data: Data) -> Coder:
     if hasattr(model, "fit_coder"):
         return model.fit_coder(record, x, data)  # type: ignore[no-any-return]
     return Coder.fit(record, x, data, model.coding)
+
+
+def with_gaps(model: Any, coded: Tensor, x: Array, coder: Coder) -> Tensor:
+    """The coded rows `x`. An RBM gets NaN in their gaps, and any other model the coder's means."""
+    return model.with_gaps(coded, x, coder) if hasattr(model, "with_gaps") else coded
 
 
 def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:

@@ -11,7 +11,7 @@ from attractor.specs.base import Sizes
 from attractor.specs.data import Data
 from attractor.specs.rbm import RBM
 from attractor_models.calls import CPU, Refused
-from attractor_models.encoders.rbm.units import BIT
+from attractor_models.encoders.rbm.units import BIT, REAL
 from attractor_models.estimator import inputs, tables
 from attractor_models.estimator.encoding import Encoding
 from attractor_models.estimator.parents import parent_of
@@ -19,12 +19,15 @@ from attractor_models.estimator.remembering import Remembering
 from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.new_rows import read_rows
+from attractor_models.preprocessing.sequences import are_sequences
 from attractor_models.registry import build
 from attractor_models.run import Array, Run
 from attractor_models.trained import Trained, kept_patterns
 
 
 class Boltzmann(Remembering, Encoding):
+    _values: tables.Values | None = None  # Only a model that was fitted in this process has them.
+
     def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """Learn the distribution of X: an array, a data frame, or a list of aligned sequences."""
         if self.damage is not None or options:
@@ -47,12 +50,22 @@ class Boltzmann(Remembering, Encoding):
             return super().recall(cues, **options)
         record = trained.coder.record
         answer = super().recall(tables.by_sites(cues, record), **options)
-        return tables.as_text(answer.reshape(-1, record.features), record)
+        return tables.as_given(answer.reshape(-1, record.features), record, self._values)
 
     recall.__doc__ = Remembering.recall.__doc__
 
+    def score_samples(self, X: Any, **options: Any) -> Array:
+        with self._answering(options) as (trained, log):
+            x, rbm = self._rows(X, log)[0].known_values, trained.model
+            if _is_of_table(trained):
+                rows = rbm.with_gaps(trained.inputs(x, self._run), x, trained.coder)
+                log.warnings += filter(None, [rbm.unseen_warning(rows)])
+            return trained.log_probabilities(x, self._run)
+
+    score_samples.__doc__ = Encoding.score_samples.__doc__
+
     def _fit_own_way(self, X: Any, *, stores: bool) -> tuple[Trained, Run] | None:
-        """None if these are plain rows for a new model, which the other estimators' way suits."""
+        """Fit a table, or go on from a parent. For any other rows it does nothing, and returns None."""
         spec, parent = self._spec(), parent_of(self, CPU)
         assert isinstance(spec, RBM)
         by_columns = spec.visible in ("auto", "categorical") and not (spec.grey or self.binarize or parent)
@@ -62,13 +75,16 @@ class Boltzmann(Remembering, Encoding):
         if not (table or parent):
             return None
         self.__dict__.pop("_trained", None)
-        model, planned = build(spec), spec
+        model, planned, self._values = build(spec), spec, None
         if parent:
             planned = spec.as_continued(parent.spec, Sizes(rows=parent.rows, features=parent.coder.width))
             coder, rows = parent.coder, self._rows_like(parent, X)
+            self._values = getattr(self.start_from, "_values", None)
         else:
             assert table
             rows, coder = table[0], model.fit_coder(table[1], table[0].x, Data())
+            if model.kinds is not None and not are_sequences(coder.record):
+                self._values = tables.discrete_values(X, rows.x, coder.source[model.kinds.numpy() != REAL])
         if model.kinds is not None or (parent and _is_of_table(parent)):
             self.n_features_in_, self._is_strict = coder.record.features, False
             self.__dict__.pop("feature_names_in_", None)
@@ -82,7 +98,7 @@ class Boltzmann(Remembering, Encoding):
             model.store(coded, self._with_damage(run, coder))
             extras = kept_patterns(model, coded)
         else:
-            model.learn(coded, run)
+            model.learn(model.with_gaps(coded, rows.x, coder), run)
         spec = spec.model_copy(update=model.settled_fields())
         return Trained(spec=spec, model=model, coder=coder, rows=len(coded), extras=extras), run
 
@@ -114,7 +130,8 @@ class Boltzmann(Remembering, Encoding):
     def _in_own_units(self, coded: torch.Tensor) -> Array:
         if not _is_of_table(self._trained):
             return super()._in_own_units(coded)
-        return tables.as_text(self._trained.coder.as_written(coded), self._trained.coder.record)
+        coder = self._trained.coder
+        return tables.as_given(coder.as_written(coded), coder.record, self._values)
 
 
 def _warn_of_third_values(x: Array, trained: Trained, log: Log) -> None:

@@ -14,6 +14,8 @@ from attractor_models.preprocessing.new_rows import from_table, spellings
 from attractor_models.preprocessing.sequences import are_sequences, as_sequences
 from attractor_models.run import Array
 
+Values = dict[int, dict[float, Any]]
+
 
 def training_table(X: Any, *, all_categorical: bool) -> tuple[Examples, DatasetRecord] | None:
     """The rows and their layout. None for numbers in no data frame, or that are all bits or shares."""
@@ -77,18 +79,37 @@ def by_sites(X: Any, record: DatasetRecord) -> Any:
     return letters
 
 
-def as_text(x: Array, record: DatasetRecord) -> Array:
-    """Rows with their categories' names in place of positions. A sequence is one string."""
-    if not any(column.categories for column in record.columns or ()):
+def discrete_values(X: Any, x: Array, columns: Array) -> Values:
+    """For each of these columns, the user's own value for each number that it has in `x`."""
+    found = {}
+    for at in np.unique(columns).tolist():
+        numbers, first = np.unique(x[:, at], return_index=True)
+        cells = (
+            np.asarray(X[X.columns[at]], object)[first]
+            if hasattr(X, "columns")
+            else [X[row][at] for row in first]
+        )
+        found[at] = {number: cell for number, cell in zip(numbers, cells, strict=True) if number == number}
+    return found
+
+
+def as_given(x: Array, record: DatasetRecord, values: Values | None) -> Array:
+    """Rows as the user gave them: with categories in place of their positions, and a sequence as one string.
+
+    The `values` of the training rows also keep their types, so that True does not come back as 1.0.
+    """
+    if not record.columns:
         return x
     if are_sequences(record):
         return np.array(as_sequences(x, record))
-    cells = x.astype(object)
-    for at, column in enumerate(record.columns or ()):
+    columns = []
+    for at, (numbers, column) in enumerate(zip(x.T.tolist(), record.columns, strict=True)):
+        own = dict(enumerate(column.categories or ())) | (values or {}).get(at, {})
         if column.categories:
-            names = np.array([*column.categories, None], object)
-            cells[:, at] = names[np.nan_to_num(x[:, at], nan=-1).astype(int)]
-    return cells
+            columns.append(np.array([own.get(number) for number in numbers], object))
+        else:
+            columns.append(np.array([own.get(number, number) for number in numbers]))
+    return np.column_stack(columns)
 
 
 def _letters(sequences: Array) -> Array:

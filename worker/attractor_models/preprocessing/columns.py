@@ -53,10 +53,7 @@ def category_codes(found: list[str], categories: list[str]) -> dict[str, int]:
 
 
 def warn_of_unseen(column: str, new: list[str], log: Log) -> None:
-    log.warn(
-        f"The column {column!r} has {some(new)}, which the model never saw, and counts as "
-        "none of its categories."
-    )
+    log.warn(f"The column {column!r} has {some(new)}, which the model never saw among its categories.")
 
 
 def match_columns(sheet: Heading, like: DatasetRecord, log: Log) -> dict[str, str] | None:

@@ -34,7 +34,10 @@ def as_sequences(x: Array, record: DatasetRecord) -> list[str]:
 def neighbours(x: Array, identity: float, run: Run) -> Neighbours:
     """x: (sequences, sites) codes of letters. Near copies agree in at least the share `identity` of sites."""
     count, sites = x.shape
-    by_site, least = np.ascontiguousarray(x.T).astype(np.int16), math.ceil(identity * sites - 1e-9)
+    by_site, least = (
+        np.nan_to_num(x.T, nan=-1).astype(np.int16, order="C"),
+        math.ceil(identity * sites - 1e-9),
+    )
     counts, parents = np.ones(count, np.int64), np.arange(count)
     step = max(_COMPARISONS_A_REPORT // x.size, 1)
     for first in range(0, count, step):

@@ -15,7 +15,7 @@ from attractor_worker.experiments.rbm_rows import Scored, add_baseline, column_w
 _EFFORTS = (1, 4, 12)  # annealing is repeated, ever longer, until its two directions agree
 # They agree if they are within so many nats, or within a share of the gain over independent columns. A run of
 # a given length may be brief, and is allowed the wider share so that annealing does not outlast it.
-_AGREEMENT, _SEARCHED_SHARE, _GIVEN_SHARE = 0.5, 0.01, 0.04
+_AGREEMENT, _SEARCHED_SHARE, _GIVEN_SHARE = 0.5, 0.004, 0.04
 _DOUBTFUL, _DOUBTFUL_SHARE = 1.0, 0.08  # the same for a warning
 
 EXACT = Basis(

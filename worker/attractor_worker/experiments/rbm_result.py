@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.encoders.rbm import RBM
+from attractor_models.encoders.rbm.gaps import with_gaps
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.run import Run
 from attractor_models.trained import Trained
@@ -25,7 +26,7 @@ _LISTED = 100  # samples of a table's rows
 
 
 def continued_coder(rbm: RBM, parent: Trained, selection: Selection) -> Coder:
-    """Makes the RBM go on from the parent, with its scaling. Bare weights take any bits."""
+    """Make the RBM go on from the parent, and return the parent's coder. Imported weights get a new one."""
     rbm.go_on_from(parent.model)
     if not parent.rows:
         return Coder.fit(selection.record, selection.train.x, selection.spec, rbm.coding)
@@ -43,10 +44,12 @@ def add_distribution(
     run: Run,
 ) -> None:
     """The likelihood of the test rows, the test of the samples, and figures that suit a table."""
-    assert output.model
+    assert output.model and selection.test
     trained, rbm = output.model, output.model.model
     trained.spec = trained.spec.model_copy(update=rbm.settled_fields())
     with context.timed("likelihood"):
+        x = with_gaps(x, selection.train.x, trained.coder)
+        test_x = with_gaps(test_x, selection.test.x, trained.coder)
         rows = rbm.scorable(x, run.part("training")), rbm.scorable(test_x, run.part("test"))
         scored = Scored.of(rbm, *rows, run.part("weights", 0, 0), rbm.row_weights)
         lead_with_likelihood(output, rbm, scored, selection, run.part("likelihood", 0, 0.6))
@@ -62,7 +65,7 @@ def add_distribution(
 
 
 def _add_past(output: Output, parent: Trained, selection: Selection) -> None:
-    """The model has also learned all that its parent has."""
+    """The rows that the parent was trained on count as training rows of this model too."""
     assert output.model and selection.test
     count = int(seen_before(parent.extras, selection.test.x).sum())
     if count >= NOTICEABLE * len(selection.test):

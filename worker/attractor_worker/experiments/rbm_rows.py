@@ -6,8 +6,7 @@ from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor_models.encoders.rbm import RBM, independent
-from attractor_models.encoders.rbm.gaps import gaps_in
-from attractor_models.encoders.rbm.units import BINARY, is_discrete
+from attractor_models.encoders.rbm.units import is_discrete
 from attractor_models.encoders.rbm.weighting import neighbours_among, weights_of
 from attractor_models.preprocessing.sequences import are_sequences
 from attractor_models.preprocessing.words import counted
@@ -44,7 +43,7 @@ class Scored:
 
 
 def add_baseline(output: Output, each: Tensor, scored: Scored, rbm: RBM, record: DatasetRecord) -> None:
-    """Independent columns beside the log-likelihoods of the test rows, and what limits their meaning."""
+    """Add the baseline of independent columns, and the notes that a reader of the likelihood needs."""
     baseline = output.baselines.setdefault("independent", {})
     found, wanted = float(each.mean()), float(scored.baselines.mean())
     baseline["log_likelihood"] = wanted
@@ -65,7 +64,12 @@ def add_baseline(output: Output, each: Tensor, scored: Scored, rbm: RBM, record:
             "share no structure. If they form tight clusters, its chains may not move between them, and "
             "`method` set to `tempering` helps."
         )
-    add_limits(output, rbm, scored.test, record)
+    if rbm.kinds is None and any(column.categories for column in record.columns or ()):
+        output.notes.append(
+            "The model and the baseline treat each category as a column of its own. So part of the model's "
+            "gain comes only from learning that a row has one category at a time. Leave `visible` out."
+        )
+    add_gaps(output, rbm, scored.test)
     if not is_discrete(rbm.machine.visible):
         output.notes.append(
             "Gaussian units give a density, over the rows as scaled for training. It can exceed 1, "
@@ -73,30 +77,15 @@ def add_baseline(output: Output, each: Tensor, scored: Scored, rbm: RBM, record:
         )
 
 
-def add_limits(output: Output, rbm: RBM, rows: Tensor, record: DatasetRecord) -> None:
-    if rbm.kinds is None and any(column.categories for column in record.columns or ()):
+def add_gaps(output: Output, rbm: RBM, rows: Tensor) -> None:
+    """Say how gaps and unseen values were scored."""
+    if gaps := int(rows.sum(1).isnan().sum()):
         output.notes.append(
-            "Each category is a column of its own, to the model and to the baseline. Part of the model's "
-            "gain is only that it has learned that a row has one category at a time. Leave `visible` out."
+            f"Gaps in {counted(gaps, 'row')} were summed over, so a row's probability is that of its known "
+            "values."
         )
-    if rbm.kinds is not None or rbm.machine.visible is not BINARY:
-        add_gaps(output, rbm, rows)
-
-
-def add_gaps(output: Output, rbm: RBM, rows: Tensor, mask: Tensor | None = None) -> None:
-    """Says how gaps and unseen values were scored. Without the gaps' `mask`, only discrete ones show."""
-    gaps, unseen = (int(each.any(1).sum()) for each in gaps_in(rbm.machine.visible, rows, mask))
-    if gaps:
-        where = "among the discrete values of" if mask is None else "in"
-        output.notes.append(
-            f"Gaps {where} {counted(gaps, 'row')} were summed over, so a row's probability is that of its "
-            "known values."
-        )
-    if unseen and not rbm.grey:
-        output.warnings.append(
-            f"The model has no unit for a value in {counted(unseen, 'row')}. Each such value was scored "
-            "as the least likely one of its column."
-        )
+    if warning := rbm.unseen_warning(rows):
+        output.warnings.append(warning)
 
 
 def column_word(record: DatasetRecord) -> str:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from attractor.records.result import Basis
 from attractor_models.encoders.rbm import RBM
+from attractor_models.encoders.rbm.gaps import mean_filled
 from attractor_models.encoders.rbm.partition import is_summable
 from attractor_models.encoders.rbm.sample_quality import PairCorrelations, adversarial_accuracy
 from attractor_models.preprocessing.coder import Coder
@@ -34,24 +35,23 @@ _BASIS = {
 def add_sample_quality(
     output: Output, rbm: RBM, coder: Coder, scored: Scored, budget: float, run: Run
 ) -> Tensor:
-    """Answers the samples. `budget` is about how many Gibbs steps of single chains they may cost."""
+    """Add both metrics, and return the samples. They may cost about `budget` Gibbs steps of one chain."""
     affordable = _MOST_SAMPLES if is_summable(rbm.machine) else int(budget / _USUAL_STEPS)
     count = min(max(affordable, _LEAST_SAMPLES), _MOST_SAMPLES, len(scored.training))
     steps = min(max(int(budget / count), _LEAST_STEPS), _MOST_STEPS)
     samples, generator = rbm.sample(count, run.part("samples"), steps), run.part("rows").generator()
 
     def places(rows: Tensor, weights: Tensor | None) -> Tensor:
-        """All of them in a random order, in which a heavier row tends to come earlier."""
+        """The places of all the rows in a random order, in which a heavier row tends to come earlier."""
         waits = rows.new_empty(len(rows)).exponential_(generator=generator)
         return (waits if weights is None else waits / weights).argsort()
 
-    real = scored.training[places(scored.training, scored.training_weights)[:count]]
+    test = mean_filled(scored.test)
+    real = mean_filled(scored.training)[places(scored.training, scored.training_weights)[:count]]
     some = places(scored.test, None)[: _TESTED_A_SAMPLE * count]
     weights = None if scored.test_weights is None else scored.test_weights[some]
-    pairs = PairCorrelations(
-        scored.test[some], weights, torch.tensor(coder.source, device=run.device), generator
-    )
-    compared = scored.test[places(scored.test, scored.test_weights)[: min(count, _MOST_COMPARED)]]
+    pairs = PairCorrelations(test[some], weights, torch.tensor(coder.source, device=run.device), generator)
+    compared = test[places(scored.test, scored.test_weights)[: min(count, _MOST_COMPARED)]]
     for metrics, rows in (output.metrics, samples), (output.baselines.setdefault("real", {}), real):
         metrics["sample_correlation"] = pairs.pearson(rows)
         metrics["sample_adversarial_accuracy"] = adversarial_accuracy(rows[: len(compared)], compared)

@@ -15,7 +15,7 @@ from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Encoder
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained, coder_for
+from attractor_models.trained import Trained, coder_for, with_gaps
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -50,7 +50,7 @@ def run(spec: Represent, context: Context) -> Output:
             coder.encode(test.x, context.run.part("test")),
         )
     with context.timed("fit"):
-        model.learn(x, learning(train, context.run.part("fit", 0, 0.85)))
+        model.learn(with_gaps(model, x, train.x, coder), learning(train, context.run.part("fit", 0, 0.85)))
     with context.timed("predict"):
         codes, errors = _round_trip(model, test_x, coder, context.run.part("test", 0.85, 0.89))
 

@@ -18,8 +18,9 @@ from attractor_models.encoders.rbm.routes import members_of, modes_do_better, st
 from attractor_models.run import Run
 
 LAG = 25  # Gibbs steps, after which chains that mix have forgotten where they were
-_STUCK = 0.8  # The correlation that is left of chains which do not.
+_STUCK = 0.8  # Chains whose `persistence` is still above this after that many steps do not mix.
 _ROWS = 2000
+_STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 100, 60, 300
 _CHAINS, _BROAD_CHAINS = 192, 48
 _ROUNDS = 5  # A round can move the biases only as far as its chains still stand for the machine.
 _ITERATIONS, _HALVINGS = 20, 12
@@ -39,6 +40,11 @@ def persistence(machine: Machine, states: Tensor, steps: int, generator: torch.G
 def are_stuck(machine: Machine, chains: Tensor, generator: torch.Generator) -> bool:
     """Whether the chains keep to their own modes. A first short look settles most cases."""
     return all(persistence(machine, chains, steps, generator) > _STUCK for steps in (2, LAG))
+
+
+def temperatures_after(gibbs_steps: int) -> int:
+    """How long `balanced` may anneal, to stay a small part of training whose chains took so many steps."""
+    return min(max(gibbs_steps // _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES), _MOST_TEMPERATURES)
 
 
 def balanced(
@@ -76,11 +82,14 @@ def balanced(
 def _best_shift(
     data: Tensor, weights: Tensor | None, model: Tensor, log_weights: Tensor, directions: Tensor
 ) -> tuple[Tensor, float]:
-    """With its gain in nats. By Newton's method, from the hidden fields of rows and weighted samples."""
+    """The shift of the hidden biases that makes the rows likeliest, and its gain in nats.
+
+    Newton's method finds it from the hidden fields of the rows, and of weighted samples of the model.
+    """
     weights = None if weights is None else weights.double()
 
     def growth(fields: Tensor, shift: Tensor) -> Tensor:
-        """Of ln p(v) + ln Z."""
+        """How much the shift raises ln p(v) + ln Z."""
         softplus = torch.nn.functional.softplus
         return (softplus(fields + shift) - softplus(fields)).sum(1)
 

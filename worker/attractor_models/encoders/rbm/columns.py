@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
@@ -35,18 +37,20 @@ def is_table(record: DatasetRecord, data: Data) -> bool:
     return not (record.has_pixels or record.scale or data.binarize)
 
 
-def table_coder(record: DatasetRecord, x: Array, data: Data, *, all_categorical: bool) -> tuple[Coder, Array]:
+def table_coder(
+    record: DatasetRecord, x: Array, data: Data, *, all_categorical: bool
+) -> tuple[Coder, Tensor]:
     """The coder for a table's rows, and the kind of each of its inputs, as `units_of` takes them.
 
     Every category of the set has an input, so one that the training rows lack is unlikely but possible.
     """
     if all_categorical and record.shape:
         raise InvalidInput(
-            "Pictures take `binary` or `gaussian` units. If these rows are no pictures, add them with "
+            "Pictures take `binary` or `gaussian` units. If these rows are not pictures, add them with "
             "`shape` set to `none`.",
             field="model.visible",
         )
-    if all_categorical:  # The codes are no grey levels.
+    if all_categorical:  # The codes are not grey levels.
         record, data = record.model_copy(update={"scale": None}), Data()
     plain, inputs = Coder.fit(record, x, data, "real"), []
     for at, values in enumerate(x.T):
@@ -63,7 +67,7 @@ def table_coder(record: DatasetRecord, x: Array, data: Data, *, all_categorical:
             else:
                 inputs.append(_Input(REAL, at, -1, fill, low, span, offset, factor))
     kinds, *vectors = map(np.array, zip(*inputs, strict=True))
-    return Coder(record, "real", plain.binarize, *vectors), kinds
+    return Coder(record, "real", plain.binarize, *vectors), torch.from_numpy(kinds)
 
 
 def _categories(at: int, values: Array, codes: Sequence[int]) -> list[_Input]:
@@ -74,7 +78,7 @@ def _categories(at: int, values: Array, codes: Sequence[int]) -> list[_Input]:
 
 
 def _has_two_values(values: Array) -> bool:
-    """Or fewer. A column that never varies is then off, rather than a density of no width."""
+    """A constant column counts too: a binary unit suits it, whereas a density would have no width."""
     known = values[values == values]
     return not len(known) or bool(((known == known.min()) | (known == known.max())).all())
 

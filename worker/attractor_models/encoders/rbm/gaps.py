@@ -1,60 +1,50 @@
-"""The weight of rows that are no state of the visible units: those with a gap or an unseen value.
+"""Rows with gaps. An RBM marks a gap with NaN, in every input of the column that lacks its value."""
 
-The coder fills a gap with the column's frequencies, and sets no input for a category that it does not know.
-A gap that it filled with a state, such as a Gaussian unit's mean, shows only in a (B, V) mask `gaps`.
-"""
-
-import math
-
+import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN, Categorical, Units, parts_of
-
-_MEAN_FIELD_STEPS = 5
-# A unit normal's entropy, less the half that its variance adds to the energy at its mean.
-_GAUSSIAN_GAIN = math.log(2 * math.pi) / 2
+from attractor_models.encoders.rbm.units import BINARY, Categorical, Units, parts_of
+from attractor_models.preprocessing.coder import Coder
+from attractor_models.run import Array
 
 
-def log_weights(machine: Machine, rows: Tensor, gaps: Tensor | None = None) -> Tensor:
-    """(B, V) -> ln p(row) + ln Z in float64, which for a whole row is -F(row).
+def with_gaps(coded: Tensor, x: Array, coder: Coder) -> Tensor:
+    """The coded rows, with NaN again wherever the coder filled a gap in the rows `x`."""
+    if x.dtype.kind != "f" or not np.isnan(x.min(initial=0)):
+        return coded
+    return coded.masked_fill(torch.from_numpy(np.isnan(x)[:, coder.source]).to(coded.device), torch.nan)
 
-    A gap is summed over by mean field, which errs low, and is exact for independent units. An unseen value
-    counts as the least likely one of its column.
-    """
-    units = machine.visible
-    if gaps is None and are_bits(units, rows):
-        return -machine.free_energy(rows)
-    is_gap, is_unseen = gaps_in(units, rows, gaps)
-    if not (is_gap | is_unseen).any():
-        return -machine.free_energy(rows)
-    rows = rows.where(~is_unseen, 0)
-    for _ in range(_MEAN_FIELD_STEPS):
-        fields = machine.visible_fields(machine.encode(rows, sparse=False), sparse=False)
-        rows = torch.where(is_gap, units.mean(fields), torch.where(is_unseen, units.mode(-fields), rows))
-    entropies = torch.special.entr(rows)
+
+def has_gaps(rows: Tensor) -> bool:
+    return bool(rows.sum().isnan())
+
+
+def mean_filled(rows: Tensor) -> Tensor:
+    """The rows with each input's mean in its gaps, for work that needs only a rough stand-in for them."""
+    return torch.where(rows.isnan(), rows.nanmean(0).nan_to_num(), rows) if has_gaps(rows) else rows
+
+
+def known_std_mean(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The deviation and the mean of each input's known values."""
+    deviation, mean = torch.std_mean(mean_filled(rows), 0, correction=0)
+    if has_gaps(rows):
+        deviation *= (len(rows) / (~rows.isnan()).sum(0).clamp(min=1)).sqrt()
+    return deviation, mean
+
+
+def unseen_values(units: Units, rows: Tensor) -> Tensor:
+    """(B, V) bool: the inputs of columns whose value no unit stands for, such as a new category."""
+    is_unseen = torch.zeros_like(rows, dtype=torch.bool)
     for part, places in parts_of(units):
+        values = rows[:, places]
         if part is BINARY:
-            entropies[:, places] += torch.special.entr(1 - rows[:, places])
-        elif part is GAUSSIAN:
-            entropies[:, places] = _GAUSSIAN_GAIN
-    return torch.where(is_gap, entropies, 0).sum(1, dtype=torch.float64) - machine.free_energy(rows)
+            is_unseen[:, places] = (values * (1 - values)).abs() > 0
+        elif isinstance(part, Categorical):
+            is_unseen[:, places] = part.totals(values) == 0
+    return is_unseen
 
 
 def are_bits(units: Units, rows: Tensor) -> bool:
     """Whether the rows are whole states of a binary layer."""
     return units is BINARY and torch.equal(rows * rows, rows)
-
-
-def gaps_in(units: Units, rows: Tensor, gaps: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """Two (B, V) masks: of the inputs whose column has a gap, and of those whose value was never seen."""
-    is_gap, is_unseen = (torch.zeros_like(rows, dtype=torch.bool) for _ in range(2))
-    for part, places in parts_of(units):
-        values = rows[:, places]
-        if part is BINARY:
-            is_gap[:, places], is_unseen[:, places] = (values > 0) & (values < 1), (values < 0) | (values > 1)
-        elif isinstance(part, Categorical):
-            is_gap[:, places] = part.totals(values * (1 - values)) > 0
-            is_unseen[:, places] = part.totals(values) == 0
-    return (is_gap, is_unseen) if gaps is None else (gaps, (is_gap | is_unseen) & ~gaps)

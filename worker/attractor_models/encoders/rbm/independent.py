@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.encoders.rbm.gaps import are_bits, log_weights
+from attractor_models.encoders.rbm.gaps import are_bits, known_std_mean, mean_filled
 from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.marginals import in_own_scale, unnormalized
 from attractor_models.encoders.rbm.units import Units, real_inputs
+from attractor_models.run import Run
 
 _DISCRETE_WEIGHT = 4.0  # a hidden unit then copies its input nine times in ten
 _GAUSSIAN_WEIGHT = 0.2  # two normal curves so close together add up to one, to within 1e-8 nats
@@ -36,11 +38,15 @@ def log_likelihoods(units: Units, training: Tensor, rows: Tensor, weights: Tenso
     """
     parts = rows.split(max(tuning.FLOAT64_VALUES // rows.shape[1], 1))
     fields, center, scale = (each.double() for each in _fitted(units, training, weights))
-    log_z = units.log_partition(fields[None]) + scale.log().sum()
+    log_z = units.log_partition(fields[None])
     if all(are_bits(units, part) for part in parts):
         return torch.cat([part.double() @ fields for part in parts]) - log_z
     alone = Machine(fields.new_zeros(len(fields), 1), fields, fields.new_zeros(1), units)
-    return torch.cat([log_weights(alone, (part - center) / scale) for part in parts]) - log_z - math.log(2)
+    run = Run(device=rows.device)  # Between independent units, even the rough sum over gaps is exact.
+    scores = [
+        in_own_scale(unnormalized(alone, (x - center) / scale, run, rough=True), x, scale) for x in parts
+    ]
+    return torch.cat(scores) - log_z - math.log(2)
 
 
 def machine(
@@ -53,7 +59,7 @@ def machine(
     """
     fields, center, scale = _fitted(units, rows, row_weights)
     is_real = real_inputs(units, rows)
-    inputs = rows.var(0, correction=0).argsort(descending=True, stable=True)[:hidden]
+    inputs = mean_filled(rows).var(0, correction=0).argsort(descending=True, stable=True)[:hidden]
     weights = rows.new_zeros(rows.shape[1], hidden)
     strengths = torch.where(is_real, _GAUSSIAN_WEIGHT, _DISCRETE_WEIGHT).to(rows.dtype)
     weights[inputs, torch.arange(len(inputs), device=rows.device)] = strengths[inputs]
@@ -65,9 +71,9 @@ def machine(
 
 def _fitted(units: Units, rows: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
     """The independent units' fields, and the centre and scale under which they see the rows."""
-    fields, is_real = base_fields(units, rows, weights), real_inputs(units, rows)
+    fields, is_real = base_fields(units, mean_filled(rows), weights), real_inputs(units, rows)
     if not is_real.any():
         return fields, torch.zeros_like(fields), torch.ones_like(fields)
-    deviation, mean = torch.std_mean(rows, 0, correction=0)
+    deviation, mean = known_std_mean(rows)
     least = typical(deviation[is_real]) / 2  # It keeps a constant column's density finite.
     return fields * ~is_real, mean * is_real, deviation.clamp(min=least).where(is_real, 1)

@@ -1,14 +1,18 @@
 """The gradient of an RBM's likelihood, written by hand, in the form that the training loop asks for."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.accel.bernoulli import is_compiled
+from attractor_models.encoders.rbm import learning_loops
 from attractor_models.encoders.rbm.independent import mean_row
-from attractor_models.encoders.rbm.machine import Machine
-from attractor_models.encoders.rbm.samplers import NegativePhase
+from attractor_models.encoders.rbm.machine import PARTS, Machine
+from attractor_models.encoders.rbm.samplers import Drawn, NegativePhase
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, is_discrete
 from attractor_models.encoders.rbm.whitening import Whitening
@@ -16,7 +20,6 @@ from attractor_models.run import State
 from attractor_models.training.loop import probe
 
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
-_PARTS = "weights", "visible_bias", "hidden_bias"
 
 
 def _is_sparse(rows: Tensor) -> bool:
@@ -26,11 +29,11 @@ def _is_sparse(rows: Tensor) -> bool:
 def gradients(
     data: tuple[Tensor, Tensor], model: tuple[Tensor, Tensor], offsets: tuple[Tensor, Tensor], *, sparse: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Of minus the log-likelihood, by W, a and b. Each side is v (B, V) and E[h | v] (B, H).
+    """The gradients of -ln p by W, a and b. Each side is v (B, V) and E[h | v] (B, H).
 
     With offsets m and l, the gradient by W is <(v - m)(h - l)'> under the model, minus the same under the
-    data. Both sides take one product, and m enters it as one more row, so that v keeps its zeros. To have
-    more of those, all rows are taken relative to the commoner value of each unit.
+    data. Both sides take one product, and m enters it as one more row, so that v keeps its zeros. With
+    `sparse`, each unit's commoner value is subtracted from all rows: that gives more zeros, and the same sum.
     """
     (v_data, h_data), (v_model, h_model), (v_offset, h_offset) = data, model, offsets
     by_a = v_model.mean(0) - v_data.mean(0)
@@ -61,6 +64,7 @@ class Learner:
     whitening: Whitening | None = None
     weight_decay: float = 0.0  # here rather than in the optimizer, if it is to be whitened with the rest
     snapshots: int = 0  # how many of the machines at the loop's checks are kept
+    gaps: Tensor | None = None  # marks the values of `rows` that are only guesses, and are changed in place
 
     def __post_init__(self) -> None:
         sample, is_bits = probe(self.rows), is_discrete(self.start.visible)
@@ -73,45 +77,45 @@ class Learner:
         self.b = self.start.hidden_bias + self.v_offset @ self.weights
         self.matrices, self.biases = [self.weights], [self.a, self.b]
         self.memory: State = self.sampler.memory | {"offset": self.h_offset}
+        self._is_compiled = is_compiled(self.weights) and self.start.hidden is BINARY
+        if self.gaps is not None:
+            self.memory["rows"] = self.rows
         if self.row_weights is not None:
             self._shares = self.row_weights.double().cumsum(0) / self.row_weights.double().sum()
         if self.snapshots:
             self.memory["checks"] = torch.zeros((), dtype=torch.int64)
-            for name in _PARTS:
+            for name in PARTS:
                 self.memory[name] = self.a.new_zeros(self.snapshots, *getattr(self.start, name).shape)
 
     def past_machines(self) -> list[Machine]:
         """One for each check so far."""
-        parts = (self.memory[name][: int(self.memory["checks"])] for name in _PARTS)
+        parts = (self.memory[name][: int(self.memory["checks"])] for name in PARTS)
         return [
             Machine(w, a, b, self.start.visible, self.start.hidden) for w, a, b in zip(*parts, strict=True)
         ]
 
     def machine(self) -> Machine:
-        """In plain coordinates, whose biases are a - Wl and b - W'm."""
-        machine = Machine(self.weights, self.a.clone(), self.b.clone(), self.start.visible, self.start.hidden)
-        machine.visible_bias.copy_(machine.visible_fields(-self.h_offset[None])[0])
-        machine.hidden_bias.copy_(machine.hidden_fields(-self.v_offset[None])[0])
-        return machine
+        """The machine in plain coordinates, where its biases are a - Wl and b - W'm."""
+        if self._is_compiled:
+            parts, offsets = _arrays(self.weights, self.a, self.b), _arrays(self.v_offset, self.h_offset)
+            a, b = map(torch.from_numpy, learning_loops.plain_biases(parts, offsets))
+        else:
+            a, b = self.a - self.weights @ self.h_offset, self.b - self.v_offset @ self.weights
+        return Machine(self.weights, a, b, self.start.visible, self.start.hidden)
 
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
         if self.row_weights is not None:
             points = self._shares.new_empty(len(batch)).uniform_(generator=generator)
             batch = torch.searchsorted(self._shares, points).clamp_(max=len(self.rows) - 1)
-        machine, visible = self.machine(), self.rows.index_select(0, batch)
+        machine = self.machine()
+        if self.gaps is not None:
+            self._guess_gaps(machine, batch.sort().values, self.gaps, generator)
+        visible = self.rows.index_select(0, batch)
         if self.redraw:
             visible = BINARY.sample(visible.logit_(1e-7), generator)
         fields = machine.hidden_fields(visible, sparse=self.sparse)
-        drawn, drawn_fields = self.sampler.draw(machine, fields, generator)
-        hidden = machine.hidden.mean(fields)
-        if self.centered:  # a moves with the offsets, so that the distribution stays as it is
-            self.h_offset.lerp_(hidden.mean(0), _DRIFT)
-            self.a.copy_(machine.visible_fields(self.h_offset[None])[0])
-        self.weights.grad, self.a.grad, self.b.grad = gradients(
-            (visible, hidden),
-            (drawn, machine.hidden.mean(drawn_fields)),
-            (self.v_offset, self.h_offset),
-            sparse=self.has_sparse_gradient,
+        self.weights.grad, self.a.grad, self.b.grad = self._gradients(
+            (visible, fields), self.sampler.draw(machine, fields, generator)
         )
         if self.whitening:
             self.whitening.apply(self.weights.grad.add_(self.weights, alpha=self.weight_decay))
@@ -119,8 +123,41 @@ class Learner:
     def measure(self) -> dict[str, float]:
         machine, rows = self.machine(), probe(self.rows)
         if self.snapshots:
-            for name in _PARTS:
+            for name in PARTS:
                 self.memory[name][int(self.memory["checks"])] = getattr(machine, name)
             self.memory["checks"] += 1
         errors = machine.decode(machine.encode(rows, sparse=self.sparse)) - rows
         return {"training": float(errors.square().sum(1).mean())}
+
+    def _guess_gaps(self, machine: Machine, batch: Tensor, gaps: Tensor, generator: torch.Generator) -> None:
+        """Take one Gibbs step in the gaps of a sorted batch, with the known values held.
+
+        The guesses persist, so they follow p(gaps | known values), and the gradient is that of the likelihood
+        of the known values alone.
+        """
+        visible = self.rows.index_select(0, batch)
+        drawn = machine.gibbs(machine.hidden_fields(visible, sparse=self.sparse), 1, generator)[0]
+        visible = torch.where(gaps.index_select(0, batch), drawn, visible)
+        # A row that the batch has twice gets one guess, so that the order of writing does not matter.
+        self.rows.index_copy_(0, batch, visible.index_select(0, torch.searchsorted(batch, batch)))
+
+    def _gradients(self, data: Drawn, model: Drawn) -> tuple[Tensor, Tensor, Tensor]:
+        """The hidden offsets first follow the data. `a` moves with them, which keeps the distribution."""
+        offsets, sparse = (self.v_offset, self.h_offset), self.has_sparse_gradient
+        drift = _DRIFT * self.centered
+        if self._is_compiled:
+            sides, parts = (_arrays(*data), _arrays(*model)), _arrays(self.weights, self.a)
+            found = learning_loops.gradient_factors(
+                sides, parts, _arrays(*offsets), np.float32(drift), sparse
+            )
+            visible, hidden, by_a, by_b = map(torch.from_numpy, found)
+            return Matrix(hidden).times(visible.T, sparse=sparse), by_a, by_b
+        data, model = ((visible, self.start.hidden.mean(fields)) for visible, fields in (data, model))
+        moves = drift * (data[1].mean(0) - self.h_offset)
+        self.h_offset.add_(moves)
+        self.a.add_(self.weights @ moves)
+        return gradients(data, model, offsets, sparse=sparse)
+
+
+def _arrays(*tensors: Tensor) -> Any:
+    return tuple([tensor.contiguous().numpy() for tensor in tensors])

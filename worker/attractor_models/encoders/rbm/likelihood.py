@@ -11,10 +11,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from attractor_models.accel import tuning
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.floor import log_z_floor
-from attractor_models.encoders.rbm.gaps import log_weights
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.modes import bridges, squared_distances
 from attractor_models.encoders.rbm.partition import (
@@ -154,13 +152,3 @@ def quick_log_z(
     forward, reverse = runs.forward, runs.reverse.value
     apart = max(abs(reverse - forward.value), forward.value - runs.unraised)
     return LogZ(forward.value, min(forward.low, reverse), max(forward.high, reverse), apart)
-
-
-def unnormalized(machine: Machine, rows: Tensor, run: Run, gaps: Tensor | None = None) -> Tensor:
-    """(B, V) -> -F(v) = ln p(v) + ln Z, in float64. The inputs that `gaps` marks are summed over."""
-    parts = []
-    for index, part in enumerate(rows.split(tuning.BLOCK_ROWS)):
-        first = index * tuning.BLOCK_ROWS
-        run.progress(first / len(rows), "Scoring rows")
-        parts.append(log_weights(machine, part, None if gaps is None else gaps[first : first + len(part)]))
-    return torch.cat(parts)

@@ -11,7 +11,9 @@ from attractor_models.accel.bernoulli import fused_draw, is_compiled
 from attractor_models.encoders.rbm.gibbs import gibbs_steps
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, Categorical, Units
+from attractor_models.run import State
 
+PARTS = "weights", "visible_bias", "hidden_bias"
 _NO_COLUMNS = np.empty(0, np.int64)
 
 
@@ -67,6 +69,9 @@ class Machine:
         weights, bias = self.weights.T, self.visible_bias
         drawn = fused_draw(hidden, weights, bias, generator) if self.visible is BINARY else None
         return self.visible.sample(self.visible_fields(hidden), generator) if drawn is None else drawn
+
+    def state(self) -> State:
+        return {name: getattr(self, name) for name in PARTS}
 
     def transposed(self) -> "Machine":
         """The same distribution, with the layers' names exchanged."""

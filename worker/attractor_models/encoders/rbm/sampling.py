@@ -9,7 +9,13 @@ from torch import Tensor
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.modes import bridges
 from attractor_models.encoders.rbm.partition import anneal, is_summable, summed_terms, sums_visible
-from attractor_models.encoders.rbm.routes import modes_do_better, rebalanced, resampled
+from attractor_models.encoders.rbm.routes import (
+    members_of,
+    modes_do_better,
+    rebalanced,
+    resampled,
+    standard_error,
+)
 from attractor_models.encoders.rbm.units import BINARY, numbered_states
 from attractor_models.run import Run
 
@@ -18,13 +24,19 @@ _MOST_CHAINS = 2048  # at a time
 _LEAST_CHAINS, _CHEAP_WEIGHTS = 48, 1 << 20
 _PILOT_CHAINS, _PILOT_SHARE = 128, 0.3
 _ANNEALING_SHARE = 0.5  # of the steps. The others are plain Gibbs steps, which part a chain from its copies
+_NOISY = 0.2  # the standard error of ln Z from which the weights are too noisy to draw by
 _STEPS_A_REPORT = 50
 
 
-def draw(machine: Machine, known: Sequence[Tensor], count: int, steps: int, run: Run) -> Tensor:
+def draw(
+    machine: Machine, known: Sequence[Tensor], count: int, steps: int, run: Run, trained: Tensor | None = None
+) -> Tensor:
     """(count, V): exact samples of a small machine. A larger one's are annealed, by the better route.
 
     The chains are then drawn again by their importance weights. `known` are sets of states near the modes.
+
+    In a large machine, a few chains may carry nearly all the weight by chance, and drawing by weight would
+    give copies of those few. The `trained` chains, which had all of training to settle, are then used.
     """
     if is_summable(machine):
         return _exact(machine, count, run)
@@ -47,7 +59,11 @@ def draw(machine: Machine, known: Sequence[Tensor], count: int, steps: int, run:
         stage = run.part(f"batch {turn}", turn / batches, (turn + 1) / batches)
         log_weights, _, visible = anneal(bridge, chains, None, temperatures, stage.part("anneal", 0, 0.7))
         size = count * (turn + 1) // batches - count * turn // batches
-        visible = resampled(bridge, visible, log_weights, size, generator)
+        if trained is None or standard_error(log_weights, members_of(bridge, chains)) < _NOISY:
+            visible = resampled(bridge, visible, log_weights, size, generator)
+        else:
+            order = torch.randperm(max(size, len(trained)), generator=generator, device=run.device)
+            visible = trained[order[:size] % len(trained)]
         fields = machine.hidden_fields(visible)
         for done in range(temperatures, steps, _STEPS_A_REPORT):
             stage.progress(0.7 + 0.3 * (done - temperatures) / (steps - temperatures), "Sampling")

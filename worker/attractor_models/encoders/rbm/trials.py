@@ -13,6 +13,7 @@ from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES
 from attractor_models.encoders.rbm import independent
 from attractor_models.encoders.rbm.balance import LAG, persistence
 from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.options import SIGMA
 from attractor_models.encoders.rbm.search import BADLY, Search, Settings, Trial
 from attractor_models.encoders.rbm.units import is_discrete
 from attractor_models.protocols import Curve, Report
@@ -22,7 +23,6 @@ from attractor_models.training.loop import hold_out, probe
 if TYPE_CHECKING:
     from attractor_models.encoders.rbm.model import RBM
 
-SIGMA = 0.5  # where it is neither given nor searched for
 _SIGMAS = (SIGMA, 0.7, 1.0)
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
 _CURVE_POINTS = 6  # in a run, each of which needs a ln Z of its own
@@ -57,7 +57,7 @@ def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
     def gains(model: "RBM", stage: Run, effort: float = 1) -> list[Tensor]:
         # Annealing tends to flatter a rugged machine, so each is judged by the least flattering figure.
         log_z = model.log_z(known, samples[1], stage, effort).high
-        scores = (model.scores(x, stage.part("rows", 1, 1)) for x in samples)
+        scores = (model.scores(x, stage.part("rows", 1, 1), rough=True) for x in samples)
         return [each - log_z - baseline for each, baseline in zip(scores, baselines, strict=True)]
 
     def attempt(settings: Settings, stage: Run, after: Candidate | None) -> Trial[Candidate]:
@@ -133,8 +133,6 @@ def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
         rbm.gibbs_steps = search.winner.model.rbm.gibbs_steps
         return search.report(report, epochs=round(search.winner.model.way[-1][0]))
     machine, center, scale = independent.machine(units, scorable, rbm.hidden, weights)
-    state = {name: getattr(machine, name) for name in ("weights", "visible_bias", "hidden_bias")}
-    rbm.load(
-        state | {"center": center, "spread": scale} | ({} if rbm.kinds is None else {"kinds": rbm.kinds})
-    )
+    kinds = {} if rbm.kinds is None else {"kinds": rbm.kinds}
+    rbm.load(machine.state() | {"center": center, "spread": scale} | kinds)
     return search.report(report, epochs=0)

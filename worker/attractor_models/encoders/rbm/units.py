@@ -227,9 +227,17 @@ def numbered_states(units: Units, numbers: Tensor, inputs: int) -> Tensor:
     return states
 
 
-def real_inputs(units: Units, like: Tensor) -> Tensor:
-    """(N,) bool: which inputs are Gaussian. `like` is any (..., N) tensor on the device."""
-    is_real = like.new_zeros(like.shape[-1], dtype=torch.bool)
+def kinds_of(units: Units, like: Tensor) -> Tensor:
+    """(N,): the inverse of `units_of`. `like` is any (..., N) tensor on the device."""
+    kinds = like.new_zeros(like.shape[-1], dtype=torch.long)
     for part, places in parts_of(units):
-        is_real[places] = part is GAUSSIAN
-    return is_real
+        if isinstance(part, Categorical):
+            kinds[places] = kinds.new_tensor(np.repeat(np.arange(len(part.sizes)), part.sizes))
+        else:
+            kinds[places] = BIT if part is BINARY else REAL
+    return kinds
+
+
+def real_inputs(units: Units, like: Tensor) -> Tensor:
+    """(N,) bool: which inputs are Gaussian."""
+    return kinds_of(units, like) == REAL

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor_models.encoders.rbm.gaps import mean_filled
 from attractor_models.encoders.rbm.units import BINARY, Categorical, Units, is_discrete, parts_of
 from attractor_models.preprocessing.sequences import Neighbours, neighbours
 from attractor_models.protocols import ModelError
@@ -15,7 +16,7 @@ from attractor_models.run import Run
 def neighbours_among(units: Units, rows: Tensor, identity: float, run: Run) -> Neighbours:
     if not is_discrete(units):
         raise ModelError("`identity` counts equal values, and Gaussian columns have none. Leave it out.")
-    codes = []
+    codes, rows = [], mean_filled(rows)
     for part, places in parts_of(units):
         if isinstance(part, Categorical):
             codes.append(part.chosen(rows[:, places]))

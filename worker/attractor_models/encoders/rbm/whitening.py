@@ -10,8 +10,6 @@ import math
 import torch
 from torch import Tensor
 
-from attractor_models.accel.products import product
-
 _MOST_DIRECTIONS, _SPARE_DIRECTIONS = 48, 8
 _ROWS = 1000  # from which the directions are estimated
 _ROUNDS = 2  # of subspace iteration. Rough directions serve as well as exact ones
@@ -35,4 +33,4 @@ class Whitening:
 
     def apply(self, gradient: Tensor) -> Tensor:
         """(V, H), in place: along each direction, shrink it as if the variance were that of the next one."""
-        return gradient.sub_(product(self.excess, product(self.axes, gradient.T).T))
+        return gradient.addmm_(self.excess, self.axes @ gradient, alpha=-1)

@@ -8,7 +8,7 @@ import polars as pl
 
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_COLUMNS, check_bytes, check_size, within
-from attractor.records.dataset import Column
+from attractor.records.dataset import Column, DatasetRecord
 from attractor_models.preprocessing.columns import warn_of_unseen
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.readers.base import Block, Reader
@@ -77,15 +77,34 @@ def _aligned(sequences: list[str], starts: list[int], name: str, reader: Reader)
 def _coded(letters: Array, name: str, reader: Reader) -> tuple[list[Column], Array]:
     """The columns, and each letter's position among its column's categories: -1 for an unknown one.
 
-    In new rows, a question mark is a gap to fill, and is NaN.
+    A question mark stands for a missing value, and becomes NaN.
     """
-    is_used = np.zeros(128, bool)
-    is_used[letters] = True
+    is_used, is_missing = np.zeros(128, bool), letters == ord("?")
+    is_used[letters], is_used[ord("?")] = True, False
     alphabet, sites = [chr(code) for code in np.flatnonzero(is_used)], letters.shape[1]
-    if not (like := reader.like):
+    if reader.like:
+        columns = _columns_like(reader.like, alphabet, letters, name, reader)
+    elif alphabet:
         reader.note(f"The {sites:,} sites of {name!r} share the alphabet {''.join(alphabet)}.")
         columns = [Column(name=f"site {at + 1}", categories=alphabet) for at in range(sites)]
-        return columns, (np.cumsum(is_used) - 1).astype(np.uint8)[letters]
+    else:
+        raise InvalidInput(f"{name!r} holds only question marks. Check the export that made it.")
+    codes = np.full((sites, 128), -1, np.int16)
+    for site, column in enumerate(columns):
+        for position, category in enumerate(column.categories or ()):
+            if category in alphabet:
+                codes[site, ord(category)] = position
+    x = codes[np.arange(sites), letters]
+    if is_missing.any():
+        return columns, np.where(is_missing, np.float32(np.nan), x)
+    return columns, x.astype(np.uint8) if x.min() >= 0 and x.max() < 256 else x
+
+
+def _columns_like(
+    like: DatasetRecord, alphabet: list[str], letters: Array, name: str, reader: Reader
+) -> list[Column]:
+    """The columns of the training rows. Test rows add their new letters, and other rows get a warning."""
+    sites = letters.shape[1]
     columns = like.columns or []
     if len(columns) != sites or not all(column.categories for column in columns):
         raise InvalidInput(
@@ -93,21 +112,8 @@ def _coded(letters: Array, name: str, reader: Reader) -> tuple[list[Column], Arr
             "values. Give sequences that are aligned with the training sequences."
         )
     new = [each for each in alphabet if all(each not in (column.categories or ()) for column in columns)]
-    has_gaps = "?" in new and not reader.of_test_rows
-    if new := [each for each in new if not (has_gaps and each == "?")]:
-        if reader.of_test_rows:
-            columns = [
-                Column(name=each.name, categories=[*(each.categories or ()), *new]) for each in columns
-            ]
-        else:
-            for each in new:
-                warn_of_unseen(columns[(letters == ord(each)).any(0).argmax()].name, [each], reader)
-    codes = np.full((sites, 128), -1, np.int16)
-    for site, column in enumerate(columns):
-        for position, category in enumerate(column.categories or ()):
-            if category in alphabet:
-                codes[site, ord(category)] = position
-    x = codes[np.arange(sites), letters]
-    if has_gaps:
-        return columns, np.where(letters == ord("?"), np.float32(np.nan), x)
-    return columns, x.astype(np.uint8) if x.min() >= 0 and x.max() < 256 else x
+    if reader.of_test_rows:
+        return [Column(name=each.name, categories=[*(each.categories or ()), *new]) for each in columns]
+    for each in new:
+        warn_of_unseen(columns[(letters == ord(each)).any(0).argmax()].name, [each], reader)
+    return columns

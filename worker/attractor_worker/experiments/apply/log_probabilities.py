@@ -27,7 +27,7 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     rbm = trained.model
     if not (is_summable(rbm.machine) or is_paired(rbm.machine)):
         output.notes.append(
-            "Differences between rows are exact. The part that all rows share, log Z, is an estimate."
+            "Differences between whole rows are exact. The part that all rows share, log Z, is an estimate."
         )
-    add_gaps(output, rbm, trained.inputs(x, run), trained.gaps(x, run))
+    add_gaps(output, rbm, rbm.with_gaps(trained.inputs(x, run), x, trained.coder))
     return output

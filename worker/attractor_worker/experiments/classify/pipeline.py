@@ -12,7 +12,7 @@ from attractor.specs.classify import RANKING_METRICS, Classify
 from attractor_models.protocols import Scorer
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained, build_classifier, coder_for
+from attractor_models.trained import Trained, build_classifier, coder_for, with_gaps
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -60,7 +60,7 @@ def prepare(
     if not encoder:
         return trained, coded
     if not isinstance(spec.features, str):
-        encoder.learn(coded, learning(rows, run.part("encoder")))
+        encoder.learn(with_gaps(encoder, coded, rows.x, coder), learning(rows, run.part("encoder")))
     codes = encoder.encode(coded)
     if model.coding != "real":
         trained.extras["code_range"] = torch.stack([codes.amin(0), codes.mean(0), codes.amax(0)])
