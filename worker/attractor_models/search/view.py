@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import short_sums, tuning
-from attractor_models.accel.products import int8_is_fast, product, whole_product
+from attractor_models.accel.products import int8_is_fast, product, whole_beats_float, whole_product
 from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
 from attractor_models.accel.selection import Similarity, unit_rows
 from attractor_models.run import Cues
@@ -114,7 +114,7 @@ class View:
     def _codes(self) -> tuple[Tensor, Tensor, float] | None:
         """The patterns' codes, their product with a cue of zeros, and their step."""
         is_large = self.width and self.rows.numel() >= tuning.INT8_ATTENTION_FROM
-        if not (found := lossless_codes(self.rows) if is_large else None):
+        if not (found := lossless_codes(self.rows, whole_beats_float) if is_large else None):
             return None
         codes = found.codes[:, self.columns].contiguous()
         return codes, whole_product(codes.new_full((1, self.width), -128), codes), found.step
