@@ -39,6 +39,12 @@ def timed(work, repeats=1):
     return sorted(seconds)[len(seconds) // 2], value
 
 
+def steady(work):
+    """The median of a few runs after a first, or the second run alone where they are slow."""
+    first, _ = timed(work)
+    return timed(work, 1 if first > 0.5 else 5)
+
+
 def peak_memory(work):
     """The most bytes that any process of the service holds meanwhile, and the call's value."""
     processes, peak = psutil.Process().children(recursive=True), 0

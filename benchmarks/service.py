@@ -3,6 +3,8 @@
 import itertools
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,7 @@ import numpy as np
 import psutil
 
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
-from benchmarks.harness import Measurement, timed
+from benchmarks.harness import Comparison, Measurement, timed
 from tests.links import Link
 from tests.stacks import BOUND, RECALL, Served, command, free_port, s3_server, separate_redis, training, until
 
@@ -46,9 +48,15 @@ def command_line(lab):
         yield Measurement(f"`attractor {words}`", f"{seconds:.2f} s", f"{most} s", seconds < most)
     with tempfile.TemporaryDirectory() as home:
         alone = {"env": os.environ | {"ATTRACTOR_HOME": home}, "check": True}
-        for words in ("jobs", "recall"):
-            seconds, _ = timed(lambda words=words: command(words, **alone), 3)
-            yield Measurement(f"`attractor {words}`, starting and stopping a stack", f"{seconds:.1f} s")
+        works = [
+            lambda: subprocess.run([sys.executable, "-c", "import torch"], check=True),
+            lambda: command("recall", **alone),
+        ]
+        turns = [[timed(work)[0] for work in works] for _ in range(3)]
+    torch, own = map(statistics.median, zip(*turns, strict=True))
+    yield Comparison(
+        "`attractor recall`, starting and stopping its own service", own, "`import torch`", torch, 0.5
+    )
 
 
 def first_figure(_):

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.linear_model import Perceptron
 from sklearn.neural_network import BernoulliRBM, MLPClassifier
 
-from benchmarks.harness import Comparison, Measurement, timed
+from benchmarks.harness import Comparison, Measurement, steady, timed
 from tests.stacks import BOUND, command
 
 # Rows, columns and classes.
@@ -45,18 +45,12 @@ def _table(lab, shape):
     return {"name": added.id, "scale": "none"}, x[:rows], y[:rows], x[rows:], y[rows:]
 
 
-def _steady(work):
-    """The median of a few runs after a first, or the second run alone where they are slow."""
-    first, _ = timed(work)
-    return timed(work, 1 if first > 0.5 else 5)
-
-
 def _on_tables(lab, kind, model, peer_name, peer):
     warnings.simplefilter("ignore")  # The peers' complaints about five epochs.
     for shape in TABLES:
         data, *arrays = _table(lab, shape)
-        ours, job = _steady(lambda data=data: lab.run({"kind": kind, "data": data, "model": model}))
-        theirs, score = _steady(lambda arrays=arrays: peer(*arrays))
+        ours, job = steady(lambda data=data: lab.run({"kind": kind, "data": data, "model": model}))
+        theirs, score = steady(lambda arrays=arrays: peer(*arrays))
         own = job.result.metrics["accuracy" if kind == "classify" else "squared_error"]
         quality = "" if score is None else f"{own:.4g} against {score:.4g}"
         yield Comparison(f"{model['type']}, {shape}", ours, peer_name, theirs, quality=quality)
@@ -111,7 +105,7 @@ def rbm(lab):
 
 def _times(work, specs, lab):
     """For work that no peer does."""
-    times = {shape: _steady(lambda spec=spec: lab.run(spec))[0] for shape, spec in specs.items()}
+    times = {shape: steady(lambda spec=spec: lab.run(spec))[0] for shape, spec in specs.items()}
     return Measurement(work, ", ".join(f"{shape} {seconds:.3g} s" for shape, seconds in times.items()))
 
 
@@ -166,7 +160,7 @@ def ways_in(lab):
             "SDK": lambda s=spec: lab.run(s),
             "CLI": lambda s=spec: command("run", "-", input=json.dumps(s), **joined),
         }
-        yield Measurement(name, ", ".join(f"{way} {_steady(work)[0]:.3g} s" for way, work in ways.items()))
+        yield Measurement(name, ", ".join(f"{way} {steady(work)[0]:.3g} s" for way, work in ways.items()))
 
 
 def pages(lab):
