@@ -2,14 +2,15 @@
 
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
-from attractor_models.run import Cues, Run, shared
+from attractor_models.run import Array, Cues, Run, shared
 from attractor_models.search.hamming import BitPatterns
-from attractor_models.search.rows import blocks
 
 
 class TwoValued(NamedTuple):
@@ -40,13 +41,29 @@ class TwoValued(NamedTuple):
 
 def _as_bits(cues: Cues, low: float, high: float) -> Tensor | None:
     """Where the values are `high`, or None if a known value is neither that nor `low`."""
-    bits = torch.empty_like(cues.values, dtype=torch.bool)
-    for part in blocks(bits):
-        values = cues.values[part]
-        stray = (values - low).mul_(values - high).abs_()
-        if cues.known is not None:
-            stray *= shared(cues.known[part]).float()
-        if stray.amax() > 0:
-            return None
-        torch.gt(values, (low + high) / 2, out=bits[part])
-    return bits
+    values = cues.values.contiguous().numpy()
+    known = (
+        np.ones((1, values.shape[1]), np.bool_)
+        if cues.known is None
+        else shared(cues.known).contiguous().numpy()
+    )
+    bits = np.empty(values.shape, np.bool_)
+    return (
+        torch.from_numpy(bits)
+        if _compare(values, known, values.dtype.type(low), values.dtype.type(high), bits)
+        else None
+    )
+
+
+@loop()
+def _compare(values: Array, known: Array, low: float, high: float, bits: Array) -> bool:
+    """Fills `bits`, and says whether all known values were low or high. `known` may be one row for all."""
+    middle = (low + high) / 2
+    for i in range(len(values)):
+        row, mask, out, strays = values[i], known[i % len(known)], bits[i], False
+        for j in range(len(row)):
+            out[j] = row[j] > middle
+            strays |= mask[j] & (row[j] != low) & (row[j] != high)
+        if strays:
+            return False
+    return True
