@@ -1,10 +1,13 @@
-"""Exact products of int8 rows for x86 processors with AVX2 and no VNNI, about 1.7 times as fast as float32.
+"""Exact products of int8 rows, for x86 processors that have AVX2 and no VNNI.
 
 The rows are widened to 16 bits. One instruction then multiplies 16 pairs and adds neighbours into 8 sums of
 32 bits, where one on float32 multiplies 8 pairs. Unlike `short_sums`, this takes any codes.
+
+Pictures and one-hot tables hold mostly one value, their background. The left rows are stored as lists of what
+differs from it, so that a product costs only as much as the list is long.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -16,49 +19,122 @@ from torch import Tensor
 
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.simd import intrinsic, transposed
-from attractor_models.accel.threads import parallel_map, shares, slices
+from attractor_models.accel.threads import parallel_map, shares
 
-_HEIGHT, _WIDTH = 6, 16  # of a tile of sums, which takes 12 of the 16 registers
-_DEPTH = 512  # columns at a time, so that 16 rows of them stay in the first-level cache
-_BAND = 88 * _HEIGHT  # rows of the left side at a time, which stay in the second
-_TERMS_A_THREAD = 1 << 24  # at least; they take about 0.3 ms
+WIDTH = 64  # Right rows in a panel. Their sums with one left row take 8 of the 16 registers.
+BAND = 512  # Left rows at a time, whose sums with a panel stay in the second-level cache.
+_DEPTH = 192  # Columns in a pass, so that their part of the panel stays in the first-level cache.
+_TERMS_A_THREAD = 1 << 24  # Fewer multiplications take under 0.3 ms, and are not worth a thread.
 
 Array = NDArray[Any]
 
 
+class Lists(NamedTuple):
+    """The pairs of neighbouring columns in which rows differ from the background, for each pass.
+
+    List 0 is that of the background itself, and list i + 1 that of row i.
+    """
+
+    pairs: Array  # (passes, room) int32: two differences of 16 bits each
+    places: Array  # (passes, room) uint8: which pair of the pass that is
+    bounds: Array  # (passes, rows + 2): where each list begins, and where the last one ends
+    depth: int  # columns in a pass
+
+
 def products(a: Tensor, b: Tensor) -> Tensor:
     """(M, K) and (N, K) int8 -> `a @ b.T` as int32."""
-    out = np.empty((len(a) + -len(a) % _HEIGHT, len(b) + -len(b) % _WIDTH), np.int32)
+    out = np.empty((len(a), len(b)), np.int32)
     left, right = a.contiguous().numpy(), b.contiguous().numpy()
-    passes = max(1, -(-a.shape[1] // _DEPTH))
-    depth = _WIDTH * max(1, -(-a.shape[1] // (_WIDTH * passes)))
+    parts = shares(len(b), WIDTH * (_TERMS_A_THREAD // (WIDTH * a.numel() + 1) + 1))
+    parallel_map(lambda part: _multiply(left, right[part], out, part.start), parts)
+    return torch.from_numpy(out)
 
-    def multiply(part: slice) -> None:
-        for band in slices(len(a), _BAND):
-            rows = np.zeros((min(_BAND, len(out) - band.start), depth), np.int16)
-            scratch = rows, np.zeros((_WIDTH, depth), np.int16), np.empty((depth // 2, _WIDTH), np.int32)
-            _multiply(left[band], right[part], passes, *scratch, out[band.start :], part.start)
 
-    parallel_map(multiply, shares(len(b), _WIDTH * (_TERMS_A_THREAD // (_WIDTH * a.numel() + 1) + 1)))
-    return torch.from_numpy(out)[: len(a), : len(b)].contiguous()
+def mean_length(rows: Array) -> float:
+    """The mean length of the lists of a few of the rows, which is what a product with one of them costs."""
+    sample = np.ascontiguousarray(rows[:: len(rows) // 32 + 1])
+    bounds = lists_of(sample).bounds
+    return float((bounds[:, -1] - bounds[:, 1]).sum() / len(sample))
 
 
 @loop()
-def _multiply(
-    a: Array, b: Array, passes: int, left: Array, right: Array, panel: Array, out: Array, start: int
-) -> None:
-    """out[:, start:] = a @ b.T. The panel has, for each two columns, those of 16 rows of b side by side."""
-    depth = left.shape[1]
+def _multiply(a: Array, b: Array, out: Array, start: int) -> None:
+    """out[:, start:] = a @ b.T."""
+    for top in range(0, len(a), BAND):
+        lists = lists_of(a[top : top + BAND])
+        for first in range(0, len(b), WIDTH):
+            sums = multiply_panel(lists, b[first : first + WIDTH])
+            for i in range(1, len(sums)):
+                for j in range(min(WIDTH, len(b) - first)):
+                    out[top + i - 1, np.uint64(start + first + j)] = sums[i, j] + sums[0, j]
+
+
+@loop()
+def lists_of(rows: Array) -> Lists:
+    passes, background = max(1, -(-rows.shape[1] // _DEPTH)), _background(rows)
+    depth = 16 * max(1, -(-rows.shape[1] // (16 * passes)))
+    shape = passes, (len(rows) + 1) * depth // 2
+    pairs, places = np.empty(shape, np.int32), np.empty(shape, np.uint8)
+    bounds, wide = np.zeros((passes, len(rows) + 2), np.int64), np.empty(depth, np.int16)
+    both = wide.view(np.int32)
     for turn in range(passes):
-        _widen(a, turn * depth, left)
-        for first in range(0, len(b), _WIDTH):
-            _widen(b[first : first + _WIDTH], turn * depth, right)
-            for row in range(0, _WIDTH, 8):
-                for column in range(0, depth, 16):
-                    _transpose(_at(right, row, column), 2 * depth, _at(panel, column // 2, row))
-            for row in range(0, len(left), _HEIGHT):
-                target = _at(out, row, start + first)
-                _add_tile(_at(left, row, 0), depth // 2, _at(panel, 0, 0), target, out.strides[0], turn)
+        end = np.uint64(0)
+        for i in range(len(rows) + 1):
+            if i:
+                _widen(rows, i - 1, turn * depth, background, wide)
+            else:
+                wide[:] = background
+            for place in range(len(both)):
+                pair = both[place]
+                pairs[turn, end], places[turn, end] = pair, place
+                end += np.uint64(pair != 0)
+            bounds[turn, i + 1] = end
+    return Lists(pairs, places, bounds, depth)
+
+
+@loop()
+def multiply_panel(lists: Lists, rows: Array) -> Array:
+    """(lists, WIDTH): the product of each list with up to WIDTH `rows`. Add the first to get a row's own."""
+    sums = _aligned(lists.bounds.shape[1] - 1)
+    _fill_sums(lists, rows, np.zeros((8, lists.depth), np.int16), _aligned(lists.depth // 2), sums)
+    return sums
+
+
+@loop()
+def _fill_sums(lists: Lists, rows: Array, wide: Array, panel: Array, sums: Array) -> None:
+    """For each pair of columns, the panel has those of all rows side by side. `wide` is room for 8 rows.
+
+    The caller owns these arrays, since numba would free one while its address was still in use.
+    """
+    pairs, places, bounds, depth = lists
+    for turn in range(len(pairs)):
+        for first in range(0, WIDTH, 8):
+            for i in range(min(8, len(rows) - first)):
+                _widen(rows, first + i, turn * depth, 0, wide[i])
+            for column in range(0, depth, 16):
+                _transpose(_at(wide, 0, column), 2 * depth, _at(panel, column // 2, first))
+        for i in range(len(sums)):
+            start, count = bounds[turn, i], bounds[turn, i + 1] - bounds[turn, i]
+            entries = _at(pairs, turn, start), _at(places, turn, start)
+            _add_list(*entries, count, _at(panel, 0, 0), _at(sums, i, 0), turn)
+
+
+@loop()
+def _background(rows: Array) -> int:
+    """The commonest value in a few of the rows."""
+    counts = np.zeros(256, np.int64)
+    for i in range(0, len(rows), len(rows) // 4 + 1):
+        for value in rows[i]:
+            counts[value + 128] += 1
+    return int(counts.argmax()) - 128
+
+
+@loop()
+def _aligned(rows: int) -> Array:
+    """An empty (rows, WIDTH) array of int32 that starts a cache line."""
+    room = np.empty(rows * WIDTH + 16, np.int32)
+    start = -np.int64(room.ctypes.data) % 64 // 4
+    return room[start : start + rows * WIDTH].reshape(rows, WIDTH)
 
 
 @numba.njit(inline="always")
@@ -66,65 +142,63 @@ def _at(matrix: Array, row: int, column: int) -> np.int64:
     return np.int64(matrix.ctypes.data) + row * matrix.strides[0] + column * matrix.itemsize
 
 
-@loop()
-def _widen(rows: Array, start: int, out: Array) -> None:
-    """As many columns from `start` as `out` has, with zeros past the last."""
-    count = max(min(out.shape[1], rows.shape[1] - start), 0)
-    for i in range(len(rows)):
-        for j in range(count):
-            out[i, j] = rows[i, np.uint64(start + j)]
-        for j in range(count, out.shape[1]):
-            out[i, np.uint64(j)] = 0
+@numba.njit(inline="always")
+def _widen(rows: Array, i: int, start: int, background: int, out: Array) -> None:
+    """out = rows[i, start:] - background, with zeros past the last column."""
+    count = max(min(len(out), rows.shape[1] - start), 0)
+    for j in range(count):
+        out[j] = rows[i, np.uint64(start + j)] - background
+    for j in range(count, len(out)):
+        out[np.uint64(j)] = 0
 
 
 _INT, _INTS, _SHORTS = ir.IntType(32), ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.IntType(16), 16)
 
 
-def _pointer(builder: Any, kind: Any, address: Any, offset: int, row: int = 0, stride: Any = None) -> Any:
-    if row:
-        address = builder.add(address, builder.mul(stride, stride.type(row)))
+def _pointer(builder: Any, kind: Any, address: Any, offset: int, row: Any = None, stride: int = 0) -> Any:
+    """To `address + offset + row * stride`, where the address and the row are values in the code."""
+    if row is not None:
+        address = builder.add(address, builder.mul(row, row.type(stride)))
     return builder.inttoptr(builder.add(address, address.type(offset)), kind.as_pointer())
 
 
 @intrinsic
-def _transpose(_: Any, source: Any, stride: Any, panel: Any) -> Any:
-    """Eight pairs of columns of eight rows, which are `stride` bytes apart, into the panel."""
+def _transpose(_: Any, source: Any, length: Any, panel: Any) -> Any:
+    """Eight pairs of columns of eight rows, which are `length` bytes apart, into the panel."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        source, stride, panel = values
-        rows = [builder.load(_pointer(builder, _INTS, source, 0, row, stride), align=2) for row in range(8)]
+        source, length, panel = values
+        rows = [builder.load(_pointer(builder, _INTS, source, 0, length, row), align=2) for row in range(8)]
         for row, vector in enumerate(transposed(builder, rows)):
-            builder.store(vector, _pointer(builder, _INTS, panel, 4 * _WIDTH * row), align=4)
+            builder.store(vector, _pointer(builder, _INTS, panel, 4 * WIDTH * row), align=4)
 
     return numba.void(*[numba.int64] * 3), emit
 
 
 @intrinsic
-def _add_tile(_: Any, left: Any, steps: Any, panel: Any, out: Any, stride: Any, turn: Any) -> Any:
-    """Six rows of `steps` pairs of columns, times the panel. After the first turn, it adds to `out`."""
+def _add_list(_: Any, pairs: Any, places: Any, count: Any, panel: Any, out: Any, turn: Any) -> Any:
+    """A list of `count` pairs times the panel. After the first turn, it adds to `out`."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        left, steps, panel, out, stride, turn = values
-        kind, four = ir.FunctionType(_INTS, [_SHORTS, _SHORTS]), steps.type(4)
+        pairs, places, count, panel, out, turn = values
+        kind, offsets = ir.FunctionType(_INTS, [_SHORTS, _SHORTS]), range(0, 4 * WIDTH, 32)
         multiply = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.pmadd.wd")
-        places = [(row, half) for row in range(_HEIGHT) for half in range(2)]
-        sums = {place: cgutils.alloca_once_value(builder, _INTS(None)) for place in places}
-        with cgutils.for_range(builder, steps) as step:
-            own = builder.add(panel, builder.mul(step.index, steps.type(4 * _WIDTH)))
-            pairs = builder.add(left, builder.mul(step.index, four))
-            halves = [builder.load(_pointer(builder, _SHORTS, own, 32 * half), align=4) for half in range(2)]
-            for (row, half), total in sums.items():
-                pair = builder.load(_pointer(builder, _INT, pairs, 0, row, builder.mul(steps, four)), align=2)
-                single = builder.insert_element(_INTS(ir.Undefined), pair, _INT(0))
-                every = builder.bitcast(builder.shuffle_vector(single, single, _INTS(None)), _SHORTS)
-                builder.store(
-                    builder.add(builder.load(total), builder.call(multiply, [every, halves[half]])), total
-                )
-        targets = {(row, half): _pointer(builder, _INTS, out, 32 * half, row, stride) for row, half in places}
+        sums = {offset: cgutils.alloca_once_value(builder, _INTS(None)) for offset in offsets}
         with builder.if_then(builder.icmp_signed(">", turn, turn.type(0))):
-            for place, total in sums.items():
-                builder.store(builder.add(builder.load(total), builder.load(targets[place], align=4)), total)
-        for place, total in sums.items():
-            builder.store(builder.load(total), targets[place], align=4)
+            for offset, total in sums.items():
+                builder.store(builder.load(_pointer(builder, _INTS, out, offset), align=4), total)
+        with cgutils.for_range(builder, count) as step:
+            pair = builder.load(_pointer(builder, _INT, pairs, 0, step.index, 4))
+            place = builder.load(_pointer(builder, ir.IntType(8), places, 0, step.index, 1))
+            place = builder.zext(place, count.type)
+            single = builder.insert_element(_INTS(ir.Undefined), pair, _INT(0))
+            every = builder.bitcast(builder.shuffle_vector(single, single, _INTS(None)), _SHORTS)
+            for offset, total in sums.items():
+                others = builder.load(_pointer(builder, _SHORTS, panel, offset, place, 4 * WIDTH), align=4)
+                builder.store(
+                    builder.add(builder.load(total), builder.call(multiply, [every, others])), total
+                )
+        for offset, total in sums.items():
+            builder.store(builder.load(total), _pointer(builder, _INTS, out, offset), align=4)
 
     return numba.void(*[numba.int64] * 6), emit

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import parallel_map, shares, slices
@@ -18,12 +17,12 @@ class RowCache:
         self.gram = gram
         self.budget = budget
         self._row_bytes = len(gram) * gram.dtype.itemsize
-        self._worthwhile = not gram.is_fused and gram.kernel.type != "linear"
+        self._worthwhile = not gram.is_cheap and gram.kernel.type != "linear"
         self._clear()
 
     def _clear(self) -> None:
         self._capacity = min(len(self.gram), self.budget // self._row_bytes) if self._worthwhile else 0
-        self._table: Tensor | None = None
+        self._table: Array | None = None
         self._slot = np.full(len(self.gram), -1)  # where the table has each row
         self._column = np.arange(len(self.gram))
         self._owner = np.empty(0, np.int64)  # which row is in each slot
@@ -41,7 +40,7 @@ class RowCache:
         """`ids` in some order, and the kernel among them: from cached rows, where that is cheaper."""
         gram, table, held = self.gram, self._table, self._slot[ids] >= 0
         # Picking single values reads whole cache lines, of sixteen values each.
-        if table is None or gram.row_bytes < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16):
+        if table is None or gram.points.cost < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16):
             return ids, gram.take(ids).block().numpy()
         last_ids, last_block = self._last
         place = np.full(len(gram), -1)
@@ -51,9 +50,7 @@ class RowCache:
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
         block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
         columns = self._column[ids]
-        parallel_map(
-            lambda rows: gather(table.numpy(), slots[rows], columns, block[rows], 0), shares(count, 128)
-        )
+        parallel_map(lambda rows: gather(table, slots[rows], columns, block[rows], 0), shares(count, 128))
         transpose(block[:count, count:], block[count:, :count])
         if held.all():
             gather(last_block, place[others], place[others], block[count:], count)
@@ -77,14 +74,14 @@ class RowCache:
             return
         if (rows - used) * size < tuning.SVM_MIRRORED_COST * (size - used) ** 2:
             return
-        missing, values = np.flatnonzero(self._slot < 0), table.numpy()
+        missing = np.flatnonzero(self._slot < 0)
         # With the columns in the order of the slots, what is missing is one square.
         self._owner = order = np.concatenate([self._owner, missing])
         self._slot = self._column = np.argsort(order)
 
         def reorder(band: slice) -> None:
-            gather(values[band].copy(), np.arange(band.stop - band.start), order, values[band], 0)
-            transpose(values[band, used:], values[used:, band])
+            gather(table[band].copy(), np.arange(band.stop - band.start), order, table[band], 0)
+            transpose(table[band, used:], table[used:, band])
 
         parallel_map(reorder, slices(used, 128))
         self.gram.take(missing).fill_by_symmetry(table, used)
@@ -104,11 +101,11 @@ class RowCache:
             gram.add_rows(gram.points.take(ids), weights, total)
             return
         if self._table is None:
-            self._table = gram.empty(self._capacity, len(gram))
+            self._table = gram.host_array(self._capacity, len(gram))
         table, held = self._table, self._slot[ids] >= 0
         slots, held_weights, sums = self._slot[ids[held]], weights[held], np.zeros(len(gram))
         parallel_map(
-            lambda share: add_rows(table.numpy(), slots, held_weights, share.start, sums[share]),
+            lambda share: add_rows(table, slots, held_weights, share.start, sums[share]),
             gram.shares(len(gram), len(slots) // 4),
         )
         total += sums[self._column]

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from attractor_models.accel import tuning
-from attractor_models.accel.exponential import LOG2_E, power_of_two
+from attractor_models.accel.exponential import LOG2_E, power_of_two, raise_two
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map
 from attractor_models.classifiers.svm.kernels import Kernel
@@ -87,7 +87,9 @@ def _add_strips(
                         powers[j] = np.copysign((one - decay) / (one + decay), row[j])
                 else:
                     for j in range(STRIP):
-                        powers[j] = power_of_two(rate * row[j]) if degree == _EXP else rate * row[j]
+                        powers[j] = rate * row[j]
+                if degree == _EXP:
+                    raise_two(powers)
                 for _ in range(degree - 1):
                     for j in range(STRIP):
                         powers[j] *= rate * row[j]

@@ -20,6 +20,9 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.points import Points, middle_of, prepare
 from attractor_models.protocols import ModelError
 
+_NO_SUMS = np.empty(0)
+_NOWHERE = np.empty((0, 0), np.float32), np.empty(0, np.int64), 0
+
 
 class Sizes(NamedTuple):
     mean: float
@@ -87,18 +90,17 @@ class Gram:
         return self.dtype == torch.float64
 
     @property
-    def row_bytes(self) -> int:
-        """What a kernel value costs goes with this."""
-        return self.points.values.shape[1] * self.points.values.element_size()
-
-    @property
     def is_expensive(self) -> bool:
         """Whether computing a value costs clearly more than copying it from across the diagonal."""
-        return self.row_bytes > tuning.SVM_MIRROR_FROM_BYTES
+        return self.points.cost > tuning.SVM_MIRROR_FROM_BYTES
 
     @property
-    def is_fused(self) -> bool:
-        """Whether one compiled loop gives a sum of rows, about as fast as fetching them from memory would."""
+    def is_cheap(self) -> bool:
+        """Whether a sum of rows is computed about as fast as it would be fetched from memory."""
+        return self._is_fused or (self._is_listed and self.points.cost <= 4 * tuning.SVM_FUSED_COLUMNS)
+
+    @property
+    def _is_fused(self) -> bool:
         single = self.kernel.type in fused_kernel.KERNELS and not self.is_precise
         return single and self.rows.shape[1] <= tuning.SVM_FUSED_COLUMNS
 
@@ -156,9 +158,6 @@ class Gram:
         rows = self.rows.index_select(0, torch.from_numpy(self.ids[ids]).to(self.rows.device)).double()
         return rows if self.origin is None else rows.sub_(self.origin)
 
-    def empty(self, rows: int, columns: int) -> Tensor:
-        return torch.from_numpy(self.host_array(rows, columns))
-
     def host_array(self, rows: int, columns: int) -> Array:
         """numpy asks for huge pages, which are several times cheaper to touch."""
         return np.empty((rows, columns), np.float64 if self.is_precise else np.float32)
@@ -170,33 +169,33 @@ class Gram:
         is_one_tile = len(left) * len(right) <= tuning.SVM_VALUES_A_THREAD and not self._is_gaussian
         if is_one_tile or not self.rows.is_cpu:
             return self.between(left, right)
-        out, slots = self.empty(len(left), len(right)), np.arange(len(left))
-
-        def fill(share: slice) -> None:
-            for rows, columns in self._tiles(len(left), share):
-                self._fill(left, rows, right, columns, out, slots[rows], columns.start)
-
+        out = self.host_array(len(left), len(right))
         if left is right is self.points and self.is_expensive and len(left) > tuning.SVM_BAND:
             self.fill_by_symmetry(out, 0)
         else:
-            parallel_map(fill, self.shares(len(right), len(left)))
-        return out
+            slots = np.arange(len(left))
+            parallel_map(
+                lambda share: self._compute(left, right.run(share), (out, slots, share.start)),
+                self.shares(len(right), len(left)),
+            )
+        return torch.from_numpy(out)
 
-    def fill_by_symmetry(self, table: Tensor, corner: int) -> None:
-        """table[corner:, corner:] = the whole matrix, of which half is computed. The table is on the CPU."""
-        points, out = self.points, table.numpy()[corner:, corner:]
+    def fill_by_symmetry(self, table: Array, corner: int) -> None:
+        """table[corner:, corner:] = the whole matrix, of which half is computed."""
+        points, out, width = self.points, table[corner:, corner:], tuning.CACHED_VALUES // tuning.SVM_BAND
 
         def fill_and_mirror(band: slice) -> None:
-            slots = corner + np.arange(band.start, band.stop)
-            for _, columns in self._tiles(tuning.SVM_BAND, slice(band.start, len(self))):
-                self._fill(points, band, points, columns, table, slots, corner + columns.start)
-                below = slice(max(columns.start, band.stop), columns.stop)
+            sources, slots = points.run(band), corner + np.arange(band.start, band.stop)
+            for start in range(band.start, len(self), width):
+                stop = min(start + width, len(self))
+                self._compute(sources, points.run(slice(start, stop)), (table, slots, corner + start))
+                below = slice(max(start, band.stop), stop)
                 loops.transpose(out[band, below], out[below, band])
 
         parallel_map(fill_and_mirror, slices(len(self), tuning.SVM_BAND))
 
     def add_rows(
-        self, sources: Points, weights: Floats, total: Floats, keep: tuple[Tensor, Indices] | None = None
+        self, sources: Points, weights: Floats, total: Floats, keep: tuple[Array, Indices] | None = None
     ) -> None:
         """total += weights @ K(sources, all rows). With `keep`, row i is also left in table[slots[i]]."""
         if not len(sources):
@@ -205,60 +204,58 @@ class Gram:
             _add_plane(sources, weights * self.kernel.weight, self.points, total)
             return
         parts = self.shares(len(self), len(sources))
-        if self.is_fused and not keep:
+        if self._is_fused and not keep:
             fused_kernel.add_rows(self.kernel, sources, weights, self._strips, parts, total)
             return
 
         def add(share: slice) -> None:
-            table = None
-            for rows, columns in self._tiles(len(sources), share):
-                if keep:
-                    table, slots, start = keep[0], keep[1][rows], columns.start
-                else:
-                    slots, start = np.arange(rows.stop - rows.start), 0
-                    if table is None:  # the first tile is the largest
-                        table = self.empty(len(slots), columns.stop - columns.start)
-                self._fill(sources, rows, self.points, columns, table, slots, start)
-                loops.add_rows(table.numpy(), slots, weights[rows], start, total[columns])
+            place = (*keep, share.start) if keep else _NOWHERE
+            self._compute(sources, self.points.run(share), place, weights, total[share])
 
         parallel_map(add, parts)
 
     def shares(self, columns: int, rows: int) -> list[slice]:
         """Each thread's columns, or all of them where waking a thread would cost more than it saves."""
         least, unit = tuning.SVM_VALUES_A_THREAD, 4 * tuning.SVM_ROW_MULTIPLE
-        if self.is_fused:
+        if self._is_fused:
             least, unit = tuning.SVM_FUSED_VALUES_A_THREAD, tuning.SVM_STRIP
         return shares(columns, unit) if rows * columns > least else [slice(0, columns)]
 
-    def _tiles(self, count: int, share: slice) -> Iterator[tuple[slice, slice]]:
-        """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
-        area = tuning.CACHED_VALUES
-        most = max(tuning.SVM_TILE_ROWS, area // 4 // max(share.stop - share.start, 1))
-        bands = math.ceil(count / most) or 1  # of equal height, so that the last is no sliver
-        height = tuning.SVM_ROW_MULTIPLE * (math.ceil(count / bands / tuning.SVM_ROW_MULTIPLE) or 1)
-        width = 1 << (area // max(height, 2 * tuning.SVM_ROW_MULTIPLE)).bit_length() - 1
-        for start in range(share.start, share.stop, width):
-            for rows in slices(count, height):
-                yield rows, slice(start, min(start + width, share.stop))
-
-    def _fill(
+    def _compute(
         self,
         left: Points,
-        rows: slice,
         right: Points,
-        columns: slice,
-        out: Tensor,
-        slots: Indices,
-        start: int,
+        keep: tuple[Array, Indices, int],
+        weights: Floats = _NO_SUMS,
+        total: Floats = _NO_SUMS,
     ) -> None:
-        left, right = left.run(rows), right.run(columns)
-        if self._is_gaussian:
-            parts = _products(left, right).numpy(), left.squares.numpy(), right.squares.numpy()
-            loops.gaussian(*parts, self.kernel.gamma * left.step**2, out.numpy(), slots, start)
-        else:
-            out[:, start : start + len(right)].index_copy_(
-                0, torch.from_numpy(slots), self.between(left, right)
-            )
+        """K(left, right) on one thread of the CPU, to be kept, or added up, or both.
+
+        With slots in `keep`, row i is left in table[slots[i], start:]. With weights, total += weights @ K.
+        """
+        gamma = self.kernel.gamma * left.step**2
+        if self._is_listed:
+            sources, targets = ((side.values.numpy(), side.squares.numpy()) for side in (left, right))
+            loops.gaussian_of_codes(sources, targets, gamma, keep, weights, total)
+            return
+        table, is_kept = keep[0], len(keep[1]) > 0
+        for rows, columns in _tiles(len(left), len(right)):
+            some, others = left.run(rows), right.run(columns)
+            slots, start = (keep[1][rows], keep[2] + columns.start) if is_kept else (np.arange(len(some)), 0)
+            if not len(table):  # The first tile is the largest.
+                table = self.host_array(len(some), len(others))
+            if self._is_gaussian:
+                parts = _products(some, others).numpy(), some.squares.numpy(), others.squares.numpy()
+                loops.gaussian(*parts, gamma, table, slots, start)
+            else:
+                table[slots, start : start + len(others)] = self.between(some, others).numpy()
+            if len(weights):
+                loops.add_rows(table, slots, weights[rows], start, total[columns])
+
+    @property
+    def _is_listed(self) -> bool:
+        """Whether one compiled loop takes int8 codes all the way to kernel values."""
+        return self._is_gaussian and self.points.are_listed
 
     @property
     def _is_gaussian(self) -> bool:
@@ -282,6 +279,16 @@ class Gram:
     @cached_property
     def _strips(self) -> Array:
         return fused_kernel.strips_of(self.kernel, self.points)
+
+
+def _tiles(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
+    """Tiles small enough to stay in the cache, and large enough that threads seldom wait for the GIL."""
+    area = tuning.CACHED_VALUES
+    most = max(tuning.SVM_TILE_ROWS, area // 4 // max(columns, 1))
+    bands = math.ceil(rows / most) or 1  # They are of equal height, so that the last is no sliver.
+    height = tuning.SVM_ROW_MULTIPLE * (math.ceil(rows / bands / tuning.SVM_ROW_MULTIPLE) or 1)
+    width = 1 << (area // max(height, 2 * tuning.SVM_ROW_MULTIPLE)).bit_length() - 1
+    return ((band, part) for part in slices(columns, width) for band in slices(rows, height))
 
 
 def _products(left: Points, right: Points) -> Tensor:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from attractor_models.accel.exponential import LOG2_E, power_of_two
+from attractor_models.accel import wide_sums
+from attractor_models.accel.exponential import LOG2_E, raise_two
 from attractor_models.accel.loop_cache import loop
 
 Array = NDArray[Any]
@@ -23,9 +24,43 @@ def gaussian(
     rate = np.float32(-gamma * LOG2_E)
     same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
     for i in range(len(slots)):
-        dots, row, own = products[i], out[slots[i], start:], left[i]
+        dots, row, own = products[i], out[slots[i], start : start + len(right)], left[i]
         for j in range(len(right)):
-            row[j] = power_of_two(rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j]))))
+            row[j] = rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j])))
+        raise_two(row)
+
+
+@loop()
+def gaussian_of_codes(
+    sources: tuple[Array, Array],
+    targets: tuple[Array, Array],
+    gamma: float,
+    keep: tuple[Array, Indices, int],
+    weights: Floats,
+    total: Floats,
+) -> None:
+    """`gaussian` and then `add_rows`, on each panel of products by `wide_sums` while it is in the cache.
+
+    Each side is its int8 codes and their squared lengths. Without slots in `keep` no value is kept, and
+    without weights none is added.
+    """
+    (left, own), (right, squares), (table, slots, start) = sources, targets, keep
+    spare, width = np.empty((min(len(own), wide_sums.BAND), wide_sums.WIDTH), np.float32), wide_sums.WIDTH
+    for top in range(0, len(own), wide_sums.BAND):
+        band = slice(top, min(top + wide_sums.BAND, len(own)))
+        lists = wide_sums.lists_of(left[band])
+        out, rows = (table, slots[band]) if len(slots) else (spare, np.arange(band.stop - top))
+        for first in range(0, len(squares), width):
+            sums, others = (
+                wide_sums.multiply_panel(lists, right[first : first + width]),
+                squares[first : first + width].copy(),
+            )
+            for j in range(len(others)):
+                others[j] -= 2 * sums[0, j]
+            column = start + first if len(slots) else 0
+            gaussian(sums[1:], own[band], others, gamma, out, rows, column)
+            if len(weights):
+                add_rows(out, rows, weights[band], column, total[first : first + width])
 
 
 @loop()

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_models.accel import tuning
+from attractor_models.accel import tuning, wide_sums
 from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.products import whole_beats_float
+from attractor_models.accel.products import int8_is_fast, whole_beats_float
 from attractor_models.accel.quantize import lossless_codes
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.classifiers.svm import loops
@@ -27,6 +27,12 @@ class Points:
     shifts: Tensor
     step: float
     pull: Floats  # step * centre, so that shift(x) = pull.v + a constant
+    cost: float  # of a product with one row, as the bytes of float32 that are multiplied in the same time
+
+    @property
+    def are_listed(self) -> bool:
+        """Whether their products go to `wide_sums`, which skips the background."""
+        return _are_listed(self.values)
 
     def __len__(self) -> int:
         return self.squares.shape[0]
@@ -40,18 +46,20 @@ class Points:
         index = index.to(self.values.device)
         own = index[: len(ids)]
         squares, shifts = self.squares.index_select(0, own), self.shifts.index_select(0, own)
-        return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull)
+        return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull, self.cost)
 
     def at(self, ids: Tensor) -> "Points":
         """Rows by a tensor of any shape, such as one list of rows for each of many problems."""
-        return Points(self.values[ids], self.squares[ids], self.shifts[ids], self.step, self.pull)
+        return Points(self.values[ids], self.squares[ids], self.shifts[ids], self.step, self.pull, self.cost)
 
     def run(self, rows: slice) -> "Points":
         """Neighbouring rows, which need no copy."""
         if rows.stop - rows.start == len(self):
             return self
         padded = slice(rows.start, rows.stop + (rows.start - rows.stop) % tuning.SVM_ROW_MULTIPLE)
-        return Points(self.values[padded], self.squares[rows], self.shifts[rows], self.step, self.pull)
+        return Points(
+            self.values[padded], self.squares[rows], self.shifts[rows], self.step, self.pull, self.cost
+        )
 
 
 def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dtype) -> Points:
@@ -67,9 +75,17 @@ def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dt
         centre = centre - origin.cpu().numpy()
     pull, constant = step * centre, centre @ centre / 2
     lengths, dots = measure(values, pull)
-    return Points(
-        values, lengths.to(torch.int32 if coded else dtype), (dots + constant).to(dtype), step, pull
+    cost = (
+        5 * wide_sums.mean_length(values.numpy())
+        if _are_listed(values)
+        else values.shape[1] * values.element_size()
     )
+    squares = lengths.to(torch.int32 if coded else dtype)
+    return Points(values, squares, (dots + constant).to(dtype), step, pull, cost)
+
+
+def _are_listed(values: Tensor) -> bool:
+    return values.dtype == torch.int8 and values.is_cpu and not int8_is_fast(values.device)
 
 
 def measure(rows: Tensor, direction: Floats) -> tuple[Tensor, Tensor]:

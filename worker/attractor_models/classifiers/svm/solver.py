@@ -128,7 +128,7 @@ class Solver:
         part = dual.take(ids)
         self._ascend(cache.part(ids), part, tol)
         moved, change = dual.adopt(ids, part)
-        if gram.is_fused:
+        if gram.is_cheap:
             rest = dual.gradient[outside]
             gram.take(outside).add_rows(gram.points.take(moved), change, rest)
             dual.gradient[ids], dual.gradient[outside] = part.gradient, rest

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.classifiers.one_vs_one import number_pairs, poll
 from attractor_models.classifiers.svm.gram import Gram
@@ -28,22 +29,24 @@ class Voters:
         self._starts = self.labels.searchsorted(np.arange(self.classes + 1)).tolist()
         self._pairs = self._there(number_pairs(self.classes))
         self._biases = self._there(bias[:, each[:, None] < each].T)
-        # (K M, S): each support vector's alpha y against every class, which is zero against its own.
-        signed = self.alpha * np.sign(each - self.labels[:, None])
-        self._weights = self._there(signed.transpose(2, 0, 1).reshape(self.classes * len(alpha), len(ids)))
+        # (S, K, M): each support vector's alpha y against every class, which is zero against its own.
+        self._weights = self._there((self.alpha * np.sign(each - self.labels[:, None])).transpose(1, 2, 0))
         self._normals = None
         # Under the linear kernel the support vectors sum to one normal a pair, which helps if pairs are few.
         if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
             self._normals = self._biases.new_zeros(*self._biases.shape, gram.rows.shape[1])
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
-    def _decide(self, queries: Indices) -> Tensor:
-        total = self._biases.unsqueeze(2).expand(-1, -1, len(queries)).clone()
-        if self._normals is None:
-            support, points = self._support, self.gram.points.take(queries)
-            self._add(total, lambda tile: self.gram.block(support.run(tile), points).double())
+    def _decide(self, queries: Indices, precisely: bool = False) -> Tensor:
+        gram, total = self.gram, self._biases.unsqueeze(2).repeat(1, 1, len(queries))
+        if self._normals is not None:
+            total += self._normals @ gram.plain(queries).T
+        elif precisely:
+            points = gram.take(queries).precise().points
+            self._add(total, lambda tile: gram.take(self.ids[tile]).precise().block(targets=points))
         else:
-            total += self._normals @ self.gram.plain(queries).T
+            points = gram.points.take(queries)
+            self._add(total, lambda tile: gram.block(self._support.run(tile), points))
         return total
 
     def preference(self, queries: Indices, chosen: Indices, rejected: Indices) -> Floats:
@@ -77,21 +80,20 @@ class Voters:
             noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
             noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
 
-        def count(part: slice) -> tuple[Tensor, ...]:
-            decisions = self._decide(queries[part])
-            polled = poll(decisions.flatten(1), self.classes, noise)
-            return *(each.reshape(decisions.shape[1:]).T for each in polled), *reading(decisions[:, 0])
+        def count(queries: Indices, precisely: bool) -> list[Tensor]:
+            def count_part(part: slice) -> tuple[Tensor, ...]:
+                decisions = self._decide(queries[part], precisely)
+                polled = poll(decisions.flatten(1), self.classes, 0.0 if precisely else noise)
+                return *(each.reshape(decisions.shape[1:]).T for each in polled), *reading(decisions[:, 0])
 
-        parts = parallel_map(count, self._parts(queries))
-        chosen, doubtful, *values = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
-        winners, close = chosen.numpy().T, np.asarray(doubtful.numpy().any(1))
-        if noise and close.any():
-            precise = gram.take(np.concatenate([self.ids, queries[close]])).precise()
-            again = Voters(precise, np.arange(len(self.ids)), self.labels, self.alpha, self.bias)
-            winners[:, close], exact = again.read(np.arange(len(self.ids), len(precise)), reading)
-            for rough, each in zip(values, exact, strict=True):
-                rough[torch.from_numpy(close)] = each
-        return winners, values
+            parts = parallel_map(count_part, self._parts(queries))
+            return [torch.cat(each).cpu() for each in zip(*parts, strict=True)]
+
+        found = count(queries, False)
+        if noise and (close := found[1].any(1)).any():
+            for rough, exact in zip(found, count(queries[close.numpy()], True), strict=True):
+                rough[close] = exact
+        return found[0].numpy().T, found[2:]
 
     def _parts(self, queries: Indices) -> list[slice]:
         decisions, most = (
@@ -103,10 +105,27 @@ class Voters:
         """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
         for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE * (1 if total.is_cpu else 4)):
             values = values_of(tile)
+            if total.is_cpu:
+                weights = self._weights[tile].numpy()
+                _add_each(values.numpy(), weights, self.labels[tile], self._pairs.numpy(), total.numpy())
+                continue
             for own in range(self.labels[tile.start], self.labels[tile.stop - 1] + 1):
                 first, last = max(self._starts[own], tile.start), min(self._starts[own + 1], tile.stop)
-                sums = self._weights[:, first:last] @ values[first - tile.start : last - tile.start]
+                rows = values[first - tile.start : last - tile.start].double()
+                sums = self._weights[first:last].flatten(1).T @ rows
                 total.index_add_(0, self._pairs[own], sums.view(self.classes, *total.shape[1:]))
 
     def _there(self, array: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.gram.rows.device)
+
+
+@loop(fastmath=True)
+def _add_each(values: Array, weights: Floats, labels: Indices, pairs: Indices, total: Floats) -> None:
+    """`Voters._add` for one tile. Most weights are zero, as a row supports few of the pairs of its class."""
+    for i, own in enumerate(labels):
+        for rival in range(len(pairs)):
+            for m in range(total.shape[1]):
+                weight, pair = weights[i, rival, m], pairs[own, rival]
+                if weight != 0:
+                    for j in range(total.shape[2]):
+                        total[pair, m, j] += weight * values[i, j]
