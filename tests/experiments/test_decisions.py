@@ -88,6 +88,8 @@ def test_the_commands_write_scores_and_probabilities(lab, svm, tmp_path):
     )
     own = np.where(said["prediction"] == "ill", shares["probability_ill"], shares["probability_well"])
     assert said["probability"].to_numpy() == pytest.approx(own)
+    commands.probabilities(svm.result.model, tmp_path / "new.npy", out=tmp_path / "no-ending")
+    assert pl.read_csv(tmp_path / "no-ending").equals(shares)
 
 
 @pytest.mark.parametrize("model", ["svm", "exemplar"])

@@ -114,3 +114,5 @@ def test_probabilities_that_are_the_same_for_every_row_are_warned_of():
 def test_a_real_valued_target_is_told_that_there_is_no_regression():
     with pytest.raises(ValueError, match="regression is not offered"):
         SVM().fit(X, X[:, 0])
+    with pytest.warns(DataWarning, match="Regression is not offered"):
+        KNN().fit(X, (X[:, 0] * 10).astype(int))

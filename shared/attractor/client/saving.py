@@ -21,6 +21,7 @@ from attractor.records.table import csv_lines
 
 _TRIES = 3
 _CHUNK = 2**20
+_TABLES = {"predictions", "scores", "probabilities", "log_probabilities"}  # Answers that people read.
 _OTHER_FORMATS = {".xlsx", ".xls", ".parquet", ".json", ".tsv", ".npz", ".mat", ".pt", ".png", ".jpg", ".zip"}
 FASTA_ENDINGS = {".fasta", ".fa", ".faa", ".fna", ".fas", ".afa"}
 ENDINGS = _OTHER_FORMATS | FASTA_ENDINGS | {".csv", ".txt", ".npy"}  # Those that promise a format.
@@ -74,7 +75,7 @@ def save_table(job: Job, name: str, path: Path) -> None:
 
 
 def save_answers(job: Job, name: str, path: Path) -> None:
-    """As CSV, .npy or FASTA, by the ending. With neither, predictions are CSV, and all else is .npy."""
+    """As CSV, .npy or FASTA, by the ending. With none of those, `_TABLES` are CSV, and all else is .npy."""
     ending = path.suffix.lower()
     if ending in _OTHER_FORMATS:
         raise InvalidInput(f"{path.name!r} cannot be written. Give a name that ends in .csv or .npy.")
@@ -82,7 +83,7 @@ def save_answers(job: Job, name: str, path: Path) -> None:
         if f"{name}.fasta" not in job.outcome().files:
             raise InvalidInput("These answers are no sequences. Give a name that ends in .csv or .npy.")
         download(job, "files", f"{name}.fasta", path)
-    elif ending == ".npy" or (ending not in (".csv", ".txt") and name != "predictions"):
+    elif ending == ".npy" or (ending not in (".csv", ".txt") and name not in _TABLES):
         download(job, "arrays", name, path)
     elif name in job.outcome().tables:
         save_table(job, name, path)

@@ -6,12 +6,11 @@ from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.base import Sizes, suggest
-from attractor.specs.classifiers import MOST_PAIRED_CLASSES, SVM, Perceptron
+from attractor.specs.classifiers import MANY_VALUES, MOST_PAIRED_CLASSES, SVM, Perceptron
 from attractor.specs.classify import RANKING_METRICS, Classify
 from attractor.specs.parse import parse_model
 
 MOST_CLASSES = 2000
-MANY_VALUES = 20  # A label that takes more numbers than this may be a measurement.
 
 
 def plan(spec: Classify, lookup: Lookup) -> Work:

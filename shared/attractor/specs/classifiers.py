@@ -1,6 +1,6 @@
 """The classical learners that memory networks are measured against, and the bound on one of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -20,6 +20,7 @@ from attractor.specs.base import (
 )
 
 MOST_PAIRED_CLASSES = 300
+MANY_VALUES = 20  # A label that takes more numbers than this may be a measurement.
 MOST_KERNELS = 16
 MOST_WEIGHT = 1e12  # Of a row.
 _PAIR_COST = 4e6  # What even the smallest pair of classes takes, in operations.
@@ -65,6 +66,19 @@ class Kernel(Spec):
         yield self
         for term in self.terms:
             yield from term.parts()
+
+
+def measurement_warning(classes: Sequence[object], rows: int) -> str | None:
+    """What to tell a user whose classes are so many whole numbers that they are probably measurements."""
+    if len(classes) <= max(MANY_VALUES, rows / 5) or not all(
+        type(label) in (int, float) for label in classes
+    ):
+        return None
+    return (
+        f"The label has {len(classes):,} different numbers in {rows:,} training rows, as a measurement "
+        "would. Regression is not offered, so each was taken for a class, and a near miss counts as wrong. "
+        "Group them into a few ranges."
+    )
 
 
 def _check_pairs(sizes: Sizes) -> None:

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 
 from attractor.errors import DataWarning
 from attractor.specs.base import ClassifierSpec
-from attractor.specs.classifiers import MOST_WEIGHT, SVM
+from attractor.specs.classifiers import MOST_WEIGHT, SVM, measurement_warning
 from attractor.specs.parse import parse_model
 from attractor_models.calls import Refused
 from attractor_models.estimator import inputs
@@ -40,6 +40,8 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
             classes = self.classes_.tolist()
             spec = self._spec(**self._class_weight(classes))
             run = self._start(spec, rows, X, classes)
+            if not rows.shape and (warning := measurement_warning(classes, len(labels))):
+                warnings.warn(warning, DataWarning, stacklevel=2)
             if masks:
                 run = replace(run, folds=lambda count, seed: masks)
             if weights is not None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from attractor.plan.classify import MANY_VALUES
+from attractor.specs.classifiers import measurement_warning
 from attractor.specs.classify import Classify, Metric
 from attractor_worker.data.leaks import telltale_columns
 from attractor_worker.data.readers.base import some
@@ -39,13 +39,8 @@ def doubts(output: Output, selection: Selection, metric: Metric, spec: Classify)
         yield f"The score is not clearly better than always answering the commonest class. {remedy}"
     elif missed and metric != "accuracy" and not spec.threshold:
         yield f"The model misses most rows of the rare class {some(missed)}, which `accuracy` hides. {remedy}"
-    is_numeric = all(type(label) in (int, float) for label in classes)
-    if is_numeric and len(classes) > max(MANY_VALUES, len(train) / 5) and not selection.record.has_pixels:
-        yield (
-            f"The label has {len(classes):,} different numbers in {len(train):,} training rows, as a "
-            "measurement would. Regression is not offered, so each was taken for a class, and a near miss "
-            "counts as wrong. Group them into a few ranges."
-        )
+    if not selection.record.has_pixels and (warning := measurement_warning(classes, len(train))):
+        yield warning
     if unlearned := classes[int(train.y.max()) + 1 :]:
         yield f"No training row is of class {some(unlearned, 20)}, so it is never predicted."
     is_suspicious = output.metrics["accuracy"] > _SUSPICIOUS and not selection.record.has_pixels
