@@ -44,6 +44,21 @@ def test_embeddings_recall_colour_pictures(lab, model):
     assert np.allclose(255 * memory.weights()["targets"], PICTURES.reshape(12, -1))
 
 
+def test_a_linear_memory_recalls_from_keys_that_are_standardised(lab):
+    keys = np.random.default_rng(0).normal(size=(12, 40))
+    data = lab.datasets.add(keys[:10], targets=PICTURES[:10])
+    spec = {"kind": "recall", "data": data.id, "model": "linear"}
+    assert lab.run(spec | {"association": "sequence"}).result.metrics["replayed"] == 9
+    job = lab.run(spec | {"association": "pairs"})
+    assert job.result.metrics["exact"] == 10
+
+    # Ten keys span a narrow range, which others of their kind often leave.
+    memory = lab.models.get(job).add(keys[10:], targets=PICTURES[10:])
+    assert lab.jobs.get(memory.job).result.warnings == []
+    with pytest.warns(DataWarning, match="`multiply`"):
+        memory.add(1000 * keys[:1], targets=PICTURES[:1])
+
+
 def test_pictures_recall_words(lab):
     words = pd.DataFrame({"animal": ["cat", "dog", "owl"] * 4, "legs": [4, 4, 2] * 4})
     memory = saved(lab, lab.datasets.add(PICTURES, targets=words), model="nearest", association="pairs")

@@ -147,6 +147,10 @@ class MemorySpec(ModelSpec):
         """Whether it compares the rows' directions, which standardising a table would change."""
         return False
 
+    def answers_linearly(self) -> bool:
+        """Whether its answer is a linear function of the cue, with no constant term."""
+        return False
+
     def cooled(self) -> Self:
         """The same memory without thermal noise. It may differ only in its `recall_settings`."""
         return self

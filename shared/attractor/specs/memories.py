@@ -298,6 +298,9 @@ class Linear(MemorySpec):
         "for steadier answers to noisy or unseen cues.",
     )
 
+    def answers_linearly(self) -> bool:
+        return True
+
     def gpu_helps(self) -> bool:
         return True
 

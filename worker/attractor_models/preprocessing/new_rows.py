@@ -66,7 +66,7 @@ def read_rows(source: Any, coder: Coder, log: Log, *, any_units: bool = False) -
     layout.flatten(rows, log)
     conversion = conform(rows, log)
     if not any_units:
-        check_units(rows, coder, log)
+        check_units(rows, coder, log, coder.record.rows)
     return rows, conversion
 
 

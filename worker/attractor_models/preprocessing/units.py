@@ -13,10 +13,11 @@ from attractor_models.run import Array
 _SAMPLED = 1000
 _NAMED = 3  # Columns that get a warning of their own.
 _OUTSIDE = 0.5  # Of the training range's width.
+_FEW = 40  # Rows. The range of fewer says less about where new values fall, so its margin grows.
 _SHRUNK = 50
 
 
-def check_units(block: Examples, coder: Coder, log: Log) -> None:
+def check_units(block: Examples, coder: Coder, log: Log, training_rows: int) -> None:
     record = coder.record
     if record.scale:
         (low, high), (least, most) = value_range(block.x), sorted(record.scale)
@@ -32,7 +33,8 @@ def check_units(block: Examples, coder: Coder, log: Log) -> None:
     count = (~np.isnan(x)).sum(0)
     typical = np.sort(x, 0)[np.maximum(count - 1, 0) // 2, np.arange(len(count))]  # The median, gaps aside.
     mean, start, span = coder.fill[numbers], coder.low[numbers], coder.span[numbers]
-    outside = (typical < start - _OUTSIDE * span) | (typical > start + span + _OUTSIDE * span)
+    margins = _OUTSIDE * max(1, _FEW / max(training_rows, 1)) * span
+    outside = (typical < start - margins) | (typical > start + span + margins)
     # Kilograms for grams may lie just below the range, or inside one that starts at zero.
     largest = np.fmax.reduce(np.abs(x))
     shrunk = (largest > 0) & (largest * _SHRUNK < np.abs(mean)) & ((count >= 5) | (2 * largest < start))

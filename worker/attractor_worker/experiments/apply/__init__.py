@@ -54,7 +54,7 @@ def run(spec: Apply, context: Context) -> Output:
         rows, seen = framing.framed(spec, action, trained.for_new_rows, rows, context.run.part("frame", 0, 0))
     reader = rows.reader
     if action != "decode" and not (trained.ignores_length and action != "add"):
-        check_units(rows.block, trained.coder, reader)
+        check_units(rows.block, trained.coder, reader, trained.rows)
     if trained.coder.binarize == "sample":
         reader.note(
             "New rows are binarised by threshold, not by sampling, so that a row's answer is its own."

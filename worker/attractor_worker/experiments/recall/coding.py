@@ -31,7 +31,18 @@ def fit_coder(spec: Recall, selection: Selection, model: Memory) -> Coder:
     data = spec.data.model_copy(update={"scale": "none"}) if keeps_directions(spec, selection) else spec.data
     coder = coder_for(model, selection.record, selection.train.x, data)
     needs_origin = spec.model.needs_directions() and data.scale == "none" and coder.coding == "real"
-    return coder.uncentred() if needs_origin else coder
+    return coder.uncentred() if needs_origin or _centring_loses_targets(spec, selection, coder) else coder
+
+
+def _centring_loses_targets(spec: Recall, selection: Selection, coder: Coder) -> bool:
+    """Centred keys sum to zero, and so do a linear memory's answers to them, whatever the targets' sum is.
+
+    With more keys than values, no answer is exact. Centring then suits targets that are centred too.
+    """
+    if spec.association == "auto" or not spec.model.answers_linearly() or selection.record.has_pixels:
+        return False
+    targets = selection.record.targets if spec.association == "pairs" else None
+    return len(selection.train.x) <= coder.width or bool(targets and targets.has_pixels)
 
 
 def coded_targets(spec: Recall, selection: Selection, coding: Coding, run: Run) -> tuple[Coder, Tensor]:
