@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its reference is today's."""
+"""The manual's examples print what it shows, its links lead somewhere, and its reference is today's."""
 
 import json
 import os
@@ -9,41 +9,54 @@ from pathlib import Path
 import pytest
 
 import attractor
-from tests import reference
+from tests import manual, reference
+from tests.manual import PAGES, ROOT
 from tests.stacks import ATTRACTOR
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# tests/web/test_plugins.py runs the other pages, since its service has their plug-ins.
+RUN_HERE = [page for page in PAGES if manual.examples(page) and page not in manual.WITH_PLUGINS]
 
 
-def blocks(page, languages):
-    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+@pytest.mark.parametrize("page", RUN_HERE, ids=lambda page: page.name)
+def test_a_page_s_examples_print_what_it_shows(lab, page, tmp_path, request):
+    if manual.needs_mnist(page):
+        request.getfixturevalue("reference_data")
+    manual.check(page, lab, tmp_path)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python|json")], ids=lambda page: page.name)
-def test_a_page_s_examples_run_in_order(lab, page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names = {"attractor": attractor}
-    for language, code in blocks(page, "python|json"):
-        if language == "python":
-            names["lab"] = lab
-            exec(compile(code, str(page), "exec"), names)
-        elif "kind" in (spec := json.loads(code)):
-            assert lab.run(spec).result.summary
+def test_a_wrong_number_or_an_unshown_warning_is_noticed(lab, tmp_path):
+    warn = "import warnings; warnings.warn('Doubtful.', attractor.DataWarning); print(3)"
+    for name, code in {"number": "print(4)", "warning": warn}.items():
+        (folder := tmp_path / name).mkdir()
+        (page := folder / "page.md").write_text(f"```python\n{code}\n```\n\n```output\n3\n```\n")
+        with pytest.raises(AssertionError):
+            manual.check(page, lab, folder)
 
 
 def test_the_readme_s_curl_example_runs(lab):
-    (script,) = [code for _, code in blocks(ROOT / "README.md", "sh") if "curl" in code]
+    (script,) = re.findall(r"^```sh\n(curl .*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
     environment = os.environ | {"PATH": f"{Path(ATTRACTOR).parent}{os.pathsep}{os.environ['PATH']}"}
     script = script.replace("http://127.0.0.1:8750", lab.url)
     answer = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, check=True)
     assert json.loads(answer.stdout)["result"]["metrics"]["exact"] == 10
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_reference_is_generated_from_today_s_specs():

@@ -12,10 +12,10 @@ from sklearn.datasets import load_iris
 from sklearn.neighbors import NearestCentroid
 
 from attractor import InvalidInput, JobFailed
+from tests import manual
 from tests.stacks import RECALL, Served, command
 
 ROOT = Path(__file__).parents[2]
-MANUAL = dict(re.findall(r"^```py\n# (\S+)\n(.*?)^```", (ROOT / "docs/plugins.md").read_text(), re.M | re.S))
 FAULTY = {
     "typo.py": "import torch\nfrom attractor_models import rule\n\nweights = tourch.zeros(1)\n",
     "fails_later.py": "from attractor_models import rule\n\n@rule\ndef later(patterns):\n    return 1 / 0\n",
@@ -25,7 +25,7 @@ FAULTY = {
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
-    everything = MANUAL | {
+    everything = manual.PLUGINS | {
         "examples.py": "".join(p.read_text() for p in (ROOT / "examples/plugins").glob("*.py"))
     }
     for name, code in (everything | FAULTY).items():
@@ -37,6 +37,14 @@ def served(tmp_path_factory):
 
 def cli(served, *words):
     return command(*words, env=os.environ | {"ATTRACTOR_HOME": str(served.home)})
+
+
+@pytest.mark.parametrize("page", manual.WITH_PLUGINS, ids=lambda page: page.name)
+def test_a_page_s_examples_print_what_it_shows(served, page, tmp_path, monkeypatch, request):
+    if manual.needs_mnist(page):
+        request.getfixturevalue("reference_data")
+    monkeypatch.setenv("ATTRACTOR_HOME", str(served.home))
+    manual.check(page, served.lab, tmp_path)
 
 
 def test_a_rule_works_in_flags_and_their_help(served):
