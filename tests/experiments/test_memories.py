@@ -55,8 +55,8 @@ def test_a_linear_memory_recalls_from_keys_that_are_standardised(lab):
     # Ten keys span a narrow range, which others of their kind often leave.
     memory = lab.models.get(job).add(keys[10:], targets=PICTURES[10:])
     assert lab.jobs.get(memory.job).result.warnings == []
-    with pytest.warns(DataWarning, match="`multiply`"):
-        memory.add(1000 * keys[:1], targets=PICTURES[:1])
+    with pytest.warns(DataWarning, match="column '0'.*`multiply`"):
+        memory.add(keys[:1] + 1000 * np.eye(1, 40), targets=PICTURES[:1])
 
 
 def test_pictures_recall_words(lab):
