@@ -53,7 +53,11 @@ def _over_http(lab, model, action, path):
 def _ways(lab, model, loaded, method, path):
     joined = {"env": os.environ | {"ATTRACTOR_URL": lab.url, "ATTRACTOR_TOKEN": lab.token}, "check": True}
     words = ["models", COMMANDS.get(method, method), model.id, str(path)]
-    out = [] if method == "add" else ["--out", str(path.with_name("answers.csv"))]
+    out = (
+        []
+        if method == "add"
+        else ["--out", str(path.with_name("recalled" if method == "recall" else "answers.csv"))]
+    )
     return {
         "library": lambda: getattr(loaded, IN_LIBRARY.get(method, method))(np.load(path)),
         "SDK": lambda: getattr(model, method)(np.load(path)),
