@@ -1,5 +1,7 @@
 """Accounts, owners, shares and usage outlast the loss of Redis, and travel in a backup."""
 
+import time
+
 import pytest
 
 from attractor.records.user import Person
@@ -56,6 +58,19 @@ def test_each_user_sees_the_same_after_a_loss(store, lost, tmp_path):
     assert [each.datasets.get("hw1") for each in (store, ada, bob)] == sets
     assert bob.models.get("ada/hw1").id == model.id and not bob.datasets.find("ada/hw1")
     assert [bool(store.accounts.by_token(each)) for each in (ada_s, bob_s, eve_s)] == [True, False, True]
+
+
+def test_a_backup_keeps_running_times_and_never_counts_them_twice(store, tmp_path):
+    ada, _ = enrol(store, "ada")
+    store.redis.hset(
+        f"attractor:ran:{ada.viewer.account}",
+        mapping={int(time.time() // 86_400): 3_600_000, "all": 7_200_000},
+    )
+    backup.back_up(store, tmp_path / "backup.zip")
+    store.redis.flushall()
+    for _ in range(2):
+        backup.restore(store, tmp_path / "backup.zip")
+        assert [(each.recent_hours, each.total_hours) for each in usage.of_everyone(store)[1:]] == [(1, 2)]
 
 
 def test_an_old_backup_undoes_no_removal_and_shares_nothing_again(store, tmp_path):

@@ -3,6 +3,7 @@
 backup.json      the format          jobs.jsonl                       each job's record
 files/KEY        the stored files    datasets.jsonl, models.jsonl     each entry's record
 access.json      the accounts, with the hashes of their tokens, and what is shared
+times.json       the running time that each account has used
 faults.json      what is wrong with each file of which the backup has no sound copy
 """
 
@@ -80,6 +81,7 @@ class _Writer:
         self._lines("datasets", self._entries(self._store.datasets))
         self._lines("models", self._entries(self._store.models))
         self._archive.writestr("access.json", json.dumps(access_copy.export(self._store)))
+        self._archive.writestr("times.json", json.dumps(usage.running_times(self._store)))
         self._report.counts += Counter(users=len(self._store.accounts.all()))
         for folder in ("models", "datasets", "results"):  # Those whose records are lost.
             for blob in self._blobs.list(folder):
@@ -219,6 +221,8 @@ def restore(store: Store, source: Path) -> Report:
             before = len(store.accounts.all())
             access_copy.merge(store, json.loads(archive.read("access.json")))
             report.counts += Counter(users=len(store.accounts.all()) - before)
+        if "times.json" in archive.namelist():
+            store.jobs.change("restore_times", times=json.loads(archive.read("times.json")))
         for job in jobs:
             ledger.revive(store, job.fields["id"])
         for key in _keys(archive):

@@ -23,6 +23,17 @@ local function charge_time(account, ms)
   call('HINCRBY', 'ran:' .. account, 'all', ms)
 end
 
+-- Running times from a backup. The larger count stands, so restoring twice counts nothing twice.
+function operations.restore_times()
+  for account, times in pairs(args.times) do
+    for day, ms in pairs(times) do
+      local key = 'ran:' .. account
+      if tonumber(ms) > tonumber(call('HGET', key, day) or 0) then call('HSET', key, day, ms) end
+    end
+  end
+  return true
+end
+
 -- Sizes as the blob store lists them, for what was rebuilt, restored, or stored in an earlier format.
 function operations.recount()
   for _, file in ipairs(args.files) do

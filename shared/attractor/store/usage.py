@@ -65,6 +65,12 @@ def of_everyone(store: Store) -> list[Usage]:
     return [admin, *(user for user in users if not user.removed or user.jobs + user.datasets + user.models)]
 
 
+def running_times(store: Store) -> dict[str, dict[str, str]]:
+    """For a backup: each account's milliseconds of running time, by day and in all."""
+    users = [ADMINISTRATOR, *store.accounts.all(removed=True)]
+    return {user.id: store.redis.hgetall(f"{PREFIX}ran:{user.id}") for user in users}
+
+
 def require_room(store: Store, adding: int = 0) -> Quota:
     """Refuses if the viewer has no running time left, or no room for so many more bytes."""
     if not (used := _own(store)):
