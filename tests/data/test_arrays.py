@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from attractor import InvalidInput
-from tests.data.files import as_idx, as_npy, as_npz, read, write
+from tests.data.files import as_idx, as_mat, as_npy, as_npz, read, write
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 5, 9), dtype=np.uint8)
 LABELS = np.array([3, 1, 4, 1, 5, 9], np.uint8)
@@ -136,7 +136,7 @@ def test_libsvm_base_and_width_are_those_of_the_training_file():
         (IMAGES, {"labels": LABELS[:3]}, "3 labels.*6 rows"),
         (IMAGES, {"test": np.zeros((2, 7))}, "7 values.*45"),
         (IMAGES, {"shape": "4x4"}, "shape: .*45 values"),
-        (as_npz(a=IMAGES, b=LABELS), {}, "'a', 'b'.*`x`, `y`"),
+        (as_npz(a=IMAGES, b=IMAGES), {}, "'a', 'b'.*`array`.*`x`, `y`"),
         (np.zeros((0, 3)), {}, "no rows"),
         (np.ones((2, 2), complex), {}, "complex"),
         (b"1 1:5 2:6\n2 3:7 1:2\n", {}, "LIBSVM"),
@@ -146,3 +146,20 @@ def test_libsvm_base_and_width_are_those_of_the_training_file():
 def test_a_refusal_names_the_cause(source, options, message):
     with pytest.raises(InvalidInput, match=message):
         read(source, **options)
+
+
+@pytest.mark.parametrize("pack", [as_npz, as_mat])
+def test_arrays_of_any_name_are_told_by_their_shapes_or_by_an_option(pack):
+    x, kinds = np.random.default_rng(0).random((6, 5)), np.array([7, 8, 7, 8, 8, 7])
+    arrays = {"meas": x, "species": kinds, "seconds": np.arange(6) / 2, "wavelengths": np.arange(5)}
+    found = read(pack(**arrays))
+    assert np.allclose(found.arrays.x, x) and found.arrays.y.tolist() == (kinds - 7).tolist()
+    assert "The labels are 'species'" in " ".join(found.record.notes)
+    assert not read(pack(**arrays), label="none").record.classes
+
+    several = pack(**arrays, doubled=2 * x, site=kinds[::-1] + 2)
+    with pytest.raises(InvalidInput, match="Name it in `array`"):
+        read(several)
+    assert not read(several, array="doubled").record.classes
+    chosen = read(several, array="doubled", label="site")
+    assert np.allclose(chosen.arrays.x, 2 * x) and chosen.record.classes == [9, 10]

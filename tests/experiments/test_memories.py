@@ -104,6 +104,16 @@ def test_a_version_keeps_the_name_and_scaling_and_knows_the_new_ids(lab):
     assert np.allclose(alone, UNITS[rows[:, 0]], atol=1e-4) and "verdict" not in alone.table.columns
 
 
+def test_a_cosine_memory_measures_its_distances_by_cosine(lab):
+    memory = saved(
+        lab, lab.datasets.add(UNITS[:20]), model={"type": "nearest", "similarity": "cosine"}, explain=False
+    )
+    cosines = -np.sort(-UNITS[:3] @ UNITS[:20].T)
+    found = memory.recall(50 * UNITS[:3]).table
+    assert np.allclose(found.column("distance"), 0, atol=1e-5)
+    assert np.allclose(found.column("runner_up_distance"), 1 - cosines[:, 1], atol=1e-5)
+
+
 def test_a_retrained_version_says_so_and_equals_a_fresh_job(lab):
     x, spec = RANDOM.choice([-1, 1], (6, 40)), {"model": "clipped", "seed": 5, "explain": False}
     new = saved(lab, lab.datasets.add(x[:4]), **spec).add(x[4:])

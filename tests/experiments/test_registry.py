@@ -9,10 +9,10 @@ import torch
 from attractor.specs.base import ClassifierSpec, EncoderSpec, MemorySpec
 from attractor.specs.parse import parse
 from attractor.specs.registry import offered
+from attractor_models.model_files import load_model, save_model
 from attractor_models.protocols import Classifier, Encoder, Memory
 from attractor_models.registry import build
 from attractor_models.run import Cues, Run
-from attractor_models.trained import Trained
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context
 
@@ -148,6 +148,6 @@ def test_cancel_is_honoured_at_any_point(kind, name, device):
 @each_use
 def test_a_saved_model_gives_the_same_answers(kind, name, device, tmp_path):
     original = trained(kind, name, device)[0].model
-    original.save(tmp_path / "model", original.describe("model"))
-    loaded = Trained.load(tmp_path / "model", device)
+    save_model(original, tmp_path / "model", original.describe("model"))
+    loaded = load_model(tmp_path / "model", device)
     assert torch.equal(answers(kind, loaded, device), answers(kind, original, device))

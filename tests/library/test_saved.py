@@ -109,6 +109,12 @@ def test_pictures_are_brought_to_the_model_s_size_and_coding(both, digits, tmp_p
         loaded.transform(digits[0][:, 1:])
 
 
+def test_a_memory_alone_still_warns_of_the_wrong_polarity(both, digits):
+    for memory in both(kind="recall", data={"rows": 30}, explain=False):
+        with pytest.warns(DataWarning, match="polarity looks wrong"):
+            memory.recall(16 - digits[0][:3], restore=False)
+
+
 def test_recall_restores_as_the_service_does(both, digits):
     served, loaded = both(kind="recall", data={"rows": 10}, model="dense", explain=False)
     cues = digits[0][:10].reshape(-1, 8, 8).copy()

@@ -1,4 +1,8 @@
-"""Model files from and for elsewhere. They hold no code, and their parts must agree before one is used."""
+"""Models as safetensors files, which hold no code.
+
+`save_model` and `load_model` serve the service's own store. `write_model` and `read_model` serve the user's
+files, which may come from anywhere and are therefore checked in full.
+"""
 
 import math
 import re
@@ -9,23 +13,60 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import safetensors.torch
 import torch
 from pydantic import TypeAdapter
 
 from attractor import checksums
+from attractor.display.words import some
 from attractor.errors import DataWarning, InvalidInput
 from attractor.records.base import FORMAT, Label
 from attractor.records.model import ModelRecord
 from attractor.records.result import Metrics
 from attractor.specs.base import Name
 from attractor.specs.registry import require_plugins
-from attractor_models.preprocessing.words import some
+from attractor_models.consistency import check, require
 from attractor_models.protocols import Classifier, Encoder
 from attractor_models.registry import definitions
-from attractor_models.run import Cues, Run
-from attractor_models.trained import Trained, require
+from attractor_models.run import Cues, Run, State
+from attractor_models.trained import Trained
 
 _REMEDY = "It may be a failed download. Save or download the model again."
+
+
+def save_state(state: State, path: Path, **metadata: str) -> None:
+    tensors, seen = {}, set()
+    for name, tensor in state.items():
+        tensor = tensor.detach().cpu().contiguous()
+        storage = tensor.untyped_storage()
+        # safetensors refuses tensors that share memory.
+        tensors[name] = tensor.clone() if storage.data_ptr() in seen else tensor
+        seen.add(storage.data_ptr())
+    safetensors.torch.save_file(
+        tensors, path, metadata={"format": str(FORMAT), **metadata, **checksums.UNSEALED}
+    )
+    checksums.seal(path)
+
+
+def save_model(trained: Trained, path: Path, record: ModelRecord) -> None:
+    save_state(trained.tensors(), path, record=record.model_dump_json())
+
+
+def load_model(path: Path, device: torch.device) -> Trained:
+    """Raises Damaged. A file of format 1 has no checksum, so its parts are checked against each other."""
+    if checksums.verify(path):
+        return _assemble(path, device)
+    with _as_damage(path):
+        check(trained := _assemble(path, device))
+    return trained
+
+
+def _assemble(path: Path, device: torch.device) -> Trained:
+    record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
+    require_plugins(record.plugins)
+    names = "spec", "features", "data", "rows", "classes", "association"
+    described = {name: getattr(record, name) for name in names}
+    return Trained.assemble(safetensors.torch.load_file(path), device, **described, record=record)
 
 
 def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
@@ -37,7 +78,7 @@ def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        trained.save(draft, trained.record or trained.describe("", metrics=finite))
+        save_model(trained, draft, trained.record or trained.describe("", metrics=finite))
         return draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -76,29 +117,29 @@ def read_model(path: Path, device: torch.device, name: str | None = None) -> Tra
             f"{name!r} has format {some([metadata.get('format')])}, and this version reads "
             f"up to {FORMAT}. Upgrade attractor."
         )
-    with _as_refusal(name):
-        _check_record(record := ModelRecord.model_validate_json(metadata["record"]))
-    require_plugins(record.plugins)
-    with _as_refusal(name):
-        trained = Trained.load(path, device)
-        trained.check()
-        _try_out(trained, Run(device=device))
+    try:
+        with _as_damage(path):
+            _check_record(record := ModelRecord.model_validate_json(metadata["record"]))
+        require_plugins(record.plugins)
+        checksums.verify(path)
+        with _as_damage(path):
+            check(trained := _assemble(path, device))
+            _try_out(trained, Run(device=device))
+    except checksums.Damaged as damage:
+        raise InvalidInput(f"{name!r} is damaged: {damage.fault}. {_REMEDY}") from None
     return trained
 
 
 @contextmanager
-def _as_refusal(name: str) -> Iterator[None]:
+def _as_damage(path: Path) -> Iterator[None]:
+    """A forged or damaged file can make the model's own code raise any exception."""
     try:
         yield
     except (MemoryError, torch.OutOfMemoryError):
         raise
-    except checksums.Damaged as damage:
-        raise InvalidInput(f"{name!r} is damaged: {damage.fault}. {_REMEDY}") from None
-    except Exception as error:  # Whatever a forged or damaged file makes the model's own code raise.
+    except Exception as error:
         cause = f"{type(error).__name__}: {str(error)[:300]}"
-        raise InvalidInput(
-            f"The parts of {name!r} do not fit together ({cause}). Save the model again."
-        ) from None
+        raise checksums.Damaged(path, f"its parts do not fit together ({cause})") from None
 
 
 def _check_record(record: ModelRecord) -> None:

@@ -1,31 +1,27 @@
-"""A trained model with all that it needs for new rows, and its safetensors file."""
+"""A trained model, together with the preprocessing that new rows need."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors.torch
 import torch
 from torch import Tensor
 
-from attractor import checksums
 from attractor.errors import InvalidInput
-from attractor.records.base import FORMAT, Label
+from attractor.records.base import Label
 from attractor.records.dataset import DatasetRecord
 from attractor.records.model import Action, Association, ModelRecord
 from attractor.specs.base import MemorySpec, ModelSpec, Sizes
-from attractor.specs.classifiers import SVM
-from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
-from attractor.specs.registry import BUILT_IN, require_plugins
+from attractor.specs.registry import require_plugins
 from attractor_models.accel.threads import slices
+from attractor_models.building import build_memory
 from attractor_models.calls import CPU, guarded
 from attractor_models.classifiers.answering import answer
-from attractor_models.identities import is_for_each_row
 from attractor_models.memories.pairs import Pairs
 from attractor_models.preprocessing.coder import Coder
+from attractor_models.preprocessing.conform import Conversion
 from attractor_models.protocols import Classifier, Encoder, KeepsPatterns, Memory, Sampler
 from attractor_models.registry import Definition, build, definitions_in, using
 from attractor_models.run import Array, Run, State
@@ -38,12 +34,10 @@ _ACTIONS: dict[Action, type] = {
     "decode": Encoder,
     "sample": Sampler,
 }
-_ONE_PER_LABEL = ("labels", "patterns", "levels", "support", "alpha")
-_VALUES = 2**22  # Of rows and of their codes, at a time.
-_MAY_BE_INFINITE = ("costs",)  # An SVM with a hard margin.
+_VALUES = 2**22  # The most values of rows, or of their codes, that are encoded at a time.
 
 
-class Said(NamedTuple):
+class Predictions(NamedTuple):
     """A classifier's `Answers` on the host, with its threshold applied and a column for every class."""
 
     labels: Array
@@ -108,6 +102,11 @@ class Trained:
         """That of what a memory recalls."""
         return self.target_coder or self.coder
 
+    def answer_conversion(self, of_cues: Conversion) -> Conversion:
+        """An answer takes the form of its cue, but a target keeps the form in which it was stored."""
+        record = self.answer_coder.record
+        return Conversion(record, record.dtype) if self.target_coder else of_cues
+
     @cached_property
     def for_new_rows(self) -> "Trained":
         """It thresholds where training sampled, so that a row's answer does not depend on its batch."""
@@ -134,7 +133,7 @@ class Trained:
         """For each row as stored, its position in `classes`."""
         return self.decide(self.inputs(x, run), run, scored=False).labels
 
-    def answer(self, x: Array, run: Run) -> Said:
+    def answer(self, x: Array, run: Run) -> Predictions:
         return self.decide(self.inputs(x, run), run, scored=True)
 
     @property
@@ -142,15 +141,17 @@ class Trained:
         """The score above which the answer is the second of two classes, where one was chosen."""
         return float(self.extras["threshold"]) if "threshold" in self.extras else None
 
-    def decide(self, inputs: Tensor, run: Run, *, scored: bool) -> Said:
+    def decide(self, inputs: Tensor, run: Run, *, scored: bool) -> Predictions:
         if not scored and self.threshold is None:
-            return Said(self.model.predict(inputs, run).cpu().numpy())
+            return Predictions(self.model.predict(inputs, run).cpu().numpy())
         labels, *numbers = answer(self.model, inputs, run, len(self.classes) if self.threshold is None else 2)
         scores, probabilities = (None if each is None else each.cpu().double().numpy() for each in numbers)
-        said = labels.cpu().numpy()
+        predicted = labels.cpu().numpy()
         if self.threshold is not None and scores is not None:
-            said = (scores > self.threshold).astype(np.int64)
-        return Said(said, self._for_every_class(scores, -np.inf), self._for_every_class(probabilities, 0))
+            predicted = (scores > self.threshold).astype(np.int64)
+        return Predictions(
+            predicted, self._for_every_class(scores, -np.inf), self._for_every_class(probabilities, 0)
+        )
 
     def _for_every_class(self, values: Array | None, absent: float) -> Array | None:
         """The last classes may have had no training rows."""
@@ -220,20 +221,17 @@ class Trained:
     def _plugin_sources(self) -> dict[str, str]:
         return {each.offer.name: str(each.offer.source) for each in self.plugins}
 
-    def save(self, path: Path, record: ModelRecord) -> None:
-        save_state(self._tensors(), path, record=record.model_dump_json())
-
     def on(self, device: torch.device) -> "Trained":
         """A copy on that device."""
         with using(self.plugins):
-            return self._assemble(self._tensors(), device, **self._description())
+            return self.assemble(self.tensors(), device, **self._description())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds what a file would: no caches, and nothing that ties it to a device."""
-        arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors().items()}
+        arrays = {name: tensor.detach().cpu().numpy() for name, tensor in self.tensors().items()}
         return _unpickled, (arrays, self._description(), self.plugins, self._plugin_sources)
 
-    def _tensors(self) -> State:
+    def tensors(self) -> State:
         parts = {"model": self.model.state(), "coder": self.coder.state(), "extras": self.extras}
         if self.encoder:
             parts["encoder"] = self.encoder.state()
@@ -253,31 +251,7 @@ class Trained:
         }
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> "Trained":
-        """Raises Damaged. A file of format 1 has no checksum, so its parts are checked against each other."""
-        if checksums.verify(path):
-            return cls._read(path, device)
-        try:
-            trained = cls._read(path, device)
-            trained.check()
-        except (MemoryError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # Whatever a damaged file makes the model's own code raise.
-            cause = f"{type(error).__name__}: {str(error)[:300]}"
-            raise checksums.Damaged(path, f"its parts do not fit together ({cause})") from None
-        return trained
-
-    @classmethod
-    def _read(cls, path: Path, device: torch.device) -> "Trained":
-        record = ModelRecord.model_validate_json(checksums.metadata(path)["record"])
-        require_plugins(record.plugins)
-        names = "spec", "features", "data", "rows", "classes", "association"
-        described = {name: getattr(record, name) for name in names}
-        tensors = {name: each.to(device) for name, each in safetensors.torch.load_file(path).items()}
-        return cls._assemble(tensors, device, **described, record=record)
-
-    @classmethod
-    def _assemble(
+    def assemble(
         cls,
         tensors: State,
         device: torch.device,
@@ -311,45 +285,6 @@ class Trained:
             **rest,
         )
 
-    def check(self) -> None:
-        """Raises ValueError unless the parts agree. Compiled loops would trust their indices."""
-        coder, record = self.coder, self.coder.record
-        vectors = [value for value in vars(coder).values() if isinstance(value, np.ndarray)]
-        require(
-            all(v.shape == (coder.width,) and np.isfinite(v).all() for v in vectors), "its scaling is unsound"
-        )
-        require(
-            record.features <= coder.width
-            and np.array_equal(np.unique(coder.source), np.arange(record.features)),
-            "its inputs miss a column",
-        )
-        require(coder.span.all() and coder.factor.all(), "its scaling divides by zero")
-        state = self.model.state()
-        for part in (state, self.encoder.state() if self.encoder else {}, self.extras):
-            for name, tensor in part.items():
-                sound = ~tensor.isnan() if name in _MAY_BE_INFINITE else tensor.isfinite()
-                require(sound.all(), f"`{name}` holds NaN or infinity")
-        state = state if self.spec.type in BUILT_IN.offers else {}  # A plug-in's names mean what it likes.
-        for labels, least, classes in (
-            (state.get("labels"), 0, self.classes),
-            (self.extras.get("row_classes"), -1, record.classes),
-        ):
-            require(
-                labels is None or least <= labels.min() <= labels.max() < len(classes), "a label has no class"
-            )
-        if "labels" in state:
-            counts = {
-                len(tensor) for name, tensor in state.items() if name.rpartition(".")[2] in _ONE_PER_LABEL
-            }
-            require(counts == {len(state["labels"])}, "its rows and labels differ in number")
-        if isinstance(self.model, Memory) and (patterns := self.patterns) is not None:
-            kept = [each for name, each in self.extras.items() if is_for_each_row(name)]
-            if isinstance(self.model, Pairs):
-                kept.append(self.model.targets)
-                require(kept[-1].shape[1] == self.answer_coder.width, "its targets have another width")
-            require(patterns.shape[1] == coder.width, "its patterns have another width")
-            require(all(len(each) == len(patterns) for each in kept), "its patterns are miscounted")
-
 
 def _unpickled(
     arrays: dict[str, Array],
@@ -360,22 +295,7 @@ def _unpickled(
     tensors = {name: torch.tensor(array) for name, array in arrays.items()}
     with guarded(), using(plugins):
         require_plugins(sources)
-        return Trained._assemble(tensors, CPU, **description)
-
-
-def build_memory(spec: ModelSpec, association: Association) -> Any:
-    """An untrained model, which recalls targets from keys unless `association` is `auto`."""
-    if association == "auto":
-        return build(spec)
-    assert isinstance(spec, MemorySpec)
-    return Pairs(spec)
-
-
-def coder_for(model: Any, record: DatasetRecord, x: Array, data: Data) -> Coder:
-    """Fitted on a model's training rows. An RBM fits its own, since its units follow the columns."""
-    if hasattr(model, "fit_coder"):
-        return model.fit_coder(record, x, data)  # type: ignore[no-any-return]
-    return Coder.fit(record, x, data, model.coding)
+        return Trained.assemble(tensors, CPU, **description)
 
 
 def with_gaps(model: Any, coded: Tensor, x: Array, coder: Coder) -> Tensor:
@@ -383,37 +303,8 @@ def with_gaps(model: Any, coded: Tensor, x: Array, coder: Coder) -> Tensor:
     return model.with_gaps(coded, x, coder) if hasattr(model, "with_gaps") else coded
 
 
-def build_classifier(spec: ModelSpec, classes: list[Label], parent: Trained | None) -> Any:
-    """An untrained model, with positions for the labels in its spec, and `parent` for `start_from`."""
-    model = build(spec)
-    if isinstance(spec, SVM) and isinstance(weights := spec.class_weight, dict):
-        model.class_weight = {number: weights.get(str(label), 1.0) for number, label in enumerate(classes)}
-    if parent:
-        model.start_from = parent.model
-    return model
-
-
 def kept_patterns(model: Any, patterns: Tensor) -> State:
     """The extras by which cues are matched, for a memory that does not hold its patterns itself."""
     if isinstance(model, KeepsPatterns):
         return {}
     return {"stored": patterns.to(torch.int8) if model.coding in ("spin", "bit") else patterns}
-
-
-def require(holds: object, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)
-
-
-def save_state(state: State, path: Path, **metadata: str) -> None:
-    tensors, seen = {}, set()
-    for name, tensor in state.items():
-        tensor = tensor.detach().cpu().contiguous()
-        storage = tensor.untyped_storage()
-        # safetensors refuses tensors that share memory.
-        tensors[name] = tensor.clone() if storage.data_ptr() in seen else tensor
-        seen.add(storage.data_ptr())
-    safetensors.torch.save_file(
-        tensors, path, metadata={"format": str(FORMAT), **metadata, **checksums.UNSEALED}
-    )
-    checksums.seal(path)

@@ -12,13 +12,14 @@ from attractor.errors import InvalidInput
 from attractor.specs.base import MemorySpec
 from attractor.specs.damage import AnyDamage, DamageSpec
 from attractor_models import identities
+from attractor_models.building import build_memory
 from attractor_models.memories.pair_warnings import of_repeated_keys
 from attractor_models.memories.pairs import Pairs
 from attractor_models.memories.stored_patterns import store_after
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.registry import using
 from attractor_models.run import Run, State
-from attractor_models.trained import Trained, build_memory, kept_patterns
+from attractor_models.trained import Trained, kept_patterns
 
 
 class Version(NamedTuple):

@@ -11,7 +11,7 @@ from attractor.records.plugin import PluginRecord
 from attractor.records.problem import Problem
 from attractor.records.worker import Worker
 from attractor.store import Store, plugins
-from attractor.store.jobs import LANES
+from attractor.store.job_reader import LANES
 from attractor.store.readiness import lack_of_room
 from attractor_api.problems import respond
 from attractor_api.routes.shared import TheStore, administrator_only

@@ -19,7 +19,6 @@ from attractor.cli.show import (
     print_rows,
     say,
 )
-from attractor.client.job import Job
 from attractor.client.models import Model
 from attractor.client.upload import check_read
 from attractor.errors import InvalidInput
@@ -30,6 +29,17 @@ Paths = Annotated[
     Path, Parameter(required=True, help="New rows or images: a file, several images, or a folder.")
 ]
 ModelName = Annotated[str, Parameter(help="A saved model's name or id.")]
+# The file that an action writes when `--out` is a folder. Its stem names the array or table in the result.
+_FILES = {
+    "predict": "predictions.csv",
+    "scores": "scores.csv",
+    "probabilities": "probabilities.csv",
+    "search": "best.csv",
+    "replay": "replay.npy",
+    "encode": "codes.npy",
+    "sample": "samples.csv",
+    "score_samples": "log_probabilities.csv",
+}
 
 
 @app.command
@@ -51,7 +61,7 @@ def predict(
     labels
         A file of true labels, to score the predictions.
     """
-    _classify("predict", model, paths, out, json, labels=labels, **options(read))
+    _apply("predict", model, paths, out, json, labels=labels, **options(read))
 
 
 @app.command
@@ -59,7 +69,7 @@ def scores(
     model: ModelName, /, *paths: Paths, out: Path | None = None, read: ReadingFlags = None, json: Json = False
 ) -> None:
     """Give new rows a score for each class, and write them to a .csv or .npy file."""
-    _classify("scores", model, paths, out, json, **options(read))
+    _apply("scores", model, paths, out, json, **options(read))
 
 
 @app.command
@@ -67,22 +77,7 @@ def probabilities(
     model: ModelName, /, *paths: Paths, out: Path | None = None, read: ReadingFlags = None, json: Json = False
 ) -> None:
     """Give new rows a probability for each class, and write them to a .csv or .npy file."""
-    _classify("probabilities", model, paths, out, json, **options(read))
-
-
-def _classify(
-    action: str, model: str, paths: tuple[Path, ...], out: Path | None, json: bool, **given: Any
-) -> None:
-    from attractor.client.saving import save_answers
-
-    _spare(paths, out)
-    name = "predictions" if action == "predict" else action
-    with connect() as lab:
-        job = _shown(lab.models.get(model).submit(action, list(paths), **given), json)
-        if out:
-            out = out / f"{name}.csv" if out.is_dir() else out
-            save_answers(job, name, out)
-            err.print(f"Saved {plain(out)}.")
+    _apply("probabilities", model, paths, out, json, **options(read))
 
 
 @app.command
@@ -116,22 +111,8 @@ def recall(
     k
         Also list so many best matches of each cue, in best.csv.
     """
-    from attractor.client.saving import save_recall
-
-    _spare(paths, out)
-    with connect() as lab:
-        given: dict[str, Any] = {
-            "mask": mask,
-            "damage": damage,
-            "clamp": clamp,
-            "restore": restore,
-            "k": k,
-            **options(read),
-        }
-        job = _shown(lab.models.get(model).submit("recall", list(paths), **given), json)
-        if out:
-            save_recall(job, out)
-            err.print(f"Saved in {plain(out)}.")
+    given = {"mask": mask, "damage": damage, "clamp": clamp, "restore": restore, "k": k}
+    _apply("recall", model, paths, out, json, **given, **options(read))
 
 
 @app.command
@@ -153,15 +134,7 @@ def search(
     out
         The CSV file to write them to.
     """
-    from attractor.client.saving import save_table
-
-    _spare(paths, out)
-    with connect() as lab:
-        job = _shown(lab.models.get(model).submit("search", list(paths), k=k, **options(read)), json)
-        if out:
-            out = out / "best.csv" if out.is_dir() else out
-            save_table(job, "best", out)
-            err.print(f"Saved {plain(out)}.")
+    _apply("search", model, paths, out, json, k=k, **options(read))
 
 
 @app.command
@@ -188,16 +161,7 @@ def replay(
     length
         The number of steps. By default, up to the end.
     """
-    from attractor.client.saving import save_answers
-
-    _spare(paths, out)
-    with connect() as lab:
-        given: dict[str, Any] = {"start": start, "length": length, **options(read)}
-        job = _shown(lab.models.get(model).submit("replay", list(paths) or None, **given), json)
-        if out:
-            out = out / "replay.npy" if out.is_dir() else out
-            save_answers(job, "replay", out)
-            err.print(f"Saved {plain(out)}.")
+    _apply("replay", model, paths, out, json, start=start, length=length, **options(read))
 
 
 @app.command
@@ -219,11 +183,7 @@ def remember(
     name
         A name for the new version. By default it takes over the memory's own.
     """
-    with connect() as lab:
-        _shown(
-            lab.models.get(model).submit("add", list(paths), targets=targets, name=name, **options(read)),
-            json,
-        )
+    _apply("add", model, paths, None, json, targets=targets, name=name, **options(read))
 
 
 @app.command
@@ -247,8 +207,7 @@ def forget(
         A name for the new version. By default it takes over the memory's own.
     """
     wanted = [int(row) if row.isdecimal() and not ids else row for row in rows]
-    with connect() as lab:
-        _shown(lab.models.get(model).submit("forget", None, forget=wanted, name=name), json)
+    _apply("forget", model, (), None, json, forget=wanted, name=name)
 
 
 @app.command
@@ -256,26 +215,13 @@ def encode(
     model: ModelName, /, *paths: Paths, out: Path, read: ReadingFlags = None, json: Json = False
 ) -> None:
     """Write the codes of new rows to an .npy or .csv file."""
-    from attractor.client.saving import save_answers
-
-    _spare(paths, out)
-    with connect() as lab:
-        job = _shown(lab.models.get(model).submit("encode", list(paths), **options(read)), json)
-        out = out / "codes.npy" if out.is_dir() else out
-        save_answers(job, "codes", out)
-        err.print(f"Saved {plain(out)}.")
+    _apply("encode", model, paths, out, json, **options(read))
 
 
 @app.command
 def sample(model: ModelName, /, *, out: Path, count: int = 16, seed: int = 0, json: Json = False) -> None:
     """Draw rows from an RBM, and write them to a .csv, .npy or, for sequences, .fasta file."""
-    from attractor.client.saving import save_answers
-
-    with connect() as lab:
-        job = _shown(lab.models.get(model).submit("sample", None, count=count, seed=seed), json)
-        out = out / "samples.csv" if out.is_dir() else out
-        save_answers(job, "samples", out)
-        err.print(f"Saved {plain(out)}.")
+    _apply("sample", model, (), out, json, count=count, seed=seed)
 
 
 @app.command
@@ -289,15 +235,7 @@ def score_samples(
     out
         The .csv or .npy file to write them to.
     """
-    from attractor.client.saving import save_answers
-
-    _spare(paths, out)
-    with connect() as lab:
-        job = _shown(lab.models.get(model).submit("score_samples", list(paths), **options(read)), json)
-        if out:
-            out = out / "log_probabilities.csv" if out.is_dir() else out
-            save_answers(job, "log_probabilities", out)
-            err.print(f"Saved {plain(out)}.")
+    _apply("score_samples", model, paths, out, json, **options(read))
 
 
 @app.default
@@ -358,17 +296,32 @@ def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
             say(f"Deleted {name}.")
 
 
-def _spare(paths: tuple[Path, ...], out: Path | None) -> None:
-    """Restored images have their cues' names, so beside them they would overwrite them."""
+def _apply(
+    action: str, model: str, paths: tuple[Path, ...], out: Path | None, json: bool, **given: Any
+) -> None:
+    """Runs one action of a saved model, prints its result, and writes its answers to `out`."""
+    from attractor.client.saving import save_answers, save_recall, save_table
+
+    _refuse_overwriting(paths, out)
+    with connect() as lab:
+        job = check_read(follow(lab.models.get(model).submit(action, list(paths) or None, **given)))
+        (print_json if json else print_job)(job)
+        if out and action == "recall":
+            save_recall(job, out)
+            err.print(f"Saved in {plain(out)}.")
+        elif out:
+            default = Path(_FILES[action])
+            out = out / default if out.is_dir() else out
+            (save_table if action == "search" else save_answers)(job, default.stem, out)
+            err.print(f"Saved {plain(out)}.")
+
+
+def _refuse_overwriting(paths: tuple[Path, ...], out: Path | None) -> None:
+    """A restored image is named after its cue, so it would replace the cue in the same folder."""
     sources = {path.resolve() for path in paths}
     images = {path.parent for path in sources if path.suffix.lower() == ".png"}
     if out and out.resolve() in sources | images:
         raise InvalidInput("This would overwrite the input. Choose another place.", field="out")
-
-
-def _shown(job: Job, json: bool) -> Job:
-    (print_json if json else print_job)(check_read(follow(job)))
-    return job
 
 
 def _print_models(models: list[Model]) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.filesize import decimal
 
 from attractor.cli.show import print_rows, say
+from attractor.display.words import counted
 from attractor.errors import InvalidInput, Unavailable
 from attractor.home import running
 from attractor.settings import Settings
@@ -37,17 +38,17 @@ def backup(file: Path, /) -> None:
         from attractor.store.backup import back_up
 
         report = back_up(store, file)
-    say(f"Saved {_counted(report)} in {file} ({decimal(file.stat().st_size)}).")
+    say(f"Saved {_contents(report)} in {file} ({decimal(file.stat().st_size)}).")
     if report.faults:
         advice = []
         if report.rescued:
             advice.append(
-                f"The earlier backup had a sound copy of {_some(len(report.rescued), 'file')}, which the "
+                f"The earlier backup had a sound copy of {counted(len(report.rescued), 'file')}, which the "
                 f"new one keeps. Run `attractor restore {shlex.quote(str(file))}` to mend the service."
             )
         if lost := report.faults.keys() - report.rescued:
             advice.append(
-                f"This backup has no sound copy of {_some(len(lost), 'file')}, and the rest is saved. "
+                f"This backup has no sound copy of {counted(len(lost), 'file')}, and the rest is saved. "
                 "Restore an older backup if you have one."
             )
         raise InvalidInput("\n".join([*_faults(report), *advice]))
@@ -67,7 +68,7 @@ def restore(file: Path, /) -> None:
     backup.check(file)
     with _store() as store:
         report = backup.restore(store, file)
-    say(f"Restored {_counted(report)}, and wrote {_some(report.counts['files'], 'file')}.")
+    say(f"Restored {_contents(report)}, and wrote {counted(report.counts['files'], 'file')}.")
     if report.faults:
         advice = "That was so when the backup was made. The rest is restored. Restore an older backup too."
         raise InvalidInput("\n".join([*_faults(report), advice]))
@@ -118,18 +119,14 @@ def _size(files: "list[Stored]") -> int:
     return sum(file.blob.size for file in files)
 
 
-def _counted(report: "Report") -> str:
+def _contents(report: "Report") -> str:
     jobs, sets, models = (report.counts[name] for name in ("jobs", "datasets", "models"))
-    users = f"{_some(report.counts['users'], 'user')}, " if report.counts["users"] else ""
-    return f"{users}{_some(jobs, 'job')}, {_some(sets, 'data set')} and {_some(models, 'model')}"
+    users = f"{counted(report.counts['users'], 'user')}, " if report.counts["users"] else ""
+    return f"{users}{counted(jobs, 'job')}, {counted(sets, 'data set')} and {counted(models, 'model')}"
 
 
 def _faults(report: "Report") -> list[str]:
     return [f"The file {key} is {fault}." for key, fault in report.faults.items()]
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @contextmanager

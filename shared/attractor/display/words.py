@@ -1,7 +1,7 @@
 """Numbers, settings and specs as a reader would say them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -42,6 +42,18 @@ def duration(seconds: float) -> str:
     if seconds < 99.95:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 classes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few names in quotes, followed by the number of those that are left out."""
+    names = list(names)
+    shown = ", ".join(repr(name[:80] if isinstance(name, str) else name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def spoken(name: str) -> str:

@@ -88,7 +88,7 @@ def write(lecture: Lecture) -> str:
         return found
 
     environment = templates(__package__)
-    environment.filters |= {"percent": lambda share: f"{share:.2%}", "counted": _counted}
+    environment.filters |= {"percent": lambda share: f"{share:.2%}", "counted": words.counted}
     environment.globals |= {
         "course": lecture.course,
         "jobs": jobs,
@@ -107,7 +107,3 @@ def write(lecture: Lecture) -> str:
     return environment.get_template("lecture.html").render(
         lecture=lecture, chapters=CHAPTERS, lacking=lacking, warnings=warnings
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{words.number(count)} {noun}{'s' * (count != 1)}"

@@ -3,6 +3,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from attractor.display.words import counted
 from attractor.records.base import FORMAT, Owned, Record
 from attractor.records.dataset import entry_of
 from attractor.records.problem import Problem
@@ -73,7 +74,7 @@ class JobRecord(Owned, JobState):
     def standing(self) -> str:
         """The status as a list shows it, where success must not hide a warning."""
         count = len(self.result.warnings) if self.result else 0
-        return f"{self.status}, {count} warning{'s' * (count > 1)}" if count else self.status
+        return f"{self.status}, {counted(count, 'warning')}" if count else self.status
 
     @property
     def sentence(self) -> str:

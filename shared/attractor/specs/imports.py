@@ -107,6 +107,9 @@ class Reading(Spec):
     header: bool | None = Field(None, description="Whether the table starts with a row of column names.")
     skip_rows: int | None = Field(None, ge=0, le=1000, description="Rows above the table and its header.")
     sheet: Text | None = Field(None, description="The workbook's sheet. By default, the largest.")
+    array: Text | None = Field(
+        None, description="The array of an `.npz` or MATLAB file that holds the rows, where that is unclear."
+    )
     delimiter: Annotated[str, Field(pattern=r"^[\t !#-~]$"), BeforeValidator(_separator)] | None = Field(
         None, description="The character between cells, or `tab` or `space`."
     )
@@ -152,7 +155,7 @@ class Reading(Spec):
 
 def for_targets(options: Reading) -> Reading:
     """The options are about the rows. Their targets are another file, all of which is to be recalled."""
-    return Reading(label="none", groups="none", encoding=options.encoding)
+    return Reading(label="none", groups="none", frame=False, encoding=options.encoding)
 
 
 class Upload(Spec):

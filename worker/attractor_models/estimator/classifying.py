@@ -12,12 +12,13 @@ from attractor.errors import DataWarning
 from attractor.specs.base import ClassifierSpec
 from attractor.specs.classifiers import MOST_WEIGHT, SVM, measurement_warning
 from attractor.specs.parse import parse_model
+from attractor_models.building import build_classifier
 from attractor_models.calls import Refused
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator, offered
 from attractor_models.estimator.parents import parent_of
 from attractor_models.run import Array, Folds
-from attractor_models.trained import Trained, build_classifier
+from attractor_models.trained import Trained
 
 
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -50,7 +51,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
                 if not spec.takes_weights and np.ptp(weights):
                     warnings.warn(spec.unused_weights(), DataWarning, stacklevel=2)
             parent = parent_of(self, run.device)
-            model = build_classifier(spec, classes, parent)
+            model = build_classifier(spec, classes, parent and parent.model)
             # Borrowed layers go on seeing rows as they learned them.
             coder = parent.coder if parent else self._coder(rows, spec, model.coding)
             if parent and coder.record.features != self.n_features_in_:
@@ -63,7 +64,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
             if isinstance(spec, SVM) and coder.offset.any():
                 gamma = 1 / (self.n_features_in_ * float(rows.x.var(dtype=np.float64)) or 1)
                 spec = parse_model(inputs.with_numeric_gamma(spec.model_dump(), min(gamma, 1e12)))
-                model = build_classifier(spec, classes, parent)
+                model = build_classifier(spec, classes, parent and parent.model)
             run = self._with_damage(run, coder) if hasattr(self, "damage") else run
             model.fit(coder.encode(rows.x, run), torch.from_numpy(labels).to(run.device), run)
             if isinstance(spec, SVM) and kept is not None:  # Its support vectors are numbered as in X.

@@ -14,7 +14,9 @@ from attractor.arrays import as_list
 from attractor.errors import DataWarning
 from attractor.records.best import Best
 from attractor.records.model import Association
+from attractor.specs.imports import Reading
 from attractor_models import identities, restoration, versions
+from attractor_models.building import build_memory
 from attractor_models.calls import Refused, guarded
 from attractor_models.estimator import inputs
 from attractor_models.estimator.base import Estimator
@@ -27,7 +29,7 @@ from attractor_models.preprocessing.new_rows import marked, read_rows
 from attractor_models.restoration import ranking, replay
 from attractor_models.restoration.matcher import VERDICTS
 from attractor_models.run import Array, Cues, Run
-from attractor_models.trained import Trained, build_memory, kept_patterns
+from attractor_models.trained import Trained, kept_patterns
 
 
 class Remembering(Estimator):
@@ -106,30 +108,30 @@ class Remembering(Estimator):
         restore: first match each cue to a stored pattern, and leave a cue that is like none as it is. This
             is what the service does, and so the default of a loaded model.
         """
+        is_loaded = bool(self._fitted().record)
+        restore = is_loaded if restore is None else restore
+        if is_loaded and not restore and options.get("frame") is None:
+            options["frame"] = False
         with self._answering(_with_colour(options, unknown)) as (trained, log):
-            restore = bool(trained.record) if restore is None else restore
-            coded, conversion, shape = self._cues(cues, unknown, trained, log, framed=restore)
+            coded, conversion, shape = self._cues(cues, unknown, trained, log, restore)
             run, coder = self._run.part("recall"), trained.answer_coder
             if restore:
                 states = restoration.restore(trained, coded, log, run, clamp=clamp).after
             else:
-                states = restoration.recall_alone(trained.model, coded, run.part("recall"), clamp=clamp)[
-                    0
-                ].states
+                recall, _ = restoration.recall_alone(trained.model, coded, run.part("recall"), clamp=clamp)
+                states = recall.states
             if trained.target_coder:
-                conversion = Conversion(coder.record, coder.record.dtype)
                 is_one = shape in ((trained.coder.record.features,), trained.coder.record.shape)
                 shape = (-1,) * (not is_one) + (coder.record.shape or (coder.record.features,))
-            answer = conversion.undo(
-                coder.as_written(states) if trained.record else coder.in_own_units(states)
-            )
+            values = coder.as_written(states) if trained.record else coder.in_own_units(states)
+            answer = trained.answer_conversion(conversion).undo(values)
             fits = shape and (trained.target_coder or math.prod(shape) == answer.size)
             return answer.reshape(shape) if shape and fits else answer
 
     def search(self, cues: Any, k: int = 10, *, unknown: Any = None, **options: Any) -> Best:
         """The scores, row numbers and ids of the k stored patterns that are most like each cue."""
         with self._answering(_with_colour(options, unknown)) as (trained, log):
-            coded = self._cues(cues, unknown, trained, log, framed=bool(trained.record))[0]
+            coded = self._cues(cues, unknown, trained, log)[0]
             for warning in ranking.of_empty_cues(trained, coded):
                 log.warn(warning)
             return ranking.best_of(trained, ranking.rank(trained, coded, _count(k, "k"), self._run))
@@ -138,7 +140,7 @@ class Remembering(Estimator):
         """For each cue, `copy` if it is a damaged copy of a stored pattern, `similar`, or `none`."""
         with self._answering(_with_colour(options, unknown)) as (trained, log):
             versions.stored_patterns(trained)
-            coded = self._cues(cues, unknown, trained, log, framed=bool(trained.record))[0]
+            coded = self._cues(cues, unknown, trained, log)[0]
             matches = restoration.match(trained, coded, log, self._run)[1]
             assert matches
             return np.take(VERDICTS, matches.verdict.cpu().numpy())
@@ -161,7 +163,7 @@ class Remembering(Estimator):
                 raise Refused("This memory holds no sequence. Fit it with `sequence=True`.")
             coded, conversion = replay.cue_at(trained, start), None
             if cues is not None:
-                coded, conversion, _ = self._cues(cues, unknown, trained, log, framed=bool(trained.record))
+                coded, conversion, _ = self._cues(cues, unknown, trained, log)
             length = (
                 replay.steps_left(trained, coded, self._run) if length is None else _count(length, "length")
             )
@@ -200,7 +202,7 @@ class Remembering(Estimator):
         return new
 
     def _targets(self, targets: Any, coder: Coder, count: int) -> Tensor:
-        log = Log(like=coder.record)
+        log = Log(options=Reading(frame=False), like=coder.record)
         given = inputs.dense(targets)
         is_one = count == 1 and np.shape(given) in ((coder.record.features,), coder.record.shape)
         rows = read_rows(np.asarray(given)[None] if is_one else _as_rows(given), coder, log)[0]
@@ -218,18 +220,16 @@ class Remembering(Estimator):
         return X[None] if is_one else X
 
     def _cues(
-        self, cues: Any, unknown: Any, trained: Trained, log: Log, *, framed: bool
+        self, cues: Any, unknown: Any, trained: Trained, log: Log, restore: bool | None = None
     ) -> tuple[Cues, Conversion, tuple[int, ...] | None]:
         """In the memory's coding, with what was done to them and the shape that they came in."""
         cues = inputs.dense(cues)
         cues = cues if trained.record or hasattr(cues, "columns") else np.asarray(cues)
         rows, conversion = self._rows(self._batch(cues, trained), log, cues=True)
-        rows, run = (
-            marked(rows, None if isinstance(unknown, str) else unknown, conversion),
-            self._run.part("recall"),
-        )
-        if framed:
-            conversion = restoration.frame_cues(trained, rows, conversion, log, run).conversion
+        rows = marked(rows, None if isinstance(unknown, str) else unknown, conversion)
+        run, aligns = self._run.part("recall"), bool(trained.record) if restore is None else restore
+        if aligns or log.options.frame:
+            conversion = restoration.frame_rows(trained, rows, conversion, log, run, aligns=aligns).conversion
         return restoration.cues_of(rows, trained.coder, log, run), conversion, getattr(cues, "shape", None)
 
 

@@ -27,6 +27,12 @@ def weights(memory: Any, logits: Tensor) -> Tensor:
     return torch.zeros_like(logits).scatter_(1, logits.argmax(1, keepdim=True), 1.0)
 
 
+def weighted_mean(weights: Tensor, rows: Tensor, idle: Tensor) -> Tensor:
+    """The weights need not sum to 1. A cue that gives no row any weight gets its own row of `idle`."""
+    total = weights.abs().sum(1, keepdim=True)
+    return torch.where(total > 0, (weights / total.where(total > 0, 1)) @ rows, idle)
+
+
 def sparsemax(logits: Tensor) -> Tensor:
     """The nearest point to each row with no negative entry and a sum of 1 (Martins and Astudillo 2016)."""
     logits = logits - logits.amax(1, keepdim=True)

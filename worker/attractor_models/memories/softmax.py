@@ -138,8 +138,7 @@ class Softmax(StoredPatterns):
             weights = self.separation.answer(scores.shape, scores * self._beta)
         else:
             weights = self._separate(scores)
-        total = weights.abs().sum(1, keepdim=True)
-        return torch.where(total > 0, (weights / total) @ rows, idle)
+        return separations.weighted_mean(weights, rows, idle)
 
     def _step(self, cues: Cues, rows: Tensor, columns: slice | Tensor, idle: Tensor) -> Tensor:
         """For each cue, these columns of the weighted mean of `rows`, of which there is one for each pattern.

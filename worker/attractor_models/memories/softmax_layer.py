@@ -82,45 +82,43 @@ class SoftmaxLayer(nn.Module):
         if cues.shape[-1] != patterns.shape[1]:
             raise ValueError(f"The cues have {cues.shape[-1]} values, and the patterns {patterns.shape[1]}.")
         patterns, given = patterns.to(cues.dtype), cues.reshape(-1, cues.shape[-1])
-        if self._plugins or self.spec.separation == "polynomial":
-            return self._as_written(given, patterns, beta, clamp).reshape(cues.shape)
-        similarity = _SIMILARITIES[self.spec.similarity]
-        # Distances are the same from any origin, and lose least to rounding from the middle.
-        origin = 0 if self.spec.similarity in ("dot", "cosine") else patterns.detach().mean(0)
-        centred, gaps = patterns - origin, given.isnan()
-        states, known = (given - origin).masked_fill(gaps, 0), (~gaps).to(cues.dtype)
-        held, start = ~gaps & gaps.any(1, keepdim=True) & clamp, states
-        for step in range(self.spec.steps):
-            weights = separations.weights(
-                self._memory, beta * similarity(states, centred, None if step else known)
-            )
-            states = torch.where(held, start, weights @ centred)
-        return (states + origin).reshape(cues.shape)
-
-    def _as_written(self, cues: Tensor, patterns: Tensor, beta: float, clamp: bool) -> Tensor:
-        """The formula as it stands, for what may depend on the origin and on each cue's constant."""
-        similarity, separation = self._memory.similarity, self._memory.separation
-
-        def formula(states: Tensor, stored: Tensor) -> Tensor:
-            if callable(similarity):
-                return _with_gradient(similarity, (len(states), len(stored)), states, stored)
-            return similarities.FORMULAS[similarity](states, stored)
-
-        known = ~cues.isnan()
-        states = start = cues.masked_fill(~known, 0)
+        # Distances are the same from any origin, and lose least to rounding when measured from the mean.
+        is_centred = not self._is_literal and self.spec.similarity in ("euclidean", "manhattan")
+        origin = patterns.detach().mean(0) if is_centred else 0
+        patterns, known = patterns - origin, ~given.isnan()
+        states = start = (given - origin).masked_fill(~known, 0)
         held = known & ~known.all(1, keepdim=True) & clamp
         for step in range(self.spec.steps):
-            current = Cues(states, None if step or known.all() else known)
-            logits = beta * similarities.over_known_values(formula, current, patterns)
-            weights = (
-                _with_gradient(separation, logits.shape, logits)
-                if callable(separation)
-                else separations.weights(self._memory, logits)
-            )
-            total = weights.abs().sum(1, keepdim=True)
-            mean = (weights / total.where(total > 0, 1)) @ patterns
-            states = torch.where(held, start, mean.where(total > 0, states))
-        return states
+            logits = beta * self._scores(Cues(states, None if step else known), patterns)
+            states = torch.where(held, start, self._read_out(logits, patterns, states))
+        return (states + origin).reshape(cues.shape)
+
+    @property
+    def _is_literal(self) -> bool:
+        """Whether the answer may depend on the origin, or on a constant that is added to a cue's scores."""
+        return bool(self._plugins) or self.spec.separation == "polynomial"
+
+    def _scores(self, cues: Cues, patterns: Tensor) -> Tensor:
+        similarity, (states, known) = self._memory.similarity, cues
+        if not self._is_literal:
+            return _SIMILARITIES[similarity](states, patterns, None if known is None else known.to(states))
+
+        def plugged_in(states: Tensor, stored: Tensor) -> Tensor:
+            return _with_gradient(similarity, (len(states), len(stored)), states, stored)
+
+        formula = plugged_in if callable(similarity) else similarities.FORMULAS[similarity]
+        return similarities.over_known_values(
+            formula, Cues(states) if known is None or known.all() else cues, patterns
+        )
+
+    def _read_out(self, logits: Tensor, patterns: Tensor, states: Tensor) -> Tensor:
+        if callable(separation := self._memory.separation):
+            weights = _with_gradient(separation, logits.shape, logits)
+        else:
+            weights = separations.weights(self._memory, logits)
+        return (
+            separations.weighted_mean(weights, patterns, states) if self._is_literal else weights @ patterns
+        )
 
     def get_extra_state(self) -> float | None:
         return self.beta

@@ -5,11 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.base import suggest
 from attractor_models.preprocessing.examples import Log
-from attractor_models.preprocessing.words import counted, some
 
 _SHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 GAPS = {"na", "n/a", "<na>", "nan", "null", "?"} | _SHEET_ERRORS

@@ -66,7 +66,7 @@ def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
         if not like.scale:
             raise InvalidInput(f"The rows of {like.name!r} have no dark and light to swap.", field="invert")
         block.x = layout.inverted(block.x, like.scale)
-    if not like.framing:  # Otherwise framing comes first, and may mend it.
+    if not like.framing or options.frame is False:  # Otherwise `reframe` checks what it could not mend.
         check_polarity(block, log)
     return Conversion(like, block.dtype or block.x.dtype.name, own, options.invert, bool(turn), block.planar)
 

@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord, Shape
 from attractor_models.accel.threads import slices
 from attractor_models.preprocessing import colours
 from attractor_models.preprocessing.columns import find_column
 from attractor_models.preprocessing.examples import Examples, Log
-from attractor_models.preprocessing.words import counted
 from attractor_models.run import Array
 
 LARGEST = 1e30  # Models compute in float32.

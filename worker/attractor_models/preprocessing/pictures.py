@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageColor, ImageOps
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor.records.dataset import DatasetRecord, Shape
 from attractor.specs.imports import Reading
 from attractor_models.preprocessing import colours
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.layout import border, is_on_dark
-from attractor_models.preprocessing.words import counted
 from attractor_models.run import Array
 
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM", "AVIF")  # None of these runs another program.

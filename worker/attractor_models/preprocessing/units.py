@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from attractor.display.words import counted, some
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.layout import value_range
-from attractor_models.preprocessing.words import counted, some
 from attractor_models.run import Array
 
 _SAMPLED = 1000

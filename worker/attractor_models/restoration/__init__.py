@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.specs.damage import DamageSpec
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.preprocessing.comparison import compare
@@ -14,7 +15,6 @@ from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.damage import corrupter
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.preprocessing.framing.reframing import Reframed, reframe
-from attractor_models.preprocessing.words import counted
 from attractor_models.protocols import Encoder, Ending, Memory, Recall
 from attractor_models.restoration.alignment import MOST_VALUES, Aligner
 from attractor_models.restoration.matcher import NONE, Matcher, Matches
@@ -35,8 +35,12 @@ class Restoration(NamedTuple):
     after: Tensor
 
 
-def frame_cues(trained: Trained, rows: Examples, conversion: Conversion, log: Log, run: Run) -> Reframed:
-    """Pictures are brought to the patterns' framing. A memory chooses among the ways to do that."""
+def frame_rows(
+    trained: Trained, rows: Examples, conversion: Conversion, log: Log, run: Run, *, aligns: bool
+) -> Reframed:
+    """Brings pictures to the training framing. If it `aligns`, the stored patterns choose among framings."""
+    if not aligns:
+        return reframe(rows, conversion, log, run)
     judge, search = None, trained.search if trained.coder.record.shape else None
     # A model that also encodes is meant for rows that it never stored, so its patterns are no guide.
     if search and search.rows.numel() <= MOST_VALUES and not isinstance(trained.model, Encoder):
@@ -78,9 +82,9 @@ def recall_alone(
 
 
 def match(
-    trained: Trained, cues: Cues, log: Log, run: Run, blots: bool = True
+    trained: Trained, cues: Cues, log: Log, run: Run, occlusions: bool = True
 ) -> tuple[Cues, Matches | None]:
-    """By distance, unless the memory compares directions. The cues come back with any `blots` marked."""
+    """By distance, unless the memory compares directions. The cues come back with any `occlusions` marked."""
     if not trained.search:
         return cues, None
     own = own_search(trained)
@@ -88,7 +92,7 @@ def match(
     is_even = own.similarity == "dot" and cues.known is None and own.lengths.min() > 0.995 * own.lengths.max()
     matcher = Matcher(own if is_even or own.similarity == "cosine" else trained.search, trained.coder)
     matches = matcher.match(cues, run.part("as given", 0, 0.3))
-    if blots and trained.coder.record.shape and cues.known is None:
+    if occlusions and trained.coder.record.shape and cues.known is None:
         return mark_occlusions(cues, matches, matcher, log, run.part("blots", 0.3, 1))
     return cues, matches
 
@@ -110,7 +114,9 @@ def restore(
     # A model that learns a distribution completes rows that it never stored. A memory does not.
     generalises = isinstance(trained.model, Encoder)
     if matching:
-        cues, matches = match(trained, cues, log, run.part("match", 0, 0.5), blots=clamp and not is_trial)
+        cues, matches = match(
+            trained, cues, log, run.part("match", 0, 0.5), occlusions=clamp and not is_trial
+        )
     recall, watched = recall_alone(
         trained.model, cues, run.part("recall", 0.5, 0.9), clamp=clamp, watch=watch
     )

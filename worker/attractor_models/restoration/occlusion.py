@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
+from attractor.display.words import counted
 from attractor_models.preprocessing.examples import Log
-from attractor_models.preprocessing.words import counted
 from attractor_models.restoration.matcher import Matcher, Matches
 from attractor_models.run import Array, Cues, Run, take
 from attractor_models.search.rows import even_sample

@@ -16,6 +16,7 @@ from attractor.records.dataset import DatasetRecord
 from attractor.settings import Settings
 from attractor.specs.data import Data
 from attractor.store import Store, files
+from attractor_models.model_files import load_model
 from attractor_models.run import Run
 from attractor_models.trained import Trained
 from attractor_worker.data import builtin
@@ -75,16 +76,16 @@ class Context:
         """A saved model. Later jobs get the same object, so do not change it."""
         with self.timed("load"):
             record = self.lookup.model(name, field)
-            return files.read(self.store.blobs, record.key, partial(_load_model, device=self.run.device))
+            return files.read(self.store.blobs, record.key, partial(_cached_model, device=self.run.device))
 
 
 def forget_models() -> bool:
     """Let go of the saved models that earlier jobs loaded. Says whether there were any."""
-    held = _load_model.cache_info().currsize
-    _load_model.cache_clear()
+    held = _cached_model.cache_info().currsize
+    _cached_model.cache_clear()
     return held > 0
 
 
 @lru_cache(maxsize=4)
-def _load_model(path: Path, device: torch.device) -> Trained:
-    return Trained.load(path, device)
+def _cached_model(path: Path, device: torch.device) -> Trained:
+    return load_model(path, device)

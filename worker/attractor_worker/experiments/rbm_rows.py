@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.dataset import DatasetRecord
 from attractor_models.encoders.rbm import RBM, independent
 from attractor_models.encoders.rbm.units import is_discrete
 from attractor_models.encoders.rbm.weighting import neighbours_among, weights_of
 from attractor_models.preprocessing.sequences import are_sequences
-from attractor_models.preprocessing.words import counted
 from attractor_models.run import Run
 from attractor_worker.experiments.output import Output
 

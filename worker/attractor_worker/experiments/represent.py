@@ -9,13 +9,14 @@ from attractor.plan.represent import MOST_BASELINE_SIDE, planned_model
 from attractor.plan.work import model_work
 from attractor.records.figure import Lines, Series
 from attractor.specs.represent import Represent
+from attractor_models.building import coder_for
 from attractor_models.encoders.pca import PCA
 from attractor_models.encoders.rbm import RBM
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Encoder
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained, coder_for, with_gaps
+from attractor_models.trained import Trained, with_gaps
 from attractor_worker.data.seen import remember
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning

@@ -2,6 +2,7 @@
 
 import re
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor.records.job import JobRecord
 from attractor.specs.data import Data
@@ -41,20 +42,17 @@ def run(spec: Sweep, context: Context) -> Output:
         output.notes.append('For intervals, add several seeds to the grid, as in "seed": [0, 1, 2].')
     if idle := sum(_seeds_changed_nothing(jobs, context) for jobs in summary.repeats):
         output.warnings.append(
-            f"For {_combinations(idle)}, the seeds changed nothing: every job used the same rows and gave "
-            "the same result, so repeating it adds no certainty. Set `data.sample` to true, with a number of "
-            "`data.rows`, so that each seed draws its own rows."
+            f"For {counted(idle, 'combination')}, the seeds changed nothing: every job used the same rows "
+            "and gave the same result, so repeating it adds no certainty. Set `data.sample` to true, with a "
+            "number of `data.rows`, so that each seed draws its own rows."
         )
     if summary.repeats:
         output.notes.append(
-            f"For {_combinations(len(summary.repeats))}, every seed gave the same `{summary.metric}`. Such a "
-            "value has no interval over seeds, and is shown with a single job's own interval if it has one."
+            f"For {counted(len(summary.repeats), 'combination')}, every seed gave the same "
+            f"`{summary.metric}`. Such a value has no interval over seeds, and is shown with a single job's "
+            "own interval if it has one."
         )
     return output
-
-
-def _combinations(count: int) -> str:
-    return f"{count:,} combination{'s' * (count != 1)}"
 
 
 def _seeds_changed_nothing(jobs: list[JobRecord], context: Context) -> bool:

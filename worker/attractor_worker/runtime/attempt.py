@@ -24,6 +24,7 @@ from attractor.specs.parse import parse_stored
 from attractor.store import Store, bundle, usage
 from attractor.store.blobs import Blobs
 from attractor.store.jobs import Claim
+from attractor_models.model_files import save_model
 from attractor_models.run import Run
 from attractor_worker.experiments import dispatch
 from attractor_worker.experiments.context import Context, forget_models
@@ -173,7 +174,7 @@ class Attempt:
             record = trained.describe(model_id, **history, **origin)
             record.owner, record.account = claim.owner.name, claim.owner.account
             with self._blobs.write(record.key) as path:
-                trained.save(path, record)
+                save_model(trained, path, record)
                 self._sizes[record.key] = path.stat().st_size
             self._written.append(record.key)
             made.append(record)

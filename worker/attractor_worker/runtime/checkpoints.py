@@ -12,8 +12,8 @@ from attractor.checksums import Damaged
 from attractor.errors import NotFound
 from attractor.store import Store
 from attractor.store.jobs import Claim
+from attractor_models.model_files import save_state
 from attractor_models.run import State
-from attractor_models.trained import save_state
 from attractor_worker.runtime.lease import GaveWay, Lease, Stopped
 
 log = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
+from attractor.display.words import counted
 from attractor.records.framing import Drawings
 from attractor_models.accel.threads import slices
 from attractor_models.preprocessing import layout
@@ -20,7 +21,6 @@ from attractor_models.preprocessing.framing.candidates import Candidate, candida
 from attractor_models.preprocessing.framing.learning import are_blank, departures, levels_of
 from attractor_models.preprocessing.framing.measures import ink_of
 from attractor_models.preprocessing.pictures import Picture, place_within, resized
-from attractor_models.preprocessing.words import counted
 from attractor_models.run import Array, Run
 
 SHOWN = 12
@@ -190,7 +190,7 @@ def _report(done: Reframed, rows: Examples, log: Log) -> None:
             f"{rows.place(done.cluttered[0])}. Each training picture shows one on a plain background, so the "
             "model's answer is doubtful. Crop each picture to its drawing."
         )
-    if done.conversion.like.framing:
+    if done.conversion.like.framing and log.options.frame is not False:
         is_judged = ~done.blank
         is_judged[done.cluttered] = False
         check_polarity(rows, log, is_judged)

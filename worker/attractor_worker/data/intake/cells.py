@@ -7,9 +7,10 @@ from functools import cached_property
 
 import polars as pl
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor_models.preprocessing.columns import GAPS, NUMBER_GAPS
-from attractor_worker.data.readers.base import Reader, Sheet, place, some
+from attractor_worker.data.readers.base import Reader, Sheet, place
 
 _GROUPS = {".": r"[, '’]", ",": r"[. '’]"}  # noqa: RUF001 - the Swiss write either apostrophe
 # Only a mark that is not followed by exactly three digits, or that follows the other, must be decimal.

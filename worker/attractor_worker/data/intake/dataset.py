@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from blake3 import blake3
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor.records.base import Owned
 from attractor.records.dataset import DatasetRecord
@@ -22,7 +23,7 @@ from attractor_worker.data.intake.subjects import group_numbers
 from attractor_worker.data.intake.times import time_order
 from attractor_worker.data.intake.weights import keep_weighty, weights_of
 from attractor_worker.data.leaks import shared_rows
-from attractor_worker.data.readers.base import Block, Reader, counted, some
+from attractor_worker.data.readers.base import Block, Reader
 from attractor_worker.data.rows import Rows
 
 _LISTED = 100

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import polars as pl
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_CLASSES, within
 from attractor.records.base import Label
@@ -15,7 +16,7 @@ from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import Cells, as_text, positions, tidy
 from attractor_worker.data.intake.subjects import as_groups, find_subject
-from attractor_worker.data.readers.base import Block, Reader, Sheet, some
+from attractor_worker.data.readers.base import Block, Reader, Sheet
 from attractor_worker.data.readers.npy import as_series
 
 

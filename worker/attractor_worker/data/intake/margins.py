@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor_worker.data.intake.cells import tidy
-from attractor_worker.data.readers.base import Reader, Sheet, counted, some
+from attractor_worker.data.readers.base import Reader, Sheet
 
 _SUMMARY = re.compile(
     r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|average|avg\.?|mean|mittelwert|median|variance"

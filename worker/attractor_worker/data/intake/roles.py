@@ -1,12 +1,20 @@
 """What the name of a folder, a file or an array says about its part in a data set."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
-from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Reader, some
+import numpy as np
 
+from attractor.display.words import some
+from attractor.errors import InvalidInput
+from attractor_worker.data.arrays import Array
+from attractor_worker.data.readers.base import Reader
+
+Load = Callable[[str], Array]
+
+_MOST_EXAMINED = 16  # The most arrays of one file that are opened to see their shapes.
 _SPLITS = {
     "train": "train|training|trn|tr",
     "validation": "validation|validate|valid|val|va|dev|eval",
@@ -70,23 +78,42 @@ def note_unused(splits: Collection[str | None], tested: str | None, name: str, r
         reader.note(f"The {unused} split of {name!r} is not used. `test_split` chooses the one to test on.")
 
 
-def of_arrays(keys: Collection[str], name: str, reader: Reader) -> dict[str, str]:
-    """For each role, the name of the array that has it."""
+def of_arrays(
+    keys: Collection[str], load: Load, name: str, reader: Reader, *, is_matlab: bool
+) -> dict[str, str]:
+    """For each role, the name of its array. The options decide first, then the names, then the shapes."""
+    if len(keys) == 1:
+        return {"file": next(iter(keys))}
     names = {key: Name.of(key) for key in keys}
     rows = {split: key for split in (None, *_SPLITS) if (key := _best(names, split, _ROWS))}
     labels = {split: key for split in (None, *_SPLITS) if (key := _best(names, split, _LABELS))}
+    if (label := reader.options.label) and label in keys:
+        labels = _like(label, names)
     others = {key: each for key, each in names.items() if key not in labels.values()}
+    if wanted := reader.options.array:
+        if wanted not in keys:
+            raise InvalidInput(f"{name!r} has no such array. It holds {some(keys, 20)}.", field="array")
+        rows = _like(wanted, names)
     if not rows and len({each.rest for each in others.values()}) == 1:  # As `train_spikes`, `test_spikes`.
         rows = {each.split: key for key, each in others.items()}
-    if len(keys) == 1:
-        return {"file": next(iter(keys))}
+    if not rows and "weights" not in keys and (rows := _by_shape(others, load, _is_matrix)):
+        reader.note(f"The rows are {some(rows.values())}, since no other array of {name!r} is a matrix.")
     trained = next((split for split in ("train", None, *rows) if split in rows), "")
     if not rows or (trained not in ("train", None) and len(rows) > 1):
         model = " For a model's weights, use `attractor models add`." if "weights" in keys else ""
         raise InvalidInput(
-            f"{name!r} holds the arrays {some(keys)}. Save one array, or name them "
-            f"`x`, `y`, `test_x` and `test_y`.{model}"
+            f"{name!r} holds the arrays {some(keys)}, and it is unclear which of them holds the rows. Name "
+            f"it in `array`, or save the arrays as `x`, `y`, `test_x` and `test_y`.{model}"
         )
+    if not (labels or label or (reader.like and not reader.like.classes)):
+        rest = {key: each for key, each in others.items() if key not in rows.values()}
+        shapes = [load(key).shape for key in rows.values()] if rest else []
+        counts = {shape[axis] for shape in shapes if shape for axis in ((0, -1) if is_matlab else (0,))}
+        if labels := _by_shape(rest, load, partial(_could_label, counts=counts)):
+            reader.note(
+                f"The labels are {some(labels.values())}, since no other array of {name!r} gives each row a "
+                "class. Set `label` to another array's name, or to `none`, to change that."
+            )
     held_out = set(rows) - {trained, None}
     tested = tested_split(held_out, name, reader)
     note_unused(held_out, tested, name, reader)
@@ -99,6 +126,33 @@ def of_arrays(keys: Collection[str], name: str, reader: Reader) -> dict[str, str
             "training rows. Save the test rows apart, as `test_x`."
         )
     return {role: key for role, key in roles.items() if key}
+
+
+def _like(key: str, names: dict[str, Name]) -> dict[str | None, str]:
+    """By split, this array and those whose names differ from it only in their split."""
+    return {each.split: other for other, each in names.items() if each.rest == names[key].rest} | {
+        names[key].split: key
+    }
+
+
+def _by_shape(names: dict[str, Name], load: Load, fits: Callable[[Array], bool]) -> dict[str | None, str]:
+    """By split, the one array that `fits`. It is empty if two arrays of one split do."""
+    found = [key for key in names if fits(load(key))] if len(names) <= _MOST_EXAMINED else []
+    by_split = {names[key].split: key for key in found}
+    return by_split if len(by_split) == len(found) else {}
+
+
+def _is_matrix(array: Array) -> bool:
+    return array.dtype.kind in "biuf" and sum(side > 1 for side in array.shape) > 1
+
+
+def _could_label(array: Array, counts: set[int]) -> bool:
+    """Whether it has a word or a whole number for each row, and its values repeat as classes do."""
+    is_vector = array.size > 1 and array.size in array.shape
+    if not (is_vector and array.dtype.kind in "biufUS" and array.size in counts):
+        return False
+    is_whole = array.dtype.kind != "f" or bool((array == array.round()).all())
+    return is_whole and 1 < len(np.unique(array)) <= array.size / 2
 
 
 def _best(names: dict[str, Name], split: str | None, words: Iterable[str]) -> str | None:

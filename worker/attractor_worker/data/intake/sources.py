@@ -1,7 +1,9 @@
 """Which of the uploaded files, or of the files inside them, holds the rows, the labels and the test rows."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from attractor.specs.imports import Reading
 from attractor_models.preprocessing import layout
 from attractor_models.preprocessing.columns import name_key
 from attractor_worker.data import readers
+from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake import labels, roles
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.subjects import as_groups
@@ -169,7 +172,8 @@ def _arrays(file: File, reader: Reader) -> dict[str, Source]:
         variables = matlab.variables(file, reader)
         # A workspace is often saved whole, with its settings.
         keys = [key for key, each in variables.items() if each.array.size > 1] or list(variables)
-        found = {role: variables[key] for role, key in _chosen(keys, file, reader).items()}
+        chosen = _chosen(keys, lambda key: variables[key].array, file, reader, is_matlab=True)
+        found = {role: variables[key] for role, key in chosen.items()}
         return {
             role: matlab.with_examples_first(each, found.get(_LABELS_OF[role]), reader)
             if role in _LABELS_OF
@@ -184,12 +188,22 @@ def _arrays(file: File, reader: Reader) -> dict[str, Source]:
         from attractor_worker.data.readers import sparse
 
         return {"file": sparse.variable(file)}
-    chosen = _chosen(list(members), file, reader)
-    return {role: npy.extract(file, key, members[key], reader) for role, key in chosen.items()}
+    extract = cache(lambda key: npy.extract(file, key, members[key], reader))
+
+    def load(key: str) -> Array:
+        extracted = extract(key)
+        with suppress(InvalidInput):
+            return npy.load(extracted)
+        return np.empty(0)  # Pickled settings may lie beside the data, and are harmless while unused.
+
+    chosen = _chosen(list(members), load, file, reader, is_matlab=False)
+    return {role: extract(key) for role, key in chosen.items()}
 
 
-def _chosen(keys: list[str], file: File, reader: Reader) -> dict[str, str]:
-    chosen = roles.of_arrays(keys, file.name, reader)
+def _chosen(
+    keys: list[str], load: roles.Load, file: File, reader: Reader, *, is_matlab: bool
+) -> dict[str, str]:
+    chosen = roles.of_arrays(keys, load, file.name, reader, is_matlab=is_matlab)
     reader.skipped += [(f"{file.name}: {key}", _UNUSED) for key in keys if key not in chosen.values()]
     return chosen
 

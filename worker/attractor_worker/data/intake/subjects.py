@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from attractor.display.words import counted
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import positions
 from attractor_worker.data.intake.identifiers import has_fractions, holds_dates, is_named_as_id, spaced
 from attractor_worker.data.leaks import NOTICEABLE, is_jumbled, label_agreement, labels_by_value
-from attractor_worker.data.readers.base import Reader, counted
+from attractor_worker.data.readers.base import Reader
 
 _SUBJECT = re.compile(
     r"(?P<prefix>.* )?((?P<sure>patient|subject|subj|participant|proband|respondent|volunteer|donor|speaker|"

@@ -5,10 +5,11 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
-from attractor_worker.data.readers.base import Block, some
+from attractor_worker.data.readers.base import Block
 
 _DATES = [
     *(form.replace("-", mark) for form in ("%d-%m-%y", "%m-%d-%y", "%d-%b-%y") for mark in "-/. "),

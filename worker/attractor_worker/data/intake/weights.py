@@ -3,10 +3,11 @@
 import numpy as np
 import polars as pl
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor.specs.classifiers import MOST_WEIGHT
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.readers.base import Block, Reader, counted
+from attractor_worker.data.readers.base import Block, Reader
 
 
 def weights_of(block: Block | None) -> Array | None:

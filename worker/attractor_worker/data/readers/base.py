@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor_models.preprocessing.examples import Examples, Log
-from attractor_models.preprocessing.words import counted as counted
-from attractor_models.preprocessing.words import some as some
 from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 

@@ -14,11 +14,12 @@ import numpy as np
 import polars as pl
 
 from attractor import machine
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_BYTES, MOST_COLUMNS, TABLE_COPIES, check_bytes, check_size, within
 from attractor_models.preprocessing.columns import GAPS
 from attractor_worker.data.arrays import Array
-from attractor_worker.data.readers.base import File, Reader, Sheet, counted, failed_download
+from attractor_worker.data.readers.base import File, Reader, Sheet, failed_download
 from attractor_worker.data.readers.dialect import SPACES, Dialect, dialect_of
 from attractor_worker.data.readers.header import column_names, find_start, head_rows, is_number, nameless
 from attractor_worker.data.readers.text import Text

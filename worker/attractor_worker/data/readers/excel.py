@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_bytes, within
 from attractor.specs.base import suggest
 from attractor_worker.data.readers.archives import checked_zip, zipped
-from attractor_worker.data.readers.base import File, Member, Reader, Sheet, some, unreadable
+from attractor_worker.data.readers.base import File, Member, Reader, Sheet, unreadable
 from attractor_worker.data.readers.header import column_names, find_start, head_rows, nameless
 from attractor_worker.data.readers.merges import unmerge
 from attractor_worker.data.readers.sniff import zip_format

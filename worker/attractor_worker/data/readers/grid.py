@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_bytes
-from attractor_worker.data.readers.base import Block, Reader, counted, some
+from attractor_worker.data.readers.base import Block, Reader
 from attractor_worker.data.readers.text import Text
 
 # From the most like ink to the most like background. Of two symbols, the earlier is the ink.

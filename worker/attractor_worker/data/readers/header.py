@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
 from attractor_models.preprocessing.columns import NUMBER_GAPS, name_key
-from attractor_worker.data.readers.base import Reader, Sheet, counted
+from attractor_worker.data.readers.base import Reader, Sheet
 
 Rows = Sequence[Sequence[str]]
 

@@ -5,11 +5,12 @@ from collections import Counter
 
 import polars as pl
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput, TooLarge
 from attractor.plan.imports import check_bytes, check_size
 from attractor.records.dataset import Shape
 from attractor_models.preprocessing.pictures import Picture, Viewer, as_rows, shape_of
-from attractor_worker.data.readers.base import Block, Folder, Reader, counted, some
+from attractor_worker.data.readers.base import Block, Folder, Reader
 from attractor_worker.data.readers.picture import SUFFIX, view
 
 

@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 from sklearn.datasets import load_svmlight_file
 
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import check_size
-from attractor_worker.data.readers.base import CHUNK, Block, File, Reader, counted, some
+from attractor_worker.data.readers.base import CHUNK, Block, File, Reader
 from attractor_worker.data.readers.text import Text
 
 

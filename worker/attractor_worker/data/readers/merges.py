@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from attractor.display.words import counted
 from attractor.errors import InvalidInput
-from attractor_worker.data.readers.base import Reader, counted
+from attractor_worker.data.readers.base import Reader
 
 Merge = tuple[tuple[int, int], tuple[int, int]]  # The row and column of its first cell, and of its last.
 _COMPARED = 50  # Rows below a supposed name, in which it must not come again.

@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_COLUMNS, TABLE_COPIES, check_size, within
-from attractor_worker.data.readers.base import File, Reader, Sheet, some, unreadable
+from attractor_worker.data.readers.base import File, Reader, Sheet, unreadable
 from attractor_worker.data.readers.header import column_names
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from attractor.display.words import counted
 from attractor.records.base import Label
 from attractor.specs.apply import Apply
 from attractor_models import versions
@@ -13,7 +14,6 @@ from attractor_models.run import Run, State
 from attractor_models.trained import Trained
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
-from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 

@@ -2,18 +2,19 @@
 
 from torch import Tensor
 
+from attractor.display.words import counted, some
+from attractor.specs.apply import Apply
 from attractor_models.protocols import Gallery
 from attractor_models.run import Run
 from attractor_models.trained import Trained
 from attractor_models.weights import weights_of
-from attractor_worker.data.readers.base import counted, some
 from attractor_worker.experiments.apply.files import add_patterns
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import gallery
 
 
-def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
+def encode(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     codes = trained.encode(rows.known_values, run)
     return Output(
         summary=f"Encoded {counted(len(codes), 'row')} as {counted(codes.shape[1], 'number')} each.",
@@ -23,7 +24,7 @@ def encode(trained: Trained, rows: NewRows, run: Run) -> Output:
     )
 
 
-def decode(trained: Trained, rows: NewRows, run: Run) -> Output:
+def decode(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     patterns = trained.decode(rows.block.x, run)
     return _patterns(f"Decoded {counted(len(patterns), 'row')}.", "decoded", patterns, trained)
 

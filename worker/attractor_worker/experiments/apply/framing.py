@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from attractor.specs.apply import Apply
-from attractor_models.preprocessing.framing.reframing import Reframed, reframe
-from attractor_models.restoration import frame_cues
+from attractor_models.preprocessing.framing.reframing import Reframed
+from attractor_models.restoration import frame_rows
 from attractor_models.run import Array, Run
 from attractor_models.trained import Trained
 from attractor_worker.experiments.apply.new_rows import NewRows
@@ -19,14 +19,10 @@ from attractor_worker.experiments.tables import by_columns
 def framed(
     spec: Apply, action: str, trained: Trained, rows: NewRows, run: Run
 ) -> tuple[NewRows, Reframed | None]:
-    if not (rows.conversion and trained.coder.record.shape):
+    if not (rows.conversion and trained.coder.record.shape and (spec.restore or spec.read.frame)):
         return rows, None
-    if not spec.restore and spec.read.frame is None:
-        return rows, None
-    if action in ("recall", "search", "replay") and spec.restore and not spec.damage:
-        done = frame_cues(trained, rows.block, rows.conversion, rows.reader, run)
-    else:
-        done = reframe(rows.block, rows.conversion, rows.reader, run)
+    aligns = action in ("recall", "search", "replay") and spec.restore and not spec.damage
+    done = frame_rows(trained, rows.block, rows.conversion, rows.reader, run, aligns=aligns)
     return replace(rows, conversion=done.conversion, blank=done.blank, reframed=done.mends), done
 
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 
+from attractor.display.words import counted
+from attractor.specs.apply import Apply
 from attractor_models.encoders.rbm.partition import is_paired, is_summable
 from attractor_models.protocols import ModelError
 from attractor_models.run import Run
 from attractor_models.trained import Trained
 from attractor_worker.data.lazy_cells import LazyCells
-from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rbm_rows import add_gaps
 
 
-def run(trained: Trained, rows: NewRows, run: Run) -> Output:
+def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     x = rows.known_values
     each = trained.log_probabilities(x, run)
     if not np.isfinite(each).all():

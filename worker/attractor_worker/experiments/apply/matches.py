@@ -2,15 +2,16 @@
 
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.table import Cell
+from attractor_models.accel.selection import unit_rows
 from attractor_models.identities import row_numbers
-from attractor_models.preprocessing.coder import Coder
 from attractor_models.restoration.matcher import COPY, NONE, SIMILAR, VERDICTS, Matches
+from attractor_models.restoration.ranking import own_search
 from attractor_models.run import Cues
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import unpack_names
 from attractor_worker.data.origins import Columns, Origins
-from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 
@@ -26,11 +27,11 @@ def match_columns(
     if "row_classes" in trained.extras:
         labels = stored_labels(trained, nearest)
         columns["label"] = [label if hit else None for label, hit in zip(labels, hits, strict=True)]
-    columns["distance"] = _distances(cues, patterns[nearest], trained.coder)
+    columns["distance"] = _distances(cues, patterns[nearest], trained)
     columns["runner_up"] = columns["runner_up_distance"] = [None] * len(hits)
     if len(patterns) > 1:
         columns["runner_up"] = list(stored_names(trained, runner_up))
-        columns["runner_up_distance"] = _distances(cues, patterns[runner_up], trained.coder)
+        columns["runner_up_distance"] = _distances(cues, patterns[runner_up], trained)
     return columns | {"reached": reached.tolist()}
 
 
@@ -44,7 +45,7 @@ def match_origins(trained: Trained, matches: Matches) -> Columns:
     }
 
 
-def summarise(output: Output, verdicts: Tensor, reached: Tensor) -> None:
+def summarise(output: Output, trained: Trained, verdicts: Tensor, reached: Tensor) -> None:
     counts, exact = verdicts.bincount(minlength=len(VERDICTS)).tolist(), int(reached.sum())
     found = counts[COPY] + counts[SIMILAR]
     output.metrics |= {"matched": found, "copies": counts[COPY], "similar": counts[SIMILAR]}
@@ -55,10 +56,13 @@ def summarise(output: Output, verdicts: Tensor, reached: Tensor) -> None:
         f"{found:,} of {counted(len(verdicts), 'cue')} matched a stored pattern, "
         f"and recall reached it exactly for {exact:,}.{alike}"
     )
-    output.notes.append(
-        "`distance` is from the cue to the nearest stored pattern, on the known values: the sum of squared "
-        "differences in full scales, which for binary patterns counts the pixels that differ."
+    measure = (
+        "1 minus the cosine between them"
+        if _compares_cosines(trained)
+        else "the sum of their squared differences, with each value scaled to run from 0 to 1. For binary "
+        "patterns, that is the number of pixels that differ"
     )
+    output.notes.append(f"`distance` compares a cue's known values with its match. It is {measure}.")
     if found:
         output.notes.append(
             "A match is the nearest stored pattern. The `verdict` is `copy` if the cue differs from it only "
@@ -85,8 +89,15 @@ def stored_labels(trained: Trained, which: Tensor) -> list[Cell]:
     return [None if at < 0 else classes[at] for at in trained.extras["row_classes"][which].tolist()]
 
 
-def _distances(cues: Cues, patterns: Tensor, coder: Coder) -> list[Cell]:
-    """Row by row, on the known values."""
-    squares = (coder.unit(cues.values) - coder.unit(patterns)).square_()
-    known = squares if cues.known is None else squares * cues.known
-    return list(known.sum(1).double().round(decimals=3).tolist())
+def _compares_cosines(trained: Trained) -> bool:
+    return own_search(trained).similarity == "cosine"
+
+
+def _distances(cues: Cues, patterns: Tensor, trained: Trained) -> list[Cell]:
+    """From each cue to its row of `patterns`, on the known values, by the measure that chose the match."""
+    known = 1 if cues.known is None else cues.known
+    if _compares_cosines(trained):
+        cosines = (unit_rows(cues.values * known) * unit_rows(patterns * known)).sum(1)
+        return list((1 - cosines.double()).clamp(min=0).round(decimals=6).tolist())
+    squares = (trained.coder.unit(cues.values) - trained.coder.unit(patterns)).square_().mul_(known)
+    return list(squares.sum(1).double().round(decimals=3).tolist())

@@ -62,6 +62,8 @@ class NewRows:
 def gathered(spec: Apply, like: DatasetRecord | None, context: Context) -> Iterator[NewRows]:
     """Without `like` the rows are codes, and are taken as they are. Meanwhile, files can be read again."""
     options = spec.read
+    if not spec.restore and options.frame is None:
+        options = options.model_copy(update={"frame": False})
     if not like:
         options = options.model_copy(update={"label": options.label or "none", "shape": "none"})
     if spec.uploads:

@@ -5,20 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from attractor import machine
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
-from attractor.plan.apply import PREDICTED_ROWS, PREDICTED_VALUES
+from attractor.plan.apply import CLASS_BYTES, PREDICTED_ROWS, PREDICTED_VALUES
+from attractor.plan.work import check_memory
 from attractor.records.base import Label
+from attractor.specs.apply import Apply
 from attractor_models.accel.threads import slices
 from attractor_models.classifiers.answering import gives_probabilities
 from attractor_models.run import Run
-from attractor_models.trained import Said, Trained
+from attractor_models.trained import Predictions, Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.cells import as_text
 from attractor_worker.data.intake.labels import meanings
 from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.data.leaks import NOTICEABLE
 from attractor_worker.data.origins import Columns
-from attractor_worker.data.readers.base import counted, some
 from attractor_worker.data.seen import known_subjects, seen_before
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.intervals import share_interval
@@ -28,20 +31,20 @@ _NAMED = 4  # Classes in the summary.
 _NO_ANSWER = -2  # Unlike any class, and unlike a missing label.
 
 
-def run(trained: Trained, rows: NewRows, run: Run) -> Output:
+def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     x = rows.known_values
     parts = [{"labels": each.labels, **each.of_answers()} for each in _in_parts(trained, x, run)]
     numbers = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    said = numbers.pop("labels")
-    answers = np.array(trained.classes)[said]
-    said = said if rows.blank is None else np.where(rows.blank, _NO_ANSWER, said)
-    columns: Columns = {"prediction": LazyCells.chosen(trained.classes, said)}
+    predicted = numbers.pop("labels")
+    answers = np.array(trained.classes)[predicted]
+    predicted = predicted if rows.blank is None else np.where(rows.blank, _NO_ANSWER, predicted)
+    columns: Columns = {"prediction": LazyCells.chosen(trained.classes, predicted)}
     columns |= {name: _cells(_blanked(values, rows)) for name, values in numbers.items()}
-    counts = np.bincount(said[said != _NO_ANSWER])
+    counts = np.bincount(predicted[predicted != _NO_ANSWER])
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     leaders = ", ".join(f"{counts[at]:,} {trained.classes[at]!r}" for at in commonest[:_NAMED])
     leaders += " and others" if commonest[_NAMED:] else ""
-    if blanks := len(said) - int(counts.sum()):
+    if blanks := len(predicted) - int(counts.sum()):
         leaders += f"{'; ' if leaders else ''}{blanks:,} blank"
     output = Output(
         summary=f"Predicted {counted(len(x), 'row')}: {leaders}.",
@@ -51,13 +54,15 @@ def run(trained: Trained, rows: NewRows, run: Run) -> Output:
     if found := _truth(rows, trained.classes):
         labels, truth = found
         columns["label"] = LazyCells.chosen(labels, truth)
-        _score(output, said, truth, _learned(trained, rows), trained.coder.record.groups)
+        _score(output, predicted, truth, _learned(trained, rows), trained.coder.record.groups)
     output.tables["predictions"] = rows.table("Predictions", columns)
     return output
 
 
-def for_each_class(action: str, trained: Trained, rows: NewRows, run: Run) -> Output:
+def for_each_class(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     """The action is `scores` or `probabilities`, which also names the array and the table."""
+    check_memory(CLASS_BYTES * len(rows.index) * len(trained.classes), machine.memory())
+    action = str(spec.action)
     if action == "probabilities" and not gives_probabilities(trained.model):
         remedy = (
             "Train it again with `probability`"
@@ -87,7 +92,7 @@ def for_each_class(action: str, trained: Trained, rows: NewRows, run: Run) -> Ou
     )
 
 
-def _in_parts(trained: Trained, x: Array, run: Run) -> Iterator[Said]:
+def _in_parts(trained: Trained, x: Array, run: Run) -> Iterator[Predictions]:
     width = max(trained.coder.width, 16 * len(trained.classes))
     for part in slices(len(x), min(PREDICTED_ROWS, max(1, PREDICTED_VALUES // width))):
         yield trained.answer(x[part], run.part("rows", part.start / len(x), part.stop / len(x)))
@@ -139,8 +144,8 @@ def _learned(trained: Trained, rows: NewRows) -> Array:
     return seen if rows.subjects is None else seen | known_subjects(trained.extras, rows.subjects)
 
 
-def _score(output: Output, said: Array, truth: Array, learned: Array, groups: str | None) -> None:
-    is_right, has_label = said == truth, truth >= 0
+def _score(output: Output, predicted: Array, truth: Array, learned: Array, groups: str | None) -> None:
+    is_right, has_label = predicted == truth, truth >= 0
     tested, correct = int(has_label.sum()), int(is_right.sum())
     output.metrics |= {"tested": tested, "correct": correct, "accuracy": correct / tested}
     output.baselines["majority"] = {"accuracy": int(np.bincount(truth[has_label]).max()) / tested}

@@ -3,13 +3,13 @@
 import torch
 
 from attractor import machine
+from attractor.display.words import counted
 from attractor.plan.work import check_memory
 from attractor.specs.apply import Apply
 from attractor_models.restoration import cues_of
 from attractor_models.restoration.replay import as_given, cue_at, steps_left
 from attractor_models.run import Run
 from attractor_models.trained import Trained
-from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, part_of, patterns

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from attractor.display.words import counted
 from attractor.specs.apply import Apply
 from attractor_models.restoration import cues_of
 from attractor_models.restoration.ranking import best_of, of_empty_cues, own_search, rank
@@ -12,7 +13,6 @@ from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.lazy_cells import LazyCells
 from attractor_worker.data.origins import Columns
-from attractor_worker.data.readers.base import counted
 from attractor_worker.experiments.apply.matches import stored_labels
 from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.output import Output

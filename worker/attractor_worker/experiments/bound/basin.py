@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.figure import Lines, Series
 from attractor.records.result import Basis
 from attractor.specs.memory_bounds import Basin
@@ -81,12 +82,12 @@ def _summary(radius: Tensor, measured: Tensor, stored: int) -> str:
     if least < 0:
         return f"{int((radius < 0).sum()):,} of {patterns} cannot be certified even without flips."
     certain = (
-        f"Each of {patterns} is certain to survive any {least:,} flip{'s' * (least != 1)}."
+        f"Each of {patterns} is certain to survive any {counted(least, 'flip')}."
         if least
         else f"Each of {patterns} is a fixed point, but not all are certain to survive a single flip."
     )
     among = f" of the first {len(measured):,}" * (len(measured) < len(radius))
-    return f"{certain} The median one{among} survives {typical:,} random flip{'s' * (typical != 1)}."
+    return f"{certain} The median one{among} survives {counted(typical, 'random flip')}."
 
 
 def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -> Tensor:

@@ -91,21 +91,24 @@ def _trials(
     spec: Capacity, curve: Curve, count: int, pool: Selection | None, context: Context, baselines: Baselines
 ) -> Iterator[Trial]:
     """One set of patterns, at each level of damage. It is stored again only if the memory trains on that."""
-    run, damages, tried = context.run, spec.damages(), None
+    run, damages, retrieval = context.run, spec.damages(), None
     selection = _subset(pool, count, run) if pool else random_selection(count, curve.neurons, None, run)
     shared = {name: getattr(spec, name) for name in ("association", "cued", "clamp", "success")}
     for at, damage in enumerate(damages):
         job = Recall(data=selection.spec, model=curve.model, damage=damage, watch=0, **shared)
         stage = replace(run, span=run.part("", at / len(damages), (at + 1) / len(damages)).span)
-        stored = tried if curve.model.stores_directly() else None
-        tried = retrieve(job, selection, replace(context, run=stage), stored=stored)
-        curve.coding = tried.coder.coding
+        stored = retrieval if curve.model.stores_directly() else None
+        retrieval = retrieve(job, selection, replace(context, run=stage), stored=stored)
+        curve.coding = retrieval.coder.coding
         if (key := (run.seed, at, curve.coding)) not in baselines:
-            scores = nearest_pattern(tried, stage.part("nearest", 1, 1)), without_memory(tried)[1]
+            scores = nearest_pattern(retrieval, stage.part("nearest", 1, 1)), without_memory(retrieval)[1]
             baselines[key] = int(scores[0].succeeded.sum()), int(scores[1].succeeded.sum())
-        counts = len(tried.exact), int(tried.succeeded.sum()), int(tried.exact.sum())
+        counts = len(retrieval.exact), int(retrieval.succeeded.sum()), int(retrieval.exact.sum())
         yield Trial(
-            *counts, float(tried.comparison.overlap.mean()), *baselines[key], size_in_bytes(tried.model)
+            *counts,
+            float(retrieval.comparison.overlap.mean()),
+            *baselines[key],
+            size_in_bytes(retrieval.model),
         )
 
 

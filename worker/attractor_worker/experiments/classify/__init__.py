@@ -19,7 +19,7 @@ from attractor_worker.data.seen import remember, remember_subjects
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
 from attractor_worker.experiments.classify.boundary import boundary
-from attractor_worker.experiments.classify.doubts import borrowed_leaks, doubts
+from attractor_worker.experiments.classify.caveats import borrowed_leaks, caveats
 from attractor_worker.experiments.classify.measures import positive_of
 from attractor_worker.experiments.classify.pipeline import classifier, prepare
 from attractor_worker.experiments.classify.scoring import add_mistakes, score
@@ -79,7 +79,7 @@ def run(spec: Classify, context: Context) -> Output:
         )
     else:
         output = score(selection, said, metric, positive, name)
-        output.warnings += doubts(output, selection, metric, asked)
+        output.warnings += caveats(output, selection, metric, asked)
         wrong = _worst_first(trained, x, labels, test_x, test.y, predicted)
         add_mistakes(output, selection, predicted, wrong, trained.coder)
     output.notes = selection.notes + output.notes

@@ -10,10 +10,10 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 
 
-def of_labels(truth: Array, said: Array) -> dict[Metric, float]:
-    count = max(truth.max(), said.max()) + 1
+def of_labels(truth: Array, predicted: Array) -> dict[Metric, float]:
+    count = max(truth.max(), predicted.max()) + 1
     hits, actual, called = (
-        np.bincount(each, minlength=count) for each in (truth[truth == said], truth, said)
+        np.bincount(each, minlength=count) for each in (truth[truth == predicted], truth, predicted)
     )
     seen, named = actual > 0, actual + called > 0
     return {

@@ -9,10 +9,11 @@ from torch import Tensor
 from attractor.errors import InvalidInput
 from attractor.specs.base import ModelSpec
 from attractor.specs.classify import RANKING_METRICS, Classify
+from attractor_models.building import build_classifier, coder_for
 from attractor_models.protocols import Scorer
 from attractor_models.registry import build
 from attractor_models.run import Run
-from attractor_models.trained import Trained, build_classifier, coder_for, with_gaps
+from attractor_models.trained import Trained, with_gaps
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
 from attractor_worker.data.splits import learning
@@ -23,7 +24,7 @@ def classifier(spec: Classify, selection: Selection, context: Context) -> Any:
     """An untrained model, with the names in its spec turned into what they name."""
     name = spec.model.borrows_from()
     parent = context.model(name, "model.start_from") if name else None
-    model = build_classifier(spec.model, selection.classes, parent)
+    model = build_classifier(spec.model, selection.classes, parent and parent.model)
     if spec.metric in RANKING_METRICS and not isinstance(model, Scorer):
         message = f"`{spec.metric}` needs scores, and `{spec.model.type}` gives only labels."
         raise InvalidInput(f"{message} Use `balanced_accuracy`.", field="metric")

@@ -7,7 +7,7 @@ from attractor.records.table import Table
 from attractor.specs.classify import Metric
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.run import Run
-from attractor_models.trained import Said
+from attractor_models.trained import Predictions
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection
@@ -22,7 +22,7 @@ MOST_MAPPED_CLASSES = 100
 _PICTURES, _PER_STRIP = 30, 10
 
 
-def score(selection: Selection, said: Said, metric: Metric, positive: int, name: str) -> Output:
+def score(selection: Selection, said: Predictions, metric: Metric, positive: int, name: str) -> Output:
     predicted, scores, probabilities = said
     train, test, classes = selection.train, selection.test, selection.classes
     assert train.y is not None and test is not None and test.y is not None

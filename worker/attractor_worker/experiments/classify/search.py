@@ -88,8 +88,8 @@ def cross_validate(
         answers = _answer_each([models[at] for at in indices], inputs, is_scored)
         for fold, of_fold in zip(left, answers, strict=True):
             truth = selection.train.y[folds[fold][1]]
-            for index, (said, scores, _) in zip(indices, of_fold, strict=True):
-                found = measures.of_labels(truth, said.cpu().numpy())
+            for index, (predicted, scores, _) in zip(indices, of_fold, strict=True):
+                found = measures.of_labels(truth, predicted.cpu().numpy())
                 if scores is not None:
                     found |= measures.of_scores(truth, scores.cpu().numpy(), positive)
                     if spec.threshold:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 
+from attractor.display.words import some
 from attractor.errors import InvalidInput
 from attractor.plan.imports import MOST_FEATURES, within
 from attractor.records.dataset import DatasetRecord
@@ -17,7 +18,7 @@ from attractor_models.trained import Trained
 from attractor_worker.data.intake.columns import is_square_image
 from attractor_worker.data.intake.sources import Source
 from attractor_worker.data.readers import npy
-from attractor_worker.data.readers.base import File, Reader, some
+from attractor_worker.data.readers.base import File, Reader
 from attractor_worker.data.readers.sniff import refuse_placeholders, zip_format
 from attractor_worker.experiments.output import Output
 

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
+from attractor.display.words import counted
 from attractor.records.dataset import DatasetRecord
 from attractor.records.figure import Images
 from attractor_models.accel.threads import slices
 from attractor_worker.data.arrays import Arrays, unpack_names
-from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row, part_of, pictures

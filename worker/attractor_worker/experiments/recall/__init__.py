@@ -28,52 +28,52 @@ def run(spec: Recall, context: Context) -> Output:
     selection = context.select(spec.data, split=spec.cues == "test")
     run = context.run
     busy = 0.4 if spec.association == "sequence" else 0.8
-    tried = retrieve(spec, selection, replace(context, run=run.part("attempt", 0, busy)))
+    retrieval = retrieve(spec, selection, replace(context, run=run.part("attempt", 0, busy)))
     if spec.association == "sequence":
         with context.timed("replay"):
-            frames = replay(tried, run.part("replay", busy, 0.8))
+            frames = replay(retrieval, run.part("replay", busy, 0.8))
     with context.timed("judge"):
-        stable = tried.stable(run.part("stability", 0.8, 0.88)) if spec.association == "auto" else None
-        by_nearest = nearest_pattern(tried, run.part("baselines", 0.88, 0.94))
-        name, unaided = without_memory(tried)
+        stable = retrieval.stable(run.part("stability", 0.8, 0.88)) if spec.association == "auto" else None
+        by_nearest = nearest_pattern(retrieval, run.part("baselines", 0.88, 0.94))
+        name, unaided = without_memory(retrieval)
         baselines = {name: unaided.metrics(), "nearest": by_nearest.metrics()}
-        baselines["nearest"]["memory_bytes"] = tried.pattern_bytes
-        kinds, nearest = outcomes(tried.of_targets, run.part("outcomes", 0.94, 0.96))
+        baselines["nearest"]["memory_bytes"] = retrieval.pattern_bytes
+        kinds, nearest = outcomes(retrieval.of_targets, run.part("outcomes", 0.94, 0.96))
 
     counts = kinds.bincount(minlength=len(OUTCOMES)).tolist()
-    metrics = tried.metrics() | {"stored": len(tried.patterns)}
+    metrics = retrieval.metrics() | {"stored": len(retrieval.patterns)}
     metrics |= {} if stable is None else {"stable": int(stable.sum())}
     metrics |= {name.replace(" ", "_"): count for name, count in zip(OUTCOMES[1:], counts[1:], strict=True)}
     metrics |= {
-        "steps": float(tried.recall.steps.double().mean()),
-        "memory_bytes": size_in_bytes(tried.model),
+        "steps": float(retrieval.recall.steps.double().mean()),
+        "memory_bytes": size_in_bytes(retrieval.model),
     }
     rates = {
         name: rate_over_groups(hits.view(spec.trials, -1).sum(0).cpu().numpy(), spec.trials)
-        for name, hits in [("exact_rate", tried.exact), ("success_rate", tried.succeeded)]
+        for name, hits in [("exact_rate", retrieval.exact), ("success_rate", retrieval.succeeded)]
     }
     output = Output(
         summary=_summary(spec, metrics, baselines),
         metrics=metrics,
         intervals={name: (rate.low, rate.high) for name, rate in rates.items()},
         baselines=baselines,
-        warnings=list(caveats.warnings(tried, baselines[name])),
-        notes=[*selection.notes, *caveats.notes(tried, stable)],
+        warnings=list(caveats.warnings(retrieval, baselines[name])),
+        notes=[*selection.notes, *caveats.notes(retrieval, stable)],
     )
     may_explain = spec.explain and spec.cues == "stored" and stable is not None
-    if may_explain and not (tried.succeeded | tried.exact).all():
+    if may_explain and not (retrieval.succeeded | retrieval.exact).all():
         assert stable is not None
         with context.timed("explain"):
             # With the same name for its seed, a remedy draws the cues that a job with its changes would.
             aside = replace(run.part("attempt", 0.96, 0.96), checkpoints=None)
             own = replace(context, run=aside, timings={})
-            output.diagnosis = diagnose(tried, kinds, stable, by_nearest.same, own)
+            output.diagnosis = diagnose(retrieval, kinds, stable, by_nearest.same, own)
     with context.timed("describe"):
-        output.add_report(tried.model.report(), tried.coder)
-        output.model = _trained(tried)
-        describe(output, tried, kinds, nearest)
+        output.add_report(retrieval.model.report(), retrieval.coder)
+        output.model = _trained(retrieval)
+        describe(output, retrieval, kinds, nearest)
         if spec.association == "sequence":
-            add_replay(output, tried, frames)
+            add_replay(output, retrieval, frames)
     return output
 
 
@@ -94,17 +94,17 @@ def _summary(spec: Recall, metrics: Metrics, baselines: dict[str, Metrics]) -> s
     )
 
 
-def _trained(tried: Retrieval) -> Trained:
-    extras = tried.selection.identities()
-    if isinstance(tried.model, Encoder):  # It may later serve a classifier as its features.
-        extras |= remember(tried.selection.train)
+def _trained(retrieval: Retrieval) -> Trained:
+    extras = retrieval.selection.identities()
+    if isinstance(retrieval.model, Encoder):  # It may later serve a classifier as its features.
+        extras |= remember(retrieval.selection.train)
     return Trained(
-        spec=tried.spec.model,
-        model=tried.model,
-        coder=tried.coder,
-        rows=len(tried.patterns),
-        classes=tried.selection.classes,
-        association=tried.spec.association,
-        target_coder=tried.target_coder if tried.spec.association == "pairs" else None,
-        extras=extras | kept_patterns(tried.model, tried.patterns),
+        spec=retrieval.spec.model,
+        model=retrieval.model,
+        coder=retrieval.coder,
+        rows=len(retrieval.patterns),
+        classes=retrieval.selection.classes,
+        association=retrieval.spec.association,
+        target_coder=retrieval.target_coder if retrieval.spec.association == "pairs" else None,
+        extras=extras | kept_patterns(retrieval.model, retrieval.patterns),
     )

@@ -20,37 +20,41 @@ _SAMPLE = 1000  # The first rows, among which patterns that binarising made equa
 _MERGED = 0.1  # Of the distinct rows. A few near copies merge in any set of pictures, and do no harm.
 
 
-def warnings(tried: Retrieval, unaided: Metrics) -> Iterator[str]:
+def warnings(retrieval: Retrieval, unaided: Metrics) -> Iterator[str]:
     """Reasons why the score says little about the memory. `unaided` is the score without one."""
-    if len(tried.patterns) > 1 and torch.equal(tried.patterns[1:], tried.patterns[:-1]):
+    if len(retrieval.patterns) > 1 and torch.equal(retrieval.patterns[1:], retrieval.patterns[:-1]):
         yield "All the stored patterns are the same once coded, so recalling them shows nothing."
-    elif tried.coder.binarize and not tried.spec.data.binarize:
-        rows = _count_distinct(tried.selection.train.x[:_SAMPLE])
-        patterns = _count_distinct(tried.patterns[:_SAMPLE].to(torch.int8).cpu().numpy())
+    elif retrieval.coder.binarize and not retrieval.spec.data.binarize:
+        rows = _count_distinct(retrieval.selection.train.x[:_SAMPLE])
+        patterns = _count_distinct(retrieval.patterns[:_SAMPLE].to(torch.int8).cpu().numpy())
         if patterns < (1 - _MERGED) * rows:
             yield (
                 f"This memory is binary, and binarising turned {rows:,} different rows into only "
                 f"{patterns:,} patterns. An exact recall therefore does not mean that the row came back. Use "
                 "`softmax` or `nearest`, which keep the values as they are."
             )
-    known = tried.cues.known
+    known = retrieval.cues.known
     if known is not None and not known[0].any():
         yield "The damage hides every value, so the cues say nothing about their patterns."
-    elif tried.spec.damage.type != "none" and tried.unharmed():
+    elif retrieval.spec.damage.type != "none" and retrieval.unharmed():
         yield "The damage is too slight to change any cue. Raise it, or recall shows only what is stable."
-    elif tried.spec.damage.type != "none" and tried.spec.success != "exact" and unaided["success_rate"] > 0.5:
+    elif (
+        retrieval.spec.damage.type != "none"
+        and retrieval.spec.success != "exact"
+        and unaided["success_rate"] > 0.5
+    ):
         yield "Most cues meet `success` without any memory. Make it stricter, or raise the damage."
-    if tried.spec.association != "auto":
-        yield from _of_pairs(tried)
+    if retrieval.spec.association != "auto":
+        yield from _of_pairs(retrieval)
 
 
-def _of_pairs(tried: Retrieval) -> Iterator[str]:
-    yield from pair_warnings.of_repeated_keys(tried.model)
-    if tried.spec.association == "pairs":
-        assert tried.selection.arrays and tried.selection.arrays.targets is not None
-        coder, given = tried.target_coder, tried.selection.arrays.targets
+def _of_pairs(retrieval: Retrieval) -> Iterator[str]:
+    yield from pair_warnings.of_repeated_keys(retrieval.model)
+    if retrieval.spec.association == "pairs":
+        assert retrieval.selection.arrays and retrieval.selection.arrays.targets is not None
+        coder, given = retrieval.target_coder, retrieval.selection.arrays.targets
         if not coder.binarize and not coder.record.has_pixels:
-            first = given[tried.selection.train.index[: pair_warnings.CHECKED_TARGETS]]
+            first = given[retrieval.selection.train.index[: pair_warnings.CHECKED_TARGETS]]
             yield from pair_warnings.of_lost_digits(first, coder.as_written(coder.encode(first, Run())))
         elif coder.binarize and _has_more_than_two_levels(coder, given):
             yield (
@@ -59,21 +63,21 @@ def _of_pairs(tried: Retrieval) -> Iterator[str]:
             )
 
 
-def notes(tried: Retrieval, stable: Tensor | None) -> Iterator[str]:
+def notes(retrieval: Retrieval, stable: Tensor | None) -> Iterator[str]:
     """`stable` has an entry for each stored pattern that was tested."""
-    if stable is not None and len(stable) < len(tried.patterns):
+    if stable is not None and len(stable) < len(retrieval.patterns):
         yield f"`stable` counts among the first {len(stable):,} stored patterns."
-    if tried.selection.record.targets and tried.spec.association == "auto":
+    if retrieval.selection.record.targets and retrieval.spec.association == "auto":
         yield "The data set's targets were not used. Set `association` to `pairs` to recall them."
-    if not tried.coder.binarize and keeps_directions(tried.spec, tried.selection):
+    if not retrieval.coder.binarize and keeps_directions(retrieval.spec, retrieval.selection):
         yield "The columns were not standardised, since that would change the directions of the rows."
-    if tried.spec.model.is_heated():
+    if retrieval.spec.model.is_heated():
         yield "At a temperature the last state is a sample, so judge by `overlap`, not `exact`."
-    coder = tried.coder
+    coder = retrieval.coder
     if (
         coder.binarize
-        and not tried.spec.data.binarize
-        and _has_more_than_two_levels(coder, tried.selection.train.x)
+        and not retrieval.spec.data.binarize
+        and _has_more_than_two_levels(coder, retrieval.selection.train.x)
     ):
         what, edge = ("pixel", "full scale") if coder.record.shape else ("value", "its column's range")
         yield (

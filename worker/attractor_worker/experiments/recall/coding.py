@@ -6,10 +6,10 @@ from torch import Tensor
 
 from attractor.specs.data import Data
 from attractor.specs.recall import Recall
+from attractor_models.building import coder_for
 from attractor_models.preprocessing.coder import Coder
 from attractor_models.protocols import Coding, Memory
 from attractor_models.run import Run
-from attractor_models.trained import coder_for
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 

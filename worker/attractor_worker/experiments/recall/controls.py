@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from attractor.display.words import counted
 from attractor.records.result import Cause, Metrics
 from attractor.specs.recall import Recall
 from attractor_models.protocols import KnowsCapacity
@@ -37,21 +38,25 @@ class Control(NamedTuple):
 
 def load_and_correlation(failures: Failures, budget: Budget, context: Context) -> dict[str, Cause | None]:
     """None stands for a cause that would cost too much to decide."""
-    tried, distinct = failures.tried, failures.distinct
-    sample = torch.from_numpy(distinct[:: -(-len(distinct) // SAMPLE)]).to(tried.patterns.device)
-    alike = correlation(tried.patterns[sample], tried.coder)
-    if failures.ambiguous.all() and tried.exact_rate >= failures.nearest_rate - _NEAR_THE_BASELINE:
+    retrieval, distinct = failures.retrieval, failures.distinct
+    sample = torch.from_numpy(distinct[:: -(-len(distinct) // SAMPLE)]).to(retrieval.patterns.device)
+    alike = correlation(retrieval.patterns[sample], retrieval.coder)
+    if failures.ambiguous.all() and retrieval.exact_rate >= failures.nearest_rate - _NEAR_THE_BASELINE:
         reason = (
-            f"The failed cues are ambiguous, and this memory recalls {percent(tried.exact_rate)} where the "
-            f"nearest stored pattern gets {percent(failures.nearest_rate)}, so the cues are the limit."
+            f"The failed cues are ambiguous, and this memory recalls {percent(retrieval.exact_rate)}, and "
+            f"picking the nearest stored pattern gets {percent(failures.nearest_rate)}, so the cues are the "
+            "limit."
         )
-        facts = {"load": _load_facts(failures), "correlation": _overlap_facts(tried, alike)}
-        return {name: _cause(name, False, [said, reason], metrics) for name, (said, metrics) in facts.items()}
+        facts = {"load": _load_facts(failures), "correlation": _overlap_facts(retrieval, alike)}
+        return {
+            name: _cause(name, False, [evidence, reason], metrics)
+            for name, (evidence, metrics) in facts.items()
+        }
 
     control = None
-    if not alike.found and len(distinct) == len(tried.patterns):
-        control = Control(float(failures.stable.double().mean()), tried.exact_rate, own=True)
-    elif again := _on_random(smaller(tried), len(distinct), tried, budget, context):
+    if not alike.found and len(distinct) == len(retrieval.patterns):
+        control = Control(float(failures.stable.double().mean()), retrieval.exact_rate, own=True)
+    elif again := _on_random(smaller(retrieval), len(distinct), retrieval, budget, context):
         control = Control(float(again.stable(context.run).double().mean()), again.exact_rate)
     return {
         "load": _load(failures, control, budget, context),
@@ -66,107 +71,113 @@ def percent(share: float) -> str:
 
 
 def _on_random(
-    spec: Recall, count: int, tried: Retrieval, budget: Budget, context: Context
+    spec: Recall, count: int, retrieval: Retrieval, budget: Budget, context: Context
 ) -> Retrieval | None:
-    if not budget.affords_attempt(spec, tried.selection.sizes.model_copy(update={"rows": count})):
+    if not budget.affords_attempt(spec, retrieval.selection.sizes.model_copy(update={"rows": count})):
         return None
-    return retrieve_random(spec, count, tried.coder.width, tried.coder.record.shape, context)
+    return retrieve_random(spec, count, retrieval.coder.width, retrieval.coder.record.shape, context)
 
 
 def _load_facts(failures: Failures) -> tuple[str, Metrics]:
-    (count, neurons), distinct = failures.tried.patterns.shape, len(failures.distinct)
-    stored = f"{count:,} pattern{'s' * (count != 1)}" + f" ({distinct:,} distinct)" * (distinct < count)
-    said = f"Storing {stored} in {neurons:,} neuron{'s' * (neurons != 1)} is a load of {count / neurons:.3g}."
-    return said, {"load": count / neurons}
+    (count, neurons), distinct = failures.retrieval.patterns.shape, len(failures.distinct)
+    stored = counted(count, "pattern") + f" ({distinct:,} distinct)" * (distinct < count)
+    evidence = f"Storing {stored} in {counted(neurons, 'neuron')} is a load of {count / neurons:.3g}."
+    return evidence, {"load": count / neurons}
 
 
 def _load(failures: Failures, control: Control | None, budget: Budget, context: Context) -> Cause | None:
-    tried, count = failures.tried, len(failures.distinct)
+    retrieval, count = failures.retrieval, len(failures.distinct)
     fact, metrics = _load_facts(failures)
     if count == 1:
         return _cause("load", False, [fact, "No load is lighter than a single pattern."], metrics)
-    beyond, in_theory = _theory(tried, count)
+    beyond, in_theory = _theory(retrieval, count)
     if control is None:
         return _cause("load", True, [fact, in_theory], metrics) if beyond else None
 
     metrics |= {"random_stable": control.stable, "random_exact": control.exact}
-    lost, recalled = 1 - tried.exact_rate, percent(control.exact)
-    said = [
+    lost, recalled = 1 - retrieval.exact_rate, percent(control.exact)
+    evidence = [
         fact,
         f"The patterns are no more alike than random ones, and {recalled} of their cues are recalled."
         if control.own
         else f"We stored {count:,} random patterns instead, and {recalled} of their cues were recalled.",
     ]
-    one = tried.spec.model_copy(update={"watch": 0, "cued": 1, "trials": _SINGLE_CUES})
+    one = retrieval.spec.model_copy(update={"watch": 0, "cued": 1, "trials": _SINGLE_CUES})
     if 1 - control.exact < LOAD_SHARE * lost:
         found = False
-        said.append(f"So their number does not explain why {percent(lost)} of this job's cues are lost.")
+        evidence.append(f"So their number does not explain why {percent(lost)} of this job's cues are lost.")
     elif failures.thermal.all():
         found = False
-        said.append("At temperature 0 the failed cues all come back, so the memory can hold this many.")
-    elif single := _on_random(one, 1, tried, budget, context):
+        evidence.append("At temperature 0 the failed cues all come back, so the memory can hold this many.")
+    elif single := _on_random(one, 1, retrieval, budget, context):
         metrics["single_exact"] = single.exact_rate
         found = single.exact_rate - control.exact >= LOAD_SHARE * lost
         verdict = "their number is to blame" if found else "their number is not the main cause"
-        said.append(f"With one random pattern stored, {percent(single.exact_rate)} were, so {verdict}.")
+        evidence.append(f"With one random pattern stored, {percent(single.exact_rate)} were, so {verdict}.")
     elif not (found := beyond):
         return None
     # The theories are for many neurons and undamaged cues, so they only ever back a measurement up.
-    return _cause("load", found, [*said, in_theory if beyond == found else ""], metrics)
+    return _cause("load", found, [*evidence, in_theory if beyond == found else ""], metrics)
 
 
-def _theory(tried: Retrieval, count: int) -> tuple[bool, str]:
+def _theory(retrieval: Retrieval, count: int) -> tuple[bool, str]:
     """Whether `count` is past the memory's limit for random patterns, and a sentence on that limit."""
-    cold = build(tried.spec.model.cooled())
-    limit = isinstance(cold, KnowsCapacity) and cold.capacity_limit(tried.coder.width, exact=True, flipped=0)
+    cold = build(retrieval.spec.model.cooled())
+    limit = isinstance(cold, KnowsCapacity) and cold.capacity_limit(
+        retrieval.coder.width, exact=True, flipped=0
+    )
     if not limit:
         return False, ""
     most = f"{limit.patterns:,.0f}" if limit.patterns < 1e9 else f"1e{limit.log_patterns / math.log(10):.0f}"
-    said = f"In theory this memory holds about {most} random patterns ({limit.label})."
-    return count > round(limit.patterns), said
+    evidence = f"In theory this memory holds about {most} random patterns ({limit.label})."
+    return count > round(limit.patterns), evidence
 
 
-def _overlap_facts(tried: Retrieval, alike: Correlation) -> tuple[str, Metrics]:
+def _overlap_facts(retrieval: Retrieval, alike: Correlation) -> tuple[str, Metrics]:
     metrics: Metrics = {"mean_overlap": alike.mean, "chance_overlap": alike.chance}
-    if alike.found and tried.spec.model.short_name() == "hebb":
+    if alike.found and retrieval.spec.model.short_name() == "hebb":
         metrics["crosstalk_limit"] = 1 + 1 / alike.mean
-    said = f"Two patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}."
+    evidence = (
+        f"Two patterns overlap by {alike.mean:.2f} on average, and two random ones by {alike.chance:.2f}."
+    )
     if alike.found:
-        said += f" The most similar two overlap by {alike.largest:.2f}."
-    return said, metrics
+        evidence += f" The most similar two overlap by {alike.largest:.2f}."
+    return evidence, metrics
 
 
 def _correlation(failures: Failures, alike: Correlation, control: Control | None) -> Cause | None:
-    tried, count = failures.tried, len(failures.distinct)
-    fact, metrics = _overlap_facts(tried, alike)
+    retrieval, count = failures.retrieval, len(failures.distinct)
+    fact, metrics = _overlap_facts(retrieval, alike)
     if count == 1:
         return _cause("correlation", False, ["There is only one distinct pattern."], metrics)
     if not alike.found:
         return _cause("correlation", False, [fact, "That is close to what chance gives."], metrics)
 
-    recalled, said = tried.exact_rate, [fact]
+    recalled, evidence = retrieval.exact_rate, [fact]
     crosstalk = count > metrics.get("crosstalk_limit", math.inf) and not failures.holds.any()
     if control:
         metrics["random_exact"] = control.exact
-        said.append(
+        evidence.append(
             f"The memory recalls {percent(recalled)} of these cues, and {percent(control.exact)} when it "
             "stores as many random patterns."
         )
         found = control.exact - recalled >= CORRELATION_SHARE * (1 - recalled)
         if crosstalk and not found and not recalled:
             found = True
-            said.append("With no room left to do worse, that comparison cannot decide, but the overlap can.")
+            evidence.append(
+                "With no room left to do worse, that comparison cannot decide, but the overlap can."
+            )
     elif not (found := crosstalk):
         return None
     if not found:
-        said.append("So making the patterns less alike would gain little or nothing.")
+        evidence.append("So making the patterns less alike would gain little or nothing.")
     elif crosstalk:
-        said.append(
+        evidence.append(
             "The Hebb rule adds its patterns up, so at this overlap what they share drowns what tells them "
             f"apart from about {metrics['crosstalk_limit']:.1f} patterns on. No failed cue has a stable "
             "pattern."
         )
-    return _cause("correlation", found, said, metrics)
+    return _cause("correlation", found, evidence, metrics)
 
 
 def _cause(name: str, found: bool, sentences: list[str], metrics: Metrics) -> Cause:

@@ -21,33 +21,33 @@ from attractor_worker.experiments.tables import by_columns
 _FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
 
 
-def describe(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
+def describe(output: Output, retrieval: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
     """`kinds` index OUTCOMES, and `nearest` is the stored pattern nearest to where each cue ended."""
-    _add_table(output, tried, kinds, nearest)
-    _add_arrays(output, tried)
-    _add_pictures(output, tried, kinds)
-    _add_path(output, tried, nearest)
-    _add_weights(output, tried)
+    _add_table(output, retrieval, kinds, nearest)
+    _add_arrays(output, retrieval)
+    _add_pictures(output, retrieval, kinds)
+    _add_path(output, retrieval, nearest)
+    _add_weights(output, retrieval)
 
 
-def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
-    selection = tried.selection
-    rows = selection.test if tried.spec.cues == "test" and selection.test else selection.train
-    sources, ends = tried.sources.cpu().numpy(), nearest.cpu().numpy()
-    if tried.spec.association == "sequence":  # A target is the element after its key.
-        ends = np.minimum(ends + 1, len(tried.patterns) - 1)
+def _add_table(output: Output, retrieval: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
+    selection = retrieval.selection
+    rows = selection.test if retrieval.spec.cues == "test" and selection.test else selection.train
+    sources, ends = retrieval.sources.cpu().numpy(), nearest.cpu().numpy()
+    if retrieval.spec.association == "sequence":  # A target is the element after its key.
+        ends = np.minimum(ends + 1, len(retrieval.patterns) - 1)
     names = [OUTCOMES[kind] for kind in kinds.tolist()]
     columns: Columns = {
         "cue": list(range(len(names))),
         "row": rows.index[sources].tolist(),
         "outcome": list(names),
-        "steps": tried.recall.steps.tolist(),
-        "overlap": list(tried.comparison.overlap.double().round(decimals=6).tolist()),
+        "steps": retrieval.recall.steps.tolist(),
+        "overlap": list(retrieval.comparison.overlap.double().round(decimals=6).tolist()),
         "nearest_row": selection.train.index[ends].tolist(),
     }
-    if tried.spec.success != "exact":
-        columns["squared_error"] = tried.comparison.squared_error.tolist()
-        columns["success"] = tried.succeeded.tolist()
+    if retrieval.spec.success != "exact":
+        columns["squared_error"] = retrieval.comparison.squared_error.tolist()
+        columns["success"] = retrieval.succeeded.tolist()
     if rows.y is not None and selection.train.y is not None:
         columns["label"] = [selection.classes[y] for y in rows.y[sources].tolist()]
         columns["nearest_label"] = [selection.classes[y] for y in selection.train.y[ends].tolist()]
@@ -57,14 +57,14 @@ def _add_table(output: Output, tried: Retrieval, kinds: Tensor, nearest: Tensor)
     output.tables["outcomes"] = by_columns("Each cue", columns)
 
 
-def _add_arrays(output: Output, tried: Retrieval) -> None:
-    selection, coder, cues = tried.selection, tried.coder, tried.cues
+def _add_arrays(output: Output, retrieval: Retrieval) -> None:
+    selection, coder, cues = retrieval.selection, retrieval.coder, retrieval.cues
     as_read = (not coder.binarize and coder.record.shape) or changes_nothing(coder, selection.train.x)
-    output.arrays["stored"] = selection.train.x if as_read else coder.in_own_units(tried.patterns)
+    output.arrays["stored"] = selection.train.x if as_read else coder.in_own_units(retrieval.patterns)
     output.arrays["cues"] = coder.in_own_units(cues.values, cues.known)
-    output.arrays["recalled"] = tried.target_coder.in_own_units(tried.recall.states)
-    if tried.spec.association == "pairs":
-        output.arrays["targets"] = tried.target_coder.in_own_units(tried.targets)
+    output.arrays["recalled"] = retrieval.target_coder.in_own_units(retrieval.recall.states)
+    if retrieval.spec.association == "pairs":
+        output.arrays["targets"] = retrieval.target_coder.in_own_units(retrieval.targets)
     if cues.known is not None:
         firsts = np.unique(coder.source, return_index=True)[1]
         known = cues.known.cpu().numpy()
@@ -73,58 +73,58 @@ def _add_arrays(output: Output, tried: Retrieval) -> None:
         )
 
 
-def _add_pictures(output: Output, tried: Retrieval, kinds: Tensor) -> None:
-    unseen, coder = tried.spec.cues == "test", tried.coder
+def _add_pictures(output: Output, retrieval: Retrieval, kinds: Tensor) -> None:
+    unseen, coder = retrieval.spec.cues == "test", retrieval.coder
 
     def pictures(name: str, title: str, which: Tensor) -> dict[str, Figure]:
-        label = "unseen" if unseen else "stored" if tried.spec.association == "auto" else "target"
+        label = "unseen" if unseen else "stored" if retrieval.spec.association == "auto" else "target"
         captions = [] if unseen else [OUTCOMES[kind] for kind in kinds[which].tolist()]
-        cues, unit = take(tried.cues, which), tried.target_coder.unit
+        cues, unit = take(retrieval.cues, which), retrieval.target_coder.unit
         strips = [
-            Row(label, unit(tried.expected[tried.sources[which]])),
+            Row(label, unit(retrieval.expected[retrieval.sources[which]])),
             Row("cue", coder.unit(cues.values), cues.known, [str(cue) for cue in which.tolist()]),
-            Row("recalled", unit(tried.recall.states[which]), None, captions),
+            Row("recalled", unit(retrieval.recall.states[which]), None, captions),
         ]
-        return figures.before_and_after(name, title, strips, coder, tried.target_coder)
+        return figures.before_and_after(name, title, strips, coder, retrieval.target_coder)
 
-    shown, which = figures.failures_first(tried.succeeded | unseen, figures.SHOWN)
+    shown, which = figures.failures_first(retrieval.succeeded | unseen, figures.SHOWN)
     output.figures |= pictures("recall", f"Cues and their recall{which}", shown)
-    failures = (~tried.succeeded).nonzero()[:, 0]
+    failures = (~retrieval.succeeded).nonzero()[:, 0]
     if not unseen and len(failures) and failures[-1] >= figures.SHOWN:
         shown = failures[: 2 * figures.SHOWN]
         title = "The cues that failed" + part_of(len(shown), len(failures), "failures")
         output.figures |= pictures("failures", title, shown)
 
 
-def _add_path(output: Output, tried: Retrieval, nearest: Tensor) -> None:
-    path, coder = tried.recall.path, tried.coder
+def _add_path(output: Output, retrieval: Retrieval, nearest: Tensor) -> None:
+    path, coder = retrieval.recall.path, retrieval.coder
     if path is None:
         return
-    watched, memories = path.shape[1], torch.arange(len(tried.patterns), device=path.device)
+    watched, memories = path.shape[1], torch.arange(len(retrieval.patterns), device=path.device)
     if len(memories) > _FOLLOWED:
-        passed = tried.search.nearest(Cues(path[1:].flatten(0, 1)), Run())
+        passed = retrieval.search.nearest(Cues(path[1:].flatten(0, 1)), Run())
         memories = torch.cat([memories[:watched], nearest[:watched], passed]).unique()
-    overlaps = figures.path_overlaps(path, tried.cues.known, tried.patterns[memories], coder)
-    followed = int(tried.exact[:watched].byte().argmin())  # The first failure has the most to show.
-    stored = tried.selection.train.take(memories.cpu().numpy())
-    names = _names(stored, tried.selection.classes)
-    output.figures |= figures.path_figures(tried.recall, tried.cues, coder, overlaps, names, followed)
+    overlaps = figures.path_overlaps(path, retrieval.cues.known, retrieval.patterns[memories], coder)
+    followed = int(retrieval.exact[:watched].byte().argmin())  # The first failure has the most to show.
+    stored = retrieval.selection.train.take(memories.cpu().numpy())
+    names = _names(stored, retrieval.selection.classes)
+    output.figures |= figures.path_figures(retrieval.recall, retrieval.cues, coder, overlaps, names, followed)
 
     frames = coder.in_own_units(
-        torch.cat([coder.filled(take(tried.cues, slice(watched))), path[1:].flatten(0, 1)])
+        torch.cat([coder.filled(take(retrieval.cues, slice(watched))), path[1:].flatten(0, 1)])
     )
     output.arrays["path"] = frames.reshape(*path.shape[:2], -1)
     output.arrays["path_overlap"] = overlaps.cpu().numpy()
     output.arrays["path_memories"] = stored.index
-    if tried.recall.energy is not None:
-        output.arrays["energy"] = tried.recall.energy.cpu().numpy()
+    if retrieval.recall.energy is not None:
+        output.arrays["energy"] = retrieval.recall.energy.cpu().numpy()
 
 
-def _add_weights(output: Output, tried: Retrieval) -> None:
+def _add_weights(output: Output, retrieval: Retrieval) -> None:
     """Of a network small enough to read."""
-    if not isinstance(tried.model, Hopfield) or tried.coder.width > 64:
+    if not isinstance(retrieval.model, Hopfield) or retrieval.coder.width > 64:
         return
-    weights = output.arrays["weights"] = tried.model.couplings.matrix.cpu().numpy()
+    weights = output.arrays["weights"] = retrieval.model.couplings.matrix.cpu().numpy()
     if len(weights) <= 16:
         axes = {"x_label": "from neuron", "y_label": "to neuron", "value_label": "weight"}
         output.figures["weights"] = HeatMap(title="Weights", values=weights.tolist(), signed=True, **axes)

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.result import Cause, Diagnosis
 from attractor.specs.memories import ASYNCHRONOUS, Hopfield
 from attractor_models.protocols import Encoder
@@ -27,17 +28,17 @@ _FINDINGS = {
 
 
 def diagnose(
-    tried: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, context: Context
+    retrieval: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, context: Context
 ) -> Diagnosis:
     """`kinds` are the cues' outcomes, and `by_nearest` marks those that the nearest pattern gets right."""
-    model, budget, run = tried.spec.model, Budget(), context.run
-    failures = by_cue.Failures.examine(tried, kinds, stable, by_nearest, run)
+    model, budget, run = retrieval.spec.model, Budget(), context.run
+    failures = by_cue.Failures.examine(retrieval, kinds, stable, by_nearest, run)
 
     suspects: dict[str, Cause | None] = {}
-    if tried.coder.coding == "spin" and not isinstance(tried.model, Encoder):
+    if retrieval.coder.coding == "spin" and not isinstance(retrieval.model, Encoder):
         suspects |= load_and_correlation(failures, budget, context)
     # A memory that is trained comes out differently each time, so storing it again would prove nothing.
-    if model.stores_directly() or len(failures.distinct) == len(tried.patterns):
+    if model.stores_directly() or len(failures.distinct) == len(retrieval.patterns):
         suspects["duplicates"] = duplicates(failures, budget, run)
     if isinstance(model, Hopfield):
         suspects["separability"] = separability(failures, budget, run)
@@ -53,17 +54,19 @@ def diagnose(
     if failures.moving.any():
         causes.append(by_cue.step_limit(failures))
 
-    found = {cause.name for cause in [*causes, by_cue.cycle(tried)] if cause.found}
-    tried_out = remedies(tried, found, failures.distinct, budget, context)
-    causes.append(by_cue.cycle(tried, next((r for r in tried_out.tested if r.changes == ASYNCHRONOUS), None)))
+    found = {cause.name for cause in [*causes, by_cue.cycle(retrieval)] if cause.found}
+    tried_out = remedies(retrieval, found, failures.distinct, budget, context)
+    causes.append(
+        by_cue.cycle(retrieval, next((r for r in tried_out.tested if r.changes == ASYNCHRONOUS), None))
+    )
     undecided = [name for name, cause in suspects.items() if cause is None]
-    summary = [*_findings(tried, causes, undecided), *_advice(tried, tried_out, budget)]
+    summary = [*_findings(retrieval, causes, undecided), *_advice(retrieval, tried_out, budget)]
     return Diagnosis(summary=" ".join(summary), causes=causes, remedies=tried_out.tested)
 
 
-def _findings(tried: Retrieval, causes: list[Cause], undecided: list[str]) -> list[str]:
-    failed, cues = int((~tried.exact).sum()), len(tried.exact)
-    sentences = [f"Recall failed for {failed:,} of {cues:,} cue{'s' * (cues != 1)}."]
+def _findings(retrieval: Retrieval, causes: list[Cause], undecided: list[str]) -> list[str]:
+    failed, cues = int((~retrieval.exact).sum()), len(retrieval.exact)
+    sentences = [f"Recall failed for {failed:,} of {counted(cues, 'cue')}."]
     for cause in (cause for cause in causes if cause.found):
         which = "all the cues" if cause.metrics.get("cues") == cues else "some cues"
         sentences.append(f"{_FINDINGS[cause.name].format(cues=which)} ({cause.name}).")
@@ -72,11 +75,11 @@ def _findings(tried: Retrieval, causes: list[Cause], undecided: list[str]) -> li
     return sentences
 
 
-def _advice(tried: Retrieval, run: Remedies, budget: Budget) -> list[str]:
+def _advice(retrieval: Retrieval, run: Remedies, budget: Budget) -> list[str]:
     sentences = []
     for remedy in run.tested:
         score, of_failed = remedy.metrics, run.sampled and "data.rows" not in remedy.changes
-        if score["exact_rate"] > (run.before if of_failed else tried.exact_rate):
+        if score["exact_rate"] > (run.before if of_failed else retrieval.exact_rate):
             cues = "fresh cues from patterns that failed" if of_failed else "cues"
             sentences.append(
                 f"With {remedy.description}, {score['exact']:,} of {score['cues']:,} {cues} are recalled."

@@ -23,7 +23,7 @@ from attractor_worker.experiments.recall.retrieval import Retrieval, with_settin
 class Failures:
     """The failed cues that are examined: all of them, or an even sample. Each mask has one entry for each."""
 
-    tried: Retrieval
+    retrieval: Retrieval
     distinct: Array  # The positions of the stored patterns that copy no earlier one.
     stable: Tensor  # Which of the first stored patterns are fixed points.
     nearest_rate: float  # The share of all cues that the nearest stored pattern gets right.
@@ -34,41 +34,47 @@ class Failures:
     thermal: Tensor  # The cue is recalled once the temperature is 0.
 
     @classmethod
-    def examine(cls, tried: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, run: Run) -> Self:
+    def examine(
+        cls, retrieval: Retrieval, kinds: Tensor, stable: Tensor, by_nearest: Tensor, run: Run
+    ) -> Self:
         """`kinds` are the outcomes. `by_nearest` marks the cues that the nearest pattern gets right."""
-        binary = tried.coder.coding in ("spin", "bit")
-        groups = first_equal((tried.patterns.to(torch.int8) if binary else tried.patterns).cpu().numpy())
-        heated = tried.spec.model.is_heated()
-        holds, moving = stable[tried.sources], (kinds == STEP_LIMIT) & (not heated)
-        cues = _sample((~tried.exact).nonzero()[:, 0], holds + 2 * moving + 4 * by_nearest)
+        binary = retrieval.coder.coding in ("spin", "bit")
+        groups = first_equal(
+            (retrieval.patterns.to(torch.int8) if binary else retrieval.patterns).cpu().numpy()
+        )
+        heated = retrieval.spec.model.is_heated()
+        holds, moving = stable[retrieval.sources], (kinds == STEP_LIMIT) & (not heated)
+        cues = _sample((~retrieval.exact).nonzero()[:, 0], holds + 2 * moving + 4 * by_nearest)
         thermal = torch.zeros_like(cues, dtype=torch.bool)
         if heated:
-            thermal = recalled_by(with_settings(tried.model, tried.spec.model.cooled()), tried, cues, run)
+            thermal = recalled_by(
+                with_settings(retrieval.model, retrieval.spec.model.cooled()), retrieval, cues, run
+            )
         return cls(
-            tried=tried,
+            retrieval=retrieval,
             distinct=np.flatnonzero(groups == np.arange(len(groups))),
             stable=stable,
             nearest_rate=float(by_nearest.double().mean()),
             cues=cues,
-            ambiguous=_fits_another(tried, cues, torch.from_numpy(groups).to(cues.device)),
+            ambiguous=_fits_another(retrieval, cues, torch.from_numpy(groups).to(cues.device)),
             holds=holds[cues],
             moving=moving[cues],
             thermal=thermal,
         )
 
-    def cause(self, name: str, guilty: Tensor, predicate: str, more: str = "") -> Cause:
-        """Found if any cue is `guilty`. `predicate` says what such a cue did."""
-        count, examined = int(guilty.sum()), len(self.cues)
-        sampled = " that were examined" * (examined < int((~self.tried.exact).sum()))
+    def cause(self, name: str, affected: Tensor, predicate: str, more: str = "") -> Cause:
+        """Found if any cue is `affected`. `predicate` says what such a cue did."""
+        count, examined = int(affected.sum()), len(self.cues)
+        sampled = " that were examined" * (examined < int((~self.retrieval.exact).sum()))
         evidence = f"{_so_many(count, examined, 'failed cue', sampled)} {predicate}.{more}"
         metrics = {"cues": count, "examined": examined}
         return Cause(name=name, found=count > 0, evidence=evidence, metrics=dict(metrics))
 
 
-def recalled_by(memory: Memory, tried: Retrieval, cues: Tensor, run: Run) -> Tensor:
+def recalled_by(memory: Memory, retrieval: Retrieval, cues: Tensor, run: Run) -> Tensor:
     """Which of these cues of the job another memory recalls exactly."""
-    found = memory.recall(take(tried.cues, cues), run.part("recall"), clamp=tried.spec.clamp)
-    same = compare(found.states, tried.originals, tried.coder, tried.sources[cues]).same
+    found = memory.recall(take(retrieval.cues, cues), run.part("recall"), clamp=retrieval.spec.clamp)
+    same = compare(found.states, retrieval.originals, retrieval.coder, retrieval.sources[cues]).same
     return same & (found.endings != Ending.CYCLE)
 
 
@@ -82,32 +88,32 @@ def temperature(failures: Failures) -> Cause:
 
 
 def basin(failures: Failures) -> Cause:
-    guilty = failures.holds & ~(failures.ambiguous | failures.moving | failures.thermal)
+    affected = failures.holds & ~(failures.ambiguous | failures.moving | failures.thermal)
     predicate = "started nearest to a stable pattern and still ended elsewhere"
-    if failures.tried.spec.model.is_heated():
+    if failures.retrieval.spec.model.is_heated():
         predicate += ", even at temperature 0"
     more = ""
-    if tied := _tied_neurons(failures.tried, failures.cues[guilty]):
+    if tied := _tied_neurons(failures.retrieval, failures.cues[affected]):
         more = (
-            f" In those patterns the field is zero at {tied:,} of the {failures.tried.coder.width:,} "
+            f" In those patterns the field is zero at {tied:,} of the {failures.retrieval.coder.width:,} "
             "neurons. Such a neuron keeps its value, so the pattern counts as stable, but nothing repairs it."
         )
-    return failures.cause("basin", guilty, predicate, more)
+    return failures.cause("basin", affected, predicate, more)
 
 
 def unstable(failures: Failures) -> Cause:
-    guilty = ~(failures.holds | failures.ambiguous | failures.thermal)
+    affected = ~(failures.holds | failures.ambiguous | failures.thermal)
     predicate = "started nearest to a pattern that the memory changes even without damage"
-    return failures.cause("unstable", guilty, predicate)
+    return failures.cause("unstable", affected, predicate)
 
 
 def step_limit(failures: Failures) -> Cause:
     return failures.cause("step_limit", failures.moving, "had not settled by the last step")
 
 
-def cycle(tried: Retrieval, asynchronous: Remedy | None = None) -> Cause:
+def cycle(retrieval: Retrieval, asynchronous: Remedy | None = None) -> Cause:
     """Counted over all cues. `asynchronous` is the remedy that changes the update, if it was run."""
-    count, cues = int((tried.recall.endings == Ending.CYCLE).sum()), len(tried.exact)
+    count, cues = int((retrieval.recall.endings == Ending.CYCLE).sum()), len(retrieval.exact)
     evidence = f"{_so_many(count, cues, 'cue')} ended by alternating between two states."
     if asynchronous:
         score = asynchronous.metrics
@@ -131,22 +137,22 @@ def _sample(failed: Tensor, strata: Tensor) -> Tensor:
     return failed if stride == 1 else torch.cat([failed[strata == one][::stride] for one in strata.unique()])
 
 
-def _fits_another(tried: Retrieval, failed: Tensor, groups: Tensor) -> Tensor:
+def _fits_another(retrieval: Retrieval, failed: Tensor, groups: Tensor) -> Tensor:
     """For each of these cues, whether a pattern unlike its own is among the nearest to it."""
-    own = groups[tried.sources[failed]]
+    own = groups[retrieval.sources[failed]]
 
     def has_rival(part: slice, scores: Scores) -> Tensor:
         best = scores.values.amax(1, keepdim=True)
         others = (groups if scores.indices is None else groups[scores.indices]) != own[part, None]
         return (others & (scores.values >= best - 1e-6 * best.abs())).any(1)
 
-    return tried.search.by_scores(take(tried.cues, failed), 0.0, has_rival)
+    return retrieval.search.by_scores(take(retrieval.cues, failed), 0.0, has_rival)
 
 
-def _tied_neurons(tried: Retrieval, cues: Tensor) -> int:
+def _tied_neurons(retrieval: Retrieval, cues: Tensor) -> int:
     """How many neurons of a Hopfield network have no field in any of these cues' patterns."""
-    if not isinstance(tried.model, Hopfield) or not len(cues):
+    if not isinstance(retrieval.model, Hopfield) or not len(cues):
         return 0
-    couplings = tried.model.couplings
-    fields = couplings.fields(tried.model.patterns[tried.sources[cues]])
+    couplings = retrieval.model.couplings
+    fields = couplings.fields(retrieval.model.patterns[retrieval.sources[cues]])
     return int((fields.abs_().amax(0) < couplings.tie / 2).sum())

@@ -18,7 +18,11 @@ DUPLICATES_SHARE = 0.1
 
 def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
     """Stores each pattern once, and tries the failed cues again."""
-    tried, model, count = failures.tried, failures.tried.spec.model, len(failures.tried.patterns)
+    retrieval, model, count = (
+        failures.retrieval,
+        failures.retrieval.spec.model,
+        len(failures.retrieval.patterns),
+    )
     repeats = count - len(failures.distinct)
     metrics: Metrics = {"duplicates": repeats}
 
@@ -30,16 +34,16 @@ def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
     fact = f"Of the {count:,} patterns, {repeats:,} repeat{'s' * (repeats == 1)} an earlier one."
     if model.ignores_copies():
         return cause(False, f"{fact} This memory is the same with or without copies.")
-    cues, sizes = failures.cues[~failures.ambiguous], tried.selection.sizes
+    cues, sizes = failures.cues[~failures.ambiguous], retrieval.selection.sizes
     if not len(cues):
         return cause(False, f"{fact} The failed cues would be ambiguous without the copies too.")
     if not budget.affords(model.training_cost(sizes) + len(cues) * model.answer_cost(sizes)):
         return None
     memory = build(model)
-    if (kinds := getattr(tried.model, "kinds", None)) is not None:  # An RBM's units follow the columns.
+    if (kinds := getattr(retrieval.model, "kinds", None)) is not None:  # An RBM's units follow the columns.
         memory.kinds = kinds
-    memory.store(tried.patterns[failures.distinct], run.part("store"))
-    mended = int(recalled_by(memory, tried, cues, run).sum())
+    memory.store(retrieval.patterns[failures.distinct], run.part("store"))
+    mended = int(recalled_by(memory, retrieval, cues, run).sum())
     metrics |= {"cues": mended, "examined": len(cues)}
     found = mended >= DUPLICATES_SHARE * len(cues)
     how_many = f"{mended:,}" if found else f"only {mended:,}" if mended else "none"
@@ -52,7 +56,7 @@ def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
 
 def separability(failures: Failures, budget: Budget, run: Run) -> Cause | None:
     """Asked only where the network fails to hold a pattern: otherwise its own weights are the answer."""
-    assert isinstance(failures.tried.spec.model, Hopfield)
+    assert isinstance(failures.retrieval.spec.model, Hopfield)
     if failures.holds.all():
         stable, checked = int(failures.stable.sum()), len(failures.stable)
         evidence = (
@@ -60,7 +64,7 @@ def separability(failures: Failures, budget: Budget, run: Run) -> Cause | None:
             "fixed points, among them the pattern of every failed cue."
         )
         return Cause(name="separability", found=False, evidence=evidence, metrics={"stable": stable})
-    patterns = failures.tried.patterns[failures.distinct]
+    patterns = failures.retrieval.patterns[failures.distinct]
     count, neurons = patterns.shape
     side = min(count, neurons)
     each_round = 8.0 * count * neurons * side

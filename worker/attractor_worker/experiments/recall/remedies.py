@@ -52,34 +52,36 @@ class Remedies(NamedTuple):
     before: float
 
 
-def smaller(tried: Retrieval) -> Recall:
+def smaller(retrieval: Retrieval) -> Recall:
     """The job with no paths, and with fewer cues if it has many."""
-    cued = min(len(tried.originals), SAMPLE)
+    cued = min(len(retrieval.originals), SAMPLE)
     fewer = {"trials": SAMPLE // cued, "cued": cued}
-    return tried.spec.model_copy(update={"watch": 0} | (fewer if len(tried.exact) > MOST_CUES else {}))
+    return retrieval.spec.model_copy(
+        update={"watch": 0} | (fewer if len(retrieval.exact) > MOST_CUES else {})
+    )
 
 
 def remedies(
-    tried: Retrieval, causes: set[str], distinct: Array, budget: Budget, context: Context
+    retrieval: Retrieval, causes: set[str], distinct: Array, budget: Budget, context: Context
 ) -> Remedies:
     """`distinct` are the positions of the stored patterns that copy no earlier one."""
     found: list[Remedy] = []
-    base, sample, before = smaller(tried).model_dump(), None, tried.exact_rate
+    base, sample, before = smaller(retrieval).model_dump(), None, retrieval.exact_rate
     enough = 2  # Remedies that recall every cue, after which no more are tried.
-    if len(tried.exact) > MOST_CUES:
+    if len(retrieval.exact) > MOST_CUES:
         enough = 1
-        failed = tried.sources[~tried.exact].unique()
+        failed = retrieval.sources[~retrieval.exact].unique()
         sample = failed[:: -(-len(failed) // SAMPLE)]
-        before = float(tried.exact.view(tried.spec.trials, -1)[:, sample].double().mean())
-    for description, changes in _candidates(tried, causes, distinct):
+        before = float(retrieval.exact.view(retrieval.spec.trials, -1)[:, sample].double().mean())
+    for description, changes in _candidates(retrieval, causes, distinct):
         if sum(remedy.metrics["exact_rate"] == 1 for remedy in found) >= enough:
             break
-        spec, selection = Recall.model_validate(with_changes(base, changes)), tried.selection
+        spec, selection = Recall.model_validate(with_changes(base, changes)), retrieval.selection
         if "data.rows" in changes:
             rows = changes["data.rows"]
             kept = np.arange(rows) if isinstance(rows, int) else distinct[: len(rows)]
             selection = replace(selection, train=selection.train.take(kept))
-        stored = tried if all(_keeps_the_memory(tried, name) for name in changes) else None
+        stored = retrieval if all(_keeps_the_memory(retrieval, name) for name in changes) else None
         if not budget.affords_attempt(spec, selection.sizes, stores=stored is None):
             budget.passed_over.append(description)
             continue
@@ -92,24 +94,26 @@ def remedies(
     return Remedies(found, sample is not None, before)
 
 
-def _keeps_the_memory(tried: Retrieval, field: str) -> bool:
+def _keeps_the_memory(retrieval: Retrieval, field: str) -> bool:
     """Whether a job with this field changed would store the same memory."""
     if field.startswith("damage."):
-        return tried.spec.model.stores_directly()
-    return field == "clamp" or field.removeprefix("model.") in tried.spec.model.recall_settings
+        return retrieval.spec.model.stores_directly()
+    return field == "clamp" or field.removeprefix("model.") in retrieval.spec.model.recall_settings
 
 
-def _candidates(tried: Retrieval, causes: set[str], distinct: Array) -> Iterator[tuple[str, dict[str, Any]]]:
+def _candidates(
+    retrieval: Retrieval, causes: set[str], distinct: Array
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """The least change first: a setting, then a stronger memory, then an easier task."""
-    spec, model = tried.spec, tried.spec.model
+    spec, model = retrieval.spec, retrieval.spec.model
     yield from model.other_settings(causes)
     if causes != {"ambiguous"}:
-        if not spec.clamp and tried.cues.known is not None:
+        if not spec.clamp and retrieval.cues.known is not None:
             yield "the known values clamped", {"clamp": True}
         if "duplicates" in causes and len(distinct) <= _MOST_LISTED and spec.data.name != "random":
-            yield "each pattern stored once", _only(tried, distinct)
-        binary = tried.coder.coding in ("spin", "bit")
-        yield from model.stronger_memories(causes, tried.coder.binarize if binary else None)
+            yield "each pattern stored once", _only(retrieval, distinct)
+        binary = retrieval.coder.coding in ("spin", "bit")
+        yield from model.stronger_memories(causes, retrieval.coder.binarize if binary else None)
 
     match spec.damage:
         case Mask(fraction=fraction) | Erase(fraction=fraction) | Flip(fraction=fraction) if fraction:
@@ -120,12 +124,12 @@ def _candidates(tried: Retrieval, causes: set[str], distinct: Array) -> Iterator
             yield "smaller blocks", {"damage.factor": factor // 2}
     if causes & {"load", "basin"} and (half := len(distinct) // 2):
         if spec.data.name == "random" or not (isinstance(spec.data.rows, list) or spec.data.sample):
-            yield "half the patterns", {"data.rows": len(tried.patterns) // 2}
+            yield "half the patterns", {"data.rows": len(retrieval.patterns) // 2}
         elif half <= _MOST_LISTED:
-            yield "half the patterns", _only(tried, distinct[:half])
+            yield "half the patterns", _only(retrieval, distinct[:half])
 
 
-def _only(tried: Retrieval, positions: Array) -> dict[str, Any]:
+def _only(retrieval: Retrieval, positions: Array) -> dict[str, Any]:
     """The changes that store only these of the patterns."""
-    rows = {"data.rows": tried.selection.train.index[positions].tolist()}
-    return rows | {"data.sample": False} if tried.spec.data.sample else rows
+    rows = {"data.rows": retrieval.selection.train.index[positions].tolist()}
+    return rows | {"data.sample": False} if retrieval.spec.data.sample else rows

@@ -13,19 +13,19 @@ from attractor_worker.experiments.recall.retrieval import Retrieval
 from attractor_worker.experiments.recall.success import score
 
 
-def replay(tried: Retrieval, run: Run) -> Tensor:
+def replay(retrieval: Retrieval, run: Run) -> Tensor:
     """From the damaged cue of the element `start`, to the end."""
-    assert isinstance(tried.model, Pairs)
-    start, length = tried.spec.start, len(tried.patterns) - 1 - tried.spec.start
-    return tried.model.replay(take(tried.cues, slice(start, start + 1)), length, run, clamp=tried.spec.clamp)[
-        0
-    ]
+    assert isinstance(retrieval.model, Pairs)
+    start, length = retrieval.spec.start, len(retrieval.patterns) - 1 - retrieval.spec.start
+    return retrieval.model.replay(
+        take(retrieval.cues, slice(start, start + 1)), length, run, clamp=retrieval.spec.clamp
+    )[0]
 
 
-def add_replay(output: Output, tried: Retrieval, frames: Tensor) -> None:
-    spec, coder, start, length = tried.spec, tried.coder, tried.spec.start, len(frames)
-    places = torch.arange(start + 1, len(tried.patterns), device=frames.device)
-    found = score(frames, tried.patterns, places, coder, spec.success)
+def add_replay(output: Output, retrieval: Retrieval, frames: Tensor) -> None:
+    spec, coder, start, length = retrieval.spec, retrieval.coder, retrieval.spec.start, len(frames)
+    places = torch.arange(start + 1, len(retrieval.patterns), device=frames.device)
+    found = score(frames, retrieval.patterns, places, coder, spec.success)
     replayed = int(found.succeeded.long().cumprod(0).sum())
     output.metrics |= {"replayed": replayed, "replay_rate": replayed / length}
     reached = f"all {length:,} that follow" if replayed == length else f"{replayed:,} of the next {length:,}"
@@ -36,7 +36,7 @@ def add_replay(output: Output, tried: Retrieval, frames: Tensor) -> None:
     shown = slice(first, first + SHOWN)
     captions = [f"element {place}" for place in places[shown].tolist()]
     strips = [
-        Row("stored", coder.unit(tried.patterns[places[shown]])),
+        Row("stored", coder.unit(retrieval.patterns[places[shown]])),
         Row("replayed", coder.unit(frames[shown]), None, captions),
     ]
     title = "The replay" if replayed == length else "The replay, where it first goes wrong"

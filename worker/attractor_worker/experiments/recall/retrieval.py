@@ -14,6 +14,7 @@ from attractor.specs.base import MemorySpec
 from attractor.specs.data import Data
 from attractor.specs.recall import Recall
 from attractor_models import protocols
+from attractor_models.building import build_memory
 from attractor_models.memories.pairs import Pairs
 from attractor_models.memories.stored_patterns import StoredPatterns
 from attractor_models.preprocessing.coder import Coder
@@ -22,7 +23,6 @@ from attractor_models.preprocessing.damage import corrupter
 from attractor_models.protocols import Ending, KnowsFixedPoints, Memory
 from attractor_models.run import Cues, Run
 from attractor_models.search import Patterns, search_of
-from attractor_models.trained import build_memory
 from attractor_worker.data.builtin import random_patterns
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.selection import Selection

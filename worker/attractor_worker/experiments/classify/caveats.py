@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from attractor.display.words import some
 from attractor.specs.classifiers import measurement_warning
 from attractor.specs.classify import Classify, Metric
 from attractor_worker.data.leaks import telltale_columns
-from attractor_worker.data.readers.base import some
 from attractor_worker.data.seen import seen_before
 from attractor_worker.data.selection import Selection
 from attractor_worker.experiments.context import Context
@@ -17,7 +17,7 @@ from attractor_worker.experiments.output import Output
 _SUSPICIOUS = 0.8  # A model that is given the label among its columns scores more than this.
 
 
-def doubts(output: Output, selection: Selection, metric: Metric, spec: Classify) -> Iterator[str]:
+def caveats(output: Output, selection: Selection, metric: Metric, spec: Classify) -> Iterator[str]:
     train, classes = selection.train, selection.classes
     assert train.y is not None
     remedy = "Try another model, other scaling, or more rows."

@@ -4,9 +4,9 @@ from itertools import compress
 
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.figure import Figure
 from attractor.specs.apply import Apply
-from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.layout import turned_shape
 from attractor_models.restoration import cues_of, restore
 from attractor_models.restoration.ranking import rank
@@ -15,7 +15,6 @@ from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.origins import Columns, Origins
-from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
 from attractor_worker.experiments.apply.matches import match_columns, match_origins, summarise
@@ -50,7 +49,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         assert trained.patterns is not None and reached is not None
         columns |= match_columns(trained, trained.patterns, cues, matches, reached)
         sources = match_origins(trained, matches)
-        summarise(output, matches.verdict, reached)
+        summarise(output, trained, matches.verdict, reached)
     output.tables["matches"] = rows.table("Each cue", columns | {"steps": recall.steps.tolist()} | sources)
     _add_rows(output, before, after, restored.cpu().numpy(), rows, trained)
     if ranking:
@@ -98,8 +97,7 @@ def _add_rows(
     """The cues and their recall in the form that they came in: an array, a table, or picture files."""
     assert rows.conversion
     coder, record = trained.answer_coder, trained.answer_coder.record
-    # Targets come back as they were stored, whatever form their keys come in.
-    conversion = Conversion(record, record.dtype) if trained.target_coder else rows.conversion
+    conversion = trained.answer_conversion(rows.conversion)
     output.arrays["cues"] = rows.conversion.undo(trained.coder.as_written(before))
     output.arrays["recalled"] = recalled = conversion.undo(coder.as_written(after))
     ids = Origins(ids=rows.origins.ids).columns().values()
