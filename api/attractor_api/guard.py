@@ -71,7 +71,8 @@ class Guard:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("X-Content-Type-Options", "nosniff")
-                if not route_path(scope).startswith("/static/"):  # The next person may press Back.
+                # On a shared computer, the next person could press Back to see a cached page.
+                if not route_path(scope).startswith("/static/"):
                     headers["Cache-Control"] = "no-store"
             await send(message)
 

@@ -16,7 +16,8 @@ class Identity:
     def __init__(self, accounts: Accounts, token: str):
         self._accounts, self._token = accounts, token
         self.cookie = (
-            f"attractor-{self._signed('name')[:8]}"  # Cookies ignore the port, so services differ in this.
+            # Cookies ignore the port, so each service on a host needs its own cookie name.
+            f"attractor-{self._signed('name')[:8]}"
         )
 
     def _signed(self, text: str) -> str:
@@ -40,7 +41,7 @@ class Identity:
         return None
 
     def by_secret(self, secret: str) -> tuple[Account, str] | None:
-        """For a token or the ticket of a link: the account, and the id of a user's token."""
+        """Finds the account of a token or a sign-in link, and the token's id if it is a user's."""
         if self._is_home_token(secret) or tickets.is_valid(secret, self._token):
             return ADMINISTRATOR, ""
         if account := self._accounts.redeem(secret):

@@ -1,4 +1,4 @@
-"""Keeps Redis and the blob store in step. Every API process does; the store makes their races harmless."""
+"""Keeps Redis and the blob store in step. Every API process runs this, and races are harmless."""
 
 import asyncio
 import logging
@@ -13,14 +13,14 @@ from attractor.store.connection import PREFIX
 log = logging.getLogger(__name__)
 
 _TICK = 1.0
-_WRITES_A_TICK = 25  # So few that a burst of short jobs does not feel them.
+_WRITES_A_TICK = 25  # The number is small, so that a burst of short jobs is not slowed down.
 _FIRST_TIDY, _TIDY_EVERY = 60, 600
 _START_PATIENCE, _STOP_PATIENCE = 20, 5
 
 
 @asynccontextmanager
 async def keeping(store: Store) -> AsyncIterator[None]:
-    """What Redis has lost is back before the block starts, unless a store is away or that takes long."""
+    """Restores what Redis has lost before the block starts, unless a store is down or that takes long."""
     keeper = _Keeper(store)
     keeper.start()
     await asyncio.to_thread(keeper.has_tried.wait, _START_PATIENCE)

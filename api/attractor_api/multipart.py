@@ -65,7 +65,7 @@ class Form:
             self._drafts.__exit__(InvalidInput, InvalidInput("The upload was abandoned."), None)
         finally:
             if self._complete:  # Nothing is stored before then.
-                with suppress(AttractorError, OSError):  # The janitor finds what stays.
+                with suppress(AttractorError, OSError):  # The janitor removes whatever is left behind.
                     self._blobs.clear(upload_key(self._job_id, ""))
 
     async def _pour(self) -> None:

@@ -1,4 +1,4 @@
-"""A class list, as a school system or a spreadsheet exports it, to new accounts."""
+"""Turns a class list, as a school system or a spreadsheet exports it, into new accounts."""
 
 import csv
 import io
@@ -146,7 +146,7 @@ def _columns(row: list[str], column: str | None) -> dict[str, int]:
 
 
 def _people(rows: list[list[str]], column: str | None) -> tuple[list[tuple[int, Person]], str]:
-    """Each with its line. A person whose name must come from the email has none yet."""
+    """Each person comes with their line number. A name that must come from the email is still empty."""
     filled = [(line, row) for line, row in enumerate(rows, 1) if any(row) and row[0] != "sep="]
     if len(filled) > MOST_USERS + _HEADER_WITHIN:
         raise TooLarge(f"The roster has {len(filled):,} rows, and the limit is {MOST_USERS:,}. Split it.")
@@ -169,7 +169,7 @@ def _people(rows: list[list[str]], column: str | None) -> tuple[list[tuple[int, 
         likely = [i for i, count in addresses.items() if 2 * count >= len(body)]
         if columns.get("login") in likely:
             likely = [columns["login"]]
-        if len(likely) > 1:  # One may be a parent's.
+        if len(likely) > 1:  # One of the addresses may be a parent's.
             raise InvalidInput(
                 f"Columns {min(likely) + 1} and {max(likely) + 1} of the roster both hold email addresses. "
                 "Give the students' own the heading `email`."

@@ -1,4 +1,4 @@
-"""The reaper. Every API process runs one; the store makes their races harmless."""
+"""The reaper, which requeues jobs whose worker fell silent. Every API process runs one safely."""
 
 import asyncio
 import logging

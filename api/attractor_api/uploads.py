@@ -37,7 +37,8 @@ async def submit_upload(
         spec = _spec(kind, form, roles, fixed | {"uploads": uploads})
         job_id = await run_in_threadpool(admit, store, spec, key=key, job_id=own_id)
     except RedisError:
-        job_id = own_id  # Only the reply may have been lost. If there is no job, the janitor takes the files.
+        # The job may exist, with only Redis's reply lost. If it does not, the janitor removes the files.
+        job_id = own_id
         raise
     except OSError as error:
         detail = f"The upload could not be stored ({error.strerror}). {durable.remedy(error.errno)}"

@@ -30,7 +30,7 @@ def test_selection_agrees_with_a_plain_loop_and_with_the_plan(classes, per_class
     expected = expected[:rows] if isinstance(rows, int) else expected
     data = {"classes": classes, "per_class": per_class, "rows": rows}
     if not expected:
-        with pytest.raises(InvalidInput, match="No row"):
+        with pytest.raises(InvalidInput, match="leaves no rows"):
             select(**data)
         return
     chosen = select(**data)

@@ -138,7 +138,7 @@ def test_a_shifted_scan_is_restored_and_a_stranger_is_not(letters, tmp_path, unk
         restored = letters[0].recall(tmp_path, unknown=unknown)
     assert restored.table.column("match") == [f"{text}.png" for text in sorted(LETTERS)] + ["no match"]
     assert np.array_equal(restored[:-1], letters[1])
-    assert "framing was given to" in " ".join(restored.notes)
+    assert "had to be reframed" in " ".join(restored.notes)
 
 
 @pytest.mark.parametrize("hidden", [None, (0, 115, 400, 300)])

@@ -69,7 +69,7 @@ def test_a_theory_takes_its_size_from_the_data(lab):
 
 def test_a_formula_for_many_neurons_warns_at_a_few(lab):
     result = bound(lab, "capacity", neurons=10).result
-    assert "rough at 10" in result.warnings[0] and "mostly without" not in result.summary
+    assert "rough at 10" in result.warnings[0] and "must have no wrong bit" not in result.summary
 
 
 def test_a_theory_does_not_apply_to_a_table_of_correlated_columns(lab):

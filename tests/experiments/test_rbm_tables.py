@@ -108,7 +108,7 @@ def test_variants_get_their_log_probabilities_and_samples_are_written_as_fasta(l
     sequences = (tmp_path / "samples.fasta").read_text().split()[1::2]
     assert sequences == ["".join(row) for row in pd.read_csv(tmp_path / "samples.csv").to_numpy()]
     assert len(sequences) == 30 and all(len(each) == 20 and set(each) <= set(LETTERS) for each in sequences)
-    with pytest.raises(attractor.InvalidInput, match="no sequences"):
+    with pytest.raises(attractor.InvalidInput, match="not sequences"):
         scores.save(tmp_path / "scores.fasta")
 
 

@@ -218,7 +218,7 @@ def test_binarising_is_blamed_only_for_its_own_part_of_the_gap(given):
     grey, binary = nearest_row_accuracy(PIXELS), nearest_row_accuracy(SPINS)
     dense = (jobs["dense_exemplar"].array("predictions") == LABELS[test]).mean()
     assert f"by itself {change(grey, binary)}" in text
-    assert f"black-and-white pictures {change(binary, dense)}" in text
+    assert f"binary pictures {change(binary, dense)}" in text
 
     def dense_fields(states):
         """Each pattern votes with the weight exp(4 x . s), the neuron's own term left out."""

@@ -38,14 +38,14 @@ _VALUES = 2**22  # The most values of rows, or of their codes, that are encoded 
 
 
 class Predictions(NamedTuple):
-    """A classifier's `Answers` on the host, with its threshold applied and a column for every class."""
+    """A classifier's answers as NumPy arrays, with its threshold applied and a column for every class."""
 
     labels: Array
     scores: Array | None = None
     probabilities: Array | None = None
 
     def of_answers(self) -> dict[str, Array]:
-        """One `score` and `probability` a row: those of its label. Two classes have a single score anyway."""
+        """The `score` and the `probability` of each row's predicted label. Two classes share one score."""
         rows, named = np.arange(len(self.labels)), {"score": self.scores, "probability": self.probabilities}
         return {
             name: values if values.ndim == 1 else values[rows, self.labels]
@@ -58,8 +58,8 @@ class Predictions(NamedTuple):
 class Trained:
     """Rows go through `coder`, then `encoder` if there is one, then `model`.
 
-    extras: tensors that the experiment keeps beside the model's own, such as the stored patterns.
-    target_coder: for a memory of pairs, that of the targets.
+    extras: tensors that are saved with the model but are not its own, such as the stored patterns.
+    target_coder: the coder of the targets, for a memory of pairs.
     """
 
     spec: ModelSpec
@@ -73,7 +73,7 @@ class Trained:
     association: Association = "auto"
     target_coder: Coder | None = None
     record: ModelRecord | None = None  # Set once the model is saved or loaded.
-    plugins: tuple[Definition, ...] = ()  # The versions that it was built with.
+    plugins: tuple[Definition, ...] = ()  # The versions of the plug-ins that the model was built with.
 
     def __post_init__(self) -> None:
         self.plugins = self.plugins or definitions_in(self.spec, self.encoder_spec)
@@ -99,7 +99,7 @@ class Trained:
 
     @property
     def answer_coder(self) -> Coder:
-        """That of what a memory recalls."""
+        """The coder of what a memory recalls: its targets if it has any, and otherwise its patterns."""
         return self.target_coder or self.coder
 
     def answer_conversion(self, of_cues: Conversion) -> Conversion:
@@ -109,18 +109,18 @@ class Trained:
 
     @cached_property
     def for_new_rows(self) -> "Trained":
-        """It thresholds where training sampled, so that a row's answer does not depend on its batch."""
+        """A copy that binarises by threshold, so that a row's answer does not depend on its batch."""
         if self.coder.binarize != "sample":
             return self
         return replace(self, coder=replace(self.coder, binarize="threshold"))
 
     def inputs(self, x: Array, run: Run) -> Tensor:
-        """Rows as stored, to what the model takes."""
+        """Turns rows in the user's units into the model's inputs."""
         coded = self.coder.encode(x, run.part("rows") if self.coder.binarize == "sample" else run)
         return self.in_coding(self.encoder.encode(coded)) if self.encoder else coded
 
     def in_coding(self, codes: Tensor) -> Tensor:
-        """The encoder's codes. A classifier that wants binary inputs gets whether each is above its mean."""
+        """Converts an encoder's codes for the classifier. A binary input is on above the code's mean."""
         coding = self.model.coding
         if coding == "real":
             return codes
@@ -130,7 +130,7 @@ class Trained:
         return torch.where(codes > mean, 1.0, -1.0 if coding == "spin" else 0.0)
 
     def predict(self, x: Array, run: Run) -> Array:
-        """For each row as stored, its position in `classes`."""
+        """The position in `classes` of each row's predicted label."""
         return self.decide(self.inputs(x, run), run, scored=False).labels
 
     def answer(self, x: Array, run: Run) -> Predictions:
@@ -154,7 +154,7 @@ class Trained:
         )
 
     def _for_every_class(self, values: Array | None, absent: float) -> Array | None:
-        """The last classes may have had no training rows."""
+        """Adds a column for each of the last classes that had no training rows."""
         if values is None or values.ndim == 1 or values.shape[1] == len(self.classes):
             return values
         return np.pad(values, ((0, 0), (0, len(self.classes) - values.shape[1])), constant_values=absent)
@@ -183,7 +183,7 @@ class Trained:
         return codes
 
     def decode(self, codes: Array, run: Run) -> Tensor:
-        """To patterns in the model's coding. A single code may come as a column."""
+        """Decodes to patterns in the model's coding. A single code may be given as a column."""
         size = self.code_size(run)
         codes = codes.reshape(1, -1) if codes.shape == (size, 1) else codes
         if codes.shape[1] != size or np.isnan(codes).any():
@@ -222,7 +222,7 @@ class Trained:
         return {each.offer.name: str(each.offer.source) for each in self.plugins}
 
     def on(self, device: torch.device) -> "Trained":
-        """A copy on that device."""
+        """Returns a copy of the model on that device."""
         with using(self.plugins):
             return self.assemble(self.tensors(), device, **self._description())
 

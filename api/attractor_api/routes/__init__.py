@@ -1,1 +1,1 @@
-"""One file a resource."""
+"""The HTTP routes, with one module for each resource."""

@@ -46,7 +46,7 @@ _FORM = form_schema(
 async def add_dataset(
     request: Request, idempotency_key: IdempotencyKey = None, prefer: Prefer = None
 ) -> Response:
-    """Answers with the import job. Its result shows what was read, and has the set's id in `dataset`."""
+    """Add a data set. The answer is the import job, whose result has the set's id in `dataset`."""
     return await submit_upload(request, Import, _FILES, {"makes": "dataset", "type": None}, idempotency_key)
 
 
@@ -54,14 +54,14 @@ async def add_dataset(
 def list_datasets(
     store: TheStore, owner: Owner = None, cursor: Cursor = None, limit: Limit = 50
 ) -> Page[DatasetRecord]:
-    """The built-in sets follow the last added one."""
+    """List the added data sets, followed by the built-in ones."""
     page = store.datasets.page(cursor, limit, owner)
     return page if page.next or owner else Page(items=[*page.items, *BUILTIN.values()])
 
 
 @router.get("/{name:path}/file", **GIVES_FILE)
 async def get_dataset_file(name: EntryName, request: Request, store: TheStore) -> Response:
-    """`x`, and any of `y`, `test_x` and `test_y`, as safetensors. Labels and categories are indices."""
+    """Download `x`, and any `y`, `test_x` and `test_y`, as safetensors. Labels and categories are indices."""
     if names_a_record(request):
         return as_json(await run_in_threadpool(get_dataset, f"{name}/file", store))
     record = await run_in_threadpool(get_dataset, name, store)
@@ -88,7 +88,7 @@ def get_dataset(name: EntryName, store: TheStore) -> DatasetRecord:
 
 @router.patch("/{name:path}")
 def share_dataset(name: EntryName, shared: Shared, store: TheStore) -> DatasetRecord:
-    """One version. Others then name it `owner/name`."""
+    """Share one version, or stop sharing. Other users refer to it as `owner/name`."""
     if name in BUILTIN:
         raise Conflict(f"{name!r} is built in, so everyone has it.")
     return store.datasets.share(name, shared)
@@ -96,7 +96,10 @@ def share_dataset(name: EntryName, shared: Shared, store: TheStore) -> DatasetRe
 
 @router.delete("/{name:path}", status_code=204)
 def delete_dataset(name: EntryName, store: TheStore) -> None:
-    """One version, or by id the content under all its names. Models trained on it keep working."""
+    """Delete a name's newest version, or with an id, the data under all its names.
+
+    Models that were trained on it keep working.
+    """
     if name in BUILTIN:
         raise Conflict(f"{name!r} is built in, and cannot be deleted.")
     janitor.delete_entry(store, store.datasets, name)

@@ -42,7 +42,7 @@ async def submit_job(
     idempotency_key: IdempotencyKey = None,
     prefer: Prefer = None,
 ) -> Response:
-    """Once this answers 202, the job is on disk and will reach a final status."""
+    """Submit a job. Once the answer is 202, the job is on disk and will reach a final status."""
     job_id = await run_in_threadpool(admit, store, spec, key=idempotency_key)
     return await accepted(request, job_id, prefer)
 
@@ -60,7 +60,7 @@ def list_jobs(
     cursor: Cursor = None,
     limit: Limit = 50,
 ) -> Page[JobRecord]:
-    """Your own and the shared ones. The administrator gets everyone's."""
+    """List your own jobs and the shared ones. The administrator sees everyone's."""
     return store.jobs.page(
         status=status, kind=kind, parent=parent, name=name, owner=owner, cursor=cursor, limit=limit
     )
@@ -73,13 +73,13 @@ async def get_job(job_id: JobId, request: Request, prefer: Prefer = None) -> Job
 
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: JobId, store: TheStore) -> JobRecord:
-    """A job that has already ended stays as it is. A sweep is cancelled with its children."""
+    """Cancel a job, or a sweep with its children. A job that has already ended stays as it is."""
     return janitor.cancel_job(store, job_id)
 
 
 @router.patch("/{job_id}")
 def share_job(job_id: JobId, shared: Shared, store: TheStore) -> JobRecord:
-    """Its spec and result, and a sweep's children. The model that it saved is shared on its own."""
+    """Share a job's spec and result, and a sweep's children. A saved model must be shared separately."""
     return store.jobs.share(job_id, shared)
 
 
@@ -92,7 +92,7 @@ class Rereading(Spec):
 async def read_again(
     job: TheJob, choices: Rereading, request: Request, store: TheStore, prefer: Prefer = None
 ) -> Response:
-    """For an import with `keep_upload`: answers with a new import job, which reads the same files."""
+    """Read the files of an import with `keep_upload` again. The answer is a new import job."""
     job_id = await run_in_threadpool(kept_uploads.read_again, store, job, choices.name, choices.read)
     return await accepted(request, job_id, prefer)
 
@@ -104,7 +104,7 @@ def delete_job(job_id: JobId, store: TheStore) -> None:
 
 
 def _last_seen(job: TheJob, store: TheStore, last_event_id: Annotated[int, Header(ge=0)] = 0) -> int:
-    """A dependency, since once a stream has begun its status is 200. 204 tells a browser not to come back."""
+    """Runs before the stream, whose status is always 200. A 204 tells a browser not to reconnect."""
     if job.done and last_event_id >= int(store.jobs.field(job.id, "event") or 0):
         raise HTTPException(204)
     return last_event_id
@@ -114,7 +114,7 @@ def _last_seen(job: TheJob, store: TheStore, last_event_id: Annotated[int, Heade
 async def follow_job(
     job_id: JobId, seen: Annotated[int, Depends(_last_seen)], request: Request, store: TheStore
 ) -> AsyncIterator[ServerSentEvent]:
-    """Each change of status or progress, ending with the final one. The last 100 are kept for replay."""
+    """Stream each change of status or progress until the job ends. The last 100 can be replayed."""
     with request.app.state.changes.waiter(job_id, progress=True) as waiter:
         while True:
             try:

@@ -41,7 +41,7 @@ _ROWS_FORM = form_schema(
 async def add_model(
     request: Request, idempotency_key: IdempotencyKey = None, prefer: Prefer = None
 ) -> Response:
-    """Answers with the import job, whose result has the model's id in `model`."""
+    """Upload a model file. The answer is the import job, whose result has the model's id in `model`."""
     return await submit_upload(request, Import, _MODEL, {"makes": "model"}, idempotency_key)
 
 
@@ -53,7 +53,7 @@ async def apply_model(
     idempotency_key: IdempotencyKey = None,
     prefer: Prefer = None,
 ) -> Response:
-    """Answers with an `apply` job on the uploaded rows. They are read as the model's own were."""
+    """Apply the model to uploaded rows, which are read as its training rows were. The answer is a job."""
     await run_in_threadpool(entry, store.models, name)
     return await submit_upload(
         request, Apply, _ROWS, {"model": name, "data": None, "rows": None}, idempotency_key
@@ -69,7 +69,7 @@ def list_models(
 
 @router.get("/{name:path}/file", **GIVES_FILE)
 def get_model_file(name: EntryName, request: Request, store: TheStore) -> Response:
-    """Safetensors, with the preprocessing, column names and labels. Any installation can add it."""
+    """Download the model as safetensors, with its preprocessing and labels. Any installation can add it."""
     if names_a_record(request):
         return as_json(entry(store.models, f"{name}/file"))
     return download(store, entry(store.models, name))
@@ -82,7 +82,7 @@ def get_model(name: EntryName, store: TheStore) -> ModelRecord:
 
 @router.patch("/{name:path}")
 def share_model(name: EntryName, shared: Shared, store: TheStore) -> ModelRecord:
-    """One version. Others then name it `owner/name`."""
+    """Share one version, or stop sharing. Other users refer to it as `owner/name`."""
     return store.models.share(name, shared)
 
 

@@ -32,14 +32,17 @@ def _save_as(name: str) -> dict[str, str]:
 
 @router.get("/arrays/{name}", **_gives(_BYTES))
 def get_array(name: str, parts: TheParts) -> Response:
-    """In NumPy's .npy format."""
+    """Download an array in NumPy's .npy format."""
     name = name.removesuffix(".npy")
     return StreamingResponse(parts.array(name), media_type=_BYTES, headers=_save_as(f"{name}.npy"))
 
 
 @router.get("/tables/{name}.{format}", **_gives(_MEDIA["csv"], _MEDIA["json"]))
 def get_table(name: str, format: Literal["csv", "json"], parts: TheParts) -> Response:
-    """All its rows, and a running sweep's so far. In CSV, an apostrophe leads text like a formula."""
+    """Download a whole table, or a running sweep's rows so far.
+
+    In CSV, text that looks like a formula gets a leading apostrophe.
+    """
     if format == "json":
         return StreamingResponse(parts.table_json(name), media_type=_MEDIA[format])
     return StreamingResponse(
@@ -51,7 +54,7 @@ def get_table(name: str, format: Literal["csv", "json"], parts: TheParts) -> Res
 def get_figure(
     name: str, format: Literal["png", "svg", "json"], parts: TheParts, narrow: bool = False
 ) -> Response:
-    """Drawn on request. `json` gives the figure's data, and `narrow` lays it out for a phone."""
+    """Draw a figure. `json` gives the figure's data, and `narrow` lays it out for a phone."""
     figure = parts.figure(name)
     content = figure.model_dump_json() if format == "json" else figures.draw(figure, format, narrow=narrow)
     return Response(content, media_type=_MEDIA[format])

@@ -21,7 +21,7 @@ router = APIRouter(tags=["service"])
 
 @router.get("/health", response_model=dict[str, str])
 def health(request: Request) -> dict[str, str] | Response:
-    """200 when a job would be accepted, and otherwise 503 with the cause. Needs no token."""
+    """Answers 200 if a job would be accepted, and otherwise 503 with the cause. It needs no token."""
     store = request.app.state.store
     if lack := lack_of_room(store.redis, store.settings.max_unfinished):
         return respond(Problem.named("full", 503, lack))
@@ -42,7 +42,7 @@ def list_plugins(store: TheStore) -> Page[PluginRecord]:
 
 @router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(administrator_only)])
 def metrics(store: TheStore) -> Response:
-    """For Prometheus. The figures are the whole service's, whichever API process answers."""
+    """Metrics for Prometheus. They describe the whole service, whichever API process answers."""
     return Response(generate_latest(_Counts(store)), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -16,7 +16,7 @@ _FIRST_LOOK = 0.02
 
 
 async def _store(request: Request) -> Store:
-    """As the guard made it for this user. A public route has none."""
+    """The store as this user sees it, which the guard has prepared. A public route has none."""
     store: Store = request.state.store
     return store
 
@@ -60,7 +60,7 @@ TheJob = Annotated[JobRecord, Depends(_job)]
 
 async def awaited(request: Request, job_id: str, prefer: str | None, *, new: bool = False) -> JobRecord:
     """The job, once it has ended or the client's preferred wait is over."""
-    # A proxy's clock has run since the request's last byte, through the job's admission.
+    # A proxy started its timeout at the request's last byte, so the time of admission counts too.
     deadline = min(time.monotonic() + preferred_wait(prefer), request.state.last_heard + LONGEST_WAIT)
     with request.app.state.changes.waiter(job_id) as waiter:
         if new and prefer:  # A read now would only take a core from the worker.
@@ -75,6 +75,6 @@ async def awaited(request: Request, job_id: str, prefer: str | None, *, new: boo
 
 
 async def accepted(request: Request, job_id: str, prefer: str | None) -> Response:
-    """202 with the new job, and where to find it."""
+    """Answers 202, with the new job and its address."""
     job = await awaited(request, job_id, prefer, new=True)
     return Response(job.model_dump_json(), 202, {"Location": f"/v1/jobs/{job_id}"}, "application/json")

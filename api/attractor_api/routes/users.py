@@ -64,7 +64,7 @@ def _require_free(store: Store, email: str | None, own_id: str) -> None:
 
 @router.post("/users", status_code=201)
 def add_user(person: Person, store: TheStore, request: Request) -> Invitation:
-    """The answer has the user's sign-in link and first token, which cannot be shown again."""
+    """Add a user. The answer has their sign-in link and first token, which cannot be shown again."""
     account = new_account(person)
     _require_free(store, account.email, account.id)
     return _invite(store, [account], request)[0]
@@ -76,7 +76,7 @@ async def add_roster(
     request: Request,
     column: Annotated[str | None, Query(description="The heading of the column that has the names.")] = None,
 ) -> Enrolment:
-    """The body is a CSV file or a workbook. It adds all who are new, or nobody if a row is at fault."""
+    """Add the new users in a CSV file or workbook. If any row is faulty, nobody is added."""
 
     def enrol(content: bytes) -> Enrolment:
         added, existing, notes = roster.read(content, column, store.accounts.all())
@@ -87,7 +87,7 @@ async def add_roster(
 
 @router.get("/users")
 def list_users(store: TheStore) -> Page[User]:
-    """All of them, in the order of their names. The administrator is not among them."""
+    """List all users except the administrator, in the order of their names."""
     return Page(items=list(map(_public, store.accounts.all())))
 
 
@@ -114,7 +114,7 @@ def make_link(
     revoke: Annotated[bool, Query(description="First end all of the user's tokens and sessions.")] = False,
     restore: Annotated[bool, Query(description="Give a removed user back their account and work.")] = False,
 ) -> Invitation:
-    """A new sign-in link, in place of the one before."""
+    """Make a new sign-in link, which replaces the previous one."""
     found = store.accounts.get(name)
     if found.removed and restore:
         _require_free(store, found.email, found.id)
@@ -137,7 +137,7 @@ def remove_user(
     store: TheStore,
     delete_work: Annotated[bool, Query(description="Delete their jobs, data sets and models too.")] = False,
 ) -> None:
-    """Their access ends at once, and their unfinished jobs are cancelled. By default their work stays."""
+    """Remove a user at once, and cancel their unfinished jobs. By default their work stays."""
     removal.remove_user(store, name, delete_work=delete_work)
 
 
@@ -167,7 +167,7 @@ def list_tokens(account: TheAccount) -> Page[Token]:
 def add_token(
     store: TheStore, name: Annotated[str, Body(embed=True, max_length=100, pattern=r"^[^\x00-\x1f]+$")]
 ) -> NewToken:
-    """The answer has the secret, which cannot be shown again."""
+    """Make a token. The answer has its secret, which cannot be shown again."""
     if store.viewer.is_admin:
         raise Conflict("The administrator has only the home's token, which `attractor token` prints.")
     return store.accounts.update(store.viewer.account, lambda account: account.new_token(name))[1]
@@ -175,7 +175,7 @@ def add_token(
 
 @own_router.delete("/tokens/{token_id}", status_code=204)
 def revoke_token(token_id: str, account: TheAccount, store: TheStore) -> None:
-    """It stops working at once, and so does any browser that signed in with it."""
+    """Revoke a token at once, and end the session of any browser that signed in with it."""
     if all(each.id != token_id for each in account.tokens):
         raise NotFound(f"You have no token {token_id[:200]!r}. `attractor tokens` lists yours.")
 

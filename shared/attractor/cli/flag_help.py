@@ -95,7 +95,7 @@ def in_flags(refusal: InvalidInput, kind: str, flags: Mapping[str, str]) -> Inva
         elif name in fields and name not in flags and len(fields[name].specs) > 1:
             message += f" Choose from: {fields[name].accepts}."
         elif "," in text and not text.startswith(("[", "{")):
-            message += f" Part the values of a list with spaces: --{name} {text.replace(',', ' ')}"
+            message += f" Separate the values of a list with spaces: --{name} {text.replace(',', ' ')}"
         elif text and "valid list" in message:
             message += f" For a list of one, write --{name} '[{text}]'"
         elif name == "data.name" and "data" in flags and Path(flags["data"]).exists():

@@ -103,13 +103,13 @@ def recall(
     mask
         An image or array that is white where values are unknown, or a folder with one for each image.
     damage
-        Damage whole images first, as a trial: mask, erase, flip, noise or downscale.
+        Damage the images first, to test the memory: mask, erase, flip, noise or downscale.
     clamp
-        Where some values are unknown, hold the others.
+        Keep the known values fixed while the unknown ones are filled in.
     restore
-        Match each cue, look for blots and mend its framing. Without this, the memory works alone.
+        Reframe each cue, detect covered parts and match it. Without this, the memory works alone.
     k
-        Also list so many best matches of each cue, in best.csv.
+        Also list this many best matches of each cue, in best.csv.
     """
     given = {"mask": mask, "damage": damage, "clamp": clamp, "restore": restore, "k": k}
     _apply("recall", model, paths, out, json, **given, **options(read))
@@ -148,7 +148,7 @@ def replay(
     read: ReadingFlags = None,
     json: Json = False,
 ) -> None:
-    """Play a stored sequence on from some cues, or from one of its own elements.
+    """Replay a stored sequence, starting from your cues or from one of its own elements.
 
     Parameters
     ----------
@@ -202,7 +202,7 @@ def forget(
     rows
         Row numbers, as a table of matches shows them; or ids, or names of files.
     ids
-        Take numbers for ids too, and not for rows.
+        Treat numbers as ids rather than as row numbers.
     name
         A name for the new version. By default it takes over the memory's own.
     """
@@ -289,7 +289,7 @@ def add(path: Path, /, *, name: str | None = None, type: str | None = None, json
 
 @app.command
 def delete(*names: Annotated[str, Parameter(required=True)]) -> None:
-    """Delete models by name or id. A name then means its version before."""
+    """Delete models by name or id. The name then refers to the previous version."""
     with connect() as lab:
         for name in names:
             lab.models.delete(name)

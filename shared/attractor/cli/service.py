@@ -59,7 +59,9 @@ def worker(
     lane: Annotated[
         list[Lane] | None, Parameter(help="Repeat for several. By default, quick and cpu.")
     ] = None,
-    check: Annotated[bool, Parameter(help="Only tell, by the exit code, if one runs on this host.")] = False,
+    check: Annotated[
+        bool, Parameter(help="Only check whether a worker runs on this host, and answer with the exit code.")
+    ] = False,
 ) -> None:
     from attractor.stack import launcher
 
@@ -90,7 +92,7 @@ def workers(*, json: Json = False) -> None:
             print(each.fault_sentence())
 
 
-def token(*, link: Annotated[bool, Parameter(help="As a link that signs a browser in.")] = False) -> None:
+def token(*, link: Annotated[bool, Parameter(help="Print a link that signs a browser in.")] = False) -> None:
     settings = Settings()
     stack = running(settings.home)
     url = settings.url or settings.public_url or (stack.url if stack else f"http://127.0.0.1:{settings.port}")

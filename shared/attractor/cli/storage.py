@@ -44,7 +44,7 @@ def backup(file: Path, /) -> None:
         if report.rescued:
             advice.append(
                 f"The earlier backup had a sound copy of {counted(len(report.rescued), 'file')}, which the "
-                f"new one keeps. Run `attractor restore {shlex.quote(str(file))}` to mend the service."
+                f"new one keeps. Run `attractor restore {shlex.quote(str(file))}` to repair the service."
             )
         if lost := report.faults.keys() - report.rescued:
             advice.append(
@@ -70,7 +70,10 @@ def restore(file: Path, /) -> None:
         report = backup.restore(store, file)
     say(f"Restored {_contents(report)}, and wrote {counted(report.counts['files'], 'file')}.")
     if report.faults:
-        advice = "That was so when the backup was made. The rest is restored. Restore an older backup too."
+        advice = (
+            "These files were already missing or damaged when the backup was made. The rest is restored. "
+            "Restore an older backup too."
+        )
         raise InvalidInput("\n".join([*_faults(report), advice]))
 
 

@@ -44,9 +44,9 @@ class Client:
         self.users, self.tokens = Users(self.transport), Tokens(self.transport)
 
     def submit(self, spec: AnySpec, *, key: str | None = None, wait: int = 0) -> Job:
-        """Returns at once, or after up to `wait` seconds if the job ends in that time.
+        """Submit a job, and return at once or after up to `wait` seconds.
 
-        Submits with the same `key` make one job.
+        Submitting twice with the same `key` makes only one job.
         """
         headers = {"Content-Type": "application/json", "Idempotency-Key": key or secrets.token_hex(16)}
         if wait:
@@ -93,7 +93,7 @@ def _local_url(settings: Settings) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Typed specs, data sets, saved models, numpy values and ranges, as a spec has them."""
+    """Converts typed specs, data sets, saved models, NumPy values and ranges to plain JSON values."""
     if isinstance(value, DatasetRecord | ModelRecord):
         return value.entry
     if isinstance(value, BaseModel):

@@ -54,7 +54,7 @@ class Answers(np.ndarray):
 
     @property
     def table(self) -> Table:
-        """A line for each row: its prediction; or its match, distance and runner-up."""
+        """A table with one line for each row. It holds the prediction, or the match and its distance."""
         return self.job.table(_TABLES.get(self.name, self.name))
 
     @property
@@ -63,9 +63,10 @@ class Answers(np.ndarray):
         return best_matches(self.job)
 
     def save(self, path: str | Path) -> None:
-        """A name that ends in .csv or .npy gets that format, and so does .fasta for sequences.
+        """Write the answers to a file, in the format of its ending: .csv, .npy, or .fasta for sequences.
 
-        Otherwise predictions go to a CSV file, a recall fills a folder, and anything else gains .npy.
+        With any other name, predictions are written as CSV, a recall fills a folder, and other answers go to
+        a .npy file.
         """
         target = Path(path).expanduser()
         if self.name == "recalled" and (

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from attractor.client.answers import Answers
 
 _PATH = "/v1/models"
-_INLINE_VALUES = 4096  # Up to so many travel in the spec itself, which saves storing an upload.
+_INLINE_VALUES = 4096  # Up to this many values travel in the spec itself, which saves storing an upload.
 _JOB_FIELDS = (
     *("name", "seed", "device", "timeout", "damage", "clamp", "watch", "count"),
     *("restore", "k", "start", "length", "forget"),
@@ -48,22 +48,23 @@ class Model(ModelRecord):
         return model
 
     def predict(self, source: Any, *, labels: Any = None, **options: Any) -> "Answers":
-        """One of the model's labels for each row. With true `labels`, `.metrics` has the accuracy."""
+        """Predict a label for each row. If you give the true `labels`, `.metrics` has the accuracy."""
         return _answers(finish(self.submit("predict", source, labels=labels, **options)), "predictions")
 
     def scores(self, source: Any, **options: Any) -> "Answers":
-        """As scikit-learn's `decision_function`: a column for each of `classes`.
+        """Score each row for each of `classes`, like scikit-learn's `decision_function`.
 
-        Two classes have one number a row, which is higher for the second.
+        With two classes, each row gets one number, which is higher for the second class.
         """
         return _answers(finish(self.submit("scores", source, **options)), "scores")
 
     def probabilities(self, source: Any, **options: Any) -> "Answers":
-        """As scikit-learn's `predict_proba`: a column for each of `classes`."""
+        """Give each row a probability for each of `classes`, like scikit-learn's `predict_proba`."""
         return _answers(finish(self.submit("probabilities", source, **options)), "probabilities")
 
     def recall(self, source: Any, *, unknown: Any = None, **options: Any) -> "Answers":
-        """The restored rows, in the source's own coding. A cue that matches nothing comes back unchanged.
+        """Recall from these cues, and answer in their own coding. A cue that matches nothing comes back
+        unchanged.
 
         `unknown` is a colour, such as "red" or "transparent"; or a mask, as an array or a path, that is true
         or white where a value is unknown. NaN and empty cells are unknown too. `restore=False` gives the
@@ -79,19 +80,20 @@ class Model(ModelRecord):
     def replay(
         self, source: Any = None, length: int | None = None, *, unknown: Any = None, **options: Any
     ) -> "Answers":
-        """(cues, length, values): what follows each cue in a sequence, by default up to its end.
+        """Replay a stored sequence from each cue. The answer has the shape (cues, length, values).
 
-        Without cues it starts from the stored element `start`, by default the first.
+        By default it runs to the end of the sequence. Without cues, it starts from the stored element
+        `start`, which is the first by default.
         """
         job = finish(self.submit("replay", source, length=length, **_marks(unknown) | options))
         return _answers(job, "replay")
 
     def add(self, source: Any, *, targets: Any = None, **options: Any) -> "Model":
-        """A new version of the memory, which also holds these rows. For pairs, give their `targets`."""
+        """Save a new version of the memory that also holds these rows. For pairs, give their `targets`."""
         return self._client.models.get(finish(self.submit("add", source, targets=targets, **options)))
 
     def forget(self, rows: Any, **options: Any) -> "Model":
-        """A new version without these: row numbers, as matches show them; or as text, ids or file names."""
+        """Save a new version without these patterns. Give row numbers, or ids or file names as text."""
         job = self.submit("forget", None, forget=as_list(rows), **options)
         return self._client.models.get(finish(job))
 
@@ -105,7 +107,7 @@ class Model(ModelRecord):
         return _answers(finish(self.submit("sample", None, count=count, **options)), "samples")
 
     def score_samples(self, source: Any, **options: Any) -> "Answers":
-        """For an RBM: ln p of each row, such as each variant in a FASTA file."""
+        """The log-probability of each row under an RBM, such as that of each variant in a FASTA file."""
         return _answers(finish(self.submit("score_samples", source, **options)), "log_probabilities")
 
     def weights(self) -> dict[str, Any]:
@@ -123,7 +125,7 @@ class Model(ModelRecord):
         targets: Any = None,
         **options: Any,
     ) -> Job:
-        """The `apply` job, which may still be running."""
+        """Submit an action as an `apply` job, and return the job, which may still be running."""
         beside = {"labels": labels, "mask": mask, "targets": targets}
         given = (
             None
@@ -176,7 +178,10 @@ class Models:
         return self.get(finish(job))
 
     def get(self, name: str | Job | None) -> Model:
-        """By id, the newest of that name, or the one that a job saved."""
+        """Find a model by its id, by its name, or by the job that saved it.
+
+        A name means its newest version.
+        """
         name = name.outcome().model if isinstance(name, Job) else name
         if not name:
             raise InvalidInput("No model was named. Only `recall`, `classify` and `represent` jobs save one.")
@@ -184,15 +189,15 @@ class Models:
         return Model.of(self._client, answer.json())
 
     def list(self, limit: int | None = None, *, owner: str | None = None) -> builtins.list[Model]:
-        """Newest first."""
+        """List the saved models, newest first."""
         return [
             Model.of(self._client, item) for item in self._client.transport.pages(_PATH, limit, owner=owner)
         ]
 
     def delete(self, name: str | ModelRecord) -> None:
-        """One version. Its name then means the version before."""
+        """Delete one version. The name then refers to the previous version."""
         found = self.get(name) if isinstance(name, str) else name
-        # By id, so that a request that is sent twice cannot delete the version before as well.
+        # The request names the id, so that sending it twice cannot delete the previous version too.
         self._client.transport.request("DELETE", f"{_PATH}/{segment(found.id)}")
 
 
@@ -208,7 +213,7 @@ def best_matches(job: Job) -> Best:
 
 
 def _answers(job: Job, name: str, shape: Any = None) -> "Answers":
-    from attractor.client.answers import Answers  # NumPy, which the command line seldom needs.
+    from attractor.client.answers import Answers  # It imports NumPy, which the command line seldom needs.
 
     return Answers.of(job, name, shape and tuple(shape))
 

@@ -24,12 +24,12 @@ _CHUNK = 2**20
 _TABLES = {"predictions", "scores", "probabilities", "log_probabilities"}  # Answers that people read.
 _OTHER_FORMATS = {".xlsx", ".xls", ".parquet", ".json", ".tsv", ".npz", ".mat", ".pt", ".png", ".jpg", ".zip"}
 FASTA_ENDINGS = {".fasta", ".fa", ".faa", ".fna", ".fas", ".afa"}
-ENDINGS = _OTHER_FORMATS | FASTA_ENDINGS | {".csv", ".txt", ".npy"}  # Those that promise a format.
+ENDINGS = _OTHER_FORMATS | FASTA_ENDINGS | {".csv", ".txt", ".npy"}  # File endings that promise a format.
 
 
 @contextmanager
 def _draft_of(path: Path) -> Iterator[Path]:
-    """A file that takes the place of `path` only once it is whole. A pipe, such as /dev/stdout, stays."""
+    """Writes a file that replaces `path` only once it is complete. A pipe is written to directly."""
     path.parent.mkdir(parents=True, exist_ok=True)
     is_pipe = path.exists() and not (path.is_file() or path.is_dir())
     with TemporaryDirectory(prefix=".", dir=None if is_pipe else path.resolve().parent) as folder:
@@ -81,7 +81,7 @@ def save_answers(job: Job, name: str, path: Path) -> None:
         raise InvalidInput(f"{path.name!r} cannot be written. Give a name that ends in .csv or .npy.")
     if ending in FASTA_ENDINGS:
         if f"{name}.fasta" not in job.outcome().files:
-            raise InvalidInput("These answers are no sequences. Give a name that ends in .csv or .npy.")
+            raise InvalidInput("These answers are not sequences. Give a name that ends in .csv or .npy.")
         download(job, "files", f"{name}.fasta", path)
     elif ending == ".npy" or (ending not in (".csv", ".txt") and name not in _TABLES):
         download(job, "arrays", name, path)

@@ -89,7 +89,7 @@ def _of_paths(field: str, paths: list[Path]) -> list[Part]:
 
 
 def _walk(path: str, above: frozenset[str]) -> Iterator[tuple[str, int]]:
-    """Files in the order of their names. Links are followed, but not round a loop."""
+    """Files in the order of their names. Links are followed, unless they form a loop."""
     if Path(path).is_file():
         yield path, Path(path).stat().st_size
     elif (real := os.path.realpath(path)) not in above:

@@ -19,7 +19,7 @@ SILENCE = 90  # Seconds without a byte, after which a request is sent again.
 
 
 def segment(name: str) -> str:
-    """A name as one part of a path, whatever it holds."""
+    """Escapes a name, so that it is one segment of a URL's path whatever characters it holds."""
     return quote(name, safe="").replace(".", "%2E")
 
 
@@ -39,7 +39,7 @@ class Transport:
             timeout=httpx2.Timeout(SILENCE, connect=5),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=not is_loopback(url),  # The token must not travel to a proxy to reach this machine.
-            verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE counts all the same.
+            verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE must still be honoured.
         )
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ _UNSAFE = re.compile(r'["\\\x00-\x1f]')  # In a file's name, these would arrive 
 
 
 class _File:
-    """A part as the file that httpx measures and reads. It rewinds the file to repeat a request."""
+    """Wraps a part as a file, which httpx measures, reads, and rewinds to repeat a request."""
 
     def __init__(self, part: Part, on_sent: Callable[[int], None]):
         self._part, self._on_sent = part, on_sent

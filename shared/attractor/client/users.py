@@ -15,12 +15,15 @@ class Users:
         self._transport = transport
 
     def add(self, name: str, *, email: str | None = None, full_name: str = "") -> Invitation:
-        """The account, with its `token` and its sign-in `link`. Neither can be shown again."""
+        """Add a user. The answer has their `token` and sign-in `link`, which cannot be shown again."""
         person = {"name": name, "email": email, "full_name": full_name}
         return Invitation.model_validate(self._transport.request("POST", "/v1/users", json=person).json())
 
     def add_roster(self, path: str | os.PathLike[str], *, column: str | None = None) -> Enrolment:
-        """Add everyone in a CSV file or workbook who is not a user yet. `column` heads their names."""
+        """Add everyone in a CSV file or workbook who is not a user yet.
+
+        `column` is the heading of their names.
+        """
         options = {
             "content": Path(path).expanduser().read_bytes(),
             "params": {"column": column} if column else {},
@@ -31,12 +34,15 @@ class Users:
         return [User.model_validate(each) for each in self._transport.pages("/v1/users")]
 
     def link(self, name: str | User, *, revoke: bool = False, restore: bool = False) -> str:
-        """A new sign-in link. `revoke` ends all tokens and sessions; `restore` takes a removal back."""
+        """Make a new sign-in link. `revoke` ends all tokens and sessions, and `restore` undoes a removal."""
         flags = {"revoke": revoke, "restore": restore}
         return str(self._transport.request("POST", f"{_path(name)}/link", params=flags).json()["link"])
 
     def change(self, name: str | User, **fields: Any) -> User:
-        """`email`, `full_name`, or a `quota` such as `{"hours": 40}`. A limit of None is the usual one."""
+        """Change a user's `email`, `full_name` or `quota`, such as `{"hours": 40}`.
+
+        A limit of None means the service's default.
+        """
         if unknown := fields.get("quota", {}).keys() - Quota.model_fields.keys():
             raise InvalidInput(
                 f"A quota has `bytes`, `jobs` and `hours`, and no {min(unknown)!r}.", field="quota"
@@ -44,7 +50,7 @@ class Users:
         return User.model_validate(self._transport.request("PATCH", _path(name), json=fields).json())
 
     def remove(self, name: str | User, *, delete_work: bool = False) -> None:
-        """Access ends at once. The user's work stays for the administrator, unless `delete_work`."""
+        """Remove a user at once. Their work stays for the administrator, unless `delete_work` is set."""
         self._transport.request("DELETE", _path(name), params={"delete_work": delete_work})
 
     def usage(self) -> builtins.list[Usage]:
@@ -52,7 +58,7 @@ class Users:
         return [Usage.model_validate(each) for each in self._transport.pages("/v1/usage")]
 
     def me(self) -> Usage:
-        """For any user: their own account, usage and quotas."""
+        """Your own account, usage and quotas. Any user may call this."""
         return Usage.model_validate(self._transport.request("GET", "/v1/me").json())
 
 
@@ -61,7 +67,7 @@ class Tokens:
         self._transport = transport
 
     def add(self, name: str) -> NewToken:
-        """Its secret, `token`, cannot be shown again."""
+        """Make a token. Its secret is in `token`, and cannot be shown again."""
         return NewToken.model_validate(
             self._transport.request("POST", "/v1/me/tokens", json={"name": name}).json()
         )
@@ -70,7 +76,7 @@ class Tokens:
         return [Token.model_validate(each) for each in self._transport.pages("/v1/me/tokens")]
 
     def revoke(self, name: str | Token) -> None:
-        """By id, or every token of that name."""
+        """Revoke the token with this id, or every token with this name."""
         ids = [name.id] if isinstance(name, Token) else [t.id for t in self.list() if name in (t.id, t.name)]
         if not ids:
             raise NotFound(f"You have no token {name!r}. `attractor tokens` lists yours.")

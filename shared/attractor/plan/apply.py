@@ -123,7 +123,7 @@ def _rows(spec: Apply, model: ModelRecord, lookup: Lookup) -> int:
     record, sizes, learned = lookup.dataset(spec.data), lookup.sizes(spec.data), model.data
     if spec.data.scale != "auto" or spec.data.binarize:
         field = "data.binarize" if spec.data.binarize else "data.scale"
-        raise InvalidInput("The model brings its own scaling. Leave this out.", field=field)
+        raise InvalidInput("The model applies its own scaling. Leave this out.", field=field)
     if spec.data.test_rows and not record.test_rows:
         raise InvalidInput(f"{record.name!r} has no test rows. Use `rows`.", field="data.test_rows")
     adaptable = (record.shape and learned.shape) or (record.columns and learned.columns)

@@ -29,7 +29,13 @@ def check_bytes(count: int, what: str, name: str, copies: float = 1.2) -> None:
     """For a reader, which holds so many `copies` at its peak. The worker's memory may set the lower limit."""
     within(count, MOST_BYTES, what, name)
     room = int((machine.memory() - IDLE_BYTES) / copies)
-    within(count, room, what, name, "The worker's memory holds no more. Split it, or use a larger worker.")
+    within(
+        count,
+        room,
+        what,
+        name,
+        "More would not fit in the worker's memory. Split it, or use a larger worker.",
+    )
 
 
 def check_size(rows: int, features: int, itemsize: int, name: str, copies: float = 1.2) -> None:

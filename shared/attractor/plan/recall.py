@@ -46,7 +46,10 @@ def working_memory(
     if association == "sequence" and sizes.rows < 2:
         raise InvalidInput("A sequence needs at least 2 rows.", field="association")
     if association == "pairs" and not record.targets:
-        message = f"{record.name!r} has no targets. Add it again with `targets`: a row for each of its own."
+        message = (
+            f"{record.name!r} has no targets. Add it again with `targets`: a file that has one target for "
+            "each row."
+        )
         raise InvalidInput(message, field="association")
     targets = record.targets.width if association == "pairs" and record.targets else sizes.features
     return model.for_pairs(), sizes.model_copy(update={"features": sizes.features + targets, "shape": None})

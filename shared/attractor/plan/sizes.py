@@ -37,7 +37,7 @@ def count_within(wanted: int | list[int] | None, total: int, matching: int, fiel
     """Rows taken from a set of `total`, of which `matching` pass the filters."""
     if isinstance(wanted, list):
         if max(wanted) >= total:
-            raise InvalidInput(f"Row {max(wanted)} is past the last, which is {total - 1}.", field=field)
+            raise InvalidInput(f"Row {max(wanted)} does not exist. The last row is {total - 1}.", field=field)
         return len(wanted)
     if wanted and wanted > matching:
         raise InvalidInput(f"Only {matching:,} rows are there to choose from. Ask for fewer.", field=field)

@@ -4,7 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 FORMAT = 3
 
 ADMIN = "admin"  # The administrator's name and account.
-OWNER_MARK = "\x1f"  # No name can hold it.
+OWNER_MARK = "\x1f"  # No name can contain this character.
 
 Label = bool | int | float | str
 
@@ -26,7 +26,7 @@ class Owned(Record):
 
 
 def stored_name(name: str, account: str) -> str:
-    """A name as the catalogue keeps it, apart from everyone else's of the same spelling."""
+    """The key under which the catalogue keeps a name, so that two users may use the same name."""
     return name if account == ADMIN else f"{account}{OWNER_MARK}{name}"
 
 

@@ -1,6 +1,6 @@
 from typing import Any, NamedTuple
 
-MOST_BEST = 10**7  # Cues times k.
+MOST_BEST = 10**7  # The limit on the number of cues times k.
 
 
 class Best(NamedTuple):

@@ -9,7 +9,7 @@ from attractor.records.base import ADMIN, FORMAT, Label, Owned, Record, stored_n
 from attractor.records.framing import Framing
 
 UNIDENTIFIED = "unidentified"
-MOST_PIXELS = 150_000_000  # Of one picture in a file.
+MOST_PIXELS = 150_000_000  # The limit for one picture in a file.
 Shape = tuple[int, ...]  # Of a picture: height and width, and then 3 if it is in colour.
 
 
@@ -109,7 +109,7 @@ class DatasetRecord(Owned):
 
     @property
     def entry(self) -> str:
-        """What stands for this entry alone. Equal data under another name has the same id, but not this."""
+        """The identifier of this entry. Equal data under another name has the same id but another entry."""
         return entry_of(self.id, self.name, self.account)
 
     @property

@@ -31,7 +31,7 @@ class ModelRecord(Owned):
 
     @property
     def entry(self) -> str:
-        """What stands for this entry alone, whatever its name comes to mean."""
+        """The identifier of this entry, which stays the same when its name passes to a newer version."""
         return self.id
 
     @property

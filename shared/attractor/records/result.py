@@ -19,7 +19,7 @@ class Basis(Record):
 
 
 class Cause(Record):
-    """One suspect for a failure, and the measurement that convicts or clears it."""
+    """One possible cause of a failure, and the measurement that confirms it or rules it out."""
 
     name: str
     found: bool
@@ -65,7 +65,7 @@ class Result(Record):
 
     @model_validator(mode="after")
     def _from_format_1(self) -> Self:
-        """There, the metric `warnings` counts the notes that are warnings."""
+        """In a result of format 1, the metric `warnings` counts the leading notes that are warnings."""
         if self.format == 1 and not self.warnings:
             self.warnings = self.notes[: int(self.metrics.get("warnings", 0))]
         return self

@@ -10,7 +10,7 @@ from attractor.display import notebook
 from attractor.records.base import Label, Record
 
 Cell = Label | None
-FIRST_ROWS = 100  # Of a table, as many as a job's record holds and a page shows.
+FIRST_ROWS = 100  # How many rows of a table a job's record holds, and a page shows.
 
 
 class Table(Record):

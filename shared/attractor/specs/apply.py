@@ -23,43 +23,57 @@ class Apply(JobSpec):
     action: Literal[Action, "scores", "probabilities", "score_samples", "weights", MemoryAction] | None = (
         Field(
             None,
-            description="By default the first that the model offers of `predict`, `recall` and `encode`. "
-            "A classifier also offers `scores` and `probabilities`, for each class. "
-            "An RBM offers `score_samples`, each row's log-probability. "
-            "`weights` gives the learned arrays. A memory also offers `search`, `add` and `forget`, and a "
-            "sequence `replay`. `add` and `forget` save a new version, which keeps the name unless "
-            "given one.",
+            description="What the model does with the rows. The default is the first of `predict`, "
+            "`recall` and `encode` that the model offers. A classifier also gives `scores` and "
+            "`probabilities` for each class, and an RBM gives each row's log-probability with "
+            "`score_samples`. `weights` returns the learned arrays. A memory also offers `search`, `add` "
+            "and `forget`, and a stored sequence offers `replay`. `add` and `forget` save a new version of "
+            "the memory, which keeps its name unless the job has another.",
         )
     )
     data: AnyData | None = Field(
         None,
-        description="An added or built-in set: its test rows if it has any, unless only `rows` or "
-        "`per_class` is given. The model brings its own scaling. For `decode`, the rows are codes.",
+        description="A data set that holds the new rows. Its test rows are used if it has any, unless you "
+        "select only with `rows` or `per_class`. The model applies its own scaling. For `decode`, the rows "
+        "are codes.",
     )
     rows: InlineRows | None = Field(
         None,
-        description="In place of `data`: a few rows, each a list of values or an object with the model's "
-        "column names. Null is an unknown value.",
+        description="A few rows to use in place of `data`. Each is a list of values, or an object with the "
+        "model's column names. Null stands for an unknown value.",
     )
-    read: Reading = Field(default_factory=Reading, description="How to read and mend the new rows.")
-    damage: AnyDamage | None = Field(None, description="For `recall`: damage the rows first, as a trial.")
-    clamp: bool = Field(True, description="For `recall`: where some values are unknown, hold the others.")
-    watch: int = Field(0, ge=0, le=32, description="For `recall`: keep every step of the first n cues.")
+    read: Reading = Field(default_factory=Reading, description="Options for reading the new rows.")
+    damage: AnyDamage | None = Field(
+        None, description="For `recall`: damage the rows first, to see how well the memory repairs them."
+    )
+    clamp: bool = Field(
+        True,
+        description="For `recall`: keep a cue's known values fixed while its unknown ones are filled in.",
+    )
+    watch: int = Field(
+        0,
+        ge=0,
+        le=32,
+        description="For `recall`: record every step of this many cues, counted from the first.",
+    )
     restore: bool = Field(
         True,
-        description="For `recall`: false gives the memory alone, with no framing and no matching.",
+        description="For `recall`: reframe each cue and match it to a stored pattern. With false, you get "
+        "the memory's own answer to the cue as it is.",
     )
     k: int | None = Field(
         None,
         ge=1,
         le=10_000,
-        description="For `search` and `recall`: list so many best matches. `search` lists 10 by default.",
+        description="For `search` and `recall`: how many of the best matches to list. `search` lists 10 by "
+        "default.",
     )
     start: int | None = Field(
         None,
         ge=0,
         le=10**9,
-        description="For `replay`, in place of cues: the element to start from. By default 0.",
+        description="For `replay` without cues: the position in the sequence to start from. The default is "
+        "0.",
     )
     length: int | None = Field(
         None, ge=1, le=10**6, description="For `replay`: the number of steps. By default, up to the end."
@@ -67,9 +81,10 @@ class Apply(JobSpec):
     forget: list[Annotated[int, Field(strict=True, ge=0, le=10**15)] | str] = Field(
         [],
         max_length=100_000,
-        description="For `forget`: row numbers, as matches show them; or as text, ids or file names.",
+        description="For `forget`: the patterns to remove. Give row numbers as the table `matches` shows "
+        "them, or give ids or file names as text.",
     )
-    count: int = Field(16, ge=1, le=100_000, description="For `sample`: how many to draw.")
+    count: int = Field(16, ge=1, le=100_000, description="For `sample`: how many rows to draw.")
     uploads: SkipJsonSchema[dict[Role, Upload]] = Field({}, description="Set by the upload route alone.")
 
     @property

@@ -13,7 +13,7 @@ from attractor.records.base import Label
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 Change = tuple[str, dict[str, Any]]
-GPU_COST = 2e11  # Operations. Below this, moving the data to a GPU costs about as much as it saves.
+GPU_COST = 2e11  # Below this many operations, moving the data to a GPU costs about as much as it saves.
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -49,7 +49,8 @@ class JobSpec(Spec):
     seed: int = Field(0, ge=0, le=10**15, description="The same spec and seed give the same result.")
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto",
-        description="`auto` takes a live GPU worker for heavy work that a GPU speeds up, and else a CPU.",
+        description="Where the job runs. `auto` uses a GPU if one is available and would speed the job up, "
+        "and otherwise a CPU.",
     )
     timeout: float = Field(
         86_400, gt=0, le=30 * 86_400, description="Seconds that the job may spend running before it fails."
@@ -69,7 +70,7 @@ class Sizes(BaseModel):
 
 
 class ModelSpec(Spec):
-    """The model's class takes these same fields. All that planning must know of a model is a method here."""
+    """The fields of a model, whose class takes the same ones. Its methods tell planning all it needs."""
 
     type: str
 
@@ -87,7 +88,7 @@ class ModelSpec(Spec):
         return float(sizes.rows * sizes.features)
 
     def answer_cost(self, sizes: Sizes) -> float:
-        """The same for one cue or one new row."""
+        """Roughly the operations that answering one cue or one new row takes."""
         return 2.0 * sizes.rows * sizes.features
 
     def gpu_helps(self) -> bool:
@@ -112,9 +113,9 @@ class ModelSpec(Spec):
 
 
 class MemorySpec(ModelSpec):
-    """A model that stores patterns and recalls them. The diagnosis knows it through these methods.
+    """A model that stores patterns and recalls them. The diagnosis knows it only through these methods.
 
-    A remedy is a phrase, and the dotted fields of a recall job that it changes.
+    A remedy is a phrase that describes a change, and the dotted fields of a recall job that make it.
     """
 
     recall_settings: ClassVar[tuple[str, ...]] = ()  # Fields that change nothing in what is stored.
@@ -181,7 +182,7 @@ class EncoderSpec(ModelSpec):
 class ClassifierSpec(ModelSpec):
     """A model that learns labels."""
 
-    takes_weights: ClassVar[bool] = False  # Whether `fit` heeds `run.weights`.
+    takes_weights: ClassVar[bool] = False  # Whether `fit` uses `run.weights`.
 
     def unused_weights(self) -> str:
         return f"The rows have weights, which `{self.type}` does not use. Each row counts once."
@@ -212,7 +213,7 @@ class BoundSpec(Spec):
     model_types: ClassVar[tuple[str, ...]] = ()
 
     def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
-        """Raise InvalidInput, naming a field of this spec, if the bound cannot be had for these."""
+        """Raise InvalidInput, naming a field of this spec, if the bound does not apply to these."""
 
     def cost(self, sizes: Sizes | None, model: ModelSpec | None) -> float:
         """Rough floating-point operations. `sizes` are of `data`, or else of the model's training rows."""

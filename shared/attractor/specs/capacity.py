@@ -27,18 +27,20 @@ def _classics() -> list[MemorySpec]:
 
 
 class Capacity(JobSpec):
-    """Measures recall against load on random patterns, beside theory; or on random subsets of a data set."""
+    """Measures how recall falls as more patterns are stored, on random patterns or on a data set."""
 
     kind: Literal["capacity"] = "capacity"
     models: Annotated[list[AnyMemory], BeforeValidator(_listed)] = Field(
         default_factory=_classics,
         min_length=1,
         max_length=12,
-        description="The memories, or names of Hopfield rules. All get the same patterns and cues. "
-        "With `data`, the default is `hopfield`, `linear` and `softmax`.",
+        description="The memories to compare, or the names of Hopfield rules. All of them get the same "
+        "patterns and cues. With `data`, the default is `hopfield`, `linear` and `softmax`.",
     )
     data: AnyData | None = Field(
-        None, description="A set from which each trial draws its patterns. By default they are random."
+        None,
+        description="A data set from which each trial draws its patterns. Without it, the patterns are "
+        "random.",
     )
     counts: Annotated[list[Annotated[int, Field(ge=1, le=10**9)]], BeforeValidator(_listed)] | None = Field(
         None,
@@ -48,13 +50,14 @@ class Capacity(JobSpec):
         "2, 5, 10 and so on up to 1,000, or only 100 with `levels`.",
     )
     neurons: Annotated[list[Annotated[int, Field(ge=2, le=10**6)]], BeforeValidator(_listed)] = Field(
-        [200], min_length=1, max_length=12, description="The sizes of network, for random patterns."
+        [200], min_length=1, max_length=12, description="The numbers of neurons to try, for random patterns."
     )
     loads: Annotated[list[Annotated[float, Field(gt=0, le=10**6)]], BeforeValidator(_listed)] = Field(
         [0.02, 0.05, 0.08, 0.11, 0.14, 0.17, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7],
         min_length=1,
         max_length=200,
-        description="Patterns for each neuron. Each is rounded to a whole number of patterns, at least one.",
+        description="The loads to try. A load is the number of patterns divided by the number of neurons, "
+        "and is rounded to give a whole number of patterns.",
     )
     damage: Annotated[AnyDamage, BeforeValidator(_flips)] = Field(
         default_factory=Flip, description="How a pattern becomes a cue."
@@ -63,14 +66,20 @@ class Capacity(JobSpec):
         None,
         min_length=1,
         max_length=200,
-        description="Values for the damage's `fraction`, `sigma` or `factor`. Success is then drawn against "
-        "these, with a curve for each number stored.",
+        description="Strengths of damage to try, as values of its `fraction`, `sigma` or `factor`. The "
+        "figure then shows success against damage, with one curve for each number of patterns.",
     )
     association: Association = Field("auto", description=ASSOCIATION)
-    trials: int = Field(10, ge=1, le=10_000, description="Independent networks at each size and load.")
-    cued: int = Field(50, ge=1, le=10**6, description="The most patterns that are cued in each network.")
+    trials: int = Field(
+        10, ge=1, le=10_000, description="How many independent networks to build at each size and load."
+    )
+    cued: int = Field(
+        50, ge=1, le=10**6, description="How many of each network's patterns are tested with a cue, at most."
+    )
     success: Success = Field(0.95, description=SUCCESS)
-    clamp: bool = Field(True, description="Hold the values that `mask` or `erase` left known.")
+    clamp: bool = Field(
+        True, description="Keep the values that `mask` or `erase` did not hide fixed during recall."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -89,7 +98,9 @@ class Capacity(JobSpec):
         try:
             self.damages()
         except ValidationError as error:
-            raise field_error("levels", f"Each is a `{self.strength}`. {error.errors()[0]['msg']}.") from None
+            raise field_error(
+                "levels", f"Each level is a value of `{self.strength}`. {error.errors()[0]['msg']}."
+            ) from None
         return self
 
     @property

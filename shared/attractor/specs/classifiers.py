@@ -85,9 +85,9 @@ def _check_pairs(sizes: Sizes) -> None:
     if len(sizes.classes) > MOST_PAIRED_CLASSES:
         raise InvalidInput(
             f"This model trains on every pair of classes, and takes at most {MOST_PAIRED_CLASSES} classes. "
-            f"The data has {len(sizes.classes):,}. Check the label column. If it holds a measurement, "
-            "group its values into a few ranges, since regression is not offered. So many true classes "
-            "need `knn`.",
+            f"The data has {len(sizes.classes):,}. Check the label column. If it holds a measurement, group "
+            "its values into a few ranges, since regression is not offered. If there really are so many "
+            "classes, use `knn`.",
             field="type",
         )
 
@@ -101,25 +101,36 @@ class SVM(ClassifierSpec):
         description="`linear`: x.z. `rbf`: exp(-gamma |x - z|^2). `poly`: (gamma x.z + coef0)^degree. "
         "`sigmoid`: tanh(gamma x.z + coef0). Or a weighted sum or product of these.",
     )
-    C: float = Field(1.0, gt=0, le=1e12, description="The price of a row inside the margin.")
-    gamma: Gamma = Field(
-        "scale", description="A number; `scale`: 1 / (features x their variance); or `auto`: 1 / features."
+    C: float = Field(
+        1.0,
+        gt=0,
+        le=1e12,
+        description="The penalty for a row that violates the margin. Higher values fit the training rows "
+        "more closely.",
     )
-    degree: Degree = Field(3, description="Of the `poly` kernel.")
+    gamma: Gamma = Field(
+        "scale",
+        description="The kernel's coefficient. Give a number, `scale` for 1 / (features x their "
+        "variance), or `auto` for 1 / features.",
+    )
+    degree: Degree = Field(3, description="The degree of the `poly` kernel.")
     coef0: Offset = Field(0.0, description="The constant in the `poly` and `sigmoid` kernels.")
     tol: float = Field(1e-3, ge=1e-10, le=1, description="Training ends when the KKT gap is below this.")
     class_weight: Annotated[
         Literal["balanced"] | dict[str, Annotated[float, Field(gt=0, le=1e9)]] | None,
         BeforeValidator(_text_keys),
-    ] = Field(None, description="Labels to factors of C, or `balanced`: inverse to each class's size.")
+    ] = Field(
+        None,
+        description="A factor of C for each label, or `balanced` to weight each class inversely to its size.",
+    )
     max_iter: int | None = Field(
         None,
         ge=1,
         le=10**12,
-        description="Steps for a pair of classes, after which the solver says that it did not converge. "
-        "By default 2,000 a row, and at least ten million.",
+        description="The solver's step limit for one pair of classes, after which it warns that it did not "
+        "converge. The default is 2,000 steps for each row, and at least ten million.",
     )
-    cache_mb: float = Field(1024, ge=0, le=2**16, description="The most MiB of kernel rows to keep.")
+    cache_mb: float = Field(1024, ge=0, le=2**16, description="The size of the cache of kernel rows, in MiB.")
     probability: bool = Field(
         False, description="Also give probabilities, calibrated on five folds of the training rows."
     )
@@ -179,7 +190,7 @@ class SVM(ClassifierSpec):
 
 
 class Perceptron(ClassifierSpec):
-    """Rosenblatt's rule, one against one. It stops at any plane that separates, however thin its margin."""
+    """Rosenblatt's perceptron for each pair of classes. It stops at the first plane that separates them."""
 
     type: Literal["perceptron"] = "perceptron"
     epochs: int = Field(100, ge=1, le=10**6, description="The most passes over a pair's rows.")
@@ -203,7 +214,10 @@ class Perceptron(ClassifierSpec):
 
 
 class KNN(ClassifierSpec):
-    """The vote of the k nearest training rows, found exactly. Equally near rows enter by lowest label."""
+    """The k nearest training rows vote.
+
+    The search is exact, and a tie in distance favours the lower label.
+    """
 
     type: Literal["knn"] = "knn"
     k: int = Field(5, ge=1, le=10_000, description="How many neighbours vote.")
@@ -212,7 +226,8 @@ class KNN(ClassifierSpec):
     )
     ties: Literal["lowest", "nearest"] = Field(
         "lowest",
-        description="A tied vote goes to the lowest label, or to the one with the nearest neighbour.",
+        description="How a tied vote is settled: by the lowest label, or by the label of the nearest "
+        "neighbour.",
     )
 
     takes_weights: ClassVar[bool] = True
@@ -247,8 +262,8 @@ class PCA(EncoderSpec, MemorySpec):
         None,
         ge=1,
         le=100_000,
-        description="The length of a code. By default 30, or half the features, or the rows less one, "
-        "whichever is least.",
+        description="The number of components. The default is the smallest of 30, half the features, and "
+        "the number of rows minus one.",
     )
 
     def gpu_helps(self) -> bool:

@@ -24,16 +24,21 @@ class Threshold(Spec):
         None,
         gt=0,
         le=1,
-        description="Find at least this share of the positive rows, with fewest false alarms.",
+        description="Find at least this share of the positive rows, with as few false positives as possible.",
     )
     precision: float | None = Field(
-        None, gt=0, le=1, description="Find the most rows, while this share of those found is positive."
+        None,
+        gt=0,
+        le=1,
+        description="Find as many positive rows as possible, while at least this share of the rows "
+        "found is truly positive.",
     )
     cost: float | None = Field(
         None,
         gt=0,
         le=1e9,
-        description="Spend least, where a missed row costs as much as so many false alarms.",
+        description="Minimise the total cost, where one missed positive row costs as much as this many "
+        "false positives.",
     )
 
     @model_validator(mode="after")
@@ -56,30 +61,31 @@ class Classify(JobSpec):
     )
     search: Literal["auto"] | Annotated[Grid, Field(min_length=1, max_length=20)] | None = Field(
         None,
-        description='Dotted fields to values, as in {"model.C": [1, 10]}, or `auto` for a range that suits '
-        "the model. The best combination is chosen by cross-validation inside the training rows.",
+        description='The settings to try, as in {"model.C": [1, 10]}, or `auto` for a range that suits the '
+        "model. The best combination is chosen by cross-validation on the training rows.",
     )
     metric: Metric | None = Field(
         None,
-        description="What a search maximises. By default `accuracy`, or `balanced_accuracy` where a class "
-        "has under a fifth as many rows as another, or `roc_auc` with a `threshold`. `roc_auc` and "
-        "`average_precision` are for two classes.",
+        description="The score that a search maximises. The default is `accuracy`. It becomes "
+        "`balanced_accuracy` if one class has under a fifth as many rows as another, and `roc_auc` if "
+        "there is a `threshold`. `roc_auc` and `average_precision` need exactly two classes.",
     )
     folds: int | None = Field(
         None,
         ge=2,
         le=100,
-        description="Folds of cross-validation: 5 for a search or a threshold. Without a search, it scores "
-        "the one model.",
+        description="The number of cross-validation folds. A search or a threshold uses 5 by default. "
+        "Without a search, the folds score the one model that you gave.",
     )
     threshold: Threshold | None = Field(
         None,
-        description="For two classes: move the score at which the answer changes, to reach a recall, a "
-        "precision or the least cost. It is chosen by cross-validation, and saved with the model.",
+        description="For two classes: move the decision threshold to reach a recall, a precision or the "
+        "lowest cost. The threshold is chosen by cross-validation, and is saved with the model.",
     )
     positive: Label | None = Field(
         None,
-        description="For two classes: the one to be found. By default, the one with fewer training rows.",
+        description="For two classes: the label that counts as positive. The default is the one with fewer "
+        "training rows.",
     )
 
     @model_validator(mode="after")

@@ -8,8 +8,9 @@ from attractor.errors import InvalidInput
 from attractor.specs.base import Sizes, Spec, one_of
 
 _FILL = (
-    "Set the hidden values to this, and do not tell the memory where they are. It is in scaled units: 0 is a "
-    "picture's background and 1 its full ink, and 0 is the mean of a standardised column."
+    "Replace the hidden values with this one, and do not tell the memory which they are. The value is in "
+    "scaled units. In a picture, 0 is the background and 1 is full ink. In a standardised column, 0 is the "
+    "mean."
 )
 
 
@@ -25,9 +26,14 @@ class Mask(DamageSpec):
 
     type: Literal["mask"] = "mask"
     side: Literal["bottom", "top", "left", "right"] = Field(
-        "bottom", description="On a table, `bottom` and `right` are the last columns."
+        "bottom", description="The side to hide. In a table, `bottom` and `right` mean the last columns."
     )
-    fraction: float = Field(0.5, ge=0, le=1, description="The share hidden, to the nearest line or column.")
+    fraction: float = Field(
+        0.5,
+        ge=0,
+        le=1,
+        description="The share of each cue that is hidden, rounded to whole lines or columns.",
+    )
     fill: float | None = Field(None, ge=-1e6, le=1e6, description=_FILL)
 
 
@@ -50,7 +56,12 @@ class Noise(DamageSpec):
     """Adds Gaussian noise. Binary patterns are then thresholded again."""
 
     type: Literal["noise"] = "noise"
-    sigma: float = Field(0.3, ge=0, le=100, description="The standard deviation, as a share of full scale.")
+    sigma: float = Field(
+        0.3,
+        ge=0,
+        le=100,
+        description="The standard deviation of the noise, as a share of the values' full range.",
+    )
     clip: bool = Field(True, description="Clip the noisy images to their range.")
 
 

@@ -12,7 +12,7 @@ Indices = Annotated[list[Annotated[int, Field(ge=0, le=10**9)]], Field(min_lengt
 class Data(Spec):
     """Which rows a job uses, and how they are scaled.
 
-    Selection comes first, in this order: lists of indices, `classes`, `per_class`, counts of rows.
+    Rows are selected by lists of indices first, then by `classes`, by `per_class`, and by counts of rows.
     """
 
     name: Name = Field(
@@ -20,25 +20,31 @@ class Data(Spec):
         description="`digits` (8x8), `mnist`, `fashion-mnist`, `random`, or an added set's name or id.",
     )
     rows: Count | Indices | None = Field(
-        None, description="The first n training rows, or a list of indices. By default, all."
+        None,
+        description="How many training rows to take from the start, or a list of their indices. By "
+        "default, all are used.",
     )
     test_rows: Count | Indices | None = Field(
         None,
-        description="The same for test rows. Where a set has none, how many to hold out; by default a fifth.",
+        description="How many test rows to take, or a list of their indices. If the set has no test rows, "
+        "this many are held out of its training rows, and the default is a fifth of them.",
     )
     classes: list[Label] | None = Field(None, min_length=1, description="Keep only rows of these labels.")
-    per_class: Count | None = Field(None, description="Keep the first n training rows of each class.")
+    per_class: Count | None = Field(None, description="Keep this many training rows of each class.")
     sample: bool = Field(
-        False, description="Draw the rows at random by the job's seed, instead of taking the first n."
+        False, description="Draw the rows at random, using the job's seed, instead of taking the first ones."
     )
     features: Count | None = Field(None, description="For `random`: the length of each pattern.")
     scale: Literal["auto", "none", "standard"] = Field(
-        "auto", description="`auto` takes images to [0, 1] and standardises tables on the training rows."
+        "auto",
+        description="How values are scaled. `auto` scales images to [0, 1], and standardises the "
+        "columns of a table with the training rows' means and deviations.",
     )
     binarize: Literal["threshold", "sample"] | None = Field(
         None,
-        description="`threshold` sets what is above half of full scale, as binary models do by default. "
-        "`sample` draws each value, with its grey level as the probability.",
+        description="How values are made binary. `threshold` turns on each value above the middle of its "
+        "range, which binary models do by default. `sample` turns each value on at random, with its grey "
+        "level as the probability.",
     )
 
     @model_validator(mode="after")

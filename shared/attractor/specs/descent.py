@@ -11,7 +11,9 @@ Width = Annotated[int, Field(ge=1, le=50_000)]
 Epochs = Annotated[int, Field(ge=1, le=1_000_000)]
 Penalty = Annotated[float, Field(ge=0, le=100)]
 
-PENALTY = "The L2 penalty: this times half the sum of squared weights."
+PENALTY = (
+    "The strength of the L2 penalty, which adds this times half the sum of the squared weights to the loss."
+)
 STEP_OVERHEAD = 3e7  # the Python around one step, in operations
 _DEFAULT_STEPS, _DEFAULT_EPOCHS = 2000, 15  # about what the models choose, for estimates of cost
 
@@ -19,14 +21,15 @@ _DEFAULT_STEPS, _DEFAULT_EPOCHS = 2000, 15  # about what the models choose, for 
 class Descent(ModelSpec):
     epochs: Epochs | None = Field(
         None,
-        description="Passes over the rows. By default 10 to 20 for a large set, and more for a small one.",
+        description="The number of passes over the training rows. The default is 10 to 20 for a large set, "
+        "and more for a small one.",
     )
-    batch_size: int = Field(128, ge=1, le=100_000, description="The most rows in one step.")
+    batch_size: int = Field(128, ge=1, le=100_000, description="The number of rows in one gradient step.")
     optimizer: Literal["adam", "sgd"] = Field("adam", description="Adam, or SGD with momentum 0.9.")
     learning_rate: Annotated[float, Field(gt=0, le=1e6)] | None = Field(
         None,
-        description="The peak rate: it rises briefly, then falls in a line to zero. By default, one that "
-        "suits the model and the optimizer.",
+        description="The highest learning rate. The rate rises to it briefly, then falls linearly to zero. "
+        "The default suits the model and the optimizer.",
     )
 
     def gpu_helps(self) -> bool:

@@ -71,9 +71,11 @@ ColumnNames = Annotated[list[ColumnName], BeforeValidator(_listed), Field(max_le
 
 
 class Reading(Spec):
-    """Each option overrides a choice that the reader would make, and list in the notes."""
+    """The reader makes these choices itself and lists them in its notes. Each option overrides one."""
 
-    format: Format | None = Field(None, description="By default it is told from the content.")
+    format: Format | None = Field(
+        None, description="The file's format. By default it is detected from the content."
+    )
     label: ColumnName | None = Field(
         None,
         description="The label column, by name or by position (0 is the first, -1 the last), or `none`. "
@@ -99,13 +101,19 @@ class Reading(Spec):
     drop: ColumnNames = Field([], description="Columns to leave out.")
     categories: ColumnNames = Field([], description="Columns whose values are categories, even if numbers.")
     missing: ColumnNames | None = Field(
-        None, description="What marks a gap, beside an empty cell. By default `NA`, `NaN`, `?` and the like."
+        None,
+        description="The texts that mark a missing value, in addition to an empty cell. The default is "
+        "`NA`, `NaN`, `?` and similar marks.",
     )
     test_split: Literal["test", "validation"] | None = Field(
-        None, description="Of an upload's named splits, the one to test on. By default `test`, if it has one."
+        None,
+        description="Which of an upload's named splits gives the test rows. The default is `test`, if "
+        "there is one.",
     )
     header: bool | None = Field(None, description="Whether the table starts with a row of column names.")
-    skip_rows: int | None = Field(None, ge=0, le=1000, description="Rows above the table and its header.")
+    skip_rows: int | None = Field(
+        None, ge=0, le=1000, description="How many rows to skip above the table and its header."
+    )
     sheet: Text | None = Field(None, description="The workbook's sheet. By default, the largest.")
     array: Text | None = Field(
         None, description="The array of an `.npz` or MATLAB file that holds the rows, where that is unclear."
@@ -123,8 +131,9 @@ class Reading(Spec):
     )
     shape: Annotated[Text, BeforeValidator(_as_size), AfterValidator(_size)] | None = Field(
         None,
-        description="Height and width, as `28x28`: picture files are fitted to it, and rows folded. "
-        "`32x32x3` is in colour. `none` says that rows are not images.",
+        description="The pictures' height and width, as in `28x28`, or `32x32x3` for colour. Picture files "
+        "are scaled to this size, and flat rows are folded into it. `none` says that the rows are not "
+        "pictures.",
     )
     colour: bool | None = Field(
         None, description="Keep the three channels. By default they are kept if the pictures have colour."
@@ -137,12 +146,15 @@ class Reading(Spec):
     )
     frame: bool | None = Field(
         None,
-        description="New pictures: crop, scale and centre them, and mend their polarity, contrast and "
-        "strokes, to match the training pictures. It is on wherever those share a framing.",
+        description="Make new pictures look like the training pictures, by cropping, scaling and centring "
+        "them and correcting their polarity, contrast and stroke width. It is on if the training pictures "
+        "share a framing.",
     )
     invert: bool = Field(False, description="Swap dark and light.")
     multiply: Annotated[dict[Text, float], BeforeValidator(_factors)] = Field(
-        {}, description="Change units: `mass=1000` for one column, or a bare number for all."
+        {},
+        description="Multiply values to change their units. Write `mass=1000` for one column, or just "
+        "a number for all columns.",
     )
     unknown: Text | None = Field(
         None, description="Picture files: the colour of unknown pixels, as `red`, `#ff00ff` or `transparent`."
@@ -154,7 +166,10 @@ class Reading(Spec):
 
 
 def for_targets(options: Reading) -> Reading:
-    """The options are about the rows. Their targets are another file, all of which is to be recalled."""
+    """The user's options describe the rows.
+
+    The targets are another file, and all its columns are recalled.
+    """
     return Reading(label="none", groups="none", frame=False, encoding=options.encoding)
 
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from attractor.specs.base import Change, MemorySpec, Sizes
 
 _UPDATE = "`sync` updates all neurons at once. `async` takes them in random order, and cannot cycle."
-_STEPS = "The most updates of every neuron that a cue is given."
+_STEPS = "The step limit for a cue. One step updates every neuron once."
 _USUAL_STEPS = 8
 # The bytes at a rule's peak for each value of a pattern, and for each weight.
 _RULE_BYTES = {
@@ -20,13 +20,14 @@ _RULE_BYTES = {
     "max_margin": (32, 9),
     "denoising": (24, 25),
 }
-_ENOUGH_STEPS = 100  # Given to cues that were still moving.
+_ENOUGH_STEPS = 100  # The step limit that a remedy gives to cues that had not settled.
 ASYNCHRONOUS = {"model.update": "async"}
 
 Similarity = Literal["euclidean", "dot", "manhattan", "cosine"]
 _SIMILARITY = (
-    "-|q - x|^2 / 2, q . x, -|q - x|_1 or q . x / |q| |x|, over the known values. `dot` is attention, and "
-    "favours patterns with more ink."
+    "How a cue q is compared with a pattern x, on the known values. `euclidean` is -|q - x|^2 / 2, `dot` "
+    "is q . x, `manhattan` is -|q - x|_1, and `cosine` is q . x / |q| |x|. `dot` is what attention uses, "
+    "and it favours patterns with more ink."
 )
 _SEPARATION_OF = {"alpha": "entmax", "k": "topk", "degree": "polynomial"}
 
@@ -56,7 +57,8 @@ class Hopfield(MemorySpec):
         0.0,
         ge=0,
         le=1e6,
-        description="Above 0, neurons follow Glauber's rule for all of `steps`. Hebb recall ends at 1.",
+        description="The thermal noise. Above 0, neurons flip at random by Glauber's rule, and every cue "
+        "takes all of `steps`. With the Hebb rule, nothing is recalled above a temperature of 1.",
     )
     steps: int = Field(100, ge=1, le=10_000, description=_STEPS)
     epochs: int = Field(
@@ -164,12 +166,23 @@ class Dense(MemorySpec):
 
     type: Literal["dense"] = "dense"
     energy: Literal["polynomial", "exponential"] = Field(
-        "exponential", description="Each pattern adds -overlap^`degree`, or -exp(`beta` overlap)."
+        "exponential",
+        description="What each stored pattern adds to the energy: -overlap^`degree` for `polynomial`, "
+        "and -exp(`beta` overlap) for `exponential`.",
     )
     degree: int = Field(
-        3, ge=2, le=500, description="For `polynomial`, which it implies. 2 is the Hebb rule."
+        3,
+        ge=2,
+        le=500,
+        description="The power in the `polynomial` energy. Giving it selects that energy. A degree of "
+        "2 is the Hebb rule.",
     )
-    beta: float = Field(4.0, ge=1e-6, le=100, description="For `exponential`. Lower values blend neighbours.")
+    beta: float = Field(
+        4.0,
+        ge=1e-6,
+        le=100,
+        description="The sharpness of the `exponential` energy. Lower values blend similar patterns.",
+    )
     update: Literal["sync", "async"] = Field("sync", description=_UPDATE)
     steps: int = Field(100, ge=1, le=10_000, description=_STEPS)
 
@@ -181,7 +194,7 @@ class Dense(MemorySpec):
         return {"energy": "polynomial"} | given if isinstance(given, dict) and "degree" in given else given
 
     def gpu_helps(self) -> bool:
-        """A sweep takes a launch for each neuron."""
+        """Asynchronous updates need one kernel launch for each neuron, which a GPU does slowly."""
         return self.update == "sync"
 
     def short_name(self) -> str:
@@ -224,9 +237,9 @@ class Softmax(MemorySpec):
         None,
         ge=1e-12,
         le=1e12,
-        description="The sharpness of the weights. By default 100 over the mean variance of a value (over "
-        "its root for `manhattan`), and (64 / N)^2 times that for patterns of N < 64 values. This recalls "
-        "single patterns in any units.",
+        description="The inverse temperature. Higher values give the best match more of the weight. The "
+        "default recalls single patterns in any units: it is 100 divided by the mean variance of a value "
+        "(by its square root for `manhattan`), times (64 / N)^2 if a pattern has N < 64 values.",
     )
     similarity: Similarity = Field("euclidean", description=_SIMILARITY)
     separation: Literal["softmax", "sparsemax", "entmax", "topk", "polynomial", "max"] = Field(
@@ -238,11 +251,16 @@ class Softmax(MemorySpec):
         1.5,
         ge=1.01,
         le=2,
-        description="For `entmax`, which it implies. Near 1 it is softmax, and 2 is sparsemax.",
+        description="The exponent of `entmax`. Giving it selects that separation. Near 1 it acts as "
+        "softmax, and at 2 it is sparsemax.",
     )
-    k: int = Field(5, ge=1, le=1000, description="For `topk`, which it implies.")
-    degree: float = Field(10.0, gt=0, le=10_000, description="For `polynomial`, which it implies.")
-    steps: int = Field(10, ge=1, le=10_000, description="The most steps that a cue is given.")
+    k: int = Field(
+        5, ge=1, le=1000, description="How many patterns `topk` keeps. Giving it selects that separation."
+    )
+    degree: float = Field(
+        10.0, gt=0, le=10_000, description="The power of `polynomial`. Giving it selects that separation."
+    )
+    steps: int = Field(10, ge=1, le=10_000, description="The step limit for a cue.")
 
     recall_settings: ClassVar[tuple[str, ...]] = ("steps",)
 
@@ -294,8 +312,8 @@ class Linear(MemorySpec):
         0.0,
         ge=0,
         le=1e12,
-        description="A penalty on the squared coefficients of the blend. Above 0, it gives up exact recall "
-        "for steadier answers to noisy or unseen cues.",
+        description="A penalty on the squared coefficients with which the patterns are blended. Above 0, "
+        "recall is no longer exact, but noisy or unseen cues get steadier answers.",
     )
 
     def answers_linearly(self) -> bool:
@@ -311,7 +329,7 @@ class Linear(MemorySpec):
         return False
 
     def training_cost(self, sizes: Sizes) -> float:
-        """With the factorisation for one mask."""
+        """This includes the factorisation that one mask needs."""
         side = min(sizes.rows, sizes.features)
         return 4.0 * sizes.rows * sizes.features * side + side**3
 
@@ -330,7 +348,7 @@ class Linear(MemorySpec):
 
 
 class Nearest(MemorySpec):
-    """Answers with the stored pattern that is nearest on the known values: the memory to beat."""
+    """Answers with the stored pattern that is nearest on the known values. It is the baseline memory."""
 
     type: Literal["nearest"] = "nearest"
     similarity: Similarity = Field("euclidean", description=_SIMILARITY)

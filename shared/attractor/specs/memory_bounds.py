@@ -55,7 +55,10 @@ class CapacityBound(RandomPatternBound):
     )
     beta: float = Field(1.0, ge=1e-12, le=1e12, description="For `softmax`: the inverse temperature.")
     radius: float = Field(
-        1.0, ge=1e-6, le=1e6, description="For `softmax`: the patterns' length, over sqrt(neurons - 1)."
+        1.0,
+        ge=1e-6,
+        le=1e6,
+        description="For `softmax`: the length of the patterns, divided by sqrt(neurons - 1).",
     )
     failure: float = Field(
         0.001,
@@ -91,7 +94,9 @@ class MeanField(RandomPatternBound):
     """The overlap of Hebb recall at a load and temperature, and the boundary where recall ends."""
 
     type: Literal["mean_field"] = "mean_field"
-    load: float = Field(0.1, ge=0, le=1e6, description="Patterns for each neuron.")
+    load: float = Field(
+        0.1, ge=0, le=1e6, description="The number of patterns divided by the number of neurons."
+    )
     temperature: float = Field(0.0, ge=0, le=1e6, description="As in the `hopfield` model.")
 
 
@@ -110,24 +115,32 @@ class BitError(RandomPatternBound):
 
 
 class Gardner(RandomPatternBound):
-    """The greatest load that any weights can hold."""
+    """The highest load of random patterns that any weights can hold."""
 
     type: Literal["gardner"] = "gardner"
     margin: float = Field(
-        0.0, ge=0, le=1e6, description="The least field, over the length of a neuron's weights."
+        0.0,
+        ge=0,
+        le=1e6,
+        description="The smallest field that a neuron must have in every pattern, divided by the "
+        "length of its weight vector.",
     )
 
 
 class Cover(RandomPatternBound):
-    """The share of labellings of some points that a plane through the origin can give."""
+    """The share of all labellings of a set of points that a plane through the origin can separate."""
 
     type: Literal["cover"] = "cover"
-    points: int = Field(200, ge=1, le=10**9, description="How many points, in general position.")
-    dimensions: int = Field(100, ge=1, le=10**9, description="Their dimension. Add one to allow a bias.")
+    points: int = Field(
+        200, ge=1, le=10**9, description="The number of points, which are in general position."
+    )
+    dimensions: int = Field(
+        100, ge=1, le=10**9, description="The dimension of the points. Add one to allow a bias."
+    )
 
 
 class Separability(BoundSpec):
-    """Whether any weights at all can make these patterns fixed points, with a witness where none can."""
+    """Whether any weights can make these patterns fixed points, with a proof where none can."""
 
     type: Literal["separability"] = "separability"
     data: AnyData = Field(description="The patterns. They are binarised as for a Hopfield network.")
@@ -152,16 +165,23 @@ class Separability(BoundSpec):
 
 
 class Basin(BoundSpec):
-    """How many flips of each stored pattern are certain to be repaired, beside how many usually are."""
+    """How many flipped bits a stored pattern is certain to survive, and how many it usually survives."""
 
     type: Literal["basin"] = "basin"
     model_types: ClassVar[tuple[str, ...]] = ("hopfield", "dense")
     model: Name = Field(description="The id or name of a saved memory.")
     certified: int | None = Field(
-        None, ge=1, le=10**9, description="Certify only the first n patterns. By default, all."
+        None,
+        ge=1,
+        le=10**9,
+        description="Prove a radius for only this many patterns. By default, all are proved.",
     )
-    measured: int = Field(20, ge=1, le=10_000, description="Measure the radius of the first n patterns.")
-    trials: int = Field(20, ge=1, le=1000, description="Random cues that must all be recalled at a radius.")
+    measured: int = Field(
+        20, ge=1, le=10_000, description="Measure the radius of this many patterns by experiment."
+    )
+    trials: int = Field(
+        20, ge=1, le=1000, description="How many random cues must all be recalled for a radius to count."
+    )
 
     def check(self, sizes: Sizes | None, model: ModelSpec | None) -> None:
         if sizes and model and model.type == "hopfield" and sizes.features > MOST_CERTIFIED_NEURONS:

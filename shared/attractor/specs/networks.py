@@ -20,13 +20,13 @@ class Network(Descent):
         0.1,
         ge=0,
         le=0.5,
-        description="The share of training rows, up to 5,000, held out to choose the best epoch. "
-        "A memory holds none out.",
+        description="The share of the training rows that is held out to choose the best epoch, up to 5,000 "
+        "rows. A network that serves as a memory holds none out.",
     )
     patience: Annotated[int, Field(ge=1, le=1000)] | None = Field(
         20,
-        description="Stop after so many points of the learning curve without a lower validation loss. "
-        "Null never stops early.",
+        description="Stop early once this many points of the learning curve have passed without a lower "
+        "validation loss. With null, training never stops early.",
     )
 
     def widths(self, sizes: Sizes) -> list[int]:
@@ -48,12 +48,15 @@ class SignNetwork(Network, EncoderSpec, MemorySpec):
 
     type: Literal["sign_network"] = "sign_network"
     layers: list[Width] = Field(
-        [512, 512, 512, 512], min_length=1, max_length=16, description="Hidden widths: four make five layers."
+        [512, 512, 512, 512],
+        min_length=1,
+        max_length=16,
+        description="The widths of the hidden layers. Four hidden layers give five weight matrices.",
     )
     feature_layer: Annotated[int, Field(ge=1, le=16)] | None = Field(
         None,
-        description="The hidden layer that serves as the code, counting from 1. By default the narrowest "
-        "that is nearest the middle.",
+        description="The hidden layer that serves as the code, counted from 1. The default is the "
+        "narrowest layer, and among equally narrow ones the most central.",
     )
     weight_decay: Penalty = Field(1e-4, description=PENALTY)
 
@@ -97,17 +100,20 @@ class Pretrainable(Network):
 
 
 class Autoencoder(Pretrainable, EncoderSpec, MemorySpec):
-    """Squeezes each row through a few real numbers, and back."""
+    """Compresses each row to a short code of real numbers, and reconstructs the row from it."""
 
     type: Literal["autoencoder"] = "autoencoder"
     layers: list[Width] | None = Field(
         None,
         min_length=1,
         max_length=16,
-        description="The encoder's widths, ending with the code's. The decoder mirrors them. By default "
-        "[512, 256, 30], and a row of 30 values or fewer gets a code of half its length, except in a memory.",
+        description="The widths of the encoder's layers, of which the last is the code. The decoder "
+        "mirrors them. The default is [512, 256, 30]. A row of 30 values or fewer gets a code of half its "
+        "length instead, unless the network serves as a memory.",
     )
-    activation: Activation = Field("gelu", description="Of the hidden units; `sigmoid` under `pretrain`.")
+    activation: Activation = Field(
+        "gelu", description="The activation of the hidden units. With `pretrain` it is `sigmoid`."
+    )
     weight_decay: Penalty | None = Field(None, description=f"{PENALTY} By default 0.001, or 0 in a memory.")
 
     def widths(self, sizes: Sizes) -> list[int]:
@@ -122,10 +128,10 @@ class MLP(Pretrainable, ClassifierSpec):
     layers: list[Width] = Field(
         [500, 300],
         max_length=16,
-        description="Hidden widths: two make three layers. Under `start_from` they come on top of the "
-        "borrowed layers, and by default there are none.",
+        description="The widths of the hidden layers. With `start_from` they are added on top of the "
+        "borrowed layers, and by default none is added.",
     )
-    activation: Activation = Field("sigmoid", description="Of the hidden units.")
+    activation: Activation = Field("sigmoid", description="The activation of the hidden units.")
     weight_decay: Penalty = Field(0, description=PENALTY)
     start_from: Name | None = Field(
         None,
@@ -133,9 +139,10 @@ class MLP(Pretrainable, ClassifierSpec):
     )
     start_layers: Annotated[int, Field(ge=1, le=64)] | None = Field(
         None,
-        description="How many layers to borrow. By default, all that lead to the saved model's features.",
+        description="How many layers to borrow. The default is all of those that compute the saved model's "
+        "features.",
     )
-    freeze: bool = Field(False, description="Leave the borrowed layers as they are.")
+    freeze: bool = Field(False, description="Do not train the borrowed layers.")
     dropout: Share = Field(0, description="The share of hidden units that each step leaves out.")
     label_smoothing: Share = Field(0, description="The share of each label that is spread over all classes.")
 

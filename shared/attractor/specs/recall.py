@@ -10,21 +10,30 @@ from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyMemory
 
 ASSOCIATION = (
-    "What a stored pattern recalls: `auto` itself, `pairs` its row of the data set's `targets`, and "
-    "`sequence` the next row."
+    "What a cue should recall. With `auto` it is the cue's own pattern, with `pairs` it is that pattern's "
+    "row in the data set's `targets`, and with `sequence` it is the next row."
 )
 SUCCESS = (
-    "When a cue succeeds: with `exact` recall, with at least this final overlap, or within a limit on `mse`, "
-    "`sse` or `cosine`."
+    "What counts as a successful recall: `exact`, a number for the lowest final overlap, or a limit on "
+    "`mse`, `sse` or `cosine`."
 )
 
 
 class Threshold(Spec):
     """One limit on an answer's error, in scaled units: a picture's values run from 0 to 1."""
 
-    mse: float | None = Field(None, ge=0, description="The most mean squared error of a value.")
-    sse: float | None = Field(None, ge=0, description="The most squared error, summed over the values.")
-    cosine: float | None = Field(None, ge=-1, le=1, description="The least cosine of answer and pattern.")
+    mse: float | None = Field(
+        None, ge=0, description="The largest mean squared error that counts as a success."
+    )
+    sse: float | None = Field(
+        None, ge=0, description="The largest summed squared error that counts as a success."
+    )
+    cosine: float | None = Field(
+        None,
+        ge=-1,
+        le=1,
+        description="The smallest cosine between answer and pattern that counts as a success.",
+    )
 
     @model_validator(mode="after")
     def _is_one_limit(self) -> Self:
@@ -53,22 +62,27 @@ class Recall(JobSpec):
         None,
         ge=1,
         le=10**9,
-        description="Make cues from only the first n of those rows. By default, from all.",
+        description="Make cues from only this many of those rows. By default, every row gives a cue.",
     )
-    trials: int = Field(1, ge=1, le=10**6, description="Cues from each row, each damaged afresh.")
+    trials: int = Field(
+        1, ge=1, le=10**6, description="How many cues to make from each row. Each is damaged independently."
+    )
     clamp: bool = Field(
         True,
-        description="Hold the values that `mask` or `erase` left known. Does nothing under other damage.",
+        description="Keep the values that `mask` or `erase` did not hide fixed during recall. It has no "
+        "effect with other damage.",
     )
     success: Success = Field("exact", description=SUCCESS)
     start: int = Field(
         0,
         ge=0,
         le=10**9,
-        description="For `sequence`: the element, from 0, whose cue the replay starts from.",
+        description="For `sequence`: the position, counted from 0, at which the replay starts.",
     )
     explain: bool = Field(True, description="When recall fails, measure why, and try remedies.")
-    watch: int = Field(4, ge=0, le=32, description="Keep every step of the first n cues.")
+    watch: int = Field(
+        4, ge=0, le=32, description="Record every step of this many cues, counted from the first."
+    )
 
     @model_validator(mode="after")
     def _fits_the_association(self) -> Self:

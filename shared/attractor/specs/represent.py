@@ -9,7 +9,7 @@ from attractor.specs.models import AnyEncoder
 
 
 class Represent(JobSpec):
-    """Learns a code g and its inverse f, with f(g(x)) close to x, and measures how close on test rows."""
+    """Learns to encode rows and decode them again, and measures the reconstruction error on test rows."""
 
     kind: Literal["represent"] = "represent"
     data: AnyData = Field(default_factory=Data, description="The rows to use. They need no labels.")

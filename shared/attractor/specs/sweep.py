@@ -10,7 +10,7 @@ MOST_CHILDREN = 5_000
 
 
 class Sweep(JobSpec):
-    """Runs one child job for each combination of values, and sums them up over seeds."""
+    """Runs one child job for each combination of values, and averages the results over seeds."""
 
     kind: Literal["sweep"] = "sweep"
     base: dict[str, JsonValue] = Field(

@@ -21,7 +21,7 @@ from attractor.store.workers import Workers
 
 
 class Store:
-    """It sees all, as the administrator does. A request or a job gets it through `seen_by`."""
+    """The store as the administrator sees it. A request or a job gets a narrower view from `seen_by`."""
 
     def __init__(self, settings: Settings):
         self.settings, self.viewer = settings, Viewer()
@@ -50,7 +50,7 @@ class Store:
         return files.read(self.blobs, key, partial(files.checked, record=dataset))
 
     def live_workers(self) -> list[Worker]:
-        """Without the ids of jobs that the viewer may not see."""
+        """The live workers, without the ids of jobs that the viewer may not see."""
         workers = self.workers.alive()
         for worker in workers:
             if worker.job and not self.jobs.is_visible(worker.job):

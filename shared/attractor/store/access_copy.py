@@ -41,7 +41,7 @@ def recover(store: Store) -> int:
 
 
 def save_if_due(store: Store) -> None:
-    """An earlier copy goes only once the new one holds all of it, even if Redis has just lost its records."""
+    """Saves a new copy, and deletes the earlier ones only after merging them into it."""
     if not store.redis.exists(_UNSAVED):
         return
     facts, keys = _read(store)

@@ -49,7 +49,7 @@ class Account(User):
         return made
 
     def new_ticket(self) -> str:
-        """It replaces the one before."""
+        """Makes a sign-in link, which replaces the previous one."""
         secret = self._secret()
         self.ticket, self.ticket_expires = _hash(secret), _now() + _LINK_LIFETIME
         return secret
@@ -58,7 +58,7 @@ class Account(User):
         self.tokens, self.ticket, self.subject, self.epoch = [], None, None, self.epoch + 1
 
     def _secret(self) -> str:
-        """It names its account, so that no index of hashes is needed."""
+        """A secret starts with its account's id, so that no index of hashes is needed."""
         return f"{self.id}_{secrets.token_hex(24)}"
 
 
@@ -103,7 +103,7 @@ class Accounts:
         return Account.model_validate_json(text) if (text := self._text(account_id)) else None
 
     def get(self, name: str) -> Account:
-        """By name or id. A name means the user who has it, or else the one who had it last."""
+        """Finds a user by name or id. A name means the user who has it, or else the one who had it last."""
         account = self.by_id(account_named(self._redis, name)) or self.by_id(name)
         if account is ADMINISTRATOR:
             raise Conflict("The administrator's account cannot be changed. Its token is the home's own.")
@@ -112,13 +112,13 @@ class Accounts:
         return account
 
     def all(self, *, removed: bool = False) -> list[Account]:
-        """In the order of their names."""
+        """Lists the accounts in the order of their names."""
         texts = dict(self._redis.hscan_iter(ACCESS, "account:*", count=5000)).values()
         accounts = (Account.model_validate_json(text.partition(" ")[2]) for text in texts)
         return sorted((each for each in accounts if removed or not each.removed), key=lambda a: a.handle)
 
     def add(self, accounts: Sequence[Account]) -> None:
-        """All of them or none."""
+        """Adds all these accounts, or none of them."""
         changes = [
             {"id": each.id, "text": each.model_dump_json(), "was": "", "claims": each.handle}
             for each in accounts

@@ -1,4 +1,4 @@
-"""A valid spec to an accepted job, or to a refusal."""
+"""Plans a valid spec, and either accepts it as a job or refuses it."""
 
 from attractor.errors import InvalidInput
 from attractor.plan import plan, sweep

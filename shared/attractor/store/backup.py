@@ -41,7 +41,8 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueErro
 class Report:
     counts: Counter[str] = field(default_factory=Counter)
     faults: dict[str, str] = field(default_factory=dict)  # What is wrong with each damaged or missing file.
-    rescued: set[str] = field(default_factory=set)  # Those of them that the earlier backup had sound.
+    # The faulty files of which the earlier backup had an intact copy.
+    rescued: set[str] = field(default_factory=set)
 
 
 def back_up(store: Store, target: Path) -> Report:
@@ -83,7 +84,7 @@ class _Writer:
         self._archive.writestr("access.json", json.dumps(access_copy.export(self._store)))
         self._archive.writestr("times.json", json.dumps(usage.running_times(self._store)))
         self._report.counts += Counter(users=len(self._store.accounts.all()))
-        for folder in ("models", "datasets", "results"):  # Those whose records are lost.
+        for folder in ("models", "datasets", "results"):  # Also copy the files whose records are lost.
             for blob in self._blobs.list(folder):
                 maker, name = ledger.maker_of(blob.key), ledger.name_of(blob.key)
                 is_claimed = not maker or self._store.jobs.field(maker, "id")
@@ -114,7 +115,7 @@ class _Writer:
         ):
             if job := self._job(job_id):
                 children = [self._job(child) for child in job.children]
-                if all(children):  # Or else the sweep has just been deleted.
+                if all(children):  # A missing child means that the sweep has just been deleted.
                     yield from filter(None, [*children, job])
 
     def _job(self, job_id: str) -> StoredJob | None:
@@ -255,7 +256,7 @@ def _records[Entry: (DatasetRecord, ModelRecord)](
 
 
 def _is_sound(store: Store, key: str, record: DatasetRecord | ModelRecord | None) -> bool:
-    """A model of format 1 has no checksum to say so, and a scratch file none of its own."""
+    """Whether the stored file is known to be intact. Scratch files and format-1 models have no checksum."""
     path = None if key.startswith("scratch/") else _checked(store, key, record)
     return path is not None and (not key.startswith("models/") or "checksum" in metadata(path))
 

@@ -34,14 +34,17 @@ class Blob(NamedTuple):
 
 
 class Blobs:
-    """A folder. As the base of the S3 store, it is the cache."""
+    """Stores files in a folder. The S3 store builds on it, and uses the folder as its cache."""
 
     def __init__(self, root: Path):
         self.root = root
 
     @contextmanager
     def write(self, key: str) -> Iterator[Path]:
-        """A path to write to. When the block ends the file is durable under its key, or else it is gone."""
+        """Yields a path to write to.
+
+        Afterwards the file is durable under its key, or on an error, removed.
+        """
         with self._draft() as draft:
             yield draft
             if shutil.disk_usage(draft.parent).free < _RESERVE_BYTES:
@@ -53,7 +56,7 @@ class Blobs:
     def _draft(self) -> Iterator[Path]:
         draft = self.root / "drafts" / secrets.token_hex(8)
         draft.parent.mkdir(parents=True, exist_ok=True)
-        # However long it is in use, the lock keeps the janitor from it. A killed process loses the lock.
+        # A lock keeps the janitor away for as long as it is in use. A killed process loses the lock.
         with draft.with_suffix(".lock").open("w") as in_use:
             try:
                 with suppress(OSError):  # Some network file systems have no locks.
@@ -163,7 +166,7 @@ class S3Blobs(Blobs):
 
 
 def _reserve(copy: Path) -> None:
-    """Dates a cached file ahead, so that no process drops it before the one that asked for it has read it."""
+    """Gives a cached file a future date, so that no process evicts it before its reader has opened it."""
     until = time.time() + _IN_USE_SECONDS
     os.utime(copy, (until, until))
 

@@ -1,4 +1,4 @@
-"""A result's arrays, tables, figures and files, as one uncompressed zip: one write to make durable."""
+"""A result's arrays, tables, figures and files in one uncompressed zip, so that one sync saves all."""
 
 import zipfile
 from collections.abc import Iterator, Mapping

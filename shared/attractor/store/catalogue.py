@@ -18,7 +18,7 @@ _MOST_NAMES = 1000
 
 
 def as_entry(record: DatasetRecord | ModelRecord, size: int | None = None) -> dict[str, Any]:
-    """As the script takes it. `size` is that of its file."""
+    """The entry in the form that the Lua script takes. `size` is the size of its file."""
     return {
         "what": "model" if isinstance(record, ModelRecord) else "dataset",
         "id": record.id,
@@ -82,7 +82,7 @@ class Shelf[Entry: (DatasetRecord, ModelRecord)]:
             return self._seen([self.record.model_validate_json(text) for text in reads.execute() if text])
 
     def _seen(self, records: list[Entry], everyone: bool = False) -> list[Entry]:
-        """Every record passes here on its way out."""
+        """Every record that is read passes through here, where the viewer's access is checked."""
         flags = self._redis.smismember(SHARED, [each.entry for each in records]) if records else []
         for record, flag in zip(records, flags, strict=True):
             record.shared = bool(flag)
@@ -99,13 +99,13 @@ class Shelf[Entry: (DatasetRecord, ModelRecord)]:
         raise NotFound(f"There is no {self.what} {name!r}.")
 
     def name_of(self, record: Entry) -> str:
-        """As the viewer would write it."""
+        """The name as the viewer would write it, with `owner/` in front if it is another user's."""
         if not record.name:
             return record.id
         return record.name if self._is_own(record) else f"{record.owner}/{record.name}"
 
     def names(self) -> list[str]:
-        """Enough of them to suggest one: the viewer's own, and then the shared ones."""
+        """Names to suggest for a misspelt one: the viewer's own, followed by the shared ones."""
         own: list[str] = [
             member.partition(" ")[2] for member, _ in self._listed(self.viewer.account, None, _MOST_NAMES)
         ]
@@ -160,7 +160,7 @@ class Shelf[Entry: (DatasetRecord, ModelRecord)]:
         return records
 
     def share(self, name: str, shared: bool) -> Entry:
-        """Sharing covers one version. Stopping covers them all, or `owner/name` would mean an older one."""
+        """Shares one version, or stops sharing all, since `owner/name` would otherwise mean an older one."""
         record = self.get(name)
         self.viewer.require_own(record.account, self.what)
         for version in [record] if shared else self._shared_versions(_stored_name(record)):

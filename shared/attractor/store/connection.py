@@ -32,7 +32,7 @@ def url_options(settings: Settings) -> dict[str, Any]:
 
 def connect(settings: Settings) -> Redis:
     url_options(settings)
-    # Two quick retries mend a connection that a restart left dead. Longer outages are the caller's to handle.
+    # Two quick retries replace a connection that a restart left dead. The caller handles longer outages.
     return redis.Redis.from_url(
         settings.shared_redis(),
         decode_responses=True,
@@ -55,7 +55,7 @@ def newest_first(redis: Redis, keys: Sequence[str], cursor: str | None, count: i
 def newest_fitting(
     redis: Redis, keys: Sequence[str], cursor: str | None, count: int, fit: Callable[[list[str]], list[bool]]
 ) -> list[tuple[str, str]]:
-    """As `newest_first`, for a condition that has no index. `fit` judges many members at a time."""
+    """Like `newest_first`, for a condition that has no index. `fit` judges many members at a time."""
     found: list[tuple[str, str]] = []
     size = count
     while len(found) < count and (batch := newest_first(redis, keys, cursor, size)):

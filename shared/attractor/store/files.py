@@ -1,4 +1,4 @@
-"""Stored files, checked before they are believed."""
+"""Checks stored files for damage before they are used."""
 
 import hashlib
 import struct
@@ -16,7 +16,7 @@ from attractor.checksums import Damaged
 from attractor.records.dataset import DatasetRecord
 from attractor.store.blobs import Blobs, S3Blobs
 
-# What the id of a data set of format 1 is a hash of, in order.
+# The id of a data set of format 1 is the hash of these arrays, in this order.
 _FORMAT_1_FIELDS = """
     format rows test_rows features shape columns label classes counts scale dtype header left_out identifier
     missing index_base transposed border

@@ -17,13 +17,13 @@ from attractor.store import Store, kept_uploads, ledger
 from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
 
-GRACE = 3600  # Seconds for which a file may still be in the hands of the process that wrote it.
+GRACE = 3600  # For this many seconds, the process that wrote a file may still be using it.
 _JOB_TOMBSTONE_SECONDS = 30 * 24 * 3600  # The playground deletes a job at every stroke.
 FOLDERS = ("models", "datasets", "results", "jobs", "scratch")
 
 
 def collect(store: Store, grace: float = GRACE) -> int:
-    """Safe beside running jobs and other janitors. Gives the number of files removed."""
+    """Removes unneeded files and returns their number. It is safe beside running jobs and other janitors."""
     blobs, before = store.blobs, time.time() - grace
     blobs.drop_drafts(before)
     rubbish = list(_rubbish(store, before))
@@ -40,7 +40,7 @@ def cancel_job(store: Store, job_id: str) -> JobRecord:
     """No worker will come to remove the upload of a job that never started."""
     store.jobs.cancel(job_id)
     job = store.jobs.get(job_id)
-    with suppress(StoreDown):  # `collect` finds what is left, here and below.
+    with suppress(StoreDown):  # If this or a later removal fails, `collect` finds what is left.
         store.blobs.clear(f"scratch/{job.id}")
     return job
 
@@ -82,7 +82,7 @@ def _rubbish(store: Store, before: float) -> Iterator[str]:
 def _was_deleted(store: Store, blob: Blob, deleted: set[str]) -> bool:
     name = ledger.name_of(blob.key)
     subject = name if ledger.folder_of(name) else ledger.maker_of(blob.key)
-    # The second look is for a backup that is being restored.
+    # It looks twice, because a backup may be in the middle of being restored.
     is_deleted = subject in deleted and store.redis.zscore(ledger.DELETED, subject) is not None
     return is_deleted and not ledger.is_in_use(store, name)
 

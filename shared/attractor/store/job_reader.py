@@ -60,7 +60,7 @@ class JobReader:
         return self.viewer.is_admin or bool(self._many([job_id]))
 
     def _many(self, ids: list[str]) -> list[JobRecord]:
-        """Those that the viewer may see. Every record passes here on its way out."""
+        """Reads the jobs that the viewer may see. Every job that leaves the store passes through here."""
         if not ids:
             return []
         with self._redis.pipeline(transaction=False) as reads:
@@ -111,7 +111,8 @@ class JobReader:
                     for its, spec in self.fields(ids, "account", "spec")
                 ]
 
-            # A kind is a word, and so cannot spell another's index.
+            # Only a kind made of letters is looked up, so that it cannot spell the key of another user's
+            # index.
             scopes = [parent] if parent else [f"{kind or '*'}{end}" for end in self.viewer.scopes(account)]
             keys = [f"{PREFIX}index:{scope}:{status or '*'}" for scope in scopes if (kind or "a").isalpha()]
             if account or name:
@@ -139,7 +140,7 @@ class JobReader:
         return list(self._redis.smembers(f"{PREFIX}unfinished"))
 
     def ids(self) -> set[str]:
-        """Of every job, with the children of sweeps."""
+        """The ids of all jobs, including the children of sweeps."""
         start = f"{PREFIX}job:"
         return {key.removeprefix(start) for key in self._redis.scan_iter(f"{start}*", count=5000)}
 

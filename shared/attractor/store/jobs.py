@@ -44,7 +44,7 @@ class Planned(NamedTuple):
 
 
 class InputDeleted(Conflict):
-    """A data set or model went between the planning of a job and its acceptance."""
+    """A data set or model was deleted between the planning of a job and its acceptance."""
 
 
 class StoredJob(Record):
@@ -55,7 +55,7 @@ class StoredJob(Record):
 
 
 def record_key(job_id: str) -> str:
-    """Of the copy of an ended job's record."""
+    """The blob store's key for the copy of an ended job's record."""
     return f"jobs/{job_id}.json.gz"
 
 
@@ -141,11 +141,15 @@ class Jobs(JobReader):
         return job_id if fingerprint == _digest(spec.model_dump_json()) and self.field(job_id, "id") else None
 
     def claim_next(self, worker: Worker, seat: str) -> tuple[Claim | None, bool]:
-        """The job that is due, and whether other jobs are in this seat. A spare process uses another's."""
+        """Claims the next job, and says whether other jobs occupy this seat.
+
+        A seat is one slot's share of the machine. A spare process runs in the seat of the slot that started
+        it.
+        """
         return self._claim(worker, seat=seat, spare=seat != worker.id)
 
     def claim(self, job_id: str, worker: Worker) -> Claim | None:
-        """A queued job, out of turn."""
+        """Claims one particular queued job, regardless of its place in the queue."""
         return self._claim(worker, seat=worker.id, id=job_id)[0]
 
     def _claim(self, worker: Worker, **which: Any) -> tuple[Claim | None, bool]:
@@ -183,7 +187,7 @@ class Jobs(JobReader):
         return self._fenced("beat", claim, **given) or None
 
     def give_way(self, claim: Claim) -> bool:
-        """Queue the job again, and one of the quick lane in the cpu lane."""
+        """Puts the job back in the queue. A job of the quick lane moves to the cpu lane."""
         return bool(self._fenced("give_way", claim))
 
     def checkpoint(self, claim: Claim, name: str, key: str) -> bool:
@@ -226,9 +230,9 @@ class Jobs(JobReader):
             self.viewer.require_own(self.get(job_id).account, "job")
 
     def share(self, job_id: str, shared: bool) -> JobRecord:
-        """Its result, and a sweep's children. The model that it saved is shared on its own.
+        """Shares the job's result, and a sweep's children. A saved model must be shared separately.
 
-        Stopping covers all its owner's jobs of that name, or `owner/name` would mean an older one.
+        To stop sharing covers all the owner's jobs of that name, or `owner/name` would mean an older one.
         """
         self._require_own(job_id)
         job = self.get(job_id)
@@ -247,7 +251,7 @@ class Jobs(JobReader):
         self.change("cancel", id=job_id)
 
     def hand_back(self, node: str) -> None:
-        """Requeue the jobs of a worker that is shutting down. They count no loss."""
+        """Requeue the jobs of a worker that is shutting down. This does not count as a lost attempt."""
         self.change("hand_back", node=node)
 
     def delete(self, job_id: str) -> list[str]:
@@ -270,7 +274,10 @@ class Jobs(JobReader):
         return StoredJob(fields=fields, children=children) if fields else None
 
     def restore(self, job: StoredJob) -> bool:
-        """False if Redis lacks nothing of it, or if it was deleted. A sweep comes after its children."""
+        """Puts a job back, and says whether it was missing and not deleted.
+
+        Restore children before a sweep.
+        """
         return bool(self.change("restore", fields=job.fields, children=job.children))
 
     def reap(self, *, leases: bool) -> None:

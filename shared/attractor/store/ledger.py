@@ -1,4 +1,4 @@
-"""What the blob store is told, so that it alone is enough to rebuild Redis's records.
+"""Copies records to the blob store, so that the files alone are enough to rebuild Redis.
 
     jobs/JOB.json.gz   the record of an ended job      deleted/NAME   a tombstone for a job or a file
 
@@ -20,7 +20,7 @@ UNSAVED, DELETED, UNBURIED = (f"{PREFIX}{name}" for name in ("unsaved", "deleted
 
 
 def write_due(store: Store, most: int) -> int:
-    """Up to `most` records and as many tombstones. Gives the number written."""
+    """Writes up to `most` records and as many tombstones, and returns the number written."""
     access_copy.save_if_due(store)
     ended, deleted = (store.redis.srandmember(due, most) for due in (UNSAVED, UNBURIED))
     for job_id in ended:
@@ -78,7 +78,7 @@ def tombstone_key(name: str) -> str:
 
 
 def folder_of(name: str) -> str | None:
-    """Of a model's or a data set's file. A job's id has none."""
+    """The folder that holds a model's or a data set's file. A job's id has none."""
     return {"model": "models", "data": "datasets"}.get(name.partition("_")[0])
 
 

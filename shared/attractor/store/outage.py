@@ -63,7 +63,7 @@ def waiting(patience: Patience) -> Iterator[None]:
 
 
 def outlast[T](step: Callable[[], T]) -> T:
-    """Takes a step that is safe to repeat. It raises StoreDown only outside a job."""
+    """Runs a step that is safe to repeat. Inside a job it retries, and outside one it raises StoreDown."""
     return _patience.call(step) if _patience else step()
 
 

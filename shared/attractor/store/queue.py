@@ -31,7 +31,7 @@ def queue_name(lane: str) -> str:
 
 
 def celery_app(settings: Settings) -> Any:
-    # Celery lets its variables overrule all that is set here, and any that exist are another project's.
+    # Celery lets its variables overrule all that is set here, and any that exist belong to another project.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         os.environ.pop(name, None)
     options = url_options(settings)

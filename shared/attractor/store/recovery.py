@@ -28,7 +28,7 @@ _UNIDENTIFIED = (
 
 
 def recover(store: Store) -> Counter[str]:
-    """Safe beside running jobs and other recoveries. Gives the number of each kind of thing put back."""
+    """Puts lost records back, and counts them by kind. It is safe beside jobs and other recoveries."""
     installation.remember(store.redis, store.settings)
     found = Counter({"accounts and shares": access_copy.recover(store)})
     found.update({"deletions": _deletions(store), "jobs": _jobs(store)})
@@ -112,7 +112,8 @@ def _is_lost(store: Store, blob: Blob) -> bool:
     if not (maker := ledger.maker_of(blob.key)):
         return True
     ((status, finisher),) = store.jobs.fields([maker], "status", "finisher")
-    if status == "failed":  # Its worker removes a file that it does not stand by.
+    # The worker removes the file of a failed job, so a file that has outlasted it was wanted.
+    if status == "failed":
         return blob.modified < time.time() - GRACE
     return status not in ("queued", "running") and not is_superseded(blob.key, status, finisher)
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 _SILENCE = 16  # Seconds without a byte, after which a connection counts as broken.
-# A put hears nothing until its last byte has arrived, so it gets the time that this rate needs.
+# An upload gets no reply until its last byte has arrived, so its timeout assumes this slowest rate.
 _SLOWEST_BYTES_A_SECOND = 2**13
 _PART_BYTES, _PARTS_AT_ONCE = 5 * 2**20, 4
 _PAGE = 1000
@@ -35,13 +35,13 @@ _CLIENT_OPTIONS = """
 
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
-# S3 sends these with a 400, though they pass.
+# S3 sends these errors with status 400, although they are temporary.
 _PASSING_CODES = ("RequestTimeout", "IncompleteBody", "NoSuchUpload")
 _CHECK = "Check ATTRACTOR_BLOB_URL and the AWS_* variables. `attractor doctor` tries them."
 
 
 class Bucket:
-    """Raises StoreDown for what may pass, and AttractorError for a refusal."""
+    """Raises StoreDown for a temporary failure, and AttractorError for a refusal."""
 
     def __init__(self, url: str):
         self._url, self._client = url, cache(partial(_client, url, _profile()))

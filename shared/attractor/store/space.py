@@ -1,4 +1,4 @@
-"""What takes the space in the blob store, and the freeing of what a user asks to have freed."""
+"""Reports what takes the space in the blob store, and frees what a user asks to delete."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -22,7 +22,7 @@ _UPLOAD_SECONDS = 24 * janitor.GRACE  # An upload has no job until its last file
 @dataclass(frozen=True)
 class Stored:
     blob: Blob
-    title: str  # What a user knows it as.
+    title: str  # The name by which a user knows it.
 
 
 def survey(store: Store) -> dict[str, list[Stored]]:
@@ -52,7 +52,7 @@ def _is_unclaimed(blob: Blob, has_job: bool) -> bool:
 
 
 def free_models(store: Store, models: list[Stored]) -> list[Stored]:
-    """Gives those that went. One that a job has begun to use since the survey stays."""
+    """Returns the models that were deleted. One that a job has begun to use since the survey stays."""
     freed = []
     for model in models:
         with suppress(Conflict, NotFound):

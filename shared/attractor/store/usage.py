@@ -28,7 +28,7 @@ def quota_of(user: User, settings: Settings) -> Quota:
 
 
 def of(store: Store, users: Sequence[User]) -> list[Usage]:
-    """The counts of the administrator are those of the whole service. `of_everyone` takes the users' off."""
+    """Each user's usage. The administrator's counts include everyone's, which `of_everyone` subtracts."""
     today = int(time.time() // 86_400)
     with store.redis.pipeline(transaction=False) as reads:
         for user in users:
@@ -58,7 +58,7 @@ def of(store: Store, users: Sequence[User]) -> list[Usage]:
 
 
 def of_everyone(store: Store) -> list[Usage]:
-    """The administrator first. A removed user is listed for as long as any of their work is kept."""
+    """Everyone's usage, with the administrator first. A removed user is listed while any work is kept."""
     admin, *users = of(store, [ADMINISTRATOR, *store.accounts.all(removed=True)])
     for count in ("unfinished_jobs", "jobs", "datasets", "models"):
         setattr(admin, count, getattr(admin, count) - sum(getattr(user, count) for user in users))

@@ -29,7 +29,7 @@ class Viewer:
         return shared or self.may_change(account)
 
     def require_own(self, account: str, what: str) -> None:
-        """For something that the viewer may see."""
+        """Refuses a change to something that the viewer may see but does not own."""
         if not self.may_change(account):
             raise Forbidden(f"This {what} is shared with you. Only its owner can change or delete it.")
 

@@ -28,7 +28,7 @@ class Workers:
         return [Worker.model_validate_json(entry) for entry in entries if entry]
 
     def lanes(self) -> set[str]:
-        """Those in which a job would be taken."""
+        """The lanes in which a live worker would take a job."""
         return {worker.lane for worker in self.alive() if not worker.fault}
 
     def check_room(self, needs: Iterable[tuple[str, float]]) -> None:

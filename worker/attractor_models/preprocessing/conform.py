@@ -59,8 +59,8 @@ def conform(block: Examples, log: Log, *, upright: bool = False) -> Conversion:
         if not block.pictures:
             low, high = layout.dark_to_light(like)
             log.note(
-                f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} to "
-                f"{high:g} of {like.name!r}. `scale` says what range they have."
+                f"The values of {block.name!r}, from {own[0]:g} to {own[1]:g}, were mapped to the {low:g} "
+                f"to {high:g} of {like.name!r}. Set `scale` if they have another range."
             )
     if options.invert:
         if not like.scale:
@@ -90,7 +90,8 @@ def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> Non
         layout.transpose(block)
         if log.options.transpose is None:
             log.note(
-                f"The images were transposed, as those of {like.name!r} were. `transpose` can deny that."
+                f"The images were transposed, as those of {like.name!r} were. Set `transpose` to false to "
+                "prevent that."
             )
     if like.shape and given_shape and block.shape and block.shape != like.shape:
         log.note(
@@ -115,7 +116,7 @@ def _original(images: Array, scale: list[float], row: int) -> tuple[Array, Array
 
 
 def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
-    """The rows' own dark and light, where these are plainly not the model's."""
+    """The rows' own values for dark and light, if these clearly differ from the model's."""
     if not like.scale:
         return None
     wanted = layout.dark_to_light(like)
@@ -134,7 +135,7 @@ def own_scale(block: Examples, like: DatasetRecord, log: Log) -> Scale | None:
 
 
 def check_polarity(block: Examples, log: Log, drawn: Array | None = None) -> None:
-    """Of the `drawn` rows, or of all."""
+    """Warns if the `drawn` rows, or by default all rows, have dark and light the wrong way round."""
     like = log.like
     if drawn is not None and not drawn.all():
         block = replace(block, x=block.x[drawn])
@@ -154,7 +155,7 @@ def check_polarity(block: Examples, log: Log, drawn: Array | None = None) -> Non
 
 
 def _in_type(x: Array, dtype: str) -> Array:
-    """In that number type, unless it would lose something."""
+    """Converts to that number type, unless the conversion would lose something."""
     if np.dtype(dtype).kind == "f":
         return x.astype(dtype, copy=False)
     with np.errstate(invalid="ignore"):

@@ -174,6 +174,6 @@ def _number(text: str, column: str) -> float:
     with suppress(ValueError):
         return _TRUTH[text.lower()] if text.lower() in _TRUTH else float(text)
     raise InvalidInput(
-        f"The column {column!r} holds numbers, but has {text[:80]!r}. Mend it, or list it in `missing` to "
-        "make it a gap."
+        f"The column {column!r} holds numbers, but has {text[:80]!r}. Correct it, or list it in `missing` "
+        "to make it a gap."
     )

@@ -1,4 +1,4 @@
-"""Notices new rows in other units than the training rows: they would get wrong answers in silence."""
+"""Warns of new rows in other units than the training rows, which would silently get wrong answers."""
 
 import math
 
@@ -48,7 +48,7 @@ def check_units(block: Examples, coder: Coder, log: Log, training_rows: int) -> 
             f"other units, set `multiply`, as in {name}={factor}."
         )
     if names[_NAMED:]:
-        log.warn(f"So too the columns {some(names[_NAMED:])}.")
+        log.warn(f"The columns {some(names[_NAMED:])} are also far from their training values.")
 
 
 def _factor(mean: float, typical: float) -> str:
@@ -62,6 +62,6 @@ def note_gaps(x: Array, coder: Coder, log: Log) -> None:
     if x.dtype.kind != "f" or not (gaps := int(np.isnan(x).sum())):
         return
     if coder.record.scale and not coder.fill.any():
-        log.warn(f"{counted(gaps, 'gap')}: set to 0, since the model has no means. Train it again.")
+        log.warn(f"{counted(gaps, 'gap')} had to be set to 0, since the model has no means. Train it again.")
     else:
         log.note(f"{counted(gaps, 'gap')}: imputed with the means of the model's training rows.")

@@ -84,7 +84,7 @@ def recall_alone(
 def match(
     trained: Trained, cues: Cues, log: Log, run: Run, occlusions: bool = True
 ) -> tuple[Cues, Matches | None]:
-    """By distance, unless the memory compares directions. The cues come back with any `occlusions` marked."""
+    """Matches cues by distance, or by cosine if the memory does. It can also mark occluded pixels unknown."""
     if not trained.search:
         return cues, None
     own = own_search(trained)
@@ -108,7 +108,10 @@ def restore(
     is_trial: bool = False,
     matching: bool = True,
 ) -> Restoration:
-    """A cue that is like no stored pattern comes back unchanged. A trial's cues were damaged on purpose."""
+    """Matches and recalls the cues. One that resembles no stored pattern comes back unchanged.
+
+    `is_trial` says that the job damaged the cues itself, so no occlusions are looked for.
+    """
     coder, patterns, matches, reached = trained.coder, trained.patterns, None, None
     are_pairs = trained.association != "auto"
     # A model that learns a distribution completes rows that it never stored. A memory does not.
@@ -142,7 +145,7 @@ def restore(
 def _released(
     trained: Trained, patterns: Tensor, recall: Recall, matches: Matches, log: Log, run: Run
 ) -> Recall:
-    """Known values can be wrong too, as a JPEG's fringe is. Let go of them, where that leads to the match."""
+    """Recalls again without the clamp where that reaches the match, since known values can be wrong too."""
     stuck = (matches.matched & ~_has_reached(recall, patterns, matches.nearest, trained.coder)).nonzero()[
         :, 0
     ]
@@ -152,7 +155,7 @@ def _released(
     arrived = _has_reached(free, patterns, matches.nearest[stuck], trained.coder)
     which = (stuck[arrived],)
     if count := int(arrived.sum()):
-        log.note(f"In {counted(count, 'cue')}, known values that differ from the match were mended too.")
+        log.note(f"In {counted(count, 'cue')}, known values that differ from the match were corrected too.")
     return replace(
         recall,
         states=recall.states.index_put(which, free.states[arrived]),

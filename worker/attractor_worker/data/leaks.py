@@ -19,7 +19,7 @@ def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tupl
     if copies := count_leaked(train.x, train.y, test.x, test.y):
         sentence = f"{copies:,} of the {len(test):,} test rows are copies of training rows"
         is_serious = copies >= NOTICEABLE * len(test)
-        yield sentence + (", so test scores will flatter." if is_serious else "."), is_serious
+        yield sentence + (", so test scores will be too optimistic." if is_serious else "."), is_serious
     if train.groups is None or test.groups is None:
         return
     if shared := int(np.isin(test.groups, train.groups[train.groups >= 0]).sum()):

@@ -88,7 +88,7 @@ def select(record: DatasetRecord, arrays: Arrays, data: Data, *, split: bool, se
             index = draws.permutation(index)
         index = _of_classes(index, every.y, chosen, per_class)
         if not len(index):
-            raise InvalidInput("No row is left by these choices. Widen them.", field=field)
+            raise InvalidInput("This selection leaves no rows. Widen it.", field=field)
         if isinstance(wanted, int):
             count = count_within(wanted, len(every), len(index), field)
             if every.y is not None and (split or field == "rows"):
@@ -159,7 +159,7 @@ def _with_near_copies_joined(rows: Rows, notes: list[str]) -> Rows:
     if np.bincount(clusters).max() > _GIANT_CLUSTER * len(rows):
         notes.append(f"{alike} link most of this set, so held-out rows have near copies in training.")
         return rows
-    notes.append(f"{alike} form a cluster, which is never parted in holding rows out.")
+    notes.append(f"{alike} form a cluster, which always stays on one side of the split.")
     return replace(rows, groups=clusters)
 
 
@@ -168,7 +168,7 @@ def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Ro
     units = units_of(rows)
     is_test = hold_out(rows, units, count, seed)
     if not is_test.any():
-        message = "Too few distinct rows to hold any out for testing. Select more."
+        message = "There are too few distinct rows to hold any out for testing. Select more."
         if rows.y is not None and np.bincount(rows.y).max() == 1:
             message = (
                 "Each row has a label of its own, so none can be held out for testing. Select more rows. If "
@@ -191,10 +191,13 @@ def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Ro
     if rows.groups is not None:
         tested, groups = (len(np.unique(part)) for part in (rows.groups[is_test], rows.groups))
         group = repr(record.groups) if record.groups else "cluster"
-        note += f" Rows of one {group} stay together: {tested:,} of the {groups:,} are tested"
+        note += f" Rows of one {group} stay together, and {tested:,} of the {groups:,} groups are tested"
         note += ", those that began last." if record.time else "."
     elif copies := np.count_nonzero(units != np.arange(len(rows))):
-        note += f" Rows that are copies of another ({copies:,}) stay with it."
+        note += (
+            f" Rows that are copies of another row ({copies:,}) stay on the same side of the split as that "
+            "row."
+        )
     if (units != np.arange(len(rows))).any():
         rows = replace(rows, groups=units)
     return rows.take(np.flatnonzero(~is_test)), rows.take(np.flatnonzero(is_test)), note

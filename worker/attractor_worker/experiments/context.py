@@ -1,4 +1,4 @@
-"""What an experiment is lent: its run, its data, saved models and a stopwatch."""
+"""What the runtime gives an experiment: its run, data sets, saved models and a stopwatch."""
 
 import time
 from collections.abc import Iterator

@@ -37,8 +37,8 @@ from attractor_worker.runtime.upload_check import check_uploads
 
 log = logging.getLogger(__name__)
 
-_BRIEF = 0.2  # Seconds. A job this short frees too little to be worth touching afresh.
-_FRESH = 2.0  # Seconds. A younger upload was hashed a moment ago, and is read from memory.
+_BRIEF = 0.2  # A job of fewer seconds than this frees too little memory to be worth returning to the system.
+_FRESH = 2.0  # An upload of fewer seconds than this was hashed a moment ago, and needs no second check.
 _SECOND_WRITER = ThreadPoolExecutor(1)
 Entries = list[DatasetRecord | ModelRecord]
 
@@ -110,9 +110,8 @@ class Attempt:
             checkpoints=self._checkpoints,
         )
         lookup = self._store.lookup(dict(claim.pinned))
-        if (
-            self._lane != "quick" and spec.kind != "sweep"
-        ):  # It may have been accepted before any worker lived.
+        # The job may have been accepted before any worker was alive to compare its size with.
+        if self._lane != "quick" and spec.kind != "sweep":
             self._store.workers.check_room([(self._lane, plan(spec, lookup).footprint)])
         if self._lane != "quick" and not lookup.has_model and forget_models():
             memory.free_heap()
@@ -208,7 +207,7 @@ class Attempt:
         )
 
     def _tidy(self, outcome: str) -> None:
-        """What this misses, the janitor finds."""
+        """Removes the files that are no longer needed. The janitor finds any that this misses."""
         if self._written and outcome != "succeeded" and not (outcome == "stopped" and self._may_be_named()):
             for key in self._written:
                 self._blobs.delete(key)

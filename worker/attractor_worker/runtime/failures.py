@@ -44,5 +44,7 @@ def explain(error: BaseException) -> Problem:
         return Problem.named("plugin-failed", 422, sentence.encode(errors="replace").decode())
     fault = f"{type(error).__name__}: {text[:500]}".encode(errors="replace").decode()
     return Problem.named(
-        "internal-error", 500, f"The job met a fault ({fault}). The worker's log has the trace."
+        "internal-error",
+        500,
+        f"The job stopped with an unexpected error ({fault}). The worker's log has the traceback.",
     )

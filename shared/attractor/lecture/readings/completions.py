@@ -36,7 +36,8 @@ def completions(recall: Job, jobs: Sequence[Job], data: DatasetRecord) -> Comple
     Failures fill up to half of the places shown, or more where there are too few successes.
     """
     stored, answers = recall.array("stored"), [job.array("recalled") for job in jobs]
-    wrong = np.array([(spins(answer, data) != spins(stored, data)).sum(1) for answer in answers])
+    differs = np.array([spins(answer, data) != spins(stored, data) for answer in answers])
+    wrong = differs.reshape(len(answers), len(stored), -1, data.channels).any(3).sum(2)
     failed, succeeded = np.flatnonzero(wrong.any(0)), np.flatnonzero(~wrong.any(0))
     shown = np.concatenate([failed[: max(_SHOWN // 2, _SHOWN - len(succeeded))], succeeded])[:_SHOWN]
     return Completions(

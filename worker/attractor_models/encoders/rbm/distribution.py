@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import torch
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor_models.encoders.rbm import sampling
 from attractor_models.encoders.rbm.gaps import mean_filled, unseen_values, with_gaps
 from attractor_models.encoders.rbm.likelihood import LogZ, quick_log_z
@@ -13,7 +14,6 @@ from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.marginals import in_own_scale, unnormalized
 from attractor_models.encoders.rbm.options import Options
 from attractor_models.encoders.rbm.units import is_discrete, real_inputs
-from attractor_models.preprocessing.words import counted
 from attractor_models.protocols import ModelError
 from attractor_models.run import Array, Run, State
 

@@ -27,7 +27,7 @@ SHOWN = 12
 _VALUES = 2**17  # At a time.
 _MENDS = {
     "polarity": "dark and light were swapped",
-    "contrast": "the background and contrast were mended",
+    "contrast": "the background and contrast were corrected",
     "size": "the drawing was scaled",
     "centre": "the drawing was centred",
     "stroke": "the stroke width was changed",
@@ -170,8 +170,8 @@ def _report(done: Reframed, rows: Examples, log: Log) -> None:
     if counts := Counter(mend for mends in done.mends.values() for mend in mends):
         said = "; ".join(f"in {counts[mend]:,}, {words}" for mend, words in _MENDS.items() if counts[mend])
         log.note(
-            f"The training pictures' framing was given to {counted(len(done.mends), 'picture')}: {said}. "
-            "`frame` set to false takes pictures as they are."
+            f"{counted(len(done.mends), 'picture')} had to be reframed to look like the training pictures: "
+            f"{said}. Set `frame` to false to use pictures as they are."
         )
     if counts["polarity"]:  # Patterns are answered in the user's own polarity.
         swapped = np.isin(

@@ -135,8 +135,8 @@ class Cells:
         remedy = "" if required else " If the column holds categories, list it in `categories`."
         raise InvalidInput(
             f"The column {column.name!r} of {self._name!r} holds numbers, but "
-            f"{place(faults[0], self._sheet.lines)} has {some([text[faults[0]]])}. Mend it, or list it in "
-            f"`missing` to make it a gap.{remedy}"
+            f"{place(faults[0], self._sheet.lines)} has {some([text[faults[0]]])}. Correct it, or list it "
+            f"in `missing` to make it a gap.{remedy}"
         )
 
     def _has_only_words(self, column: pl.Series) -> bool:
@@ -161,7 +161,9 @@ class Cells:
         values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
         guessed = mark == "," and not self._reader.options.decimal
         if guessed and (values.is_not_null() & text.str.contains(",")).any():
-            self._reader.note(f"Commas in {self._name!r} were read as decimal marks. `decimal` changes that.")
+            self._reader.note(
+                f"Commas in {self._name!r} were read as decimal marks. Set `decimal` if that is wrong."
+            )
         return values
 
     def _without_currency(self, text: pl.Series) -> pl.Series:
@@ -205,7 +207,7 @@ class Cells:
         if len(doubtful) and not self._sheet.decimal and not text.str.contains(r"\d,\d{3},\d").any():
             raise InvalidInput(
                 f"In the column {text.name!r} of {self._name!r}, the comma of {doubtful[0]!r} may be a "
-                "decimal mark or part thousands. Say which the decimal mark is: `,` or `.`.",
+                "decimal mark or a thousands separator. Say which the decimal mark is: `,` or `.`.",
                 field="decimal",
             )
         return self._sheet.decimal or "."

@@ -31,8 +31,8 @@ def choose_shape(block: Block, reader: Reader) -> None:
         side = math.isqrt(features)
         block.shape = (side, side)
         reader.note(
-            f"Rows of {features:,} values were taken for {side}x{side} images. "
-            "`shape` sets another size, or `none`."
+            f"Rows of {features:,} values were taken for {side}x{side} images. Set `shape` to another size, "
+            "or to `none` if they are not images."
         )
 
 
@@ -50,7 +50,8 @@ def choose_scale(block: Block, reader: Reader) -> None:
         block.scale = usual_scale(block.x, images=bool(block.shape or block.pixels))
     if block.scale and not reader.options.scale:
         reader.note(
-            f"Background is {block.scale[0]:g} and full ink is {block.scale[1]:g}. `scale` changes that."
+            f"Background is {block.scale[0]:g} and full ink is {block.scale[1]:g}. Set `scale` if that is "
+            "wrong."
         )
 
 

@@ -50,7 +50,10 @@ def choose_label(sheet: Sheet, reader: Reader) -> str | None:
         sheet.label or usual or _beside_pixels(sheet.frame.drop(sheet.index), reader) or _lone_words(sheet)
     )
     if label:
-        reader.note(f"The column {label!r} was taken for the label. `label` names another, or `none`.")
+        reader.note(
+            f"The column {label!r} was taken for the label. Set `label` to another column, or to `none`, if "
+            "that is wrong."
+        )
     return label
 
 
@@ -142,7 +145,7 @@ def choose_features(sheet: Sheet, block: Block, cells: Cells, reader: Reader) ->
     if len(reasons) == len(kept):
         raise InvalidInput(f"{sheet.name!r} has no column beside the label. Check its `delimiter`.")
     for name, why in reasons.items():
-        reader.note(f"The column {name!r} was left out: it {why}. `keep` keeps it.")
+        reader.note(f"The column {name!r} was left out: it {why}. List it in `keep` to use it anyway.")
     kept = {name: column for name, column in kept.items() if name not in reasons}
     identifier = choose_identifier(parsed[name] for name in unfit if unfit[name] and name not in kept)
     block.ids = sheet.frame[identifier] if identifier else block.groups

@@ -138,7 +138,11 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
     options = reader.options
     block = read_rows(sources["file"], sources.get("labels"), reader)
     if block.unknown is not None:
-        raise InvalidInput("Only cues have unknown pixels. Give this when you use a model.", field="unknown")
+        raise InvalidInput(
+            "Only cues can have unknown pixels. Give this option when you use a model, and not when you "
+            "add data.",
+            field="unknown",
+        )
     if (options.scale or options.invert) and block.has_categories:
         field = "scale" if options.scale else "invert"
         raise InvalidInput("A table with categories has no background and ink. Leave this out.", field=field)
@@ -148,7 +152,10 @@ def _training_rows(sources: dict[str, Source], reader: Reader) -> Block:
     choose_shape(block, reader)
     if options.transpose:
         layout.transpose(block)
-        reader.note("The images were transposed. So will be new arrays and tables for a model of this set.")
+        reader.note(
+            "The images were transposed. New arrays and tables for a model of this set will be transposed "
+            "too."
+        )
     elif options.transpose is None and block.column_major and block.shape and len(block.shape) == 2:
         block.shape = block.shape[::-1]
         layout.transpose(block)
@@ -243,5 +250,5 @@ def _note_columns(block: Block, reader: Reader) -> None:
         where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
         reader.note(
             f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them with the column's mean, "
-            "taken from its training rows alone. `missing` says what marks a gap."
+            "taken from its training rows alone. Set `missing` to choose which texts mark a gap."
         )

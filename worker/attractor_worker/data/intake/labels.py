@@ -89,7 +89,10 @@ def warn_of_lookalikes(values: Iterable[str], whose: str, reader: Reader) -> Non
     for value in values:
         groups[name_key(value) if value[:1].isalpha() and len(value) > 1 else value].append(value)
     if alike := [value for group in groups.values() if len(group) > 1 for value in group]:
-        reader.warn(f"{whose} {some(alike)} look alike, and were kept apart. If they are one, mend the file.")
+        reader.warn(
+            f"{whose} {some(alike)} look alike, and were kept apart. If they mean the same, spell them "
+            "alike in the file."
+        )
 
 
 def from_file(content: Block | Sheet, rows: Block, reader: Reader) -> pl.Series:
@@ -111,7 +114,9 @@ def from_file(content: Block | Sheet, rows: Block, reader: Reader) -> pl.Series:
             "Check that the two belong together."
         )
     if rows.pictures:
-        reader.note("The labels were given to the images in order; a folder's order is that of their names.")
+        reader.note(
+            "The labels were given to the images in order. The images of a folder are ordered by name."
+        )
     return labels
 
 

@@ -34,7 +34,7 @@ def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
         is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         frame, lines = frame.filter(is_filled), None if lines is None else lines[is_filled.to_numpy()]
     if sheet.header and (is_header := _repeated_headers(frame)) is not None:
-        reader.note(f"The header comes again among the rows of {sheet.name!r}, and was left out there.")
+        reader.note(f"The header is repeated among the rows of {sheet.name!r}. The repeats were left out.")
         frame, lines = frame.filter(~is_header), None if lines is None else lines[~is_header.to_numpy()]
     if (is_subtotal := _subtotals(frame)) is not None:
         reader.note(f"Left out {counted(int(is_subtotal.sum()), 'row')} of subtotals in {sheet.name!r}.")
@@ -132,6 +132,7 @@ def _without_blank_columns(frame: pl.DataFrame, sheet: Sheet, reader: Reader) ->
     if not sheet.header:
         frame.columns = [str(at) for at in range(frame.width)]
         reader.note(
-            f"Left out {counted(len(blank), 'blank column')} of {sheet.name!r}. Positions count the others."
+            f"Left out {counted(len(blank), 'blank column')} of {sheet.name!r}. Column positions count only "
+            "the remaining columns."
         )
     return frame

@@ -75,7 +75,10 @@ def tested_split(splits: Collection[str | None], name: str, reader: Reader) -> s
 def note_unused(splits: Collection[str | None], tested: str | None, name: str, reader: Reader) -> None:
     if {"test", "validation"} <= set(splits) and not reader.like:
         unused = "validation" if tested == "test" else "test"
-        reader.note(f"The {unused} split of {name!r} is not used. `test_split` chooses the one to test on.")
+        reader.note(
+            f"The {unused} split of {name!r} is not used. Set `test_split` to choose which split is tested "
+            "on."
+        )
 
 
 def of_arrays(
@@ -181,7 +184,8 @@ def of_files(paths: list[str], name: str, reader: Reader) -> dict[str, str]:
     wanted = {"file": ("train", False), "labels": ("train", True)}
     wanted |= {"test": (tested, False), "test_labels": (tested, True)}
     roles = {role: found[key] for role, key in wanted.items() if key in found}
-    reader.note(f"By their names: {', '.join(f'{path!r} is `{role}`' for role, path in roles.items())}.")
+    listed = ", ".join(f"{path!r} is `{role}`" for role, path in roles.items())
+    reader.note(f"The files were told apart by their names: {listed}.")
     return roles
 
 

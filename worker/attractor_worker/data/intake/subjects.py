@@ -80,17 +80,23 @@ def as_groups(text: pl.Series, reader: Reader, *, is_guessed: bool = False) -> p
     elif groups.null_count() >= NOTICEABLE * len(groups):
         reader.warn(
             f"The column {name} is empty in {counted(groups.null_count(), 'row')}. Each counts as a subject "
-            "of its own, so the scores flatter if some of them belong together."
+            "of its own, so the scores are too optimistic if some of them belong together."
         )
     subjects = counted(groups.drop_nulls().n_unique(), "subject")
-    use = "The rows of each stay together in every split and fold, and only `keep` makes it a feature."
+    use = (
+        "The rows of one subject stay together in every split and fold. The column is not a feature unless "
+        "you list it in `keep`."
+    )
     if is_guessed:
         reader.warn(
             f"The column {name} was taken to name {subjects}, since rows with one value are alike and share "
             f"their label. {use} Set `groups` to that column if this is right, and to `none` if it is not."
         )
     else:
-        reader.note(f"The column {name} names {subjects}. {use} `groups` names another column, or `none`.")
+        reader.note(
+            f"The column {name} names {subjects}. {use} Set `groups` to another column, or to `none`, if "
+            "that is wrong."
+        )
     return groups
 
 

@@ -24,7 +24,8 @@ def keep_weighty(block: Block, reader: Reader) -> None:
     if len(unsound := np.flatnonzero(~((weights >= 0) & (weights <= MOST_WEIGHT)))):
         raise InvalidInput(
             f"The weight in the column {name} of {block.name!r} is empty, negative or over {MOST_WEIGHT:g} "
-            f"in {counted(len(unsound), 'row')}, first in {block.place(int(unsound[0]))}. Mend those cells.",
+            f"in {counted(len(unsound), 'row')}, first in {block.place(int(unsound[0]))}. Correct those "
+            "cells.",
             field="weights",
         )
     if not weights.any():

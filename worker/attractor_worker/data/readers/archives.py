@@ -58,7 +58,7 @@ def unpack(file: File, reader: Reader) -> File | Folder:
             return _tar(file, reader)
         else:
             return file
-    raise InvalidInput(f"{file.name!r} is compressed again and again. Unpack it first.")
+    raise InvalidInput(f"{file.name!r} has too many layers of compression. Unpack it first.")
 
 
 def spill(name: str, chunks: Iterable[bytes], most: int, reader: Reader) -> File:

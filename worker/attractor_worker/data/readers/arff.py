@@ -73,7 +73,7 @@ def _refusal(text: Text, error: Exception, filled: list[int]) -> InvalidInput:
     is_last = filled[-1:] == [sum(1 for _ in text.lines())]
     if is_last and text.file.tail(1) not in b"\r\n" and not isinstance(error, arff.BadNominalValue):
         return failed_download(text.name, f"breaks off in line {filled[-1]:,} ({cause})")
-    return InvalidInput(f"{text.name!r} is not sound ARFF. {cause}")
+    return InvalidInput(f"{text.name!r} is not valid ARFF. {cause}")
 
 
 def _tidied(text: Text, filled: list[int], weights: dict[int, float]) -> Iterator[str]:

@@ -50,7 +50,7 @@ def read(text: Text, reader: Reader) -> Sheet:
         header, width = ["", *header], width + 1  # R names its rows, and gives that column no header.
     if width > 1 and dialect.delimiter not in (",", reader.options.delimiter):
         parted = _DELIMITERS[dialect.delimiter]
-        reader.note(f"Cells in {file.name!r} are parted by {parted}. `delimiter` changes that.")
+        reader.note(f"Cells in {file.name!r} are separated by {parted}. Set `delimiter` if that is wrong.")
     names = column_names(header or [""] * width)
     skipped = ends[start.body - 1] if start.body else 0
 

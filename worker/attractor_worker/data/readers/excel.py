@@ -72,11 +72,12 @@ def _chosen_sheet(book: CalamineWorkbook, file: File, has_merges: bool, reader: 
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
     ]
     if not shown:
-        raise InvalidInput(f"{file.name!r} shows no sheet. Name a hidden one.", field="sheet")
+        raise InvalidInput(f"{file.name!r} has only hidden sheets. Name the one to read.", field="sheet")
     chosen = max(map(load, shown), key=lambda sheet: sheet.height * sheet.width)
     if others := [name for name in shown if name != chosen.name]:
         reader.note(
-            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, not {some(others)}. `sheet` chooses."
+            f"Read {chosen.name!r}, the largest sheet of {file.name!r}, not {some(others)}. Set `sheet` to "
+            "read another."
         )
     return chosen
 

@@ -62,7 +62,10 @@ def read(text: Text, reader: Reader) -> Block:
         raise InvalidInput(f"{text.name!r} holds no pattern.")
     x = _values(_cells(rows), lines, text.name, reader)
     if _has_a_pattern_a_line(drawings, x.shape[1], reader):
-        reader.note(f"Each line of {text.name!r} is one pattern. Blank lines would part it into grids.")
+        reader.note(
+            f"Each line of {text.name!r} is one pattern. To draw patterns over several lines, put a blank "
+            "line between them."
+        )
         return Block(name=text.name, x=x, lines=lines)
     height = len(drawings[0].rows)
     if odd := next((drawing for drawing in drawings if len(drawing.rows) != height), None):

@@ -107,15 +107,18 @@ def find_start(rows: Rows, name: str, reader: Reader) -> Start:
     else:
         top, *below = table[found or 0 :]
         start = Start(top, top + 1)
-        choice = f"Row {top + 1} of {name!r} is its header. `header` can deny that."
+        choice = f"Row {top + 1} of {name!r} is its header. Set `header` to false if it is data."
         if options.header is None and len(below) > 1 and _is_units([rows[at] for at in below]):
             start = Start(top, below[0] + 1)
-            reader.note(f"Row {start.body} of {name!r} was taken for units, and skipped. `header` keeps it.")
+            reader.note(
+                f"Row {start.body} of {name!r} was taken for units, and skipped. Set `header` to keep it."
+            )
     if options.header is None:
         reader.note(choice)
     if above := filled.index(top):
         reader.note(
-            f"Skipped {counted(above, 'row')} above the table in {name!r}. `skip_rows` sets how many."
+            f"Skipped {counted(above, 'row')} above the table in {name!r}. Set `skip_rows` to change how "
+            "many."
         )
     return start
 

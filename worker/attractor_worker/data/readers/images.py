@@ -84,7 +84,7 @@ def _classes(paths: list[str], reader: Reader) -> tuple[list[str | None], pl.Ser
     if reader.options.label == "none" or not is_sorted:
         return names, None
     if not reader.like:
-        reader.note("Each image's folder is its class. `label` set to `none` ignores the folders.")
+        reader.note("Each image's folder is its class. Set `label` to `none` to ignore the folders.")
         _warn_of_inner_classes(
             {tuple(each[depth : depth + 2]) for each in parts if len(each) > depth + 2}, reader
         )
@@ -108,5 +108,5 @@ def _note_sizes(count: int, shape: Shape, reader: Reader) -> None:
     if count:
         note = f"{counted(count, 'image')} of another size: scaled to fit {shape[0]}x{shape[1]}."
         if not (reader.like or reader.options.size):
-            note += " That is the most common size, within 128x128 pixels; `shape` sets another."
+            note += " That is the most common size, limited to 128x128 pixels. Set `shape` for another size."
         reader.note(note)

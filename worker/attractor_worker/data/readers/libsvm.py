@@ -19,8 +19,8 @@ def read(text: Text, reader: Reader) -> Block:
             sparse, _ = load_svmlight_file(stream, zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InvalidInput(
-            f"{file.name!r} is not sound LIBSVM text ({str(error)[:200]}). Each line is a label, then rising "
-            "`index:value` pairs. If it breaks off, it is probably a failed download."
+            f"{file.name!r} is not valid LIBSVM text ({str(error)[:200]}). Each line is a label, then "
+            "rising `index:value` pairs. If it breaks off, it is probably a failed download."
         ) from None
     base, width = _layout(file, sparse.indices, reader)
     check_size(sparse.shape[0], width, 8, file.name)
@@ -73,7 +73,7 @@ def _layout(file: File, indices: np.ndarray, reader: Reader) -> tuple[int, int]:
         raise InvalidInput(f"{file.name!r} holds labels, but no `index:value` pair.")
     if not like or like.index_base is None:
         reader.note(
-            f"The indices of {file.name!r} run from {base} to {base + width - 1}. "
-            "`index_base` and `features` change that."
+            f"The indices of {file.name!r} run from {base} to {base + width - 1}. Set `index_base` and "
+            "`features` if that is wrong."
         )
     return base, width

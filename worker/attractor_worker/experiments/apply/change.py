@@ -50,7 +50,7 @@ def _described(version: versions.Version, done: str, **counts: int) -> Output:
 
 
 def _with_classes(trained: Trained, rows: NewRows) -> tuple[Trained, State]:
-    """The memory, knowing any classes that are new; and each new row's position among its classes."""
+    """Returns the memory with any new classes appended, and each new row's position among its classes."""
     if rows.block.labels is None:
         return trained, {}
     texts, record = as_text(rows.block.labels).to_list(), trained.coder.record

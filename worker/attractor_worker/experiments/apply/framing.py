@@ -1,4 +1,4 @@
-"""New pictures in the training pictures' framing, and what the model therefore saw."""
+"""Brings new pictures to the framing of the training pictures, and shows what the model then saw."""
 
 from dataclasses import replace
 
@@ -27,7 +27,7 @@ def framed(
 
 
 def show(output: Output, done: Reframed | None, rows: NewRows) -> None:
-    """The first few changed pictures in a figure, and all that the model saw in the array `seen`."""
+    """Adds a figure of the first reframed pictures, and the array `seen` with all of the model's inputs."""
     if not (done and done.mends):
         return
     record, changed = done.conversion.like, list(done.mends)

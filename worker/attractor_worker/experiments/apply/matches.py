@@ -36,7 +36,7 @@ def match_columns(
 
 
 def match_origins(trained: Trained, matches: Matches) -> Columns:
-    """Where each match stands in the file that the memory learned. `match` itself has a picture's name."""
+    """The line and id of each match in the file that the memory learned."""
     origins = Origins.restore(trained.extras)._replace(files=None).take(matches.nearest.cpu().numpy())
     hits = (matches.verdict != NONE).tolist()
     return {
@@ -51,7 +51,11 @@ def summarise(output: Output, trained: Trained, verdicts: Tensor, reached: Tenso
     output.metrics |= {"matched": found, "copies": counts[COPY], "similar": counts[SIMILAR]}
     output.metrics |= {"no_match": counts[NONE], "exact": exact, "exact_rate": exact / len(verdicts)}
     output.intervals["exact_rate"] = share_interval(exact, len(verdicts))
-    alike = f" The verdict is only `similar` for {counts[SIMILAR]:,}." if counts[SIMILAR] else ""
+    alike = (
+        (f" For {counts[SIMILAR]:,} of the matches, the verdict is only `similar`.")
+        if counts[SIMILAR]
+        else ""
+    )
     output.summary = (
         f"{found:,} of {counted(len(verdicts), 'cue')} matched a stored pattern, "
         f"and recall reached it exactly for {exact:,}.{alike}"
@@ -71,8 +75,8 @@ def summarise(output: Output, trained: Trained, verdicts: Tensor, reached: Tenso
         )
     if exact < found:
         output.notes.append(
-            "Where `reached` is false, recall ended elsewhere than on the match. One weight matrix blends "
-            "similar patterns, most of all under `hebb`; a `dense` memory keeps them apart."
+            "Where `reached` is false, recall did not end on the matching pattern. A single weight matrix "
+            "blends similar patterns, especially with the `hebb` rule. A `dense` memory keeps them apart."
         )
 
 

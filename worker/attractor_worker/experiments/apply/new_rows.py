@@ -48,7 +48,7 @@ class NewRows:
     targets: Array | None = None  # For a memory of pairs, laid out as its own were.
 
     def table(self, title: str, answers: Columns) -> Table:
-        """The answers, between the columns that tell the user which row each is for."""
+        """A table of the answers, with the columns that tell the user which row each answer belongs to."""
         names = self.origins._replace(lines=None, positions=None).columns({"row", *answers})
         places = self.origins._replace(ids=None, files=None).columns()
         return by_columns(title, Columns(row=LazyCells(self.index)) | names | answers | places)
@@ -60,7 +60,10 @@ class NewRows:
 
 @contextmanager
 def gathered(spec: Apply, like: DatasetRecord | None, context: Context) -> Iterator[NewRows]:
-    """Without `like` the rows are codes, and are taken as they are. Meanwhile, files can be read again."""
+    """Reads the new rows. Without `like` they are codes, and are taken as they are.
+
+    Uploaded files stay open inside the `with` block, because framing may read a picture again in full detail.
+    """
     options = spec.read
     if not spec.restore and options.frame is None:
         options = options.model_copy(update={"frame": False})

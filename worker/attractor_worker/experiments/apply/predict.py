@@ -27,8 +27,8 @@ from attractor_worker.experiments.apply.new_rows import NewRows
 from attractor_worker.experiments.intervals import share_interval
 from attractor_worker.experiments.output import Output
 
-_NAMED = 4  # Classes in the summary.
-_NO_ANSWER = -2  # Unlike any class, and unlike a missing label.
+_NAMED = 4  # How many classes the summary names.
+_NO_ANSWER = -2  # It differs from every class, and from the -1 of a missing label.
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
@@ -42,7 +42,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     columns |= {name: _cells(_blanked(values, rows)) for name, values in numbers.items()}
     counts = np.bincount(predicted[predicted != _NO_ANSWER])
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
-    leaders = ", ".join(f"{counts[at]:,} {trained.classes[at]!r}" for at in commonest[:_NAMED])
+    leaders = ", ".join(f"{counts[at]:,} as {trained.classes[at]!r}" for at in commonest[:_NAMED])
     leaders += " and others" if commonest[_NAMED:] else ""
     if blanks := len(predicted) - int(counts.sum()):
         leaders += f"{'; ' if leaders else ''}{blanks:,} blank"
@@ -110,9 +110,9 @@ def _cells(values: Array) -> LazyCells:
 
 
 def _truth(rows: NewRows, classes: list[Label]) -> tuple[list[Label], Array] | None:
-    """The model's classes and then any other labels, and the position among those of each row's own label.
+    """Returns the labels, with the model's classes first, and the position of each row's label among them.
 
-    A row without a label has -1. It is None if the model knows none of the labels.
+    A row without a label has the position -1. The result is None if the model knows none of the labels.
     """
     if rows.block.labels is None:
         return None
@@ -137,10 +137,12 @@ def _truth(rows: NewRows, classes: list[Label]) -> tuple[list[Label], Array] | N
 
 
 def _learned(trained: Trained, rows: NewRows) -> Array:
-    """Which rows the model was trained on, or on others of their subject."""
+    """Marks the rows that the model was trained on, and those whose subject it was trained on."""
     seen = seen_before(trained.extras, rows.block.x)
     if "seen" not in trained.extras and rows.dataset == trained.coder.record.id:
-        rows.reader.warn("The model was trained on this data set, so its accuracy on these rows flatters.")
+        rows.reader.warn(
+            "The model was trained on this data set, so its accuracy on these rows is too optimistic."
+        )
     return seen if rows.subjects is None else seen | known_subjects(trained.extras, rows.subjects)
 
 
@@ -157,10 +159,10 @@ def _score(output: Output, predicted: Array, truth: Array, learned: Array, group
         return
     others = f", or on others of their {groups!r}" if groups else ""
     warning = f"The model was trained on {tested - unseen:,} of these {tested:,} rows{others}, so "
-    warning += "`accuracy` flatters."
+    warning += "`accuracy` is too optimistic."
     if unseen:
         output.metrics |= {"unseen": unseen, "unseen_accuracy": right / unseen}
         output.intervals["unseen_accuracy"] = share_interval(right, unseen)
-        output.summary += f" Of the {unseen:,} that the model was not trained on, {right:,} are."
-        warning += " `unseen_accuracy` is on the others."
+        output.summary += f" Of the {unseen:,} that the model was not trained on, {right:,} are right."
+        warning += " `unseen_accuracy` counts only the other rows."
     output.warnings.append(warning)

@@ -31,7 +31,7 @@ _SHOWN = 30
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, log = trained.coder, rows.reader
     cues = cues_of(rows.block, coder, log, run, spec.damage)
-    # At least two, so that this one search also serves the matching.
+    # Matching needs the two best patterns, so asking for at least two saves it a second search.
     ranking = rank(trained, cues, max(2, spec.k), run.part("best", 0, 0)) if spec.k else None
     cues, matches, recall, watched, reached, restored, before, after = restore(
         trained,
@@ -70,7 +70,7 @@ def _side_by_side(
     reached: Tensor | None,
     columns: Columns,
 ) -> dict[str, Figure]:
-    """Each cue under its own name, above its recall under the name of its match."""
+    """A figure with each cue and its name in the top row, and its recall and its match below."""
     succeeded = before.new_ones(len(before)).bool() if reached is None else reached
     shown, which = figures.failures_first(succeeded, _SHOWN)
     files, places = rows.block.names, shown.tolist()

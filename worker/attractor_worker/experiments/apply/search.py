@@ -49,6 +49,6 @@ def add_best(output: Output, trained: Trained, ranking: Ranking, rows: NewRows) 
     repeated = replace(rows, index=rows.index[each], origins=rows.origins.take(each))
     output.tables["best"] = repeated.table("The best matches of each cue", columns)
     output.notes.append(
-        f"`score` is {_SCORES[own_search(trained).similarity]} of cue and pattern, on the known values and "
-        "as the memory has scaled them."
+        f"`score` is {_SCORES[own_search(trained).similarity]} of the cue and the pattern. It uses only the "
+        "known values, after the memory's scaling."
     )

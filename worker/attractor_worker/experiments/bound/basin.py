@@ -25,7 +25,7 @@ CERTIFIED = Basis(
     kind="theorem",
     statement="Any choice of up to this many flips is repaired in one step.",
     assumptions=["zero temperature", "a tie counts as a failure, so the true radius can be one more"],
-    source="Each neuron's margin, against the most that so many flips can take from it",
+    source="A comparison of each neuron's margin with the most that this many flips can take from it",
 )
 MEASURED = Basis(
     kind="estimate",
@@ -87,7 +87,7 @@ def _summary(radius: Tensor, measured: Tensor, stored: int) -> str:
         else f"Each of {patterns} is a fixed point, but not all are certain to survive a single flip."
     )
     among = f" of the first {len(measured):,}" * (len(measured) < len(radius))
-    return f"{certain} The median one{among} survives {counted(typical, 'random flip')}."
+    return f"{certain} The median pattern{among} survives {counted(typical, 'random flip')}."
 
 
 def _measured(memory: Hopfield | Dense, chosen: Tensor, trials: int, run: Run) -> Tensor:

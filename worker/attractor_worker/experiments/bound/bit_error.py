@@ -29,6 +29,8 @@ def run(spec: BitError, context: Context) -> Output:
         f"with probability {error.wrong:.3g}; the Gaussian approximation gives {error.gaussian:.3g}.",
         metrics=error._asdict(),
         basis={"wrong": EXACT, "tie": EXACT, "gaussian": GAUSSIAN},
-        notes=["A tie keeps the bit. Later steps can turn a few wrong bits into many."],
+        notes=[
+            "A neuron whose field is zero keeps its bit. Later steps can turn a few wrong bits into many."
+        ],
     )
     return checked(output, spec, context)

@@ -45,7 +45,7 @@ def run(spec: CapacityBound, context: Context) -> Output:
         basis |= {name: BASES[name] for name in ("most_exact", "all_exact")}
         summary += " with a few wrong bits"
         if metrics["most_exact"] < metrics["patterns"]:
-            summary += f", and {metrics['most_exact']:,.4g} mostly without"
+            summary += f", or {metrics['most_exact']:,.4g} if most of them must have no wrong bit"
     output = Output(summary=f"{summary}.", metrics=metrics, basis=basis)
     if spec.rule == "projection":
         output.notes.append(

@@ -16,10 +16,13 @@ BASIS = Basis(
 def run(spec: Cover, context: Context) -> Output:
     fraction = separable_fraction(spec.points, spec.dimensions)
     output = Output(
-        summary=f"A plane gives {100 * fraction:.4g}% of the labellings of {spec.points:,} points in "
+        summary=f"A plane can separate {100 * fraction:.4g}% of the labellings of {spec.points:,} points in "
         f"{spec.dimensions:,} dimensions.",
         metrics={"separable_fraction": fraction},
         basis={"separable_fraction": BASIS},
-        notes=["Out of general position this is an upper bound. `separability` tests real patterns."],
+        notes=[
+            "If the points are not in general position, this is an upper bound. The `separability` bound "
+            "tests real patterns."
+        ],
     )
     return checked(output, spec, context)

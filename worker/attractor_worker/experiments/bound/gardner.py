@@ -9,7 +9,7 @@ from attractor_worker.experiments.output import Output
 def run(spec: Gardner, context: Context) -> Output:
     load = critical_load(spec.margin)
     output = Output(
-        summary=f"At margin {spec.margin:g}, the best weights hold {load:.4g} random patterns a neuron.",
+        summary=f"At margin {spec.margin:g}, the best weights hold {load:.4g} random patterns per neuron.",
         metrics={"critical_load": load},
         basis={"critical_load": BASES["gardner"]},
     )

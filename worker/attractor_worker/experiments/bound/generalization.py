@@ -123,8 +123,8 @@ def _doubts(trained: Trained) -> Iterator[str]:
         yield "This SVM's solver did not converge, so none of the theorems is sure to hold."
     if subjects := trained.record.data.groups:
         yield (
-            f"A row that is left out leaves others of its {subjects!r} in, so these figures say nothing "
-            "about new subjects. Trust `test_error`."
+            f"When one row is left out, other rows with the same {subjects!r} remain in training, so these "
+            "figures say nothing about new subjects. Trust `test_error`."
         )
 
 

@@ -44,10 +44,11 @@ def describe(spec: Capacity, curves: list[Curve]) -> Output:
     shown_fields = spec.damage.model_dump(
         exclude_none=True, exclude={spec.strength or ""} if stored else None
     )
+    settings = ", ".join(f"{field} {value}" for field, value in shown_fields.items())
     networks = "random subsets of the data" if spec.data else "independent networks"
     output.notes += [
-        f"The cues' damage is of {', '.join(f'{field} {value}' for field, value in shown_fields.items())}.",
-        f"A cue succeeds with {wanted}. Intervals are 95%, over {spec.trials} {networks}. Where "
+        f"The cues were damaged with these settings: {settings}.",
+        f"A cue succeeds with {wanted}. The 95% intervals are taken over {spec.trials} {networks}. Where "
         "all cues succeeded or none did, only the table `recall` shows the interval.",
     ]
     if theory.applies(spec):
@@ -71,7 +72,7 @@ def _gaps(curves: list[Curve], axis: Axis) -> Iterator[tuple[str, bool]]:
         if gap := curve.gap({"load": 1.5 / curve.neurons, "count": 1.5}.get(axis.name, 0)):
             yield (
                 f"For {curve.label}, success falls in one step, from a {axis.noun} of {shown(gap[0])} to "
-                f"{shown(gap[1])}. Add `{axis.field}` between them to place the edge.",
+                f"{shown(gap[1])}. Add `{axis.field}` between them to locate the fall more exactly.",
                 axis.name == "load" and gap[1] > 2 * gap[0],
             )
 

@@ -17,7 +17,7 @@ def applies(spec: Capacity) -> bool:
 
 
 def add_theory(output: Output, spec: Capacity, curves: list[Curve]) -> None:
-    """To the table `capacity` and to the figures."""
+    """Adds each curve's theoretical limit to the table `capacity` and to the figures."""
     table, success, overlap = output.tables["capacity"], output.figures["capacity"], output.figures["overlap"]
     assert isinstance(success, Lines) and isinstance(overlap, Lines)
     least, most = min(curve.x[0] for curve in curves), max(curve.x[-1] for curve in curves)
@@ -41,9 +41,9 @@ def add_theory(output: Output, spec: Capacity, curves: list[Curve]) -> None:
         line for each in {c.name: c for c in curves}.values() for line in _replica_overlap(each)
     ]
     output.notes.append(
-        "The theories are for many neurons and, but for the exponential one under flips, for undamaged "
-        "cues. Damage lowers the measured load. A small network blurs the edge, and under hebb, clipped and "
-        "storkey tends to put it above the theory's."
+        "The theories assume many neurons and undamaged cues, except that the exponential one allows for "
+        "flips. Damage lowers the measured load. In a small network recall falls off gradually, and with "
+        "hebb, clipped and storkey the measured load tends to lie above the theory's."
     )
 
 

@@ -32,8 +32,9 @@ from attractor_worker.experiments.tables import add_test_rows
 
 __all__ = ["run", "training_inputs"]
 
-_MOST_RANKED = 500  # Mistakes. Past so many, the rest stay in the order of their rows.
-_MOST_PROBABILITIES = 2**22  # Of many classes. More could take more memory than the rows do.
+_MOST_RANKED = 500  # Only this many mistakes are ranked. The rest stay in the order of their rows.
+# The most probabilities that a result holds. More could take more memory than the rows do.
+_MOST_PROBABILITIES = 2**22
 
 
 def run(spec: Classify, context: Context) -> Output:

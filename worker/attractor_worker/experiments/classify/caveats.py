@@ -46,9 +46,9 @@ def caveats(output: Output, selection: Selection, metric: Metric, spec: Classify
     is_suspicious = output.metrics["accuracy"] > _SUSPICIOUS and not selection.record.has_pixels
     if is_suspicious and (names := telltale_columns(train, selection.record)):
         yield (
-            f"The column {some(names)} alone gives the label, since each of its values has one class. If new "
-            "rows will not tell so much, add the data again with that column in `drop`, or in `groups` if it "
-            "names subjects."
+            f"The column {some(names)} alone gives the label, since each of its values has one class. If "
+            "new rows will not come with this information, add the data again with that column in `drop`, "
+            "or in `groups` if it names subjects."
         )
 
 
@@ -60,6 +60,6 @@ def borrowed_leaks(spec: Classify, selection: Selection, context: Context) -> It
             seen := seen_before(context.model(name).extras, selection.test.x).sum()
         ):
             yield (
-                f"The saved model {name!r} learned {seen:,} of the {len(selection.test):,} test rows, so the "
-                "scores flatter. Train it with the same `data` and `seed` as this job."
+                f"The saved model {name!r} learned {seen:,} of the {len(selection.test):,} test rows, so "
+                "the scores are too optimistic. Train it with the same `data` and `seed` as this job."
             )

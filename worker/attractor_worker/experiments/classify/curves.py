@@ -13,7 +13,7 @@ from attractor_worker.experiments.intervals import margin_of_error, share_interv
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rates import rate_of
 
-_POINTS = 200  # of a curve
+_POINTS = 200  # The most points that a curve is drawn with.
 _BINS = 10
 # A vote can give 0 to the true class, and the log loss must stay finite. The floor is scikit-learn's.
 _LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -29,7 +29,7 @@ def add_ranking(output: Output, ranking: Ranking, test: Rows, is_called: Array, 
         if among.any():
             rate = rate_of(hits[among], None if test.groups is None else test.groups[among])
             output.metrics[metric], output.intervals[metric] = rate.value, rate[1:]
-    output.notes.append(f"`recall`, `precision` and `average_precision` are of the class {name}.")
+    output.notes.append(f"`recall`, `precision` and `average_precision` treat {name} as the positive class.")
 
     recall, alarms = output.metrics["recall"], float(is_called[~is_positive].mean())
     roc = np.append(0, ranking.false_alarm_rate), np.append(0, ranking.recall)
@@ -43,7 +43,8 @@ def add_ranking(output: Output, ranking: Ranking, test: Rows, is_called: Array, 
             Series(label="chance", x=[0, 1], y=[0, 1], style="dashed"),
         ],
     )
-    # Each precision holds back to the recall before it. A straight line between two would flatter.
+    # Each precision is drawn as a step back to the previous recall, because a straight line between two
+    # points would be too optimistic.
     steps = np.append(0, ranking.recall.repeat(2)[:-1]), ranking.precision.repeat(2)
     series = [_curve(f"average precision {metrics['average_precision']:.3f}", *steps)]
     if is_called.any():
@@ -60,7 +61,7 @@ def add_ranking(output: Output, ranking: Ranking, test: Rows, is_called: Array, 
 
 
 def auc_interval(ranking: Ranking, groups: Array | None) -> tuple[float, float]:
-    """DeLong's, on the logit scale, with the rows of a group counted together (Obuchowski 1997).
+    """DeLong's interval, on the logit scale, with the rows of a group counted together (Obuchowski 1997).
 
     Where no row is out of order there is no variance to go by. The AUC is then taken for a share of as many
     independent pairs as the smaller class has rows, or groups.
@@ -87,7 +88,7 @@ def _curve(label: str, x: Array, y: Array) -> Series:
 def add_reliability(
     output: Output, probabilities: Array, train: Rows, test: Rows, sought: tuple[int, str] | None
 ) -> None:
-    """Of the class `sought`, by place and name; or else of each row's likeliest class."""
+    """Judges the probabilities of the class `sought` (position and name), or else of the likeliest class."""
     assert train.y is not None and test.y is not None
     rows, shares = np.arange(len(test)), np.bincount(train.y, minlength=probabilities.shape[1]) / len(train)
     losses = -np.log(probabilities[rows, test.y].clip(_LEAST_PROBABILITY))
@@ -107,7 +108,7 @@ def add_reliability(
     output.figures["reliability"] = Lines(
         title="Reliability of the probabilities",
         x_label=f"probability given to {sought[1] if sought else 'the likeliest class'}",
-        y_label="share of rows that are of it",
+        y_label="observed share of that class",
         series=[
             Series(
                 label="test rows, with 95% intervals", x=means, y=observed, low=low, high=high, style="points"

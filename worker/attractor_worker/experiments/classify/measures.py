@@ -24,7 +24,7 @@ def of_labels(truth: Array, predicted: Array) -> dict[Metric, float]:
 
 
 class Ranking(NamedTuple):
-    """Rows by falling score. Those of equal score form one level, which no threshold can part."""
+    """The rows in order of falling score. Equal scores form one level, which no threshold can split."""
 
     scores: Array  # of each level
     hits: Array  # its positive rows
@@ -45,7 +45,7 @@ class Ranking(NamedTuple):
 
     @property
     def recall(self) -> Array:
-        """With each level as the last that is called positive. The next two are likewise."""
+        """For each level, the recall if the threshold lies just below it. The next two work likewise."""
         return np.asarray(self.hits.cumsum() / self.hits.sum())
 
     @property
@@ -81,7 +81,7 @@ def of_scores(truth: Array, scores: Array, positive: int) -> dict[Metric, float]
 
 
 def positive_of(spec: Classify, selection: Selection) -> int:
-    """Of two classes, the one to be found."""
+    """The position of the positive class, out of two."""
     assert selection.train.y is not None
     named = positive_class(spec, selection.classes)
     return int(selection.train.y.mean() <= 0.5) if named is None else named

@@ -38,14 +38,16 @@ def score(selection: Selection, said: Predictions, metric: Metric, positive: int
         own |= ranking.metrics()
         guessed |= measures.of_scores(test.y, np.zeros(tested), positive)
     output = Output(
-        summary=f"{name} got {correct:,} of {tested:,} test rows right ({own['accuracy']:.2%}), where "
-        f"always answering the commonest class gets {guessed['accuracy']:.2%}.",
+        summary=f"{name} got {correct:,} of {tested:,} test rows right ({own['accuracy']:.2%}). Always "
+        f"answering the commonest class would get {guessed['accuracy']:.2%}.",
         metrics={"tested": tested, "correct": correct} | {str(key): value for key, value in own.items()},
         intervals={"accuracy": rate_of(test.y == predicted, test.groups)[1:]},
         baselines={"majority": {"correct": int(actual[majority])} | {str(k): v for k, v in guessed.items()}},
     )
     if metric != "accuracy" and metric in own:
-        output.summary += f" Its `{metric}` is {own[metric]:.3f}, against {guessed[metric]:.3f}."
+        output.summary += (
+            f" Its `{metric}` is {own[metric]:.3f}, against {guessed[metric]:.3f} for that baseline."
+        )
         output.intervals["balanced_accuracy"] = _balanced_interval(test, predicted)
     if ranking:
         add_ranking(output, ranking, test, predicted == positive, repr(classes[positive]))
@@ -71,7 +73,7 @@ def score(selection: Selection, said: Predictions, metric: Metric, positive: int
     if count <= MOST_MAPPED_CLASSES:
         names = [str(label) for label in classes]
         output.tables["confusion"] = Table(
-            title="True classes down, predicted across",
+            title="Confusion matrix: a row for each true class, and a column for each predicted one",
             columns=["true class", *names],
             rows=[[label, *row] for label, row in zip(classes, confusion.tolist(), strict=True)],
         )

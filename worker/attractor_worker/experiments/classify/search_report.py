@@ -34,8 +34,8 @@ def add_search(output: Output, search: Search, choice: Choice | None) -> None:
     setting = ", ".join(f"{field} = {_text(value)}" for field, value in chosen.items())
     output.notes.append(
         f"{folds}-fold cross-validation on the training rows chose {setting} from {len(search.candidates)} "
-        f"candidates. Its {name} of {best:.2%}{when} is the best of these, and so optimistic; the test "
-        "rows played no part in the choice."
+        f"candidates. Its {name} of {best:.2%}{when} is optimistic, because it is the best of many. The "
+        "test rows played no part in the choice."
     )
     output.notes += _edges(search)
     output.tables["search"] = _table(search)

@@ -21,7 +21,7 @@ class Choice(NamedTuple):
 
 
 def choose(aim: Threshold, truth: Array, scores: Array, positive: int) -> Choice:
-    """It lies midway between two scores, so that rounding moves no row across it."""
+    """The threshold lies midway between two scores, so that rounding moves no row across it."""
     if not (ranking := Ranking.of(truth, scores, positive)):
         message = (
             "The folds hold out rows of only one class, so no threshold can be chosen. Select more rows."
@@ -53,9 +53,10 @@ def add_threshold(output: Output, aim: Threshold, choice: Choice, names: list[st
         "cv_precision": choice.precision,
     }
     output.notes.append(
-        f"The model answers {names[1]} where its score is above {choice.threshold:.4g}. On the training rows "
-        f"that the folds held out, that finds {choice.recall:.1%} of the class {names[positive]}, at a "
-        f"precision of {choice.precision:.1%}. The test rows played no part in the choice."
+        f"The model answers {names[1]} where its score is above {choice.threshold:.4g}. On the training "
+        f"rows that the folds held out, this threshold finds {choice.recall:.1%} of the class "
+        f"{names[positive]}, at a precision of {choice.precision:.1%}. The test rows played no part in the "
+        "choice."
     )
     if aim.cost and "confusion" in output.arrays:
         confusion = output.arrays["confusion"]

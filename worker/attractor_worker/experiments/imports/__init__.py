@@ -35,7 +35,7 @@ def run(spec: Import, context: Context) -> Output:
     earlier = context.store.datasets.find(name)
     if earlier and earlier.account == record.account and earlier.id != record.id:
         output.notes.append(
-            f"The name now means these rows. Earlier jobs and models keep theirs, as {earlier.id}. "
-            "Deleting this version brings that one back."
+            "This name already existed, and now refers to the new rows. Earlier jobs and models keep the "
+            f"version that they used, which is {earlier.id}. Deleting the new version brings that one back."
         )
     return output

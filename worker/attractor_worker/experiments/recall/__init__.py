@@ -64,7 +64,8 @@ def run(spec: Recall, context: Context) -> Output:
     if may_explain and not (retrieval.succeeded | retrieval.exact).all():
         assert stable is not None
         with context.timed("explain"):
-            # With the same name for its seed, a remedy draws the cues that a job with its changes would.
+            # The seed has the same name as above, so a remedy draws the cues that a real job with its changes
+            # would.
             aside = replace(run.part("attempt", 0.96, 0.96), checkpoints=None)
             own = replace(context, run=aside, timings={})
             output.diagnosis = diagnose(retrieval, kinds, stable, by_nearest.same, own)
@@ -81,8 +82,9 @@ def _summary(spec: Recall, metrics: Metrics, baselines: dict[str, Metrics]) -> s
     cue, nearest, cues = baselines.get("cue"), baselines["nearest"], metrics["cues"]
     if cue and spec.cues == "test" and spec.success == "exact":
         return (
-            f"Completed {cues:,} unseen cues with a mean overlap of {metrics['overlap']:.3f}. The nearest "
-            f"stored pattern gives {nearest['overlap']:.3f}, and the cue alone {cue['overlap']:.3f}."
+            f"Completed {cues:,} unseen cues with a mean overlap of {metrics['overlap']:.3f}. Simply "
+            f"picking the nearest stored pattern would give {nearest['overlap']:.3f}, and leaving the cues "
+            f"as they are {cue['overlap']:.3f}."
         )
     what = {"auto": "", "pairs": "the target for ", "sequence": "the next element for "}[spec.association]
     how = "exactly" if spec.success == "exact" else f"with {criterion(spec.success)}"

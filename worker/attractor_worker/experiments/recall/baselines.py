@@ -12,7 +12,7 @@ from attractor_worker.experiments.recall.success import Score, score
 
 
 def without_memory(retrieval: Retrieval) -> tuple[str, Score]:
-    """Each `cue` as it is, with background for what is hidden. For pairs, the `mean` target."""
+    """The score of leaving each `cue` as it is, or for pairs, of always answering the `mean` target."""
     if retrieval.spec.association != "pairs":
         return "cue", _scored(lambda part: retrieval.coder.filled(take(retrieval.cues, part)), retrieval)
     mean, (off, on) = retrieval.targets.mean(0), retrieval.target_coder.levels(retrieval.targets.device)
@@ -21,7 +21,7 @@ def without_memory(retrieval: Retrieval) -> tuple[str, Score]:
 
 
 def nearest_pattern(retrieval: Retrieval, run: Run) -> Score:
-    """The pattern nearest to each cue, through the same clamp as the memory's answer; or its target."""
+    """The score of answering with the nearest stored pattern, or its target, under the job's clamp."""
     cues, spec = retrieval.cues, retrieval.spec
     nearest = retrieval.search.nearest(cues, run)
     # Where the search found the cue's own pattern, there is nothing to compare.

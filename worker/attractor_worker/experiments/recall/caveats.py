@@ -16,14 +16,18 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.recall.coding import keeps_directions
 from attractor_worker.experiments.recall.retrieval import Retrieval
 
-_SAMPLE = 1000  # The first rows, among which patterns that binarising made equal are counted.
-_MERGED = 0.1  # Of the distinct rows. A few near copies merge in any set of pictures, and do no harm.
+_SAMPLE = 1000  # How many rows are checked for patterns that binarising made equal.
+# The share of distinct rows that may merge without a warning. A few near copies merge in any set of pictures.
+_MERGED = 0.1
 
 
 def warnings(retrieval: Retrieval, unaided: Metrics) -> Iterator[str]:
     """Reasons why the score says little about the memory. `unaided` is the score without one."""
     if len(retrieval.patterns) > 1 and torch.equal(retrieval.patterns[1:], retrieval.patterns[:-1]):
-        yield "All the stored patterns are the same once coded, so recalling them shows nothing."
+        yield (
+            "All the stored patterns are the same after scaling and binarising, so recalling them shows "
+            "nothing."
+        )
     elif retrieval.coder.binarize and not retrieval.spec.data.binarize:
         rows = _count_distinct(retrieval.selection.train.x[:_SAMPLE])
         patterns = _count_distinct(retrieval.patterns[:_SAMPLE].to(torch.int8).cpu().numpy())
@@ -37,7 +41,10 @@ def warnings(retrieval: Retrieval, unaided: Metrics) -> Iterator[str]:
     if known is not None and not known[0].any():
         yield "The damage hides every value, so the cues say nothing about their patterns."
     elif retrieval.spec.damage.type != "none" and retrieval.unharmed():
-        yield "The damage is too slight to change any cue. Raise it, or recall shows only what is stable."
+        yield (
+            "The damage is too slight to change any cue. Raise it, or the job shows only which patterns "
+            "are stable."
+        )
     elif (
         retrieval.spec.damage.type != "none"
         and retrieval.spec.success != "exact"
@@ -66,13 +73,16 @@ def _of_pairs(retrieval: Retrieval) -> Iterator[str]:
 def notes(retrieval: Retrieval, stable: Tensor | None) -> Iterator[str]:
     """`stable` has an entry for each stored pattern that was tested."""
     if stable is not None and len(stable) < len(retrieval.patterns):
-        yield f"`stable` counts among the first {len(stable):,} stored patterns."
+        yield (f"`stable` was measured on only the first {len(stable):,} stored patterns.")
     if retrieval.selection.record.targets and retrieval.spec.association == "auto":
         yield "The data set's targets were not used. Set `association` to `pairs` to recall them."
     if not retrieval.coder.binarize and keeps_directions(retrieval.spec, retrieval.selection):
         yield "The columns were not standardised, since that would change the directions of the rows."
     if retrieval.spec.model.is_heated():
-        yield "At a temperature the last state is a sample, so judge by `overlap`, not `exact`."
+        yield (
+            "Above zero temperature, the last state is a random sample. Judge the result by `overlap` "
+            "rather than by `exact`."
+        )
     coder = retrieval.coder
     if (
         coder.binarize
@@ -91,6 +101,6 @@ def _count_distinct(rows: Array) -> int:
 
 
 def _has_more_than_two_levels(coder: Coder, x: Array) -> bool:
-    """Judged by the first rows."""
+    """Only the first rows are examined."""
     levels = replace(coder, binarize=None, coding="unit").encode(x[:16], Run())
     return bool(((levels > 0) & (levels < 1)).any())

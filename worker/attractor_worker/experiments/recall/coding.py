@@ -13,7 +13,8 @@ from attractor_models.run import Run
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.selection import Selection
 
-_UNIT = 5e-3  # Within so much of 1, a length was normalised and then rounded, perhaps to half precision.
+# A row whose length is this close to 1 was normalised and then rounded, perhaps to half precision.
+_UNIT = 5e-3
 _LARGE = 1 << 26  # Bytes of rows, from which a second copy is worth avoiding.
 
 
@@ -53,7 +54,7 @@ def coded_targets(spec: Recall, selection: Selection, coding: Coding, run: Run) 
 
 
 def coded(coder: Coder, x: Array, run: Run) -> Tensor:
-    """As `coder.encode`. Many rows that it would not change are used where they lie."""
+    """Like `coder.encode`, but a large array that needs no change is used without a copy."""
     if run.device.type == "cpu" and x.nbytes >= _LARGE and x.flags.writeable and changes_nothing(coder, x):
         return torch.from_numpy(x)
     return coder.encode(x, run)

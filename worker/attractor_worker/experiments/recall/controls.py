@@ -89,7 +89,7 @@ def _load(failures: Failures, control: Control | None, budget: Budget, context: 
     retrieval, count = failures.retrieval, len(failures.distinct)
     fact, metrics = _load_facts(failures)
     if count == 1:
-        return _cause("load", False, [fact, "No load is lighter than a single pattern."], metrics)
+        return _cause("load", False, [fact, "A single pattern cannot overload a memory."], metrics)
     beyond, in_theory = _theory(retrieval, count)
     if control is None:
         return _cause("load", True, [fact, in_theory], metrics) if beyond else None
@@ -113,7 +113,9 @@ def _load(failures: Failures, control: Control | None, budget: Budget, context: 
         metrics["single_exact"] = single.exact_rate
         found = single.exact_rate - control.exact >= LOAD_SHARE * lost
         verdict = "their number is to blame" if found else "their number is not the main cause"
-        evidence.append(f"With one random pattern stored, {percent(single.exact_rate)} were, so {verdict}.")
+        evidence.append(
+            f"With one random pattern stored, {percent(single.exact_rate)} were recalled, so {verdict}."
+        )
     elif not (found := beyond):
         return None
     # The theories are for many neurons and undamaged cues, so they only ever back a measurement up.
@@ -165,7 +167,7 @@ def _correlation(failures: Failures, alike: Correlation, control: Control | None
         if crosstalk and not found and not recalled:
             found = True
             evidence.append(
-                "With no room left to do worse, that comparison cannot decide, but the overlap can."
+                "The random patterns fail too, so this comparison cannot decide. The overlap can."
             )
     elif not (found := crosstalk):
         return None
@@ -173,9 +175,9 @@ def _correlation(failures: Failures, alike: Correlation, control: Control | None
         evidence.append("So making the patterns less alike would gain little or nothing.")
     elif crosstalk:
         evidence.append(
-            "The Hebb rule adds its patterns up, so at this overlap what they share drowns what tells them "
-            f"apart from about {metrics['crosstalk_limit']:.1f} patterns on. No failed cue has a stable "
-            "pattern."
+            "The Hebb rule adds its patterns up. At this overlap, what they have in common outweighs their "
+            f"differences once about {metrics['crosstalk_limit']:.1f} patterns are stored. None of the "
+            "failed cues has a stable pattern."
         )
     return _cause("correlation", found, evidence, metrics)
 

@@ -14,14 +14,14 @@ SAMPLE = 500
 
 
 class Correlation(NamedTuple):
-    mean: float  # Of the size of the overlap between two patterns.
+    mean: float  # The mean absolute overlap between two patterns.
     chance: float  # The same for random patterns of this length.
     largest: float
     found: bool
 
 
 def correlation(patterns: Tensor, coder: Coder) -> Correlation:
-    """Of (P, N) coded patterns, from an even sample of them."""
+    """Measures the overlaps in an evenly spaced sample of the (P, N) coded patterns."""
     spins = torch.nn.functional.normalize(as_spins(patterns[:: -(-len(patterns) // SAMPLE)], coder))
     count, neurons = spins.shape
     pairs, chance = count * (count - 1) / 2, math.sqrt(2 / (math.pi * neurons))

@@ -18,7 +18,7 @@ from attractor_worker.experiments.recall.coding import changes_nothing
 from attractor_worker.experiments.recall.retrieval import Retrieval
 from attractor_worker.experiments.tables import by_columns
 
-_FOLLOWED = 2048  # Up to so many memories, a path is compared with every one.
+_FOLLOWED = 2048  # Up to this many stored patterns, a trajectory is compared with every one of them.
 
 
 def describe(output: Output, retrieval: Retrieval, kinds: Tensor, nearest: Tensor) -> None:
@@ -121,7 +121,7 @@ def _add_path(output: Output, retrieval: Retrieval, nearest: Tensor) -> None:
 
 
 def _add_weights(output: Output, retrieval: Retrieval) -> None:
-    """Of a network small enough to read."""
+    """Adds the weights of a Hopfield network that is small enough to read."""
     if not isinstance(retrieval.model, Hopfield) or retrieval.coder.width > 64:
         return
     weights = output.arrays["weights"] = retrieval.model.couplings.matrix.cpu().numpy()

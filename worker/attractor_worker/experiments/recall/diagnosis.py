@@ -71,7 +71,7 @@ def _findings(retrieval: Retrieval, causes: list[Cause], undecided: list[str]) -
         which = "all the cues" if cause.metrics.get("cues") == cues else "some cues"
         sentences.append(f"{_FINDINGS[cause.name].format(cues=which)} ({cause.name}).")
     if undecided:
-        sentences.append(f"It would cost too much here to test for {_listed(undecided)}.")
+        sentences.append(f"It would take too long to test for {_listed(undecided)}.")
     return sentences
 
 
@@ -86,9 +86,9 @@ def _advice(retrieval: Retrieval, run: Remedies, budget: Budget) -> list[str]:
             )
             break
     if run.tested and not sentences:
-        sentences.append("No remedy that was run did better.")
+        sentences.append("None of the remedies that were tried did better.")
     if budget.passed_over and not (run.tested and run.tested[0].metrics["exact_rate"] == 1):
-        sentences.append(f"It would cost too much here to try {_listed(budget.passed_over)}.")
+        sentences.append(f"It would take too long to try {_listed(budget.passed_over)}.")
     return sentences
 
 

@@ -12,7 +12,8 @@ from attractor_models.run import Run
 from attractor_worker.experiments.recall.failures import Failures, recalled_by
 from attractor_worker.experiments.recall.remedies import Budget
 
-# Of the failed cues. Any change to the weights tips a few cues that lie at the edge of a basin.
+# The share of the failed cues that removing duplicates must repair. Any change to the weights tips a few cues
+# that lie at the edge of a basin.
 DUPLICATES_SHARE = 0.1
 
 
@@ -55,7 +56,7 @@ def duplicates(failures: Failures, budget: Budget, run: Run) -> Cause | None:
 
 
 def separability(failures: Failures, budget: Budget, run: Run) -> Cause | None:
-    """Asked only where the network fails to hold a pattern: otherwise its own weights are the answer."""
+    """The linear programs run only if a pattern is unstable. Otherwise the network's weights are proof."""
     assert isinstance(failures.retrieval.spec.model, Hopfield)
     if failures.holds.all():
         stable, checked = int(failures.stable.sum()), len(failures.stable)

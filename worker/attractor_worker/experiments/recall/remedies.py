@@ -16,10 +16,10 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.retrieval import Retrieval, retrieve
 
-BUDGET = 4e10  # Operations: a few tenths of a second.
+BUDGET = 4e10  # In operations. It comes to a few tenths of a second.
 MOST_CUES = 256
 SAMPLE = 64  # The patterns that are cued again, where a job has more cues than that.
-_MOST_LISTED = 1000  # Row numbers in one remedy.
+_MOST_LISTED = 1000  # The most row numbers that one remedy lists.
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Budget:
     passed_over: list[str] = field(default_factory=list)
 
     def affords(self, cost: float) -> bool:
-        """If so, the cost is spent."""
+        """Whether the budget covers this cost. If it does, the cost is deducted."""
         if cost > self.left:
             return False
         self.left -= cost

@@ -30,7 +30,7 @@ from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.recall.coding import coded, coded_targets, fit_coder
 from attractor_worker.experiments.recall.success import Score, score
 
-_STABILITY_TERMS = 1e10  # Spent on stored patterns that no cue was made from.
+_STABILITY_TERMS = 1e10  # The operations spent on testing the stability of patterns that gave no cue.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from attractor_models.search import blocks
 
 
 class Score(NamedTuple):
-    """Cue by cue."""
+    """Each field has one entry for each cue."""
 
     same: Tensor
     overlap: Tensor
@@ -29,7 +29,7 @@ class Score(NamedTuple):
 
 
 def score(states: Tensor, patterns: Tensor, rows: Tensor, coder: Coder, success: Success) -> Score:
-    """Each state against `patterns[rows]`."""
+    """Compares each state with its pattern in `patterns[rows]`."""
     found = compare(states, patterns, coder, rows)
     match success:
         case "exact":
@@ -48,7 +48,7 @@ def score(states: Tensor, patterns: Tensor, rows: Tensor, coder: Coder, success:
 
 
 def criterion(success: Success) -> str:
-    """What a cue succeeds with."""
+    """The criterion of success, as words for a sentence."""
     match success:
         case Threshold(mse=float(most)):
             return f"a mean squared error of at most {most:g}"
