@@ -45,7 +45,7 @@ def match_origins(trained: Trained, matches: Matches) -> Columns:
     }
 
 
-def summarise(output: Output, trained: Trained, verdicts: Tensor, reached: Tensor) -> None:
+def summarise(output: Output, verdicts: Tensor, reached: Tensor) -> None:
     counts, exact = verdicts.bincount(minlength=len(VERDICTS)).tolist(), int(reached.sum())
     found = counts[COPY] + counts[SIMILAR]
     output.metrics |= {"matched": found, "copies": counts[COPY], "similar": counts[SIMILAR]}
@@ -60,13 +60,11 @@ def summarise(output: Output, trained: Trained, verdicts: Tensor, reached: Tenso
         f"{found:,} of {counted(len(verdicts), 'cue')} matched a stored pattern, "
         f"and recall reached it exactly for {exact:,}.{alike}"
     )
-    measure = (
-        "1 minus the cosine between them"
-        if _compares_cosines(trained)
-        else "the sum of their squared differences, with each value scaled to run from 0 to 1. For binary "
-        "patterns, that is the number of pixels that differ"
+    output.notes.append(
+        "`distance` compares a cue's known values with the nearest stored pattern. It is the sum of squared "
+        "differences on a scale from 0 to 1, which for binary patterns counts the pixels that differ. For a "
+        "memory that compares cosines, it is 1 minus the cosine."
     )
-    output.notes.append(f"`distance` compares a cue's known values with its match. It is {measure}.")
     if found:
         output.notes.append(
             "A match is the nearest stored pattern. The `verdict` is `copy` if the cue differs from it only "

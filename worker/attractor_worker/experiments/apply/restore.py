@@ -4,9 +4,9 @@ from itertools import compress
 
 from torch import Tensor
 
-from attractor.display.words import counted
 from attractor.records.figure import Figure
 from attractor.specs.apply import Apply
+from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.layout import turned_shape
 from attractor_models.restoration import cues_of, restore
 from attractor_models.restoration.ranking import rank
@@ -15,6 +15,7 @@ from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.origins import Columns, Origins
+from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
 from attractor_worker.experiments.apply.matches import match_columns, match_origins, summarise
@@ -31,7 +32,7 @@ _SHOWN = 30
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, log = trained.coder, rows.reader
     cues = cues_of(rows.block, coder, log, run, spec.damage)
-    # Matching needs the two best patterns, so asking for at least two saves it a second search.
+    # At least two, so that this one search also serves the matching.
     ranking = rank(trained, cues, max(2, spec.k), run.part("best", 0, 0)) if spec.k else None
     cues, matches, recall, watched, reached, restored, before, after = restore(
         trained,
@@ -49,7 +50,7 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         assert trained.patterns is not None and reached is not None
         columns |= match_columns(trained, trained.patterns, cues, matches, reached)
         sources = match_origins(trained, matches)
-        summarise(output, trained, matches.verdict, reached)
+        summarise(output, matches.verdict, reached)
     output.tables["matches"] = rows.table("Each cue", columns | {"steps": recall.steps.tolist()} | sources)
     _add_rows(output, before, after, restored.cpu().numpy(), rows, trained)
     if ranking:
@@ -70,7 +71,7 @@ def _side_by_side(
     reached: Tensor | None,
     columns: Columns,
 ) -> dict[str, Figure]:
-    """A figure with each cue and its name in the top row, and its recall and its match below."""
+    """Each cue under its own name, above its recall under the name of its match."""
     succeeded = before.new_ones(len(before)).bool() if reached is None else reached
     shown, which = figures.failures_first(succeeded, _SHOWN)
     files, places = rows.block.names, shown.tolist()
@@ -97,7 +98,8 @@ def _add_rows(
     """The cues and their recall in the form that they came in: an array, a table, or picture files."""
     assert rows.conversion
     coder, record = trained.answer_coder, trained.answer_coder.record
-    conversion = trained.answer_conversion(rows.conversion)
+    # Targets come back as they were stored, whatever form their keys come in.
+    conversion = Conversion(record, record.dtype) if trained.target_coder else rows.conversion
     output.arrays["cues"] = rows.conversion.undo(trained.coder.as_written(before))
     output.arrays["recalled"] = recalled = conversion.undo(coder.as_written(after))
     ids = Origins(ids=rows.origins.ids).columns().values()
