@@ -45,10 +45,13 @@ class Settings(BaseModel):
         None, description="A URL to download them from, as `URL/mnist/FILE.gz`, in place of the usual hosts."
     )
     host: str = Field("127.0.0.1", description="The address that the API listens on.")
-    port: int = Field(8750, ge=0, le=65535, description="Its port; 0 takes a free one.")
+    port: int = Field(
+        8750, ge=0, le=65535, description="The port that the API listens on. With 0, it takes a free one."
+    )
     allowed_hosts: str = Field(
         "",
-        description="Each `name` or `name:port` that clients may use, beside loopback, separated by commas.",
+        description="The host names that clients may use besides loopback, as `name` or `name:port`, "
+        "separated by commas.",
     )
     public_url: str | None = Field(
         None,
@@ -61,31 +64,54 @@ class Settings(BaseModel):
         description="The issuer URL of an OpenID Connect provider to sign in with.",
     )
     oidc_client_id: str | None = Field(None, description="The client id that the provider gave the service.")
-    oidc_client_secret: str | None = Field(None, repr=False, description="Its secret.")
+    oidc_client_secret: str | None = Field(
+        None, repr=False, description="The client secret that the provider gave the service."
+    )
     oidc_claim: str = Field(
-        "email", description="The claim that finds a user: `email`, or one that holds the user's name."
+        "email",
+        description="The claim that identifies a user: `email`, or a claim that holds the user's name.",
     )
     quota_bytes: int = Field(
-        2 * 10**9, ge=0, description="What each user may store. Quotas spare the administrator."
+        2 * 10**9, ge=0, description="The bytes that each user may store. The administrator has no quotas."
     )
-    quota_jobs: int = Field(500, ge=0, description="Unfinished jobs for each user, with those of sweeps.")
-    quota_hours: float = Field(20, ge=0, description="Running time for each user in seven days.")
+    quota_jobs: int = Field(
+        500, ge=0, description="How many unfinished jobs each user may have, counting the children of sweeps."
+    )
+    quota_hours: float = Field(
+        20, ge=0, description="The hours of running time that each user may use in seven days."
+    )
     expire_days: float | None = Field(
-        None, gt=0, description="Delete jobs that ended so long ago, unless shared. By default, none expires."
+        None,
+        gt=0,
+        description="Delete a job this many days after it ends, unless it is shared. By default, jobs "
+        "are kept.",
     )
     plugins: str = Field(
         "", description="Python files or modules with your own rules and models, separated by commas."
     )
-    quick_slots: int = Field(2, ge=1, description="Single-threaded jobs that the quick lane runs at once.")
-    cpu_slots: int = Field(1, ge=1, description="Jobs that the cpu lane runs at once; they share the cores.")
-    threads: int | None = Field(None, ge=1, description="Cores for the cpu lane. By default, all of them.")
+    quick_slots: int = Field(
+        2, ge=1, description="How many jobs the quick lane runs at once. Each has one thread."
+    )
+    cpu_slots: int = Field(
+        1, ge=1, description="How many jobs the cpu lane runs at once. They share its cores."
+    )
+    threads: int | None = Field(
+        None, ge=1, description="How many cores the cpu lane uses. By default, it uses all of them."
+    )
     warm_up: bool = Field(
         True,
-        description="While idle, load and compile what jobs need. False saves memory and slows first jobs.",
+        description="Load and compile the usual models while idle. Turning it off saves memory, but "
+        "first jobs are slower.",
     )
-    max_unfinished: int = Field(10_000, ge=1, description="Unfinished jobs, past which a submit gets 429.")
+    max_unfinished: int = Field(
+        10_000,
+        ge=1,
+        description="The most unfinished jobs in the whole service. Past it, a new job is refused with 429.",
+    )
     max_upload_bytes: int = Field(8 * 2**30, ge=1, description="The size of the largest upload.")
-    blob_cache_bytes: int = Field(10 * 2**30, ge=0, description="Disk for local copies of S3 files.")
+    blob_cache_bytes: int = Field(
+        10 * 2**30, ge=0, description="The bytes of disk to use for local copies of S3 files."
+    )
     lease: float = Field(8, ge=1, description="Seconds of silence after which a running job counts as lost.")
     turn: float = Field(
         10, ge=0.1, description="Seconds that a job runs before it gives way to one that is due."

@@ -91,7 +91,8 @@ def test_lopsided_weights_are_made_symmetric_with_a_warning_and_biases_are_kept(
 
 
 @pytest.mark.parametrize(
-    "answer, said", [(None, "NoneType"), (torch.ones(3), r"\(8, 8\) is due"), (torch.ones(8, 8) / 0, "NaN")]
+    "answer, said",
+    [(None, "NoneType"), (torch.ones(3), r"\(8, 8\) is expected"), (torch.ones(8, 8) / 0, "NaN")],
 )
 def test_a_wrong_answer_names_the_function(answer, said):
     @rule

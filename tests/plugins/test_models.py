@@ -53,7 +53,7 @@ def test_scores_are_checked_unless_the_model_itself_asks_for_them():
         (lambda rows: rows / 0, lambda codes: codes, "`encode`, gave NaN"),
         (lambda rows: rows.sum(1), lambda codes: codes, r"`encode`, gave a tensor of shape \(4,\)"),
         (lambda rows: rows, lambda codes: codes / 0, "`decode`, gave NaN"),
-        (lambda rows: rows, lambda codes: codes[:, :1], r"`decode`, .* where \(4, 4\) is due"),
+        (lambda rows: rows, lambda codes: codes[:, :1], r"`decode`, .* where \(4, 4\) is expected"),
     ],
 )
 def test_an_encoder_s_answers_are_checked(encode, decode, message):

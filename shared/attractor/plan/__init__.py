@@ -1,4 +1,4 @@
-"""A spec and the catalogue give a refusal, or the size of the work. One module a job kind."""
+"""Estimates the work of a spec, or refuses it. There is one module for each kind of job."""
 
 from collections.abc import Callable
 from typing import Any

@@ -11,10 +11,10 @@ from attractor.specs.data import Data
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import suits_gpu
 
-PREDICTED_VALUES, PREDICTED_ROWS = 2**26, 2**18  # Coded at a time.
+PREDICTED_VALUES, PREDICTED_ROWS = 2**26, 2**18  # The most that are coded at a time.
 FOR_EACH_CLASS = "scores", "probabilities"  # These read their rows as `predict` does.
 CLASS_BYTES = 24  # For a row's score of one class, as it is gathered and stored.
-_SAMPLING_STEPS = 30  # A sample costs about as much as so many recalls.
+_SAMPLING_STEPS = 30  # A sample costs about as much as this many recalls.
 
 
 def plan(spec: Apply, lookup: Lookup) -> Work:

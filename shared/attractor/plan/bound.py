@@ -39,7 +39,7 @@ def plan(spec: Bound, lookup: Lookup) -> Work:
 
 
 def training_job(rbm: ModelRecord) -> Represent | Recall:
-    """Its data goes by id, since the name may since have passed to another set."""
+    """The job that trained the model. Its data is named by id, since the name may now mean another set."""
     job = parse_stored(rbm.trained_by) if rbm.trained_by else None
     if not isinstance(job, Represent | Recall):
         raise InvalidInput("This model was trained elsewhere. Name the set to score.", field="bound.data")

@@ -10,7 +10,7 @@ from attractor.specs.capacity import Capacity
 from attractor.specs.data import Data
 
 MOST_NETWORKS = 200_000
-_OVERHEAD = 1e8  # Of making and judging one network.
+_OVERHEAD = 1e8  # The fixed cost of building and scoring one network.
 
 
 def plan(spec: Capacity, lookup: Lookup) -> Work:

@@ -9,10 +9,10 @@ from attractor.specs.imports import Import, Upload
 
 MOST_FILES = 2_000_000
 MOST_ROWS = 100_000_000
-MOST_COLUMNS = 50_000  # Of a table.
-MOST_FEATURES = 2**22  # Of an array, an image as it is stored, or LIBSVM text.
+MOST_COLUMNS = 50_000  # The limit for a table.
+MOST_FEATURES = 2**22  # The limit for an array, an image as it is stored, or LIBSVM text.
 MOST_CLASSES = 100_000
-MOST_BYTES = 16 * 2**30  # Unpacked, and as stored.
+MOST_BYTES = 16 * 2**30  # The limit on the unpacked size, and on the stored size.
 # Real data is seldom packed tighter than this, so a bomb is refused long before it reaches MOST_BYTES.
 MOST_PACKING, ANY_PACKING_BYTES = 200, 2**29
 TABLE_COPIES = 2.5  # A table is held as it was parsed, as numbers, and as one array.
@@ -26,7 +26,7 @@ def within(count: int, most: int, what: str, name: str, remedy: str = "Split it,
 
 
 def check_bytes(count: int, what: str, name: str, copies: float = 1.2) -> None:
-    """For a reader, which holds so many `copies` at its peak. The worker's memory may set the lower limit."""
+    """Checks the size for a reader that holds this many `copies` at its peak, against the worker's memory."""
     within(count, MOST_BYTES, what, name)
     room = int((machine.memory() - IDLE_BYTES) / copies)
     within(

@@ -1,4 +1,4 @@
-"""Names in a spec to records in the catalogue."""
+"""Resolves the names in a spec to records in the catalogue."""
 
 from dataclasses import dataclass, field
 from typing import Protocol

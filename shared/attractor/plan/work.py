@@ -24,7 +24,7 @@ class Work:
 
     @property
     def seconds(self) -> float:
-        """A rough guess, by which short jobs pass long ones."""
+        """A rough estimate of the running time, by which short jobs may pass long ones in the queue."""
         return 0.1 * self.cost / QUICK_COST
 
     def check(self) -> None:
@@ -50,7 +50,10 @@ def check_memory(footprint: float, memory: int) -> None:
 
 
 def model_work(model: ModelSpec, sizes: Sizes, *, answers: int, field: str = "model") -> Work:
-    """Training a model and answering so many rows. Refuses a model that does not fit the data."""
+    """The work of training a model and answering this many rows.
+
+    Refuses a model that does not fit the data.
+    """
     try:
         model.check(sizes)
     except InvalidInput as refusal:

@@ -48,12 +48,14 @@ class Result(Record):
     format: int = FORMAT
     summary: str = Field(description="The finding, in a sentence.")
     metrics: Metrics = {}
-    intervals: dict[str, tuple[float, float]] = Field({}, description="95%, unless a note says otherwise.")
+    intervals: dict[str, tuple[float, float]] = Field(
+        {}, description="A confidence interval for each metric, at 95% unless a note says otherwise."
+    )
     baselines: dict[str, Metrics] = {}
     basis: dict[str, Basis] = {}
     diagnosis: Diagnosis | None = None
     warnings: list[str] = Field([], description="Reasons not to trust the result yet.")
-    notes: list[str] = Field([], description="The warnings, and then what else there is to know.")
+    notes: list[str] = Field([], description="The warnings, followed by all other notes.")
     tables: dict[str, Table] = Field({}, description="The first rows of each table.")
     figures: dict[str, str] = Field({}, description="Each figure's name and title.")
     arrays: list[str] = []

@@ -11,13 +11,17 @@ from attractor.records.table import Table
 class Quota(Record):
     """Where a limit is null, the service's setting applies."""
 
-    bytes: int | None = Field(None, ge=0, le=2**53, description="Of stored results, data sets and models.")
-    jobs: int | None = Field(None, ge=0, le=10**9, description="Unfinished jobs, with those of sweeps.")
+    bytes: int | None = Field(
+        None, ge=0, le=2**53, description="The bytes of stored results, data sets and models."
+    )
+    jobs: int | None = Field(
+        None, ge=0, le=10**9, description="The number of unfinished jobs, counting the children of sweeps."
+    )
     hours: float | None = Field(None, ge=0, le=10**6, description="Running time in the last seven days.")
 
 
 class Person(Record):
-    name: str = Field(description="What others write before a slash, to name a shared thing.")
+    name: str = Field(description="The user's name. Others refer to a shared item as `owner/name`.")
     full_name: str = Field("", max_length=200)
     email: str | None = Field(None, max_length=254, description="OpenID Connect finds the account by this.")
 
@@ -63,7 +67,7 @@ class Usage(User):
     """`quota` has the limits that apply. For the administrator they are all null."""
 
     stored_bytes: int
-    jobs: int = Field(description="Those that are kept. A sweep counts as one.")
+    jobs: int = Field(description="The number of stored jobs. A sweep counts as one.")
     unfinished_jobs: int
     datasets: int
     models: int

@@ -123,7 +123,7 @@ def _describe_plugins(settings: Settings) -> threading.Thread:
 def _workers(
     settings: Settings, lanes: list[str], cards: list[devices.Gpu], environment: dict[str, str], lifeline: int
 ) -> list[Child]:
-    """One Celery worker for each CPU lane and each card. That of a faulty card only says what is wrong."""
+    """One Celery worker for each CPU lane and each card. A faulty card's worker only reports the fault."""
     arguments = [[lane] for lane in lanes if lane != "gpu"] + [
         ["gpu", str(card.index or 0)] for card in cards
     ]

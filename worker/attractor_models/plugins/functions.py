@@ -41,11 +41,13 @@ def checked(answer: Any, shape: Sequence[int], like: Tensor, who: object) -> Ten
     """The answer with the type and device of `like`, if it is finite and has that shape."""
     if not isinstance(answer, Tensor | np.ndarray):
         raise ModelError(
-            f"{who} gave a {type(answer).__name__}, where a tensor of shape {tuple(shape)} is due."
+            f"{who} gave a {type(answer).__name__}, where a tensor of shape {tuple(shape)} is expected."
         )
     tensor = torch.as_tensor(answer).detach().to(like)
     if tensor.shape != tuple(shape):
-        raise ModelError(f"{who} gave a tensor of shape {tuple(tensor.shape)}, where {tuple(shape)} is due.")
+        raise ModelError(
+            f"{who} gave a tensor of shape {tuple(tensor.shape)}, where {tuple(shape)} is expected."
+        )
     if not tensor.isfinite().all():
         raise ModelError(f"{who} gave NaN or an infinite value. Look for an overflow, or a division by zero.")
     return tensor

@@ -106,7 +106,8 @@ def _fit_size(block: Examples, like: DatasetRecord, turn: bool, log: Log) -> Non
         images_of = f" ({like.picture_size})" if like.shape else ""
         raise InvalidInput(
             f"The rows of {block.name!r} have {block.x.shape[1]:,} values, and those of {like.name!r} have "
-            f"{like.features:,}{images_of}. Give rows of that width; `label` and `drop` leave columns out."
+            f"{like.features:,}{images_of}. Give rows of that width. To leave columns out, set `label` or "
+            "`drop`."
         )
 
 

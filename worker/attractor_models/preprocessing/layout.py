@@ -166,7 +166,7 @@ def with_channels(block: Examples, channels: int, log: Log) -> None:
         return
     count, size = len(block.x), block.shape[:2]
     if channels == 1:
-        log.note(f"{counted(count, 'image')} in colour: made grey.")
+        log.note(f"Converted {counted(count, 'colour image')} to grey.")
         block.x, block.shape = colours.grey(block.x.reshape(count, -1, 3)), size
     else:
         block.x, block.shape = block.x.repeat(3, 1), (*size, 3)
@@ -180,14 +180,14 @@ def _channels_last(x: Array, block: Examples, log: Log) -> Array:
         x = x[..., :3]
     if x.shape[3] not in (1, 3):
         message = f"{block.name!r} has the shape {shape}, and images have 1 or 3 channels."
-        raise InvalidInput(f"{message} `none` makes it plain rows.", field="shape")
+        raise InvalidInput(f"{message} Set this to `none` to read it as plain rows.", field="shape")
     block.planar = axis == 1 and x.shape[3] == 3
     if x.shape[3] == 1:
         return x[..., 0]
     wanted = log.like.channels > 1 if log.like else log.options.colour
     if wanted or (wanted is None and colours.has_colour(x)):
         return x
-    log.note(f"{counted(len(x), 'image')} of three channels: made grey.")
+    log.note(f"Converted {counted(len(x), 'image')} of three channels to grey.")
     return colours.grey(x)
 
 
@@ -227,6 +227,6 @@ def _check_finite(block: Examples) -> None:
         name = block.columns[column].name if block.columns else int(column)
         raise InvalidInput(
             f"{block.place(int(row)).capitalize()} of {block.name!r} has {block.x[row, column]:g} in the "
-            f"column {name!r}. Values must be within ±{LARGEST:g}. Mend it, or leave the cell empty to make "
-            "it a gap."
+            f"column {name!r}. Values must be within ±{LARGEST:g}. Correct it, or leave the cell empty to "
+            "make it a gap."
         )

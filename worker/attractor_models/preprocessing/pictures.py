@@ -156,13 +156,15 @@ class Viewer:
     def note_choices(self, log: Log) -> None:
         if count := self.seen["transparent"]:
             backdrop = "white" if self.backdrop else "black"
-            log.note(f"{counted(count, 'image')} with transparency: drawn on {backdrop}.")
+            log.note(f"Put {counted(count, 'image')} with transparency on {backdrop}.")
         if count := self.seen["animated"]:
-            log.note(f"{counted(count, 'image')} with several frames: only the first was read.")
+            log.note(f"Read only the first frame of {counted(count, 'image')} with several frames.")
         if (count := self.seen["colour"]) and not self.keeps_colour:
-            log.note(f"{counted(count, 'image')} in colour: made grey.")
+            log.note(f"Converted {counted(count, 'colour image')} to grey.")
         elif count and not log.like:
-            log.note(f"{counted(count, 'image')} in colour: kept so. `colour` set to false makes them grey.")
+            log.note(
+                f"Kept the colour of {counted(count, 'image')}. Set `colour` to false to convert to grey."
+            )
 
 
 def shape_of(like: DatasetRecord, name: str) -> Shape:
@@ -214,9 +216,12 @@ def _white(deep: Sequence[Array], log: Log) -> float:
         return max(given)
     white = colours.white_of(max(float(pixels.max()) for pixels in deep))
     if like:
-        log.note(f"In the pictures of over 8 bits, {white:g} was taken for white. `scale` gives their range.")
+        log.note(
+            f"In the pictures of over 8 bits, {white:g} was taken for white. Set `scale` if they have "
+            "another range."
+        )
     else:
-        log.note(f"{counted(len(deep), 'image')} of over 8 bits: every level was kept.")
+        log.note(f"Kept every level of {counted(len(deep), 'image')} of over 8 bits.")
     return white
 
 

@@ -64,4 +64,4 @@ def note_gaps(x: Array, coder: Coder, log: Log) -> None:
     if coder.record.scale and not coder.fill.any():
         log.warn(f"{counted(gaps, 'gap')} had to be set to 0, since the model has no means. Train it again.")
     else:
-        log.note(f"{counted(gaps, 'gap')}: imputed with the means of the model's training rows.")
+        log.note(f"Imputed {counted(gaps, 'gap')} with the means of the model's training rows.")

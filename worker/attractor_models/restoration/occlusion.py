@@ -54,7 +54,7 @@ def mark_occlusions(
         return cues, matches
     log.note(
         f"In {counted(marked, 'cue')}, a flat rectangle was taken for missing, since the rest is a stored "
-        "pattern. `clamp` set to false takes every cue as it is."
+        "pattern. Set `clamp` to false to take every cue as it is."
     )
     return Cues(cues.values * known, known), matches
 

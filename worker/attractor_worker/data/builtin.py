@@ -27,7 +27,7 @@ _FILES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
-# Of the unpacked files: copies that were gzipped by different tools differ.
+# These are checksums of the unpacked files, because different tools gzip a file differently.
 _SHA256 = {
     "mnist": (
         "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -87,7 +87,7 @@ def _published(name: str, path: Path) -> Arrays | None:
 
 
 def _digits() -> Arrays:
-    from sklearn.datasets import load_digits  # A second to import, and needed once.
+    from sklearn.datasets import load_digits  # It takes a second to import, and is needed only once.
 
     x, y = load_digits(return_X_y=True)
     return Arrays(np.ascontiguousarray(x, np.uint8), y.astype(np.int64))

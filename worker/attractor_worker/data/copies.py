@@ -11,14 +11,14 @@ import numpy as np
 from attractor_models.search.fingerprints import fingerprints, first_equal, rank_among_equals
 from attractor_worker.data.arrays import Array
 
-_CROWDED = 4  # With so many rows for each possible one, repeats cannot be avoided.
+_CROWDED = 4  # With this many rows for each possible row, repeats cannot be avoided.
 _TELLING = 0.9  # A half of the columns that tells this share of the distinct rows apart identifies a row.
 _EXCESS = (
     3  # Columns depend on each other, so real tables repeat up to so many times more than shuffled ones.
 )
 _CONTRAST = 8  # Chance repeats usual rows at least so many times as often as unusual ones.
-_VARIED = 10  # Distinct rows, below which a class of a crowded table cannot be judged.
-_SAMPLED = 2000  # Distinct rows on which the halves are chosen.
+_VARIED = 10  # A class of a crowded table cannot be judged if it has fewer distinct rows than this.
+_SAMPLED = 2000  # The number of distinct rows that are sampled to choose the halves.
 
 
 def originals(x: Array, labels: Array | None = None) -> Array:
@@ -47,7 +47,7 @@ def count_leaked(x: Array, labels: Array | None, test_x: Array, test_labels: Arr
 
 
 def _records(distinct: Array, kinds: Array, classes: Array) -> Array:
-    """A number for each row, which only copies share. Row i equals `distinct[kinds[i]]`."""
+    """Gives each row a number that only its copies share. Row i equals `distinct[kinds[i]]`."""
     rows = len(kinds)
     apart = len(distinct) + np.arange(rows)
     is_crowded = _has_few_combinations(distinct, rows / _CROWDED)
@@ -116,7 +116,8 @@ def _repeats_as_if_shuffled(left: Array, right: Array, classes: Array) -> Array:
 
 
 def _repeats_where_crowded(crowding: Array, kinds: Array, classes: Array) -> Array:
-    """For each class, whether its usual rows repeat and its unusual ones do not. Copying hits both alike.
+    """For each class, whether its usual rows repeat and its unusual ones do not. Copying would affect both
+    alike.
 
     A row's `crowding` grows with the number of other distinct rows that share its halves. The least crowded
     quarter of the distinct rows is compared with the most crowded.

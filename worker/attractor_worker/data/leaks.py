@@ -15,7 +15,7 @@ _SURPRISE = 15  # In nats: how unlikely it must be that the repeats keep their l
 
 
 def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tuple[str, bool]]:
-    """What test rows of the user's choosing share with the training rows, and whether that is serious."""
+    """Describes what the user's own test rows share with the training rows, and says if that is serious."""
     if copies := count_leaked(train.x, train.y, test.x, test.y):
         sentence = f"{copies:,} of the {len(test):,} test rows are copies of training rows"
         is_serious = copies >= NOTICEABLE * len(test)
@@ -39,7 +39,7 @@ def _in_order(values: Array, labels: Array) -> tuple[Array, Array]:
 def label_agreement(values: Array, labels: Array) -> float:
     """How often two rows with one value share their label, from 0 for chance to 1 for always (Cohen's kappa).
 
-    Where no value repeats, nothing speaks against 1.
+    It is 1 if no value repeats.
     """
     labels, repeats = _in_order(values, labels)
     if not repeats.any():
@@ -54,7 +54,7 @@ def labels_by_value(values: Array, labels: Array) -> Array | None:
     if repeats.sum() < max(len(values) / 2, 1) or (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
         return None
     shares = np.bincount(labels) / len(labels)
-    # A rare class must be given away too, but for one slip, or nearly every column would pass.
+    # The column must also predict a rare class, with at most one mistake, or nearly every column would pass.
     kept = np.bincount(labels[1:][repeats], (labels[1:] == labels[:-1])[repeats], len(shares))
     if (kept + 1 < 0.9 * np.bincount(labels[1:][repeats], minlength=len(shares))).any():
         return None
@@ -69,9 +69,10 @@ def is_jumbled(labels: Array) -> bool:
 
 
 def telltale_columns(rows: Rows, record: DatasetRecord) -> list[str]:
-    """Categories and codes that alone give the label, as a second spelling of it or a subject's name does.
+    """Finds the category and code columns that alone give the label, as a second spelling of it or a
+    subject's name does.
 
-    A measurement that parts the classes at a threshold is an honest column, and is not among them.
+    A measurement that separates the classes at a threshold is an honest column, and is not among them.
     """
     assert rows.y is not None
     step = max(1, rows.x.size // 2**19)

@@ -33,7 +33,7 @@ class Origins(NamedTuple):
 
     @classmethod
     def of(cls, record: DatasetRecord, arrays: Arrays, *, test: bool = False) -> "Origins":
-        """Of all the training rows of a set, or all its test rows."""
+        """The origins of all of a set's training rows, or of all its test rows."""
         places = record.test_places if test else record.places
         numbers = _unpacked(places, record.test_rows if test else record.rows) if places else None
         ids, files = (arrays.test_ids, arrays.test_names) if test else (arrays.ids, arrays.names)
@@ -52,7 +52,7 @@ class Origins(NamedTuple):
         return any(part is not None for part in self[:4])
 
     def state(self) -> State:
-        """What a memory keeps, to name its matches once the data set is gone."""
+        """The tensors that a memory saves, so that it can name its matches after the data set is deleted."""
         return {
             name: torch.tensor(part) for name, part in zip(_SAVED, self[:4], strict=True) if part is not None
         }
@@ -62,7 +62,10 @@ class Origins(NamedTuple):
         return Origins(lines, positions, ids, files, self.identifier)
 
     def columns(self, taken: Container[str] = (), prefix: str = "") -> Columns:
-        """For a table that has the columns `taken`. The ids keep their own column's name if that is free."""
+        """Columns to add to a table that already has `taken`.
+
+        The ids keep their column's name if it is free.
+        """
         columns: Columns = {}
         if self.files is not None:
             columns["file"] = LazyCells(self.files, unpack_names)

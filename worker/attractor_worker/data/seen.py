@@ -1,4 +1,4 @@
-"""What a saved model keeps of its training rows, so that it knows them when they come back as a test."""
+"""Hashes of a model's training rows, by which it recognises them if they come back as test rows."""
 
 import numpy as np
 import torch
@@ -37,7 +37,7 @@ def known_subjects(state: State, groups: Array) -> Array:
 
 
 def seen_before(state: State, x: Array) -> Array:
-    """Which rows equal training rows. None count if chance explains as many."""
+    """Marks the rows that equal a training row, unless chance alone would explain that many."""
     nothing = np.zeros(len(x), np.bool_)
     if "seen" not in state:
         return nothing

@@ -22,7 +22,8 @@ from attractor_worker.data.origins import Origins
 from attractor_worker.data.rows import Rows
 from attractor_worker.data.splits import hold_out, units_of
 
-_GIANT_CLUSTER = 0.75  # A share of the sequences that leaves too few others to hold out.
+# If one cluster holds this share of the sequences, too few others are left to hold out.
+_GIANT_CLUSTER = 0.75
 _SORTED = 0.2  # A set is sorted by class if its label changes under this share as often as in a random order.
 _SKEWED = 0.15  # The share of the rows that would have to be of other classes to make a fair sample.
 
@@ -51,14 +52,14 @@ class Selection:
         )
 
     def origins(self, rows: Rows) -> Origins:
-        """Of `train` or `test`."""
+        """Where the rows of `train` or `test` stand in the user's file."""
         if not self.arrays:
             return Origins()
         is_test_file = rows is self.test and self.arrays.test_x is not None
         return Origins.of(self.record, self.arrays, test=is_test_file).take(rows.index)
 
     def subjects(self, rows: Rows) -> Array | None:
-        """Of `train` or `test`, as the set has them. In a split, `rows.groups` also joins copies."""
+        """The subjects of `train` or `test`. Unlike `rows.groups`, they do not also join copies."""
         if not self.arrays:
             return None
         is_test_file = rows is self.test and self.arrays.test_x is not None
@@ -164,7 +165,7 @@ def _with_near_copies_joined(rows: Rows, notes: list[str]) -> Rows:
 
 
 def _split(rows: Rows, count: int, record: DatasetRecord, seed: int) -> tuple[Rows, Rows, str]:
-    """The training rows, the test rows, and a note that says how they were parted."""
+    """The training rows, the test rows, and a note that says how they were split."""
     units = units_of(rows)
     is_test = hold_out(rows, units, count, seed)
     if not is_test.any():

@@ -1,4 +1,7 @@
-"""Held-out rows and folds. A unit is one subject's rows or one record's copies, and is never parted."""
+"""Chooses held-out rows and folds.
+
+A unit is the rows of one subject, or the copies of one row. It always stays on one side.
+"""
 
 from dataclasses import replace
 
@@ -53,7 +56,7 @@ def hold_out(rows: Rows, units: Array, count: int, seed: int) -> Array:
 
 
 def learning(rows: Rows, run: Run) -> Run:
-    """The run of a model that learns these rows. Any that it validates on are chosen as test rows are."""
+    """The `Run` for a model that learns these rows. It picks validation rows as test rows are picked."""
 
     def set_aside(count: int, seed: int) -> torch.Tensor | None:
         units = units_of(rows)
@@ -73,7 +76,11 @@ def learning(rows: Rows, run: Run) -> Run:
 
 
 def make_folds(rows: Rows, count: int, seed: int) -> list[Fold]:
-    """Classes are dealt out evenly. Rows with times are cut into periods, which train the next."""
+    """Spreads each class evenly over the folds.
+
+    Rows with times are cut into periods instead, and each period is validated after training on the earlier
+    ones.
+    """
     assert rows.y is not None
     units = units_of(rows)
     leaders, unit = np.unique(units, return_inverse=True)
@@ -117,7 +124,7 @@ def _starts(rows: Rows, units: Array, seed: int) -> Array:
 
 
 def _cuts(starts: Array, wanted: Array) -> Array:
-    """The moments before which there are most nearly so many rows. Rows of one moment are not parted."""
+    """The times at which to cut, to get as near to these counts as possible without splitting equal times."""
     moments, earlier = np.unique(np.sort(starts), return_index=True)
     if len(moments) < 2:
         raise InvalidInput("All the selected rows have the same `time`, so none of them is later.")

@@ -37,7 +37,7 @@ def part_of(shown: int, count: int, things: str, which: str = "the first") -> st
 def patterns(
     title: str, rows: Sequence[Row], coder: Coder, *, signed: bool = False, stacked: bool = False
 ) -> Images | HeatMap:
-    """`stacked` rows show the same things, such as cues and their recall."""
+    """A figure of patterns. With `stacked`, the rows show the same items, such as cues and their recall."""
     record = coder.record
     if record.shape or record.scale:
         return pictures(title, rows, record, signed=signed, stacked=stacked)

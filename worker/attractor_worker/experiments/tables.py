@@ -1,4 +1,4 @@
-"""A user's rows and answers as tables. Their cells are sound, and too many to validate."""
+"""Builds tables of a user's rows and answers. Their cells are too many to validate one by one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -37,7 +37,7 @@ def by_columns(title: str, columns: Mapping[str, Sequence[Cell]]) -> Table:
 
 
 def traced(title: str, columns: Mapping[str, Sequence[Cell]], origins: Origins) -> Table:
-    """With the columns that find each row in the user's file."""
+    """A table that also has the columns that locate each row in the user's file."""
     return by_columns(title, {**columns, **origins.columns(columns)})
 
 

@@ -40,7 +40,7 @@ class Lease:
         self._advice: Advice | None = "work"
         self._start = time.monotonic()
         self._stopwatch: Stopwatch | None = None  # From the first progress call, after the job's imports.
-        self._caught_up: float | None = None  # When it came further than the attempt before.
+        self._caught_up: float | None = None  # When this attempt passed the progress of the one before.
         self._pausing = False
         self._over, self._exits = threading.Event(), ExitStack()
         self._patience = outage.Patience(self._check)
@@ -73,7 +73,7 @@ class Lease:
 
     @property
     def should_yield(self) -> bool:
-        """At a checkpoint. An attempt first gains as much time as it spent on loading and repeating."""
+        """Asked at a checkpoint. An attempt first makes new progress for as long as it spent catching up."""
         if self._advice not in ("yield", "spare") or self._caught_up is None:
             return False
         return time.monotonic() - self._caught_up >= self._caught_up - self._start
@@ -97,7 +97,8 @@ class Lease:
                     spare.start()
                 sent, was_cut_off = latest, False
             except RedisError:
-                was_cut_off = True  # Work on: the reaper waits a whole lease after Redis returns.
+                # Keep working, because the reaper waits a whole lease after Redis returns.
+                was_cut_off = True
         if not self._over.wait(_PATIENCE):
             log.warning("job=%s did not stop in time, so its process exits", self._claim.id)
             os._exit(1)

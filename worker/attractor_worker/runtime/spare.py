@@ -1,6 +1,8 @@
-"""A further process in the seat of a job that cannot checkpoint, so that the job can be paused for another.
+"""An extra process that takes the place of a job that cannot checkpoint, so that the job can be paused for
+another.
 
-It takes only the jobs that queue.lua lets into that seat, and leaves when none has come for a while.
+It takes only the jobs that queue.lua lets into the paused job's seat, and leaves when none has come for a
+while.
 """
 
 import logging

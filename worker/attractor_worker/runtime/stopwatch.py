@@ -21,7 +21,7 @@ event.register("numba:compiler_lock", _COMPILING)
 
 
 class Stopwatch:
-    """CPU seconds, so that a busy machine adds none. Neither does the compiling of a loop."""
+    """Counts CPU seconds, so that a busy machine does not inflate them. Compiling a loop does not count."""
 
     def __init__(self) -> None:
         self._seconds, self._last, self._ends = 0.0, time.process_time(), _COMPILING.ends

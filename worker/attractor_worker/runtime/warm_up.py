@@ -15,7 +15,7 @@ from attractor.stack.children import python
 
 Step = Callable[[], object]
 
-# The likeliest first, and each small: a job that arrives meanwhile waits for the one in hand.
+# The most likely jobs come first. Each is small, because a real job that arrives must wait for it.
 _EXPERIMENTS = ["recall", "classify", "represent", "imports", "apply", "sweep", "capacity"]
 _FEW = {"rows": 60}
 _SPECS: list[dict[str, Any]] = [

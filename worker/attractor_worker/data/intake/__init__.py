@@ -1,1 +1,1 @@
-"""From what the readers give to a data set, or to rows laid out as a model's own were."""
+"""Turns what the readers return into a data set, or into rows laid out like a model's training rows."""

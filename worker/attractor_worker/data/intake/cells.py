@@ -1,4 +1,4 @@
-"""A table's text as numbers or as categories."""
+"""Converts the text of a table's cells to numbers or to categories."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -26,8 +26,8 @@ _WRAPPED = (
 )
 _FORTRAN_POWER = r"^([-+]?\d*\.\d*)[dD]([-+]\d+)$"
 _SAMPLED = 1000
-_MOST_LEVELS = 15  # Of a scale such as `1 year`, `2 years` and so on.
-_MOSTLY = 0.75  # A column with such a share of numbers is one of numbers, with faults.
+_MOST_LEVELS = 15  # The most levels of an ordinal scale, such as `1 year`, `2 years` and so on.
+_MOSTLY = 0.75  # A column with this share of numbers is numeric, and its other cells are errors.
 
 
 def by_value(column: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -104,7 +104,7 @@ class Cells:
         return self.categories(column)
 
     def numbers(self, column: pl.Series, *, required: bool = False) -> pl.Series | None:
-        """None for a column of words, unless numbers are `required`."""
+        """The column as numbers. It is None for a column of words, unless numbers are `required`."""
         if column.dtype == pl.Boolean:
             return column
         if column.dtype.is_numeric():
@@ -117,7 +117,7 @@ class Cells:
             return None
         plain = column.cast(pl.Float64, strict=False)
         is_plain = plain.null_count() == column.null_count() and not self._own_gaps
-        # Among decimal commas, a point parts thousands.
+        # Where the comma is the decimal mark, a point separates thousands.
         if is_plain and not (column.str.contains(".", literal=True).any() and self._mark(column) == ","):
             return plain
         text = self._without(tidy(column).str.normalize("NFKC"), NUMBER_GAPS)
@@ -178,7 +178,7 @@ class Cells:
         return bare
 
     def _signed(self, text: pl.Series) -> pl.Series:
-        """With a plain minus sign in front, for `(9.2)` and `9.2-` too."""
+        """Writes a negative number with a leading minus sign, including `(9.2)` and `9.2-`."""
         text = text.str.replace(r"^[\u2212\u2013]", "-").str.replace("\N{MINUS SIGN}", "-")
         is_bracketed = r"^\( *([\d.,][\d.,' ]*%?) *\)$"
         if text.str.contains(is_bracketed).any():
@@ -223,7 +223,10 @@ class Cells:
 
 
 def _unwrapped(text: pl.Series) -> pl.Series:
-    """`="1.5"` and `tensor(1.5)` are numbers. Whole numbers stay as they are: codes are guarded so."""
+    """Unwraps `="1.5"` and `tensor(1.5)`.
+
+    Whole numbers stay wrapped, since that is how codes are protected.
+    """
     if not text.head(_SAMPLED).str.contains(_WRAPPED).any():
         return text
     bare = text.str.replace(_WRAPPED, "$1$2$3$4")

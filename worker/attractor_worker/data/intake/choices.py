@@ -10,7 +10,8 @@ from attractor_worker.data.arrays import Array
 from attractor_worker.data.intake.columns import is_square_image, stems
 from attractor_worker.data.readers.base import Block, Reader
 
-_LEAST_CORRELATION = 0.2  # Between neighbouring pixels. Digits of 8x8 have 0.5, and embeddings about 0.
+# The correlation between neighbouring pixels is 0.5 in 8x8 digits, and about 0 in embeddings.
+_LEAST_CORRELATION = 0.2
 
 
 def choose_shape(block: Block, reader: Reader) -> None:
@@ -69,7 +70,7 @@ def _looks_like_pixels(block: Block) -> bool:
 
 
 def _are_embeddings(rows: Array) -> bool:
-    """They are signed or normalised. Pictures may be so too, but their pixels resemble their neighbours."""
+    """Embeddings are signed or normalised. Pictures may be too, but their neighbouring pixels correlate."""
     norms = (np.linalg.norm(rows, order, axis=1) for order in (1, 2))
     if rows.min() >= 0 and not any(np.median(np.abs(norm - 1)) < 0.01 for norm in norms):
         return False

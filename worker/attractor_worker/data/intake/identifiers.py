@@ -16,7 +16,7 @@ from attractor_worker.data.readers.npy import TEXTS_AT_ONCE
 
 EMPTY = "is empty"
 _MOST_CATEGORIES = 1000
-_LONGEST_ID = 100  # Bytes. Longer texts are remarks.
+_LONGEST_ID = 100  # A text of more bytes than this is a remark rather than an id.
 _COLLISIONS = 10  # If so many pairs of rows should share a number by chance and none does, it is a numbering.
 # What pandas, R and spreadsheets call the row numbers that they write.
 _INDEX = re.compile(r"index|unnamed: 0( \d+)?|(index )?level 0|row ?(no|nr|num|number|name|names|id)")
@@ -41,7 +41,7 @@ def holds_dates(column: pl.Series) -> bool:
 
 
 def has_fractions(column: pl.Series) -> bool:
-    """Measurements, known without a pass over a long column."""
+    """A quick test for a column of measurements, which avoids a pass over a long column."""
     return column.dtype.is_float() and bool((column.head(100).drop_nans() % 1 > 0).any())
 
 
@@ -67,7 +67,7 @@ def why_unfit(column: pl.Series, *, nameless: bool) -> str | None:
 
 
 def _numbers_rows(column: pl.Series, named: bool, nameless: bool) -> bool:
-    """In any order, and after any rows were dropped."""
+    """Whether the column numbers the rows, even if they were shuffled or some were dropped."""
     values, rows = column.to_numpy(), len(column)
     low, high = float(values.min()), float(values.max())
     span = high - low + 1

@@ -72,7 +72,10 @@ def _check_shared(trained: list[Label], tested: list[Label], reader: Reader) -> 
 
 
 def meanings(spellings: list[str]) -> dict[str, Label]:
-    """Numbers or truth values if all are, and if nothing is lost: 007 stays text, and so do 1.1 and 1.10."""
+    """Converts labels to numbers or booleans, if all of them convert without loss.
+
+    So 007 stays text, and so do 1.1 and 1.10 if both occur.
+    """
     if all(text.lower() in ("true", "false") for text in spellings):
         return {text: text.lower() == "true" for text in spellings}
     text = pl.Series(spellings, dtype=pl.String)

@@ -1,4 +1,4 @@
-"""What stands in a sheet but is not data."""
+"""Removes the parts of a sheet that are not data, such as totals and remarks."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,7 @@ _FOOT_ROWS = 12
 
 
 def without_margins(sheet: Sheet, reader: Reader) -> Sheet:
-    """Without blank rows, nameless blank columns, repeated headers, and totals or remarks at the foot."""
+    """Removes blank rows, nameless blank columns, repeated headers, and totals or remarks at the foot."""
     schema = sheet.frame.schema
     texts = [name for name, dtype in schema.items() if not (dtype.is_numeric() or dtype == pl.Boolean)]
     frame = sheet.frame.with_columns(tidy(sheet.frame[name]) for name in texts) if texts else sheet.frame

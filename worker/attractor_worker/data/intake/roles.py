@@ -59,7 +59,7 @@ class Name(NamedTuple):
 
     @property
     def subject(self) -> list[str]:
-        """What it says beside the split. The folders `train_images` and `test1` say nothing."""
+        """The words other than the split and generic terms. `train_images` and `test1` have none."""
         return [word for word in self.rest.split() if word not in _ROWS and not word.isdecimal()]
 
 
@@ -132,14 +132,14 @@ def of_arrays(
 
 
 def _like(key: str, names: dict[str, Name]) -> dict[str | None, str]:
-    """By split, this array and those whose names differ from it only in their split."""
+    """Finds this array's counterpart in each split, such as `test_spikes` for `train_spikes`."""
     return {each.split: other for other, each in names.items() if each.rest == names[key].rest} | {
         names[key].split: key
     }
 
 
 def _by_shape(names: dict[str, Name], load: Load, fits: Callable[[Array], bool]) -> dict[str | None, str]:
-    """By split, the one array that `fits`. It is empty if two arrays of one split do."""
+    """Finds the one array of each split that `fits`. It finds nothing if two arrays of one split fit."""
     found = [key for key in names if fits(load(key))] if len(names) <= _MOST_EXAMINED else []
     by_split = {names[key].split: key for key in found}
     return by_split if len(by_split) == len(found) else {}

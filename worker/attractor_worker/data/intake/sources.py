@@ -38,7 +38,7 @@ _UNUSED = "not the training or test rows, or their labels"
 
 
 def resolve(uploads: dict[str, Source], reader: Reader) -> dict[str, Source]:
-    """Each role's file, unpacked, or its folder of pictures. The user's own roles beat an archive's."""
+    """Finds and unpacks the source for each role. A role that the user gave overrides an archive's."""
     found: dict[str, Source] = {}
     for role, upload in uploads.items():
         inside = _open(upload, reader)

@@ -1,4 +1,4 @@
-"""The column that says whose each row is, such as a patient's number."""
+"""Finds the column that names each row's subject, such as a patient's number."""
 
 import re
 from hashlib import blake2b
@@ -24,8 +24,8 @@ _MANY = 10  # A column with fewer values is taken for categories, unless its nam
 _AGREEMENT = 0.6  # From 0 for chance to 1: how far two rows of a subject must share their label.
 _ALIKE = 0.3  # Rows are alike if they vary so much less within a subject than within a pair of subjects.
 _SMOOTH = 0.1  # A column that varies this little within such a pair only follows the subjects' numbers.
-_MEASURED = 20  # Columns on which that is judged.
-_GLANCE = 2000  # Rows that clear most columns of a long table.
+_MEASURED = 20  # The number of columns on which that is judged.
+_GLANCE = 2000  # A first look at this many rows rules out most columns of a long table.
 
 
 class Subject(NamedTuple):
@@ -146,7 +146,7 @@ def _behaves_as_subject(column: pl.Series, columns: dict[str, pl.Series], labels
 
 
 def _codes(column: pl.Series) -> Array:
-    """From 1 in the order of the values, and 0 for a gap."""
+    """Numbers the distinct values from 1 in their order, and gives a gap 0."""
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 

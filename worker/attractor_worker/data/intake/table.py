@@ -1,4 +1,4 @@
-"""A table's cells to rows of numbers."""
+"""Converts a table's cells to rows of numbers."""
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from attractor_worker.data.readers.base import Block, Reader, Sheet
 
 
 def tabulate(sheet: Sheet, reader: Reader) -> Block:
-    """With `reader.like`, the columns are that layout's."""
+    """If `reader.like` is set, the columns are arranged as in that data set."""
     sheet = without_margins(sheet, reader)
     cells, like = Cells(sheet, reader), reader.like
     block = Block(name=sheet.name, x=np.empty(0), header=sheet.header, lines=sheet.lines)

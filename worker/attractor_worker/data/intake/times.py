@@ -1,4 +1,4 @@
-"""A column of dates, times or numbers, as the order in which the rows happened."""
+"""Converts a column of dates, times or numbers to the order in which the rows happened."""
 
 from itertools import product
 

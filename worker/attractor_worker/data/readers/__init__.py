@@ -1,4 +1,4 @@
-"""One module a format. Each gives what its file holds, and notes every choice that it made."""
+"""There is one module for each format. It returns the file's content, and notes each choice it made."""
 
 from importlib import import_module
 

@@ -62,7 +62,7 @@ def unpack(file: File, reader: Reader) -> File | Folder:
 
 
 def spill(name: str, chunks: Iterable[bytes], most: int, reader: Reader) -> File:
-    """Content as a file of its own, which a library can map."""
+    """Writes the content to a file of its own, which a library can then memory-map."""
     file, size = reader.new_file(name), 0
     with file.path.open("wb") as copy:
         for chunk in chunks:
@@ -110,7 +110,7 @@ def zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Member:
 
 def _zip(file: File) -> Folder:
     archive = checked_zip(file)
-    # Some Windows programs part folders with backslashes. Among slashes, a backslash is part of a name.
+    # Some Windows programs separate folders with backslashes. Among slashes, a backslash is part of a name.
     has_slashes = any("/" in name for name in archive.namelist())
     members = []
     for entry in archive.infolist():

@@ -113,7 +113,7 @@ def _type(declared: str, name: str) -> str:
 
 
 def _row(line: str, attributes: int) -> str:
-    """With just a comma between its values."""
+    """The row, with nothing but a comma between its values."""
     if line.startswith("{"):
         return line.replace("\t", " ")
     if line.count(",") < attributes - 1:

@@ -85,8 +85,8 @@ class Sheet:
     weights: str | None = None  # And the one that it marks as the rows' weights.
     nominal: Sequence[str] = ()  # Those that it declares to be categories.
     decimal: str | None = None  # The mark that is likely where the numbers themselves leave it open.
-    typed: bool = False  # Not typed in by hand, so every row is data, even a blank one.
-    lines: Array | None = None  # On which each row starts in a text file or a sheet, from 1.
+    typed: bool = False  # A program made the table, so every row is data, even a blank one.
+    lines: Array | None = None  # The line on which each row starts in a text file or a sheet, from 1.
     nameless: Sequence[str] = ()  # The columns whose cell in the header is empty.
     index: Sequence[str] = ()  # The columns that were a data frame's index, which is not among its features.
     has_na_numbers: bool = False  # Its reader has already turned an `NA` among numbers into a gap.
@@ -97,9 +97,9 @@ class Block(Examples):
     """Rows of numbers, with what a file says about them."""
 
     labels: pl.Series | None = None
-    names: list[str] | None = None  # Of each row's file.
-    lines: Array | None = None  # As a sheet's.
-    positions: Array | None = None  # Of the rows in a source without lines, once some were left out.
+    names: list[str] | None = None  # The name of each row's file.
+    lines: Array | None = None  # The line on which each row starts, from 1.
+    positions: Array | None = None  # The rows' positions in a source without lines, if some were left out.
     ids: pl.Series | None = None  # The left-out column that tells rows apart.
     groups: pl.Series | None = None
     times: pl.Series | None = None

@@ -24,14 +24,15 @@ from attractor_worker.data.readers.dialect import SPACES, Dialect, dialect_of
 from attractor_worker.data.readers.header import column_names, find_start, head_rows, is_number, nameless
 from attractor_worker.data.readers.text import Text
 
-SMALL_BYTES = 2**16  # Up to here, `csv` is the quicker.
+SMALL_BYTES = 2**16  # Up to this size, Python's `csv` is faster than polars.
 _BATCH = 2**20  # Cells held as Python objects at a time.
 _COMMENT = re.compile(r"#+(\s+|$)")
 _TEXT_BYTES = 16  # What polars needs for a cell of text.
 _CELL_BYTES: dict[Any, int] = {pl.UInt8: 1, pl.Float64: 8}
 _DELIMITERS = {";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 _PLAIN = {mark: re.compile(rf"([-+]?\d+(\{mark}\d+)?([eE][-+]?\d+)?\n)+") for mark in ".,"}
-_DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")  # Before three digits, it may part thousands.
+# A comma before exactly three digits may separate thousands.
+_DECIMAL_COMMA = re.compile(r",(\d\d?|\d{4,})\n")
 _SPELLED = re.compile(r"(?m)^(0\d|\d{16,}$)")  # A float would lose the zeros, or the last digits of an id.
 
 
@@ -148,11 +149,11 @@ def _in_utf8(text: Text, reader: Reader) -> File:
 def _read_regular(
     file: File, dialect: Dialect, skipped: int, types: dict[str, Any], decimal: str
 ) -> pl.DataFrame | None:
-    """None if the file is not regular."""
+    """Reads the file with polars. Returns None if it is not regular enough for that."""
     frame = _parse(file, dialect, skipped, types, decimal)
     if frame is None:
         return None
-    if frame[:, -1].has_nulls():  # polars fills a short row up without a word.
+    if frame[:, -1].has_nulls():  # polars pads a short row silently.
         filled = frame.height - frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
         delimiters = sum(chunk.count(dialect.delimiter.encode()) for chunk in file.chunks())
         if delimiters != (filled + skipped) * (frame.width - 1):

@@ -1,4 +1,4 @@
-"""How a text file parts its cells."""
+"""Detects how a text file separates its cells."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from attractor_worker.data.readers.base import Reader
 from attractor_worker.data.readers.text import Text
 
 SPACES = " "  # As a delimiter, it stands for any run of spaces and tabs.
-_SAMPLE = 4000  # Characters that the dialect is told from.
+_SAMPLE = 4000  # The number of characters from which the dialect is detected.
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _SEVERAL_NUMBERS = re.compile(rf"(?!-?\d{{1,3}}( \d{{3}})+(\.\d+)?$)(?>{_NUMBER})( +(?>{_NUMBER}))+")
 

@@ -21,7 +21,7 @@ from attractor_worker.data.readers.merges import unmerge
 from attractor_worker.data.readers.sniff import zip_format
 
 MOST_CELLS = 100_000_000
-_ANY_CELLS = 2**21  # So many are read in a second, however few of them are filled.
+_ANY_CELLS = 2**21  # This many cells are read in a second, however few of them are filled.
 _CELLS_A_BYTE = 2  # Past that, a sheet of so many bytes is nearly all empty.
 _CELL_BYTES = 100  # In the library, and then as a Python object.
 # A sheet in which a pattern finds nothing has at most so many cells: 9,999 rows of 1,378 or 208 columns.

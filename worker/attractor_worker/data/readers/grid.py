@@ -46,7 +46,7 @@ def is_drawn(head: list[str]) -> bool:
         return False
     if not symbols & set("01"):
         return len(drawings) > 1 or not drawings[0].title
-    if cells != rows:  # Numbers with separators are a table, unless blank lines part them into grids.
+    if cells != rows:  # Numbers with separators are a table, unless blank lines divide them into grids.
         heights = {len(drawing.rows) for drawing in drawings[:-1]}
         return len(heights) == 1 and heights.pop() >= max(_LEAST_SIDE, len(drawings[-1].rows))
     has_leading_zero = any(row.startswith("0") and len(row) >= _LEAST_SIDE for row in rows)
@@ -101,7 +101,7 @@ def _drawings(lines: Iterable[str]) -> list[_Drawing]:
 
 
 def _cells(rows: list[str]) -> list[str]:
-    """One character for each cell. Spaces either part the cells or are the background."""
+    """One character for each cell. Spaces either separate the cells or are the background."""
     if all(map(_PARTED.fullmatch, rows)):
         joined = ["".join(row.replace("-1", "-").replace("+1", "1").split()) for row in rows]
         if len(set("".join(joined))) > 1:

@@ -27,8 +27,8 @@ _USUAL_LABELS = {"label", "labels", "class", "target"}
 # The two rows that Orange writes under the header. A discrete column may list its values instead.
 _ORANGE_TYPE = re.compile(r"[cdst]?|continuous|discrete|string|time|\S+( \S+)+")
 _ORANGE_ROLE = re.compile(r"[cmiw]?|class|meta|ignore|weight")
-_SEARCHED = 40  # Rows among which the header may be.
-_COLUMNS = 64  # A wide table is judged by so many, from both ends.
+_SEARCHED = 40  # The header is looked for in this many rows.
+_COLUMNS = 64  # A wide table is judged by this many columns, taken from both ends.
 
 
 class Start(NamedTuple):
@@ -137,7 +137,7 @@ def _header(rows: Rows, reader: Reader) -> int | None:
         return 0
     if numeric or (len(rows) == 1 and reader.like):
         return None
-    # All text: a header's names do not come again in their own columns.
+    # In a table of nothing but text, a header's names do not occur again in their own columns.
     fullest = max(range(len(searched)), key=lambda at: _count(rows[at]))
     pairs = (pair for row in rows[fullest + 1 :] for pair in zip(rows[fullest], row, strict=False))
     return None if any(name and name == cell for name, cell in pairs) else fullest
@@ -177,7 +177,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _numeric_columns(rows: Rows) -> list[int]:
-    """Those in which the later rows hold more numbers than words."""
+    """The columns in which the later rows hold more numbers than words."""
     later, width = rows[len(rows) // 2 :][-50:], max(map(len, rows))
     numeric = []
     for column in range(width):
@@ -195,7 +195,7 @@ def _is_wordy(row: Sequence[str], numeric: list[int]) -> bool:
 
 
 def _is_units(rows: Rows) -> bool:
-    """Words, and no digits of their own, in the columns that hold numbers below."""
+    """Whether this is a row of units: it has words without digits above the columns of numbers."""
     if _comes_again(rows[0], rows[1:]):
         return False
     numeric = _numeric_columns(rows[1:])

@@ -71,7 +71,10 @@ def _page_name(name: str, page: int, pages: int) -> str:
 
 
 def _classes(paths: list[str], reader: Reader) -> tuple[list[str | None], pl.Series | None]:
-    """Each image's name, or None to skip it; and its class: the first folder in which paths differ."""
+    """Returns each image's name, or None to skip it, and its class.
+
+    The class is the first folder in which the images' paths differ.
+    """
     parts = [path.split("/") for path in paths]
     depth = 0
     while all(len(each) > depth + 1 and each[depth] == parts[0][depth] for each in parts):
@@ -106,7 +109,7 @@ def _warn_of_inner_classes(folders: set[tuple[str, ...]], reader: Reader) -> Non
 
 def _note_sizes(count: int, shape: Shape, reader: Reader) -> None:
     if count:
-        note = f"{counted(count, 'image')} of another size: scaled to fit {shape[0]}x{shape[1]}."
+        note = f"Scaled {counted(count, 'image')} of another size to fit {shape[0]}x{shape[1]}."
         if not (reader.like or reader.options.size):
             note += " That is the most common size, limited to 128x128 pixels. Set `shape` for another size."
         reader.note(note)

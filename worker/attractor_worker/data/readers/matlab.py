@@ -22,7 +22,7 @@ from attractor_worker.data.readers.sparse import dense
 _HEADER_BYTES = 128
 _COMPRESSED = 15  # The type of an element that zlib has packed.
 _LEAST_SECONDS, _BYTES_A_SECOND = 8, 2**18  # Far more time than a sound file takes.
-_MOST_DEPTH = 3  # Of structures within structures.
+_MOST_DEPTH = 3  # How deeply structures may be nested.
 
 
 def variables(file: File, reader: Reader) -> dict[str, Variable]:

@@ -9,7 +9,7 @@ from attractor.errors import InvalidInput
 from attractor_worker.data.readers.base import Reader
 
 Merge = tuple[tuple[int, int], tuple[int, int]]  # The row and column of its first cell, and of its last.
-_COMPARED = 50  # Rows below a supposed name, in which it must not come again.
+_COMPARED = 50  # A supposed column name must not occur again in this many rows below it.
 
 
 def unmerge(rows: list[list[Any]], merges: Sequence[Merge], name: str, reader: Reader) -> None:
@@ -31,7 +31,7 @@ def unmerge(rows: list[list[Any]], merges: Sequence[Merge], name: str, reader: R
         filled += 1
     if filled:
         reader.note(
-            f"In {name!r}, {counted(filled, 'merged cell')}: each value was given to its whole range."
+            f"Filled {counted(filled, 'merged cell')} in {name!r}, by copying each value to its whole range."
         )
     if spanned and reader.options.header is not False:
         _join_header(rows, spanned, reader.options.skip_rows or 0)

@@ -41,7 +41,7 @@ def content(variable: Variable, reader: Reader) -> Block | Sheet:
 
 
 def load(file: File) -> Array:
-    """Mapped, so that a header that promises more than the file holds costs no memory."""
+    """Memory-maps the file, so that a header that promises more than the file holds costs no memory."""
     try:
         array: Array = np.lib.format.open_memmap(file.path, "r", max_header_size=_MOST_HEADER)
     except (ValueError, EOFError, OverflowError, SyntaxError, TokenError, RecursionError, TypeError) as error:
