@@ -128,13 +128,15 @@ class Coder:
         if values.dtype.kind == "f" and np.isnan(values).any():
             values = np.where(np.isnan(values), self.fill, values)
         low, span = _beside(values, self.low), _beside(values, self.span)
+        off, on = self._levels
         if draws or (span < 0).any():
             is_on = (values - low) / span > (draws.random(values.shape, np.float32) if draws else 0.5)
+            np.multiply(is_on, on - off, out=out)
+            out += off
         else:
-            is_on = values > low + span / 2
-        off, on = self._levels
-        np.multiply(is_on, on - off, out=out)
-        out += off
+            _threshold(
+                values if values.dtype == np.uint8 else as_floats(values), low + span / 2, off, on, out
+            )
 
     @cached_property
     def _levels(self) -> tuple[Array, Array]:
@@ -248,3 +250,11 @@ def _scale_floats(values: Array, fill: Array, offset: Array, factor: Array, out:
         for j in range(len(fill)):
             value, usual = np.float64(values[i, j]), fill[j]
             out[i, j] = np.float32((usual if np.isnan(value) else value) - offset[j]) / np.float32(factor[j])
+
+
+@loop()
+def _threshold(values: Array, middle: Array, off: Array, on: Array, out: Array) -> None:
+    for i in range(len(values)):
+        for j in range(len(middle)):
+            low, high = off[j], on[j]
+            out[i, j] = high if values[i, j] > middle[j] else low
