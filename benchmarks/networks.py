@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 
 from attractor.settings import Settings
 from attractor_models.encoders.rbm.likelihood import quick_log_z
-from attractor_models.encoders.rbm.machine import Machine
+from attractor_models.encoders.rbm.machine import PARTS, Machine
 from attractor_models.encoders.rbm.units import BINARY, Categorical
 from attractor_models.run import Run
 from attractor_worker.data import builtin
@@ -24,6 +24,7 @@ from benchmarks.harness import Comparison, Measurement, timed
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ROWS, HIDDEN, BATCH = 20_000, 500, 100
 TARGET_ACCURACY = 0.975
+SCIKIT_LEARN_RATE, RBMS_RATE = 0.05, 0.1  # The best that `peer_rates` finds.
 
 
 def _mnist():
@@ -53,23 +54,27 @@ def _held_out_likelihood(parts, rows, units=BINARY):
     return float(-machine.free_energy(rows).mean()) - log_z
 
 
-def _median_job(lab, spec):
-    return sorted((timed(lambda: lab.run(spec)) for _ in range(3)), key=lambda run: run[0])[1]
-
-
 def _race(lab, work, spec, epochs, peer_name, train_peer, rates, score, target):
     """The peer takes so many epochs at the best of its `rates`. We take the fewest that equal it."""
-    trials = [(*timed(lambda rate=rate: train_peer(rate)), rate) for rate in rates]
-    wanted, theirs, rate = max((score(parts), seconds, rate) for seconds, parts, rate in trials)
+    trials = [(*timed(partial(train_peer, rate)), rate) for rate in rates]
+    scored = [(score(parts), seconds, rate) for seconds, parts, rate in trials]
+    wanted, theirs, best = max(scored)
+    if len(rates) > 1:
+        yield Measurement(
+            f"{work}, {peer_name}", ", ".join(f"{each:.1f} at {rate:g}" for each, _, rate in scored)
+        )
 
-    def ours(job):
+    @cache
+    def ours(count):
+        seconds, job = timed(partial(lab.run, spec(count)))
         weights = lab.models.get(job).weights()
-        return score([weights[name] for name in ("weights", "visible_bias", "hidden_bias")])
+        return seconds, score([weights[name] for name in PARTS])
 
-    fewest = next((n for n in range(1, epochs) if ours(lab.run(spec(n))) >= wanted), epochs)
+    lab.run(spec(1))  # The first job loads the data and the compiled loops.
+    fewest = next((count for count in range(1, epochs) if ours(count)[1] >= wanted), epochs)
     for count in sorted({fewest, epochs}):
-        seconds, job = _median_job(lab, spec(count))
-        quality = f"log-likelihood {ours(job):.1f} against {wanted:.1f}, at the peer's best rate of {rate:g}"
+        seconds, found = ours(count)
+        quality = f"log-likelihood {found:.1f} against {wanted:.1f}, at the peer's best rate of {best:g}"
         name = f"{work}, epochs: {count} against {epochs}"
         yield Comparison(name, seconds, peer_name, theirs, target if count == fewest else None, quality)
 
@@ -78,7 +83,7 @@ def _mnist_score(parts):
     return _held_out_likelihood(parts, torch.from_numpy(_mnist().x[-5000:] > 127))
 
 
-def pcd_1(lab, rates=(0.005, 0.01, 0.02, 0.05)):
+def pcd_1(lab, rates=(SCIKIT_LEARN_RATE,)):
     from sklearn.neural_network import BernoulliRBM
 
     def train(rate):
@@ -89,13 +94,19 @@ def pcd_1(lab, rates=(0.005, 0.01, 0.02, 0.05)):
     yield from _race(lab, work, lambda n: _rbm(1, n), 10, "scikit-learn", train, rates, _mnist_score, 4)
 
 
-def pcd_10(lab, rates=(0.03, 0.1, 0.3)):
+def pcd_10(lab, rates=(RBMS_RATE,)):
     def train(rate):
         rbm = train_rbms(x, HIDDEN, 10, 3, rate)
         return rbm.weight_matrix, rbm.vbias, rbm.hbias
 
     x, work = torch.from_numpy(_bits()), "RBM, 500 hidden, 20,000 rows, PCD-10"
     yield from _race(lab, work, lambda n: _rbm(10, n), 3, "rbms", train, rates, _mnist_score, 3)
+
+
+def peer_rates(lab):
+    """The search that found the peers' rates, with the same races at the best of them."""
+    yield from pcd_1(lab, (0.005, 0.01, 0.02, 0.05, 0.1))
+    yield from pcd_10(lab, (0.03, 0.1, 0.3))
 
 
 def categories(lab, rates=(0.1, 0.3, 1.0), hidden=100, epochs=3):
@@ -126,7 +137,7 @@ def ais(lab):
     with tempfile.TemporaryDirectory() as folder:
         lab.models.get(model).save(path := Path(folder) / "rbm.safetensors")
         saved = safetensors.torch.load(path.read_bytes())
-    rbm = rbms_machine(*(saved[f"model.{name}"] for name in ("weights", "visible_bias", "hidden_bias")))
+    rbm = rbms_machine(*(saved[f"model.{name}"] for name in PARTS))
     from rbms.partition_function.ais import compute_partition_function_ais
 
     settled = lab.run(_likelihood(model, chains=100, temperatures=10_000)).result.metrics["log_z"]
@@ -192,9 +203,7 @@ def rbm_quality(lab):
     metrics = _example(lab, "rbm-mnist-likelihood")[1].metrics
     found, reverse = metrics["log_likelihood"], metrics["log_likelihood_reverse"]
     measured = f"{found:.2f} (reverse {reverse:.2f}) in {seconds:.0f} s"
-    yield Measurement(
-        "RBM, 500 hidden, test log-likelihood", measured, "above -86.34", min(found, reverse) > -86.34
-    )
+    yield Measurement("RBM, 500 hidden, test log-likelihood", measured, "-83.5", found >= -83.5)
 
 
 DENSITY_SETS = {  # The file under ATTRACTOR_DATA_PATH, and the targets with defaults and in `examples/`.
@@ -262,6 +271,7 @@ def sign_network_quality(lab):
 
 CASES = [pcd_1, pcd_10, ais, mlp, sign_network_quality]
 LONG_CASES = [
+    peer_rates,
     categories,
     density_defaults,
     density_examples,

@@ -18,9 +18,9 @@ _LENGTHS = (1 / 64, 1 / 16, 1 / 4, 1)  # as shares of the longest
 _PENALTIES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 3e-2, 1e-1)
 _PRIOR, _MOST_FIRST_PENALTY = 3, 1e-3
 _LONGEST_TRIALS = 2  # the most trials of the longest length, after shorter ones have narrowed the penalty
-_FIRST_TRIAL = 0.6  # of the progress that is left for a length, since more trials may follow
-# Shares of the training rows' gain that held-out rows lack: from which a stronger penalty is tried, and from
-# which longer training is not, unless the penalty helped.
+_FIRST_TRIAL = 0.6  # A trial takes this share of the progress left for its length, since more may follow.
+# A trial overfits by the share of its gain on training rows that it lacks on held-out rows. If it overfits
+# slightly, a stronger penalty is tried. If it overfits badly and no penalty helps, training gets no longer.
 _SLIGHTLY, BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
 _STILL_LEARNING = 1.5  # nats that the longest trial must gain on the shorter ones
@@ -68,7 +68,7 @@ class Search[Model]:
     baseline: float  # their mean log-likelihood under independent columns
     margin: float  # nats by which a trial must beat that
     # What else to try after the best trial, and from which model, given whether it was still learning.
-    sequels: Callable[[Trial[Model], bool], Iterable[tuple[Settings, Model | None]]]
+    sequels: Callable[["Search[Model]", bool], Iterable[tuple[Settings, Model | None]]]
 
     best: Trial[Model] = field(init=False)
     trials: list[tuple[float, float]] = field(default_factory=list)  # gains on training and held-out rows
@@ -110,7 +110,7 @@ class Search[Model]:
             progress = self._lengthen(lengths, penalties, given._replace(sigma=sigma), stage)
             if self.winner:
                 break
-        sequels = self.sequels(self.best, progress > _STILL_LEARNING) if self.winner else ()
+        sequels = self.sequels(self, progress > _STILL_LEARNING) if self.winner else ()
         for turn, (settings, after) in enumerate(sequels):
             left = (1 - _BEFORE_SEQUELS) / 4**turn
             self._try(settings, run.part(f"sequel {turn}", 1 - left, 1 - left / 4), after)
@@ -156,7 +156,7 @@ class Search[Model]:
     def _lengthen(self, lengths: list[int], penalties: list[float], settings: Settings, run: Run) -> float:
         """Train ever longer, and raise the penalty where that helps, until longer training only overfits.
 
-        Answers how many nats the longest trials gained on all the shorter ones.
+        Returns how many nats the longest trials gained on all the shorter ones.
         """
         record, done, progress = -math.inf, 0, 0.0
         for epochs in lengths:
@@ -174,7 +174,7 @@ class Search[Model]:
     def _penalize(
         self, settings: Settings, penalties: list[float], record: float, run: Run
     ) -> list[Trial[Model]]:
-        """Trials of one length. The penalty rises while they overfit, or fall short of the `record`."""
+        """Trials of one length. The penalty rises while they overfit, or gain less than the `record`."""
         trials: list[Trial[Model]] = []
         for turn, penalty in enumerate(penalties):
             left = (1 - _FIRST_TRIAL) ** turn

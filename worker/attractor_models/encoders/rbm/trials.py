@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES
+from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES, search_length
 from attractor_models.encoders.rbm import independent
 from attractor_models.encoders.rbm.balance import LAG, persistence
 from attractor_models.encoders.rbm.machine import Machine
@@ -25,114 +25,128 @@ if TYPE_CHECKING:
 
 _SIGMAS = (SIGMA, 0.7, 1.0)
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
-_CURVE_POINTS = 6  # in a run, each of which needs a ln Z of its own
+_CURVE_POINTS = 6  # on the learning curve of a run. Each needs a ln Z of its own
 _CURVE_EFFORT = 0.2
 _OUT_OF_REACH = 2.0  # nats, which a last run seldom gains
-# The last run has so many updates times weights, within these shares of a small set's longest trial.
+# The last run's updates times its weights make this much work, within these shares of the longest trial.
 _LAST_RUN_WORK, _LAST_RUN_SHARES = 6e8, (0.375, 1.5)
-_SLOW, _RUGGED = 0.1, 0.55  # From these values of `persistence`, chains mix slowly, and very slowly.
+_SLOW, _VERY_SLOW = 0.1, 0.55  # Chains mix so slowly from these values of `persistence`.
 
 
 @dataclass
 class Candidate:
     rbm: "RBM"
     report: Report
-    way: list[tuple[float, Machine]]  # The machine after so many epochs, from its start to its end.
+    history: list[tuple[float, Machine]]  # The machine after so many epochs, from its start to its end.
 
 
 def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
     """Make it the best of several machines on held-out rows, or independent columns if none is better."""
-    units, weights, scorable = rbm.units(rows), rbm.row_weights, rbm.scorable(rows, run.part("bits"))
-    share = max(rbm.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
-    used, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
-    training, known = rows[used], scorable[used]
-    used_weights = None if weights is None else weights[used]
-    # The rows on which a trial is judged, of those that it learns and of the others, and their weights.
-    judged = probe(used), held
-    samples = [scorable[places] for places in judged]
-    shares = [(rows.new_ones(len(at)) if weights is None else weights[at]).double() for at in judged]
-    shares = [each / each.sum() for each in shares]
-    baselines = [independent.log_likelihoods(units, known, x, used_weights) for x in samples]
-
-    def gains(model: "RBM", stage: Run, effort: float = 1) -> list[Tensor]:
-        # Annealing tends to flatter a rugged machine, so each is judged by the least flattering figure.
-        log_z = model.log_z(known, samples[1], stage, effort).high
-        scores = (model.scores(x, stage.part("rows", 1, 1), rough=True) for x in samples)
-        return [each - log_z - baseline for each, baseline in zip(scores, baselines, strict=True)]
-
-    def attempt(settings: Settings, stage: Run, after: Candidate | None) -> Trial[Candidate]:
-        if not settings.epochs:  # The model in `start_from`, as it is.
-            assert rbm.start_from
-            candidate = Candidate(rbm.start_from, Report(), [(0.0, rbm.start_from.machine)])
-        else:
-            model = replace(rbm, **settings._asdict(), start_from=after.rbm if after else rbm.start_from)
-            report, machines = model.train(training, stage.part("train", 0, 0.9), used_weights, _CURVE_POINTS)
-            way, earlier = (
-                list(zip(report.curves["learning"].x, machines, strict=True)),
-                after.way if after else [],
-            )
-            way = [*earlier, *((earlier[-1][0] + epoch, each) for epoch, each in way[1:])] if earlier else way
-            candidate = Candidate(model, report, way)
-        fitted, unseen = gains(candidate.rbm, stage.part("log z", 0.9, 1))
-        return Trial(settings, candidate, float(shares[0] @ fitted), unseen, shares[1])
-
-    def learning_curve(best: Trial[Candidate], stage: Run) -> Curve:
-        points, way = [], best.model.way
-        for turn, (_, machine) in enumerate(way[:-1]):
-            past = copy(best.model.rbm)
-            past.machine = machine
-            found = gains(
-                past, stage.part(f"point {turn}", turn / len(way), (turn + 1) / len(way)), _CURVE_EFFORT
-            )
-            points.append([float(share @ each) for share, each in zip(shares, found, strict=True)])
-        series = torch.tensor([*points, [best.training_gain, best.gain]]).T.tolist()
-        named = {
-            name: [gain + float(share @ baseline) for gain in each]
-            for name, each, share, baseline in zip(
-                ("training", "validation"), series, shares, baselines, strict=True
-            )
-        }
-        return Curve("Learning curve", "epoch", "log-likelihood", [epoch for epoch, _ in way], named)
-
-    def sequels(best: Trial[Candidate], is_learning: bool) -> Iterator[tuple[Settings, Candidate | None]]:
-        """The runs that may do better than the best trial, where its chains mix slowly."""
-        model, generator = best.model.rbm, run.part("mixing").generator()
-        if not best.settings.epochs:
-            return
-        left = persistence(model.machine, model.chain_ends()[0], LAG, generator)
-        # Stuck chains also bend the modes' shapes. CD does not, and `balanced` gives its modes their weights.
-        if rbm.method == "auto" and model.was_balanced:
-            yield best.settings._replace(method="cd"), None
-        # Longer chains at a lower rate find the modes that short ones let grow where no row is.
-        is_rugged = left > _RUGGED and not best.overfits(BADLY)
-        if (is_rugged or (left > _SLOW and is_learning)) and search.best.gain < best.gain + _OUT_OF_REACH:
-            least, most = (share * SEARCHED_UPDATES for share in _LAST_RUN_SHARES)
-            updates = min(max(_LAST_RUN_WORK / model.machine.weights.numel(), least), most)
-            epochs = math.ceil(updates / math.ceil(len(used) / rbm.batch_size))
-            yield best.settings._replace(epochs=epochs, steps=rbm.steps or LAST_RUN_STEPS), best.model
-
-    count = len(used) if used_weights is None else float(used_weights.sum())
+    trials, units = _Trials(rbm, rows, run), rbm.units(rows)
+    used, held = len(trials.training), len(trials.judged[1])
+    count = used if trials.weights is None else float(trials.weights.sum())
     # Independent columns may learn from the held-out rows too. Fitting a parameter to n rows costs about
     # 1 / 2n nats on fresh ones, so this is what those rows are worth to them.
-    worth = rows.shape[1] * len(held) / len(rows) / count / 2
-    search = Search(attempt, len(held), float(shares[1] @ baselines[1]), worth, sequels)
-    assert rbm.hidden
+    worth = rows.shape[1] * held / len(rows) / count / 2
+    search = Search(trials.attempt, held, trials.means(trials.baselines)[1], worth, trials.sequels)
     search.run(
         run.part("search", 0, 0.97),
         rows=count,
         given=Settings(rbm.epochs or 0, rbm.weight_decay, rbm.sigma, rbm.steps, rbm.method),
-        longest=rbm.epochs_for(len(used), SEARCHED_UPDATES),
+        longest=rbm.epochs_for(used, trials.updates),
         sigmas=[rbm.sigma] if is_discrete(units) or rbm.sigma or rbm.start_from else _SIGMAS,
         has_start=rbm.start_from is not None,
     )
     report = search.best.model.report if search.trials else Report()
     if search.trials:
-        report.curves["learning"] = learning_curve(search.best, run.part("curve", 0.97, 1))
+        report.curves["learning"] = trials.learning_curve(search.best, run.part("curve", 0.97, 1))
     if search.winner:
         rbm.load(search.winner.model.rbm.state())
         rbm.gibbs_steps = search.winner.model.rbm.gibbs_steps
-        return search.report(report, epochs=round(search.winner.model.way[-1][0]))
-    machine, center, scale = independent.machine(units, scorable, rbm.hidden, weights)
+        return search.report(report, epochs=round(search.winner.model.history[-1][0]))
+    assert rbm.hidden
+    machine, center, scale = independent.machine(units, trials.scorable, rbm.hidden, rbm.row_weights)
     kinds = {} if rbm.kinds is None else {"kinds": rbm.kinds}
     rbm.load(machine.state() | {"center": center, "spread": scale} | kinds)
     return search.report(report, epochs=0)
+
+
+class _Trials:
+    """Holds some rows out, trains on the others, and judges each model on both.
+
+    `judged`, `shares` and `baselines` are pairs: for a few of the training rows, and for the held-out rows.
+    """
+
+    def __init__(self, rbm: "RBM", rows: Tensor, run: Run) -> None:
+        self.rbm, self.run, self.scorable = rbm, run, rbm.scorable(rows, run.part("bits"))
+        share = max(rbm.held_out_share, min(_ENOUGH_HELD_OUT / len(rows), _SMALL_SET_SHARE))
+        used, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
+        self.training, self.known = rows[used], self.scorable[used]
+        self.weights = None if rbm.row_weights is None else rbm.row_weights[used]
+        self.updates = round(SEARCHED_UPDATES * search_length(len(used)))
+        weights = (rows.new_ones(len(rows)) if rbm.row_weights is None else rbm.row_weights).double()
+        self.judged = [self.scorable[at] for at in (probe(used), held)]
+        self.shares = [weights[at] / weights[at].sum() for at in (probe(used), held)]
+        self.baselines = [
+            independent.log_likelihoods(rbm.units(rows), self.known, x, self.weights) for x in self.judged
+        ]
+
+    def means(self, pair: list[Tensor]) -> list[float]:
+        return [float(shares @ each) for shares, each in zip(self.shares, pair, strict=True)]
+
+    def attempt(self, settings: Settings, run: Run, after: Candidate | None) -> Trial[Candidate]:
+        start = after.rbm if after else self.rbm.start_from
+        if not settings.epochs:  # The model in `start_from`, as it is.
+            assert start
+            candidate = Candidate(start, Report(), [(0.0, start.machine)])
+        else:
+            model = replace(self.rbm, **settings._asdict(), start_from=start)
+            report, machines = model.train(
+                self.training, run.part("train", 0, 0.9), self.weights, _CURVE_POINTS
+            )
+            history = list(zip(report.curves["learning"].x, machines, strict=True))
+            if after:
+                history = after.history + [
+                    (after.history[-1][0] + epoch, each) for epoch, each in history[1:]
+                ]
+            candidate = Candidate(model, report, history)
+        gains = self._gains(candidate.rbm, run.part("log z", 0.9, 1))
+        return Trial(settings, candidate, self.means(gains)[0], gains[1], self.shares[1])
+
+    def sequels(
+        self, search: Search[Candidate], is_learning: bool
+    ) -> Iterator[tuple[Settings, Candidate | None]]:
+        """The runs that may do better than the best trial, where its chains mix slowly."""
+        best, model = search.best, search.best.model.rbm
+        if not best.settings.epochs:
+            return
+        left = persistence(model.machine, model.chain_ends()[0], LAG, self.run.part("mixing").generator())
+        # Stuck chains also bend the modes' shapes. CD does not, and `balanced` gives its modes their weights.
+        if self.rbm.method == "auto" and model.was_balanced:
+            yield best.settings._replace(method="cd"), None
+        # Short chains let modes grow where there is no row. Longer chains at a lower rate remove them.
+        may_help = (left > _VERY_SLOW and not best.overfits(BADLY)) or (left > _SLOW and is_learning)
+        if may_help and search.best.gain < best.gain + _OUT_OF_REACH:
+            least, most = (share * self.updates for share in _LAST_RUN_SHARES)
+            updates = min(max(_LAST_RUN_WORK / model.machine.weights.numel(), least), most)
+            epochs = math.ceil(updates / math.ceil(len(self.training) / self.rbm.batch_size))
+            yield best.settings._replace(epochs=epochs, steps=self.rbm.steps or LAST_RUN_STEPS), best.model
+
+    def learning_curve(self, best: Trial[Candidate], run: Run) -> Curve:
+        points, history = [], best.model.history
+        for turn, (_, machine) in enumerate(history[:-1]):
+            past = copy(best.model.rbm)
+            past.machine = machine
+            stage = run.part(f"point {turn}", turn / len(history), (turn + 1) / len(history))
+            points.append(self.means(self._gains(past, stage, _CURVE_EFFORT)))
+        gains = torch.tensor([*points, [best.training_gain, best.gain]], dtype=torch.float64)
+        training, validation = (gains + gains.new_tensor(self.means(self.baselines))).T.tolist()
+        series = {"training": training, "validation": validation}
+        return Curve("Learning curve", "epoch", "log-likelihood", [epoch for epoch, _ in history], series)
+
+    def _gains(self, model: "RBM", run: Run, effort: float = 1) -> list[Tensor]:
+        """How many nats likelier than independent columns the model makes each judged row."""
+        # Annealing tends to flatter a machine with deep modes, so the least flattering figure is used.
+        log_z = model.log_z(self.known, self.judged[1], run, effort).high
+        scores = (model.scores(x, run.part("rows", 1, 1), rough=True) for x in self.judged)
+        return [each - log_z - baseline for each, baseline in zip(scores, self.baselines, strict=True)]
