@@ -77,7 +77,7 @@ def test_samples_go_on_from_the_training_chains_where_the_weights_are_noise():
 
 
 def test_training_gives_each_cluster_its_share_and_nears_the_true_likelihood(monkeypatch):
-    monkeypatch.setattr(trials, "SEARCHED_UPDATES", 800)
+    monkeypatch.setattr(trials, "searched_updates", lambda _: 800)
     centres, generator = clustered(0)[1], torch.Generator().manual_seed(0)
     modes = SHARES.multinomial(2000, True, generator=generator)
     rows = (centres[modes] - (torch.rand(2000, 64, generator=generator) < 0.05).float()).abs()

@@ -23,7 +23,7 @@ BITS = torch.tensor(load_digits().data > 8).float()
 
 @pytest.fixture
 def brief(monkeypatch):
-    monkeypatch.setattr(trials, "SEARCHED_UPDATES", 320)
+    monkeypatch.setattr(trials, "searched_updates", lambda _: 320)
 
 
 def learned(rows, run=None, **fields):

@@ -16,10 +16,9 @@ _EPOCHS = 20  # the longest trial on a large set
 _SEARCH_RUNS = 2.5  # about what all the trials of a search cost, in longest trials
 _SCORING_SHARE = 0.2  # about what a quick likelihood and the test of the samples cost, as a share of training
 _HIDDEN, _WIDE_HIDDEN = 256, 512
-_FULLY_SEARCHED_ROWS = 1250
+_SEARCHED_UPDATES, _FULLY_SEARCHED_ROWS = 3200, 1250
 
 STEPS, LAST_RUN_STEPS = 5, 25
-SEARCHED_UPDATES = 3200  # in the longest trial on a small set
 NEAR_IDENTITY = 0.9  # The share of equal sites from which two sequences are near copies.
 
 
@@ -28,9 +27,9 @@ def default_hidden(columns: int, *, is_searched: bool) -> int:
     return _WIDE_HIDDEN if is_searched and columns > _WIDE_HIDDEN else _HIDDEN
 
 
-def search_length(rows: int) -> float:
-    """The share of its usual updates that a search takes. Few rows have less to teach, and overfit sooner."""
-    return min(max(rows / _FULLY_SEARCHED_ROWS, 0.25), 1)
+def searched_updates(rows: int) -> int:
+    """The updates in a search's longest trial. Few rows have less to teach, and overfit sooner."""
+    return round(_SEARCHED_UPDATES * min(max(rows / _FULLY_SEARCHED_ROWS, 0.25), 1))
 
 
 class RBM(Descent, EncoderSpec, MemorySpec):
@@ -162,7 +161,7 @@ class RBM(Descent, EncoderSpec, MemorySpec):
 
     def _run_cost(self, sizes: Sizes) -> float:
         batches = math.ceil(sizes.rows / self.batch_size)
-        updates = SEARCHED_UPDATES * (search_length(sizes.rows) if self._is_searched() else 1)
+        updates = searched_updates(sizes.rows) if self._is_searched() else _SEARCHED_UPDATES
         epochs = self.epochs or min(max(round(updates / batches), _EPOCHS), updates // 2)
         chains = self._chains() / min(sizes.rows, self.batch_size)
         return epochs * batches * self.update_cost(sizes) * (1 + (self.steps or STEPS) * chains) / 2

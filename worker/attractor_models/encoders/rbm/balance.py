@@ -21,12 +21,14 @@ LAG = 25  # Gibbs steps, after which chains that mix have forgotten where they w
 _STUCK = 0.8  # Chains whose `persistence` is still above this after that many steps do not mix.
 _ROWS = 2000
 _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 100, 60, 300
-_CHAINS, _BROAD_CHAINS = 192, 48
+# The chains have so many weights between them, within limits. So a small machine is weighed precisely.
+_CHAIN_WEIGHTS, _LEAST_CHAINS, _MOST_CHAINS = 1 << 22, 192, 768
+_BROAD_CHAINS = 48
 _ROUNDS = 5  # A round can move the biases only as far as its chains still stand for the machine.
 _ITERATIONS, _HALVINGS = 20, 12
 _PENALTY = 1e-3
 _PRECISE = 0.2  # nats, in ln Z
-_CLEAR_GAIN, _SETTLED = 0.05, 0.01  # nats that the first round must gain, and any later one
+_CLEAR_GAIN, _SETTLED = 0.05, 0.01  # nats that the first round must gain, and under which a round is the last
 
 
 def persistence(machine: Machine, states: Tensor, steps: int, generator: torch.Generator) -> float:
@@ -54,12 +56,13 @@ def balanced(
     some = torch.randperm(len(rows), generator=run.generator(), device=run.device)[:_ROWS]
     rows, weights = rows[some], None if weights is None else weights[some]
     best, record = machine, -math.inf
+    count = min(max(_CHAIN_WEIGHTS // machine.weights.numel(), _LEAST_CHAINS), _MOST_CHAINS)
     for turn in range(_ROUNDS):
         stage = run.part(f"round {turn}", turn / _ROUNDS, (turn + 1) / _ROUNDS)
-        broad, modal = bridges(machine, [rows, chains], _CHAINS, stage.generator())
-        log_weights, _, ends = anneal(modal, _CHAINS, None, temperatures, stage.part("modes", 0, 0.7))
+        broad, modal = bridges(machine, [rows, chains], count, stage.generator())
+        log_weights, _, ends = anneal(modal, count, None, temperatures, stage.part("modes", 0, 0.7))
         others = anneal(broad, _BROAD_CHAINS, None, temperatures, stage.part("broad", 0.7, 1))[0]
-        members = members_of(modal, _CHAINS)
+        members = members_of(modal, count)
         # Chains that stand poorly for the machine would lead it astray, so fresh ones check each move.
         is_trusted = standard_error(log_weights, members) < _PRECISE and modes_do_better(
             modal, log_weights, others
@@ -73,9 +76,11 @@ def balanced(
         codes = members @ machine.encode(ends).double() / members.sum(1, keepdim=True)
         data, model = (machine.hidden_fields(each).double() for each in (rows, ends))
         shift, gain = _best_shift(data, weights, model, log_weights, codes - codes.mean(0))
-        if gain < (_SETTLED if turn else _CLEAR_GAIN):
+        if not turn and gain < _CLEAR_GAIN:
             break
         machine = replace(machine, hidden_bias=machine.hidden_bias + shift.float())
+        if gain < _SETTLED:  # So small a move needs no check.
+            return machine
     return best
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from attractor.specs.rbm import LAST_RUN_STEPS, SEARCHED_UPDATES, search_length
+from attractor.specs.rbm import LAST_RUN_STEPS, searched_updates
 from attractor_models.encoders.rbm import independent
 from attractor_models.encoders.rbm.balance import LAG, persistence
 from attractor_models.encoders.rbm.machine import Machine
@@ -83,7 +83,7 @@ class _Trials:
         used, held = hold_out(len(rows), share, run, least=2)  # With one row, a gain has no standard error.
         self.training, self.known = rows[used], self.scorable[used]
         self.weights = None if rbm.row_weights is None else rbm.row_weights[used]
-        self.updates = round(SEARCHED_UPDATES * search_length(len(used)))
+        self.updates = searched_updates(len(used))
         weights = (rows.new_ones(len(rows)) if rbm.row_weights is None else rbm.row_weights).double()
         self.judged = [self.scorable[at] for at in (probe(used), held)]
         self.shares = [weights[at] / weights[at].sum() for at in (probe(used), held)]
