@@ -117,8 +117,10 @@ def _with_groups_and_times(arrays: Arrays, train: Block, test: Block | None, rea
             raise InvalidInput(message, field=field)
     if train.times is not None:
         arrays = replace(arrays, times=time_order(train.times, train))
-        held = "Each fold is validated" if test else "Jobs are tested, and each fold is validated,"
-        reader.note(f"{held} on rows that come after the training rows by {train.times.name!r}.")
+        held = "Cross-validation checks" if test else "Jobs and their cross-validation test"
+        reader.note(
+            f"The time is in {train.times.name!r}. {held} on rows later than those used for training."
+        )
     if train.groups is None:
         return arrays
     test_groups = group_numbers(test.groups) if test and test.groups is not None else None
@@ -249,6 +251,6 @@ def _note_columns(block: Block, reader: Reader) -> None:
         gaps = np.isnan(block.x).sum(0)
         where = some(block.columns[at].name if block.columns else int(at) for at in np.flatnonzero(gaps))
         reader.note(
-            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job imputes them with the column's mean, "
+            f"{counted(int(gaps.sum()), 'gap')}, in {where}. Each job fills them with the column's mean, "
             "taken from its training rows alone. Set `missing` to choose which texts mark a gap."
         )
