@@ -6,13 +6,14 @@ from sklearn.preprocessing import scale
 
 from attractor.records.dataset import Column, DatasetRecord
 from attractor.specs.data import Data
-from attractor_models.preprocessing import coder
+from attractor_models.preprocessing import coder, column_statistics
 from attractor_models.run import Run
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32"])
 def test_columns_are_filled_and_standardised_across_blocks(dtype, monkeypatch):
-    monkeypatch.setattr(coder, "_BLOCK", 50)
+    for module in coder, column_statistics:
+        monkeypatch.setattr(module, "BLOCK", 50)
     x = (np.random.default_rng(0).normal(size=(95, 5)) * [9, 20, 0, 300, 5] + [0, 1e6, 7, -40, 0]).astype(
         dtype
     )
