@@ -20,7 +20,9 @@ from attractor.cli.show import (
     save,
     say,
 )
+from attractor.client import Client
 from attractor.client.datasets import Dataset
+from attractor.client.job import Job
 from attractor.client.upload import check_read
 
 app = App(name="data", help="Add, list and delete data sets.")
@@ -34,6 +36,7 @@ def add(
     test: Path | None = None,
     test_labels: Path | None = None,
     targets: Path | None = None,
+    keep_upload: Annotated[bool, Parameter(negative=())] = False,
     read: ReadingFlags = None,
     json: Json = False,
     out: Out = None,
@@ -55,18 +58,48 @@ def add(
         Their labels.
     targets
         What each row recalls in a memory of pairs: a file or folder with as many rows.
+    keep_upload
+        Keep the files on the service, for `attractor data reread`.
     """
     with connect() as lab:
         files = {"labels": labels, "test": test, "test_labels": test_labels, "targets": targets}
-        job = check_read(follow(lab.datasets.submit(list(paths), name, **files, **options(read))))
-        if json:
-            print_json(lab.datasets.of_job(job))
-        else:
-            print_job(job)
-            if "preview" in job.outcome().figures and not out:
-                say(f"To see the images: attractor show {job.id} --out FOLDER", "dim")
-        if out:
-            save(job, out)
+        job = lab.datasets.submit(list(paths), name, keep_upload=keep_upload, **files, **options(read))
+        _show_import(lab, job, json, out)
+
+
+@app.command
+def reread(
+    dataset: str,
+    /,
+    *,
+    name: str | None = None,
+    read: ReadingFlags = None,
+    json: Json = False,
+    out: Out = None,
+) -> None:
+    """Read a set's kept upload again. The flags change the choices that it was read with.
+
+    Parameters
+    ----------
+    dataset
+        A set that was added with --keep-upload, or on the page Data.
+    name
+        By default, the result is a new version under the same name.
+    """
+    with connect() as lab:
+        _show_import(lab, lab.datasets.submit_reread(dataset, name, **options(read)), json, out)
+
+
+def _show_import(lab: Client, job: Job, json: bool, out: Path | None) -> None:
+    job = check_read(follow(job))
+    if json:
+        print_json(lab.datasets.of_job(job))
+    else:
+        print_job(job)
+        if "preview" in job.outcome().figures and not out:
+            say(f"To see the images: attractor show {job.id} --out FOLDER", "dim")
+    if out:
+        save(job, out)
 
 
 @app.default

@@ -9,6 +9,7 @@ from pydantic import PrivateAttr
 from attractor.client.job import Job
 from attractor.client.transport import Transport, segment
 from attractor.client.upload import finish, upload
+from attractor.errors import Conflict, NotFound
 from attractor.records.dataset import DatasetRecord
 
 if TYPE_CHECKING:
@@ -75,7 +76,8 @@ class Datasets:
         """Upload a file, a folder, an array, a tensor or a data frame, and wait until it has been read.
 
         `targets` is what each row recalls in a memory of pairs: another such source, with as many rows.
-        `options` are the fields of `attractor.specs.imports.Reading`, such as `label`.
+        `options` are the fields of `attractor.specs.imports.Reading`, such as `label`. With
+        `keep_upload=True`, the service keeps the files for `reread`.
         Raises InvalidInput if the source cannot be read.
         """
         job = finish(
@@ -91,6 +93,25 @@ class Datasets:
         if isinstance(source, Mapping) and "x" in source and getattr(source["x"], "ndim", 1) > 1:
             sources |= {role: source[key] for key, role in _ROLES.items() if key in source}
         return upload(self._transport, _PATH, sources, {"name": name, **options})
+
+    def reread(self, dataset: str | DatasetRecord, name: str | None = None, **options: Any) -> Dataset:
+        """Read a set's kept upload again, as a new version or under another `name`.
+
+        `options` change those that it was read with. None puts one back to its default.
+        """
+        return self.of_job(finish(self.submit_reread(dataset, name, **options)))
+
+    def submit_reread(self, dataset: str | DatasetRecord, name: str | None = None, **options: Any) -> Job:
+        """As `reread`, but gives the import job at once."""
+        found = self.get(dataset) if isinstance(dataset, str) else dataset
+        path = f"/v1/jobs/{found.job}"
+        try:
+            earlier = self._transport.request("GET", path).json()["spec"]["read"]
+        except NotFound:
+            raise Conflict(f"{found.name!r} has no upload to read. Add it with `keep_upload`.") from None
+        read = {field: value for field, value in (earlier | options).items() if value is not None}
+        answer = self._transport.request("POST", f"{path}/reread", json={"name": name, "read": read})
+        return Job.of(self._transport, answer)
 
     def of_job(self, job: Job) -> Dataset:
         """The set that an import job added."""
