@@ -57,6 +57,7 @@ def _draw(figure: Figure, format: Format, narrow: bool) -> bytes:
                     drawn = boundary.draw(figure, width)
                 case "bars":
                     drawn = bars.draw(figure, width)
+            style.lay_out(drawn)
             file = io.BytesIO()
             drawn.savefig(file, format=format, **_SAVING[format])
             return file.getvalue()

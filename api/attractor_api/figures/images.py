@@ -62,7 +62,7 @@ def draw(figure: Images, whole: float) -> Figure:
     key = _key(figure)
     drawn = page(figure.title + left_out, tops[-1] + 16 * bool(key), whole)
     # The axes are placed by hand and measure in points, since a layout engine would stretch the pixels.
-    drawn.set_layout_engine("none")
+    drawn.set_layout_engine(None)
     size = (across * pitch, tops[-1])
     box = np.array([(left, MARGIN + 16 * bool(key)), size]) / (72 * drawn.get_size_inches())
     axes = drawn.add_axes(tuple(box.ravel()))

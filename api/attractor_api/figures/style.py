@@ -51,6 +51,13 @@ def page(title: str, height: float, width: float, used: float | None = None) -> 
     return figure
 
 
+def lay_out(figure: Figure) -> None:
+    """Saving would draw a figure twice if it still had a layout engine, even one that does nothing."""
+    if figure.axes and (engine := figure.get_layout_engine()):
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+
+
 def first_of(shown: int, count: int, things: str) -> str:
     """What a title adds when the figure leaves something out."""
     return f" (the first {shown:,} of {count:,} {things})" if shown < count else ""
