@@ -1,6 +1,8 @@
 """What the browser tests do again and again."""
 
 import json
+import re
+from contextlib import contextmanager
 
 import numpy as np
 from playwright.sync_api import expect
@@ -8,6 +10,47 @@ from playwright.sync_api import expect
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    """Waits until the new page's scripts have run, as `goto` does."""
+    link = page.locator("main").get_by_role("link", name=name, exact=True).first
+    with page.expect_event("domcontentloaded"):
+        link.click()
+
+
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.locator("main").get_by_role("link", name=name, exact=True).first.click()
+    return download.value.path().read_bytes()
+
+
+def drop(page, path):
+    """On the heading, away from any field."""
+    files = page.evaluate_handle(
+        "([text, name]) => { const d = new DataTransfer(); d.items.add(new File([text], name)); return d }",
+        [path.read_text(), path.name],
+    )
+    page.locator("h1").dispatch_event("drop", {"dataTransfer": files})
+
+
+@contextmanager
+def before_scripts(page, address):
+    """Opens a page, whose modules arrive only when the block ends."""
+    waiting, modules = [], re.compile(r"/static/(?!early)[\w-]+\.js")
+    page.route(modules, lambda route: waiting.append(route) if is_held else route.continue_())
+    is_held = True
+    page.goto(address, wait_until="commit")
+    page.wait_for_function("() => document.readyState == 'interactive'")
+    yield
+    is_held = False
+    for route in waiting:
+        route.continue_()
+
+
+def settled(page, panes=1):
+    expect(page.locator(".overlaps")).to_have_count(panes)
+    expect(page.locator("[aria-busy]")).to_have_count(0)
 
 
 def field(page, path):
@@ -29,8 +72,12 @@ def run_form(page, lab):
     return job_shown(page, lab)
 
 
+def colours(canvas):
+    values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
+    return np.reshape(values, (-1, 4))[:, :3]
+
+
 def shown(canvas):
     """1 for white, 0 for black and -1 for unknown."""
-    values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
-    red, _, blue, _ = np.reshape(values, (-1, 4)).T
+    red, _, blue = colours(canvas).T
     return np.where(red == blue, red > 127, -1).tolist()

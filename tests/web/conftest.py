@@ -3,8 +3,6 @@ import shutil
 import httpx2
 import pytest
 
-from attractor.tickets import sign_in_link
-
 # A fresh Chromium otherwise calls home. Playwright adds what running as root needs.
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -38,8 +36,8 @@ def visitor(browser, lab):
 
 @pytest.fixture
 def page(visitor, lab):
-    visitor.goto(sign_in_link(lab.url, lab.token))
-    visitor.wait_for_url(f"{lab.url}/")
+    """Signed in, and still blank."""
+    assert visitor.request.post("/sign-in", data={"secret": lab.token}, headers={"Origin": lab.url}).ok
     return visitor
 
 

@@ -1,5 +1,6 @@
 """The pages in a real Chromium, used as a person would."""
 
+import io
 import json
 import re
 
@@ -10,7 +11,8 @@ from playwright.sync_api import expect
 import attractor
 from attractor.specs.parse import parse
 from attractor.tickets import sign_in_link
-from tests.web.actions import field, press, run_form, shown
+from tests.stacks import training
+from tests.web.actions import colours, downloaded, field, follow, press, run_form, settled, shown
 
 MARKUP = """</script><img src=x onerror="window.ran=1">'&amp;"""
 
@@ -102,13 +104,13 @@ def test_from_upload_to_report_markup_stays_text(page, lab, tmp_path):
     expect(page.locator(".finding")).to_contain_text("60 rows of 2 features, in 2 classes")
     expect(page.get_by_role("cell", name=MARKUP).first).to_be_visible()
 
-    page.get_by_role("link", name="Classify").click()
+    follow(page, "Classify")
     field(page, "model").select_option("knn")
     field(page, "name").fill(MARKUP)
     job = run_form(page, lab).wait()
     expect(page.locator(".finding")).to_have_text(job.result.summary)
     assert job.result.metrics["accuracy"] == 1
-    (tmp_path / "report.html").write_text(job.report(), "utf-8")
+    (tmp_path / "report.html").write_bytes(downloaded(page, "report.html"))
     other = lab.run(job.spec | {"seed": 1})
     for address in (
         page.url,
@@ -121,11 +123,11 @@ def test_from_upload_to_report_markup_stays_text(page, lab, tmp_path):
         page.goto(address)
         expect(page.get_by_text(MARKUP).first).to_be_visible()
         assert page.locator('img[src="x"]').count() == 0
+    page.set_viewport_size({"width": 360, "height": 700})
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h1")).to_have_text(MARKUP)
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * len(
-        job.result.figures
-    )
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert widths == [360] * len(job.result.figures)  # The file holds the figures for a phone too.
 
 
 def test_a_folder_and_a_built_in_set_have_previews(page, tmp_path):
@@ -217,18 +219,25 @@ def test_the_form_gives_back_the_spec_that_it_was_given(page):
             assert meaning(json.loads(page.locator("#spec").input_value())) == meaning(spec)
 
 
-def test_progress_is_live_and_a_job_can_be_cancelled(page, lab):
+def test_progress_and_the_queue_are_live_and_a_job_can_be_cancelled(page, lab):
     page.goto("/new?kind=represent")
     field(page, "model").select_option("rbm")
     page.get_by_text(re.compile("More: .*steps")).click()
-    field(page, "model.epochs").fill("10000")
-    job = run_form(page, lab)
+    field(page, "model.epochs").fill("100000")
+    job = waiting = run_form(page, lab)
     try:
         expect(page.locator("progress")).to_have_attribute("value", re.compile(r"[1-9]"))
         seen = page.locator("progress").get_attribute("value")
         expect(page.locator("progress")).not_to_have_attribute("value", seen)
 
+        waiting = lab.submit(training(seed=1))
+        page.goto(f"/jobs/{waiting.id}")
+        expect(page.locator("#progress")).to_contain_text("number 1 in the queue")
         page.goto("/")
+        expect(page.locator(f"#job-{waiting.id}")).to_contain_text("number 1 in the queue")
+        waiting.cancel()
+        expect(page.locator(f"#job-{waiting.id}")).to_contain_text("canceled")
+
         row = page.locator(f"#job-{job.id}")
         row.get_by_role("checkbox").check()
         newer = lab.run({"kind": "bound", "bound": "gardner"})
@@ -239,6 +248,7 @@ def test_progress_is_live_and_a_job_can_be_cancelled(page, lab):
         expect(row.locator(".status")).to_have_text("canceled")
         assert job.refresh().status == "canceled"
     finally:
+        waiting.cancel()
         job.cancel()
     page.get_by_label("Status").select_option("canceled")
     expect(page.locator(f"#job-{newer.id}")).to_have_count(0)
@@ -252,11 +262,10 @@ def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
     )
     expect(page.locator(".causes li").first).to_contain_text("found")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="recalled.npy").click()
-    np.testing.assert_array_equal(np.load(download.value.path()), hebb.array("recalled"))
+    recalled = np.load(io.BytesIO(downloaded(page, "recalled.npy")))
+    np.testing.assert_array_equal(recalled, hebb.array("recalled"))
 
-    page.get_by_role("link", name="Try it: the projection rule").click()
+    follow(page, "Try it: the projection rule")
     expect(field(page, "model.rule")).to_have_value("projection")
     mended = run_form(page, lab)
     expect(page.locator(".finding")).to_contain_text("Recalled 10 of 10")
@@ -269,7 +278,7 @@ def test_a_report_explains_a_failure_and_offers_its_remedy(page, lab, hebb):
 def test_a_job_s_page_leads_to_the_bounds_on_its_model(page, projection):
     page.goto(f"/jobs/{projection.id}")
     expect(page.get_by_role("link", name="Likelihood")).to_have_count(0)
-    page.get_by_role("link", name="Basin").click()
+    follow(page, "Basin")
     page.get_by_role("button", name="Run").click()
     expect(page.locator("h1")).to_have_text("basin bound")
     expect(page.locator(".status.succeeded")).to_be_visible()
@@ -280,7 +289,7 @@ def test_ticked_jobs_are_compared(page, lab):
         lab.run({"kind": "recall", "model": {"rule": rule}, "explain": False})
         for rule in ("projection", "hebb")
     ]
-    page.reload()
+    page.goto("/")
     expect(page.get_by_role("button", name="Compare")).to_be_disabled()
     for job in jobs:
         page.locator(f"#job-{job.id} input").check()
@@ -293,20 +302,16 @@ def test_ticked_jobs_are_compared(page, lab):
 
 
 def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, projection):
-    def settled():
-        expect(page.locator(".pane[aria-busy]")).to_have_count(0)
-        expect(page.locator(".overlaps")).to_have_count(2)
-
     stored = (projection.array("stored") > 8).astype(int).tolist()
     before = lab.jobs.list(kind="apply", limit=None)
     page.goto(f"/jobs/{projection.id}")
-    page.locator("main").get_by_role("link", name="Playground").click()
+    follow(page, "Playground")
     page.locator("#beside").select_option(hebb.result.model)
-    settled()
+    settled(page, 2)
     cue, states = page.locator("#cue"), page.locator(".answer canvas")
     press(page, "Picture 3")
     press(page, "Mask the bottom")
-    settled()
+    settled(page, 2)
     assert shown(cue) == stored[3][:32] + [-1] * 32
     assert shown(states.nth(0)) == stored[3]
     assert shown(states.nth(1)) == (hebb.array("recalled")[3] > 8).tolist() != stored[3]
@@ -328,8 +333,7 @@ def test_the_playground_recalls_one_cue_in_two_memories(page, lab, hebb, project
     cue.press("ArrowRight")
     cue.press("Space")
     assert shown(cue)[32:40] == [-1] * 5 + [0, -1, -1]
-    settled()
-    page.wait_for_load_state("networkidle")
+    settled(page, 2)
     assert len(lab.jobs.list(kind="apply", limit=None)) == len(before)
 
 
@@ -339,20 +343,19 @@ def test_the_playground_shows_dark_pictures_as_they_were_given(page, lab, tmp_pa
     Image.fromarray(picture).save(tmp_path / "mark.png")
     job = lab.run({"kind": "recall", "data": {"name": lab.datasets.add(tmp_path, "dark mark").id}})
     page.goto(f"/playground?model={job.result.model}")
-    expect(page.locator(".overlaps")).to_have_count(1)
+    settled(page)
     assert shown(page.locator(".answer canvas")) == (picture.ravel() > 0).tolist()
 
 
 def test_the_playground_draws_in_colour_and_frames_a_drawing(page, lab):
     def pixels(canvas):
-        values = canvas.evaluate("c => [...c.getContext('2d').getImageData(0, 0, c.width, c.height).data]")
-        return np.reshape(values, (24, 24, 4))[..., :3]
+        return colours(canvas).reshape(24, 24, 3)
 
     bars = np.zeros((2, 24, 24, 3), np.uint8)
     bars[0, 11:13, 4:20, 0] = bars[1, 11:13, 4:20, 1] = 255
     job = lab.run({"kind": "recall", "data": lab.datasets.add(bars, "bars").id, "model": "nearest"})
     page.goto(f"/playground?model={job.result.model}")
-    expect(page.locator(".overlaps")).to_have_count(1)
+    settled(page)
     cue, pixel = page.locator("#cue"), page.locator("#cue").bounding_box()["width"] / 24
     press(page, "Clear")
     page.get_by_label("Colour").fill("#00ff00")
@@ -362,16 +365,6 @@ def test_the_playground_draws_in_colour_and_frames_a_drawing(page, lab):
     expect(page.locator(".outcome")).to_contain_text("framed like the stored pictures")
     page.get_by_label("Step", exact=True).press("End")
     assert np.array_equal(pixels(page.locator(".answer canvas")), bars[1])
-
-
-def test_pages_fit_a_phone_and_name_their_controls(page, hebb, projection):
-    page.set_viewport_size({"width": 360, "height": 700})
-    compared = f"/compare?job={hebb.id}&job={projection.id}"
-    for path in ("/", "/new", "/data", "/models", "/workers", "/playground", f"/jobs/{hebb.id}", compared):
-        page.goto(path)
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
-        unnamed = "all => all.filter(c => !c.labels?.length && !c.ariaLabel).map(c => c.outerHTML)"
-        assert page.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed) == [], path
 
 
 def test_a_notebook_s_own_styles_do_not_reach_into_a_report(visitor, hebb):

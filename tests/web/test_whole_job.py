@@ -12,22 +12,26 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.web.actions import field, job_shown, press, run_form, shown, spec_shown
+from attractor.errors import Conflict, InvalidInput
+from tests.stacks import command
+from tests.web.actions import (
+    before_scripts,
+    downloaded,
+    drop,
+    field,
+    follow,
+    job_shown,
+    press,
+    run_form,
+    settled,
+    shown,
+    spec_shown,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::attractor.DataWarning")
 
 AXE = Path(__file__).parents[2] / ".tools/node_modules/axe-core/axe.min.js"
 PHONE = {"width": 360, "height": 700}
-
-
-def follow(page, name):
-    page.locator("main").get_by_role("link", name=name, exact=True).first.click()
-
-
-def downloaded(page, name):
-    with page.expect_download() as download:
-        follow(page, name)
-    return Path(download.value.path()).read_bytes()
 
 
 def rows_of(content):
@@ -74,6 +78,44 @@ def test_columns_are_chosen_by_clicking_and_nothing_is_uploaded_twice(page, lab,
     assert http.post(f"/v1/jobs/{plain.job}/reread", json={}).status_code == 409
 
 
+def test_the_sdk_and_the_command_read_a_kept_upload_again(lab, tmp_path):
+    path = write_birds(tmp_path / "skuas.csv", 54)
+    first = lab.datasets.add(path, drop="nest", keep_upload=True)
+    second = lab.datasets.reread(first, label="kind")
+    assert (first.label, second.label, second.name, second.features) == (None, "kind", "skuas", 2)
+    third = json.loads(command("data", "reread", "skuas", "--label", "coast", "--json").stdout)
+    assert (third["label"], [column["name"] for column in third["columns"]]) == ("coast", ["wing", "kind"])
+    with pytest.raises(InvalidInput, match="kinds"):
+        lab.datasets.reread("skuas", label="kinds")
+    for unkept in "digits", lab.datasets.add(path, "unkept"):
+        with pytest.raises(Conflict, match="keep_upload"):
+            lab.datasets.reread(unkept)
+
+
+def test_nothing_is_lost_by_acting_before_the_scripts_have_run(page, lab, tmp_path):
+    with before_scripts(page, "/data"):
+        drop(page, write_birds(tmp_path / "terns.csv", 57))
+        press(page, "Upload")
+        press(page, "Upload")
+    expect(page.locator("h1")).to_have_text("terns")
+    assert [job.name for job in lab.jobs.list(kind="import", limit=None)].count("terns") == 1
+
+    with before_scripts(page, page.url):
+        page.get_by_label("kind is the label").check()
+        page.get_by_role("link", name="Represent").click()  # Without "Read it again".
+    page.wait_for_url("**/new?*")
+    assert spec_shown(page)["data"] == {"name": "terns"} and lab.datasets.get("terns").label == "kind"
+
+    with before_scripts(page, "/new"):
+        page.locator("#spec").fill('{"kind": "bound", "bound": "gardner", "name": "early"}')
+        press(page, "Run")
+    assert job_shown(page, lab).name == "early"
+
+    page.goto("/data")
+    terns = page.locator(".rows > li", has=page.get_by_role("link", name="terns", exact=True))
+    expect(terns).to_contain_text("1 earlier version")
+
+
 def test_a_model_s_page_predicts_as_the_sdk_does_and_shows_what_is_deleted(page, lab, tmp_path):
     data = lab.datasets.add(write_birds(tmp_path / "rings.csv"), label="kind", groups="none", drop="nest")
     jobs = [lab.run({"kind": "classify", "data": "rings", "name": "ringer", "seed": at}) for at in (0, 1)]
@@ -81,11 +123,7 @@ def test_a_model_s_page_predicts_as_the_sdk_does_and_shows_what_is_deleted(page,
     page.goto(f"/jobs/{jobs[1].id}")
     follow(page, "Predict…")
     expect(page.locator("#versions tbody tr")).to_have_count(2)
-    dropped = page.evaluate_handle(
-        "text => { const d = new DataTransfer(); d.items.add(new File([text], 'new.csv')); return d }",
-        (tmp_path / "new.csv").read_text(),
-    )
-    page.locator("h1").dispatch_event("drop", {"dataTransfer": dropped})
+    drop(page, tmp_path / "new.csv")
     press(page, "Predict")
     applied = job_shown(page, lab)
     answers, said = (
@@ -160,13 +198,13 @@ TYPED = [  # None is a question.
 
 
 def test_numbers_are_read_as_people_type_them_or_questioned(page):
+    page.goto("/new")
     read = page.evaluate(
         "all => import('/static/typed.js').then(({ parse }) => all.map(each => parse(...each)))",
         [(text, arms) for text, arms, _ in TYPED],
     )
     for (text, _, meant), found in zip(TYPED, read, strict=True):
         assert (None if "question" in found else found["value"]) == meant, text
-    page.goto("/new")
     field(page, "data.rows").fill("1,797")
     page.reload()
     press(page, "Run")
@@ -222,6 +260,7 @@ def test_a_job_becomes_a_sweep_whose_children_can_be_told_apart(page, lab, proje
     sweep = run_form(page, lab).wait()
     assert sweep.spec["grid"] == {"seed": [0], "damage.fraction": [0.25, 0.5]}
 
+    expect(page.locator("#table-jobs").get_by_role("link")).to_have_count(2)
     follow(page, "Its jobs")
     page.get_by_label(re.compile("Compare .*damage.fraction = 0.25")).check()
     page.goto("/")
@@ -232,11 +271,6 @@ def test_a_job_becomes_a_sweep_whose_children_can_be_told_apart(page, lab, proje
 
 
 # The playground.
-
-
-def settled(page, panes=1):
-    expect(page.locator(".overlaps")).to_have_count(panes)
-    expect(page.locator("[aria-busy]")).to_have_count(0)
 
 
 def draw(page, *points):
@@ -256,21 +290,55 @@ def test_one_click_gives_two_rules_that_a_class_can_break(page, lab):
     expect(page.locator(".answer h2")).to_have_text(
         ["Hebb's rule on ten digits", "Projection rule on ten digits"]
     )
-    expect(page.locator(".caption")).to_have_text(["spurious state", "row 0 (class 0)"])
-    page.get_by_role("link", name="Why?").first.click()
-    expect(page.locator(":target")).to_contain_text("never stored")
+    expect(page.locator(".caption")).to_have_text(["filled from row 254 (class 9)", "row 646 (class 0)"])
 
+    press(page, "Draw on a finer sheet")
+    for label, stroke in (1, [(0.5, 0.05), (0.5, 0.95)]), (7, [(0.55, 0.1), (0.9, 0.1), (0.68, 0.6)]):
+        press(page, "Clear")
+        draw(page, *stroke)
+        settled(page, 2)
+        expect(page.locator(".caption").last).to_contain_text(f"(class {label})")
+
+    press(page, "Picture 646")
+    press(page, "Mask the bottom")
+    jobs = [job.id for job in lab.jobs.list(kind="apply")]
     press(page, "Forget it")
     expect(page.locator("#changed")).to_contain_text("holds 9")
     expect(page.locator("#examples button")).to_have_count(9)
+    expect(page.locator(".caption")).to_have_text(["spurious state", "row 646 (class 0)"])
+    page.get_by_role("link", name="Why?").first.click()
+    expect(page.locator(":target")).to_contain_text("never stored")
     press(page, "Clear")
     draw(page, (0.05, 0.05), (0.95, 0.95), (0.95, 0.05), (0.05, 0.95))
     press(page, "Store the cue")
     expect(page.locator("#changed")).to_contain_text("holds 10")
-    expect(page.locator(".caption").last).to_have_text("row 10")
+    expect(page.locator(".caption").last).to_have_text(re.compile(r"^row \d+$"))
     press(page, "Store 5 more from the data")
     expect(page.locator(".pane > small")).to_contain_text(["15 stored"] * 2)
     assert lab.models.get("Projection rule on ten digits").rows == 10
+    assert [job.id for job in lab.jobs.list(kind="apply")] == jobs
+
+
+def test_a_sequence_is_replayed_and_a_key_recalls_its_target(page, lab):
+    digits = lab.datasets.get("digits").arrays()["x"][:6]
+    targets = np.kron(np.eye(6, dtype=np.uint8), np.full(20, 255, np.uint8)).reshape(6, 12, 10)
+    data = lab.datasets.add(digits, "keyed", targets=targets)
+    film, album = (
+        lab.run({"kind": "recall", "data": data.id, "model": "dense", "association": association})
+        for association in ("sequence", "pairs")
+    )
+    page.goto(f"/playground?model={film.result.model}&beside={album.result.model}")
+    press(page, "Picture 2")
+    expect(page.locator(".caption")).to_have_text(["3 steps from row 2", "target of row 2"])
+    settled(page, 2)
+    assert shown(page.locator(".answer canvas").last) == (targets[2].ravel() > 0).tolist()
+    for key, element in ("End", 5), ("ArrowLeft", 4):
+        page.get_by_label("Step", exact=True).press(key)
+        assert shown(page.locator(".answer canvas").first) == (digits[element] > 8).tolist()
+    expect(page.get_by_role("button", name="Store the cue")).to_be_hidden()
+    page.locator("#pattern").select_option("4")
+    press(page, "Forget it")
+    expect(page.locator(".caption").first).to_have_text("2 steps from row 2")
 
 
 def test_a_digit_is_recalled_wherever_it_is_drawn_and_erasing_is_not_masking(page, lab):
@@ -330,24 +398,31 @@ def test_on_a_phone_a_finger_draws_with_the_answers_in_view(browser, page, lab, 
 # Every page.
 
 
-@pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed; .ci/run shows how")
-def test_every_page_passes_axe_and_fits_a_phone(page, lab, http, hebb, projection, tmp_path):
+def test_every_page_fits_a_phone_and_passes_axe(page, lab, http, hebb, projection, tmp_path):
     files = {"file": write_birds(tmp_path / "gulls.csv").read_bytes()}
     fields = {"keep_upload": "true", "name": "gulls"}
     http.post("/v1/datasets", files=files, data=fields, headers={"Prefer": "wait=50"})
-    paths = "/ /new?kind=sweep /data /data/gulls /models /workers /users /sign-in /nowhere".split()  # noqa: SIM905
+    paths = "/ /new?kind=sweep /data /data/gulls /models /workers /users /account /sign-in /nowhere".split()  # noqa: SIM905
     paths += [f"/models/{hebb.result.model}", f"/jobs/{hebb.id}", f"/playground?model={hebb.result.model}"]
     page.set_viewport_size(PHONE)
-    page.context.add_init_script(path=AXE)
+    if AXE.exists():
+        page.context.add_init_script(path=AXE)
     faults = []
     for path in [*paths, f"/compare?job={hebb.id}&job={projection.id}"]:
         page.goto(path)
         if "playground" in path:
             settled(page)
-        page.evaluate("document.querySelectorAll('.rows > li:nth-child(n + 5)').forEach(row => row.remove())")
-        found = page.evaluate("axe.run({ preload: false, resultTypes: ['violations'] })")["violations"]
-        faults += [(path, each["id"], each["nodes"][0]["html"]) for each in found]
+        unnamed = "all => all.filter(c => !c.labels?.length && !c.ariaLabel).map(c => c.outerHTML)"
+        assert page.locator("input:not([type=hidden]), select, textarea").evaluate_all(unnamed) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path
         shrunk = "all => all.filter(each => each.width < 0.95 * each.naturalWidth).map(each => each.alt)"
         assert page.locator("figure img").evaluate_all(shrunk) == [], path
+        if AXE.exists():
+            page.evaluate(
+                "document.querySelectorAll('.rows > li:nth-child(n + 5)').forEach(li => li.remove())"
+            )
+            found = page.evaluate("axe.run({ preload: false, resultTypes: ['violations'] })")["violations"]
+            faults += [(path, each["id"], each["nodes"][0]["html"]) for each in found]
     assert faults == []
+    if not AXE.exists():
+        pytest.skip("axe-core is not installed; .ci/run shows how")

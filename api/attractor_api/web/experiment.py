@@ -25,12 +25,11 @@ from attractor.store import Store
 from attractor.store.catalogue import Shelf
 from attractor_api.routes.examples import EXAMPLES
 from attractor_api.routes.shared import TheStore
-from attractor_api.web.playground import description
+from attractor_api.web.links import description, newest_models
 from attractor_api.web.render import page, pages
 
 router = pages()
 
-_MOST_MODELS = 500
 _DATA_FIELDS, _MODEL_FIELDS = (".data", ".data.name"), (".model", ".features", ".start_from")
 
 
@@ -110,9 +109,7 @@ def _as_it_ran(job: JobRecord, moved: dict[tuple[str, str], str]) -> Any:
 def _choices(store: Store, moved: dict[tuple[str, str], str]) -> dict[str, list[tuple[str, str]]]:
     """For each field that takes a data set or a saved model: the values to choose from, and their words."""
     sets = {name: name for name in (*sorted(RESERVED_NAMES), *sorted(store.datasets.names()))}
-    models: dict[str, ModelRecord] = {}
-    for each in store.models.page(limit=_MOST_MODELS).items:
-        models.setdefault(store.models.name_of(each), each)
+    models = newest_models(store)
     words = {name: name if each.name else f"{description(each)} ({name})" for name, each in models.items()}
     earlier: dict[str, dict[str, str]] = {"dataset": {}, "model": {}}
     for (what, name), entry in moved.items():
@@ -156,9 +153,8 @@ def new_experiment(
     if example in EXAMPLES:
         spec = EXAMPLES[example]["value"]
     if job:
-        spec = {
-            field: value for field, value in _as_it_ran(job, moved).items() if field != "uploads"
-        }  # Those are gone.
+        spec = _as_it_ran(job, moved)
+        spec.pop("uploads", None)  # Those are gone.
     if job and remedy is not None:
         remedies = job.result.diagnosis.remedies if job.result and job.result.diagnosis else []
         if remedy >= len(remedies):

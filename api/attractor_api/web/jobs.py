@@ -65,5 +65,5 @@ def job_page(job: TheJob, store: TheStore) -> Response:
     )
 
 
-def _figure_address(job_id: str, version: float | None, name: str) -> str:
-    return link(f"/v1/jobs/{job_id}/figures/{name}.svg", at=version)
+def _figure_address(job_id: str, version: float | None, name: str, narrow: bool) -> str:
+    return link(f"/v1/jobs/{job_id}/figures/{name}.svg", at=version, narrow="true" if narrow else None)

@@ -1,15 +1,17 @@
-"""What a job or a model used and made, as links. What is gone is shown as deleted."""
+"""The titles of jobs and models, and links to what they used and made. What is gone is shown as deleted."""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
-from attractor.display.words import setting, title
+from attractor.display.words import model_name, setting, some_of, title
 from attractor.errors import NotFound
 from attractor.plan.builtin import BUILTIN
 from attractor.records.job import JobRecord
+from attractor.records.model import ModelRecord
 from attractor.specs.dotted import flatten
 from attractor.store import Store
-from attractor_api.web.playground import description
+
+_MOST_MODELS = 500  # That a menu offers.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Links:
 
     def model(self, role: str, entry: str, name: str = "") -> Link:
         if found := self._store.models.find(entry):
-            return Link(role, found.name or description(found), f"/models/{found.id}")
+            return Link(role, model_title(found), f"/models/{found.id}")
         return Link(role, "" if name.startswith("model_") else name, absence=self._absence)
 
     def job(self, role: str, job_id: str) -> Link:
@@ -73,6 +75,22 @@ def _inputs(job: JobRecord) -> dict[str, str]:
             names = value if isinstance(value, list) else [value]  # A sweep's grid has a list.
             named |= {f"dataset:{name}": name for name in names if isinstance(name, str) and name != "random"}
     return named | job.inputs
+
+
+def description(model: ModelRecord) -> str:
+    return f"{model_name(model.spec)} on {some_of(model.rows, model.data.name)}"
+
+
+def model_title(model: ModelRecord) -> str:
+    return model.name or description(model)
+
+
+def newest_models(store: Store) -> dict[str, ModelRecord]:
+    """For a menu: the newest version of each model, under the name by which the viewer knows it."""
+    newest: dict[str, ModelRecord] = {}
+    for each in store.models.page(limit=_MOST_MODELS).items:
+        newest.setdefault(store.models.name_of(each), each)
+    return newest
 
 
 def job_title(job: JobRecord, sweep: JobRecord | None) -> str:

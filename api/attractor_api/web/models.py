@@ -10,8 +10,8 @@ from attractor.specs.base import BoundSpec, variants
 from attractor.specs.imports import Reading
 from attractor_api.routes.shared import Cursor, Owner, TheStore
 from attractor_api.web.experiment import form_schema
-from attractor_api.web.links import Links
-from attractor_api.web.playground import description, is_playable
+from attractor_api.web.links import Links, description, model_title
+from attractor_api.web.playground import is_playable
 from attractor_api.web.render import PAGE_SIZE, page, pages
 
 router = pages()
@@ -48,6 +48,7 @@ def model_list(store: TheStore, owner: Owner = None, cursor: Cursor = None) -> R
         cursor=cursor,
         main_metrics=MAIN_METRICS,
         description=description,
+        model_title=model_title,
         is_playable=is_playable,
         uses_of=uses_of,
     )
@@ -72,5 +73,5 @@ def model_page(name: str, store: TheStore) -> Response:
         playable=is_playable(model),
         description=description,
         main_metrics=MAIN_METRICS,
-        setup={"schema": form_schema(Reading), "model": model.id, "title": model.name or description(model)},
+        setup={"schema": form_schema(Reading), "model": model.id, "title": model_title(model)},
     )

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from attractor.display.words import model_name, number, some_of
+from attractor.display.words import model_name, number
 from attractor.errors import InvalidInput, NotFound, Unavailable
 from attractor.plan.builtin import BUILTIN
 from attractor.records.figure import Images
@@ -25,11 +25,10 @@ from attractor.store.admit import admit
 from attractor_api.changes import LONGEST_WAIT
 from attractor_api.parts import Parts
 from attractor_api.routes.shared import TheStore, awaited
+from attractor_api.web.links import description, newest_models
 from attractor_api.web.render import page, pages
 
 router, cues = pages(), APIRouter()
-
-_MOST_MODELS = 500
 
 
 class Cue(Spec):
@@ -40,13 +39,9 @@ class Cue(Spec):
 
 
 def is_playable(model: ModelRecord) -> bool:
-    """Whether it completes patterns, and they can be drawn: images, or rows of two values."""
+    """Whether it recalls, and its cues can be drawn: images, or rows of two values."""
     can_be_drawn = bool(model.data.scale) and model.data.features <= MOST_INLINE_VALUES
-    return "recall" in model.actions and model.association == "auto" and can_be_drawn
-
-
-def description(model: ModelRecord) -> str:
-    return f"{model_name(model.spec)} on {some_of(model.rows, model.data.name)}"
+    return "recall" in model.actions and can_be_drawn
 
 
 @router.get("/playground")
@@ -64,10 +59,8 @@ def playground(store: TheStore, model: str | None = None, beside: str | None = N
 
 def _offered(store: Store, chosen: list[ModelRecord]) -> list[dict[str, Any]]:
     """The newest version of each memory, and the chosen ones, under titles that tell them apart."""
-    newest: dict[str, ModelRecord] = {}
-    for each in filter(is_playable, store.models.page(limit=_MOST_MODELS).items):
-        newest.setdefault(store.models.name_of(each), each)
-    models = {each.id: each for each in (*newest.values(), *chosen)}.values()
+    newest = filter(is_playable, newest_models(store).values())
+    models = {each.id: each for each in (*newest, *chosen)}.values()
     titles = [store.models.name_of(each) if each.name else description(each) for each in models]
     uses = Counter(titles)
     return [
@@ -89,7 +82,7 @@ def _describe(model: ModelRecord) -> dict[str, Any]:
         "scale": data.scale,
         "whole": not data.dtype.startswith("float"),
         "frames": bool(data.framing and data.framing.drawings),
-        "encodes": "encode" in model.actions,
+        "association": model.association,
     }
 
 

@@ -17,13 +17,16 @@ from attractor_api.web.render import TEMPLATES
 router = APIRouter(tags=["results"], responses=problems.RESPONSES)
 
 
-def contents(job: JobRecord, parts: Parts, source: Callable[[str], str]) -> dict[str, Any]:
-    """What report.html shows. `source` gives the address of a figure, from its name."""
+def contents(job: JobRecord, parts: Parts, source: Callable[[str, bool], str | None]) -> dict[str, Any]:
+    """What report.html shows. `source` gives the address of a figure by its name, wide or narrow."""
     titles, tables = (job.result.figures, job.result.tables) if job.result else ({}, {})
     if parts.partial:
         titles = {name: figure.title for name, figure in parts.partial.figures.items()}
         tables = {name: table.head(FIRST_ROWS) for name, table in parts.partial.tables.items()}
-    shown = [{"name": name, "title": title, "source": source(name)} for name, title in titles.items()]
+    shown = [
+        {"name": name, "title": title, "wide": source(name, False), "narrow": source(name, True)}
+        for name, title in titles.items()
+    ]
     return {"job": job, "figures": shown, "tables": tables}
 
 
@@ -32,10 +35,17 @@ def get_report(
     job: TheJob,
     store: TheStore,
     embed: Annotated[bool, Query(description="A fragment for a notebook, and not a whole page.")] = False,
+    narrow: Annotated[bool, Query(description="Also hold each figure in the layout for a phone.")] = False,
 ) -> Response:
     """One self-contained HTML file, with no script. Until there is a result, it shows the job's state."""
     parts = Parts(store, job)
-    values = contents(job, parts, lambda name: inline(figures.draw(parts.figure(name), "svg")))
+
+    def source(name: str, is_narrow: bool) -> str | None:
+        if is_narrow and not narrow:
+            return None
+        return inline(figures.draw(parts.figure(name), "svg", narrow=is_narrow))
+
+    values = contents(job, parts, source)
     template = TEMPLATES.get_template("report_fragment.html" if embed else "report_file.html")
     headers = {"Content-Security-Policy": f"{offline_policy()}; frame-ancestors 'none'"}
     return HTMLResponse(template.render(values, served=False, embedded=embed), headers=headers)

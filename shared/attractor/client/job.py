@@ -160,9 +160,9 @@ class Job(JobRecord):
     def file(self, name: str) -> bytes:
         return self._request("GET", f"/files/{segment(name)}").content
 
-    def report(self) -> str:
-        """The result as one self-contained HTML page."""
-        return self._request("GET", "/report").text
+    def report(self, narrow: bool = False) -> str:
+        """The result as one self-contained HTML page. With `narrow`, it also has figures for a phone."""
+        return self._request("GET", "/report", params={"narrow": narrow}).text
 
     def children(self) -> list["Job"]:
         """A sweep's jobs, in the order of its grid."""

@@ -32,6 +32,9 @@ export async function request(method, path, { json, wait, key, ...options } = {}
 
 export const read = async (...given) => (await request(...given)).json();
 
+/** Deletes a job that only served the page. If that fails, the job merely stays in the list. */
+export const discard = ({ id }) => request("DELETE", `/v1/jobs/${id}`).catch(() => {});
+
 /** The job once it has ended, telling `onWait` of it meanwhile. A failure is thrown, as a refusal is. */
 export async function finished(job, onWait) {
   while (!job.done) {

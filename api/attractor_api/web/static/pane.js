@@ -3,9 +3,9 @@
 import { address, read } from "./api.js";
 import { el, prose, svg } from "./dom.js";
 import { describe } from "./ending.js";
-import { asPicture, paint, thumbnail } from "./pixels.js";
+import { asPicture, inverted, paint, thumbnail } from "./pixels.js";
 
-const MOST_OVERLAPS = 10;
+const MOST_OVERLAPS = 12;
 const REFRAMED = "The drawing was framed like the stored pictures, as step 0 shows. ";
 const CHART = { left: 62, right: 290, top: 8, bottom: 72 };
 
@@ -14,6 +14,18 @@ const figure = (value) =>
     maximumSignificantDigits: 4,
     notation: Math.abs(value) < 1e5 ? "standard" : "scientific",
   });
+
+/** How to draw the answers in path.json. A pair's target may differ from its key in shape and in polarity. */
+function layout({ shape, scale, path }, model) {
+  const channels = shape?.[2] ?? 1;
+  const size = path[0].length / channels;
+  const isDark = (range) => range?.[1] < range?.[0];
+  const toned = isDark(scale) === isDark(model.scale) ? (levels) => levels : inverted;
+  return {
+    width: shape?.[1] ?? Math.ceil(Math.sqrt(size)),
+    picture: (row) => toned(asPicture(row, { size, channels })),
+  };
+}
 
 export class Pane {
   way = null; // What path.json says of the last cue.
@@ -56,13 +68,14 @@ export class Pane {
     try {
       const way = await read("POST", "/playground/recall", { json: { model: this.model.id, ...cue } });
       const { outcome, steps } = way.ending;
+      const { association, size } = this.model;
       // After the last change, a further step would only show that nothing moves.
-      const end = outcome === "cycle" ? undefined : Math.max(steps, 1) + 1;
-      const [path, pictures] = [way.path.slice(0, end), way.pictures].map((rows) =>
-        rows.map((each) => asPicture(each, this.model)),
-      );
-      if (!way.reframed && levels.length === this.model.size) path[0] = levels; // With its unknown pixels.
-      this.way = { ...way, path, pictures, energy: way.energy?.slice(0, end) };
+      const end = outcome === "cycle" || association !== "auto" ? undefined : Math.max(steps, 1) + 1;
+      const { width, picture } = layout(way, this.model);
+      const [path, pictures] = [way.path.slice(0, end).map(picture), way.pictures.map(picture)];
+      // The cue itself shows its unknown pixels.
+      if (association !== "pairs" && !way.reframed && levels.length === size) path[0] = levels;
+      this.way = { ...way, width, path, pictures, energy: way.energy?.slice(0, end) };
       this.stored = way.stored.map((each) => ({ ...each, picture: asPicture(each.picture, this.model) }));
       const [caption, sentence] = describe(way.ending);
       this.tell(caption, [(way.reframed ? REFRAMED : "") + sentence, " ", ...this.reasons(outcome)]);
@@ -77,7 +90,8 @@ export class Pane {
 
   reasons(outcome) {
     if (outcome === "settled") return [];
-    const why = el("a", { href: `#why-${outcome}` }, "Why?");
+    const { association } = this.model;
+    const why = el("a", { href: `#why-${association === "auto" ? outcome : association}` }, "Why?");
     if (outcome === "stored" || !this.about.diagnosis) return [why];
     return [
       why,
@@ -95,28 +109,27 @@ export class Pane {
   /** A memory that has settled stays at its last step while the other goes on. */
   show(wanted) {
     if (!this.way) return;
-    const [{ path, energy, memories }, step] = [this.way, Math.min(wanted, this.lastStep)];
-    paint(this.canvas, path[step], this.model.width);
+    const [{ path, width, energy, memories }, step] = [this.way, Math.min(wanted, this.lastStep)];
+    paint(this.canvas, path[step], width);
     this.details.replaceChildren(
-      el("h3", {}, energy ? `Energy: ${figure(energy[step])}` : "This model has no energy."),
-      ...(energy ? [energyChart(energy, step)] : []),
+      ...(energy ? [el("h3", {}, `Energy: ${figure(energy[step])}`), energyChart(energy, step)] : []),
       ...(memories?.length
-        ? [el("h3", {}, "Overlap with each memory, from −1 to 1"), this.overlaps(step)]
+        ? [el("h3", {}, "Overlaps, from −1 to 1"), this.overlaps(step)]
         : []),
     );
   }
 
-  /** The memories that lead at the start or the end, in one order throughout, so that a drift shows. */
+  /** The memories that lead at some step, in one order throughout, so that a drift shows. */
   overlaps(step) {
-    const { overlap, memories, pictures } = this.way;
+    const { overlap, memories, pictures, width } = this.way;
     const ranked = (values) => [...values.keys()].sort((a, b) => values[b] - values[a]);
-    const shown = new Set([ranked(overlap[0])[0], ...ranked(overlap.at(-1))].slice(0, MOST_OVERLAPS + 1));
+    const shown = new Set([...overlap.map((values) => ranked(values)[0]), ...ranked(overlap.at(-1))]);
     const [now, leader] = [overlap[step], ranked(overlap[step])[0]];
     const row = (memory) =>
       el(
         "li",
         { class: memory === leader && "leads" },
-        pictures ? thumbnail(pictures[memory], this.model.width) : el("span"),
+        thumbnail(pictures[memory], width),
         el("span", { title: memories[memory] }, memories[memory]),
         svg(
           "svg",

@@ -1,4 +1,4 @@
-import { read, request, run } from "./api.js";
+import { discard, read, request, run } from "./api.js";
 import { $, el, kept, say, setup } from "./dom.js";
 import { patternName } from "./ending.js";
 import { Pane } from "./pane.js";
@@ -102,7 +102,8 @@ function showPatterns() {
     ...stored.toReversed().map((each) => el("option", { value: each.row }, patternName(each))),
   );
   $("#change").hidden = panes.some((pane) => !pane.stored.length);
-  $("#more").hidden = !(about.data?.rows > model.rows);
+  $("#add").hidden = panes.some((pane) => pane.model.association === "pairs"); // A key needs a target.
+  $("#more").hidden = $("#add").hidden || !(about.data?.rows > model.rows);
   return pictures[0]?.[1];
 }
 
@@ -116,6 +117,8 @@ async function choose(model, beside) {
 
   const [background, ink] = model.scale;
   $("#playground").classList.toggle("dark-ink", ink < background);
+  $("#playground").hidden = false; // Only now can it take a stroke.
+  $("#loading").hidden = true;
   $("#pen").parentElement.hidden = model.channels === 1;
   $("#frame").parentElement.hidden = !model.frames;
   $("#fine").hidden = !model.frames || 2 * model.width > FINE_WIDTH;
@@ -144,7 +147,9 @@ async function change(fields) {
     return run({ kind: "apply", model: model.id, name, ...fields(model) });
   };
   try {
-    const results = (await Promise.all(panes.map(version))).map(({ result }) => result);
+    const jobs = await Promise.all(panes.map(version));
+    await Promise.all(jobs.map(discard)); // Their models stay.
+    const results = jobs.map(({ result }) => result);
     const [model, beside = ""] = results.map((result) => result.model);
     const page = await request("GET", `/playground?${new URLSearchParams({ model, beside })}`);
     ({ models } = setup(new DOMParser().parseFromString(await page.text(), "text/html")));
@@ -191,7 +196,7 @@ for (const button of document.querySelectorAll("[data-tool]")) {
   });
 }
 const on = (selector, event, act) =>
-  $(selector).addEventListener(event, (what) => panes.length && !$(selector).ariaDisabled && act(what));
+  $(selector).addEventListener(event, (what) => !$(selector).ariaDisabled && act(what));
 for (const menu of ["#model", "#beside"])
   $(menu).addEventListener("change", () => choose(byId($("#model").value), byId($("#beside").value)));
 on("#pen", "input", dipPen);

@@ -1,6 +1,6 @@
 // Workers hold the built-in sets, so a preview of one is a small job.
 
-import { finished, read, request } from "./api.js";
+import { discard, finished, read, request } from "./api.js";
 import { $, el } from "./dom.js";
 import { thumbnail } from "./pixels.js";
 
@@ -33,7 +33,7 @@ async function show() {
     const waiting = ({ waiting, progress }) => (status.textContent = waiting || progress.message);
     const pictures = await finished(job, waiting)
       .then(firstPictures)
-      .finally(() => request("DELETE", `/v1/jobs/${job.id}`).catch(() => {}));
+      .finally(() => discard(job));
     place.replaceChildren(
       el("h2", {}, "The first rows"),
       el("div", { class: "thumbs large", role: "img", "aria-label": "The first rows" }, pictures),

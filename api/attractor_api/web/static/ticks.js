@@ -3,6 +3,7 @@
 import { $, el, kept } from "./dom.js";
 
 const form = $("#compare");
+const hint = $("#ticks").textContent;
 const ticked = new Set(kept.get("ticks"));
 
 function show() {
@@ -13,7 +14,7 @@ function show() {
   form.querySelectorAll("[type=hidden]").forEach((input) => input.remove());
   form.append(...elsewhere.map((value) => el("input", { type: "hidden", name: "job", value })));
   const words = `${ticked.size} ticked${elsewhere.length ? `, ${elsewhere.length} not on this page` : ""}`;
-  $("#ticks").textContent = ticked.size ? words : "Tick two or more to";
+  $("#ticks").textContent = ticked.size ? words : hint;
   $("[type=reset]", form).hidden = !ticked.size;
   $("[type=submit]", form).disabled = ticked.size < 2;
 }

@@ -1,6 +1,6 @@
 // Adds a data set. After a failed reading, only the new choices are sent, and not the files again.
 
-import { read, request } from "./api.js";
+import { discard, read } from "./api.js";
 import { $ } from "./dom.js";
 import { form, onSubmit, readingFields, upload } from "./uploader.js";
 
@@ -10,7 +10,9 @@ let sent = null; // The job that holds the chosen files.
 form.addEventListener("change", ({ target }) => target.type === "file" && (sent = null));
 
 async function start() {
-  const [name, earlier] = [$("#field-name").value.trim() || undefined, sent];
+  const [first, ...others] = $("#field-file").files;
+  const several = others.length ? `${first.name.slice(0, 150)} and ${others.length} more` : undefined;
+  const [name, earlier] = [$("#field-name").value.trim() || several, sent];
   sent = null; // If the service cannot read them again, the next try uploads them.
   sent = await (
     earlier
@@ -20,7 +22,7 @@ async function start() {
     if (refusal.status === 422) sent = earlier;
     throw refusal;
   });
-  if (earlier) await request("DELETE", `/v1/jobs/${earlier.id}`).catch(() => {});
+  if (earlier) await discard(earlier);
   return sent;
 }
 

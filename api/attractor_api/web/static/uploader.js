@@ -50,17 +50,18 @@ export function upload(path, options) {
 export function onSubmit(start, destination) {
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (hasQuestions(form)) return;
+    if ($("#stage").textContent || hasQuestions(form)) return;
     report("Sending");
     try {
       const waiting = (job) =>
         report(job.waiting || job.progress.message || "Reading", job.progress.fraction);
-      location.assign(address(await destination(await finished(await start(event), waiting))));
+      const job = await finished(await start(event), waiting);
+      location.assign(address(await destination(job, event)));
     } catch (error) {
       error.errors?.forEach((each) => (each.field = each.field.replace(/^read\./, "")));
       showErrors(form, error);
+      report("");
     }
-    report("");
   });
 }
 
@@ -68,16 +69,4 @@ export function onSubmit(start, destination) {
 form.addEventListener("change", ({ target }) => {
   const other = $(`#field-${{ file: "folder", folder: "file" }[target.name]}`);
   if (other) other.value = "";
-});
-
-// Files dropped anywhere on the page go to the form, where the browser would open them instead.
-const isStray = ({ target, dataTransfer }) =>
-  $("#field-file") && dataTransfer.types.includes("Files") && !target.matches("[type=file]");
-document.addEventListener("dragover", (event) => isStray(event) && event.preventDefault());
-document.addEventListener("drop", (event) => {
-  if (!isStray(event)) return;
-  event.preventDefault();
-  const input = Object.assign($("#field-file"), { files: event.dataTransfer.files });
-  input.dispatchEvent(new Event("change", { bubbles: true }));
-  input.focus();
 });

@@ -41,18 +41,59 @@ def add_path(
     if recall.energy is not None:
         output.arrays["energy"] = recall.energy.cpu().numpy()
     output.figures |= figures.path_figures(recall, cues, coder, overlaps, names)
-    first = {
-        "shape": coder.record.shape,
-        "path": _ink(frames[:, 0], coder),
+    about = {
         "energy": None if recall.energy is None else recall.energy[:, 0].nan_to_num().tolist(),
         "memories": names,
-        "pictures": _ink(shown, coder),
-        "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
         "ending": _ending(trained, recall, None if cues.known is None or not clamp else cues.known[0]),
         "reframed": is_reframed,
+    }
+    output.files["path.json"] = _for_a_page(trained, frames[:, 0], shown, overlaps, about)
+
+
+def add_association(
+    output: Output, trained: Trained, cue: Cues, run: Run, *, clamp: bool, is_reframed: bool
+) -> None:
+    """What one cue leads to, as JSON for a page: its target, or the rest of the sequence.
+
+    It is judged against what follows the stored key that is nearest to the cue.
+    """
+    assert trained.search and trained.patterns is not None
+    coder, key = trained.answer_coder, trained.search.nearest(cue, run)
+    start, targets = int(key), trained.model.targets
+    if trained.association == "sequence":
+        length = max(1, min(trained.rows - 1 - start, _LISTED))
+        answers = trained.model.replay(cue, length, run, clamp=clamp)[0]
+        frames, candidates = torch.cat([coder.filled(cue), answers]), trained.patterns
+        outcomes = "derailed", "replayed"
+    else:
+        frames = answers = trained.model.recall(cue, run, clamp=clamp).states
+        candidates, outcomes = targets, ("missed", "target")
+    right = int(compare(answers, targets[start : start + len(answers)], coder).same.int().cumprod(0).sum())
+    overlaps = figures.path_overlaps(frames[:, None], None, candidates, coder)
+    memories = overlaps.amax((0, 1)).topk(min(_FOLLOWED, trained.rows)).indices.sort().values
+    about = {
+        "energy": None,
+        "memories": stored_names(trained, memories),
+        "ending": {"outcome": outcomes[right == len(answers)], "steps": right} | _identities(trained, key)[0],
+        "reframed": is_reframed,
+    }
+    shown = candidates[memories]
+    output.files["path.json"] = _for_a_page(trained, frames, shown, overlaps[..., memories], about)
+
+
+def _for_a_page(
+    trained: Trained, frames: Tensor, memories: Tensor, overlaps: Tensor | None, about: dict[str, Any]
+) -> bytes:
+    coder = trained.answer_coder
+    pictures = {
+        "shape": coder.record.shape,
+        "scale": coder.record.scale,
+        "path": _ink(frames, coder),
+        "pictures": _ink(memories, coder),
+        "overlap": [] if overlaps is None else overlaps[:, 0].double().round(decimals=4).tolist(),
         "stored": _stored(trained),
     }
-    output.files["path.json"] = json.dumps(first).encode()
+    return json.dumps(pictures | about).encode()
 
 
 def _ending(trained: Trained, recall: Recall, held: Tensor | None) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
 from attractor_worker.experiments.apply.matches import match_columns, match_origins, summarise
 from attractor_worker.experiments.apply.new_rows import NewRows
-from attractor_worker.experiments.apply.path import add_path
+from attractor_worker.experiments.apply.path import add_association, add_path
 from attractor_worker.experiments.apply.search import add_best
 from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.pictures import Row
@@ -59,6 +59,9 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     if watched.path is not None:
         first = take(cues, slice(watched.path.shape[1]))
         add_path(output, trained, watched, first, clamp=spec.clamp, is_reframed=0 in rows.reframed)
+    elif spec.watch and trained.association != "auto":
+        first, stage = take(cues, slice(1)), run.part("path", 1, 1)
+        add_association(output, trained, first, stage, clamp=spec.clamp, is_reframed=0 in rows.reframed)
     return output
 
 
