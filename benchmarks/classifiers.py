@@ -1,16 +1,13 @@
 """SVM, search, kNN and PCA beside the fastest peers. Both sides get float32 rows and the same parameters."""
 
 import os
-import threading
-import time
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-import psutil
 from sklearn.datasets import load_svmlight_files, make_classification
 
-from benchmarks.harness import Comparison, Measurement, timed
+from benchmarks.harness import Comparison, Measurement, peak_memory, timed
 
 INTELEX = "scikit-learn-intelex"
 
@@ -105,6 +102,15 @@ def svm_real(lab):
         )
 
 
+def svm_fashion(lab, rows=30_000):
+    chosen = _first_rows(lab, "fashion-mnist", rows, rows // 6)
+    yield _svm(lab, f"RBF SVM, {rows:,} fashion-mnist rows", fields={"C": 10}, target=8, **chosen)
+
+
+def svm_whole_fashion(lab):
+    return svm_fashion(lab, 60_000)
+
+
 def svm_census(lab):
     x, y, test_x, test_y = load_svmlight_files([_reference("tables/a9a.gz"), _reference("tables/a9a.t.gz")])
     x, test_x = (part.toarray().astype(np.float32) for part in (x, test_x))
@@ -113,17 +119,14 @@ def svm_census(lab):
 
 def svm_cifar(lab):
     arrays = lab.datasets.add(_reference("cifar10/test.tar.xz"), "cifar10").arrays()
-    order = np.random.default_rng(0).permutation(len(arrays["x"]))[:5000]
-    x, y = arrays["x"][order], arrays["y"][order]
-    data = {
-        "name": lab.datasets.add(
-            x[:4000], "benchmark", labels=y[:4000], test=x[4000:], test_labels=y[4000:], shape="32x32x3"
-        ).id
-    }
-    x = x.reshape(len(x), -1) / np.float32(255)
-    yield _svm(
-        lab, "RBF SVM, 4,000 CIFAR-10 pictures", (x[:4000], y[:4000], x[4000:], y[4000:]), {"C": 10}, 8, data
+    train, test = np.split(np.random.default_rng(0).permutation(len(arrays["x"])), [8000])
+    x, y = arrays["x"], arrays["y"]
+    added = lab.datasets.add(
+        x[train], "benchmark", labels=y[train], test=x[test], test_labels=y[test], shape="32x32x3"
     )
+    x = x.reshape(len(x), -1) / np.float32(255)
+    split = x[train], y[train], x[test], y[test]
+    yield _svm(lab, "RBF SVM, 8,000 CIFAR-10 pictures", split, {"C": 10}, 8, {"name": added.id})
 
 
 def svm_probabilities(lab):
@@ -211,21 +214,8 @@ def svm_linear(lab):
 
 def svm_memory(lab):
     """The largest resident size of any process of the stack, sampled while the job runs."""
-    processes, peak, done = psutil.Process().children(recursive=True), 0, threading.Event()
-
-    def watch():
-        nonlocal peak
-        while not done.is_set():
-            peak = max(peak, *(process.memory_info().rss for process in processes))
-            time.sleep(0.01)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        lab.run({"kind": "classify", "data": "mnist", "model": {"gamma": 0.01, "C": 1000}})
-    finally:
-        done.set()
-        watcher.join()
+    spec = {"kind": "classify", "data": "mnist", "model": {"gamma": 0.01, "C": 1000}}
+    peak, _ = peak_memory(lambda: lab.run(spec))
     yield Measurement("RBF SVM, MNIST, the worker's peak memory", f"{peak / 1e9:.2f} GB", "3 GB", peak < 3e9)
 
 
@@ -311,22 +301,17 @@ def lecture(lab):
             )
 
 
-LONG_CASES = [lecture]
+LONG_CASES = [svm_whole_fashion, svm_images, svm_tables, svm_others, svm_linear, search, knn, lecture]
 CASES = [
     svm_memory,
     svm_mnist,
+    svm_fashion,
     svm_real,
     svm_census,
     svm_cifar,
     svm_probabilities,
     svm_wide,
     svm_linear_fashion,
-    svm_images,
-    svm_tables,
-    svm_others,
-    svm_linear,
-    search,
-    knn,
     pca,
     tiny,
 ]

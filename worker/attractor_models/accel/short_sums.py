@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.simd import intrinsic
+from attractor_models.accel.simd import intrinsic, repeated
 
 AVAILABLE = bool(torch.cpu.get_capabilities().get("avx2")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
 LARGEST = 90  # of a code. Two products of 2 * 90 and 90 still fit the instruction's sum.
@@ -145,8 +145,7 @@ def _add_block(
             columns = builder.add(cues, builder.mul(step.index, block.type(4)))
             for (cue, half), total in sums.items():
                 four = builder.load(at(ints.element, columns, 0, cue), align=1)
-                single = builder.insert_element(ints(ir.Undefined), four, ints.element(0))
-                every = builder.bitcast(builder.shuffle_vector(single, single, ints(None)), octets)
+                every = builder.bitcast(repeated(builder, four, 8), octets)
                 codes = builder.load(at(octets, own, 64 + 32 * half), align=1)
                 terms = pairwise("llvm.x86.avx2.pmadd.ub.sw", shorts, every, codes)
                 builder.store(builder.add(builder.load(total), terms), total)

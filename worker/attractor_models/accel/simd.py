@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import extending
 
@@ -30,6 +31,25 @@ intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)  # type: ignore[no-untyped-call]
+
+
+@numba.njit(inline="always")
+def address(matrix: Any, row: int, column: int) -> np.int64:
+    """Where a value of a matrix with contiguous rows lies in memory."""
+    return np.int64(np.int64(matrix.ctypes.data) + row * matrix.strides[0] + column * matrix.itemsize)
+
+
+def pointer(builder: Any, kind: Any, start: Any, offset: int = 0, row: Any = None, stride: int = 0) -> Any:
+    """The code for a pointer to `start + offset + row * stride`, where `start` and `row` are code too."""
+    if row is not None:
+        start = builder.add(start, builder.mul(row, row.type(stride)))
+    return builder.inttoptr(builder.add(start, start.type(offset)), kind.as_pointer())
+
+
+def repeated(builder: Any, value: Any, count: int) -> Any:
+    """The code for a vector that holds one value `count` times."""
+    single = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INDEX(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INDEX, count)(None))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, width: int = WIDTH) -> Any:
@@ -58,8 +78,7 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
     """total + factor * vector."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        single = builder.insert_element(_VECTOR(ir.Undefined), values[1], _INDEX(0))
-        broadcast = builder.shuffle_vector(single, single, ir.VectorType(_INDEX, WIDTH)(None))
+        broadcast = repeated(builder, values[1], WIDTH)
         return builder.fadd(
             values[0], builder.fmul(broadcast, values[2], flags=["contract"]), flags=["contract"]
         )

@@ -18,12 +18,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.simd import intrinsic, transposed
+from attractor_models.accel.simd import address, intrinsic, lowest_bit, pointer, repeated, transposed
 from attractor_models.accel.threads import parallel_map, shares
 
 WIDTH = 64  # Right rows in a panel. Their sums with one left row take 8 of the 16 registers.
 BAND = 512  # Left rows at a time, whose sums with a panel stay in the second-level cache.
 _DEPTH = 192  # Columns in a pass, so that their part of the panel stays in the first-level cache.
+_BITS = 32  # Pairs of columns that are compared with zero at once.
 _TERMS_A_THREAD = 1 << 24  # Fewer multiplications take under 0.3 ms, and are not worth a thread.
 
 Array = NDArray[Any]
@@ -63,7 +64,7 @@ def _multiply(a: Array, b: Array, out: Array, start: int) -> None:
     for top in range(0, len(a), BAND):
         lists = lists_of(a[top : top + BAND])
         for first in range(0, len(b), WIDTH):
-            sums = multiply_panel(lists, b[first : first + WIDTH])
+            sums = multiply_panel(lists, b, first)
             for i in range(1, len(sums)):
                 for j in range(min(WIDTH, len(b) - first)):
                     out[top + i - 1, np.uint64(start + first + j)] = sums[i, j] + sums[0, j]
@@ -75,48 +76,56 @@ def lists_of(rows: Array) -> Lists:
     depth = 16 * max(1, -(-rows.shape[1] // (16 * passes)))
     shape = passes, (len(rows) + 1) * depth // 2
     pairs, places = np.empty(shape, np.int32), np.empty(shape, np.uint8)
-    bounds, wide = np.zeros((passes, len(rows) + 2), np.int64), np.empty(depth, np.int16)
-    both = wide.view(np.int32)
-    for turn in range(passes):
-        end = np.uint64(0)
-        for i in range(len(rows) + 1):
-            if i:
-                _widen(rows, i - 1, turn * depth, background, wide)
-            else:
-                wide[:] = background
-            for place in range(len(both)):
-                pair = both[place]
-                pairs[turn, end], places[turn, end] = pair, place
-                end += np.uint64(pair != 0)
+    bounds = np.zeros((passes, len(rows) + 2), np.int64)
+    wide = np.zeros(passes * depth + 2 * _BITS, np.int16)
+    both, wide[: rows.shape[1]] = wide.view(np.int32), background
+    for i in range(len(rows) + 1):
+        for j in range(rows.shape[1] if i else 0):
+            wide[j] = rows[i - 1, j] - background
+        for turn in range(passes):
+            end, start = np.uint64(bounds[turn, i]), turn * depth // 2
+            for first in range(0, depth // 2, _BITS):
+                bits = _nonzero_bits(np.int64(both.ctypes.data) + 4 * (start + first))
+                bits &= (1 << min(_BITS, depth // 2 - first)) - 1
+                while bits:
+                    place = first + lowest_bit(bits)
+                    pairs[turn, end], places[turn, end] = both[np.uint64(start + place)], place
+                    bits, end = bits & (bits - 1), end + np.uint64(1)
             bounds[turn, i + 1] = end
     return Lists(pairs, places, bounds, depth)
 
 
 @loop()
-def multiply_panel(lists: Lists, rows: Array) -> Array:
-    """(lists, WIDTH): the product of each list with up to WIDTH `rows`. Add the first to get a row's own."""
+def multiply_panel(lists: Lists, rows: Array, first: int) -> Array:
+    """(lists, WIDTH): the product of each list with the rows from `first`. Add list 0's to get a row's own.
+
+    Each row is read up to the end of the last pass. What lies past its own end meets only zeros.
+    """
+    width, values = rows.shape[1], rows.reshape(-1)[first * rows.shape[1] :]
+    needed = (WIDTH - 1) * width + len(lists.pairs) * lists.depth
+    if len(values) < needed:
+        values = np.concatenate((values, np.zeros(needed - len(values), np.int8)))
     sums = _aligned(lists.bounds.shape[1] - 1)
-    _fill_sums(lists, rows, np.zeros((8, lists.depth), np.int16), _aligned(lists.depth // 2), sums)
+    _fill_sums(lists, values, width, _aligned(lists.depth // 2), sums)
     return sums
 
 
 @loop()
-def _fill_sums(lists: Lists, rows: Array, wide: Array, panel: Array, sums: Array) -> None:
-    """For each pair of columns, the panel has those of all rows side by side. `wide` is room for 8 rows.
+def _fill_sums(lists: Lists, values: Array, width: int, panel: Array, sums: Array) -> None:
+    """For each pair of columns in a pass, the panel has those of all its rows side by side.
 
     The caller owns these arrays, since numba would free one while its address was still in use.
     """
     pairs, places, bounds, depth = lists
     for turn in range(len(pairs)):
-        for first in range(0, WIDTH, 8):
-            for i in range(min(8, len(rows) - first)):
-                _widen(rows, first + i, turn * depth, 0, wide[i])
+        for row in range(0, WIDTH, 8):
             for column in range(0, depth, 16):
-                _transpose(_at(wide, 0, column), 2 * depth, _at(panel, column // 2, first))
+                source = np.int64(values.ctypes.data) + row * width + turn * depth + column
+                _transpose(source, width, address(panel, column // 2, row))
         for i in range(len(sums)):
             start, count = bounds[turn, i], bounds[turn, i + 1] - bounds[turn, i]
-            entries = _at(pairs, turn, start), _at(places, turn, start)
-            _add_list(*entries, count, _at(panel, 0, 0), _at(sums, i, 0), turn)
+            entries = address(pairs, turn, start), address(places, turn, start)
+            _add_list(*entries, count, address(panel, 0, 0), address(sums, i, 0), turn)
 
 
 @loop()
@@ -137,40 +146,33 @@ def _aligned(rows: int) -> Array:
     return room[start : start + rows * WIDTH].reshape(rows, WIDTH)
 
 
-@numba.njit(inline="always")
-def _at(matrix: Array, row: int, column: int) -> np.int64:
-    return np.int64(matrix.ctypes.data) + row * matrix.strides[0] + column * matrix.itemsize
-
-
-@numba.njit(inline="always")
-def _widen(rows: Array, i: int, start: int, background: int, out: Array) -> None:
-    """out = rows[i, start:] - background, with zeros past the last column."""
-    count = max(min(len(out), rows.shape[1] - start), 0)
-    for j in range(count):
-        out[j] = rows[i, np.uint64(start + j)] - background
-    for j in range(count, len(out)):
-        out[np.uint64(j)] = 0
-
-
 _INT, _INTS, _SHORTS = ir.IntType(32), ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.IntType(16), 16)
 
 
-def _pointer(builder: Any, kind: Any, address: Any, offset: int, row: Any = None, stride: int = 0) -> Any:
-    """To `address + offset + row * stride`, where the address and the row are values in the code."""
-    if row is not None:
-        address = builder.add(address, builder.mul(row, row.type(stride)))
-    return builder.inttoptr(builder.add(address, address.type(offset)), kind.as_pointer())
+@intrinsic
+def _nonzero_bits(_: Any, address: Any) -> Any:
+    """A word whose bit k is set where int32 number k from the address is not zero."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        kind = ir.VectorType(_INT, _BITS)
+        differs = builder.icmp_signed(
+            "!=", builder.load(pointer(builder, kind, values[0], 0), align=2), kind(None)
+        )
+        return builder.zext(builder.bitcast(differs, ir.IntType(_BITS)), values[0].type)
+
+    return numba.int64(numba.int64), emit
 
 
 @intrinsic
 def _transpose(_: Any, source: Any, length: Any, panel: Any) -> Any:
-    """Eight pairs of columns of eight rows, which are `length` bytes apart, into the panel."""
+    """Widen eight pairs of columns of eight rows, which are `length` bytes apart, into the panel."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
-        source, length, panel = values
-        rows = [builder.load(_pointer(builder, _INTS, source, 0, length, row), align=2) for row in range(8)]
+        (source, length, panel), octets = values, ir.VectorType(ir.IntType(8), 16)
+        rows = [builder.load(pointer(builder, octets, source, 0, length, row), align=1) for row in range(8)]
+        rows = [builder.bitcast(builder.sext(row, _SHORTS), _INTS) for row in rows]
         for row, vector in enumerate(transposed(builder, rows)):
-            builder.store(vector, _pointer(builder, _INTS, panel, 4 * WIDTH * row), align=4)
+            builder.store(vector, pointer(builder, _INTS, panel, 4 * WIDTH * row), align=4)
 
     return numba.void(*[numba.int64] * 3), emit
 
@@ -186,19 +188,18 @@ def _add_list(_: Any, pairs: Any, places: Any, count: Any, panel: Any, out: Any,
         sums = {offset: cgutils.alloca_once_value(builder, _INTS(None)) for offset in offsets}
         with builder.if_then(builder.icmp_signed(">", turn, turn.type(0))):
             for offset, total in sums.items():
-                builder.store(builder.load(_pointer(builder, _INTS, out, offset), align=4), total)
+                builder.store(builder.load(pointer(builder, _INTS, out, offset), align=4), total)
         with cgutils.for_range(builder, count) as step:
-            pair = builder.load(_pointer(builder, _INT, pairs, 0, step.index, 4))
-            place = builder.load(_pointer(builder, ir.IntType(8), places, 0, step.index, 1))
+            pair = builder.load(pointer(builder, _INT, pairs, 0, step.index, 4))
+            place = builder.load(pointer(builder, ir.IntType(8), places, 0, step.index, 1))
             place = builder.zext(place, count.type)
-            single = builder.insert_element(_INTS(ir.Undefined), pair, _INT(0))
-            every = builder.bitcast(builder.shuffle_vector(single, single, _INTS(None)), _SHORTS)
+            every = builder.bitcast(repeated(builder, pair, 8), _SHORTS)
             for offset, total in sums.items():
-                others = builder.load(_pointer(builder, _SHORTS, panel, offset, place, 4 * WIDTH), align=4)
+                others = builder.load(pointer(builder, _SHORTS, panel, offset, place, 4 * WIDTH), align=4)
                 builder.store(
                     builder.add(builder.load(total), builder.call(multiply, [every, others])), total
                 )
         for offset, total in sums.items():
-            builder.store(builder.load(total), _pointer(builder, _INTS, out, offset), align=4)
+            builder.store(builder.load(total), pointer(builder, _INTS, out, offset), align=4)
 
     return numba.void(*[numba.int64] * 6), emit

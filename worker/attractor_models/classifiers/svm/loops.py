@@ -2,32 +2,66 @@
 
 from typing import Any
 
+import numba
 import numpy as np
+from llvmlite import ir
 from numpy.typing import NDArray
 
 from attractor_models.accel import wide_sums
-from attractor_models.accel.exponential import LOG2_E, raise_two
+from attractor_models.accel.exponential import LOG2_E, emit_power_of_two, power_of_two
 from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.simd import address, intrinsic, pointer, repeated
 
 Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 
 CONTRACT = {"contract", "nnan", "nsz"}  # fused multiply-adds, with sums left in their order
+_STRIP = 32  # Values that go through the exponential together, so that no step waits for the one before.
 
 
 @loop(fastmath=CONTRACT)
 def gaussian(
     products: Array, left: Array, right: Array, gamma: float, out: Array, slots: Indices, start: int
 ) -> None:
-    """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32."""
+    """out[slots[i], start + j] = exp(-gamma (left[i] + right[j] - 2 products[i, j])), in float32.
+
+    The rows of all these arrays are contiguous.
+    """
     rate = np.float32(-gamma * LOG2_E)
     same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
+    strips = len(right) - len(right) % _STRIP
     for i in range(len(slots)):
-        dots, row, own = products[i], out[slots[i], start : start + len(right)], left[i]
-        for j in range(len(right)):
-            row[j] = rate * np.float32(same(same(own - dots[j]) + same(right[j] - dots[j])))
-        raise_two(row)
+        slot, own = slots[i], left[i]
+        for j in range(0, strips, _STRIP):
+            _gaussian_strip(
+                own,
+                address(products, i, j),
+                np.int64(right.ctypes.data) + 4 * j,
+                rate,
+                address(out, slot, start + j),
+            )
+        for j in range(strips, len(right)):
+            dot = products[i, np.uint64(j)]
+            distance = same(same(own - dot) + same(right[np.uint64(j)] - dot))
+            out[slot, np.uint64(start + j)] = power_of_two(rate * np.float32(distance))
+
+
+@intrinsic
+def _gaussian_strip(_: Any, own: Any, products: Any, right: Any, rate: Any, out: Any) -> Any:
+    """`gaussian` for _STRIP neighbouring values, by their addresses. `own` has the products' type."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
+        own, products, right, rate, out = values
+        kind, floats = ir.VectorType(own.type, _STRIP), ir.VectorType(rate.type, _STRIP)
+        add, subtract = (builder.fadd, builder.fsub) if kind == floats else (builder.add, builder.sub)
+        dots, others = (builder.load(pointer(builder, kind, each), align=4) for each in (products, right))
+        distances = add(subtract(repeated(builder, own, _STRIP), dots), subtract(others, dots))
+        distances = distances if kind == floats else builder.sitofp(distances, floats)
+        powers = emit_power_of_two(builder, builder.fmul(distances, repeated(builder, rate, _STRIP)))
+        builder.store(powers, pointer(builder, floats, out), align=4)
+
+    return numba.void(own, products, right, rate, out), emit
 
 
 @loop()
@@ -51,10 +85,8 @@ def gaussian_of_codes(
         lists = wide_sums.lists_of(left[band])
         out, rows = (table, slots[band]) if len(slots) else (spare, np.arange(band.stop - top))
         for first in range(0, len(squares), width):
-            sums, others = (
-                wide_sums.multiply_panel(lists, right[first : first + width]),
-                squares[first : first + width].copy(),
-            )
+            sums = wide_sums.multiply_panel(lists, right, first)
+            others = squares[first : first + width].copy()
             for j in range(len(others)):
                 others[j] -= 2 * sums[0, j]
             column = start + first if len(slots) else 0
