@@ -103,7 +103,8 @@ def test_sixteen_bit_products_are_exact_across_tiles_bands_and_threads(m, n, k):
     generator = torch.Generator().manual_seed(0)
     for low, high in (-128, 128), (-128, -127):
         a, b = (torch.randint(low, high, (rows, k), generator=generator, dtype=torch.int8) for rows in (m, n))
-        assert torch.equal(wide_sums.products(a, b).double(), a.double() @ b.double().T)
+        for left in a, a.masked_fill(torch.rand(m, k, generator=generator) < 0.9, 127):
+            assert torch.equal(wide_sums.products(left, b).double(), left.double() @ b.double().T)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), SHAPES)

@@ -280,6 +280,19 @@ def test_without_int8_the_answer_is_the_same(monkeypatch):
     assert (plain_answers == answers).all()
 
 
+@pytest.mark.parametrize("ones", [0.05, 0.5, 0.95])
+def test_rows_of_two_values_meet_the_kkt_conditions(ones):
+    """Such rows are multiplied as lists of their rarer value, and short lists need no cache."""
+    random = np.random.default_rng(0)
+    x = (random.random((1300, 201)) < ones).astype(np.float32)
+    fields = x @ random.normal(size=201) + random.normal(size=1300)
+    y = (fields > np.median(fields)).astype(np.int64)
+    model, kernel = fit(x, y, gamma=0.02), rbf_kernel(x.astype(float), gamma=0.02)
+    assert true_gap(model, x, y, kernel) < 1.1e-3
+    expected = kernel[:, model.support] @ (model.alpha.sum(1) * (1 - 2 * model.labels)) + model.bias[0, 1]
+    np.testing.assert_allclose(model.pair_decisions(torch.tensor(x), Run())[:, 0], expected, atol=1e-4)
+
+
 def test_it_stops_at_its_limit_and_says_so():
     report = fit(*table(1500), C=100, max_iter=50).report()
     assert not report.metrics["converged"]

@@ -51,7 +51,10 @@ def lossless_codes(rows: Tensor, is_fast: Callable[[torch.device], bool] = int8_
     if not is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
     values = rows.reshape(-1)[:: rows.numel() // tuning.LEVEL_SAMPLE | 1]
-    sample = np.unique(values.cpu().numpy()).astype(np.float64)
+    drawn = values.cpu().numpy()
+    if len(np.unique(drawn[:300])) > 256:  # Most real-valued rows show so much at once.
+        return None
+    sample = np.unique(drawn).astype(np.float64)
     if not 2 <= len(sample) <= 256:
         return None
     found = _on_levels(rows, sample)

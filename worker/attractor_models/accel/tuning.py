@@ -53,6 +53,7 @@ SVM_ROW_MULTIPLE = 32  # products are padded to it, since oneDNN compiles a kern
 SVM_TILE_ROWS = 512  # the most in a tile of kernel values, which is then wide enough for long vectors
 SVM_VALUES_A_THREAD = 100_000  # kernel values; fewer are computed sooner than a thread takes them over
 SVM_FUSED_VALUES_A_THREAD = 400_000  # the same for the fused kernel, which is four times as fast
+SVM_LISTED_PAIR_BYTES = 5  # of float32, that are multiplied in the time of one entry in a list of `wide_sums`
 SVM_FUSED_COLUMNS = 30  # up to which computing a kernel row again is as fast as reading it from memory
 SVM_STRIP = 512  # targets of the fused kernel, whose products with four sources fit the first-level cache
 # Computing half of a symmetric matrix and mirroring it trains two classes of CIFAR-10 1.6 times as fast.
@@ -69,11 +70,13 @@ SVM_OPENING_SET = 128, 384  # while most rows have yet to move, new ones gain th
 SVM_LATER_SET = 768, 256  # later, the free variables must settle together
 SVM_RANDOM_SHARE = 0.6  # of the rows that join; the worst violators alone would crowd in one place
 SVM_SHRINK_BELOW = 0.4  # the share of rows in doubt at which a cache of their own repays its filling
+SVM_COPY_FROM_ROWS = 128  # in a block; on fewer, a step is no faster on a copy of the rows in doubt
 SVM_FIRST_PATIENCE = 25_000  # steps on a working set, which is plenty unless it is ill-conditioned
 SVM_STEPS_A_REPORT = 500_000  # of SMO between two reports of progress, which take about half a second
 SVM_BATCHED_PATIENCE = 50  # steps a row, after which a batched pair is left to the solver with Newton steps
 SVM_TASK_ROWS = 8192  # in the batched pairs of one task: enough to hide the call, few enough to share out
 SVM_VOTING_TILE = 1024  # support vectors, whose kernel values for a few hundred rows stay in the cache
+SVM_CONVERSION_TERMS = 12  # multiplications that take as long as converting a kernel value to float64 does
 SVM_DECISIONS = 1 << 21  # held by a thread at a time, which is 16 MB
 
 # On a GPU. These follow from arithmetic, and have not been measured on one.

@@ -45,7 +45,8 @@ class RowCache:
         last_ids, last_block = self._last
         place = np.full(len(gram), -1)
         place[last_ids] = np.arange(len(last_ids))
-        # Either the rows that stay from the last block, or the rows that are not cached, are set apart.
+        # Some rows go last, and their square is not gathered from the table. If all rows are cached, they
+        # are the rows of the last block, which has their square. Otherwise they are the uncached rows.
         apart = place[ids] >= 0 if held.all() else ~held
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
         block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
@@ -62,7 +63,7 @@ class RowCache:
     def expect(self, rows: int) -> None:
         """Compute all the missing rows now, by symmetry, if that is cheaper than the `rows` needed in all.
 
-        Early guesses run high, so none is believed before some of the rows are here.
+        Early estimates of `rows` run high, so they are ignored until some of the rows are cached.
         """
         size, used, table = len(self.gram), len(self._owner), self._table
         if (

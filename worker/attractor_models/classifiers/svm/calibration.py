@@ -15,7 +15,7 @@ _NEWTON_STEPS = 100
 def fit_sigmoids(held_out: Floats, labels: Indices, weights: Floats) -> tuple[Floats, int]:
     """(D, 2) slopes and offsets, and how many pairs lacked held-out rows of a class to fit theirs to.
 
-    held_out: as `Solutions` has it.
+    `held_out` has the layout that it has in `Solutions`.
     """
     count = held_out.shape[1]
     members = [np.flatnonzero(labels == label) for label in range(count)]

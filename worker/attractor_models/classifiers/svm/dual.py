@@ -81,6 +81,18 @@ def bias(dual: Dual) -> float:
 
 
 @loop()
+def in_doubt(dual: Dual) -> Array:
+    """Marks the rows that violate the KKT conditions, or are near enough to do so soon."""
+    _, low, high, beta, gradient = dual
+    (top, bottom), level, marks = extremes(dual), bias(dual), np.empty(len(beta), np.bool_)
+    floor, ceiling = min(level, top) - (top - bottom) / 10, max(level, bottom) + (top - bottom) / 10
+    for k in range(len(beta)):
+        may_rise, may_fall = beta[k] < high[k], beta[k] > low[k]
+        marks[k] = may_rise & (gradient[k] >= floor) | may_fall & (gradient[k] <= ceiling)
+    return marks
+
+
+@loop()
 def square_norm(dual: Dual) -> float:
     """|w|^2 = beta.K.beta."""
     total = 0.0

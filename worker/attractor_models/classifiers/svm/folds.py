@@ -20,7 +20,7 @@ GAP = 0.02
 
 
 def choose_folds(rows: Tensor, labels: Indices, run: Run) -> Folds:
-    """Those of the run, or else ones that share out each class evenly and keep copies of a row together."""
+    """The run's own folds, or else folds that share out each class evenly and keep equal rows together."""
     seed = run.part("calibration").seed
     if run.folds:
         return run.folds(COUNT, seed)

@@ -32,7 +32,7 @@ class Sizes(NamedTuple):
 
 @dataclass
 class Gram:
-    """The kernel matrix of some of `rows`, never held whole. Sums of its rows are for the CPU alone."""
+    """The kernel matrix of some of `rows`, which is never held whole. `add_rows` needs rows on the CPU."""
 
     kernel: Kernel
     rows: Tensor
@@ -46,7 +46,7 @@ class Gram:
     def of(
         cls, kernel: Kernel, rows: Tensor, origin: Tensor | None = None, typical: int | None = None
     ) -> "Gram":
-        """Only the first `typical` rows place the middle, so that a wild row after them harms no other."""
+        """Only the first `typical` rows decide the middle, so an outlier after them harms no other row."""
         leading = rows[:typical] if typical else rows
         middle = middle_of(leading[:: max(1, len(leading) // 32)].cpu().contiguous().numpy())
         terms = len(leading) * len(rows) * (rows.shape[1] + tuning.SVM_FORMULA_TERMS)
@@ -114,7 +114,7 @@ class Gram:
 
     @cached_property
     def sizes(self) -> Sizes:
-        """Of the values on the diagonal."""
+        """The sizes of the values on the diagonal."""
         return Sizes(*_sizes(self.diagonal.cpu().numpy()))
 
     @property
@@ -133,17 +133,9 @@ class Gram:
         return self._with(self.ids, points, self.kernel).using(self.kernel)
 
     def on_host(self) -> "Gram":
-        origin = None if self.origin is None else self.origin.cpu()
-        rows = self.rows.cpu()
-        gram = Gram(
-            self.kernel,
-            rows,
-            np.arange(len(rows)),
-            self.middle,
-            origin,
-            prepare(rows, self.middle, origin, self.dtype),
-            (0, 0),
-        )
+        rows, origin = self.rows.cpu(), None if self.origin is None else self.origin.cpu()
+        points = prepare(rows, self.middle, origin, self.dtype)
+        gram = Gram(self.kernel, rows, np.arange(len(rows)), self.middle, origin, points, (0, 0))
         return gram.take(self.ids).using(self.kernel)
 
     def _with(self, ids: Indices, points: Points, kernel: Kernel) -> "Gram":
@@ -159,7 +151,7 @@ class Gram:
         return rows if self.origin is None else rows.sub_(self.origin)
 
     def host_array(self, rows: int, columns: int) -> Array:
-        """numpy asks for huge pages, which are several times cheaper to touch."""
+        """Room for kernel values. Unlike torch, numpy asks for huge pages, which are cheaper to touch."""
         return np.empty((rows, columns), np.float64 if self.is_precise else np.float32)
 
     def block(self, sources: Points | None = None, targets: Points | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""The passes over kernel values that take torch several trips through memory, and a compiled loop one."""
+"""Compiled loops over kernel values. Each makes one trip through memory where torch would make several."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def gaussian(
     The rows of all these arrays are contiguous.
     """
     rate = np.float32(-gamma * LOG2_E)
-    same = products.dtype.type  # numba would widen int32 to int64, and halve the speed
+    same = products.dtype.type  # numba would widen int32 to int64, and halve the speed.
     strips = len(right) - len(right) % _STRIP
     for i in range(len(slots)):
         slot, own = slots[i], left[i]

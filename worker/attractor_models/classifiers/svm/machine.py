@@ -66,14 +66,14 @@ class SVM(Answering):
         else:
             self._found = _train([training], run)[0]
         support = self._found.alpha[0].any(1).nonzero()[0]
-        self.support = support[numbers[support].argsort(kind="stable")]  # as `Voters` will want them
+        self.support = support[numbers[support].argsort(kind="stable")]  # `Voters` takes them by class.
         self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
 
     @property
     def limits(self) -> Floats:
-        """Each support vector's own C, less a rounding, so that no multiplier at its bound is below it."""
+        """Each support vector's own C, lowered by a rounding so that a multiplier at its bound reaches it."""
         weights = 1.0 if self.row_weights is None else self.row_weights[self.support]
         return np.asarray(self.costs[self.labels] * weights * (1 - 1e-14))
 
@@ -311,7 +311,10 @@ def _train(trainings: list[Training], run: Run) -> list[Solutions]:
 
 
 def _cross_validate(training: Training, folds: Folds, run: Run) -> Solutions:
-    """With `held_out`. The CPU starts each fold from the whole solution. A GPU solves all at once."""
+    """The solutions on all rows, with each fold's decisions in `held_out`.
+
+    The CPU starts each fold from the solution on all rows. A GPU solves all folds at once.
+    """
     gram, labels = training.gram, training.labels
     if gram.rows.is_cpu:
         return train_pairs(training._replace(folds=folds), run)
@@ -333,7 +336,7 @@ def _cross_validate(training: Training, folds: Folds, run: Run) -> Solutions:
 
 
 def _held_out_voters(training: Training, found: Solutions) -> tuple[Voters, Indices]:
-    """With the places of the rows that follow the labelled ones in the Gram."""
+    """The trained machines, and the places of the held-out rows, which follow the others in the Gram."""
     gram, labels, support = training.gram, training.labels, np.flatnonzero(found.alpha.any((0, 2)))
     voters = Voters(gram, support, labels[support], found.alpha[:, support], found.bias)
     return voters, np.arange(len(labels), len(gram))

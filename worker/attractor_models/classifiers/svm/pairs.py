@@ -23,17 +23,15 @@ Task = tuple[int, Indices]  # a class, and later ones to pair it with
 
 
 def train_pairs(training: Training, run: Run) -> Solutions:
-    """On the CPU, a pair or a batch of small pairs at a time."""
+    """Solve all pairs on the CPU. A thread takes one pair, or one batch of small pairs, at a time."""
     gram, labels, weights, costs, tol, max_iter, cache_bytes, folds = training
     counts = np.bincount(labels)
     is_batched = _batched_classes(counts, cache_bytes // gram.dtype.itemsize)
     batched = BatchedPairs(gram, labels, is_batched, weights, folds) if is_batched.any() else None
     tasks = _tasks(counts, is_batched, len(costs))
     threads = torch.get_num_threads()
-    if (
-        len(tasks) < 2 * threads or len(labels) <= tuning.SVM_WHOLE_ROWS
-    ):  # the threads are better used inside each task
-        threads = 1
+    if len(tasks) < 2 * threads or len(labels) <= tuning.SVM_WHOLE_ROWS:
+        threads = 1  # The threads are better used inside each task.
     rungs, shared = training.ladder(), training._replace(cache_bytes=cache_bytes // threads)
 
     saved = run.resume()
@@ -62,7 +60,7 @@ def train_pairs(training: Training, run: Run) -> Solutions:
     for batch in slices(len(tasks), max(len(counts) // 2 // threads, 4) * threads):
         if batch.start < finished:
             continue
-        likely = (found.alpha[0] != 0).sum(1)
+        likely = (found.alpha[0] != 0).sum(1)  # A row that supports other pairs may well support this one.
         if threads > 1:
             parallel_map(train, tasks[batch])
         else:
@@ -118,7 +116,7 @@ def _train_pair(
 
 
 def _batched_classes(counts: Indices, room: int) -> Array:
-    """Which classes to solve in bulk: none, unless they share their kernel values and there is `room`."""
+    """Marks the small classes, if there are three or more and `room` for the kernel values within each."""
     sizes = counts[counts <= tuning.SVM_WHOLE_ROWS // 2]
     return counts <= (
         tuning.SVM_WHOLE_ROWS // 2 if len(sizes) > 2 and sizes.sum() * sizes.max() <= room else 0
@@ -139,7 +137,10 @@ def _tasks(counts: Indices, is_batched: Array, series: int) -> list[Task]:
 
 
 class _Progress:
-    """Problems finished, and the way of the gap from its first 2 to `tol` in this one. Thread-safe."""
+    """Reports the share of problems that are finished, from any thread.
+
+    A problem under way counts by how far its gap has fallen, on a log scale, from 2 towards `tol`.
+    """
 
     def __init__(self, run: Run, total: int, tol: float) -> None:
         self.run, self.total, self.tol = run, total, tol

@@ -19,7 +19,8 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 class Points:
     """Rows x = centre + step v, with x.z = step^2 v.w + shift(x) + shift(z).
 
-    Centred or whole v keep |v|^2 + |w|^2 - 2 v.w from cancelling. `values` may end in spare rows.
+    The v are centred or whole numbers, so that |v|^2 + |w|^2 - 2 v.w loses no digits by cancelling.
+    `values` may end in spare rows, which round the shape of a product up to one that is already compiled.
     """
 
     values: Tensor  # v: int8, float32 or float64
@@ -49,7 +50,7 @@ class Points:
         return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull, self.cost)
 
     def at(self, ids: Tensor) -> "Points":
-        """Rows by a tensor of any shape, such as one list of rows for each of many problems."""
+        """The rows that a tensor of any shape names, such as one list of rows for each of many problems."""
         return Points(self.values[ids], self.squares[ids], self.shifts[ids], self.step, self.pull, self.cost)
 
     def run(self, rows: slice) -> "Points":
@@ -63,6 +64,7 @@ class Points:
 
 
 def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dtype) -> Points:
+    """The rows as int8 codes if float32 is asked for and that loses nothing, and else less their middle."""
     if coded := lossless_codes(rows, whole_beats_float) if dtype == torch.float32 else None:
         values, step, centre = coded.codes, coded.step, np.full(rows.shape[1], coded.centre)
     else:
@@ -76,7 +78,7 @@ def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dt
     pull, constant = step * centre, centre @ centre / 2
     lengths, dots = measure(values, pull)
     cost = (
-        5 * wide_sums.mean_length(values.numpy())
+        tuning.SVM_LISTED_PAIR_BYTES * wide_sums.mean_length(values.numpy())
         if _are_listed(values)
         else values.shape[1] * values.element_size()
     )

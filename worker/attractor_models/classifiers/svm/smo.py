@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.smo import move_pairs
-from attractor_models.classifiers.svm.dual import Dual, extremes, kkt_gap
-from attractor_models.classifiers.svm.loops import Array, Floats, add_rows
+from attractor_models.classifiers.svm.dual import Dual, extremes, in_doubt, kkt_gap
+from attractor_models.classifiers.svm.loops import Array, Floats, Indices, add_rows, gather
 from attractor_models.classifiers.svm.newton import newton
 
 
@@ -31,26 +32,46 @@ def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
 
 @loop(error_model="numpy")
 def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
-    """As `solve_block`, by SMO alone, two digits of the gap at a time.
+    """As `solve_block`, by SMO alone.
 
-    Centred, a copy of the gradient in the block's own precision is enough for those.
+    A step passes over every row. So once few rows are in doubt, the steps are taken on a copy of their block.
     """
-    steps, centred = 0, np.empty(len(block), block.dtype)
+    size, steps = len(block), 0
     while steps < limit:
-        top, bottom = extremes(dual)
-        if not top - bottom >= tol:
+        gap = kkt_gap(dual)
+        if not gap >= tol:
             break
-        for k in range(len(block)):
-            centred[k] = dual.gradient[k] - (top + bottom) / 2
-        before, goal = dual.beta.copy(), max(0.98 * tol, (top - bottom) / 100)
-        steps += 1 + move_pairs(block, dual.beta, centred, dual.low, dual.high, goal, limit - steps)
+        before, ids = dual.beta.copy(), np.flatnonzero(in_doubt(dual))
+        if 2 * len(ids) < size and size > tuning.SVM_COPY_FROM_ROWS:
+            part, most = np.empty((len(ids), len(ids)), block.dtype), size**2 // len(ids)
+            gather(block, ids, ids, part, 0)
+            steps += _move(part, dual, ids, max(0.98 * tol, gap / 10), min(most, limit - steps))
+        else:
+            steps += _move(block, dual, np.arange(size), max(0.98 * tol, gap / 100), min(size, limit - steps))
         update_gradient(block, dual, before)
+    return steps
+
+
+@loop(error_model="numpy")
+def _move(block: Array, dual: Dual, ids: Indices, goal: float, limit: int) -> int:
+    """Take steps on the rows `ids`, whose block this is, and leave the gradient as it was.
+
+    For two digits of the gap, a centred copy of the gradient in the block's own precision is enough.
+    """
+    middle, centred = sum(extremes(dual)) / 2, np.empty(len(ids), block.dtype)
+    low, high, beta = np.empty(len(ids)), np.empty(len(ids)), np.empty(len(ids))
+    for k, row in enumerate(ids):
+        low[k], high[k], beta[k] = dual.low[row], dual.high[row], dual.beta[row]
+        centred[k] = dual.gradient[row] - middle
+    steps = 1 + move_pairs(block, beta, centred, low, high, goal, limit)
+    for k, row in enumerate(ids):
+        dual.beta[row] = beta[k]
     return steps
 
 
 @loop()
 def update_gradient(block: Array, dual: Dual, before: Floats) -> None:
-    """In float64, for what beta has moved since it was `before`."""
+    """Bring the gradient up to date, in float64, with the change in beta since it was `before`."""
     moved, changes, count = np.empty(len(block), np.int64), np.empty(len(block)), 0
     for k in range(len(block)):
         moved[count], changes[count] = k, before[k] - dual.beta[k]

@@ -11,7 +11,7 @@ import numpy as np
 from attractor_models.accel import tuning
 from attractor_models.accel.smo import LARGEST_BLOCK
 from attractor_models.classifiers.svm.cache import RowCache
-from attractor_models.classifiers.svm.dual import Dual, bias, extremes, kkt_gap
+from attractor_models.classifiers.svm.dual import Dual, bias, in_doubt, kkt_gap
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.smo import solve_block, update_gradient
@@ -59,7 +59,7 @@ class Solver:
         return kkt_gap(dual) < self.tol and not (self.cache.gram.is_precise and self._noise(dual) > self.tol)
 
     def update_gradient(self, dual: Dual, before: Floats) -> None:
-        """For what beta has moved since it was `before`."""
+        """Bring the gradient up to date with the change in beta since it was `before`."""
         if len(before) <= tuning.SVM_WHOLE_ROWS:
             update_gradient(self.cache.whole, dual, before)
         else:
@@ -82,7 +82,7 @@ class Solver:
 
     def _goes_on(self, dual: Dual, tol: float) -> bool:
         gap = kkt_gap(dual)
-        # Rounds count too, or ones that get nowhere could go on for hours.
+        # Rounds count towards the limit too, since rounds that take no steps could go on for hours.
         if not gap >= tol or max(self.steps, 200 * self._rounds - 1000) >= self._limit:
             return False
         self.on_round(gap)
@@ -103,11 +103,11 @@ class Solver:
         entered = np.zeros(size, np.int64)  # the round in which each row last joined the working set
         random, patience = np.random.default_rng(0), tuning.SVM_FIRST_PATIENCE
         while self._goes_on(dual, tol):
-            started, doubtful = dual.beta.any(), _doubtful(dual)
+            started, doubtful = dual.beta.any(), in_doubt(dual)
             # A part has a cache of its own, which the next problem could not use.
             may_shrink = started and not (self.is_reused and cache.has_room(int((dual.beta != 0).sum())))
             if may_shrink and doubtful.mean() < tuning.SVM_SHRINK_BELOW:
-                goal = kkt_gap(dual) / 30  # a second part would compute the same rows again
+                goal = kkt_gap(dual) / 30  # A second part would compute the same rows again.
                 self._ascend_part(cache, dual, doubtful, goal if goal > 4 * tol else tol)
                 continue
             cache.expect(int(((dual.beta != 0) | ((dual.gradient - bias(dual)) * dual.target > 0)).sum()))
@@ -139,15 +139,6 @@ class Solver:
         steps = solve_block(block, dual, tol, min(most, self._limit - self.steps))
         self.steps += steps
         return steps
-
-
-def _doubtful(dual: Dual) -> Array:
-    """The rows that violate the KKT conditions, or are near enough to do so soon."""
-    top, bottom = extremes(dual)
-    level, slack = bias(dual), (top - bottom) / 10
-    may_rise = (dual.beta < dual.high) & (dual.gradient >= min(level, top) - slack)
-    may_fall = (dual.beta > dual.low) & (dual.gradient <= max(level, bottom) + slack)
-    return may_rise | may_fall
 
 
 def _first_set(dual: Dual, likely: Array | None) -> Indices:

@@ -31,11 +31,12 @@ class Training(NamedTuple):
     def rungs(self, cost: float, above: float | None = None) -> list[float]:
         """Values of C that rise tenfold up to `cost`, from `above`, or from a C that is easy to solve.
 
-        From zero, multipliers take millions of steps to crawl up to a large C. Stretched, they start there.
+        From zero, multipliers take millions of steps to reach a large C. Those of the rung below, multiplied
+        by ten, start near it.
         """
         if above is None:
             above = 10 / (self.gram.sizes.mean * self.weights.mean() or 1)
-            if not self.gram.kernel.is_inner_product:  # a start from a smaller C would end in another optimum
+            if not self.gram.kernel.is_inner_product:  # From a smaller C it would end in another optimum.
                 above = math.inf
         lower = (cost / 10**power for power in range(_MOST_RUNGS, 0, -1))
         return [*(each for each in lower if each > 1.001 * above), cost]

@@ -31,6 +31,9 @@ class Voters:
         self._biases = self._there(bias[:, each[:, None] < each].T)
         # (S, K, M): each support vector's alpha y against every class, which is zero against its own.
         self._weights = self._there((self.alpha * np.sign(each - self.labels[:, None])).transpose(1, 2, 0))
+        # A loop over the weights that are not zero is a quarter as fast as a product, but converts no values.
+        looped, multiplied = 4 * np.count_nonzero(alpha), alpha.size + tuning.SVM_CONVERSION_TERMS * len(ids)
+        self._is_looped = gram.rows.is_cpu and looped < multiplied
         self._normals = None
         # Under the linear kernel the support vectors sum to one normal a pair, which helps if pairs are few.
         if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
@@ -78,7 +81,7 @@ class Voters:
         gram, noise = self.gram, 0.0
         if not gram.is_precise and self._normals is None:
             noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
-            noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # copies of a row all err alike
+            noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # Copies of a row all err alike.
 
         def count(queries: Indices, precisely: bool) -> list[Tensor]:
             def count_part(part: slice) -> tuple[Tensor, ...]:
@@ -105,7 +108,7 @@ class Voters:
         """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
         for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE * (1 if total.is_cpu else 4)):
             values = values_of(tile)
-            if total.is_cpu:
+            if self._is_looped:
                 weights = self._weights[tile].numpy()
                 _add_each(values.numpy(), weights, self.labels[tile], self._pairs.numpy(), total.numpy())
                 continue
@@ -121,7 +124,7 @@ class Voters:
 
 @loop(fastmath=True)
 def _add_each(values: Array, weights: Floats, labels: Indices, pairs: Indices, total: Floats) -> None:
-    """`Voters._add` for one tile. Most weights are zero, as a row supports few of the pairs of its class."""
+    """`Voters._add` for one tile. It skips the pairs of its class that a row does not support."""
     for i, own in enumerate(labels):
         for rival in range(len(pairs)):
             for m in range(total.shape[1]):
