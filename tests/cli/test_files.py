@@ -2,8 +2,10 @@
 
 import csv
 import json
+import os
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from PIL import Image
 
 from tests.data.files import as_csv, birds, write
-from tests.stacks import command
+from tests.stacks import ATTRACTOR, BOUND, command
 
 pytestmark = pytest.mark.usefixtures("lab")
 
@@ -55,6 +57,17 @@ def test_a_tuned_classifier_labels_new_rows(reference_data, tmp_path):
     lines = table(tmp_path / "predictions.csv")
     assert len(lines) == 344
     assert sum(line["prediction"] == line["label"] for line in lines) >= 335
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_files_are_saved_though_nobody_reads_the_output(lab, tmp_path, flags):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [ATTRACTOR, "show", lab.run(BOUND).id, "--out", tmp_path, *flags]
+    ended = subprocess.run(words, stdout=writing, stderr=writing)
+    os.close(writing)
+    assert ended.returncode == 0
+    assert (tmp_path / "report.html").exists()
 
 
 def test_codes_are_saved_under_the_name_given(lab, tmp_path):

@@ -1,5 +1,6 @@
 """Results on a terminal. Records go to standard output; progress and errors go to standard error."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -21,9 +22,16 @@ from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Diagnosis, Result
 from attractor.records.table import Table
 
+
+class _Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has seen enough. The command goes on, since it may have files to save."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 # Markup and emoji codes are off, so that a user's "[red]" or ":bell:" stays text.
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+out = _Terminal(markup=False, emoji=False, highlight=False)
+err = _Terminal(markup=False, emoji=False, highlight=False, stderr=True)
 
 Json = Annotated[bool, Parameter(name="--json", help="Print the record alone, as JSON.")]
 Out = Annotated[
@@ -48,7 +56,10 @@ def say(text: str, style: str = "") -> None:
 
 
 def print_json(record: Any) -> None:
-    print(to_json(record, indent=2, ensure_ascii=True).decode())
+    try:
+        print(to_json(record, indent=2, ensure_ascii=True).decode(), flush=True)
+    except BrokenPipeError:
+        out.on_broken_pipe()
     _print_warnings(getattr(getattr(record, "result", record), "warnings", ()), err)
 
 
