@@ -301,6 +301,7 @@ def test_one_click_gives_two_rules_that_a_class_can_break(page, lab):
 
     press(page, "Picture 646")
     press(page, "Mask the bottom")
+    settled(page, 2)
     jobs = [job.id for job in lab.jobs.list(kind="apply")]
     press(page, "Forget it")
     expect(page.locator("#changed")).to_contain_text("holds 9")
@@ -316,6 +317,7 @@ def test_one_click_gives_two_rules_that_a_class_can_break(page, lab):
     press(page, "Store 5 more from the data")
     expect(page.locator(".pane > small")).to_contain_text(["15 stored"] * 2)
     assert lab.models.get("Projection rule on ten digits").rows == 10
+    settled(page, 2)
     assert [job.id for job in lab.jobs.list(kind="apply")] == jobs
 
 
