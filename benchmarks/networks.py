@@ -24,7 +24,7 @@ from benchmarks.harness import Comparison, Measurement, timed
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ROWS, HIDDEN, BATCH = 20_000, 500, 100
 TARGET_ACCURACY = 0.975
-SCIKIT_LEARN_RATE, RBMS_RATE = 0.05, 0.1  # The best that `peer_rates` finds.
+SCIKIT_LEARN_RATE, RBMS_RATE = 0.02, 0.1  # The best that `peer_rates` finds.
 
 
 def _mnist():
@@ -105,7 +105,7 @@ def pcd_10(lab, rates=(RBMS_RATE,)):
 
 def peer_rates(lab):
     """The search that found the peers' rates, with the same races at the best of them."""
-    yield from pcd_1(lab, (0.005, 0.01, 0.02, 0.05, 0.1))
+    yield from pcd_1(lab, (0.005, 0.01, 0.02, 0.05))
     yield from pcd_10(lab, (0.03, 0.1, 0.3))
 
 

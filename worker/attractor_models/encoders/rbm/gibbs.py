@@ -36,13 +36,12 @@ def gibbs_steps(
     `up` is W and `down` its transpose. `edges` part the visible units into columns of categories, and are
     empty for binary units.
     """
-    a, b = (bias.contiguous().numpy() for bias in biases)
-    visible, fields = torch.empty(len(fields), len(a)), fields.clone(memory_format=torch.contiguous_format)
-    threads = share_threads()
-    blocks = threads * -(-len(fields) // (threads * tuning.GIBBS_CHAINS))
-    key = new_key(generator)
-    _run(up.panels, down.panels, a, b, edges, steps, key, blocks, visible.numpy(), fields.numpy())
-    return visible, fields
+    a, b = np.ascontiguousarray(biases[0].numpy()), np.ascontiguousarray(biases[1].numpy())
+    ends, threads = fields.numpy().copy(), share_threads()
+    visible = np.empty((len(ends), len(a)), np.float32)
+    blocks = threads * -(-len(ends) // (threads * tuning.GIBBS_CHAINS))
+    _run(up.panels, down.panels, a, b, edges, steps, new_key(generator), blocks, visible, ends)
+    return torch.from_numpy(visible), torch.from_numpy(ends)
 
 
 @loop(parallel=True)

@@ -160,4 +160,4 @@ class Learner:
 
 
 def _arrays(*tensors: Tensor) -> Any:
-    return tuple([tensor.contiguous().numpy() for tensor in tensors])
+    return tuple([np.ascontiguousarray(tensor.numpy()) for tensor in tensors])

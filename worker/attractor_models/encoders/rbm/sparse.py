@@ -62,15 +62,19 @@ class Matrix:
     @cached_property
     def panels(self) -> Floats:
         """The matrix cut into upright strips, each contiguous and aligned. Zeros fill up the last."""
-        depth, width = self.values.shape
+        values = self.values.numpy()
+        depth, width = values.shape
         panels, whole = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy(), width // WIDTH
         share_threads()
-        if self.values.T.is_contiguous() and depth >= SQUARE:
-            _pack_transposed(self.values.T.numpy(), panels[:whole])
+        if values.size < tuning.SPARSE_FROM_WEIGHTS:  # Waking the threads would cost more than copying.
+            whole = 0
+        elif values.flags.f_contiguous and depth >= SQUARE:
+            _pack_transposed(values.T, panels[:whole])
         else:
-            _pack(self.values.contiguous().numpy(), panels[:whole])
-        if rest := width % WIDTH:
-            panels[-1, :, :rest], panels[-1, :, rest:] = self.values.numpy()[:, -rest:], 0
+            _pack(np.ascontiguousarray(values), panels[:whole])
+        for at in range(whole, len(panels)):
+            strip = values[:, at * WIDTH : (at + 1) * WIDTH]
+            panels[at, :, : strip.shape[1]], panels[at, :, strip.shape[1] :] = strip, 0
         return panels
 
 
