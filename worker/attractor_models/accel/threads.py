@@ -1,12 +1,15 @@
 """Independent pieces of work, one to a core."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from threading import Barrier
 
 import torch
+
+from attractor_models.accel import tuning
 
 
 def parallel_map[Item, Answer](work: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
@@ -24,6 +27,20 @@ def parallel_map[Item, Answer](work: Callable[[Item], Answer], items: Sequence[I
     except BaseException:
         wait([future for future in futures if not future.cancel()])
         raise
+
+
+@contextmanager
+def threads_for(terms: float) -> Iterator[None]:
+    """For a loop whose every step has so many multiplications. If they are few, torch gets one thread."""
+    threads = torch.get_num_threads()
+    if threads == 1 or terms >= tuning.PARALLEL_STEP_FROM:
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def shares(count: int, least: int) -> list[slice]:

@@ -8,6 +8,7 @@ of second-level cache each.
 
 VALUES_A_THREAD = 1 << 20  # at least, in one pass: handing work to a Python thread costs about 0.1 ms
 PARALLEL_FROM_VALUES = 1 << 15  # in a compiled loop; on fewer, waking a thread costs more than it saves
+PARALLEL_STEP_FROM = 1 << 22  # multiplications in a training step, which wakes the threads several times
 CACHED_VALUES = 1 << 19  # in a block that several passes read, so that it stays near the core
 TERMS_A_REPORT = 1 << 37  # multiplications between two reports of progress, which take about half a second
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor.specs.rbm import STEPS
+from attractor_models.accel.threads import threads_for
 from attractor_models.encoders.rbm import balance, completion, description, independent, samplers
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.distribution import SAVED_CHAINS, Distribution
@@ -81,7 +82,10 @@ class RBM(Distribution):
         balances: bool = True,
     ) -> tuple[Report, list[Machine]]:
         """One run of training. With `snapshots`, it also returns about so many machines on the way."""
-        history, learner = self.fit_machine(rows, run.part("descent", 0, 0.95), BINARY, weights, snapshots)
+        with threads_for(self.terms_an_update(rows)):
+            history, learner = self.fit_machine(
+                rows, run.part("descent", 0, 0.95), BINARY, weights, snapshots
+            )
         report, trained = history.report("squared error of reconstruction"), self.machine
         if balances:
             stage, chains = run.part("balance", 0.95, 1), self.chain_ends()[0]

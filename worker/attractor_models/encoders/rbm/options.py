@@ -7,7 +7,7 @@ from torch import Tensor
 
 from attractor.records.dataset import DatasetRecord
 from attractor.specs.data import Data
-from attractor.specs.rbm import NEAR_IDENTITY, default_hidden
+from attractor.specs.rbm import NEAR_IDENTITY, STEPS, default_hidden
 from attractor_models.encoders.rbm import columns
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN, Units, is_discrete, units_of
@@ -100,6 +100,12 @@ class Options:
     def epochs_for(self, count: int, updates: int) -> int:
         """The given `epochs`, or else enough passes over `count` rows for about so many updates."""
         return self.epochs or epochs_for(count, self.batch_size, steps=updates, least=20, most=updates // 2)
+
+    def terms_an_update(self, rows: Tensor) -> int:
+        """Roughly how many multiplications one update takes."""
+        rungs = self.temperatures if self.method == "tempering" else 1
+        states = 3 * self.batch_size + (self.chains or self.batch_size) * rungs * (self.steps or STEPS)
+        return rows.shape[1] * (self.hidden or 0) * states
 
     def is_whitened(self, start: Machine) -> bool:
         if self.whitened is not None:
