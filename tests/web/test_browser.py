@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 import attractor
 from attractor.specs.parse import parse
 from attractor.tickets import sign_in_link
-from tests.stacks import training
 from tests.web.actions import colours, downloaded, field, follow, press, run_form, settled, shown
 
 MARKUP = """</script><img src=x onerror="window.ran=1">'&amp;"""
@@ -230,7 +229,7 @@ def test_progress_and_the_queue_are_live_and_a_job_can_be_cancelled(page, lab):
         seen = page.locator("progress").get_attribute("value")
         expect(page.locator("progress")).not_to_have_attribute("value", seen)
 
-        waiting = lab.submit(training(seed=1))
+        waiting = lab.submit(job.spec | {"seed": 1})  # As long, so the first never gives way to it.
         page.goto(f"/jobs/{waiting.id}")
         expect(page.locator("#progress")).to_contain_text("number 1 in the queue")
         page.goto("/")

@@ -7,7 +7,7 @@ const UNKNOWN = [0x4a, 0x90, 0xd0]; // As in the figures.
 const ABSENT = [0xd9, 0xd4, 0xc7, 255]; // The end of a last line that the values do not fill.
 
 export const inverted = (level) => (Array.isArray(level) ? level.map(inverted) : 255 - level);
-export const channelsOf = (level, count) => (Array.isArray(level) ? level : Array(count).fill(level));
+const channelsOf = (level, count) => (Array.isArray(level) ? level : Array(count).fill(level));
 
 /** The service's rows hold one channel after another for each pixel. */
 export const asPicture = (row, { size, channels }) =>
