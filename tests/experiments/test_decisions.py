@@ -102,8 +102,10 @@ def test_a_threshold_reaches_its_recall_and_is_saved(lab, svm, model, tmp_path):
     expected = np.where(saved.scores(X[TEST]) > found["threshold"], "well", "ill")
     loaded = attractor_models.load(saved.save(tmp_path))
     assert loaded.threshold_ == found["threshold"]
-    for said in job.array("predictions"), saved.predict(X[TEST]), loaded.predict(X[TEST]):
+    predictions = saved.predict(X[TEST])
+    for said in job.array("predictions"), predictions, loaded.predict(X[TEST]):
         assert (said == expected).all()
+    assert "`score` is higher for 'well' than for 'ill'." in predictions.notes
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,13 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         metrics={"rows": len(x)},
         arrays={"predictions": answers},
     )
+    if "score" in columns and len(trained.classes) == 2:
+        output.notes.append(f"`score` is {_direction(trained.classes)}.")
+    if "probability" in columns and trained.threshold is not None:
+        output.notes.append(
+            "`probability` is that of the predicted class. It can be under one half, because the model's "
+            "threshold favours one class."
+        )
     if found := _truth(rows, trained.classes):
         labels, truth = found
         columns["label"] = LazyCells.chosen(labels, truth)
@@ -79,7 +86,7 @@ def for_each_class(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Ou
     summary = f"Gave {counted(len(values), 'row')} a {word}"
     columns: Columns
     if values.ndim == 1:
-        summary += f", which is higher for {trained.classes[1]!r} than for {trained.classes[0]!r}."
+        summary += f", which is {_direction(trained.classes)}."
         columns = {word: _cells(values)}
     else:
         summary += f" for each of {len(trained.classes):,} classes."
@@ -90,6 +97,11 @@ def for_each_class(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Ou
     return Output(
         summary=summary, metrics={"rows": len(values)}, arrays={action: values}, tables={action: table}
     )
+
+
+def _direction(classes: list[Label]) -> str:
+    """Which way the one score of two classes runs."""
+    return f"higher for {classes[1]!r} than for {classes[0]!r}"
 
 
 def _in_parts(trained: Trained, x: Array, run: Run) -> Iterator[Predictions]:
