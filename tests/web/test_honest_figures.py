@@ -51,7 +51,7 @@ def test_the_failed_cue_is_shown(lab):
     patterns[39, :4] = patterns[38, :4]  # One of these two cannot be told from its top half.
     job = lab.run({"kind": "recall", "data": lab.datasets.add(patterns, "twins").id, "model": "nearest"})
     figure = json.loads(job.figure("recall", "json"))
-    assert figure["strips"][1]["captions"][-1] in ("38", "39")
+    assert figure["strips"][1]["captions"][-1] in ("#38", "#39")
     assert figure["title"].endswith("10 of 40 cues, every failure among them (1)")
     cues = np.concatenate([patterns[:38], np.random.default_rng(1).integers(0, 2, (1, 8, 8), np.uint8)])
     shown = json.loads(lab.models.get(job).recall(cues).job.figure("recall", "json"))

@@ -78,7 +78,7 @@ def _side_by_side(
     succeeded = before.new_ones(len(before)).bool() if reached is None else reached
     shown, which = figures.failures_first(succeeded, _SHOWN)
     files, places = rows.block.names, shown.tolist()
-    names = [SUFFIX.sub("", files[at]) if files else str(rows.index[at]) for at in places]
+    names = [SUFFIX.sub("", files[at]) if files else f"#{rows.index[at]}" for at in places]
     matches = [] if reached is None else [_caption(columns, at) for at in places]
     strips = [
         Row("cue", trained.coder.unit(before[shown]), take(cues, shown).known, names),

@@ -82,7 +82,7 @@ def _add_pictures(output: Output, retrieval: Retrieval, kinds: Tensor) -> None:
         cues, unit = take(retrieval.cues, which), retrieval.target_coder.unit
         strips = [
             Row(label, unit(retrieval.expected[retrieval.sources[which]])),
-            Row("cue", coder.unit(cues.values), cues.known, [str(cue) for cue in which.tolist()]),
+            Row("cue", coder.unit(cues.values), cues.known, [f"#{cue}" for cue in which.tolist()]),
             Row("recalled", unit(retrieval.recall.states[which]), None, captions),
         ]
         return figures.before_and_after(name, title, strips, coder, retrieval.target_coder)
