@@ -17,7 +17,8 @@ _SURPRISE = 15  # In nats: how unlikely it must be that the repeats keep their l
 def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tuple[str, bool]]:
     """Describes what the user's own test rows share with the training rows, and says if that is serious."""
     if copies := count_leaked(train.x, train.y, test.x, test.y):
-        sentence = f"{copies:,} of the {len(test):,} test rows are copies of training rows"
+        what = "is a copy of a training row" if copies == 1 else "are copies of training rows"
+        sentence = f"{copies:,} of the {len(test):,} test rows {what}"
         is_serious = copies >= NOTICEABLE * len(test)
         yield sentence + (", so test scores will be too optimistic." if is_serious else "."), is_serious
     if train.groups is None or test.groups is None:

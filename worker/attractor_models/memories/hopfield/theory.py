@@ -14,7 +14,8 @@ def limit(rule: str, temperature: float, neurons: int, exact: bool) -> Limit | N
         return None
     match rule:
         case "hebb" if exact and not temperature:
-            return Limit("most_exact", "N / (2 ln N)", math.log(capacity.hebb_most_exact(neurons)))
+            patterns = capacity.hebb_most_exact(neurons)
+            return Limit("most_exact", "N / (2 ln N) for exact recall", math.log(patterns))
         case "hebb" | "clipped":
             load = mean_field.critical(temperature, mean_field.CLIPPING if rule == "clipped" else 0.0)[0]
             return Limit(rule, "replica critical load", math.log(max(load * neurons, 1e-300)))
