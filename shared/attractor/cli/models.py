@@ -300,9 +300,11 @@ def _apply(
     action: str, model: str, paths: tuple[Path, ...], out: Path | None, json: bool, **given: Any
 ) -> None:
     """Runs one action of a saved model, prints its result, and writes its answers to `out`."""
-    from attractor.client.saving import save_answers, save_recall, save_table
+    from attractor.client.saving import save_answers, save_recall, save_table, writable_ending
 
     _refuse_overwriting(paths, out)
+    if out and action != "recall" and not out.is_dir():
+        writable_ending(out)  # A refusal should come before the work.
     with connect() as lab:
         job = check_read(follow(lab.models.get(model).submit(action, list(paths) or None, **given)))
         (print_json if json else print_job)(job)

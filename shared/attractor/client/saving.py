@@ -74,11 +74,15 @@ def save_table(job: Job, name: str, path: Path) -> None:
                 shutil.copyfileobj(source, marked)
 
 
+def writable_ending(path: Path) -> str:
+    if (ending := path.suffix.lower()) in _OTHER_FORMATS:
+        raise InvalidInput(f"{path.name!r} cannot be written. Give a name that ends in .csv or .npy.")
+    return ending
+
+
 def save_answers(job: Job, name: str, path: Path) -> None:
     """As CSV, .npy or FASTA, by the ending. With none of those, `_TABLES` are CSV, and all else is .npy."""
-    ending = path.suffix.lower()
-    if ending in _OTHER_FORMATS:
-        raise InvalidInput(f"{path.name!r} cannot be written. Give a name that ends in .csv or .npy.")
+    ending = writable_ending(path)
     if ending in FASTA_ENDINGS:
         if f"{name}.fasta" not in job.outcome().files:
             raise InvalidInput("These answers are not sequences. Give a name that ends in .csv or .npy.")

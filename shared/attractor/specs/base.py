@@ -30,6 +30,10 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_fields(cls, given: Any) -> Any:
+        if isinstance(given, int | float | str | list):
+            fields = ", ".join(f"`{name}`" for name in cls.model_fields)
+            message = "It should be an object with named fields. Those offered are {fields}."
+            raise PydanticCustomError("object_type", message, {"fields": fields})
         for field in given if isinstance(given, dict) else ():
             if field not in cls.__pydantic_fields__:
                 remedy = suggest(str(field), cls.__pydantic_fields__)
