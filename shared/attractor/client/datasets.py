@@ -31,9 +31,10 @@ class Dataset(DatasetRecord):
         return dataset
 
     def arrays(self) -> "dict[str, npt.NDArray[Any]]":
-        """`x`, and any of `y`, `test_x`, `test_y` and `targets`: the kept columns, not scaled.
+        """Download the arrays, unscaled: `x`, and whichever of `y`, `test_x`, `test_y` and `targets` exist.
 
-        Labels are the user's own. In `x` a gap is NaN, and a category is its position in its column's list.
+        Labels are your own. In `x`, a missing value is NaN, and a category is its position in the column's
+        list of categories.
         """
         import numpy as np
         import safetensors.numpy
@@ -88,7 +89,7 @@ class Datasets:
         return self.of_job(job)
 
     def submit(self, source: Any, name: str | None = None, **options: Any) -> Job:
-        """As `add`, but gives the import job as soon as the upload is stored."""
+        """Like `add`, but return the import job as soon as the upload is stored."""
         sources = {role: options.pop(role, None) for role in _ROLES.values()} | {"file": source}
         if isinstance(source, Mapping) and "x" in source and getattr(source["x"], "ndim", 1) > 1:
             sources |= {role: source[key] for key, role in _ROLES.items() if key in source}
@@ -119,18 +120,21 @@ class Datasets:
         return self.get(str(job.dataset_entry))
 
     def get(self, name: str) -> Dataset:
-        """By id or entry, or the newest of that name. Built-in sets are there too."""
+        """Find a data set by its id or its name. A name means its newest version. Built-in sets count too."""
         return Dataset.of(self._transport, self._transport.request("GET", f"{_PATH}/{segment(name)}").json())
 
     def list(self, limit: int | None = None, *, owner: str | None = None) -> builtins.list[Dataset]:
-        """Newest first, and then the built-in sets."""
+        """List the added data sets, newest first, followed by the built-in ones."""
         return [
             Dataset.of(self._transport, item)
             for item in self._transport.pages(_PATH, limit, owner=owner)[:limit]
         ]
 
     def delete(self, name: str | DatasetRecord) -> None:
-        """One version, or by id the content under all its names. Models trained on it keep working."""
+        """Delete a name's newest version, or with an id, the data under all its names.
+
+        Models that were trained on it keep working.
+        """
         found = self.get(name) if isinstance(name, str) else name
-        # By entry, so that a request that is sent twice cannot delete the version before as well.
+        # The request names the exact entry, so that sending it twice cannot delete the previous version too.
         self._transport.request("DELETE", f"{_PATH}/{segment(found.id if name == found.id else found.entry)}")

@@ -1,4 +1,4 @@
-"""Jobs as the SDK hands them out: the record, with the means to follow it."""
+"""The SDK's jobs, with the methods that wait for them and fetch their results."""
 
 import inspect
 import io
@@ -74,9 +74,9 @@ class Job(JobRecord):
     def wait(
         self, timeout: float | None = None, *, on_progress: Callable[[Self], None] | None = None
     ) -> Self:
-        """Returns the job in any final state. Raises TimeoutError if `timeout` seconds pass first.
+        """Wait until the job ends, in success or not. Raises TimeoutError after `timeout` seconds.
 
-        The first wait that ends with a result raises each of its warnings as a DataWarning.
+        The first wait that ends with a result raises each of the result's warnings as a DataWarning.
         """
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         while not self.done:
@@ -122,7 +122,7 @@ class Job(JobRecord):
         self._request("DELETE")
 
     def events(self, after: int = 0) -> Iterator[Event]:
-        """Each change of status or progress, to the last. Goes on where it was if the connection breaks."""
+        """Yield each change of status or progress until the job ends. It reconnects after a break."""
         while True:
             path, headers = f"/v1/jobs/{self.id}/events", {"Last-Event-ID": str(after)}
             with (
@@ -150,7 +150,7 @@ class Job(JobRecord):
         return array
 
     def table(self, name: str) -> Table:
-        """All its rows. A sweep has tables while it runs."""
+        """Fetch a table with all its rows. A sweep has tables even while it runs."""
         return Table.model_validate_json(self._request("GET", f"/tables/{segment(name)}.json").content)
 
     def figure(self, name: str, format: Literal["png", "svg", "json"] = "png") -> bytes:
@@ -194,7 +194,10 @@ class Jobs:
         self._transport = transport
 
     def get(self, job_id: str) -> Job:
-        """By id, or else your newest job of that name. Another's shared job is `owner/name`."""
+        """Find a job by its id, or your newest job of that name.
+
+        Another user's shared job is `owner/name`.
+        """
         try:
             return Job.of(self._transport, self._transport.request("GET", f"/v1/jobs/{segment(job_id)}"))
         except NotFound:
@@ -212,6 +215,6 @@ class Jobs:
         owner: str | None = None,
         limit: int | None = 50,
     ) -> list[Job]:
-        """Newest first; `limit=None` gives all. A sweep's children are listed only under their `parent`."""
+        """List jobs, newest first. `limit=None` lists all. A sweep's children appear only under `parent`."""
         filters = {"status": status, "kind": kind, "parent": parent, "name": name, "owner": owner}
         return [Job.of(self._transport, item) for item in self._transport.pages("/v1/jobs", limit, **filters)]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from attractor.display.words import counted as counted
-from attractor.display.words import some
+from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
 from attractor_models.preprocessing.examples import Examples, Log
 from attractor_models.run import Run

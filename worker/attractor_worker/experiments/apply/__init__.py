@@ -15,8 +15,8 @@ from attractor_worker.experiments.apply import (
     framing,
     log_probabilities,
     predict,
+    recall,
     replay,
-    restore,
     search,
 )
 from attractor_worker.experiments.apply.new_rows import NewRows, gathered
@@ -26,7 +26,7 @@ from attractor_worker.experiments.uploads import add_reading
 
 _ON_ROWS: dict[str, Callable[[Apply, Trained, NewRows, Run], Output]] = {
     "predict": predict.run,
-    "recall": restore.run,
+    "recall": recall.run,
     "search": search.run,
     "replay": replay.run,
     "add": change.add,

@@ -1,4 +1,4 @@
-"""The way of the watched cues, step by step, and the names of the memories along it."""
+"""The trajectory of each watched cue, step by step, and the stored patterns that it passes."""
 
 import json
 from typing import Any
@@ -23,7 +23,7 @@ _LISTED, _LISTED_VALUES = 60, 2**17  # The most stored patterns that a page is s
 def add_path(
     output: Output, trained: Trained, recall: Recall, cues: Cues, *, clamp: bool, is_reframed: bool
 ) -> None:
-    """The way of the watched cues, as arrays and figures, and that of the first as JSON for a page."""
+    """Adds the trajectories as arrays and figures, and the first one as JSON for the playground."""
     coder, path = trained.coder, recall.path
     assert path is not None
     frames = torch.cat([coder.filled(cues)[None], path[1:]])

@@ -4,9 +4,9 @@ from itertools import compress
 
 from torch import Tensor
 
+from attractor.display.words import counted
 from attractor.records.figure import Figure
 from attractor.specs.apply import Apply
-from attractor_models.preprocessing.conform import Conversion
 from attractor_models.preprocessing.layout import turned_shape
 from attractor_models.restoration import cues_of, restore
 from attractor_models.restoration.ranking import rank
@@ -15,7 +15,6 @@ from attractor_models.search import Ranking
 from attractor_models.trained import Trained
 from attractor_worker.data.arrays import Array
 from attractor_worker.data.origins import Columns, Origins
-from attractor_worker.data.readers.base import counted
 from attractor_worker.data.readers.picture import SUFFIX
 from attractor_worker.experiments.apply.files import add_patterns, png_names, png_zip
 from attractor_worker.experiments.apply.matches import match_columns, match_origins, summarise
@@ -32,7 +31,7 @@ _SHOWN = 30
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
     coder, log = trained.coder, rows.reader
     cues = cues_of(rows.block, coder, log, run, spec.damage)
-    # At least two, so that this one search also serves the matching.
+    # Matching needs the two best patterns, so asking for at least two saves it a second search.
     ranking = rank(trained, cues, max(2, spec.k), run.part("best", 0, 0)) if spec.k else None
     cues, matches, recall, watched, reached, restored, before, after = restore(
         trained,
@@ -74,7 +73,7 @@ def _side_by_side(
     reached: Tensor | None,
     columns: Columns,
 ) -> dict[str, Figure]:
-    """Each cue under its own name, above its recall under the name of its match."""
+    """A figure with each cue and its name in the top row, and its recall and its match below."""
     succeeded = before.new_ones(len(before)).bool() if reached is None else reached
     shown, which = figures.failures_first(succeeded, _SHOWN)
     files, places = rows.block.names, shown.tolist()
@@ -101,8 +100,7 @@ def _add_rows(
     """The cues and their recall in the form that they came in: an array, a table, or picture files."""
     assert rows.conversion
     coder, record = trained.answer_coder, trained.answer_coder.record
-    # Targets come back as they were stored, whatever form their keys come in.
-    conversion = Conversion(record, record.dtype) if trained.target_coder else rows.conversion
+    conversion = trained.answer_conversion(rows.conversion)
     output.arrays["cues"] = rows.conversion.undo(trained.coder.as_written(before))
     output.arrays["recalled"] = recalled = conversion.undo(coder.as_written(after))
     ids = Origins(ids=rows.origins.ids).columns().values()
