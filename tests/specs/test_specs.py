@@ -8,7 +8,9 @@ from attractor.records.table import Table
 from attractor.specs.dotted import flatten, with_changes
 from attractor.specs.parse import parse
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.*"))
+EXAMPLES = sorted(
+    path for path in (Path(__file__).parents[2] / "examples").glob("*.*") if path.suffix != ".csv"
+)
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
