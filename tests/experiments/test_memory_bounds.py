@@ -141,7 +141,7 @@ def test_the_measured_basin_is_at_least_the_certified(lab, model):
 def test_a_basin_s_summary_speaks_only_of_the_patterns_that_were_tested(lab):
     saved = lab.run({"kind": "recall", "data": {"name": "random", "rows": 6, "features": 100}}).result.model
     summary = bound(lab, "basin", model=saved, certified=4, measured=2).result.summary
-    assert "Each of the first 4 patterns" in summary and "median one of the first 2" in summary
+    assert "Each of the first 4 patterns" in summary and "median pattern of the first 2" in summary
 
 
 def test_an_unstable_pattern_has_no_basin(lab):
