@@ -5,8 +5,8 @@ data: mushrooms
 model:
   type: rbm
   hidden: 256
-  steps: 50 # the rows form clusters, which only long chains pass between
-  epochs: 300
+  steps: 100 # the rows form clusters, which only long chains pass between
+  epochs: 400
   whitened: true
   learning_rate: 0.006
-  weight_decay: 0.0004
+  weight_decay: 0.0003

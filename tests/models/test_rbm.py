@@ -62,16 +62,16 @@ def test_the_gradient_is_that_of_the_free_energy_in_centred_coordinates(centered
 
 
 @pytest.mark.parametrize("centered", [False, True])
-def test_the_compiled_step_equals_the_one_in_torch(centered, bits):
+def test_the_compiled_steps_equal_the_one_in_torch(centered, bits):
     found = []
-    for is_compiled in True, False:
-        learner = Learner(tiny_machine(64, 9, scale=0.3), bits, samplers.Contrastive(1), centered, False)
+    for is_compiled, is_small in (False, False), (True, False), (True, True):
+        machine, sampler = tiny_machine(64, 70, scale=0.1), samplers.Persistent(2, torch.zeros(20, 70))
+        learner = Learner(machine, bits, sampler, centered, False, is_small=is_small)
         learner._is_compiled = is_compiled
         learner.backward(torch.arange(30), torch.Generator().manual_seed(0))
-        found.append(
-            [learner.a, learner.h_offset, *(part.grad for part in learner.matrices + learner.biases)]
-        )
-    torch.testing.assert_close(*found)
+        gradients = [part.grad for part in learner.matrices + learner.biases]
+        found.append([learner.a, learner.h_offset, sampler.memory["fields"], *gradients])
+    torch.testing.assert_close(found[1:], [found[0]] * 2)
 
 
 def sampler_for(method, machine, chains, generator):

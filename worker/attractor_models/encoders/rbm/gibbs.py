@@ -59,11 +59,11 @@ def _run(
 ) -> None:
     for block in numba.prange(blocks):
         top, end = len(fields) * np.int64(block) // blocks, len(fields) * np.int64(block + 1) // blocks
-        _run_block(up, down, a, b, edges, steps, key, int(top), visible[top:end], fields[top:end])
+        run_block(up, down, a, b, edges, steps, key, top, visible[top:end], fields[top:end])
 
 
 @loop()
-def _run_block(
+def run_block(
     up: Floats,
     down: Floats,
     a: Floats,
@@ -71,7 +71,7 @@ def _run_block(
     edges: Edges,
     steps: int,
     key: np.uint64,
-    top: int,
+    top: int | np.int64,
     visible: Floats,
     fields: Floats,
 ) -> None:

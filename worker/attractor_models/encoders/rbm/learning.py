@@ -9,10 +9,11 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import is_compiled
+from attractor_models.accel.random_streams import new_key
 from attractor_models.encoders.rbm import learning_loops
 from attractor_models.encoders.rbm.independent import mean_row
 from attractor_models.encoders.rbm.machine import PARTS, Machine
-from attractor_models.encoders.rbm.samplers import Drawn, NegativePhase
+from attractor_models.encoders.rbm.samplers import Drawn, NegativePhase, Persistent
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, is_discrete
 from attractor_models.encoders.rbm.whitening import Whitening
@@ -20,6 +21,8 @@ from attractor_models.run import State
 from attractor_models.training.loop import probe
 
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
+
+Gradients = tuple[Tensor, Tensor, Tensor]  # by W, a and b
 
 
 def _is_sparse(rows: Tensor) -> bool:
@@ -65,6 +68,7 @@ class Learner:
     weight_decay: float = 0.0  # here rather than in the optimizer, if it is to be whitened with the rest
     snapshots: int = 0  # how many of the machines at the loop's checks are kept
     gaps: Tensor | None = None  # marks the values of `rows` that are only guesses, and are changed in place
+    is_small: bool = False  # An update is so little work that one thread and one compiled loop suit it best.
 
     def __post_init__(self) -> None:
         sample, is_bits = probe(self.rows), is_discrete(self.start.visible)
@@ -78,6 +82,7 @@ class Learner:
         self.matrices, self.biases = [self.weights], [self.a, self.b]
         self.memory: State = self.sampler.memory | {"offset": self.h_offset}
         self._is_compiled = is_compiled(self.weights) and self.start.hidden is BINARY
+        self._is_one_loop = self.is_small and self._is_compiled and self.start.has_compiled_gibbs
         if self.gaps is not None:
             self.memory["rows"] = self.rows
         if self.row_weights is not None:
@@ -107,16 +112,18 @@ class Learner:
         if self.row_weights is not None:
             points = self._shares.new_empty(len(batch)).uniform_(generator=generator)
             batch = torch.searchsorted(self._shares, points).clamp_(max=len(self.rows) - 1)
-        machine = self.machine()
         if self.gaps is not None:
-            self._guess_gaps(machine, batch.sort().values, self.gaps, generator)
+            self._guess_gaps(self.machine(), batch.sort().values, self.gaps, generator)
         visible = self.rows.index_select(0, batch)
         if self.redraw:
             visible = BINARY.sample(visible.logit_(1e-7), generator)
-        fields = machine.hidden_fields(visible, sparse=self.sparse)
-        self.weights.grad, self.a.grad, self.b.grad = self._gradients(
-            (visible, fields), self.sampler.draw(machine, fields, generator)
-        )
+        if self._is_one_loop and isinstance(self.sampler, Persistent):
+            found = self._in_one_loop(visible, self.sampler, generator)
+        else:
+            machine = self.machine()
+            fields = machine.hidden_fields(visible, sparse=self.sparse)
+            found = self._gradients((visible, fields), self.sampler.draw(machine, fields, generator))
+        self.weights.grad, self.a.grad, self.b.grad = found
         if self.whitening:
             self.whitening.apply(self.weights.grad.add_(self.weights, alpha=self.weight_decay))
 
@@ -141,7 +148,22 @@ class Learner:
         # A row that the batch has twice gets one guess, so that the order of writing does not matter.
         self.rows.index_copy_(0, batch, visible.index_select(0, torch.searchsorted(batch, batch)))
 
-    def _gradients(self, data: Drawn, model: Drawn) -> tuple[Tensor, Tensor, Tensor]:
+    def _in_one_loop(self, visible: Tensor, sampler: Persistent, generator: torch.Generator) -> Gradients:
+        parts, offsets = _arrays(self.weights, self.a, self.b), _arrays(self.v_offset, self.h_offset)
+        drift, chains = np.float32(_DRIFT * self.centered), sampler.memory["fields"].numpy()
+        by_w, by_a, by_b = learning_loops.persistent_step(
+            parts,
+            offsets,
+            drift,
+            visible.numpy(),
+            chains,
+            self.start.edges,
+            sampler.steps,
+            new_key(generator),
+        )
+        return torch.from_numpy(by_w), torch.from_numpy(by_a), torch.from_numpy(by_b)
+
+    def _gradients(self, data: Drawn, model: Drawn) -> Gradients:
         """The hidden offsets first follow the data. `a` moves with them, which keeps the distribution."""
         offsets, sparse = (self.v_offset, self.h_offset), self.has_sparse_gradient
         drift = _DRIFT * self.centered

@@ -1,4 +1,4 @@
-"""The bookkeeping of a training step as two compiled loops, for binary hidden units on a CPU.
+"""The bookkeeping of a training step as compiled loops, for binary hidden units on a CPU.
 
 They compute what `learning.py` writes in torch. On a small machine, those forty calls into torch would take
 longer than the step's products and its Gibbs sampling together.
@@ -7,10 +7,32 @@ longer than the step's products and its Gibbs sampling together.
 import numpy as np
 
 from attractor_models.accel.bernoulli import REORDER, decay
+from attractor_models.accel.categorical import Edges
 from attractor_models.accel.loop_cache import loop
-from attractor_models.encoders.rbm.sparse import Floats
+from attractor_models.encoders.rbm.gibbs import run_block
+from attractor_models.encoders.rbm.sparse import Floats, small_panels, small_product
 
 Pair = tuple[Floats, Floats]
+
+
+@loop()
+def persistent_step(
+    parts: tuple[Floats, Floats, Floats],
+    offsets: Pair,
+    drift: np.float32,
+    visible: Floats,
+    chains: Floats,
+    edges: Edges,
+    steps: int,
+    key: np.uint64,
+) -> tuple[Floats, Floats, Floats]:
+    """The gradients by W, a and b of a whole step of PCD, on one thread. `chains` has the hidden fields."""
+    weights, (a, b) = parts[0], plain_biases(parts, offsets)
+    up, drawn = small_panels(weights), np.empty((len(chains), len(a)), np.float32)
+    run_block(up, small_panels(weights.T), a, b, edges, steps, key, np.int64(0), drawn, chains)
+    sides = (visible, small_product(visible, up, b)), (drawn, chains)
+    left, right, by_a, by_b = gradient_factors(sides, parts[:2], offsets, drift, np.bool_(True))
+    return small_product(left.T, small_panels(right), np.zeros_like(b)), by_a, by_b
 
 
 @loop(fastmath=REORDER)
@@ -29,7 +51,7 @@ def plain_biases(parts: tuple[Floats, Floats, Floats], offsets: Pair) -> Pair:
 
 @loop(fastmath=REORDER)
 def gradient_factors(
-    sides: tuple[Pair, Pair], parts: Pair, offsets: Pair, drift: np.float32, sparse: bool
+    sides: tuple[Pair, Pair], parts: Pair, offsets: Pair, drift: np.float32, sparse: bool | np.bool_
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """The two factors of the gradient by W, and the gradients by a and b.
 

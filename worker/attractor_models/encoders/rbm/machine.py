@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel.bernoulli import fused_draw, is_compiled
+from attractor_models.accel.categorical import Edges
 from attractor_models.encoders.rbm.gibbs import gibbs_steps
 from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, Categorical, Units
@@ -50,10 +51,9 @@ class Machine:
 
     def gibbs(self, fields: Tensor, steps: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Sample h, then v, `steps` times. From hidden fields to the last v and its hidden fields."""
-        if is_compiled(fields) and self.hidden is BINARY and _is_bits(self.visible):
-            edges = self.visible.edges if isinstance(self.visible, Categorical) else _NO_COLUMNS
+        if is_compiled(fields) and self.has_compiled_gibbs:
             biases = self.visible_bias, self.hidden_bias
-            return gibbs_steps(self._up, self._down, biases, edges, fields, steps, generator)
+            return gibbs_steps(self._up, self._down, biases, self.edges, fields, steps, generator)
         visible = self._draw_visible(self.hidden.sample(fields, generator), generator)
         for _ in range(steps - 1):
             visible = self._draw_visible(self._draw_hidden(visible, generator), generator)
@@ -69,6 +69,15 @@ class Machine:
         weights, bias = self.weights.T, self.visible_bias
         drawn = fused_draw(hidden, weights, bias, generator) if self.visible is BINARY else None
         return self.visible.sample(self.visible_fields(hidden), generator) if drawn is None else drawn
+
+    @property
+    def has_compiled_gibbs(self) -> bool:
+        return self.hidden is BINARY and _is_bits(self.visible)
+
+    @property
+    def edges(self) -> Edges:
+        """Where each column of categories starts among the visible units. Binary units have none."""
+        return self.visible.edges if isinstance(self.visible, Categorical) else _NO_COLUMNS
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in PARTS}

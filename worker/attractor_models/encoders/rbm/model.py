@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from attractor.specs.rbm import STEPS
+from attractor_models.accel import tuning
 from attractor_models.accel.threads import threads_for
 from attractor_models.encoders.rbm import balance, completion, description, independent, samplers
 from attractor_models.encoders.rbm.bridge import Bridge
@@ -141,6 +142,7 @@ class RBM(Distribution):
             weight_decay=self.penalty,
             snapshots=snapshots and snapshots + 1,  # The machine before training is one more.
             gaps=gaps,
+            is_small=self.terms_an_update(rows) < tuning.PARALLEL_STEP_FROM,
         )
         schedule = self.schedule(start, len(rows), snapshots)
         history = train(learner, len(rows), schedule, run)

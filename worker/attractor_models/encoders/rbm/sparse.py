@@ -66,16 +66,40 @@ class Matrix:
         depth, width = values.shape
         panels, whole = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy(), width // WIDTH
         share_threads()
-        if values.size < tuning.SPARSE_FROM_WEIGHTS:  # Waking the threads would cost more than copying.
-            whole = 0
-        elif values.flags.f_contiguous and depth >= SQUARE:
+        if values.flags.f_contiguous and depth >= SQUARE:
             _pack_transposed(values.T, panels[:whole])
         else:
             _pack(np.ascontiguousarray(values), panels[:whole])
-        for at in range(whole, len(panels)):
-            strip = values[:, at * WIDTH : (at + 1) * WIDTH]
-            panels[at, :, : strip.shape[1]], panels[at, :, strip.shape[1] :] = strip, 0
+        if rest := width % WIDTH:
+            panels[-1, :, :rest], panels[-1, :, rest:] = values[:, -rest:], 0
         return panels
+
+
+@loop()
+def small_panels(values: Floats) -> Floats:
+    """As `Matrix.panels`, on one thread and within a compiled loop."""
+    depth, width = values.shape
+    panels = np.zeros((-(-width // WIDTH), depth, WIDTH), np.float32)
+    for panel in range(len(panels)):
+        for k in range(depth):
+            source, target = values[k, panel * WIDTH :], panels[panel, k]
+            for j in range(min(WIDTH, len(source))):
+                target[j] = source[j]
+    return panels
+
+
+@loop()
+def small_product(rows: Floats, panels: Floats, bias: Floats) -> Floats:
+    """As `Matrix.times`, on one thread and within a compiled loop."""
+    marks, starts = _mark(rows), small_panels(bias.reshape(1, -1))
+    result, totals = np.empty((len(rows), len(bias)), np.float32), np.empty((len(rows), WIDTH), np.float32)
+    for panel in range(len(panels)):
+        _sum_block(rows, marks, 0, len(rows), panels[panel], starts[panel, 0], totals)
+        for row in range(len(rows)):
+            source, target = totals[row], result[row, panel * WIDTH :]
+            for j in range(min(WIDTH, len(target))):
+                target[j] = source[j]
+    return result
 
 
 @loop(parallel=True)
