@@ -90,6 +90,30 @@ def test_a_family_is_split_weighted_and_scored_against_independent_sites(lab, jo
     assert annealed.baselines["independent"]["log_likelihood"] == pytest.approx(sites, abs=1e-4)
 
 
+def test_a_job_s_tests_of_its_samples_agree_with_numpy(lab, job):
+    codes, index, result = family(), job.array("test_index"), job.result
+    training, test = np.delete(codes, index, 0), codes[index]
+    samples = lab.models.get(job).sample(len(training)).table
+    samples = np.array(
+        [[LETTERS.index(each) for each in samples.column(f"site {at + 1}")] for at in range(20)]
+    ).T
+    weights, sites = 1 / ((test[:, None] == test).sum(2) >= 18).sum(1), np.arange(100) // 5
+
+    def pairs(rows, weights=None):
+        return np.cov(np.eye(5)[rows].reshape(-1, 100).T, aweights=weights)[sites[:, None] < sites]
+
+    def adversarial(rows):
+        both = np.concatenate([rows[: len(test)], test])
+        apart = (both[:, None] != both).sum(2) + 99 * np.eye(len(both))
+        lead = np.sign(apart[:, len(test) :].min(1) - apart[:, : len(test)].min(1))
+        return 0.5 + (lead[: len(test)].mean() - lead[len(test) :].mean()) / 4
+
+    real, drawn = (np.corrcoef(pairs(rows), pairs(test, weights))[0, 1] for rows in (training, samples))
+    assert result.baselines["real"]["sample_correlation"] == pytest.approx(real, abs=1e-4)
+    assert result.metrics["sample_correlation"] == pytest.approx(drawn, abs=0.05), "other samples are as good"
+    assert result.metrics["sample_adversarial_accuracy"] == pytest.approx(adversarial(samples), abs=0.12)
+
+
 def test_variants_get_their_log_probabilities_and_samples_are_written_as_fasta(lab, job, tmp_path):
     model, variants = lab.models.get(job), family()[:1].repeat(5, 0)
     variants[:, 7] = range(5)  # No training sequence has a gap there.
