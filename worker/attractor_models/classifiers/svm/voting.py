@@ -100,7 +100,7 @@ class Voters:
 
     def _parts(self, queries: Indices) -> list[slice]:
         decisions, most = (
-            (tuning.SVM_DECISIONS, 4) if self.gram.rows.is_cpu else (tuning.DEVICE_VALUES // 4, 128)
+            (tuning.SVM_DECISIONS, 8) if self.gram.rows.is_cpu else (tuning.DEVICE_VALUES // 4, 128)
         )
         return slices(len(queries), 64 * min(max(decisions // self._biases.numel() // 64, 1), most))
 
