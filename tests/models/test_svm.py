@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 from attractor_models.accel import products, short_sums
 from attractor_models.classifiers.one_vs_one import number_pairs
-from attractor_models.classifiers.svm import SVM, loops
+from attractor_models.classifiers.svm import SVM, loops, pairs
 from attractor_models.classifiers.svm.cache import RowCache
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.kernels import Kernel
@@ -156,10 +156,10 @@ def test_many_small_classes_around_a_large_one(cost, device):
     bulk.fit(torch.tensor(x, device=device), torch.tensor(y, device=device), Run(device=device))
     assert bulk.report().metrics["objective"] == pytest.approx(alone.report().metrics["objective"], rel=1e-5)
     asked = (torch.tensor(array, device=device) for array in (x, y, (y + 7) % 20))
-    pairs = SVC(**fields, decision_function_shape="ovo").fit(x, y).decision_function(x)
-    expected = pairs[np.arange(len(y)), number_pairs(20)[y, (y + 7) % 20]] * np.sign((y + 7) % 20 - y)
+    peer = SVC(**fields, decision_function_shape="ovo").fit(x, y).decision_function(x)
+    expected = peer[np.arange(len(y)), number_pairs(20)[y, (y + 7) % 20]] * np.sign((y + 7) % 20 - y)
     np.testing.assert_allclose(bulk.preference(*asked), expected, atol=0.02)
-    np.testing.assert_allclose(bulk.pair_decisions(torch.tensor(x, device=device), Run()), pairs, atol=0.02)
+    np.testing.assert_allclose(bulk.pair_decisions(torch.tensor(x, device=device), Run()), peer, atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", KERNELS[:3], ids=str)
@@ -329,6 +329,12 @@ def test_a_small_cache_changes_only_the_time(megabytes):
 @pytest.mark.parametrize("megabytes", [2, 100])
 def test_wide_rows_that_are_nearly_all_support_vectors(megabytes):
     assert_agrees(*table(1300, 300, noise=0.5), ours={"cache_mb": megabytes}, C=10)
+
+
+def test_larger_classes_share_their_kernel_values_where_most_rows_are_support_vectors(monkeypatch):
+    x, y = table(1700, 100, classes=3, noise=0.5)
+    monkeypatch.setattr(pairs, "Solver", None)  # No pair is solved alone.
+    assert_agrees(x, y)
 
 
 def test_memory_follows_the_cache_and_not_the_square_of_the_rows():

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 
 from attractor_models.accel import tuning
+from attractor_models.accel.smo import LARGEST_BLOCK
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.classifiers.svm.batched_pairs import BatchedPairs
 from attractor_models.classifiers.svm.dual import at_zero, raise_costs
 from attractor_models.classifiers.svm.folds import GAP, has_both_classes, record_held_out, restricted
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
+from attractor_models.classifiers.svm.smo import smo
 from attractor_models.classifiers.svm.solutions import Solutions, record
 from attractor_models.classifiers.svm.solver import Solver
 from attractor_models.classifiers.svm.training import Training
@@ -21,12 +23,15 @@ from attractor_models.run import Run, State
 
 Task = tuple[int, Indices]  # a class, and later ones to pair it with
 
+_SAMPLE_ROWS = 150  # Of each of two classes, to see how many rows become support vectors.
+_WHOLE_FROM_SHARE = 0.3  # Of support vectors in that sample. Below it, computing rows as needed is as fast.
+
 
 def train_pairs(training: Training, run: Run) -> Solutions:
     """Solve all pairs on the CPU. A thread takes one pair, or one batch of small pairs, at a time."""
     gram, labels, weights, costs, tol, max_iter, cache_bytes, folds = training
     counts = np.bincount(labels)
-    is_batched = _batched_classes(counts, cache_bytes // gram.dtype.itemsize)
+    is_batched = _batched_classes(training, counts)
     batched = BatchedPairs(gram, labels, is_batched, weights, folds) if is_batched.any() else None
     tasks = _tasks(counts, is_batched, len(costs))
     threads = torch.get_num_threads()
@@ -115,12 +120,33 @@ def _train_pair(
             record_held_out(found.held_out, a, b, ids, part, holds)
 
 
-def _batched_classes(counts: Indices, room: int) -> Array:
-    """Marks the small classes, if there are three or more and `room` for the kernel values within each."""
-    sizes = counts[counts <= tuning.SVM_WHOLE_ROWS // 2]
-    return counts <= (
-        tuning.SVM_WHOLE_ROWS // 2 if len(sizes) > 2 and sizes.sum() * sizes.max() <= room else 0
-    )
+def _batched_classes(training: Training, counts: Indices) -> Array:
+    """Marks the classes whose pairs are solved on whole kernel blocks, which share the values within a class.
+
+    Small classes always are. Larger ones are too, up to the largest block that SMO takes, if kernel values
+    are expensive and many would be needed anyway. It takes three such classes, and room in the cache.
+    """
+    gram = training.gram
+
+    def up_to(rows: int) -> Array:
+        sizes = counts[counts <= rows]
+        fits = len(sizes) > 2 and sizes.sum() * sizes.max() * gram.dtype.itemsize <= training.cache_bytes
+        return counts <= (rows if fits else 0)
+
+    small, larger = up_to(tuning.SVM_WHOLE_ROWS // 2), up_to(LARGEST_BLOCK // 2)
+    may_gain = larger.sum() > small.sum() and gram.is_expensive and gram.kernel.type != "linear"
+    a, b = np.argsort(-counts * larger, kind="stable")[:2]
+    return larger if may_gain and _support_share(training, a, b) > _WHOLE_FROM_SHARE else small
+
+
+def _support_share(training: Training, a: int, b: int) -> float:
+    """The share of support vectors in a rough solution for a sample of two classes."""
+    members = (np.flatnonzero(training.labels == label) for label in (a, b))
+    ids = np.concatenate([rows[:: len(rows) // _SAMPLE_ROWS + 1] for rows in members])
+    dual = at_zero(np.where(training.labels[ids] == a, 1.0, -1.0))
+    raise_costs(dual, float(training.costs[0]), training.weights[ids])
+    smo(training.gram.take(ids).block().numpy(), dual, 0.1, 10 * len(ids))
+    return float(np.mean(dual.beta != 0))
 
 
 def _tasks(counts: Indices, is_batched: Array, series: int) -> list[Task]:
