@@ -35,8 +35,8 @@ def _bits():
     return (_mnist().x[:ROWS] > 127).astype(np.float32)
 
 
-def _rbm(steps, epochs):
-    model = {"type": "rbm", "hidden": HIDDEN, "batch_size": BATCH, "method": "pcd", "steps": steps}
+def _rbm(steps, epochs, **more):
+    model = {"type": "rbm", "hidden": HIDDEN, "batch_size": BATCH, "method": "pcd", "steps": steps} | more
     return {"kind": "represent", "data": {"name": "mnist", "rows": ROWS}, "model": model | {"epochs": epochs}}
 
 
@@ -100,7 +100,8 @@ def pcd_10(lab, rates=(RBMS_RATE,)):
         return rbm.weight_matrix, rbm.vbias, rbm.hbias
 
     x, work = torch.from_numpy(_bits()), "RBM, 500 hidden, 20,000 rows, PCD-10"
-    yield from _race(lab, work, lambda n: _rbm(10, n), 3, "rbms", train, rates, _mnist_score, 3)
+    spec = partial(_rbm, 10, learning_rate=0.03)  # The best of 0.005, 0.015 and 0.03 for so short a run.
+    yield from _race(lab, work, spec, 3, "rbms", train, rates, _mnist_score, 3)
 
 
 def peer_rates(lab):

@@ -13,8 +13,8 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.rbm_rows import Scored, add_baseline, column_word
 
 _EFFORTS = (1, 4, 12)  # annealing is repeated, ever longer, until its two directions agree
-# They agree if they are within so many nats, or within a share of the gain over independent columns. A run of
-# a given length may be brief, and is allowed the wider share so that annealing does not outlast it.
+# They agree if they are within so many nats, or within a share of the gain over independent columns. Training
+# for given `epochs` may be brief, so it gets the wider share, lest annealing take longer than training did.
 _AGREEMENT, _SEARCHED_SHARE, _GIVEN_SHARE = 0.5, 0.004, 0.04
 _DOUBTFUL, _DOUBTFUL_SHARE = 1.0, 0.08  # the same for a warning
 
@@ -72,8 +72,8 @@ def lead_with_likelihood(output: Output, rbm: RBM, scored: Scored, selection: Se
     else:
         is_doubtful = log_z.disagreement > max(_DOUBTFUL, _DOUBTFUL_SHARE * abs(mean - baseline))
         (output.warnings if is_doubtful else output.notes).append(
-            f"The checks on the log-likelihood disagree with it by {log_z.disagreement:.1f} nats, so trust "
-            "it no closer than that. The `likelihood` bound anneals for longer."
+            f"A second estimate of the log-likelihood differs by {log_z.disagreement:.1f} nats, so it may be "
+            "wrong by that much. For a closer figure, run the `likelihood` bound, which anneals for longer."
         )
     if rbm.grey:
         output.notes.append("The log-likelihood is that of bits drawn from the test rows' grey levels.")

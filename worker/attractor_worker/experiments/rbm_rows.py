@@ -28,7 +28,7 @@ class Scored:
 
     @classmethod
     def of(cls, rbm: RBM, training: Tensor, test: Tensor, run: Run, known: Tensor | None = None) -> "Scored":
-        """`known` has the training rows' weights, if they were found before."""
+        """Weigh the rows and score the baseline. `known` has the training rows' weights, if found before."""
 
         def weigh(rows: Tensor) -> Tensor | None:
             if not rbm.identity:

@@ -1,7 +1,7 @@
 """A floor under ln Z that no chance can break.
 
-Z is a sum of positive terms, so any part of the sum is less than Z. Annealing can miss the narrow wells that
-an overfitted machine digs at its training rows, but a sum that starts from those rows cannot.
+Z is a sum of positive terms, so any part of the sum is less than Z. Annealing can miss the narrow peaks that
+an overfitted machine has at its training rows, but a sum that starts from those rows cannot.
 """
 
 import math
@@ -32,8 +32,8 @@ def log_z_floor(
     second sums over the hidden states on the way, each with the whole visible layer in closed form. The third
     is the mean-field bound, which is the closest where the weights are small.
 
-    If the first comes near an `estimate` of ln Z, a few wells hold much of the mass. It then grows by rounds
-    of so many `draws` from the walls of those wells.
+    If the first comes near an `estimate` of ln Z, a few peaks hold much of the mass. The sum then grows
+    by rounds of so many `draws` from around those peaks.
     """
     states, scores = _likeliest(machine, sets, run)
     count = min(max(_START_VALUES // max(machine.weights.shape), _LEAST_STARTS), _MOST_STARTS, len(states))
@@ -57,7 +57,7 @@ def _likeliest(machine: Machine, sets: Sequence[Tensor], run: Run) -> tuple[Tens
     states, scores = [], []
     for index, chunk in enumerate(chunks):
         run.progress(index / len(chunks), "Summing over the known states")
-        if machine.visible is not BINARY:  # A table's row may have a gap, and is then no state.
+        if machine.visible is not BINARY:  # A row whose gap was filled with a mean is not a state.
             chunk = machine.visible.nearest(chunk)
         found = -machine.free_energy(chunk)
         best = found.topk(min(_LEAST_STARTS, len(found))).values
@@ -79,7 +79,7 @@ def _grown(
 ) -> Tensor:
     """The -F(v) of these states, and of those that Gibbs steps reach from the likeliest of them."""
     for _ in range(_ROUNDS):
-        # Drawing by the square root of the probability reaches the lesser wells too.
+        # Drawing by the square root of the probability reaches the lesser peaks too.
         picks = (scores / 2).softmax(0).multinomial(draws, replacement=True, generator=generator)
         reached = machine.gibbs(machine.hidden_fields(states[picks]), 1, generator)[0]
         states, scores = _joined(machine, states, scores, reached)

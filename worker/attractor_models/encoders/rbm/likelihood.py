@@ -23,14 +23,20 @@ from attractor_models.encoders.rbm.partition import (
     is_summable,
     log_mean,
 )
-from attractor_models.encoders.rbm.routes import masses_of, modes_do_better, rebalanced, resampled
+from attractor_models.encoders.rbm.routes import (
+    log_mean_weight,
+    masses_of,
+    modes_do_better,
+    rebalanced,
+    resampled,
+)
 from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
 _STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # so that growing the floor costs a small part of the annealing
 _LEAST_CHAINS, _QUICK_CHAINS = 3, 48
-_QUICK_ROWS = 4000  # of each set, in the floor. Narrow wells at single rows are a fault of small sets
+_QUICK_ROWS = 4000  # of each set, in the floor. Only small sets get narrow peaks at single rows
 _OFFERED_ROWS = 2000  # among which the reverse run finds its starts
 
 
@@ -44,14 +50,14 @@ class Annealed:
     reverse: Estimate  # from rows of the data; tends to be too high
     reverse_chains: int
     raise_log_z: float  # the mean, over those rows, of the ln Z that each implies alone (RAISE)
-    forward_chains: Tensor  # (C,) each chain's own estimate, as it came
+    forward_chains: Tensor  # (C,) each chain's own estimate, which is not raised to the floor
     floor: float  # ln Z is certainly at least this
-    is_from_modes: bool  # Which of the two routes these figures are from.
+    is_from_modes: bool  # Whether the chains started at the modes, rather than at the base rates.
 
     @property
     def unraised(self) -> float:
-        """The forward estimate as it came."""
-        return float(self.forward_chains.logsumexp(0)) - math.log(len(self.forward_chains))
+        """The forward estimate before it was raised to the floor."""
+        return log_mean_weight(self.forward_chains)
 
     @property
     def lower_bound(self) -> float:
@@ -71,7 +77,7 @@ class LogZ:
 
 
 class _Route(NamedTuple):
-    """The log weights of its three runs, and the states in which the forward ones ended."""
+    """The log weights of one route's three runs, and the states in which the forward ones ended."""
 
     bridge: Bridge
     shorter: Tensor

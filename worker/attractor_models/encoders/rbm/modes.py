@@ -12,11 +12,11 @@ from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY
 
 _CHAINS_A_COMPONENT, _MOST_COMPONENTS = 3, 32
-_SEEDS_A_CHAIN = 2  # from each set of known states, and of explorers
+_SEEDS_A_CHAIN = 2  # states to cluster, from each known set and from the chains that explore
 _MOST_SEEDS = 256
-_STEPS = 10  # that an explorer takes to fall into a mode
+_STEPS = 10  # Gibbs steps in which an exploring chain falls into a mode
 _ROUNDS = 3  # of k-means
-# Shares of imagined rows. The broad component gets more, so that it also tries values that are hardly used.
+# Pseudocounts, as shares of the rows. The broad component gets more, so that it also tries rare values.
 _IMAGINED, _BROADLY_IMAGINED = 0.01, 0.05
 
 
@@ -26,7 +26,7 @@ def bridges(
     """A bridge from the base rates of the first `known` set of (B, V) states, and one from the modes.
 
     The second is for so many chains. It has a component for each cluster among the known states and those
-    that explorers reach. One more has the base rates, and one the likeliest state alone.
+    that exploring chains reach. One more has the base rates, and one the likeliest state alone.
     """
     units, most = machine.visible, min(_SEEDS_A_CHAIN * chains, _MOST_SEEDS)
     count = max(min(chains // _CHAINS_A_COMPONENT, _MOST_COMPONENTS) - 2, 1)

@@ -108,7 +108,7 @@ def anneal(
 
     A forward weight has mean Z(1) / Z(0). If the returning states are samples of the machine, theirs has
     mean Z(0) / Z(1). Both kinds travel in one batch, which costs little more than one of them.
-    The third answer is the (C, V) states in which the forward chains end.
+    The third tensor has the (C, V) states in which the forward chains end.
 
     The states that go back reach only the modes that they lie in. So they have a mixture of their own, whose
     shares are the modes' `masses`, as far as those are known.

@@ -17,11 +17,11 @@ _ROUNDING = 0.02  # nats
 
 
 def modes_do_better(bridge: Bridge, from_modes: Tensor, from_broad: Tensor) -> bool:
-    """From the log weights of both routes. `bridge` is the one from the modes.
+    """Whether to use the route from the modes, whose bridge this is, given both routes' log weights.
 
     Annealing errs by missing mass, so a route that finds clearly more wins. Otherwise the more precise does.
     """
-    lead = _log_mean(from_modes) - _log_mean(from_broad)
+    lead = log_mean_weight(from_modes) - log_mean_weight(from_broad)
     own = standard_error(from_modes, members_of(bridge, len(from_modes)))
     other = standard_error(from_broad, torch.ones_like(from_broad)[None])
     doubt = 2 * math.hypot(own, other) + _ROUNDING
@@ -65,12 +65,12 @@ def members_of(bridge: Bridge, chains: int) -> Tensor:
     return origins.eq(origins.unique()[:, None]).double()
 
 
-def _log_mean(log_weights: Tensor) -> float:
+def log_mean_weight(log_weights: Tensor) -> float:
     return float(log_weights.logsumexp(0)) - math.log(len(log_weights))
 
 
 def standard_error(log_weights: Tensor, members: Tensor) -> float:
-    """Of ln Z. Each component's number of chains is fixed, so only the spread within it counts."""
+    """The error of ln Z. A component's number of chains is fixed, so only the spread within it counts."""
     weights, counts = log_weights.softmax(0), members.sum(1)
     sums, squares = members @ weights, members @ weights.square()
     variances = torch.where(counts > 1, (counts * squares - sums.square()) / (counts - 1), squares)

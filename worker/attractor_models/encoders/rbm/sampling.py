@@ -23,7 +23,7 @@ _MOST_CHAINS = 2048  # at a time
 # A few samples still need enough chains to weigh the modes, and a small machine can afford many.
 _LEAST_CHAINS, _CHEAP_WEIGHTS = 48, 1 << 20
 _PILOT_CHAINS, _PILOT_SHARE = 128, 0.3
-_ANNEALING_SHARE = 0.5  # of the steps. The others are plain Gibbs steps, which part a chain from its copies
+_ANNEALING_SHARE = 0.5  # of the steps. In the plain Gibbs steps that follow, copies of a chain drift apart
 _NOISY = 0.2  # the standard error of ln Z from which the weights are too noisy to draw by
 _STEPS_A_REPORT = 50
 

@@ -75,8 +75,8 @@ def _doubts(runs: Annealed) -> list[str]:
         )
     if abs(gap := runs.reverse.value - forward.value) > _AGREEMENT:
         doubts.append(
-            f"The forward and reverse estimates are {abs(gap):.2f} nats apart, so trust the likelihood no "
-            "closer than that. Raise `temperatures`."
+            f"The forward and reverse estimates are {abs(gap):.2f} nats apart, so the likelihood may be "
+            "wrong by that much. Raise `temperatures`."
         )
     if forward.effective_size < _FEW_CHAINS:
         doubts.append(
