@@ -59,12 +59,12 @@ class Recording(TorchDispatchMode):
     @torch.no_grad()
     def replay(self):
         for operation, args, kwargs, result in self.calls:
-            if not operation.is_view:
+            if not operation.is_view and torch.Tag.inplace_view not in operation.tags:
                 for old, new in zip(
                     tree_leaves(result), tree_leaves(operation(*args, **kwargs)), strict=True
                 ):
                     if old is not new:
-                        old.copy_(new)
+                        old.copy_(new.view_as(old))  # `vector @ matrix` squeezes its result in place.
 
 
 @contextmanager

@@ -160,7 +160,8 @@ def test_a_good_card_beside_a_bad_one_gets_a_worker(mock_driver):
     mock_driver("one good card")
     cards = devices.gpus()
     assert [bool(card.fault) for card in cards] == [True, False]
-    assert launcher._worker_commands(["cpu"], cards).keys() == {"cpu", "gpu0", "gpu1"}
+    workers = launcher._workers(Settings(), ["cpu"], cards, {}, lifeline=0)
+    assert [worker.name for worker in workers] == ["cpu", "gpu0", "gpu1"]
 
 
 def test_a_worker_whose_gpu_has_since_broken_takes_no_job(mock_driver, tmp_path):
