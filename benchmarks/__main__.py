@@ -67,8 +67,10 @@ def main():
     with nullcontext() if modules <= WITHOUT_SERVICE else warm_service() as lab:
         print("| Work | Ours | Peer | Ratio | Target | | Quality |\n|---|---|---|---|---|---|---|")
         for case in cases:
+            print(f"| **{case.__module__.removeprefix('benchmarks.')}.{case.__name__}** | | | | | | |")
             for row in case(lab):
                 print(line(row), flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()
