@@ -1,6 +1,7 @@
 """The trials that a search runs for an RBM: how each is trained and judged, and what becomes of the best."""
 
 import math
+import sys
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
@@ -127,7 +128,9 @@ class _Trials:
         # Short chains let modes grow where there is no row. Longer chains at a lower rate remove them.
         may_help = (left > _VERY_SLOW and not best.overfits(BADLY)) or (left > _SLOW and is_learning)
         if may_help and search.best.gain < best.gain + _OUT_OF_REACH:
-            least, most = (share * self.updates for share in _LAST_RUN_SHARES)
+            # On few rows a last run seldom gains much, so it is shortened once more by the same share.
+            usual = self.updates**2 / searched_updates(sys.maxsize)
+            least, most = (share * usual for share in _LAST_RUN_SHARES)
             updates = min(max(_LAST_RUN_WORK / model.machine.weights.numel(), least), most)
             epochs = math.ceil(updates / math.ceil(len(self.training) / self.rbm.batch_size))
             yield best.settings._replace(epochs=epochs, steps=self.rbm.steps or LAST_RUN_STEPS), best.model
