@@ -1,4 +1,4 @@
-"""A float32 read as an int32 and back, inside compiled loops. Both cost nothing and vectorise."""
+"""A float32 read as an int32, inside compiled loops. It costs nothing and vectorises."""
 
 from typing import Any
 
@@ -6,15 +6,11 @@ from numba import types
 from numba.extending import intrinsic
 
 
-def _reinterpretation(source: Any, target: Any) -> Any:
-    def typed(_context: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            return builder.bitcast(arguments[0], context.get_value_type(target))
+def _typed(_context: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(types.int32))
 
-        return target(source), emit
-
-    return intrinsic(typed)
+    return types.int32(types.float32), emit
 
 
-bits_of = _reinterpretation(types.float32, types.int32)
-float_of = _reinterpretation(types.int32, types.float32)
+bits_of: Any = intrinsic(_typed)
