@@ -5,8 +5,8 @@ name: rbm-silhouettes
 data: silhouettes
 model:
   type: rbm
-  hidden: 2000
-  steps: 25
-  epochs: 150
-  learning_rate: 0.003
+  hidden: 500 # with 2,000, the model grows a mode that annealing cannot weigh reliably
+  steps: 10
+  epochs: 100
+  learning_rate: 0.005
   weight_decay: 0.004
