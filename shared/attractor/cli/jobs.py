@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,6 +41,8 @@ def submit(spec: dict[str, Any], *, detach: bool, json: bool, out: Path | None) 
         except InvalidInput:
             if not sources():  # Otherwise only the service knows every model.
                 raise
+        if not out:  # This service will run one job and draw nothing, so warming up would only delay it.
+            os.environ.setdefault("ATTRACTOR_WARM_UP", "false")
     with connect() as lab:
         job = lab.submit(spec, wait=0 if detach else 1)
         present(job if detach else follow(job), json=json, out=out)
