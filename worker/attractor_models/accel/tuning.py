@@ -4,13 +4,16 @@ Those for the CPU were measured on two x86 cores with AVX-512, 32 kB of first-le
 of second-level cache each.
 """
 
+import torch
+
 # Threads, caches and progress
 
 VALUES_A_THREAD = 1 << 20  # at least, in one pass: handing work to a Python thread costs about 0.1 ms
 PARALLEL_FROM_VALUES = 1 << 15  # in a compiled loop; on fewer, waking a thread costs more than it saves
 PARALLEL_STEP_FROM = 1 << 22  # multiplications in a training step, which wakes the threads several times
 CACHED_VALUES = 1 << 19  # in a block that several passes read, so that it stays near the core
-TERMS_A_REPORT = 1 << 37  # multiplications between two reports of progress, which take about half a second
+# Multiplications between two reports of progress, at which a job can be cancelled. They take up to a second.
+TERMS_A_REPORT = 1 << (37 if torch.cpu.get_capabilities().get("avx512_vnni") else 35)
 
 # Matrix products
 

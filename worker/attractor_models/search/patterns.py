@@ -214,7 +214,8 @@ class Patterns:
             if pairs := listed(chosen, first):
                 break
         answers = [answer(first, pairs)]
-        between_reports = tuning.TERMS_A_REPORT // (first.stop * count * (width + 64)) + 1
+        products = 1 if seen.known is None else 2  # Cues with masks of their own need a second.
+        between_reports = tuning.TERMS_A_REPORT // (products * first.stop * count * (width + 64)) + 1
         for batch in slices(len(rest), torch.get_num_threads() * between_reports if self.rows.is_cpu else 1):
             run.progress(rest[batch.start].start / len(cues.values), "Searching")
             answers += parallel_map(answered, rest[batch])
