@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+import attractor.specs.models  # noqa: F401 - defines the models that `variants` finds
 from attractor.specs.base import ClassifierSpec, MemorySpec, ModelSpec, variants
 from benchmarks.harness import Comparison, Measurement, timed
 from tests.links import Link
@@ -94,8 +95,8 @@ def cancels(lab):
             {"search": {"data.scale": ["auto", "standard"]}} if kind == "classify" else {"damage": "erase"}
         )
         job = lab.submit({"kind": kind, "data": "mnist", "model": name, **large})
-        following = lab.submit(training())
         until(lambda job=job: job.refresh().status != "queued")
+        following = lab.submit(training())  # Any earlier, it could pass the large job in the queue.
         time.sleep(1.5)
         assert job.cancel().status == "canceled", job
         until(lambda following=following: following.refresh().started)
