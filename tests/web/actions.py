@@ -37,9 +37,9 @@ def drop(page, path):
 @contextmanager
 def before_scripts(page, address):
     """Opens a page, whose modules arrive only when the block ends."""
-    waiting, modules = [], re.compile(r"/static/(?!early)[\w-]+\.js")
+    page.wait_for_load_state()  # The page before must have its modules, or they would be held instead.
+    is_held, waiting, modules = True, [], re.compile(r"/static/(?!early)[\w-]+\.js")
     page.route(modules, lambda route: waiting.append(route) if is_held else route.continue_())
-    is_held = True
     page.goto(address, wait_until="commit")
     page.wait_for_function("() => document.readyState == 'interactive'")
     yield
