@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, make_classification
 from sklearn.svm import SVC
 
 from attractor_models.accel import tuning
-from attractor_models.classifiers.svm import SVM, machine, pairs
+from attractor_models.classifiers.svm import SVM, dispatch, pairs
 from attractor_models.classifiers.svm.at_once import duals, kernel_table, train_at_once
 from attractor_models.proof import prove
 from attractor_models.protocols import Fold
@@ -19,7 +19,7 @@ from tests.gpu.simulated import CUDA, SimulatedGpu
 def fit(request, monkeypatch):
     """No pair is left to the other solver."""
     device = CUDA if torch.cuda.is_available() and not any(prove(CUDA)) else torch.device("cpu")
-    monkeypatch.setattr(machine, "_train", train_at_once)
+    monkeypatch.setattr(dispatch, "train", train_at_once)
     monkeypatch.setattr(tuning, "SVM_FLOAT32_FROM", 0)
     monkeypatch.setattr(tuning, "SVM_BATCHED_PATIENCE", 10_000)
     if request.param != "held":

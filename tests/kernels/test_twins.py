@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 
 from attractor_models import proof
 from attractor_models.accel import smo, sweep
-from attractor_models.classifiers.svm import SVM, machine
+from attractor_models.classifiers.svm import SVM, dispatch
 from attractor_models.classifiers.svm.at_once import train_at_once
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.run import Run
@@ -52,7 +52,7 @@ def test_smo_stops_at_each_problem_s_limit_and_on_nan(form, device):
 @pytest.mark.parametrize("fields", [{"kernel": "rbf", "C": 30}, {"kernel": "linear", "C": 0.3}], ids=str)
 def test_the_svm_finds_scikit_learn_s_solution(fields, device, monkeypatch):
     x, y = (each[::3][:47] for each in load_iris(return_X_y=True))
-    monkeypatch.setattr(machine, "_train", train_at_once)
+    monkeypatch.setattr(dispatch, "train", train_at_once)
     monkeypatch.setattr(smo, "in_numba", None)
     ours, theirs = SVM(tol=1e-4, **fields), SVC(tol=1e-6, decision_function_shape="ovo", **fields).fit(x, y)
     rows = torch.tensor(x, dtype=torch.float32, device=device)

@@ -91,7 +91,9 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
     """A word whose bit k is set where value k of the vector is not zero."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.bitcast(builder.fcmp_unordered("!=", values[0], _VECTOR(None)), ir.IntType(WIDTH))
+        kind = ir.VectorType(_INDEX, WIDTH)
+        magnitudes = builder.and_(builder.bitcast(values[0], kind), kind([0x7FFFFFFF] * WIDTH))
+        return builder.bitcast(builder.icmp_signed("!=", magnitudes, kind(None)), ir.IntType(WIDTH))
 
     return numba.uint64(vector), emit
 

@@ -17,6 +17,7 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 from torch import Tensor
 
+from attractor_models.accel import simd
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.simd import address, intrinsic, lowest_bit, pointer, repeated, transposed
 from attractor_models.accel.threads import parallel_map, shares
@@ -24,7 +25,7 @@ from attractor_models.accel.threads import parallel_map, shares
 WIDTH = 64  # Right rows in a panel. Their sums with one left row take 8 of the 16 registers.
 BAND = 512  # Left rows at a time, whose sums with a panel stay in the second-level cache.
 _DEPTH = 192  # Columns in a pass, so that their part of the panel stays in the first-level cache.
-_BITS = 32  # Pairs of columns that are compared with zero at once.
+_BITS = simd.WIDTH  # Pairs of columns that are compared with zero at once.
 _TERMS_A_THREAD = 1 << 24  # Fewer multiplications take under 0.3 ms, and are not worth a thread.
 
 Array = NDArray[Any]
@@ -85,12 +86,12 @@ def lists_of(rows: Array) -> Lists:
         for turn in range(passes):
             end, start = np.uint64(bounds[turn, i]), turn * depth // 2
             for first in range(0, depth // 2, _BITS):
-                bits = _nonzero_bits(np.int64(both.ctypes.data) + 4 * (start + first))
-                bits &= (1 << min(_BITS, depth // 2 - first)) - 1
+                beyond = np.uint64(max(0, first + _BITS - depth // 2))  # These pairs are the next pass's.
+                bits = simd.nonzero_bits(simd.load(both, start + first)) << beyond >> beyond
                 while bits:
-                    place = first + lowest_bit(bits)
+                    place = first + np.int64(lowest_bit(bits))
                     pairs[turn, end], places[turn, end] = both[np.uint64(start + place)], place
-                    bits, end = bits & (bits - 1), end + np.uint64(1)
+                    bits, end = bits & (bits - np.uint64(1)), end + np.uint64(1)
             bounds[turn, i + 1] = end
     return Lists(pairs, places, bounds, depth)
 
@@ -147,20 +148,6 @@ def _aligned(rows: int) -> Array:
 
 
 _INT, _INTS, _SHORTS = ir.IntType(32), ir.VectorType(ir.IntType(32), 8), ir.VectorType(ir.IntType(16), 16)
-
-
-@intrinsic
-def _nonzero_bits(_: Any, address: Any) -> Any:
-    """A word whose bit k is set where int32 number k from the address is not zero."""
-
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        kind = ir.VectorType(_INT, _BITS)
-        differs = builder.icmp_signed(
-            "!=", builder.load(pointer(builder, kind, values[0], 0), align=2), kind(None)
-        )
-        return builder.zext(builder.bitcast(differs, ir.IntType(_BITS)), values[0].type)
-
-    return numba.int64(numba.int64), emit
 
 
 @intrinsic

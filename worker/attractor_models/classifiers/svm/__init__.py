@@ -1,13 +1,14 @@
-"""The soft-margin support vector machine. Read it from the top down:
+"""The soft-margin support vector machine. Its modules are listed here from the top down.
 
-machine     the model
-pairs       one against one, into `solutions`; `batched_pairs` solves many small ones in one call
-at_once     on a GPU, all pairs of several `training`s together, in torch
-solver      one `dual` problem, a working set at a time; `smo` and `newton` solve a working set
-cache       kernel rows that will be needed again
-gram        the formulas of `kernels`, evaluated on `points`; `fused_kernel` and `loops` are for speed alone
-voting      prediction
-folds       held-out decisions, to which `calibration` fits probabilities
+machine     The model. `diagnostics` writes its report, and `voting` predicts with it.
+folds       Cross-validated decision values, to which `calibration` fits probabilities.
+dispatch    Sends a `training` to the solver for its device, and gets `solutions` back.
+at_once     The GPU's solver, which takes all pairs of classes of several trainings together.
+pairs       The CPU's one-against-one loop. `batched_pairs` solves many small pairs in one call.
+solver      Solves one `dual` problem by decomposition. `smo` and `newton` solve each working set.
+cache       Keeps the kernel rows that will be needed again.
+gram        The kernel matrix of some `points`, in float32 or float64.
+tiles       Evaluates the formulas of `kernels`. `fused_kernel` and `loops` are its compiled fast paths.
 """
 
 from attractor_models.classifiers.svm.machine import SVM, scale_gamma

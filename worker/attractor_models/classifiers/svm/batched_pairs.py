@@ -1,4 +1,4 @@
-"""Pairs of small classes, many in one compiled call: each is solved faster than Python could set it up."""
+"""Solves many pairs of small classes in one compiled call. Python's overhead would exceed the solving time."""
 
 import numba
 import numpy as np
@@ -7,7 +7,7 @@ from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
 from attractor_models.classifiers.svm.dual import at_zero, kkt_gap, raise_costs
 from attractor_models.classifiers.svm.folds import GAP, has_both_classes, record_held_out, restricted
-from attractor_models.classifiers.svm.gram import Gram, rounding
+from attractor_models.classifiers.svm.gram import Gram, sum_error
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices, transpose
 from attractor_models.classifiers.svm.smo import smo, update_gradient
 from attractor_models.classifiers.svm.solutions import Solutions, record
@@ -15,7 +15,10 @@ from attractor_models.run import Folds
 
 
 class BatchedPairs:
-    """The kernel within each class is computed once, for all of its pairs."""
+    """The rows of the batched classes, sorted by class. Class a has those from starts[a] to starts[a + 1].
+
+    The kernel block within each class is computed once, and shared by all the pairs of that class.
+    """
 
     def __init__(self, gram: Gram, labels: Indices, is_batched: Array, weights: Floats, folds: Folds) -> None:
         ids = is_batched[labels].nonzero()[0]
@@ -26,7 +29,7 @@ class BatchedPairs:
         # Where the whole matrix is a single tile, one call for it costs less than a call for each class.
         self._whole = self.gram.block().numpy() if len(ids) ** 2 <= tuning.SVM_VALUES_A_THREAD else None
         # Each row's kernel values against the rows of its own class.
-        self.within = gram.host_array(len(ids), int((self.starts[1:] - self.starts[:-1]).max()))
+        self.within = gram.points.host_array(len(ids), int((self.starts[1:] - self.starts[:-1]).max()))
         for a in is_batched.nonzero()[0].tolist():
             block = self._between(a, a, a)
             self.within[self.starts[a] : self.starts[a + 1], : len(block)] = block
@@ -34,11 +37,12 @@ class BatchedPairs:
     def solve(
         self, found: Solutions, a: int, rivals: Indices, rungs: tuple[Indices, Floats], tol: float, limit: int
     ) -> None:
-        """Enter into `found` the pairs of `a` with `rivals`: small classes that follow one another."""
+        """Solve class `a` against each of `rivals`, which are consecutive batched classes, into `found`.
+
+        A pair that does not converge quickly is marked as `failed`, and left to the general solver.
+        """
         across, rows = self._between(a, rivals[0], rivals[-1]), (self.ids, self.weights, self.starts)
-        _solve(
-            found, a, rivals, *rows, self.within, across, *rungs, self.folds, self.gram.roughness, tol, limit
-        )
+        _solve(found, a, rivals, *rows, self.within, across, *rungs, self.folds, self.gram.errors, tol, limit)
 
     def _between(self, a: int, first: int, last: int) -> Array:
         """K(the rows of class a, those of classes first to last)."""
@@ -61,7 +65,7 @@ def _solve(
     goals: Indices,
     rungs: Floats,
     folds: Folds,
-    roughness: tuple[float, float],
+    errors: tuple[float, float],
     tol: float,
     limit: int,
 ) -> None:
@@ -78,7 +82,7 @@ def _solve(
             steps = smo(
                 block, dual, tol, min(tuning.SVM_BATCHED_PATIENCE * size, limit - int(found.steps[m, a, b]))
             )
-            converged = kkt_gap(dual) < tol and rounding(roughness, dual.beta) <= tol
+            converged = kkt_gap(dual) < tol and sum_error(errors, dual.beta) <= tol
             record(found, (m, a, b), rows, dual, steps, converged)
             if not converged:
                 break
@@ -94,7 +98,7 @@ def _solve(
 
 @loop()
 def _pair_block(within: Array, across: Array, starts: Indices, a: int, b: int, column: int) -> Array:
-    """The kernel among the rows of two classes. Those of b begin at this `column` of `across`."""
+    """The kernel among the rows of classes a and b. The rows of b begin at this `column` of `across`."""
     own, other = starts[a + 1] - starts[a], starts[b + 1] - starts[b]
     block = np.empty((own + other, own + other), across.dtype)
     for k in range(own):

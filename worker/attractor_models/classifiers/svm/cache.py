@@ -11,7 +11,7 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices, add_r
 
 
 class RowCache:
-    """Sums of kernel rows, each computed once while there is room for it."""
+    """Gives blocks of a kernel matrix and weighted sums of its rows, and caches the rows that it computes."""
 
     def __init__(self, gram: Gram, budget: int) -> None:
         self.gram = gram
@@ -23,10 +23,10 @@ class RowCache:
     def _clear(self) -> None:
         self._capacity = min(len(self.gram), self.budget // self._row_bytes) if self._worthwhile else 0
         self._table: Array | None = None
-        self._slot = np.full(len(self.gram), -1)  # where the table has each row
+        self._slot = np.full(len(self.gram), -1)  # The table's slot for each row, or -1 if it is not cached.
         self._column = np.arange(len(self.gram))
-        self._owner = np.empty(0, np.int64)  # which row is in each slot
-        self._last: tuple[Indices, Array] = self._owner, self.gram.host_array(0, 0)
+        self._owner = np.empty(0, np.int64)  # The row that each slot holds.
+        self._last: tuple[Indices, Array] = self._owner, self.gram.points.host_array(0, 0)
 
     def has_room(self, rows: int) -> bool:
         return rows < self._capacity
@@ -37,19 +37,20 @@ class RowCache:
         return self.gram.block().numpy()
 
     def block(self, ids: Indices) -> tuple[Indices, Array]:
-        """`ids` in some order, and the kernel among them: from cached rows, where that is cheaper."""
+        """The `ids`, perhaps reordered, and the kernel among them. Cached rows are used if that is faster."""
         gram, table, held = self.gram, self._table, self._slot[ids] >= 0
-        # Picking single values reads whole cache lines, of sixteen values each.
+        # Gathering a value reads its whole cache line of sixteen, so it can cost more than computing it.
         if table is None or gram.points.cost < tuning.SVM_GATHER_BYTES * min(len(gram) / len(ids), 16):
             return ids, gram.take(ids).block().numpy()
         last_ids, last_block = self._last
         place = np.full(len(gram), -1)
         place[last_ids] = np.arange(len(last_ids))
-        # Some rows go last, and their square is not gathered from the table. If all rows are cached, they
-        # are the rows of the last block, which has their square. Otherwise they are the uncached rows.
+        # The rows marked `apart` go last, and the square among them does not come from the table. If all rows
+        # are cached, they are the rows shared with the previous block, from which the square is copied
+        # faster. Otherwise they are the uncached rows, and it is computed.
         apart = place[ids] >= 0 if held.all() else ~held
         count, others, ids = int((~apart).sum()), ids[apart], np.concatenate([ids[~apart], ids[apart]])
-        block, slots = gram.host_array(len(ids), len(ids)), self._slot[ids[:count]]
+        block, slots = gram.points.host_array(len(ids), len(ids)), self._slot[ids[:count]]
         columns = self._column[ids]
         parallel_map(lambda rows: gather(table, slots[rows], columns, block[rows], 0), shares(count, 128))
         transpose(block[:count, count:], block[count:, :count])
@@ -61,9 +62,10 @@ class RowCache:
         return ids, block
 
     def expect(self, rows: int) -> None:
-        """Compute all the missing rows now, by symmetry, if that is cheaper than the `rows` needed in all.
+        """Take note that about `rows` rows will be needed in all, and perhaps fill the whole cache now.
 
-        Early estimates of `rows` run high, so they are ignored until some of the rows are cached.
+        Filling it can use symmetry, which may be cheaper than computing the needed rows one by one. Early
+        estimates run high, so they are ignored until some of the rows are cached.
         """
         size, used, table = len(self.gram), len(self._owner), self._table
         if (
@@ -76,7 +78,7 @@ class RowCache:
         if (rows - used) * size < tuning.SVM_MIRRORED_COST * (size - used) ** 2:
             return
         missing = np.flatnonzero(self._slot < 0)
-        # With the columns in the order of the slots, what is missing is one square.
+        # Once the columns are in the order of the slots, the missing values form one square.
         self._owner = order = np.concatenate([self._owner, missing])
         self._slot = self._column = np.argsort(order)
 
@@ -88,7 +90,7 @@ class RowCache:
         self.gram.take(missing).fill_by_symmetry(table, used)
 
     def part(self, ids: Indices) -> "RowCache":
-        """A cache for some of the rows, inside the same budget. This one empties if that is what it takes."""
+        """A cache for the submatrix at `ids`, within the same budget. This one is emptied if room is short."""
         spare = self.budget - len(self._owner) * self._row_bytes
         if spare < min(len(ids) ** 2 * self.gram.dtype.itemsize, self.budget // 2):
             self._clear()
@@ -102,7 +104,7 @@ class RowCache:
             gram.add_rows(gram.points.take(ids), weights, total)
             return
         if self._table is None:
-            self._table = gram.host_array(self._capacity, len(gram))
+            self._table = gram.points.host_array(self._capacity, len(gram))
         table, held = self._table, self._slot[ids] >= 0
         slots, held_weights, sums = self._slot[ids[held]], weights[held], np.zeros(len(gram))
         parallel_map(

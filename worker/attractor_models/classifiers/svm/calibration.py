@@ -8,14 +8,14 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.classifiers.svm.loops import Floats, Indices
 
 _UNFITTED = 2.0, 0.0  # A sigmoid that gives 88% to a row on the margin.
-_LEAST = 1e-7  # of a pair's probability, so that no class is ever ruled out
+_LEAST = 1e-7  # The least probability within a pair, so that no class is ever ruled out.
 _NEWTON_STEPS = 100
 
 
 def fit_sigmoids(held_out: Floats, labels: Indices, weights: Floats) -> tuple[Floats, int]:
-    """(D, 2) slopes and offsets, and how many pairs lacked held-out rows of a class to fit theirs to.
+    """The (D, 2) slope and offset of each pair's sigmoid, and the number of pairs that got a default one.
 
-    `held_out` has the layout that it has in `Solutions`.
+    A pair gets the default if one of its classes has no held-out row. `held_out` is `Solutions.held_out`.
     """
     count = held_out.shape[1]
     members = [np.flatnonzero(labels == label) for label in range(count)]
@@ -36,10 +36,11 @@ def fit_sigmoids(held_out: Floats, labels: Indices, weights: Floats) -> tuple[Fl
 
 @loop(error_model="numpy")
 def platt(decisions: Floats, first: int, weights: Floats) -> tuple[float, float]:
-    """The likeliest slope and offset of P = sigmoid(slope f + offset), where the `first` rows are positive.
+    """The maximum-likelihood slope and offset of P = sigmoid(slope f + offset). The `first` rows are
+    positive.
 
-    As in Platt (1999), the targets stop short of 0 and 1, which keeps the slope finite on separable rows.
-    A falling sigmoid would contradict the machine, so a flat one takes its place.
+    As in Platt (1999), the targets stop short of 0 and 1, which keeps the slope finite on separable rows. A
+    negative slope would contradict the machine's own predictions, so a flat sigmoid replaces it.
     """
     positive, negative = weights[:first].sum(), weights[first:].sum()
     targets = np.empty(len(decisions))

@@ -1,4 +1,4 @@
-"""The dual problem, in beta = y alpha, and what can be read from it. Compiled loops use these too."""
+"""The dual problem in the signed multipliers beta = y alpha, and the quantities that follow from them."""
 
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
 
 class Dual(NamedTuple):
-    """Maximise target.beta - beta.K.beta / 2, with low <= beta <= high and sum(beta) as it starts.
+    """Maximise target.beta - beta.K.beta / 2, subject to low <= beta <= high and a constant sum(beta).
 
-    It is solved when no gradient that may rise exceeds one that may fall.
+    A variable may rise if it is below `high`, may fall if it is above `low`, and is free if it may do both.
+    At the optimum, no variable that may rise has a larger gradient than one that may fall.
     """
 
     target: Floats
@@ -28,7 +29,7 @@ class Dual(NamedTuple):
         return Dual(*(array[ids] for array in self))
 
     def adopt(self, ids: Indices, part: "Dual") -> tuple[Indices, Floats]:
-        """Take over a part's beta. Returns the rows that moved, and their weights in the gradient's step."""
+        """Copy in the beta of a subproblem on `ids`. Return the rows that moved, and old minus new beta."""
         change = self.beta[ids] - part.beta
         self.beta[ids] = part.beta
         return ids[change != 0], change[change != 0]
@@ -42,7 +43,7 @@ def at_zero(signs: Floats) -> Dual:
 
 @loop(error_model="numpy")
 def raise_costs(dual: Dual, cost: float, weights: Floats) -> None:
-    """Give each row a C of `cost` times its weight. Beta stretches alike, if that raises the objective."""
+    """Set each row's C to `cost` times its weight. Beta is scaled with C, if the objective stays positive."""
     signs, low, high, beta, gradient = dual
     ratio, square = cost * weights[0] / (high[0] - low[0]) if high[0] > low[0] else 1.0, square_norm(dual)
     stretch = ratio if 2 * objective(dual) > ratio * square or square <= 0 else 1.0
@@ -55,7 +56,7 @@ def raise_costs(dual: Dual, cost: float, weights: Floats) -> None:
 
 @loop()
 def extremes(dual: Dual) -> tuple[float, float]:
-    """The largest gradient that may rise, and the smallest that may fall."""
+    """The largest gradient among variables that may rise, and the smallest among those that may fall."""
     _, low, high, beta, gradient = dual
     top, bottom = -np.inf, np.inf
     for k in range(len(beta)):
@@ -82,7 +83,7 @@ def bias(dual: Dual) -> float:
 
 @loop()
 def in_doubt(dual: Dual) -> Array:
-    """Marks the rows that violate the KKT conditions, or are near enough to do so soon."""
+    """Marks the rows that violate the KKT conditions, or nearly do. Shrinking sets the others aside."""
     _, low, high, beta, gradient = dual
     (top, bottom), level, marks = extremes(dual), bias(dual), np.empty(len(beta), np.bool_)
     floor, ceiling = min(level, top) - (top - bottom) / 10, max(level, bottom) + (top - bottom) / 10

@@ -14,8 +14,8 @@ from attractor_models.run import Folds, Run
 from attractor_models.search.fingerprints import fingerprints, first_equal
 
 COUNT = 5
-# A fold starts from a solution that has seen its held-out rows. At this gap, on a margin that is 2 wide,
-# what remains of that is far below the error of a sigmoid fitted to their decisions.
+# The KKT gap to which a fold is solved. Its warm start has seen the held-out rows. The margin is 2 wide, so
+# at this gap their remaining influence is far below the error of the fitted sigmoid.
 GAP = 0.02
 
 
@@ -41,10 +41,10 @@ def has_both_classes(dual: Dual, ids: Indices, trains: Array) -> bool:
 
 @loop(error_model="numpy")
 def restricted(dual: Dual, ids: Indices, trains: Array) -> Dual:
-    """A feasible start for the problem of the rows that `trains` marks. Its gradient is still that of `dual`.
+    """A feasible start for the problem on the rows that `trains` marks. The caller must update its gradient.
 
-    Without the other rows, one class outweighs the other. Its free multipliers shrink to make up for that,
-    and only then do any leave their bound.
+    Removing the other rows leaves sum(beta) off zero. The free multipliers of the heavier class shrink to
+    restore it, and those at their bound shrink only if that is not enough.
     """
     low, high, beta, excess = dual.low.copy(), dual.high.copy(), dual.beta.copy(), 0.0
     for k, row in enumerate(ids):
@@ -65,7 +65,7 @@ def restricted(dual: Dual, ids: Indices, trains: Array) -> Dual:
 
 @loop()
 def record_held_out(decisions: Floats, a: int, b: int, ids: Indices, dual: Dual, holds: Array) -> None:
-    """Enter f(x) = K beta + bias of the rows that `holds` marks, as `Solutions.held_out` has them."""
+    """Store f(x) = K beta + bias for the rows that `holds` marks, in the layout of `Solutions.held_out`."""
     level = bias(dual)
     for k, row in enumerate(ids):
         if holds[row]:

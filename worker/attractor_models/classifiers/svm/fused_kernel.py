@@ -1,6 +1,6 @@
-"""Weighted sums of kernel rows with few columns, by one compiled loop that writes no kernel value to memory.
+"""Weighted sums of kernel rows for data with few features, in one loop that never stores a kernel value.
 
-A matrix product of such rows spends less on multiplying than on the trips of its result through memory.
+With so few features, a matrix product would spend more time writing and reading its result than multiplying.
 """
 
 from typing import Any
@@ -18,15 +18,15 @@ from attractor_models.classifiers.svm.points import Points
 
 KERNELS = ("rbf", "poly", "sigmoid")
 STRIP = tuning.SVM_STRIP
-_EXP, _TANH = 0, -1  # in the place of a degree
+_EXP, _TANH = 0, -1  # Passed as the degree, these select the RBF and the sigmoid kernel.
 
 
 def add_rows(
     kernel: Kernel, sources: Points, weights: Floats, strips: Array, parts: list[slice], total: Floats
 ) -> None:
-    """total += weights @ K(sources, targets), where the argument of K becomes one product.
+    """total += weights @ K(sources, targets), where `strips` is `strips_of` the targets.
 
-    That takes two more columns:
+    Two extra columns turn the kernel's argument into a single dot product:
     |v - w|^2 = (-2v, |v|^2, 1).(w, 1, |w|^2), and x.z = (step^2 v, shift(x), 1).(w, 1, shift(z)).
     """
     count, width, unit = len(sources), sources.values.shape[1], sources.step**2
@@ -48,7 +48,7 @@ def add_rows(
 
 
 def strips_of(kernel: Kernel, targets: Points) -> Array:
-    """The targets as `add_rows` takes them."""
+    """(S, N, STRIP): the targets with their two extra columns, transposed in strips of STRIP targets."""
     count, width = len(targets), targets.values.shape[1]
     right = np.zeros((count + -count % STRIP, width + 2 + -(width + 2) % 4), np.float32)
     right[:count, :width], right[:count, width] = targets.values.numpy()[:count], 1
@@ -60,10 +60,10 @@ def strips_of(kernel: Kernel, targets: Points) -> Array:
 def _add_strips(
     sources: Array, weights: Floats, strips: Array, factor: float, degree: int, total: Floats
 ) -> None:
-    """total[j] += sum over i of weights[i] f(factor sources[i] . column j).
+    """total[j] += sum over i of weights[i] f(factor sources[i] . target j).
 
-    f is a power, unless `degree` is _EXP or _TANH. strips: (S, N, STRIP), the columns side by side.
-    N and the number of sources are multiples of four.
+    f is exp or tanh if `degree` is _EXP or _TANH, and otherwise that power. The number of sources and their
+    length are multiples of four, since the loop takes four of each at a time.
     """
     rate, one = np.float32(factor if degree > 0 else factor * LOG2_E), np.float32(1)
     sums, powers = np.zeros((4, STRIP), np.float32), np.empty(STRIP, np.float32)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attractor_models.accel.exponential import LEAST_POWER, LOG2_E
 
-# Each call gives a new tensor, which a formula may overwrite.
+# Computes dot products or squared distances. Each call gives a new tensor, which a formula may overwrite.
 Measure = Callable[[], Tensor]
 Description = str | Mapping[str, Any]
 

@@ -73,10 +73,11 @@ def gaussian_of_codes(
     weights: Floats,
     total: Floats,
 ) -> None:
-    """`gaussian` and then `add_rows`, on each panel of products by `wide_sums` while it is in the cache.
+    """`gaussian` and `add_rows` for int8 codes, applied to each panel of `wide_sums` while it is in the
+    cache.
 
-    Each side is its int8 codes and their squared lengths. Without slots in `keep` no value is kept, and
-    without weights none is added.
+    `sources` and `targets` each hold the codes and their squared lengths. The other arguments are those of
+    `tiles.compute`, where empty slots mean that nothing is stored, and empty weights that nothing is summed.
     """
     (left, own), (right, squares), (table, slots, start) = sources, targets, keep
     spare, width = np.empty((min(len(own), wide_sums.BAND), wide_sums.WIDTH), np.float32), wide_sums.WIDTH
@@ -109,7 +110,7 @@ def transpose(source: Array, out: Array) -> None:
 @loop()
 def gather(table: Array, slots: Indices, columns: Indices, out: Array, start: int) -> None:
     """out[i, start + j] = table[slots[i], columns[j]]."""
-    unsigned = columns.astype(np.uint32)  # no test for a negative index
+    unsigned = columns.astype(np.uint32)  # numba does not test an unsigned index for being negative.
     for i in range(len(slots)):
         source, row = table[slots[i]], out[i, start:]
         for j in range(len(unsigned)):

@@ -12,14 +12,13 @@ from torch import Tensor
 from attractor_models.accel import tuning
 from attractor_models.accel.threads import slices
 from attractor_models.classifiers.answering import Answering, by_label
-from attractor_models.classifiers.one_vs_one import number_classes, number_pairs, scores_of_votes
-from attractor_models.classifiers.svm import calibration
-from attractor_models.classifiers.svm.at_once import train_at_once
+from attractor_models.classifiers.one_vs_one import number_classes, scores_of_votes
+from attractor_models.classifiers.svm import calibration, diagnostics, dispatch
 from attractor_models.classifiers.svm.folds import choose_folds
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.kernels import Description, Kernel, build_kernel
 from attractor_models.classifiers.svm.loops import Floats, Indices
-from attractor_models.classifiers.svm.pairs import finish_pairs, train_pairs
+from attractor_models.classifiers.svm.pairs import train_pairs
 from attractor_models.classifiers.svm.points import measure
 from attractor_models.classifiers.svm.solutions import Solutions
 from attractor_models.classifiers.svm.training import Training
@@ -58,22 +57,22 @@ class SVM(Answering):
         self.row_weights = None if run.weights is None else run.weights.cpu().numpy()
         training = self._training(Gram.of(kernel, rows, self.origin), numbers, [self.C], run)
         if self.probability:
-            self._found = _cross_validate(training, choose_folds(rows, numbers, run), run)
+            self._found = dispatch.cross_validate(training, choose_folds(rows, numbers, run), run)
             weights = np.ones(len(rows)) if self.row_weights is None else self.row_weights
             self.sigmoids, self._uncalibrated = calibration.fit_sigmoids(
                 self._found.held_out, numbers, weights
             )
         else:
-            self._found = _train([training], run)[0]
+            self._found = dispatch.train([training], run)[0]
         support = self._found.alpha[0].any(1).nonzero()[0]
-        self.support = support[numbers[support].argsort(kind="stable")]  # `Voters` takes them by class.
+        self.support = support[numbers[support].argsort(kind="stable")]  # `Voters` needs them in class order.
         self.vectors = rows.index_select(0, torch.from_numpy(self.support).to(rows.device))
         self.labels, self.alpha = numbers[self.support], self._found.alpha[0, self.support]
         self.bias = self._found.bias[0]
 
     @property
     def limits(self) -> Floats:
-        """Each support vector's own C, lowered by a rounding so that a multiplier at its bound reaches it."""
+        """Each support vector's own C, reduced very slightly so that `alpha >= limits` survives rounding."""
         weights = 1.0 if self.row_weights is None else self.row_weights[self.support]
         return np.asarray(self.costs[self.labels] * weights * (1 - 1e-14))
 
@@ -98,7 +97,7 @@ class SVM(Answering):
         return Answers(*self._read(rows, run, reading))
 
     def _read(self, rows: Tensor, run: Run, reading: Reading) -> list[Tensor]:
-        """The labels, and then whatever is read from the same decisions."""
+        """The predicted labels, followed by the tensors that `reading` derives from the same decision values."""
         each, parts = len(self.support) * (rows.shape[1] + 4 * len(self.classes)), []
         for part in slices(len(rows), min(max(tuning.TERMS_A_REPORT // max(each, 1), 256), 16_384)):
             run.progress(part.start / len(rows), "Predicting")
@@ -113,14 +112,17 @@ class SVM(Answering):
         return voters.decisions(queries)[:, 0].T
 
     def preference(self, rows: Tensor, chosen: Tensor, rejected: Tensor) -> Tensor:
-        """f(x) of each row between two labels. It is infinite against a label that was never learned."""
+        """(Q,): f(x) of each row's pair of labels, positive in favour of `chosen`.
+
+        It is infinite where the rejected label was not among the training labels.
+        """
         classes, others = self.classes.numpy(), rejected.cpu().numpy()
         a, b = np.searchsorted(classes, [chosen.cpu().numpy(), others]).clip(max=len(classes) - 1)
         voters, queries = self._voters(rows)
         return torch.from_numpy(np.where(classes[b] == others, voters.preference(queries, a, b), np.inf))
 
     def gram(self, rows: Tensor, typical: int | None = None) -> Gram:
-        """The fitted kernel on any rows."""
+        """The kernel matrix of any rows under the fitted kernel. See `Gram.of` for `typical`."""
         origin = None if self.origin is None else self.origin.to(rows.device)
         return Gram.of(self._kernel(rows), rows, origin, typical)
 
@@ -128,9 +130,10 @@ class SVM(Answering):
     def predict_each(
         cls, models: Sequence[Self], folds: Iterable[Fold], scored: bool = False
     ) -> Iterator[list[Answers]]:
-        """What each model would answer after `fit`. Those that differ only in C share their kernel values.
+        """For each fold, what each model would answer for the held-out rows after a `fit` on the others.
 
-        The CPU takes one kernel of one fold at a time, and a GPU takes them all at once.
+        Models that differ only in C share their kernel values. The CPU trains one kernel on one fold at a
+        time, while a GPU trains them all at once.
         """
         by_settings = defaultdict(list)
         for index in sorted(range(len(models)), key=lambda index: models[index].C):
@@ -148,7 +151,7 @@ class SVM(Answering):
                 together = [first, *folds]
                 all_series = [each for fold in together for each in cls._series(models, series, fold)]
                 stage = replace(first.run, span=(first.run.span[0], together[-1].run.span[1]))
-                found = _train([each.training for each in all_series], stage)
+                found = dispatch.train([each.training for each in all_series], stage)
                 answers = [
                     a
                     for pair in zip(all_series, found, strict=True)
@@ -160,6 +163,7 @@ class SVM(Answering):
 
     @classmethod
     def _series(cls, models: Sequence[Self], series: list[list[int]], fold: Fold) -> Iterator["_Series"]:
+        """One training for each list of model indices in `series`. They share prepared rows if they can."""
         rows, (classes, numbers), gram = fold.rows, number_classes(fold.labels), None
         both = torch.cat([rows, fold.held_out])
         scale = scale_gamma(rows) if any(model._uses_scale for model in models) else 1.0
@@ -196,66 +200,21 @@ class SVM(Answering):
             self.sigmoids = state["sigmoids"].cpu().numpy()
 
     def report(self) -> Report:
-        found, kernel = self._found, self._kernel(self.vectors)
-        at_bound = (self.alpha >= self.limits[:, None]).any(1)
-        metrics = {
-            "support_vectors": len(self.support),
-            "bounded_support_vectors": int(at_bound.sum()),
-            "objective": -float(found.objective.sum()),
-            "kkt_gap": float(found.gap.max()),
-            "converged": int(not found.failed.any()),
-            "iterations": int(found.steps.sum()),
-        }
-        if kernel.is_inner_product and found.square_norm.max() > 0:
-            metrics["margin"] = float(found.square_norm.max() ** -0.5)
-        gammas = {leaf.gamma for leaf in kernel.leaves() if leaf.type != "linear"}
-        if len(gammas) == 1:
-            metrics["gamma"] = gammas.pop()
-        notes = []
-        if len(gammas) > 1:
-            used = (f"{leaf.type} {leaf.gamma:.4g}" for leaf in kernel.leaves() if leaf.type != "linear")
-            notes.append(f"The gamma of each kernel in the mix: {', '.join(used)}.")
-        if not kernel.is_inner_product:
-            notes.append(
-                "This kernel need not be positive definite, so the solution may be a local optimum and "
-                "no margin is given."
-            )
+        kernel, at_bound = self._kernel(self.vectors), (self.alpha >= self.limits[:, None]).any(1)
+        counts = {"support_vectors": len(self.support), "bounded_support_vectors": int(at_bound.sum())}
+        warnings = diagnostics.solver_warnings(self._found, self.tol)
+        if self.probability:
+            warnings += diagnostics.calibration_warnings(self.sigmoids, self._uncalibrated)
         heaviest = torch.from_numpy(np.argsort(-self.alpha.sum(1), kind="stable")[:24])
         gallery = Gallery(
             "The support vectors that weigh most",
             self.vectors.index_select(0, heaviest.to(self.vectors.device)),
         )
-        warnings = [self._failure()] if found.failed.any() else []
-        if self.probability and self._uncalibrated:
-            warnings.append(
-                f"The probabilities are not calibrated for {self._uncalibrated} of {len(self.sigmoids)} "
-                "class pairs, since no fold both learned a class and held rows of it out. Add rows of the "
-                "rarest classes."
-            )
-        if self.probability and not self.sigmoids[:, 0].any():
-            warnings.append(
-                "Every row gets the same probabilities, since the scores did not tell the classes apart on "
-                "the rows that the folds held out. Add rows of the rarest classes, or try other settings."
-            )
         return Report(
-            metrics=metrics,
+            metrics=counts | diagnostics.metrics(self._found, kernel),
             warnings=warnings,
-            notes=notes,
+            notes=diagnostics.kernel_notes(kernel),
             galleries={"support_vectors": gallery},
-        )
-
-    def _failure(self) -> str:
-        found, classes = self._found, len(self.classes)
-        gap = found.gap.max()
-        cause = (
-            f"it stopped at its limit of steps with a KKT gap of {gap:.3g}, where tol is {self.tol:g}"
-            if gap >= self.tol
-            else f"the kernel's values are so large that their rounding exceeds tol ({self.tol:g})"
-        )
-        return (
-            f"The solver did not converge on {int(found.failed.sum())} of {classes * (classes - 1) // 2} "
-            f"class pairs: {cause}. Scale the features (data.scale), lower C, gamma or degree, or raise "
-            "max_iter or tol."
         )
 
     @property
@@ -281,7 +240,7 @@ class SVM(Answering):
         return Training(gram, numbers, weights, costs, self.tol, self.max_iter, room, no_folds)
 
     def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
-        """The fitted machine on a Gram of its support vectors and `rows`, and the places of those in it."""
+        """The fitted machine over a Gram of its support vectors and `rows`, and the indices of `rows` in it."""
         count = len(self.support)
         gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), count)
         voters = Voters(gram, np.arange(count), self.labels, self.alpha[None], self.bias[None])
@@ -289,68 +248,27 @@ class SVM(Answering):
 
 
 class _Series(NamedTuple):
-    """Models that differ only in C, on one fold, whose held-out rows follow the labelled ones in the Gram."""
+    """Models that differ only in C, on one fold. Its Gram has the training rows, then the held-out ones."""
 
     training: Training
     classes: Tensor
 
     def answers(self, found: Solutions, scored: bool) -> list[Answers]:
-        voters, queries = _held_out_voters(self.training, found)
+        voters, queries = dispatch.held_out_voters(self.training, found)
         said = self.classes[voters.winners(queries)].to(self.training.gram.rows.device)
         scores = -voters.decisions(queries)[0] if scored else [None] * len(said)
         return list(map(Answers, said, scores))
-
-
-def _train(trainings: list[Training], run: Run) -> list[Solutions]:
-    if trainings[0].gram.rows.is_cpu:
-        return [train_pairs(each, run) for each in trainings]
-    found = train_at_once(trainings, run.part("at once", 0, 0.9))
-    for turn, each in enumerate(zip(trainings, found, strict=True)):
-        finish_pairs(*each, run.part("newton", 0.9, 1).part("", turn / len(found), (turn + 1) / len(found)))
-    return found
-
-
-def _cross_validate(training: Training, folds: Folds, run: Run) -> Solutions:
-    """The solutions on all rows, with each fold's decisions in `held_out`.
-
-    The CPU starts each fold from the solution on all rows. A GPU solves all folds at once.
-    """
-    gram, labels = training.gram, training.labels
-    if gram.rows.is_cpu:
-        return train_pairs(training._replace(folds=folds), run)
-    held_out, trainings, places = training._replace(folds=folds).empty_solutions().held_out, [training], []
-    for trains, holds in zip(*folds, strict=True):
-        classes, numbers = np.unique(labels[trains], return_inverse=True)
-        held = np.flatnonzero(holds & np.isin(labels, classes))
-        if len(classes) > 1 and len(held):
-            own = gram.take(np.concatenate([np.flatnonzero(trains), held]))
-            trainings.append(training._replace(gram=own, labels=numbers, weights=training.weights[trains]))
-            places.append((held, classes))
-    whole, *found = _train(trainings, run)
-    for each, solutions, (held, classes) in zip(trainings[1:], found, places, strict=True):
-        voters, queries = _held_out_voters(each, solutions)
-        pairs = number_pairs(len(classes))[classes.searchsorted(labels[held])]
-        decisions = voters.decisions(queries)[:, 0].numpy()
-        held_out[held[:, None], classes] = decisions[pairs, np.arange(len(held))[:, None]]
-    return whole._replace(held_out=held_out)
-
-
-def _held_out_voters(training: Training, found: Solutions) -> tuple[Voters, Indices]:
-    """The trained machines, and the places of the held-out rows, which follow the others in the Gram."""
-    gram, labels, support = training.gram, training.labels, np.flatnonzero(found.alpha.any((0, 2)))
-    voters = Voters(gram, support, labels[support], found.alpha[:, support], found.bias)
-    return voters, np.arange(len(labels), len(gram))
 
 
 def scale_gamma(rows: Tensor) -> float:
     """1 / (features x the variance of all values), or 1 for constant rows, as in scikit-learn."""
     mean_square, mean = (float(each.sum()) / rows.numel() for each in measure(rows, np.ones(rows.shape[1])))
     variance = mean_square - mean**2
-    if variance < 1e-6 * mean_square:  # the quick formula has cancelled
+    if variance < 1e-6 * mean_square:  # The one-pass formula has lost its digits to cancellation.
         variance = float(rows.double().var(correction=0))
     return float(1 / (rows.shape[1] * variance)) if variance else 1.0
 
 
 def _origin(kernel: Kernel, rows: Tensor) -> Tensor | None:
-    """A linear SVM is the same from any origin, and best conditioned from the middle of its rows."""
+    """The point to measure rows from. A linear SVM does not depend on it, but centred rows round less."""
     return rows[:: max(1, len(rows) // 2000)].mean(0).double() if kernel.type == "linear" else None

@@ -1,4 +1,4 @@
-"""Newton steps on the free variables of the dual, which cross in one move a valley that SMO zigzags down."""
+"""Newton steps on the free variables of the dual. They help where ill-conditioning makes SMO zigzag."""
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices, add_d
 
 @loop(error_model="numpy")
 def newton(block: Array, free: Indices, dual: Dual, allowance: float) -> float:
-    """Head for the optimum over `free`, fixing each variable that meets a bound. Returns the work done.
+    """An active-set method: step towards the optimum over `free`, and fix each variable that meets a bound.
 
-    Every step has an exact line search, so an inexact direction costs time and never lowers the objective.
+    It returns the work done, in multiplications, and stops once that is well past `allowance`. Every step has
+    an exact line search, so an inexact direction costs time but never lowers the objective.
     """
     size, (_, low, high, beta, gradient) = len(free), dual
     kernel, slope, scale = np.empty((size, size)), np.empty(size), 0.0
@@ -20,7 +21,8 @@ def newton(block: Array, free: Indices, dual: Dual, allowance: float) -> float:
             kernel[a, b] = block[free[a], free[b]]
         slope[a] = gradient[free[a]] - gradient[free[0]]
         scale = max(scale, abs(kernel[a, a]))
-    # A constant changes nothing while sum(beta) is fixed, and the ridge covers the block's rounding.
+    # Adding a constant to the kernel changes nothing while sum(beta) is fixed. The ridge on the diagonal
+    # keeps the matrix positive definite despite rounding.
     factor = kernel + scale / size
     for a in range(size):
         factor[a, a] += scale * np.sqrt(size) * (2e-7 if block.itemsize == 4 else 4e-15)
@@ -93,7 +95,7 @@ def _solve(factor: Floats, vector: Floats) -> Floats:
 
 @loop(error_model="numpy", fastmath=True)
 def _remove(factor: Floats, gone: int) -> None:
-    """Cut one variable loose from R, by rotating its row into the rows below."""
+    """Downdate R to remove one variable, by Givens rotations of its row into the rows below."""
     spare = factor[gone].copy()
     for a in range(len(factor)):
         factor[a, gone] = factor[gone, a] = 0

@@ -21,10 +21,11 @@ from attractor_models.classifiers.svm.solver import Solver
 from attractor_models.classifiers.svm.training import Training
 from attractor_models.run import Run, State
 
-Task = tuple[int, Indices]  # a class, and later ones to pair it with
+Task = tuple[int, Indices]  # A class, and the higher-numbered classes to pair it with.
 
-_SAMPLE_ROWS = 150  # Of each of two classes, to see how many rows become support vectors.
-_WHOLE_FROM_SHARE = 0.3  # Of support vectors in that sample. Below it, computing rows as needed is as fast.
+_SAMPLE_ROWS = 150  # Sampled from each of two classes, to estimate the share of support vectors.
+# Above this share of support vectors, whole kernel blocks are faster than computing rows as needed.
+_WHOLE_FROM_SHARE = 0.3
 
 
 def train_pairs(training: Training, run: Run) -> Solutions:
@@ -65,7 +66,8 @@ def train_pairs(training: Training, run: Run) -> Solutions:
     for batch in slices(len(tasks), max(len(counts) // 2 // threads, 4) * threads):
         if batch.start < finished:
             continue
-        likely = (found.alpha[0] != 0).sum(1)  # A row that supports other pairs may well support this one.
+        # A support vector of other pairs is likely to be one in the next pair too.
+        likely = (found.alpha[0] != 0).sum(1)
         if threads > 1:
             parallel_map(train, tasks[batch])
         else:
@@ -77,7 +79,7 @@ def train_pairs(training: Training, run: Run) -> Solutions:
 
 
 def finish_pairs(training: Training, found: Solutions, run: Run) -> None:
-    """Solves again, on the CPU and with Newton steps, each pair that has `failed` for some C."""
+    """Solve each pair that is marked as `failed` again, on the CPU and with Newton steps."""
     if not len(pairs := np.argwhere(found.failed.any(0))):
         return
     training = training._replace(gram=training.gram.on_host())
@@ -121,10 +123,11 @@ def _train_pair(
 
 
 def _batched_classes(training: Training, counts: Indices) -> Array:
-    """Marks the classes whose pairs are solved on whole kernel blocks, which share the values within a class.
+    """Marks the classes whose pairs go to `BatchedPairs`, which computes their whole kernel blocks.
 
-    Small classes always are. Larger ones are too, up to the largest block that SMO takes, if kernel values
-    are expensive and many would be needed anyway. It takes three such classes, and room in the cache.
+    Small classes qualify. So do larger ones, up to the largest block that SMO takes, if kernel values are
+    expensive and many would be needed anyway. There must be at least three such classes, and their blocks
+    must fit the cache's budget.
     """
     gram = training.gram
 
@@ -150,14 +153,15 @@ def _support_share(training: Training, a: int, b: int) -> float:
 
 
 def _tasks(counts: Indices, is_batched: Array, series: int) -> list[Task]:
-    """Pairs of small classes in groups, then each other pair alone."""
+    """The pairs of batched classes in groups, followed by one task for each other pair."""
     batched, tasks = is_batched.nonzero()[0], []
     for place, a in enumerate(batched[:-1].tolist()):
         later = batched[place + 1 :]
         size = max(1, tuning.SVM_TASK_ROWS // (series * (counts[a] + counts[later].max())))
         tasks += [(a, later[part]) for part in slices(len(later), size)]
     pairs = [(a, b) for a, b in combinations(range(len(counts)), 2) if not (is_batched[a] and is_batched[b])]
-    # Neighbouring labels first, so that every class has support vectors to offer after a few pairs.
+    # Neighbouring labels go first, so that after a few pairs every class has known support vectors, from
+    # which later pairs choose their first working set.
     pairs.sort(key=lambda pair: (pair[1] - pair[0], pair[0] % 2))
     return tasks + [(a, np.array([b])) for a, b in pairs]
 

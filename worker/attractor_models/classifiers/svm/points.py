@@ -1,4 +1,4 @@
-"""Rows prepared for products: whole numbers where they are such, and centred where they are not."""
+"""Rows prepared for fast, accurate dot products: as int8 codes if that is lossless, and otherwise centred."""
 
 from dataclasses import dataclass
 
@@ -17,10 +17,11 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
 @dataclass(slots=True)
 class Points:
-    """Rows x = centre + step v, with x.z = step^2 v.w + shift(x) + shift(z).
+    """Rows written as x = centre + step v. For two rows x and z, x.z = step^2 v.w + shift(x) + shift(z).
 
-    The v are centred or whole numbers, so that |v|^2 + |w|^2 - 2 v.w loses no digits by cancelling.
-    `values` may end in spare rows, which round the shape of a product up to one that is already compiled.
+    The v are either centred or integers, so that |v|^2 + |w|^2 - 2 v.w loses no digits to cancellation.
+    `values` may end in padding rows, which round a product's shape up to one that oneDNN has already
+    compiled.
     """
 
     values: Tensor  # v: int8, float32 or float64
@@ -28,12 +29,21 @@ class Points:
     shifts: Tensor
     step: float
     pull: Floats  # step * centre, so that shift(x) = pull.v + a constant
-    cost: float  # of a product with one row, as the bytes of float32 that are multiplied in the same time
+    cost: float  # The time of one dot product, as the bytes in a float32 row that would take as long.
 
     @property
-    def are_listed(self) -> bool:
-        """Whether their products go to `wide_sums`, which skips the background."""
-        return _are_listed(self.values)
+    def are_sparse(self) -> bool:
+        """Whether their products go to `wide_sums`, which skips the commonest value as if it were zero."""
+        return _are_sparse(self.values)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The precision of their kernel values."""
+        return self.shifts.dtype
+
+    def host_array(self, rows: int, columns: int) -> Array:
+        """An empty array for kernel values. Unlike torch, numpy asks for huge pages, which fault less."""
+        return np.empty((rows, columns), np.float64 if self.dtype == torch.float64 else np.float32)
 
     def __len__(self) -> int:
         return self.squares.shape[0]
@@ -50,11 +60,11 @@ class Points:
         return Points(self.values.index_select(0, index), squares, shifts, self.step, self.pull, self.cost)
 
     def at(self, ids: Tensor) -> "Points":
-        """The rows that a tensor of any shape names, such as one list of rows for each of many problems."""
+        """The rows at an index tensor of any shape, such as (problems, rows)."""
         return Points(self.values[ids], self.squares[ids], self.shifts[ids], self.step, self.pull, self.cost)
 
     def run(self, rows: slice) -> "Points":
-        """Neighbouring rows, which need no copy."""
+        """A range of consecutive rows, as a view."""
         if rows.stop - rows.start == len(self):
             return self
         padded = slice(rows.start, rows.stop + (rows.start - rows.stop) % tuning.SVM_ROW_MULTIPLE)
@@ -64,7 +74,7 @@ class Points:
 
 
 def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dtype) -> Points:
-    """The rows as int8 codes if float32 is asked for and that loses nothing, and else less their middle."""
+    """The rows as int8 codes, if `dtype` is float32 and codes are lossless and fast. Else rows - middle."""
     if coded := lossless_codes(rows, whole_beats_float) if dtype == torch.float32 else None:
         values, step, centre = coded.codes, coded.step, np.full(rows.shape[1], coded.centre)
     else:
@@ -79,14 +89,14 @@ def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dt
     lengths, dots = measure(values, pull)
     cost = (
         tuning.SVM_LISTED_PAIR_BYTES * wide_sums.mean_length(values.numpy())
-        if _are_listed(values)
+        if _are_sparse(values)
         else values.shape[1] * values.element_size()
     )
     squares = lengths.to(torch.int32 if coded else dtype)
     return Points(values, squares, (dots + constant).to(dtype), step, pull, cost)
 
 
-def _are_listed(values: Tensor) -> bool:
+def _are_sparse(values: Tensor) -> bool:
     return values.dtype == torch.int8 and values.is_cpu and not int8_is_fast(values.device)
 
 
@@ -109,7 +119,7 @@ def measure(rows: Tensor, direction: Floats) -> tuple[Tensor, Tensor]:
 
 @loop()
 def middle_of(sample: Array) -> Floats:
-    """The mean of the shorter half of the rows, in which outliers have no say. Float32 holds it exactly."""
+    """A robust centre: the mean of the half of the rows with the smallest norms, rounded to float32."""
     lengths, total, count = np.empty(len(sample)), np.zeros(sample.shape[1]), 0
     loops.measure_rows(sample, total, lengths, np.empty(len(sample)))
     for i in range(len(sample)):

@@ -11,9 +11,10 @@ from attractor_models.classifiers.svm.newton import newton
 
 
 def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
-    """Improve `dual` in place until its gap is below `tol`. Returns the steps taken.
+    """Improve `dual` in place until its KKT gap is below `tol`, and return the number of steps taken.
 
-    SMO crawls where the kernel is ill-conditioned or C is large, so Newton steps get up to half of the work.
+    SMO converges slowly if the kernel is ill-conditioned or C is large. So the work that it does is counted
+    as `credit`, which Newton steps may then spend.
     """
     size, steps, credit = len(block), 0, 0.0
     step_cost = size + 100.0
@@ -32,9 +33,9 @@ def solve_block(block: Array, dual: Dual, tol: float, limit: int) -> int:
 
 @loop(error_model="numpy")
 def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
-    """As `solve_block`, by SMO alone.
+    """Like `solve_block`, but without Newton steps.
 
-    A step passes over every row. So once few rows are in doubt, the steps are taken on a copy of their block.
+    Each step scans every row. So once few rows are in doubt, the steps run on a copy of their smaller block.
     """
     size, steps = len(block), 0
     while steps < limit:
@@ -54,9 +55,10 @@ def smo(block: Array, dual: Dual, tol: float, limit: int) -> int:
 
 @loop(error_model="numpy")
 def _move(block: Array, dual: Dual, ids: Indices, goal: float, limit: int) -> int:
-    """Take steps on the rows `ids`, whose block this is, and leave the gradient as it was.
+    """Take SMO steps on the rows `ids`, whose kernel is `block`. This updates beta but not the gradient.
 
-    For two digits of the gap, a centred copy of the gradient in the block's own precision is enough.
+    The steps use a centred copy of the gradient in the block's precision. That is accurate enough, because
+    one call reduces the gap by a factor of 100 at most.
     """
     middle, centred = sum(extremes(dual)) / 2, np.empty(len(ids), block.dtype)
     low, high, beta = np.empty(len(ids)), np.empty(len(ids)), np.empty(len(ids))

@@ -10,16 +10,21 @@ from attractor_models.classifiers.svm.loops import Floats, Indices
 
 
 class Solutions(NamedTuple):
-    """For each of M values of C, with P rows and K classes. Pair (a, b) has its figures at [m, a, b]."""
+    """The solutions for M values of C, P rows and K classes.
 
-    alpha: Floats  # (M, P, K): a row's multiplier in the pair of its own class and another
-    bias: Floats  # (M, K, K), in favour of a
+    Pair (a, b), with a < b, has its entry in each (M, K, K) array at [m, a, b].
+    """
+
+    alpha: Floats  # (M, P, K): [m, p, k] is row p's multiplier in the pair of its own class and class k.
+    bias: Floats  # (M, K, K), like the five below. A positive f(x) favours class a.
     objective: Floats
     square_norm: Floats
     gap: Floats
     steps: Floats
     failed: Floats
-    held_out: Floats  # (P, K), with folds: as `alpha`, f(x) from the fold that held the row out, or NaN
+    # (P, K), indexed like `alpha`: f(x) from the fold that held the row out, or NaN. It is empty without
+    # folds.
+    held_out: Floats
 
     @classmethod
     def empty(cls, costs: int, rows: int, classes: int, has_folds: bool) -> "Solutions":
@@ -32,7 +37,7 @@ class Solutions(NamedTuple):
 def record(
     found: Solutions, at: tuple[int, int, int], ids: Indices, dual: Dual, steps: int, converged: bool
 ) -> None:
-    """Enter at [m, a, b] the dual of the rows `ids`, and add to its steps."""
+    """Store a pair's solved dual at [m, a, b], and add to its step count. `ids` are the rows of the pair."""
     m, a, b = at
     for k, row in enumerate(ids):
         found.alpha[m, row, b if dual.target[k] > 0 else a] = abs(dual.beta[k])

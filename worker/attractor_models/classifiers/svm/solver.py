@@ -1,7 +1,8 @@
-"""One dual problem of any size, solved a working set at a time.
+"""Solves one dual problem of any size by decomposition into working sets.
 
-Each round solves the worst violators and the free variables on their own kernel block, then updates every
-gradient from the rows that moved. When few rows are still in doubt, they become a problem of their own.
+Each round optimises the worst KKT violators and the free variables on their own kernel block. It then updates
+every gradient from the kernel rows of the variables that moved. When few rows are still `in_doubt`, the
+problem shrinks to those rows.
 """
 
 from collections.abc import Callable
@@ -18,9 +19,10 @@ from attractor_models.classifiers.svm.smo import solve_block, update_gradient
 
 
 class Solver:
-    """Solves duals over one kernel matrix, in float32 for as long as its rounding stays below `tol`.
+    """Solves duals over one kernel matrix. It moves to float64 if float32's rounding errors exceed `tol`.
 
-    `is_reused` says that similar problems follow, so the rows of all support vectors are worth keeping.
+    `is_reused` says that similar problems will follow, so the kernel rows of all support vectors are worth
+    caching. `on_round` is called with the KKT gap before each round.
     """
 
     def __init__(
@@ -45,7 +47,8 @@ class Solver:
         `likely` scores the rows that are expected to become support vectors.
         """
         gram = self.cache.gram
-        # In float32, large features hide small ones from a dot product, which shows only as slow progress.
+        # In a float32 dot product, large features can swamp small ones, and the only sign is slow progress.
+        # So float32 gets an eighth of the steps, after which float64 takes over.
         on_trial = not gram.is_precise and gram.kernel.type != "rbf"
         self.steps, self._rounds, self._limit = 0, 0, limit // 8 if on_trial else limit
         self._ascend(self.cache, dual, self.tol, likely)
@@ -72,7 +75,8 @@ class Solver:
 
     def _noise(self, dual: Dual) -> float:
         gram = self.cache.gram
-        # A large linear problem on whole numbers has exact gradients: rounding in blocks can only slow it.
+        # A large linear problem on integer codes has exact gradients. Only its working sets' blocks are
+        # rounded, which can slow the solver but cannot change the optimum.
         whole = not gram.points.values.is_floating_point()
         lenient = gram.kernel.type == "linear" and len(gram) > tuning.SVM_WHOLE_ROWS and whole
         return gram.noise(dual.beta) / (100 if lenient else 1)
@@ -87,10 +91,11 @@ class Solver:
             return False
         self.on_round(gap)
         self._rounds += 1
-        # Float32 is good enough until the gap is down to its noise.
+        # Float32 can make progress until the gap is as small as its rounding error.
         return self.cache.gram.is_precise or self._noise(dual) < max(gap, self.tol)
 
     def _ascend(self, cache: RowCache, dual: Dual, tol: float, likely: Array | None = None) -> None:
+        """Run rounds until the KKT gap is below `tol`, or `_goes_on` finds another reason to stop."""
         size = len(dual.beta)
         # An indefinite kernel has local optima, and SMO on all rows at once is likeliest to find LIBSVM's.
         indefinite = not cache.gram.kernel.is_inner_product
@@ -104,10 +109,11 @@ class Solver:
         random, patience = np.random.default_rng(0), tuning.SVM_FIRST_PATIENCE
         while self._goes_on(dual, tol):
             started, doubtful = dual.beta.any(), in_doubt(dual)
-            # A part has a cache of its own, which the next problem could not use.
+            # A shrunken problem has its own cache, which the next problem could not reuse.
             may_shrink = started and not (self.is_reused and cache.has_room(int((dual.beta != 0).sum())))
             if may_shrink and doubtful.mean() < tuning.SVM_SHRINK_BELOW:
-                goal = kkt_gap(dual) / 30  # A second part would compute the same rows again.
+                # If that is near `tol`, go all the way: shrinking again would recompute the same kernel rows.
+                goal = kkt_gap(dual) / 30
                 self._ascend_part(cache, dual, doubtful, goal if goal > 4 * tol else tol)
                 continue
             cache.expect(int(((dual.beta != 0) | ((dual.gradient - bias(dual)) * dual.target > 0)).sum()))
@@ -115,15 +121,16 @@ class Solver:
                 _working_set(dual, entered, random) if started else _first_set(dual, likely)
             )
             part = dual.take(ids)
-            # The rows outside will move the optimum, so one digit is enough, unless the block is so
-            # ill-conditioned that its variables need Newton steps to reach their bounds.
+            # The other rows will move the optimum, so a tenth of the gap is close enough. An ill-conditioned
+            # block needs Newton steps to reach its bounds, so when steps run out, later blocks get more of
+            # them and a tighter goal.
             goal = max(tol / 2, kkt_gap(part) * 2500 / patience)
             if self._solve_block(block, part, goal, patience) >= patience:
                 patience = min(2 * patience, tuning.SVM_STEPS_A_REPORT)
             cache.add_rows(*dual.adopt(ids, part), dual.gradient, self._wanted(dual))
 
     def _ascend_part(self, cache: RowCache, dual: Dual, inside: Array, tol: float) -> None:
-        """Solve for the rows `inside` as if the others were settled, then bring those up to date."""
+        """Shrinking: solve for the rows `inside` with the others fixed, then update all the gradients."""
         ids, outside, gram = np.flatnonzero(inside), np.flatnonzero(~inside), cache.gram
         part = dual.take(ids)
         self._ascend(cache.part(ids), part, tol)
@@ -142,7 +149,10 @@ class Solver:
 
 
 def _first_set(dual: Dual, likely: Array | None) -> Indices:
-    """All rows violate alike at beta = 0, so take the likely ones and an even sample of the rest."""
+    """The first working set. At beta = 0 all rows violate equally, so it is the likely rows and a sample.
+
+    Multiples of the golden ratio spread the sample evenly over the rows.
+    """
     size = len(dual.beta)
     score = np.arange(size) * 0.6180339887498949 % 1 + (0 if likely is None else likely)
     sides = (np.flatnonzero(dual.high > 0), np.flatnonzero(dual.low < 0))
@@ -150,10 +160,10 @@ def _first_set(dual: Dual, likely: Array | None) -> Indices:
 
 
 def _working_set(dual: Dual, entered: Indices, random: np.random.Generator) -> Indices:
-    """The free variables that joined last, and violators from each side among the other rows.
+    """The free variables that joined most recently, plus violators that may rise and violators that may fall.
 
-    The worst violators crowd in one place, where a few of them settle the rest. So while many rows at a bound
-    violate, some are drawn at random.
+    The worst violators tend to lie close together, so that moving a few of them would satisfy the rest. While
+    there are many violators at a bound, some are therefore drawn at random.
     """
     chosen, free, turn = np.zeros(len(dual.beta), np.bool_), dual.free, entered.max() + 1
     excess = dual.gradient - bias(dual)

@@ -1,4 +1,4 @@
-"""From multipliers to labels: one product against the support vectors of all pairs, then a vote."""
+"""Prediction: the decision values of all D pairs of classes from one set of kernel values, then a vote."""
 
 from collections.abc import Callable
 
@@ -13,13 +13,15 @@ from attractor_models.classifiers.one_vs_one import number_pairs, poll
 from attractor_models.classifiers.svm.gram import Gram
 from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 
-Reading = Callable[[Tensor], tuple[Tensor, ...]]  # (D, Q) decisions -> tensors with a row for each query
+# Takes (D, Q) decision values, and returns tensors that have one row for each query.
+Reading = Callable[[Tensor], tuple[Tensor, ...]]
 
 
 class Voters:
-    """M machines over K classes, which share the S rows `ids` of a Gram as support vectors.
+    """M machines over K classes, whose support vectors are the S rows `ids` of a Gram.
 
-    labels: (S,). alpha: (M, S, K). bias: (M, K, K), above the diagonal. Queries are other rows of that Gram.
+    `labels` is (S,), `alpha` is (M, S, K) and `bias` is (M, K, K), laid out as in `Solutions`. Queries are
+    given as indices of other rows of the same Gram.
     """
 
     def __init__(self, gram: Gram, ids: Indices, labels: Indices, alpha: Floats, bias: Floats) -> None:
@@ -27,20 +29,25 @@ class Voters:
         self.gram, self.ids, self.labels, self.alpha = gram, ids[order], labels[order], alpha[:, order]
         self.bias, self._support, each = bias, gram.points.take(self.ids), np.arange(self.classes)
         self._starts = self.labels.searchsorted(np.arange(self.classes + 1)).tolist()
-        self._pairs = self._there(number_pairs(self.classes))
-        self._biases = self._there(bias[:, each[:, None] < each].T)
+        self._pairs = self._to_device(number_pairs(self.classes))
+        self._biases = self._to_device(bias[:, each[:, None] < each].T)
         # (S, K, M): each support vector's alpha y against every class, which is zero against its own.
-        self._weights = self._there((self.alpha * np.sign(each - self.labels[:, None])).transpose(1, 2, 0))
-        # A loop over the weights that are not zero is a quarter as fast as a product, but converts no values.
+        self._weights = self._to_device(
+            (self.alpha * np.sign(each - self.labels[:, None])).transpose(1, 2, 0)
+        )
+        # Looping over the non-zero weights is a quarter as fast as a matrix product, but it skips the zeros
+        # and need not convert the kernel values to float64.
         looped, multiplied = 4 * np.count_nonzero(alpha), alpha.size + tuning.SVM_CONVERSION_TERMS * len(ids)
         self._is_looped = gram.rows.is_cpu and looped < multiplied
         self._normals = None
-        # Under the linear kernel the support vectors sum to one normal a pair, which helps if pairs are few.
+        # Under the linear kernel, each pair's support vectors sum to one weight vector. That saves time if
+        # there are no more pairs than support vectors.
         if gram.kernel.type == "linear" and self._biases.numel() <= len(ids):
             self._normals = self._biases.new_zeros(*self._biases.shape, gram.rows.shape[1])
             self._add(self._normals, lambda tile: gram.kernel.weight * gram.plain(self.ids[tile]))
 
     def _decide(self, queries: Indices, precisely: bool = False) -> Tensor:
+        """(D, M, Q) decision values. With `precisely`, the kernel is evaluated in float64."""
         gram, total = self.gram, self._biases.unsqueeze(2).repeat(1, 1, len(queries))
         if self._normals is not None:
             total += self._normals @ gram.plain(queries).T
@@ -53,11 +60,11 @@ class Voters:
         return total
 
     def preference(self, queries: Indices, chosen: Indices, rejected: Indices) -> Floats:
-        """(Q,): the first machine's f(x) between two classes of each query's own, positive for `chosen`."""
+        """(Q,): the first machine's f(x) for each query's own pair of classes, positive for `chosen`."""
 
         def pick(part: slice) -> Floats:
             pairs = number_pairs(self.classes)[chosen[part], rejected[part]]
-            return self._decide(queries[part])[:, 0].gather(0, self._there(pairs[None]))[0].cpu().numpy()
+            return self._decide(queries[part])[:, 0].gather(0, self._to_device(pairs[None]))[0].cpu().numpy()
 
         values: Floats = np.concatenate(parallel_map(pick, self._parts(queries))) * np.sign(rejected - chosen)
         return values
@@ -73,15 +80,16 @@ class Voters:
         return self.read(queries, lambda _: ())[0]
 
     def read(self, queries: Indices, reading: Reading) -> tuple[Indices, list[Tensor]]:
-        """The `winners`, and what `reading` makes of the first machine's decisions, some queries at a time.
+        """The `winners`, and the results of `reading` on the first machine's decision values.
 
-        A vote that rounding could overturn is counted again in float64, so that a row's label does not depend
-        on the rows that came with it.
+        The queries are taken in batches. A vote that rounding could overturn is counted again in float64, so
+        that a row's label does not depend on the other rows in the call.
         """
         gram, noise = self.gram, 0.0
         if not gram.is_precise and self._normals is None:
             noise = 8 * max(gram.noise(alpha.max(1)) for alpha in self.alpha)
-            noise += gram.roughness[1] * float(self.alpha.sum(1).max())  # Copies of a row all err alike.
+            # Duplicate support vectors have the same error, so their errors do not average out.
+            noise += gram.errors[1] * float(self.alpha.sum(1).max())
 
         def count(queries: Indices, precisely: bool) -> list[Tensor]:
             def count_part(part: slice) -> tuple[Tensor, ...]:
@@ -105,7 +113,10 @@ class Voters:
         return slices(len(queries), 64 * min(max(decisions // self._biases.numel() // 64, 1), most))
 
     def _add(self, total: Tensor, values_of: Callable[[slice], Tensor]) -> None:
-        """(D, M, N) total += sum(alpha y values), over the support vectors of each pair."""
+        """Add each pair's sum of alpha y values, over its support vectors, to the (D, M, N) `total`.
+
+        `values_of` gives N values for each support vector in a slice of them.
+        """
         for tile in slices(len(self.ids), tuning.SVM_VOTING_TILE * (1 if total.is_cpu else 4)):
             values = values_of(tile)
             if self._is_looped:
@@ -118,13 +129,13 @@ class Voters:
                 sums = self._weights[first:last].flatten(1).T @ rows
                 total.index_add_(0, self._pairs[own], sums.view(self.classes, *total.shape[1:]))
 
-    def _there(self, array: Array) -> Tensor:
+    def _to_device(self, array: Array) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.gram.rows.device)
 
 
 @loop(fastmath=True)
 def _add_each(values: Array, weights: Floats, labels: Indices, pairs: Indices, total: Floats) -> None:
-    """`Voters._add` for one tile. It skips the pairs of its class that a row does not support."""
+    """`Voters._add` for one tile, as a loop that skips the multipliers that are zero."""
     for i, own in enumerate(labels):
         for rival in range(len(pairs)):
             for m in range(total.shape[1]):

@@ -12,33 +12,34 @@ from attractor_models.accel import tuning
 from attractor_models.accel.smo import LARGEST_BLOCK
 from attractor_models.classifiers.svm.at_once.duals import solve
 from attractor_models.classifiers.svm.at_once.kernel_table import KernelTable, room_on
-from attractor_models.classifiers.svm.at_once.problems import Problems, Wanted
+from attractor_models.classifiers.svm.at_once.problems import Pending, Problems
 from attractor_models.classifiers.svm.solutions import Solutions
 from attractor_models.classifiers.svm.training import Training
 from attractor_models.run import Run
 
 
 def train_at_once(trainings: Sequence[Training], run: Run) -> list[Solutions]:
-    """A problem on which SMO crawls is left as `failed`, for the solver that also takes Newton steps.
+    """The solutions of each training.
 
-    One that float32 is too rough for is solved again in float64.
+    A problem whose rounding error in float32 exceeds the tolerance is solved again in float64. One on which
+    SMO converges too slowly is marked as `failed`, and left to the CPU's solver with its Newton steps.
     """
     found = [each.empty_solutions() for each in trainings]
-    waiting = [Wanted.all_of(*each) for each in zip(trainings, found, strict=True)]
+    pending = [Pending.all_of(*each) for each in zip(trainings, found, strict=True)]
     for is_precise, span in (False, (0.0, 0.8)), (True, (0.8, 1.0)):
-        groups = list(_groups([each for each in waiting if each.gram.is_precise == is_precise]))
-        waiting = [each for each in waiting if each.gram.is_precise]
+        groups = list(_groups([each for each in pending if each.gram.is_precise == is_precise]))
+        pending = [each for each in pending if each.gram.is_precise]
         for turn, group in enumerate(groups):
             stage = run.part("pass", *span).part("group", turn / len(groups), (turn + 1) / len(groups))
             rough = _train_group(group, stage)
-            waiting += [] if is_precise else [each.in_float64() for each in rough if len(each.places)]
+            pending += [] if is_precise else [each.in_float64() for each in rough if len(each.places)]
     return found
 
 
-def _groups(wanted: list[Wanted]) -> Iterator[list[Wanted]]:
-    """As many trainings at a time as have room for their whole kernel matrices, and at least one."""
-    group: list[Wanted] = []
-    for each in wanted:
+def _groups(pending: list[Pending]) -> Iterator[list[Pending]]:
+    """Groups of trainings whose whole kernel matrices fit on the device. One that is too large is alone."""
+    group: list[Pending] = []
+    for each in pending:
         grams = [other.gram for other in (*group, each)]
         if group and KernelTable.bytes_of(grams) > room_on(each.gram.rows.device):
             yield group
@@ -48,8 +49,8 @@ def _groups(wanted: list[Wanted]) -> Iterator[list[Wanted]]:
         yield group
 
 
-def _train_group(group: list[Wanted], run: Run) -> list[Wanted]:
-    """Enters the solutions, and returns the problems whose rounding exceeded their tolerance."""
+def _train_group(group: list[Pending], run: Run) -> list[Pending]:
+    """Solve and record a group's problems. Return those whose rounding error exceeded their tolerance."""
     table = KernelTable([each.gram for each in group], run.part("kernel", 0, 0.2))
     problems, done = Problems(group, table), 0
     sizes = problems.sizes

@@ -1,7 +1,7 @@
-"""Many dual problems side by side, solved in rounds. The host is asked twice a round, and never in a step.
+"""Solves a batch of dual problems together, in rounds. The host waits for the device only twice a round.
 
-A round takes SMO steps on a working set of each problem, which is all of a small one. It then brings every
-gradient up to date in float64, from the rows that moved.
+A round takes SMO steps on a working set of each problem, or on all the rows of a small problem. It then
+updates every gradient in float64, from the kernel rows of the variables that moved.
 """
 
 import math
@@ -16,23 +16,24 @@ from attractor_models.accel.smo import LARGEST_BLOCK, Variables, move_all_pairs
 from attractor_models.classifiers.svm.at_once.kernel_table import KernelTable
 from attractor_models.run import Run
 
-_STEPS_A_ROUND = 200  # What a round counts for at least, or ones that get nowhere could go on for hours.
+# A round counts as at least this many steps, so that stalled rounds also reach the limit.
+_STEPS_A_ROUND = 200
 
 
-class Terms(NamedTuple):
-    """What each of B problems must reach, and at what cost."""
+class Settings(NamedTuple):
+    """The (B,) stopping rules, warm starts and rounding errors of a batch of problems."""
 
     tol: Tensor
-    limit: Tensor  # of steps
-    rungs: Tensor  # how many times its C is raised tenfold
-    typical_error: Tensor  # of one kernel value
+    limit: Tensor  # The most steps that it may take.
+    rungs: Tensor  # How many warm starts come before its own C, as in `Training.rungs`.
+    typical_error: Tensor  # This and the next are the rounding errors of one kernel value.
     worst_error: Tensor
 
 
 class Duals(NamedTuple):
     """As `svm.dual.Dual`, with (B, N) tensors. A short problem is padded with rows whose bounds are zero."""
 
-    ids: Tensor  # with `starts`, the rows in the kernel table
+    ids: Tensor  # This and `starts` locate each row in the `KernelTable`.
     starts: Tensor
     target: Tensor
     low: Tensor
@@ -45,7 +46,7 @@ class Duals(NamedTuple):
         return (self.beta > self.low) & (self.beta < self.high)
 
     def violations(self) -> tuple[Tensor, Tensor]:
-        """The gradients that may rise, and minus those that may fall. The others are -inf."""
+        """The gradient where a variable may rise, and minus the gradient where it may fall; elsewhere -inf."""
         rising = self.gradient.masked_fill(self.beta >= self.high, -torch.inf)
         return rising, self.gradient.neg().masked_fill_(self.beta <= self.low, -torch.inf)
 
@@ -63,26 +64,26 @@ class Duals(NamedTuple):
     def objective(self) -> Tensor:
         return (self.beta * (self.target + self.gradient)).sum(1) / 2
 
-    def noise(self, terms: Terms) -> Tensor:
-        """About the most that the kernel's rounding has added to a gradient."""
+    def noise(self, settings: Settings) -> Tensor:
+        """An estimate of the largest rounding error in a gradient, as in `gram.sum_error`."""
         length = torch.linalg.vector_norm(self.beta, dim=1)
-        noise: Tensor = 3 * terms.typical_error * length + terms.worst_error * self.beta.abs().amax(1)
+        noise: Tensor = 3 * settings.typical_error * length + settings.worst_error * self.beta.abs().amax(1)
         return noise
 
 
-def solve(duals: Duals, terms: Terms, table: KernelTable, run: Run) -> Tensor:
-    """Solves the duals in place, from zero and up each one's rungs of C. Returns the steps of each."""
-    steps, most = torch.zeros_like(terms.limit), int(terms.rungs.max())
+def solve(duals: Duals, settings: Settings, table: KernelTable, run: Run) -> Tensor:
+    """Solve the duals in place, from zero through each one's rungs of C. Return each one's step count."""
+    steps, most = torch.zeros_like(settings.limit), int(settings.rungs.max())
     for turn, power in enumerate(range(most, -1, -1)):
-        share = (terms.rungs >= power).double()[:, None] / 10**power
+        share = (settings.rungs >= power).double()[:, None] / 10**power
         rung = duals._replace(low=duals.low * share, high=duals.high * share)
         _stretch(rung)
-        _ascend(rung, terms, table, steps, run.part("rung", turn / (most + 1), (turn + 1) / (most + 1)))
+        _ascend(rung, settings, table, steps, run.part("rung", turn / (most + 1), (turn + 1) / (most + 1)))
     return steps
 
 
 def _stretch(duals: Duals) -> None:
-    """The bounds have grown tenfold. Beta does so too, if that raises the objective."""
+    """The bounds have grown tenfold. Scale beta with them, if the objective stays positive."""
     square, bounds = duals.square_norm(), duals.low + duals.high
     stretch = torch.where((2 * duals.objective() > 10 * square) | (square <= 0), 10, 1)[:, None]
     beta = duals.beta * stretch
@@ -90,15 +91,16 @@ def _stretch(duals: Duals) -> None:
     duals.gradient.sub_(duals.target).mul_(stretch).add_(duals.target)
 
 
-def _ascend(duals: Duals, terms: Terms, table: KernelTable, steps: Tensor, run: Run) -> None:
+def _ascend(duals: Duals, settings: Settings, table: KernelTable, steps: Tensor, run: Run) -> None:
     entered = torch.zeros_like(duals.ids)  # the round in which each row last joined the working set
     is_whole, shown = duals.ids.shape[1] <= LARGEST_BLOCK, 0.0
     for turn in count(1):
         top, bottom = duals.extremes()
         gap = top - bottom
-        going = (gap >= terms.tol) & (steps.clamp(min=_STEPS_A_ROUND * turn - 1000) < terms.limit)
-        if table.dtype == torch.float32:  # It is good enough until the gap is down to its noise.
-            going &= duals.noise(terms) < gap
+        going = (gap >= settings.tol) & (steps.clamp(min=_STEPS_A_ROUND * turn - 1000) < settings.limit)
+        # Float32 can make progress until the gap is as small as its rounding error.
+        if table.dtype == torch.float32:
+            going &= duals.noise(settings) < gap
         if not len(active := going.nonzero()[:, 0]):
             return
         shown = max(shown, 1 - len(active) / len(going), 1 - math.exp(-turn / 20))
@@ -109,9 +111,9 @@ def _ascend(duals: Duals, terms: Terms, table: KernelTable, steps: Tensor, run: 
         if not is_whole:
             places, entered[active] = _working_set(part, entered[active], turn)
             chosen = Duals(*(each.gather(1, places) for each in part))
-        # The rows outside a working set will move its optimum, so one digit of the gap is enough there.
-        goals = (gap / (100 if is_whole else 10)).maximum(0.98 * terms.tol)[active]
-        limits = (terms.limit - steps)[active].clamp_(max=tuning.SVM_DEVICE_STEPS)
+        # The rows outside a working set will move its optimum, so a tenth of the gap is close enough there.
+        goals = (gap / (100 if is_whole else 10)).maximum(0.98 * settings.tol)[active]
+        limits = (settings.limit - steps)[active].clamp_(max=tuning.SVM_DEVICE_STEPS)
         centred = (chosen.gradient - ((top + bottom) / 2)[active, None]).to(table.dtype)
         after = Variables(chosen.beta.clone(), centred, chosen.low, chosen.high)
         steps[active] += move_all_pairs(table.blocks(chosen.ids, chosen.starts), after, goals, limits)
@@ -127,7 +129,10 @@ def _ascend(duals: Duals, terms: Terms, table: KernelTable, steps: Tensor, run: 
 
 
 def _working_set(duals: Duals, entered: Tensor, turn: int) -> tuple[Tensor, Tensor]:
-    """The worst violators of each side, and then the free rows and the others that entered last."""
+    """The indices of each problem's working set, and the updated `entered`.
+
+    The worst violators come first, then the free variables, then the rows that joined most recently.
+    """
     for violations in duals.violations():
         entered.scatter_(1, violations.topk(LARGEST_BLOCK // 4, sorted=False).indices, turn)
     priority = entered + turn * (duals.free + 2 * (entered == turn))

@@ -10,20 +10,21 @@ from attractor_models.accel import tuning
 from attractor_models.accel.smo import Blocks
 from attractor_models.accel.threads import slices
 from attractor_models.classifiers.svm.gram import Gram
+from attractor_models.classifiers.svm.tiles import between
 from attractor_models.run import Run
 
 
 def room_on(device: torch.device) -> int:
-    """The bytes for kernel values. They go by the card's size and not by what is free, so results repeat."""
+    """The bytes allowed for kernel values. They depend on total and not on free memory, so results repeat."""
     if device.type != "cuda":
         return tuning.SVM_HOST_ROOM
     return int(tuning.SVM_DEVICE_SHARE * torch.cuda.get_device_properties(device).total_memory)
 
 
 class KernelTable:
-    """Several matrices of one precision, end to end. A single one that does not fit is computed as needed.
+    """Several kernel matrices of one precision in one flat tensor, or one large matrix computed on demand.
 
-    A row is named by its `id` in its own matrix, and by its `start`, which is where it begins in the table.
+    A row has an `id`, which is its index in its own matrix, and a `start`, which is its offset in the tensor.
     """
 
     def __init__(self, grams: Sequence[Gram], run: Run) -> None:
@@ -37,7 +38,7 @@ class KernelTable:
                 matrix = self._values[first : first + len(gram) ** 2].view(len(gram), -1)
                 for band in slices(len(gram), 32 * max(1, tuning.DEVICE_VALUES // len(gram) // 32)):
                     run.progress((first + band.start * len(gram)) / total, "Computing the kernel")
-                    matrix[band] = gram.between(gram.points.run(band), gram.points)
+                    matrix[band] = between(gram.kernel, gram.points.run(band), gram.points)
 
     @staticmethod
     def bytes_of(grams: Sequence[Gram]) -> int:
@@ -70,5 +71,5 @@ class KernelTable:
                 if sources is None:
                     tile = self._values.take(starts[problems, :, None] + targets[problems, None, columns])
                 else:
-                    tile = self._gram.between(sources, points.at(targets[problems, columns]))
+                    tile = between(self._gram.kernel, sources, points.at(targets[problems, columns]))
                 yield problems, columns, tile
