@@ -1,4 +1,4 @@
-"""What a layer of binary units does with its fields, each in one pass.
+"""Sampling and free-energy sums for a layer of binary units, each in one pass over the fields.
 
 On a CPU, torch's serial generator and its softplus each cost as much as the product that gave the fields.
 """
@@ -21,8 +21,8 @@ from attractor_models.accel.twins import triton_twin
 
 Floats = NDArray[np.float32]
 
-REORDER: Any = {"contract", "reassoc", "nsz"}  # enough to vectorise, with infinities still honoured
-_RUN = 512  # a product of so many factors up to 2 stays within float64
+REORDER: Any = {"contract", "reassoc", "nsz"}  # Enough to vectorise, while infinities still work.
+_RUN = 512  # Values in one chunk. A product of this many factors, each at most 2, fits float64.
 
 
 def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
@@ -36,7 +36,7 @@ def flip_coins(fields: Tensor, generator: torch.Generator) -> Tensor:
 
 
 def fused_draw(states: Tensor, weights: Tensor, bias: Tensor, generator: torch.Generator) -> Tensor | None:
-    """As `flip_coins(states @ weights + bias)` in one kernel, or None where there is none that pays."""
+    """`flip_coins(states @ weights + bias)` in one Triton kernel, or None if that would not be faster."""
     twin = triton_twin(__name__, states)
     if twin and states.dtype == torch.float32 and len(states) * weights.numel() < tuning.FUSED_DRAW_BELOW:
         return twin.in_triton(states, weights, bias, generator)  # type: ignore[no-any-return]
@@ -54,7 +54,7 @@ def softplus_sums(fields: Tensor) -> Tensor:
 
 
 def is_compiled(fields: Tensor) -> bool:
-    """Whether the loops take such fields. All others go through plain torch."""
+    """Whether the numba loops can take these fields. All others go through plain torch."""
     return fields.is_cpu and fields.dtype == torch.float32
 
 
@@ -77,7 +77,7 @@ def _flip_coins(fields: Floats, key: np.uint64, coins: Floats) -> None:
 @loop(fastmath=REORDER)
 def flip_run(fields: Floats, key: np.uint64, coins: Floats) -> None:
     for i in range(len(fields)):
-        odds = decay(fields[i])  # of the less likely state
+        odds = decay(fields[i])  # These are the odds of the less likely state.
         coins[i] = (uniform(key, i) * (np.float32(1) + odds) < odds) != (fields[i] > 0)
 
 
@@ -93,7 +93,7 @@ def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
 
 @loop(fastmath=REORDER)
 def _softplus_sum(fields: Floats) -> float:
-    """ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for a whole run of terms."""
+    """Sums ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for each chunk's product."""
     total = 0.0
     for start in range(0, len(fields), _RUN):
         run, factors = fields[start : start + _RUN], 1.0

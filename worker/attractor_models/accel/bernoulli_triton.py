@@ -1,4 +1,4 @@
-"""Half of a Gibbs step in Triton: the product, the sigmoid and the draw, with no fields written between."""
+"""Half of a Gibbs step in Triton: the product, the sigmoid and the draw, without storing the fields."""
 
 # Triton reads a kernel's annotations itself, so they cannot be Python's types.
 # mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-decorators

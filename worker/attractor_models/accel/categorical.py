@@ -1,6 +1,6 @@
-"""What a layer of categorical units does with its fields on a CPU, each in one pass.
+"""Sampling and free-energy sums for a layer of categorical units on a CPU, each in one pass.
 
-Column c has one input for each category, from `edges[c]` up to `edges[c + 1]`.
+The units are one-hot. Column c of the table has the units from `edges[c]` up to `edges[c + 1]`.
 """
 
 import math
@@ -20,7 +20,7 @@ Edges = NDArray[np.int64]
 
 
 def choose_categories(fields: Tensor, edges: Edges, generator: torch.Generator) -> Tensor:
-    """(B, N) -> a 1 in each column, at a category that is drawn by the softmax of the column's fields."""
+    """(B, N) fields -> one-hot states. Each column's category is drawn from the softmax of its fields."""
     states = torch.empty(fields.shape)
     share_threads()
     _choose(fields.contiguous().numpy(), edges, new_key(generator), states.numpy())
@@ -37,10 +37,10 @@ def log_sum_exp_sums(fields: Tensor, edges: Edges) -> Tensor:
 
 @loop(fastmath=REORDER | {"nnan"})
 def _odds(fields: Floats, edges: Edges, odds: Floats) -> float:
-    """Of each category against the likeliest of its column. Answers the sum of those greatest fields."""
+    """Set `odds` to exp(field - the largest field of its column). Return the sum of those largest fields."""
     total = 0.0
     for column in range(len(edges) - 1):
-        # Unsigned indices need no check for wrapping.
+        # numba does not test an unsigned index for being negative.
         first, end = np.uint64(edges[column]), np.uint64(edges[column + 1])
         top = fields[first]
         for i in range(first, end):
@@ -83,7 +83,7 @@ def _log_sum_exp_sums(fields: Floats, edges: Edges, odds: Floats, sums: NDArray[
 
 @loop(fastmath=REORDER)
 def _log_sum_exp_sum(fields: Floats, edges: Edges, odds: Floats) -> float:
-    """One logarithm serves as many columns as float64 can hold the product of."""
+    """To save logarithms, the columns' sums are multiplied together until float64 could overflow."""
     total, factors = _odds(fields, edges, odds), 1.0
     for column in range(len(edges) - 1):
         own = 0.0

@@ -9,23 +9,23 @@ from numpy.typing import NDArray
 
 from attractor_models.accel.simd import WIDTH, intrinsic, load, store
 
-LEAST_POWER = -60.0  # of two: far below any tolerance, and far above the subnormal numbers, which are slow
+# The least exponent. 2^-60 is far below any tolerance, and far above the subnormal numbers, which are slow.
+LEAST_POWER = -60.0
 LOG2_E = float(np.log2(np.e))  # exp(x) = 2^(LOG2_E x)
 
-# 2^f on [-1/2, 1/2] to 3e-9, highest power first.
+# A polynomial that gives 2^f on [-1/2, 1/2] to within 3e-9, with the highest power first.
 _SERIES = tuple(
     np.polynomial.Chebyshev.interpolate(np.exp2, 6, [-0.5, 0.5])
     .convert(kind=np.polynomial.Polynomial)
     .coef[::-1]
     .tolist()
 )
-_ROUNDER = (
-    1.5 * 2**23
-)  # Adding it to a float32 rounds that to a whole number, which the lowest bits then hold.
+# Adding this to a float32 rounds it to an integer, which the lowest bits of the sum then hold.
+_ROUNDER = 1.5 * 2**23
 
 
 def emit_power_of_two(builder: Any, exponent: Any) -> Any:
-    """The code for `power_of_two`, on a float32 or on a vector of them."""
+    """Emit the LLVM code for `power_of_two`, on a float32 or on a vector of them."""
     kind, fused = exponent.type, ["contract"]
     is_vector = isinstance(kind, ir.VectorType)
     whole_kind = ir.VectorType(ir.IntType(32), kind.count) if is_vector else ir.IntType(32)
@@ -35,7 +35,7 @@ def emit_power_of_two(builder: Any, exponent: Any) -> Any:
 
     for comparison, limit in ("<", constant(0.0)), (">", constant(LEAST_POWER)):
         exponent = builder.select(builder.fcmp_ordered(comparison, exponent, limit), exponent, limit)
-    # With flags of their own, these do not take the caller's, under which _ROUNDER could cancel.
+    # Explicit flags keep the caller's fastmath flags away, under which LLVM could cancel _ROUNDER out.
     raised = builder.fadd(exponent, constant(_ROUNDER), flags=fused)
     fraction = builder.fsub(exponent, builder.fsub(raised, constant(_ROUNDER), flags=fused), flags=fused)
     power = constant(_SERIES[0])
@@ -60,7 +60,8 @@ def power_of_two(_: Any, exponent: Any) -> Any:
 def raise_two(row: NDArray[np.float32]) -> None:
     """Replace each value of a contiguous row by its `power_of_two`.
 
-    Each step of the series waits for the one before, so a long vector is twice as fast as a vectorised loop.
+    Each step of the polynomial waits for the one before. A vector of many registers hides that latency, and
+    is twice as fast as the loop that LLVM would vectorise.
     """
     whole = len(row) - len(row) % WIDTH
     for start in range(0, whole, WIDTH):

@@ -1,7 +1,7 @@
-"""Compiled loops, and when they are compiled again.
+"""The decorator for compiled loops, with a disk cache that notices changes in imported files.
 
-Left to itself, numba looks only at a loop's own file. After an upgrade, a loop would go on running the old
-code of the loops that it calls in other files, with the old values of the constants that it imports.
+numba's own cache looks only at the file that defines a loop. After an upgrade, a loop would go on running the
+old code of the loops that it calls in other files, with the old values of the constants that it imports.
 """
 
 import hashlib
@@ -30,7 +30,7 @@ def loop[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], F
 
 
 def stamp() -> str:
-    """Changes with any file of the package."""
+    """A hash of all the package's source files."""
     return _digest(_PACKAGE.rglob("*.py"))
 
 
@@ -51,7 +51,7 @@ def _imported_by(file: Path) -> list[Path]:
 
 @cache
 def _stamp_of(file: Path) -> str:
-    """Changes with the file, and with any that it imports from, directly or not."""
+    """A hash of the file and of all the package's files that it imports, directly or not."""
     found, new = set(), {file}
     while new:
         found |= new
@@ -67,7 +67,7 @@ class _Stamped:
 
 
 class _Places(caching.CompileResultCacheImpl):
-    """numba takes the first place that it can write to."""
+    """numba's usual cache folders, with our stamp. It uses the first that it can write to."""
 
     _locator_classes: list[Any] = [  # noqa: RUF012 - numba's own attribute
         type(place.__name__, (_Stamped, place), {})

@@ -13,10 +13,10 @@ _own = threading.local()  # numba keeps a count for each calling thread
 
 
 def share_threads() -> int:
-    """Call before a parallel numba loop. Gives the number of threads that it will have."""
+    """Give numba as many threads as torch may use, and return that number. Call before a parallel loop."""
     allowed = torch.get_num_threads()
     threads: int = min(allowed, _config.NUMBA_NUM_THREADS)
-    if getattr(_own, "threads", None) != threads:  # setting costs as much as a small loop
+    if getattr(_own, "threads", None) != threads:  # Setting the count costs as much as a small loop.
         _launch()
         vars(_own).setdefault("before", numba.get_num_threads())
         numba.set_num_threads(threads)
@@ -27,7 +27,7 @@ def share_threads() -> int:
 
 
 def release_threads() -> None:
-    """Give the calling thread's own numba loops the count that they had before."""
+    """Restore the number of numba threads that the calling thread had before `share_threads`."""
     if hasattr(_own, "before"):
         numba.set_num_threads(_own.before)
         vars(_own).clear()
@@ -43,4 +43,5 @@ def _launch() -> None:
         numba.get_num_threads()
     finally:
         _config.THREADING_LAYER_PRIORITY = priority
-        multiprocessing.set_start_method(method, force=True)  # numba settles it, by asking what it is
+        # Starting numba's pool fixes multiprocessing's start method, which the user may still want to set.
+        multiprocessing.set_start_method(method, force=True)

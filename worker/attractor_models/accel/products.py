@@ -63,7 +63,7 @@ def int8_is_fast(device: torch.device) -> bool:
 
 
 def whole_beats_float(device: torch.device) -> bool:
-    """Whether `whole_product` is the faster on large blocks, if only by way of 16 bits."""
+    """Whether `whole_product` beats float32 on large blocks, by int8 instructions or by `wide_sums`."""
     return int8_is_fast(device) or (device.type == "cpu" and short_sums.AVAILABLE)
 
 
@@ -75,7 +75,7 @@ def bfloat16_is_fast(device: torch.device) -> bool:
 
 
 def _padded(matrix: Tensor) -> Tensor:
-    """With zeros up to sides that cuBLAS multiplies in int8, and at an address that it can read from."""
+    """The matrix padded with zeros to the sizes, and the alignment, that cuBLAS needs for int8."""
     rows, columns = -len(matrix) % 32 if len(matrix) else 32, -matrix.shape[1] % 16 if matrix.shape[1] else 16
     if rows or columns or matrix.storage_offset() % 16:
         return torch.nn.functional.pad(matrix, (0, columns, 0, rows)).contiguous()

@@ -13,8 +13,8 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.products import int8_is_fast
 from attractor_models.accel.threads import parallel_map, shares, slices
 
-MOST_COLUMNS = 32_768  # squared distances between codes then fit int32
-_ROUNDING = 1.5e-7  # of the range: what float32 does to k / 255
+MOST_COLUMNS = 32_768  # With this many, squared distances between codes still fit int32.
+_ROUNDING = 1.5e-7  # The error of a value such as k / 255 in float32, as a share of the range.
 
 Floats = NDArray[np.float64]
 
@@ -25,7 +25,8 @@ class Quantized(NamedTuple):
     codes: Tensor  # (P, N) int8
     centre: float | Tensor  # one for all columns, or (N,)
     step: float
-    errors: Tensor  # (P,) float64: how many steps rounding moved each row, once it was clipped to the range
+    # (P,) float64: the norm of each row's rounding error, in steps. Clipping to the range is not counted.
+    errors: Tensor
     is_lossless: bool
 
 
@@ -47,12 +48,12 @@ def quantize(rows: Tensor, centre: float | Tensor, step: float, tolerance: float
 
 
 def lossless_codes(rows: Tensor, is_fast: Callable[[torch.device], bool] = int8_is_fast) -> Quantized | None:
-    """The codes, if all values lie on 256 or fewer evenly spaced levels and their product `is_fast` there."""
+    """The codes, if all values lie on at most 256 evenly spaced levels and `is_fast(rows.device)`."""
     if not is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
     values = rows.reshape(-1)[:: rows.numel() // tuning.LEVEL_SAMPLE | 1]
     drawn = values.cpu().numpy()
-    if len(np.unique(drawn[:300])) > 256:  # Most real-valued rows show so much at once.
+    if len(np.unique(drawn[:300])) > 256:  # This small sample quickly rules out most real-valued data.
         return None
     sample = np.unique(drawn).astype(np.float64)
     if not 2 <= len(sample) <= 256:

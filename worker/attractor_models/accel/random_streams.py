@@ -1,7 +1,7 @@
-"""Random numbers for compiled loops.
+"""Counter-based random numbers for compiled loops.
 
-Each depends on a key and on its own place alone. So a loop over them vectorises, and gives the same numbers
-on any count of threads.
+Each number is a hash of a key and an index. So a loop over them vectorises, and gives the same numbers on any
+number of threads.
 """
 
 from typing import Any
@@ -26,7 +26,7 @@ def stream(key: Any, number: Any) -> Any:
 
 @numba.njit(inline="always")
 def uniform(key: Any, place: Any) -> Any:
-    """A float32 above 0 and up to 1, from a hash in 32 bits, since AVX2 cannot multiply 64."""
+    """A float32 in (0, 1]. The hash works in 32 bits, since AVX2 cannot multiply 64-bit integers."""
 
     z = np.uint32(np.uint32(key) + np.uint32(place) * np.uint32(0x9E3779B9))
     z = np.uint32(np.uint32(z ^ (z >> np.uint32(16))) * np.uint32(0x21F0AAAD)) ^ np.uint32(

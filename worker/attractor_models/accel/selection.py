@@ -15,23 +15,24 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.threads import slices
 
 Array = NDArray[Any]
-# q . x, -|q - x|^2 / 2, -|q - x|_1 and q . x / |q| |x|, which is 0 beside a row of zeros.
+# For a cue q and a pattern x, these are q.x, -|q - x|^2 / 2, -|q - x|_1 and q.x / (|q| |x|). The cosine is 0
+# if either row is all zeros.
 Similarity = Literal["dot", "euclidean", "manhattan", "cosine"]
 
 _GROUP = tuning.SEARCH_GROUP
 
 
 def highest(values: Tensor, k: int) -> Tensor:
-    """(C, P) -> (C, k) different places in each row, which hold its highest values unless some are NaN."""
+    """(C, P) -> (C, k): the indices of each row's k highest values. With NaN, they are only distinct."""
     if values.is_cpu:
         return torch.from_numpy(_highest(values.contiguous().numpy(), k))
     return values.topk(k, sorted=False).indices
 
 
 def not_below(values: Tensor, floors: Tensor, most: int) -> Tensor | None:
-    """(2, pairs): the rows and columns of the values that reach their row's floor, or None if over `most` do.
+    """The (2, pairs) rows and columns of the values that reach their row's floor. None if over `most` do.
 
-    NaN counts as reaching it, since that is what an overflow leaves of a score.
+    NaN counts as reaching the floor, since a score that overflowed may be NaN.
     """
     if values.is_cpu:
         arrays = values.contiguous().numpy(), floors.numpy()
@@ -71,9 +72,9 @@ def unit_rows(rows: Tensor) -> Tensor:
 
 
 def best_pairs(scores: Tensor, cue: Tensor, labels: Tensor, count: int, k: int) -> tuple[Tensor, Tensor]:
-    """For each of `count` cues, its k highest scores, falling, and their labels. The lower label wins a tie.
+    """For each of `count` cues, its k highest scores in descending order, and their labels.
 
-    Every cue must be in at least k pairs.
+    The lower label wins a tie. Every cue must be in at least k pairs.
     """
     if scores.is_cpu:
         best, found = _best_pairs(scores.numpy(), cue.contiguous().numpy(), labels.numpy(), count, k)
@@ -88,10 +89,10 @@ def best_pairs(scores: Tensor, cue: Tensor, labels: Tensor, count: int, k: int) 
 
 @loop(_nrt=False)  # counting references to the array would cost as much as the comparisons
 def _next_not_below(values: Array, c: int, start: int, floor: Any) -> int:
-    """The first place in row c, from `start` on, that reaches the floor, or else the row's length."""
+    """The first index from `start` at which row c reaches the floor, or else the row's length."""
     for first in range(start, values.shape[1], _GROUP):
         size, found = min(_GROUP, values.shape[1] - first), np.int32(_GROUP)
-        for j in range(size):  # a whole group without a branch, which vectorises
+        for j in range(size):  # With no branch inside a group, this loop vectorises.
             found = np.int32(min(found, np.int32(_GROUP if values[c, np.uint64(first + j)] < floor else j)))
         if found < _GROUP:
             return first + int(found)
@@ -100,7 +101,7 @@ def _next_not_below(values: Array, c: int, start: int, floor: Any) -> int:
 
 @loop()
 def _highest(values: Array, k: int) -> Array:
-    """The best so far are a heap, with the lowest at its root."""
+    """The k highest values so far are kept in a min-heap, so only values above its root are looked at."""
     found, heap = np.empty((len(values), k), np.int64), np.empty(k, values.dtype)
     for c in range(len(values)):
         for j in range(k - 1, -1, -1):
@@ -127,7 +128,7 @@ def _sink(heap: Array, found: Array, c: int, node: int, value: Any, place: int) 
 
 @loop()
 def _not_below(values: Array, floors: Array, places: Array) -> int:
-    """Counts them all, and lists as many as there is room for."""
+    """Return the number of such values, and write the indices of as many as fit into `places`."""
     count = 0
     for c, floor in enumerate(floors):
         j = _next_not_below(values, c, 0, floor)

@@ -1,11 +1,12 @@
-"""Products of int8 codes for x86 processors that have AVX2 and no VNNI, about four times as fast as float32.
+"""Products of int8 codes for x86 processors with AVX2 but no VNNI, about four times as fast as float32.
 
-One instruction multiplies 32 pairs of bytes into 16 sums of 16 bits. Widening those would halve the speed,
-so they are added up as they are, for 128 columns at a time. A lane then holds the product of 64 columns of
-two rows. It fits 16 bits because `encode` keeps those columns within a length of 181, and 181^2 < 2^15.
+One instruction (vpmaddubsw) multiplies 32 pairs of bytes into 16 sums of 16 bits. Widening those sums would
+halve the speed, so they are accumulated in 16 bits over a block of 128 columns. Each block has two lanes, and
+a lane holds the dot product of 64 columns of two rows. That fits 16 bits because `encode` limits the norm of
+those 64 columns to 181, and 181^2 < 2^15.
 
-The instruction takes one side unsigned, so cues are raised by LARGEST. Each lane starts at minus what that
-adds. Sums may wrap around on the way, and still end on the right value.
+The instruction needs one side unsigned, so LARGEST is added to the cues' codes. Each lane starts at minus the
+amount that this adds to it. Sums may wrap around on the way, and still end on the right value.
 """
 
 from typing import Any
@@ -22,29 +23,30 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.simd import intrinsic, repeated
 
 AVAILABLE = bool(torch.cpu.get_capabilities().get("avx2")) and not numba.config.CPU_NAME  # type: ignore[attr-defined]
-LARGEST = 90  # of a code. Two products of 2 * 90 and 90 still fit the instruction's sum.
-RADIUS = 177.0  # of a lane before rounding, which can add sqrt(64) / 2
-COLUMNS, PATTERNS = 128, 16  # in a packed block
+LARGEST = 90  # The largest code. Two products of 2 * 90 and 90 still fit the instruction's 16-bit sum.
+RADIUS = 177.0  # The largest norm of a lane before rounding, which can add up to sqrt(64) / 2.
+COLUMNS, PATTERNS = 128, 16  # The size of a packed block.
 
-_CUES = 4  # multiplied with a block at once, which takes 8 of the 16 registers for sums
+_CUES = 4  # Cues that are multiplied with a block at once. Their sums take 8 of the 16 registers.
 _SUMS = [(cue, half) for cue in range(_CUES) for half in range(2)]
 _STEPS = COLUMNS // 4
 _BLOCK_BYTES = (1 + _STEPS) * 4 * PATTERNS
-_GROUPS = 16  # of patterns, which stay in the second-level cache while all cues pass
+# Groups of PATTERNS that stay in the second-level cache while all the cues are multiplied with them.
+_GROUPS = 16
 
 Array = NDArray[Any]
 
 
 def lane_lengths(rows: Tensor) -> Tensor:
-    """(P, N) -> (P, blocks, 2). Of each 4 columns in a block, two go to one lane and two to the other."""
+    """(P, N) -> (P, blocks, 2): the norm of each lane. The columns alternate between lanes in pairs."""
     return _padded(rows).view(len(rows), -1, _STEPS, 2, 2).square().sum(2).sum(3).sqrt_()
 
 
 def encode(rows: Tensor, centre: Tensor, step: float) -> tuple[Tensor, Tensor]:
-    """Int8 codes, filled up to whole blocks; and how many steps rounding moved each row.
+    """The int8 codes, padded to whole blocks, and the norm of each row's rounding error, in steps.
 
-    Before rounding, the values are clipped and each lane is drawn in to RADIUS. Neither step moves any two
-    rows further apart.
+    Before rounding, the values are clipped, and a lane whose norm exceeds RADIUS is scaled down to it.
+    Neither operation increases the distance between any two rows.
     """
     codes, errors = (
         np.zeros((len(rows), -(-rows.shape[1] // COLUMNS) * COLUMNS), np.int8),
@@ -55,7 +57,10 @@ def encode(rows: Tensor, centre: Tensor, step: float) -> tuple[Tensor, Tensor]:
 
 
 def packed(codes: Tensor) -> tuple[Tensor, Tensor]:
-    """For each block, the starts of its lanes and then 4 columns a step; and each row's squared length."""
+    """The codes in the layout that `products` reads, and each row's squared norm.
+
+    A block holds the starting values of its lanes, and then its patterns' codes, four columns at a time.
+    """
     shape = -(-len(codes) // PATTERNS), codes.shape[1] // COLUMNS, 1 + _STEPS, PATTERNS
     keys, squares = np.zeros(shape, np.uint32), np.empty(len(codes), np.int32)
     _pack(codes.numpy(), codes.numpy().view(np.uint32), keys, squares)
@@ -72,10 +77,8 @@ def products(cues: Tensor, keys: Tensor, starts: Tensor) -> Tensor:
     raised = torch.nn.functional.pad(cues, (0, 0, 0, -count % _CUES)).view(torch.uint8) + LARGEST
     starts = torch.nn.functional.pad(starts, (0, -patterns % PATTERNS))
     found = starts.new_empty(len(raised), len(starts))
-    assert keys.shape == (
-        len(starts) // PATTERNS,
-        cues.shape[1] // COLUMNS * _BLOCK_BYTES,
-    )  # The loop trusts it.
+    # The loop reads by raw address, so a wrong shape would read outside the array.
+    assert keys.shape == (len(starts) // PATTERNS, cues.shape[1] // COLUMNS * _BLOCK_BYTES)
     _multiply(raised.numpy(), keys.contiguous().numpy(), starts.numpy(), found.numpy())
     return found[:count, :patterns]
 
@@ -124,7 +127,7 @@ def _pack(codes: Array, fours: Array, keys: Array, squares: Array) -> None:
 def _add_block(
     _: Any, cues: Any, width: Any, block: Any, before: Any, stride: Any, out: Any, length: Any
 ) -> Any:
-    """For 4 cues and one block: out = before + products. All are addresses, or the bytes between rows."""
+    """out = before + products, for 4 cues and one block. The arguments are addresses and strides in bytes."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         cues, width, block, before, stride, out, length = values

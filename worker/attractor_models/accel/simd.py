@@ -35,19 +35,19 @@ class _VectorModel(extending.models.PrimitiveModel):
 
 @numba.njit(inline="always")
 def address(matrix: Any, row: int, column: int) -> np.int64:
-    """Where a value of a matrix with contiguous rows lies in memory."""
+    """The memory address of an element of a matrix whose rows are contiguous."""
     return np.int64(np.int64(matrix.ctypes.data) + row * matrix.strides[0] + column * matrix.itemsize)
 
 
 def pointer(builder: Any, kind: Any, start: Any, offset: int = 0, row: Any = None, stride: int = 0) -> Any:
-    """The code for a pointer to `start + offset + row * stride`, where `start` and `row` are code too."""
+    """Emit a pointer to `start + offset + row * stride`. `start` and `row` are LLVM values."""
     if row is not None:
         start = builder.add(start, builder.mul(row, row.type(stride)))
     return builder.inttoptr(builder.add(start, start.type(offset)), kind.as_pointer())
 
 
 def repeated(builder: Any, value: Any, count: int) -> Any:
-    """The code for a vector that holds one value `count` times."""
+    """Emit a vector that holds one value `count` times."""
     single = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INDEX(0))
     return builder.shuffle_vector(single, single, ir.VectorType(_INDEX, count)(None))
 
@@ -88,7 +88,10 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
 
 @intrinsic
 def nonzero_bits(_: Any, vector: Any) -> Any:
-    """A word whose bit k is set where value k of the vector is not zero."""
+    """A 64-bit word whose bit k is set where value k of the vector is not zero.
+
+    It tests every bit but the sign. So it also works on a vector loaded from int32 values other than -2^31.
+    """
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         kind = ir.VectorType(_INDEX, WIDTH)
@@ -100,7 +103,7 @@ def nonzero_bits(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
-    """The place of the lowest set bit of a word that is not zero."""
+    """The index of the lowest set bit of a word that is not zero."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.cttz(values[0], ir.IntType(1)(1))
@@ -109,7 +112,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 def transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """The code for the columns of eight vectors of eight values, which three perfect shuffles give."""
+    """Emit the transpose of eight vectors of eight values, as three rounds of perfect shuffles."""
     half = SQUARE // 2
     zips = [[base + i // 2 + i % 2 * SQUARE for i in range(SQUARE)] for base in (0, half)]
     for _round in range(half.bit_length()):
@@ -123,7 +126,7 @@ def transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 @intrinsic
 def transpose_square(_: Any, source: Any, start: Any, stride: Any, target: Any, offset: Any) -> Any:
-    """Copy a square from rows `stride` apart to rows `WIDTH` apart, transposed."""
+    """Transpose an 8 x 8 square, from rows that are `stride` apart to rows that are `WIDTH` apart."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         def row(kind: Any, array: Any, first: Any, step: Any, index: int) -> Any:

@@ -1,7 +1,7 @@
 """The inner loop of sequential minimal optimisation (SMO), for one problem or for many side by side.
 
-A step moves two multipliers against each other: the one whose gradient is the largest that may rise, and the
-partner that gains most by the second-order rule (Fan, Chen and Lin 2005).
+A step raises one variable and lowers another by the same amount. The first has the largest gradient among
+those that may rise. The second gives the largest gain by the second-order rule of Fan, Chen and Lin (2005).
 """
 
 from typing import Any, NamedTuple
@@ -22,8 +22,8 @@ Floats = NDArray[np.float64]
 
 LARGEST_BLOCK = 1 << 12
 _INDEX = LARGEST_BLOCK - 1
-SLIVER = 1e-12  # of a multiplier: what thousands of steps may have rounded away
-FLAT = 1e-12  # the least curvature, for repeated rows and kernels that are not positive definite
+SLIVER = 1e-12  # The relative error that thousands of steps may leave in a multiplier.
+FLAT = 1e-12  # The least curvature. Duplicate rows and indefinite kernels would give zero or less.
 
 
 class Blocks(NamedTuple):
@@ -38,7 +38,7 @@ class Blocks(NamedTuple):
 
 
 class Variables(NamedTuple):
-    """Each is (B, Q) and contiguous. A place whose bounds are equal is padding, and never moves."""
+    """The variables of B problems, each a contiguous (B, Q) tensor. Padding has low = high."""
 
     beta: Tensor  # float64, as the bounds are
     gradient: Tensor  # in the table's precision, and best centred on zero
@@ -47,9 +47,10 @@ class Variables(NamedTuple):
 
 
 def move_all_pairs(blocks: Blocks, variables: Variables, goals: Tensor, limits: Tensor) -> Tensor:
-    """Improve each problem until its gap is below its goal, or for its limit of steps. Returns the steps.
+    """Improve each problem until its KKT gap is below its goal, or it has taken its limit of steps.
 
-    A block has up to `LARGEST_BLOCK` rows. `beta` changes in place, and `gradient` is used up.
+    It returns the number of steps of each. A block has up to `LARGEST_BLOCK` rows. `beta` changes in place,
+    and `gradient` may be overwritten.
     """
     twin = triton_twin(__name__, blocks.table)
     form = twin.in_triton if twin else in_numba if blocks.table.is_cpu else in_torch
@@ -66,7 +67,7 @@ def in_numba(blocks: Blocks, variables: Variables, goals: Tensor, limits: Tensor
 
 
 def in_torch(blocks: Blocks, variables: Variables, goals: Tensor, limits: Tensor) -> Tensor:
-    """All problems step together, and one that has finished takes steps of no length."""
+    """All problems step together. One that has finished takes steps of length zero."""
     (table, rows, columns), (beta, gradient, low, high) = blocks, variables
     diagonal, steps = blocks.diagonal(), torch.zeros_like(limits)
     while True:
@@ -101,7 +102,7 @@ def move_pairs(
     """One problem of `move_all_pairs`."""
     size, real = len(beta), block.dtype.type
     diagonal = np.empty(size, block.dtype)
-    # Added to a gradient, these take a variable at its bound out of the running without a branch.
+    # These are 0 or infinite. Adding them to a gradient excludes a variable at its bound without a branch.
     no_rise, no_fall = np.empty(size, block.dtype), np.empty(size, block.dtype)
     for k in range(size):
         diagonal[k] = block[k, k]
@@ -131,7 +132,8 @@ def move_pairs(
         room_i, room_j = high[i] - beta[i], beta[j] - low[j]
         curvature = max(own + diagonal[j] - row_i[j] - row_i[j], real(FLAT))
         length = min(slope / curvature, room_i, room_j)
-        # A variable left a rounding short of its bound would count as free, and set the bias.
+        # Snap to a bound that is within rounding error. Otherwise the variable would count as free, and would
+        # distort the bias.
         reach = length + SLIVER * (length + abs(beta[i]) + abs(beta[j]))
         beta[i] = high[i] if reach >= room_i else beta[i] + length
         beta[j] = low[j] if reach >= room_j else beta[j] - length
@@ -144,7 +146,7 @@ def move_pairs(
 
 @numba.njit(inline="always")
 def _ranked(value: float, index: int) -> np.int32:
-    """An integer that sorts as `value` does, to three digits, and ends in `index`.
+    """An integer that sorts like `value`, to three significant digits, with `index` in its low bits.
 
     The maximum of these vectorises, which an argmax does not.
     """

@@ -11,7 +11,8 @@ from torch import Tensor
 from attractor_models.accel import smo
 from attractor_models.accel.twins import launch
 
-# The widths that are compiled, and so proven, each with its warps. Any more rows would not fit in registers.
+# The number of warps for each block width. Only these widths are compiled, so `proof.py` can check them all.
+# A wider block would not fit in registers.
 WARPS = {512: 4, 2048: 8, smo.LARGEST_BLOCK: 16}
 _FLAT, _SLIVER = tl.constexpr(smo.FLAT), tl.constexpr(smo.SLIVER)
 _ARRAYS = "table rows columns diagonals betas gradients lows highs goals limits taken"
@@ -55,7 +56,7 @@ def _move_pairs(
     steps = limit * 0
     while steps < limit:
         top, i = tl.max(tl.where(may_rise, gradient, -float("inf")), 0, return_indices=True)
-        i = tl.minimum(i, size - 1)  # Among NaN, any place may win.
+        i = tl.minimum(i, size - 1)  # If there are NaNs, the index could be that of padding.
         start_i, own = table + tl.load(rows + i), tl.load(diagonals + i)
         row_i = tl.load(start_i + tl.load(columns + k, live, 0))
         slopes = tl.where(may_fall, tl.maximum(top - gradient, 0), 0)

@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 
 
 class Visits(NamedTuple):
-    """The cues share one order of the neurons. Each goes once round it, from a start of its own."""
+    """The update order. All cues share one cyclic order of the neurons, and each starts at its own point."""
 
     order: Tensor  # (N,)
     starts: Tensor  # (C,)
@@ -47,9 +47,10 @@ class Visits(NamedTuple):
         sums: Tensor,
         states: Tensor,
     ) -> Tensor:
-        """The new states from a compiled loop, which changes some cues' running `sums` and states in place.
+        """Run a compiled sweep on the cues in parallel, and return the new states.
 
-        It is also given their masks, the order written out twice, and their starts.
+        `visit` gets a share of the cues: their running `sums` and states, which it changes in place, their
+        `free` masks, the order repeated twice so that it need not wrap around, and their starts.
         """
         new, order = states.clone(), self.order.repeat(2).numpy()
         running, spins, free, starts = (each.numpy() for each in (sums, new, self.free, self.starts))
@@ -61,9 +62,10 @@ class Visits(NamedTuple):
 
 
 def sweep(weights: Tensor, tie: float, fields: Tensor, states: Tensor, visits: Visits) -> Tensor:
-    """The (C, N) int8 states after each free neuron has taken the sign of its field. Uses up `fields`.
+    """The (C, N) int8 states after each free neuron has taken the sign of its field.
 
-    A field within `tie` of zero leaves a neuron as it is, and sends an unknown one (0) to -1.
+    A field within `tie` of zero leaves a neuron as it is, and sets an unknown one (0) to -1. `fields` may be
+    overwritten.
     """
     twin = triton_twin(__name__, weights)
     fits = twin and len(weights) <= max(twin.WARPS) and weights.dtype == fields.dtype == torch.float32

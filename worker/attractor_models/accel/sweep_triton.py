@@ -11,7 +11,8 @@ from torch import Tensor
 from attractor_models.accel.sweep import Visits
 from attractor_models.accel.twins import launch
 
-# The widths that are compiled, and so proven, each with its warps. Any more would not fit in registers.
+# The number of warps for each network size. Only these sizes are compiled, so `proof.py` can check them all.
+# A larger network would not fit in registers.
 WARPS = {1024: 4, 4096: 8, 8192: 16}
 _ARRAYS = "weights fields states free order places starts"
 
@@ -32,7 +33,7 @@ def _sweep(weights, fields, states, free, order, places, starts, tie, size, widt
     own = tl.program_id(0).to(tl.int64) * size + k
     h, s = tl.load(fields + own, live, 0), tl.load(states + own, live, 0).to(tl.float32)
     start = tl.load(starts + tl.program_id(0)).to(tl.int32)
-    # When each neuron is visited. One that is held has no turn.
+    # The turn at which each neuron is visited. A clamped neuron gets -1, and is never visited.
     turns = (tl.load(places + k, live, 0).to(tl.int32) + size - start) % size
     turns = tl.where(tl.load(free + own, live, 0) != 0, turns, -1)
     turn = size * 0

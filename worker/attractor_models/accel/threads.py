@@ -1,4 +1,4 @@
-"""Independent pieces of work, one to a core."""
+"""Runs independent pieces of work in parallel, with one thread for each core."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,7 @@ def parallel_map[Item, Answer](work: Callable[[Item], Answer], items: Sequence[I
 
 @contextmanager
 def threads_for(terms: float) -> Iterator[None]:
-    """For a loop whose every step has so many multiplications. If they are few, torch gets one thread."""
+    """Limit torch to one thread during a loop whose steps are small. `terms` is a step's multiplications."""
     threads = torch.get_num_threads()
     if threads == 1 or terms >= tuning.PARALLEL_STEP_FROM:
         yield
@@ -44,7 +44,7 @@ def threads_for(terms: float) -> Iterator[None]:
 
 
 def shares(count: int, least: int) -> list[slice]:
-    """`count` rows as one slice a thread, each but the last a multiple of `least`."""
+    """Divide `count` rows into at most one slice a thread. Each but the last is a multiple of `least`."""
     size = max(1, -(-count // (torch.get_num_threads() * least))) * least
     return slices(count, size)
 
@@ -58,13 +58,14 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     started = Barrier(threads)
 
     def take_one_core(_: int) -> None:
-        torch.get_num_threads()  # a thread's first call adopts the process's count, so it must come first
+        # A thread's first call adopts the process's count, which would undo the next line.
+        torch.get_num_threads()
         torch.set_num_threads(1)
         started.wait()
 
     pool = ThreadPoolExecutor(threads, thread_name_prefix="attractor")
     list(pool.map(take_one_core, range(threads)))
-    torch.set_num_threads(threads)  # the count that later threads adopt
+    torch.set_num_threads(threads)  # Restore the count that new threads adopt.
     return pool
 
 

@@ -1,7 +1,7 @@
-"""Which form of an innermost loop runs: numba's on a CPU, Triton's on a GPU, or else plain torch.
+"""Chooses the version of an innermost loop: numba on a CPU, Triton on a GPU, or else plain torch.
 
-A module such as `smo` has the signature, the numba loop and the torch route. Its twin, `smo_triton`, is
-imported only here and by those who test it, since Triton is optional.
+A module such as `smo` has the signature, the numba loop and the torch version. Its twin, `smo_triton`, is
+imported only here and by the checks of it, since Triton is optional.
 """
 
 from importlib import import_module
@@ -15,7 +15,7 @@ PROVEN: set[torch.device] = set()
 
 
 def triton_twin(name: str, tensor: Tensor) -> Any:
-    """The module with the Triton form of `name`, or None if that may not run where the tensor lies."""
+    """The Triton twin of the module `name`, or None if Triton is not proven on the tensor's device."""
     return import_module(f"{name}_triton") if PROVEN and tensor.device in PROVEN else None
 
 

@@ -1,10 +1,12 @@
 """Exact products of int8 rows, for x86 processors that have AVX2 and no VNNI.
 
-The rows are widened to 16 bits. One instruction then multiplies 16 pairs and adds neighbours into 8 sums of
-32 bits, where one on float32 multiplies 8 pairs. Unlike `short_sums`, this takes any codes.
+The rows are widened to 16 bits. One instruction (vpmaddwd) then multiplies 16 pairs and adds neighbours into
+8 sums of 32 bits, where a float32 instruction multiplies only 8 pairs. Unlike `short_sums`, this takes any
+codes.
 
-Pictures and one-hot tables hold mostly one value, their background. The left rows are stored as lists of what
-differs from it, so that a product costs only as much as the list is long.
+Pictures and one-hot tables hold mostly one value, their background. So the left rows are stored sparsely, as
+lists of their differences from it, and a product costs time in proportion to the length of a list. The right
+rows stay dense, and are transposed a panel at a time.
 """
 
 from typing import Any, NamedTuple
@@ -32,9 +34,10 @@ Array = NDArray[Any]
 
 
 class Lists(NamedTuple):
-    """The pairs of neighbouring columns in which rows differ from the background, for each pass.
+    """Rows in sparse form: the pairs of neighbouring columns in which each differs from the background.
 
-    List 0 is that of the background itself, and list i + 1 that of row i.
+    The columns are divided into passes, and a row has one list in each. List 0 is a row that is all
+    background, and list i + 1 is row i minus the background.
     """
 
     pairs: Array  # (passes, room) int32: two differences of 16 bits each
@@ -53,7 +56,7 @@ def products(a: Tensor, b: Tensor) -> Tensor:
 
 
 def mean_length(rows: Array) -> float:
-    """The mean length of the lists of a few of the rows, which is what a product with one of them costs."""
+    """The mean number of list entries in a sample of the rows, which measures the cost of a product."""
     sample = np.ascontiguousarray(rows[:: len(rows) // 32 + 1])
     bounds = lists_of(sample).bounds
     return float((bounds[:, -1] - bounds[:, 1]).sum() / len(sample))
@@ -98,9 +101,10 @@ def lists_of(rows: Array) -> Lists:
 
 @loop()
 def multiply_panel(lists: Lists, rows: Array, first: int) -> Array:
-    """(lists, WIDTH): the product of each list with the rows from `first`. Add list 0's to get a row's own.
+    """(lists, WIDTH): the product of each list with the WIDTH rows from `first`.
 
-    Each row is read up to the end of the last pass. What lies past its own end meets only zeros.
+    The true product for left row i is result[i + 1] + result[0]. The last pass may read past the end of a
+    right row, which is harmless because the lists are zero there.
     """
     width, values = rows.shape[1], rows.reshape(-1)[first * rows.shape[1] :]
     needed = (WIDTH - 1) * width + len(lists.pairs) * lists.depth
@@ -113,7 +117,7 @@ def multiply_panel(lists: Lists, rows: Array, first: int) -> Array:
 
 @loop()
 def _fill_sums(lists: Lists, values: Array, width: int, panel: Array, sums: Array) -> None:
-    """For each pair of columns in a pass, the panel has those of all its rows side by side.
+    """In each pass, transpose the right rows' columns into `panel`, and multiply every list with it.
 
     The caller owns these arrays, since numba would free one while its address was still in use.
     """
@@ -141,7 +145,7 @@ def _background(rows: Array) -> int:
 
 @loop()
 def _aligned(rows: int) -> Array:
-    """An empty (rows, WIDTH) array of int32 that starts a cache line."""
+    """An empty (rows, WIDTH) array of int32 that is aligned to a cache line."""
     room = np.empty(rows * WIDTH + 16, np.int32)
     start = -np.int64(room.ctypes.data) % 64 // 4
     return room[start : start + rows * WIDTH].reshape(rows, WIDTH)
@@ -166,7 +170,7 @@ def _transpose(_: Any, source: Any, length: Any, panel: Any) -> Any:
 
 @intrinsic
 def _add_list(_: Any, pairs: Any, places: Any, count: Any, panel: Any, out: Any, turn: Any) -> Any:
-    """A list of `count` pairs times the panel. After the first turn, it adds to `out`."""
+    """Multiply a list of `count` pairs with the panel. Pass 0 writes to `out`, and later ones add to it."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> None:
         pairs, places, count, panel, out, turn = values

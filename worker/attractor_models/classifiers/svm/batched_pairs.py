@@ -1,4 +1,4 @@
-"""Solves many pairs of small classes in one compiled call. Python's overhead would exceed the solving time."""
+"""Solves many pairs of small classes in one compiled call, since Python's overhead would dominate."""
 
 import numba
 import numpy as np

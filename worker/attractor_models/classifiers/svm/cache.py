@@ -90,7 +90,7 @@ class RowCache:
         self.gram.take(missing).fill_by_symmetry(table, used)
 
     def part(self, ids: Indices) -> "RowCache":
-        """A cache for the submatrix at `ids`, within the same budget. This one is emptied if room is short."""
+        """A cache for the submatrix at `ids`, in the same budget. This one is emptied if room is short."""
         spare = self.budget - len(self._owner) * self._row_bytes
         if spare < min(len(ids) ** 2 * self.gram.dtype.itemsize, self.budget // 2):
             self._clear()

@@ -36,11 +36,11 @@ def fit_sigmoids(held_out: Floats, labels: Indices, weights: Floats) -> tuple[Fl
 
 @loop(error_model="numpy")
 def platt(decisions: Floats, first: int, weights: Floats) -> tuple[float, float]:
-    """The maximum-likelihood slope and offset of P = sigmoid(slope f + offset). The `first` rows are
-    positive.
+    """The maximum-likelihood slope and offset of P = sigmoid(slope f + offset).
 
-    As in Platt (1999), the targets stop short of 0 and 1, which keeps the slope finite on separable rows. A
-    negative slope would contradict the machine's own predictions, so a flat sigmoid replaces it.
+    The `first` rows are the positive ones. As in Platt (1999), the targets stop short of 0 and 1, which keeps
+    the slope finite on separable rows. A negative slope would contradict the machine's own predictions, so a
+    flat sigmoid replaces it.
     """
     positive, negative = weights[:first].sum(), weights[first:].sum()
     targets = np.empty(len(decisions))

@@ -43,7 +43,7 @@ def at_zero(signs: Floats) -> Dual:
 
 @loop(error_model="numpy")
 def raise_costs(dual: Dual, cost: float, weights: Floats) -> None:
-    """Set each row's C to `cost` times its weight. Beta is scaled with C, if the objective stays positive."""
+    """Set each row's C to `cost` times its weight. Scale beta with C, if that raises the objective."""
     signs, low, high, beta, gradient = dual
     ratio, square = cost * weights[0] / (high[0] - low[0]) if high[0] > low[0] else 1.0, square_norm(dual)
     stretch = ratio if 2 * objective(dual) > ratio * square or square <= 0 else 1.0

@@ -1,4 +1,4 @@
-"""The kernel matrix of a set of rows, computed on demand in the cheapest precision that is accurate enough."""
+"""The kernel matrix of a set of rows, computed on demand in the lowest precision that is good enough."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -73,8 +73,7 @@ def gaussian_of_codes(
     weights: Floats,
     total: Floats,
 ) -> None:
-    """`gaussian` and `add_rows` for int8 codes, applied to each panel of `wide_sums` while it is in the
-    cache.
+    """`gaussian` and `add_rows` for int8 codes, on each panel of `wide_sums` while it is in the cache.
 
     `sources` and `targets` each hold the codes and their squared lengths. The other arguments are those of
     `tiles.compute`, where empty slots mean that nothing is stored, and empty weights that nothing is summed.

@@ -97,7 +97,7 @@ class SVM(Answering):
         return Answers(*self._read(rows, run, reading))
 
     def _read(self, rows: Tensor, run: Run, reading: Reading) -> list[Tensor]:
-        """The predicted labels, followed by the tensors that `reading` derives from the same decision values."""
+        """The predicted labels, then the tensors that `reading` derives from the same decision values."""
         each, parts = len(self.support) * (rows.shape[1] + 4 * len(self.classes)), []
         for part in slices(len(rows), min(max(tuning.TERMS_A_REPORT // max(each, 1), 256), 16_384)):
             run.progress(part.start / len(rows), "Predicting")
@@ -240,7 +240,7 @@ class SVM(Answering):
         return Training(gram, numbers, weights, costs, self.tol, self.max_iter, room, no_folds)
 
     def _voters(self, rows: Tensor) -> tuple[Voters, Indices]:
-        """The fitted machine over a Gram of its support vectors and `rows`, and the indices of `rows` in it."""
+        """The fitted machine on a Gram of its support vectors and `rows`, and the indices of the latter."""
         count = len(self.support)
         gram = self.gram(torch.cat([self.vectors.to(rows.device), rows]), count)
         voters = Voters(gram, np.arange(count), self.labels, self.alpha[None], self.bias[None])

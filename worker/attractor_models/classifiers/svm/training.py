@@ -44,7 +44,7 @@ class Training(NamedTuple):
         return [*(each for each in lower if each > 1.001 * above), cost]
 
     def ladder(self) -> tuple[Indices, Floats]:
-        """The `rungs` through all of `costs`: the index of the cost that each rung leads to, and its own C."""
+        """The `rungs` through all of `costs`: the index of the cost that each leads to, and its own C."""
         starts = [None, *self.costs]
         ladder = [(m, rung) for m, cost in enumerate(self.costs) for rung in self.rungs(cost, starts[m])]
         goals, rungs = zip(*ladder, strict=True)

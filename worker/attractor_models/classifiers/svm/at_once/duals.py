@@ -46,7 +46,7 @@ class Duals(NamedTuple):
         return (self.beta > self.low) & (self.beta < self.high)
 
     def violations(self) -> tuple[Tensor, Tensor]:
-        """The gradient where a variable may rise, and minus the gradient where it may fall; elsewhere -inf."""
+        """The gradient where a variable may rise, and its negative where one may fall; elsewhere -inf."""
         rising = self.gradient.masked_fill(self.beta >= self.high, -torch.inf)
         return rising, self.gradient.neg().masked_fill_(self.beta <= self.low, -torch.inf)
 
@@ -83,7 +83,7 @@ def solve(duals: Duals, settings: Settings, table: KernelTable, run: Run) -> Ten
 
 
 def _stretch(duals: Duals) -> None:
-    """The bounds have grown tenfold. Scale beta with them, if the objective stays positive."""
+    """The bounds have grown tenfold. Scale beta with them, if that raises the objective."""
     square, bounds = duals.square_norm(), duals.low + duals.high
     stretch = torch.where((2 * duals.objective() > 10 * square) | (square <= 0), 10, 1)[:, None]
     beta = duals.beta * stretch
