@@ -1,4 +1,4 @@
-"""What surrounds a call into the library, so that the models and the user's process leave each other be."""
+"""Isolates a call into the library from the user's process: torch's settings, devices and random seeds."""
 
 import secrets
 import sys
@@ -19,24 +19,24 @@ CPU = torch.device("cpu")
 
 
 class Refused(InvalidInput, ValueError):
-    """Bad parameters or rows, as scikit-learn's users and the SDK's both expect to catch them."""
+    """Bad parameters or rows: a ValueError for scikit-learn's users, and an InvalidInput for the SDK's."""
 
 
 @contextmanager
 def guarded() -> Iterator[None]:
-    """The models run under torch's own defaults, whatever the caller has set, and refuse by ValueError."""
+    """Run under torch's default settings, whatever the caller has set, and turn refusals into `Refused`."""
     with ExitStack() as stack:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             torch.set_default_dtype(torch.float32)
             stack.callback(torch.set_default_dtype, dtype)
-        # The exact search counts on all of float32's digits.
+        # The exact search relies on full float32 precision, which TF32 and bfloat16 would not give.
         for products in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:  # type: ignore[attr-defined]
             if (precision := products.fp32_precision) not in ("none", "ieee"):
                 products.fp32_precision = "ieee"
                 stack.callback(setattr, products, "fp32_precision", precision)
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
-        # A default device is a mode of torch, and asking whether there is any mode is far quicker.
+        # torch implements a default device as a function mode, and checking for any mode is far quicker.
         if torch.overrides.has_torch_function((CPU,)) and torch.get_default_device() != CPU:
             stack.enter_context(CPU)
         for kind in ("cpu", "cuda"):
@@ -57,9 +57,9 @@ def guarded() -> Iterator[None]:
 
 
 def chosen_device(name: Any, cost: float = 0.0, rows: Any = None) -> torch.device:
-    """`auto` stays on the device of rows that are a tensor there, and otherwise goes by the cost.
+    """The device for a `device` parameter. A GPU must first pass the checks in `proof.py`.
 
-    A GPU is used only once it has proved itself.
+    `auto` chooses the GPU that `rows` are on, if any. Otherwise it takes a GPU only if `cost` is high.
     """
     is_auto = isinstance(name, str) and name == "auto"
     if is_auto and isinstance(rows, torch.Tensor) and rows.is_cuda:
@@ -90,7 +90,7 @@ def chosen_device(name: Any, cost: float = 0.0, rows: Any = None) -> torch.devic
 
 
 def seed_of(random_state: Any) -> int:
-    """NumPy's global stream is never drawn from."""
+    """The seed for a `random_state`. None gives a fresh seed, without using NumPy's global stream."""
     if random_state is None:
         return secrets.randbits(48)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):

@@ -1,4 +1,4 @@
-"""Checks that the parts of a loaded model agree, because compiled loops trust their indices blindly."""
+"""Checks that the parts of a loaded model agree, because compiled loops do not check their indices."""
 
 import numpy as np
 

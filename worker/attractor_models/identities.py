@@ -1,8 +1,12 @@
-"""What tells a memory's patterns apart: the tensors of a model's `extras` that have a row for each.
+"""The identities of a memory's patterns: the tensors in a model's `extras` that have one row for each.
 
-index: the row numbers. row_classes: positions among the labels. row_names: of picture files. row_ids: the
-user's own, as whole numbers or as text. row_lines, row_positions: places in the first version's file.
-Where a row lacks one, a number is -1 and a text is empty.
+index          The row numbers.
+row_classes    The position of each row's label among the classes.
+row_names      The names of picture files.
+row_ids        The user's own ids, as integers or as text.
+row_lines      With `row_positions`, where each row is in the file that the first version was stored from.
+
+A missing number is -1, and a missing text is empty.
 """
 
 from collections.abc import Sequence
@@ -17,7 +21,7 @@ from attractor_models.run import Array, State
 
 
 def pack_names(names: Sequence[str]) -> Array:
-    """(rows, longest) uint8, since safetensors holds no text."""
+    """The names as a (rows, longest) uint8 array of UTF-8, since safetensors cannot store text."""
     return np.array([name.encode(errors="replace") for name in names]).view(np.uint8).reshape(len(names), -1)
 
 
@@ -26,12 +30,12 @@ def unpack_names(packed: Array) -> list[str]:
 
 
 def texts(ids: Array) -> list[str]:
-    """Of packed names, or of whole numbers."""
+    """Ids as strings, whether they are packed names or integers."""
     return list(map(str, ids.tolist())) if ids.ndim == 1 else unpack_names(ids)
 
 
 def of_ids(ids: Any, count: int) -> State:
-    """A user's list of ids, one for each of `count` rows."""
+    """The extras for a user's list of ids, which must have one for each of `count` rows."""
     if ids is None:
         return {}
     given = np.asarray(ids)
@@ -70,7 +74,7 @@ def is_for_each_row(name: str) -> bool:
 
 
 def row_numbers(extras: State, which: Tensor) -> Tensor:
-    """Of the patterns at these positions."""
+    """The row numbers of the patterns at these positions."""
     return extras["index"].to(which.device)[which] if "index" in extras else which
 
 
@@ -84,7 +88,7 @@ def ids_of(extras: State, which: Tensor) -> Array | None:
 
 
 def named(extras: State, count: int, wanted: Sequence[int | str]) -> Tensor:
-    """Marks the patterns with these row numbers, and those with these texts for an id or a file's name."""
+    """Marks the `wanted` patterns. An integer is a row number, and a string is an id or a file's name."""
     numbers = row_numbers(extras, torch.arange(count)).numpy()
     marked = np.isin(numbers, [each for each in wanted if isinstance(each, int)])
     found: set[int | str] = set(numbers[marked].tolist())
@@ -104,9 +108,10 @@ def named(extras: State, count: int, wanted: Sequence[int | str]) -> Tensor:
 
 
 def changed(extras: State, kept: Tensor, new: State, added: int) -> State:
-    """For the `kept` patterns and then so many more, of which `new` says what is known.
+    """The extras after keeping the patterns that `kept` marks, and appending `added` more.
 
-    New rows are numbered on from the highest number ever used, so a forgotten row's is not given out again.
+    `new` has what is known of the added rows. Their numbers continue from the highest ever used, so the
+    number of a forgotten row is not reused.
     """
     old = {"index": torch.arange(len(kept))} | {name: each.cpu() for name, each in extras.items()}
     first = int(old.get("next_row", old["index"].max() + 1))
@@ -119,7 +124,7 @@ def changed(extras: State, kept: Tensor, new: State, added: int) -> State:
 
 
 def _joined(parts: list[Tensor | int], name: str) -> Tensor:
-    """A number stands for so many rows of which nothing is known."""
+    """Concatenate parts of one extra. An integer part stands for that many rows whose value is missing."""
     are_numbers = all(isinstance(part, Tensor) and part.ndim == 1 for part in parts)
     if are_numbers or name not in ("row_ids", "row_names"):
         return torch.cat([torch.full((part,), -1) if isinstance(part, int) else part for part in parts])

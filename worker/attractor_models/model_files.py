@@ -70,7 +70,7 @@ def _assemble(path: Path, device: torch.device) -> Trained:
 
 
 def write_model(trained: Trained, path: Path, metrics: Metrics) -> Path:
-    """A file that was there is replaced only by a whole one."""
+    """Write a user's model file. An existing file is replaced only once the new one is complete."""
     if strange := [label for label in trained.classes if not isinstance(label, Label)]:
         raise InvalidInput(f"A file holds labels that are numbers or text, and not {some(strange)}.")
     _check_plugin_names(trained)
@@ -102,7 +102,7 @@ def _check_plugin_names(trained: Trained) -> None:
 
 
 def read_model(path: Path, device: torch.device, name: str | None = None) -> Trained:
-    """Checks the file, and tries the model on one row. `name` is what the user calls it."""
+    """Check a user's model file, and try the model on one row. Messages refer to the file as `name`."""
     name = name or str(path)
     try:
         metadata = checksums.metadata(path)

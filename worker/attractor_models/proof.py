@@ -23,11 +23,11 @@ class Verdict(NamedTuple):
 
 @cache
 def prove(device: torch.device) -> Verdict:
-    """A wrong answer rules the device out. If Triton merely cannot run, the torch routes serve."""
+    """Check a GPU. A wrong answer rules it out. If Triton merely cannot run, plain torch is used instead."""
     try:
         if wrong := _first_wrong(torch_checks(), device):
             return Verdict(fault=wrong)
-    except torch.OutOfMemoryError:  # This may pass, and so is not remembered.
+    except torch.OutOfMemoryError:  # This may be temporary, so it must not be cached as a verdict.
         raise
     except RuntimeError as error:
         return Verdict(fault=_first_line(error))
@@ -53,7 +53,7 @@ def torch_checks() -> Iterator[tuple[str, Check]]:
 
 
 def triton_checks() -> Iterator[tuple[str, Check]]:
-    """One for every variant that can be compiled, at a size that does not fill it."""
+    """One check for each variant that can be compiled, at a size that leaves some padding."""
     solver, sweeper, drawer = (
         import_module(f"attractor_models.accel.{name}_triton") for name in ("smo", "sweep", "bernoulli")
     )
@@ -67,7 +67,7 @@ def triton_checks() -> Iterator[tuple[str, Check]]:
 
 
 def solves(form: Callable[..., Tensor], size: int, dtype: torch.dtype, device: torch.device) -> bool:
-    """Two SVMs on up to 24 rows, which lie scattered among padding. Their optimum is unique."""
+    """Whether SMO finds the CPU's unique optimum for two SVMs of up to 24 rows, scattered among padding."""
     generator, real = _generator(size), min(size, 24)
     points = torch.randn(real, 3, generator=generator)
     table = torch.cdist(points, points).square().neg().exp().to(dtype).flatten()
@@ -91,9 +91,12 @@ def solves(form: Callable[..., Tensor], size: int, dtype: torch.dtype, device: t
 
 
 def sweeps(form: Callable[..., Tensor], size: int, device: torch.device) -> bool:
-    """Whole weights make every field exact, so the states must be equal. Some are unknown, and some held."""
+    """Whether a sweep ends in the CPU's states, with some neurons unknown and some clamped.
+
+    Integer weights make every field exact, so the states must be equal.
+    """
     generator = _generator(size)
-    # A few scattered neurons are in doubt. They all hear each other, so the order of the visits matters.
+    # Only a few scattered neurons can change. They are all coupled, so the order of the updates matters.
     doubtful = torch.randperm(size, generator=generator)[:24]
     among = torch.randint(-3, 4, (len(doubtful),) * 2, generator=generator).float().triu(1)
     weights = torch.zeros(size, size).index_put_((doubtful[:, None], doubtful), among + among.T)
@@ -111,7 +114,11 @@ def sweeps(form: Callable[..., Tensor], size: int, device: torch.device) -> bool
 
 
 def draws(form: Callable[..., Tensor], transposed: bool, device: torch.device) -> bool:
-    """Huge weights leave nothing to chance. Under mild ones, coins must fall at their rates, and apart."""
+    """Whether a Gibbs kernel samples correctly.
+
+    With huge weights the result is certain. With small ones, the units must be on at the right rates, and be
+    uncorrelated with their neighbours and with the next draw.
+    """
     generator = _generator(0)
     states = torch.randint(2, (201, 83), generator=generator).float()
     weights, bias = torch.randint(-9, 10, (83, 45), generator=generator).float(), torch.arange(45) - 22.5
@@ -127,14 +134,14 @@ def draws(form: Callable[..., Tensor], transposed: bool, device: torch.device) -
     chances = (fields / 32).sigmoid()
     first, second = ((coins(1 / 32) - chances) / (chances * (1 - chances)).sqrt() for _ in range(2))
     of_pairs = first * second, first[1:] * first[:-1], first[:, 1:] * first[:, :-1]
-    # Each has terms of mean 0 and variance 1, so a fair sum lies within six deviations.
+    # The terms have mean 0 and variance 1, so a correct sum lies within six standard deviations.
     return all(
         abs(each.sum()) < 6 * each.numel() ** 0.5 for each in (first, first * fields.sign(), *of_pairs)
     )
 
 
 def _multiplies(device: torch.device) -> bool:
-    """The exact search counts on all of float32's digits, which TF32 would not give."""
+    """The exact search relies on full float32 precision, which TF32 would not give."""
     a, b = torch.randn(2, 67, 129, generator=_generator(0))
     return torch.allclose(
         product(*_on(device, a, b)).cpu().double(), a.double() @ b.double().T, rtol=0, atol=2e-4

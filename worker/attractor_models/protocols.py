@@ -1,7 +1,7 @@
-"""All that an experiment may ask of a model: to be one of three things, and some optional abilities.
+"""The interfaces of a model: a memory, an encoder or a classifier, and some optional abilities.
 
-A model is a keyword-only dataclass whose fields are those of its spec class. It takes and gives float32
-tensors on the run's device, one row a pattern, in its own `coding`.
+A model is a keyword-only dataclass whose fields are those of its spec class. It takes and returns float32
+tensors on the run's device, with one pattern in each row, in its own `coding`.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +32,7 @@ class Ending(IntEnum):
 
 @dataclass(frozen=True)
 class Recall:
-    """Where C cues ended, and the way there for the first W of them."""
+    """The final states of C cues, and the trajectories of the first W of them."""
 
     states: Tensor  # (C, N)
     endings: Tensor  # (C,) of Ending
@@ -140,7 +140,8 @@ class Sampler(Model, Protocol):
 class KeepsPatterns:
     """A memory whose state holds its (P, N) `patterns`, so that a saved model needs no second copy.
 
-    It is inherited, not recognised by the attribute, which a plug-in may well use for something else.
+    This is a base class rather than a protocol, since a plug-in may use the name `patterns` for something
+    else.
     """
 
     patterns: Tensor
@@ -149,7 +150,7 @@ class KeepsPatterns:
 @runtime_checkable
 class KnowsSize(Protocol):
     def size_in_bytes(self) -> int:
-        """Of the arrays that recall needs. Without this method, a memory's size is that of its `state`."""
+        """The size of the arrays that recall needs. Without this method, that of `state` is used."""
 
 
 @runtime_checkable
@@ -161,7 +162,10 @@ class ReadsOut(Protocol):
 @runtime_checkable
 class Incremental(Protocol):
     def store_after(self, before: Self, patterns: Tensor, added: Tensor, removed: Tensor, run: Run) -> None:
-        """As `store`, given a memory whose patterns differ by those rows. `before` must stay as it is."""
+        """Like `store`, but by updating a memory whose patterns differ by the `added` and `removed` rows.
+
+        `before` is that memory, and must not be changed.
+        """
 
 
 @runtime_checkable
@@ -173,7 +177,10 @@ class KnowsFixedPoints(Protocol):
 @runtime_checkable
 class KnowsCapacity(Protocol):
     def capacity_limit(self, neurons: int, *, exact: bool, flipped: float) -> "Limit | None":
-        """How many random patterns theory allows, recalled `exact`ly or nearly from cues so `flipped`."""
+        """The theoretical capacity for random patterns.
+
+        `exact` asks for recall with no wrong bit, and `flipped` is the share of flipped bits in a cue.
+        """
 
 
 @runtime_checkable
@@ -200,4 +207,4 @@ class SharesSearch(Protocol):
     def predict_each(
         self, models: Sequence[Self], folds: Iterable[Fold], scored: bool
     ) -> Iterator[list[Answers]]:
-        """For each fold, what each of these settings answers once fitted, sharing the work that they can."""
+        """For each fold, each model's answers for the held-out rows. The models share what work they can."""

@@ -74,7 +74,7 @@ def register(definition: Definition) -> None:
 
 
 def borrow(definition: Definition) -> Definition:
-    """Offers code that came as an argument or in a pickle, unless the process has defined that name."""
+    """Register code that came as an argument or in a pickle, unless this process has defined that name."""
     name = definition.offer.name
     if name in _BORROWED or name not in PLUGGED_IN.offers:
         register(definition)
@@ -86,7 +86,7 @@ def borrow(definition: Definition) -> Definition:
 
 @contextmanager
 def using(definitions: Iterable[Definition | None]) -> Iterator[None]:
-    """Meanwhile, and in this thread only, their names stand for these versions."""
+    """Make the names of these definitions refer to them, within the block and in this thread only."""
     token = _IN_USE.set((*_IN_USE.get(), *filter(None, definitions)))
     try:
         yield
@@ -105,7 +105,7 @@ def definitions_in(*specs: ModelSpec | None) -> tuple[Definition, ...]:
 
 
 def _unpickled(name: str, key: str, packed: bytes | None) -> Definition | None:
-    """It is None if the code cannot be had. The name is then looked up, and refused, like any other."""
+    """The definition, or None if its code is unavailable. Its name is then refused like any unknown one."""
     own = None if name in _BORROWED else definitions().get(name)
     if packed and not (own and own.key == key):
         with suppress(Exception):  # Its module may be missing here.

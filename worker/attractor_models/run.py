@@ -1,4 +1,4 @@
-"""What a model is lent for one piece of work: randomness, progress and checkpoints."""
+"""The context that a model gets for one piece of work: device, randomness, progress and checkpoints."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ class Cues(NamedTuple):
     """Damaged patterns in the model's coding.
 
     values: (C, N) float32, with 0 wherever a value is unknown.
-    known: (C, N) bool, or None where the damage left no trace of itself, as with flips and noise.
+    known: (C, N) bool, or None if the damaged values are not marked, as with flips and noise.
     """
 
     values: Tensor
@@ -37,7 +37,7 @@ def shared(mask: Tensor) -> Tensor:
 Corrupt = Callable[[Tensor, torch.Generator], Cues]
 
 
-# Given a count and a seed, a mask of about so many rows to validate on; or None if any rows will do.
+# Takes a count and a seed. Returns a mask of about that many validation rows, or None if any rows will do.
 SetAside = Callable[[int, int], Tensor | None]
 
 
@@ -67,7 +67,7 @@ class Run:
     device: torch.device = torch.device("cpu")  # noqa: RUF009 - devices are immutable
     corrupt: Corrupt | None = None
     set_aside: SetAside | None = None
-    folds: Callable[[int, int], Folds] | None = None  # Given their number and a seed, as `set_aside` is.
+    folds: Callable[[int, int], Folds] | None = None  # Takes the number of folds and a seed.
     weights: Tensor | None = None  # (P,) float64 and positive: how much each training row counts.
     on_progress: Callable[[float, str], None] | None = None
     checkpoints: Checkpoints | None = None

@@ -160,7 +160,7 @@ class Trained:
         return np.pad(values, ((0, 0), (0, len(self.classes) - values.shape[1])), constant_values=absent)
 
     def log_probabilities(self, x: Array, run: Run) -> Array:
-        """ln p of each row as stored. A density is one over the rows' own units. An RBM sums over gaps."""
+        """ln p of each row. A density is in the user's units. An RBM marginalises over missing values."""
         rows = with_gaps(self.model, self.inputs(x, run), x, self.coder)
         each: Array = self.model.log_likelihoods(rows, run).cpu().numpy()
         if self.coder.coding != "real":
@@ -299,12 +299,12 @@ def _unpickled(
 
 
 def with_gaps(model: Any, coded: Tensor, x: Array, coder: Coder) -> Tensor:
-    """The coded rows `x`. An RBM gets NaN in their gaps, and any other model the coder's means."""
+    """The coded rows of `x`, with NaN for missing values if the model is an RBM. Others get the means."""
     return model.with_gaps(coded, x, coder) if hasattr(model, "with_gaps") else coded
 
 
 def kept_patterns(model: Any, patterns: Tensor) -> State:
-    """The extras by which cues are matched, for a memory that does not hold its patterns itself."""
+    """The extras that save a memory's patterns for matching cues, if the model does not keep them itself."""
     if isinstance(model, KeepsPatterns):
         return {}
     return {"stored": patterns.to(torch.int8) if model.coding in ("spin", "bit") else patterns}

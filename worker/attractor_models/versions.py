@@ -30,7 +30,7 @@ class Version(NamedTuple):
 
 
 def as_first_stored(trained: Trained, run: Run) -> Run:
-    """With the seed and the damage of the job that stored the memory, for one that must be retrained."""
+    """A run with the seed and damage of the job that stored the memory, in case it must be retrained."""
     job = (trained.record and trained.record.trained_by) or {"damage": "erase"}
     damage: DamageSpec = TypeAdapter(AnyDamage).validate_python(job.get("damage", "mask"))
     run = replace(run, seed=job.get("seed", 0), corrupt=corrupter(damage, trained.coder, run.device))
@@ -38,7 +38,7 @@ def as_first_stored(trained: Trained, run: Run) -> Run:
 
 
 def add(trained: Trained, patterns: Tensor, targets: Tensor | None, known: State, run: Run) -> Version:
-    """The rows are in the memory's coding. `known` has their ids and the like, as `identities` names them."""
+    """Add rows, given in the memory's coding. `known` has their ids and labels, as in `identities`."""
     stored = stored_patterns(trained)
     if (targets is None) == (trained.association == "pairs"):
         message = "This memory holds pairs. Give a target for each new row."

@@ -15,7 +15,7 @@ from attractor_models.trained import Trained
 
 
 def weights_of(trained: Trained) -> dict[str, Array]:
-    """The model's arrays, then its encoder's, then those that take a row to the inputs of either."""
+    """The arrays of the model and of its encoder, and those that convert a row to their inputs."""
     named = _named(trained.model, trained.spec)
     if trained.encoder_spec:
         named |= _under("features", _named(trained.encoder, trained.encoder_spec))
@@ -69,7 +69,7 @@ def _knn(model: Any, spec: Any) -> State:
 
 
 def _svm(model: Any, spec: Any) -> State:
-    """In the layout of scikit-learn's SVC, which turns the signs for two classes."""
+    """The arrays in the layout of scikit-learn's SVC, which reverses the signs if there are two classes."""
     state = {name: tensor.cpu() for name, tensor in model.state().items()}
     alpha, own, vectors = state["alpha"].double(), state["labels"][:, None], unpacked(state)
     classes, sign = alpha.shape[1], -1 if alpha.shape[1] == 2 else 1

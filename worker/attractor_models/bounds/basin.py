@@ -14,12 +14,12 @@ from attractor_models.memories.hopfield import Hopfield
 from attractor_models.protocols import ModelError
 from attractor_models.run import Run
 
-_WEAKEST = 8  # neurons, which give a first limit on the radius
-_SAFETY = 1e-9  # keeps rounding from certifying an equality
+_WEAKEST = 8  # This many neurons with the smallest margins give a first upper limit on the radius.
+_SAFETY = 1e-9  # Keeps rounding errors from certifying a radius at which there is a tie.
 
 
 def certified_radii(memory: Hopfield | Dense, chosen: Tensor, run: Run) -> Tensor:
-    """Of each chosen pattern, at zero temperature."""
+    """The radius of each of the `chosen` stored patterns, at zero temperature."""
     if isinstance(memory, Dense) and memory.energy not in ("polynomial", "exponential"):
         raise ModelError("Radii are certified for the energies `polynomial` and `exponential`, and no other.")
     size = 1 if isinstance(memory, Hopfield) else max(1, tuning.RECALL_VALUES // len(memory.patterns))
@@ -57,9 +57,9 @@ def linear_radius(pattern: Tensor, weights: Tensor, bias: Tensor | None, tie: fl
 
 
 def exponential_radius(chosen: Tensor, patterns: Tensor, beta: float) -> Tensor:
-    """The largest r with the sum over other patterns, d flips away, of exp(-2 beta (d - 1 - 2r)) below 1.
+    """The largest r for which the sum of exp(-2 beta (d - 1 - 2r)) over the other patterns is below 1.
 
-    A copy of a pattern only helps it, and is left out.
+    d is each one's Hamming distance from the chosen pattern. An exact copy only helps, so it is left out.
     """
     neurons = patterns.shape[1]
     distances = (neurons - whole_product(chosen, patterns)).double() / 2
@@ -68,9 +68,10 @@ def exponential_radius(chosen: Tensor, patterns: Tensor, beta: float) -> Tensor:
 
 
 def polynomial_radius(chosen: Tensor, patterns: Tensor, degree: int) -> Tensor:
-    """The largest r with G(N - 1 - 2r) above the sum over other patterns of G(|x . y| + 1 + 2r).
+    """The largest r for which G(N - 1 - 2r) exceeds the sum of G(|x.y| + 1 + 2r) over the other patterns y.
 
-    G(m) = (m + 1)^n - (m - 1)^n is a pattern's vote, and its size grows with |m|.
+    G(m) = (m + 1)^n - (m - 1)^n is what a pattern with overlap m adds to a neuron's field. Its size grows
+    with |m|, so r can be found by bisection.
     """
     neurons = patterns.shape[1]
     overlaps = whole_product(chosen, patterns)

@@ -13,7 +13,7 @@ class BitError(NamedTuple):
 
 
 def bit_error(neurons: int, patterns: int) -> BitError:
-    """N x_i h_i = (N - 1) + 2B - n, where B is binomial(n, 1/2) and n = (N - 1)(P - 1)."""
+    """A bit x with field h has N x h = (N - 1) + 2B - n, for n = (N - 1)(P - 1), B ~ binomial(n, 1/2)."""
     n = (neurons - 1) * (patterns - 1)
     twice_tie = n - (neurons - 1)
     wrong = binom.cdf((twice_tie - 1) // 2, n, 0.5)

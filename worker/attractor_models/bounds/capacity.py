@@ -1,4 +1,4 @@
-"""How many independent fair patterns N neurons can hold. Counts that can overflow come as logarithms."""
+"""How many unbiased random patterns N neurons can hold. Counts that could overflow are logarithms."""
 
 import math
 from typing import NamedTuple
@@ -12,7 +12,7 @@ def hebb_most_exact(neurons: int) -> float:
 
 
 def hebb_all_exact(neurons: int) -> float:
-    """Up to N / (4 ln N), all are."""
+    """Up to N / (4 ln N), all the patterns are fixed points."""
     return hebb_most_exact(neurons) / 2
 
 
@@ -28,7 +28,10 @@ def log_polynomial(neurons: int, degree: int) -> float:
 
 
 def exponential_rate(flipped: float) -> float:
-    """One step repairs a share rho of flips while ln P / N < I(1 - 2 rho) / 2 (Demircigil et al. 2017)."""
+    """I(1 - 2 rho) / 2. While ln P / N is below it, one step repairs a share rho of flipped bits.
+
+    This is from Demircigil et al. (2017), where I(x) = ((1 + x) ln(1 + x) + (1 - x) ln(1 - x)) / 2.
+    """
     x = 1 - 2 * flipped
     return float(scipy.special.xlog1py(1 + x, x) + scipy.special.xlog1py(1 - x, -x)) / 4
 

@@ -4,5 +4,5 @@ from scipy.special import betainc
 
 
 def separable_fraction(points: int, dimensions: int) -> float:
-    """2 sum over k < N of binom(P - 1, k), over 2^P: the chance of under N heads in P - 1 tosses."""
+    """2^(1 - P) times the sum of binom(P - 1, k) over k < N: the chance of under N heads in P - 1 tosses."""
     return 1.0 if points <= dimensions else float(betainc(points - dimensions, dimensions, 0.5))

@@ -1,4 +1,4 @@
-"""The bounds that are about the user's own patterns, or a fitted estimator."""
+"""The bounds that depend on the user's own patterns, or on a fitted estimator."""
 
 from typing import Any
 
@@ -17,7 +17,10 @@ from attractor_models.run import Array, Run
 
 
 def separable_neurons(patterns: Any, *, bias: bool = True) -> Separability:
-    """For how many neurons weights exist that hold all these binary patterns, with a proof for each other."""
+    """Count the neurons for which some weights make all these binary patterns stable.
+
+    Each of the other neurons comes with a witness, which proves that no such weights exist.
+    """
     if (count := len(np.unique(as_array(patterns)))) > 2:
         raise Refused(
             f"They should hold two values, such as 0 and 1, and these hold {count:,}. "

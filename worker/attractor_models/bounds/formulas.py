@@ -1,4 +1,4 @@
-"""The bounds for independent, fair patterns, with their arguments checked. N is `neurons`."""
+"""The bounds for unbiased random patterns, with their arguments checked. N is `neurons`."""
 
 import inspect
 import math
@@ -18,7 +18,7 @@ Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 def _checked[**Arguments, Answer](formula: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
-    """An argument outside its range is refused by its name, even if it was given by position."""
+    """Validate a formula's arguments, and name a wrong one even if it was given by position."""
     validated, signature = validate_call(formula), inspect.signature(formula)
 
     @wraps(formula)
@@ -34,26 +34,29 @@ def _checked[**Arguments, Answer](formula: Callable[Arguments, Answer]) -> Calla
 
 @_checked
 def hebb_capacity(neurons: Neurons, every: bool = False) -> float:
-    """The count up to which most patterns are fixed points, N / (2 ln N); half that for `every` one."""
+    """How many patterns the Hebb rule holds as fixed points: N / (2 ln N) for most, half that for `every`."""
     return capacity.hebb_all_exact(neurons) if every else capacity.hebb_most_exact(neurons)
 
 
 @_checked
 def storkey_capacity(neurons: Neurons) -> float:
-    """The same for Storkey's rule: N / sqrt(2 ln N)."""
+    """How many patterns Storkey's rule holds as fixed points: N / sqrt(2 ln N)."""
     return capacity.storkey(neurons)
 
 
 @_checked
 def polynomial_capacity(neurons: Neurons, degree: Annotated[int, Field(ge=2)] = 3) -> float:
-    """The same for a dense memory of degree n: N^(n - 1) / (2 (2n - 3)!! ln N), or infinity past 1e307."""
+    """How many patterns a dense memory of degree n holds: N^(n - 1) / (2 (2n - 3)!! ln N).
+
+    The result is infinity if it is too large for a float.
+    """
     logarithm = capacity.log_polynomial(neurons, degree)
     return math.exp(logarithm) if logarithm < 709 else math.inf
 
 
 @_checked
 def exponential_log_capacity(neurons: Neurons, flipped: Annotated[float, Field(ge=0, lt=0.5)] = 0.0) -> float:
-    """ln of the count up to which one step under the exponential energy repairs this share of flips."""
+    """ln of the most patterns at which one step of an exponential memory repairs this share of flips."""
     return neurons * capacity.exponential_rate(flipped)
 
 
@@ -64,7 +67,10 @@ def softmax_log_capacity(
     radius: Positive = 1.0,
     failure: Annotated[float, Field(gt=0, le=1)] = 0.001,
 ) -> float | None:
-    """ln of a count that fits on a sphere of `radius` sqrt(d - 1), or None where the theorem is silent."""
+    """ln of a lower bound on the capacity for patterns on a sphere of radius `radius` sqrt(d - 1).
+
+    The result is None where the theorem's condition does not hold.
+    """
     found = capacity.softmax(dimensions, beta, radius, failure)
     return found.log_patterns if found.base >= found.least_base else None
 
@@ -77,19 +83,19 @@ def hebb_bit_error(neurons: Neurons, patterns: Count) -> bit_error.BitError:
 
 @_checked
 def retrieval_overlap(load: Size, temperature: Size = 0.0) -> float:
-    """The Hebb rule's overlap with a pattern in mean-field theory, at so many patterns a neuron; or 0."""
+    """The mean-field overlap of the Hebb rule's retrieval state at a load of P / N, or 0 if it has none."""
     return mean_field.overlap(load, temperature)
 
 
 @_checked
 def critical_load(temperature: Size = 0.0) -> float:
-    """The most patterns a neuron at which the Hebb rule retrieves: 0.138 at zero temperature."""
+    """The largest load P / N at which the Hebb rule retrieves: 0.138 at zero temperature."""
     return mean_field.critical(temperature)[0]
 
 
 @_checked
 def gardner_load(margin: Size = 0.0) -> float:
-    """The most patterns a neuron that any weights hold with this margin: 2 with none."""
+    """The largest load P / N that any weights can hold with this margin: 2 at a margin of zero."""
     return gardner.critical_load(margin)
 
 

@@ -1,7 +1,7 @@
 """Bounds on L, the number of rows that an SVM would get wrong if each were left out of its training.
 
-A row that wins every duel of its own class wins the vote. So with many classes, a bound on L counts the
-rows that some pair's bound suspects.
+A row whose class wins against every other class also wins the vote. So with more than two classes, L is at
+most the number of rows that the bound of some pair counts as a possible mistake.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ from attractor_models.classifiers.svm.loops import Array, Floats, Indices
 from attractor_models.classifiers.svm.solver import Solver
 from attractor_models.run import Run
 
-MOST_FREE = 6000  # support vectors of one pair, past which the span's matrix is not inverted
+# If a pair has more free support vectors, the span bound is skipped, since it inverts their kernel matrix.
+MOST_FREE = 6000
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class LeaveOneOut:
     xi_alpha: int | None = None
     radius_margin: float | None = None
     span: int | None = None
-    radius: float | None = None  # of the largest ball around a pair of classes
+    # The largest radius, over the pairs, of the smallest ball around a pair's rows.
+    radius: float | None = None
     is_convex: bool = True
 
 
@@ -64,14 +66,16 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
         rows = gram.take(np.flatnonzero(np.isin(labels, (a, b))))
         spread = rows.largest - min(least[a, a], least[a, b], least[b, b])
         slack = np.maximum(1 - margins, 0)
-        # The proof moves weight onto a free support vector. Without one, all are suspects.
+        # The proof needs a free support vector. Without one, every support vector counts as a possible
+        # mistake.
         by_xi_alpha[ids] |= (2 * alpha * spread + slack >= 1) | ~free.any()
         hard &= bool(free.all())
         if hard:
             square = square_radius(rows, stage)
             radius_margin, widest = radius_margin + 4 * square * w_squared, max(widest, square)
             least_cost = svm.costs[[a, b]].min() * (1 if svm.row_weights is None else svm.row_weights.min())
-            hard = bool(4 * square * least_cost >= 1)  # or else a refit could meet the limit C
+            # The bound is for a hard margin, so no multiplier may reach C when a row is left out.
+            hard = bool(4 * square * least_cost >= 1)
     return LeaveOneOut(
         support_vectors=count,
         xi_alpha=int(by_xi_alpha.sum()) if training else None,
@@ -82,10 +86,11 @@ def leave_one_out(svm: SVM, training: tuple[Tensor, Indices] | None, run: Run) -
 
 
 def square_radius(gram: Gram, run: Run) -> float:
-    """R^2 of the smallest ball around the rows in feature space, from above.
+    """An upper bound on R^2 of the smallest ball around the rows in feature space.
 
-    Its centre is the mix of rows that maximises sum(b_i K_ii) - b.K.b, with b >= 0 and sum(b) = 1. The answer
-    is the distance from the centre found to the farthest row, so it errs only on the safe side.
+    The ball's centre is the mix of rows that maximises sum(b_i K_ii) - b.K.b, with b >= 0 and sum(b) = 1. The
+    result is the squared distance from the centre found to the farthest row, so it errs only on the safe
+    side.
     """
     half, size = gram.diagonal.numpy() / 2, len(gram)
     dual = Dual(half, np.zeros(size), np.ones(size), np.eye(1, size)[0], half.copy())

@@ -19,7 +19,10 @@ from attractor_models.run import Run
 
 
 class Witness(NamedTuple):
-    """Over these patterns x, the sum of weight * x[neuron] * x is zero at every other neuron."""
+    """A proof that a neuron is not separable.
+
+    Over these patterns x, the sum of weight * x[neuron] * x is zero at every other neuron.
+    """
 
     neuron: int
     patterns: list[int]
@@ -28,14 +31,18 @@ class Witness(NamedTuple):
 
 class Separability(NamedTuple):
     separable: int
-    undecided: int  # left over when the allowance of linear programs ran out
+    undecided: int  # Neurons that were not decided within the allowed number of linear programs.
     witnesses: list[Witness]
 
 
 def separability(
     patterns: Tensor, run: Run, *, bias: bool = True, rounds: int = 300, programs: int | None = None
 ) -> Separability:
-    """Decide for (P, N) patterns of -1 and +1. Most neurons show weights quickly, and need no program."""
+    """Decide each neuron, for (P, N) patterns of -1 and +1.
+
+    A fast iteration finds weights for most neurons. Only the rest need a linear program, and at most
+    `programs` of those are solved.
+    """
     if _projection_has_margins(patterns):
         return Separability(patterns.shape[1], 0, [])
     x = patterns.double().cpu()
@@ -51,7 +58,11 @@ def separability(
 
 
 def _projection_has_margins(patterns: Tensor) -> bool:
-    """Its margin at neuron i is 1 - W_ii, and W_ii is at most P over the least eigenvalue of XX'."""
+    """Whether the projection rule makes every pattern a strict fixed point.
+
+    Its margin at neuron i is 1 - W_ii. W_ii is at most P over the least eigenvalue of XX', so a Cholesky
+    factorisation often settles the question without computing W.
+    """
     count, neurons = patterns.shape
     if count < neurons:
         gram = product(patterns.float(), patterns.float()).double()
@@ -61,16 +72,18 @@ def _projection_has_margins(patterns: Tensor) -> bool:
 
 
 def _without_weights(x: Tensor, inputs: Tensor, rounds: int, run: Run) -> Tensor:
-    """The neurons for which Ho and Kashyap's rule, with momentum, finds no weights in so many rounds.
+    """The neurons for which the Ho-Kashyap procedure, with momentum, finds no weights within `rounds`.
 
-    It projects in turn onto the fields that weights can give and onto those with a margin of 1.
+    It alternates two projections: onto the fields that some weights can give, and onto the fields that have a
+    margin of at least 1.
     """
     values, vectors = torch.linalg.eigh(inputs @ inputs.T if len(x) <= inputs.shape[1] else inputs.T @ inputs)
     kept = values > values[-1] * 1e-12
     lengths, vectors = values[kept].sqrt(), vectors[:, kept]
     left = vectors if len(x) <= inputs.shape[1] else inputs @ vectors / lengths
     right = x.T @ left / lengths
-    # A neuron that is no combination of the others takes one direction with it when it is left out.
+    # A neuron may not use its own value. If it is linearly independent of the others, leaving it out removes
+    # one direction from the fields that its weights can give.
     alone = right.square().sum(1) > 1 - 1e-7
     lost = (torch.nn.functional.normalize(right / lengths) * alone[:, None]).T
 
@@ -86,7 +99,8 @@ def _without_weights(x: Tensor, inputs: Tensor, rounds: int, run: Run) -> Tensor
             neurons, x, fields, before, lost = (
                 each[..., open_] for each in (neurons, x, fields, before, lost)
             )
-        if not len(neurons) or torch.dist(fields, before) < 1e-6:  # the rest have come to a stop
+        # The remaining neurons' fields have converged.
+        if not len(neurons) or torch.dist(fields, before) < 1e-6:
             break
     return neurons
 
@@ -96,12 +110,13 @@ def _witness(inputs: Tensor, neuron: int) -> Witness | None:
     others = np.delete(x, neuron, 1)
     if not others.size:
         return Witness(neuron, [0], [1.0])
-    # Signing each equation by its majority and subtracting the fullest leaves the same system, but sparse.
+    # Flip each column to be mostly +1, and subtract the column with the most +1s from the others. This gives
+    # an equivalent system that is sparse.
     others = others * np.where(others.sum(0) < 0, -1, 1)
     fullest = others[:, [others.sum(0).argmax()]]
     equations = np.unique(np.hstack([fullest, (others - fullest) / 2]).T, axis=0) * x[:, neuron]
-    # The most weight, up to 1, that a witness can have. Asking for exactly 1 leaves the solver to prove a
-    # system infeasible, at which it fails on real images.
+    # Maximise the witness's total weight, up to 1. Requiring exactly 1 would make the solver prove that a
+    # system is infeasible, at which it fails on real images.
     ones, zeros = np.ones(len(x)), np.zeros(len(equations))
     found = scipy.optimize.linprog(
         -ones, A_ub=ones[None], b_ub=[1], A_eq=scipy.sparse.csr_array(equations), b_eq=zeros

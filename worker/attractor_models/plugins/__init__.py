@@ -1,4 +1,4 @@
-"""The decorators that offer a user's own function or model under its name. See docs/plugins.md."""
+"""The decorators that register a user's own function or model under its name. See docs/plugins.md."""
 
 import inspect
 from collections.abc import Callable
@@ -73,7 +73,7 @@ def model(spec: type[ModelSpec]) -> Callable[[type], type]:
 
 
 def given_as(role: Role, function: Callable[..., Any]) -> Definition:
-    """For a function that is passed in place of a name. It need not have been decorated."""
+    """The definition of a function that is passed in place of a name. It need not have been decorated."""
     known = definitions().get(function.__name__)
     if known and known.code is function:
         return known
@@ -103,7 +103,7 @@ def _defined(role: Role, function: Callable[..., Any]) -> Definition:
 
 
 def _completed(given: type, spec: type[ModelSpec], who: str) -> type:
-    """The class with its fields, an empty report if it has none, and a check of what it answers."""
+    """A subclass with the spec's fields, an empty report if it has none, and checks of its results."""
     added: dict[str, Any] = {"__module__": given.__module__, "__doc__": given.__doc__}
     if not hasattr(given, "report"):
         added["report"] = lambda self: Report()

@@ -1,4 +1,4 @@
-"""Checks what a plug-in's whole model answers, so that its mistake is never taken for a result."""
+"""Checks what the methods of a plug-in's model return, so that a bug in it never passes for a result."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from attractor_models.plugins.functions import checked
 from attractor_models.protocols import ModelError, Recall
 from attractor_models.run import Cues
 
-# The model whose method is running. What it asks of itself, as `predict` may ask `scores`, is not checked.
+# The model whose method is running. Its calls to itself, such as from `predict` to `scores`, are not checked.
 _RUNNING: ContextVar[Any] = ContextVar("_RUNNING", default=None)
 
 
@@ -39,7 +39,11 @@ def _followed_by(method: Callable[..., Any], check: Callable[..., Any], who: str
 
 @contextmanager
 def _running(model: Any) -> Iterator[bool]:
-    """It is apart from the checked methods, which may be pickled by value, as a ContextVar cannot be."""
+    """Mark the model as running, and yield whether this is the outermost call on it.
+
+    The checked methods may be pickled by value, and a ContextVar cannot be. So only this function refers to
+    it.
+    """
     is_outermost, token = _RUNNING.get() is not model, _RUNNING.set(model)
     try:
         yield is_outermost

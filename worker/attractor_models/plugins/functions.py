@@ -1,4 +1,4 @@
-"""A plug-in's function with its settings, and the check of what it answers."""
+"""A plug-in's function with its settings, and the check of what it returns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Function:
         return f"The {offer.role} {offer.name!r} of {offer.source}"
 
     def __call__(self, *tensors: Tensor, seed: int = 0) -> Any:
-        """It may use autograd, and draw from torch's own generator, which starts from `seed`."""
+        """Call the function. It may use autograd, and torch's global generator, which is seeded for it."""
         device = tensors[0].device
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             generator = (

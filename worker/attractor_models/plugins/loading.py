@@ -13,7 +13,7 @@ from attractor.plugins import is_file, short_name, sources
 from attractor_models.registry import PLUGGED_IN
 
 _LOCK = threading.RLock()
-_SOURCES: dict[str, str] = {}  # The name of each plug-in's module, to what users call it.
+_SOURCES: dict[str, str] = {}  # Maps each plug-in's module to the name that users see.
 _TRIED: set[str] = set()
 _installed = cache(sources)
 
@@ -25,7 +25,7 @@ def load_installed() -> None:
 
 
 def load(source: str) -> None:
-    """A plug-in that fails offers nothing, and the registry keeps the reason."""
+    """Import a plug-in once. If that fails, its offers are removed, and the registry keeps the reason."""
     if source in _TRIED:
         return
     _TRIED.add(source)
@@ -46,7 +46,7 @@ def load(source: str) -> None:
 
 
 def source_of(code: Any) -> str:
-    """What users call the plug-in that holds this function or class."""
+    """The name that users see for the plug-in that holds this function or class."""
     return _source_of_module(code.__module__) or _file_name(code.__module__)
 
 
@@ -55,7 +55,7 @@ def is_installed(code: Any) -> bool:
 
 
 def blame(error: BaseException) -> str | None:
-    """A sentence on the error, if a plug-in's code led to it."""
+    """A message that names the plug-in and its line, if the error came through a plug-in's code."""
     if place := _place(error):
         return f"The plug-in {place[0]} failed. {_account(error)}"
     return None
@@ -81,7 +81,7 @@ def _is_from(module: Any, path: Path) -> bool:
 
 
 def _file_name(module: str) -> str:
-    """For code that the user's own program has imported or defined."""
+    """The name to show for a module of the user's own program: its file's name, unless it is in a package."""
     file = getattr(sys.modules.get(module), "__file__", None)
     return Path(file).name if file and "." not in module and Path(file).stem != "__init__" else module
 
@@ -95,7 +95,7 @@ def _source_of_module(module: str) -> str | None:
 
 
 def _place(error: BaseException) -> tuple[str, str] | None:
-    """The plug-in, and its innermost line on the way to the error."""
+    """The plug-in in the error's traceback, and its innermost line there."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if source := _source_of_module(frame.f_globals.get("__name__", "")):
             return source, f"Line {line} of {Path(frame.f_code.co_filename).name}"

@@ -15,15 +15,17 @@ from attractor_models.preprocessing.framing.rendering import Placement, render, 
 from attractor_models.preprocessing.pictures import Picture, place_within
 from attractor_models.run import Array
 
-_OTHER_SIZES = (0.87, 0.93, 1.07, 1.15)  # Of the first guess.
-# How far a drawing may go on under a mask, in lengths of what is seen.
+_OTHER_SIZES = (0.87, 0.93, 1.07, 1.15)  # Sizes to try besides the first guess, as multiples of it.
+# The lengths that a drawing may have under a mask, as multiples of its visible length.
 _HIDDEN = [1.06**power - 1 for power in range(16)]
 
 
 class Candidate(NamedTuple):
-    """doubt: the factor by which it must fit a stored pattern better than the others do, to be chosen.
+    """One possible framing of a picture.
 
-    trusted: for a picture that may be only a part of a pattern, the pixels by which it is judged.
+    mends: the names of the corrections that were made.
+    doubt: a penalty factor on its distance from the nearest stored pattern, for a less likely framing.
+    trusted: if the picture may be a pattern with one side erased, the pixels to compare.
     """
 
     picture: Picture
@@ -35,7 +37,10 @@ class Candidate(NamedTuple):
 def candidates(
     given: Picture, original: Picture, usual: Drawings, *, is_cue: bool
 ) -> Iterator[Candidate] | Literal["blank", "cluttered"]:
-    """The best guess first. `given` has the model's size, and `original` the size that it came in."""
+    """The candidates with the best guess first, or the reason that no drawing was found.
+
+    `given` is the picture at the model's size, and `original` is the same at its full resolution.
+    """
     drawing = find_drawing(original, usual)
     if isinstance(drawing, str):
         return drawing if original.unknown is None else iter([Candidate(given)])
@@ -64,13 +69,13 @@ def _of_drawing(
     elif is_cue and (trusted := _part_of_a_pattern(found, usual, frame)) is not None:
         yield in_place._replace(trusted=trusted)
 
-    penned = drawing if any(hidden) else with_usual_stroke(drawing, usual)
-    mends = tone | ({"stroke"} if penned is not drawing else set())
+    restroked = drawing if any(hidden) else with_usual_stroke(drawing, usual)
+    mends = tone | ({"stroke"} if restroked is not drawing else set())
     if not all(each.is_shared for each in usual.centre):
-        yield Candidate(render(penned, unknown, whole, usual, frame), frozenset(mends))
+        yield Candidate(render(restroked, unknown, whole, usual, frame), frozenset(mends))
         return
     target = tuple(each.typical * side for each, side in zip(usual.centre, frame, strict=True))
-    for box in _boxes(penned.box, hidden) if any(hidden) else [penned.box]:
+    for box in _boxes(restroked.box, hidden) if any(hidden) else [restroked.box]:
         size = max((box[1] - box[0]) / frame[0], (box[3] - box[2]) / frame[1])
         if whole.scale == 1 and "size" not in faults and not any(hidden):
             scale = 1.0
@@ -79,11 +84,11 @@ def _of_drawing(
         else:
             scale = float(np.clip(whole.scale, usual.size.least / size, usual.size.most / size))
         centre = (
-            ((box[0] + box[1]) / 2, (box[2] + box[3]) / 2) if any(hidden) else penned.centre(usual.by_mass)
+            ((box[0] + box[1]) / 2, (box[2] + box[3]) / 2) if any(hidden) else restroked.centre(usual.by_mass)
         )
         done = frozenset(mends | {"centre"} | ({"size"} if scale != whole.scale else set()))
         for factor in (1,) if any(hidden) else (1, *_OTHER_SIZES):
-            picture = render(penned, unknown, Placement(scale * factor, centre, target), usual, frame)
+            picture = render(restroked, unknown, Placement(scale * factor, centre, target), usual, frame)
             yield Candidate(
                 picture,
                 done if factor == 1 else done | {"size"},
@@ -102,7 +107,7 @@ def _departures(picture: Picture, usual: Drawings) -> tuple[Measures, set[str]]:
 
 
 def _hidden_sides(box: tuple[float, ...], unknown: Array | None) -> list[bool]:
-    """On which of the top, bottom, left and right the drawing may go on under unknown pixels."""
+    """For the top, bottom, left and right: whether the drawing may continue under unknown pixels there."""
     if unknown is None:
         return []
     top, bottom, left, right = map(round, box)
@@ -128,9 +133,10 @@ def _boxes(box: tuple[float, ...], hidden: list[bool]) -> Iterator[tuple[float, 
 
 
 def _part_of_a_pattern(found: Measures, usual: Drawings, frame: Shape) -> Array | None:
-    """If the picture could be a pattern with one side wiped out: the pixels that are not on that side.
+    """If the picture could be a pattern with one side erased, the pixels outside that side. Else None.
 
-    Its ink then lies where the patterns have theirs, and leaves one side of that place empty.
+    Such a picture has its ink within the box that the training pictures use, and leaves one side of that box
+    emptier than the opposite side.
     """
     box, gaps = found.boxes[0], found.margins(usual.reach, frame)[0]
     side = int(gaps.argmax())

@@ -15,17 +15,21 @@ from attractor_models.preprocessing.layout import border
 from attractor_models.preprocessing.pictures import Picture, resized
 from attractor_models.run import Array
 
-_THUMBNAIL = 48  # Pixels along the longer side. Shading changes slowly, so so few can describe it.
-_FAINTEST = 0.08  # Of the training pictures' contrast. Fainter ink is taken for blemishes of the paper.
-_NOISIEST = 0.12  # Of the same. A picture with more noise has been damaged, and is not a drawing on paper.
-_DEEPEST = 0.35  # Of the same: the deepest that a shadow is taken to be.
-_SPECK = 0.02  # Of the main piece's ink. Less than this, or under three pixels, is a speck.
+_THUMBNAIL = 48  # Pixels along a thumbnail's longer side, which is enough for smooth shading.
+# These three are shares of the training pictures' contrast.
+_FAINTEST = 0.08  # Fainter ink is taken for blemishes of the paper.
+_NOISIEST = 0.12  # A picture with more noise has been damaged, and is not a drawing on paper.
+_DEEPEST = 0.35  # No shadow is taken to be deeper.
+_SPECK = 0.02  # A piece with less than this share of the main piece's ink, or under three pixels, is a speck.
 _MOST_PIECES = 100
 
 
 @dataclass(frozen=True)
 class Drawing:
-    """ink: (height, width), in the box that starts at `corner` of the picture. `colours` are its pixels."""
+    """The (height, width) `ink` in a box whose top left is at `corner` of the picture.
+
+    For a colour picture, `colours` holds the pixels of the same box.
+    """
 
     ink: Array
     corner: tuple[float, float]
@@ -51,7 +55,7 @@ class Drawing:
 
 
 def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank", "cluttered"]:
-    """The picture has levels from 0 to 1, and a third axis for its channels."""
+    """The drawing, or the reason why there is none. Pixels are (height, width, channels), from 0 to 1."""
     levels = picture.pixels
     if picture.unknown is not None and picture.unknown.any():
         if picture.unknown.all():
@@ -64,23 +68,23 @@ def find_drawing(picture: Picture, usual: Drawings) -> Drawing | Literal["blank"
     shrink = min(1, _THUMBNAIL / max(size))
     small = resized(levels, tuple(max(2, round(side * shrink)) for side in size), Image.Resampling.BOX)
     is_known = np.ones(size, np.bool_) if picture.unknown is None else ~picture.unknown
-    # A solid shape may look just like a sheet, so sheets are sought only for line drawings.
+    # A solid shape can look like a sheet of paper on a table, so sheets are sought only for line drawings.
     may_show_sheet = usual.stroke.is_shared and levels.shape[2] == 1 and min(size) > _THUMBNAIL
     if may_show_sheet and is_known.all() and (page := find_page(levels[..., 0], small[..., 0])):
         found = _on_page(page, _noise(page.ink[::8][page.is_paper[::8]]), levels, True, usual)
         if isinstance(found, Drawing):
-            # In a picture that is cropped to its drawing, a stroke along the edge looks like a table.
+            # If a picture is cropped to its drawing, a stroke along its edge can be mistaken for the table.
             if (np.diff(found.box)[::2] < 0.7 * np.array(size)).all() or page.is_certain:
                 return found
         elif found == "blank" and page.is_certain:
             return found
-    ink, is_dark = _lifted(levels, small, usual)
+    ink, is_dark = _without_background(levels, small, usual)
     page = Page(ink * is_known, is_known, (0, 0))
     return _on_page(page, _noise(border(levels[None])[0]), levels, is_dark, usual)
 
 
 def _noise(paper: Array) -> float:
-    """From the steps between neighbours in a run of pixels, few of which are ink."""
+    """The noise's standard deviation, from the median difference between neighbouring pixels of paper."""
     return 1.05 * float(np.median(np.abs(np.diff(paper, axis=0)))) if len(paper) > 1 else 0
 
 
@@ -114,8 +118,8 @@ def _on_page(
     return Drawing(ink, corner, strength, is_dark, colours)
 
 
-def _lifted(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
-    """How far each pixel stands out from the paper around it, and whether the ink is darker than that."""
+def _without_background(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
+    """Each pixel's difference from the paper around it, and whether the ink is darker than the paper."""
     size, plane = levels.shape[:2], _plane(small)
     if levels.shape[2] > 1:
         return np.abs(levels - resized(plane, size, Image.Resampling.BILINEAR)).max(2), bool(
@@ -133,9 +137,8 @@ def _lifted(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
         shade = ndimage.maximum_filter(padded, 3)[
             window : window + len(small), window : window + small.shape[1]
         ]
-        shade[shade > max(0.75 * strongest, _DEEPEST * usual.contrast.typical)] = (
-            0  # A stroke along the edge.
-        )
+        # Anything so dark is a stroke along the edge, and not a shadow.
+        shade[shade > max(0.75 * strongest, _DEEPEST * usual.contrast.typical)] = 0
         ink -= resized(shade, size, Image.Resampling.BILINEAR)
         ink -= np.median(border(ink[None]))
         plane = plane + sign * shade
@@ -145,19 +148,22 @@ def _lifted(levels: Array, small: Array, usual: Drawings) -> tuple[Array, bool]:
 
 
 def _is_scene(shares: Array) -> bool:
-    """Most of a photograph is neither paper nor full ink. `shares` are of full ink."""
+    """Whether this is a photograph of a scene, in which most pixels are neither paper nor full ink.
+
+    `shares` has each pixel's ink as a share of full ink.
+    """
     marked, full = (shares > 0.15).mean(), (shares > 0.6).mean()
     return bool(marked > max(0.55, 2.5 * full))
 
 
 def _is_glow(ink: Array, is_strong: Array) -> bool:
-    """Uneven light has no edges, so it hardly stands out from its surroundings."""
+    """Whether the ink is only uneven light. That has no edges, so it hardly differs from a blurred copy."""
     around = ndimage.uniform_filter(ink, min(ink.shape) // 6)
     return bool(around[is_strong].mean() > 0.7 * ink[is_strong].mean())
 
 
 def _plane(levels: Array) -> Array:
-    """The plane that best fits the picture's edge, in each channel, where no ink crosses it."""
+    """The paper's level in each channel: a plane fitted to the picture's border, with ink as outliers."""
     height, width = levels.shape[:2]
     places = np.dstack([np.ones((height, width)), *np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]])
     terms, edge = border(places[None])[0], border(levels[None])[0]
@@ -170,7 +176,7 @@ def _plane(levels: Array) -> Array:
 
 
 def _main_pieces(is_ink: Array, ink: Array) -> Array | Literal["blank", "cluttered"]:
-    """The heaviest connected piece of ink, with those that lie near enough to belong to it."""
+    """Marks the connected component with the most ink, and those near enough to belong to it."""
     pieces, count = ndimage.label(is_ink, np.ones((3, 3)))
     masses = np.bincount(pieces[is_ink] - 1, ink[is_ink], count)
     boxes = np.array([[(side.start, side.stop) for side in box] for box in ndimage.find_objects(pieces)])
@@ -178,7 +184,8 @@ def _main_pieces(is_ink: Array, ink: Array) -> Array | Literal["blank", "clutter
     is_large = sides.max(1) >= max(3, frame.min() / 50)
     if not is_large.any():
         return "blank" if frame.min() > _THUMBNAIL else "cluttered"
-    # The edge of a table, or a rule, runs right across the picture. It is dropped if something lies apart.
+    # A table's edge or a ruled line runs right across the picture. Drop it if there is also a sizeable piece
+    # that touches no border.
     is_inside = ((boxes[..., 0] > 0) & (boxes[..., 1] < frame)).all(1) & (sides.max(1) > frame.min() / 10)
     if is_inside.any() and frame.min() > _THUMBNAIL:
         masses[(sides == frame).any(1) & (sides > 4 * sides.min(1, keepdims=True)).any(1)] = 0

@@ -10,18 +10,19 @@ from attractor_models.run import Array
 
 _LEAST_SIDE = 8  # A smaller picture is a pattern of bits, in which every pixel's place matters.
 _SAMPLED, _SAMPLED_VALUES = 256, 2**20
-_FLAT = 0.03  # Of full scale: the most that the pixels of a blank picture differ.
-_PAPER = 0.12  # Of full scale: how far a pixel of the background may be from its usual colour.
+_FLAT = 0.03  # The pixels of a blank picture differ by at most this share of full scale.
+_PAPER = 0.12  # A background pixel is within this share of full scale of the paper's colour.
 # The middle 80% of the pictures agree on a measure if they lie within this of each other.
 _SAME_SIZE, _SAME_STROKE = 0.3, 1.0  # Shares of the typical value.
 _SAME_PLACE = 0.13  # A share of the frame.
-_WIDEST_LINE = 0.3  # Of a drawing's side. Anything wider is a solid shape, which has no strokes to mend.
-_FAINTEST = 0.03  # Of the strongest ink.
-_ROUGHEST = 0.25  # Half of the speckle of random bits.
+# With wider strokes, as a share of its side, a drawing is a solid shape and has no stroke to correct.
+_WIDEST_LINE = 0.3
+_FAINTEST = 0.03  # The share of the strongest ink down to which a second, more lenient measurement counts.
+_ROUGHEST = 0.25  # Pictures with a rougher border are textures. Random bits have twice this speckle.
 
 
 def learn(record: DatasetRecord, x: Array) -> Framing | None:
-    """From the training rows, as they are stored."""
+    """The framing of the training rows, given in their stored units. None if they are not pictures."""
     if not (record.shape and record.scale and len(x)) or min(record.shape[:2]) < _LEAST_SIDE:
         return None
     blank = are_blank(x, record)
@@ -41,7 +42,7 @@ def levels_of(x: Array, record: DatasetRecord) -> Array:
 
 
 def are_blank(x: Array, record: DatasetRecord) -> Array:
-    """Whether each row is of one colour. One line of pixels rules out most rows."""
+    """Whether each picture is all one colour. Its middle line is tested first, which rules out most."""
     assert record.shape and record.scale
     images = x.reshape(len(x), *record.shape[:2], record.channels)
     most = _FLAT * abs(record.scale[1] - record.scale[0])
@@ -91,15 +92,16 @@ def _usual(values: Array, agreement: float = np.inf) -> Usual:
 
 
 def is_unusual(values: Array, usual: Usual, slack: float) -> Array:
-    """Only a sample was measured, so the range is widened by a quarter of itself, and by `slack`."""
+    """Marks values outside the usual range. That came from a sample, so it gets a margin on each side."""
     margin = (usual.most - usual.least) / 4 + slack
     return np.asarray((values < usual.least - margin) | (values > usual.most + margin))
 
 
 def departures(ink: Array, usual: Drawings) -> tuple[Measures, dict[str, Array]]:
-    """For pictures of the model's own size: their measures, and in what each is unlike all training pictures.
+    """The measures of pictures at the model's size, and for each aspect of framing, which are unusual.
 
-    A garment with a bright print seems small and off centre until its faint ink is counted too.
+    Size and centre are confirmed by a second measurement that includes faint ink. Otherwise a dim garment
+    with a bright print would seem small and off centre.
     """
     found, frame, contrast = measure(ink), ink.shape[1:], usual.contrast.typical
     is_pale = found.contrast < usual.contrast.least - 0.15 * contrast
@@ -114,7 +116,8 @@ def departures(ink: Array, usual: Drawings) -> tuple[Measures, dict[str, Array]]
 
 
 def _misplaced(found: Measures, usual: Drawings, frame: Shape) -> dict[str, Array]:
-    is_centred = all(each.is_shared for each in usual.centre)  # If not, a place is content, and so is a size.
+    # If the training pictures are not centred, position and size carry meaning, and must not be changed.
+    is_centred = all(each.is_shared for each in usual.centre)
     centres = zip(found.centre(usual.by_mass), frame, usual.centre, strict=True)
     down, across = (is_unusual(place / side, each, 0.25 / side) for place, side, each in centres)
     size = is_unusual(found.size(frame), usual.size, 1.01 / min(frame))

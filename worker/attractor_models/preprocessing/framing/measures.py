@@ -11,11 +11,16 @@ FAINT = 0.3  # Ink below this share of the strongest is a fringe, and does not c
 
 
 class Measures(NamedTuple):
-    """Each has a value for each picture. Places are in pixels, from the top left corner of the frame."""
+    """Each field has one value for each picture. Positions are in pixels from the top left corner.
+
+    ground: the lower quartile of the ink along the border.
+    speckle: the mean difference between neighbouring pixels along the border.
+    contrast: the strongest ink.
+    """
 
     ground: Array
     speckle: Array
-    grain: Array  # As `speckle`, with each step capped, so that a few strokes across the edge add little.
+    grain: Array  # Like `speckle`, but capped, so that a few strokes across the border add little.
     contrast: Array
     top: Array
     bottom: Array
@@ -58,7 +63,7 @@ def ink_of(levels: Array, paper: list[float]) -> Array:
     ink = np.abs(levels[..., 0] - np.float32(paper[0]))
     for channel in range(1, len(paper)):
         np.maximum(ink, np.abs(levels[..., channel] - np.float32(paper[channel])), out=ink)
-    return np.asarray(np.fmax(ink, 0, out=ink))  # An unknown pixel has none.
+    return np.asarray(np.fmax(ink, 0, out=ink))  # This turns the NaN of an unknown pixel into 0.
 
 
 def measure(ink: Array, faint: float = FAINT) -> Measures:

@@ -24,7 +24,7 @@ from attractor_models.preprocessing.pictures import Picture, place_within, resiz
 from attractor_models.run import Array, Run
 
 SHOWN = 12
-_VALUES = 2**17  # At a time.
+_VALUES = 2**17  # Values that are measured at a time.
 _MENDS = {
     "polarity": "dark and light were swapped",
     "contrast": "the background and contrast were corrected",
@@ -39,14 +39,19 @@ class Judge(Protocol):
     """A memory can tell which framing of a cue is right, by how well each fits a stored pattern."""
 
     def settled(self, rows: Array) -> Array:
-        """Which of these rows are plainly stored patterns as they stand."""
+        """Marks the rows that already match a stored pattern closely, and so need no reframing."""
 
     def best(self, given: Picture, others: list[Candidate]) -> Candidate: ...
 
 
 @dataclass
 class Reframed:
-    """`mends` has what was done to each changed row, and `given` the first few of them as they came."""
+    """What `reframe` did.
+
+    mends: the corrections that were made to each changed row.
+    given: the first few changed rows as they were before, to show beside the results.
+    cluttered: the rows in which no single drawing was found.
+    """
 
     conversion: Conversion
     blank: Array
@@ -84,10 +89,12 @@ def reframe(
             offered = candidates(given, _original(rows, row, given, conversion), usual, is_cue=are_cues)
             done.blank[row] = offered == "blank" and not (framing and framing.has_blanks)
             if offered == "blank":
-                offered = iter([Candidate(_paper(given, usual), frozenset({"contrast"}))])
+                offered = iter([Candidate(_blank_paper(given, usual), frozenset({"contrast"}))])
             elif offered == "cluttered":
                 offered = iter([Candidate(given)])
-                if rows.originals and not are_cues:  # Anything else may be a pattern that was damaged.
+                # A cue, or a row that was not a picture file, may be a damaged pattern, which needs no
+                # warning.
+                if rows.originals and not are_cues:
                     done.cluttered.append(row)
             found = offered
         best = judge.best(given, list(found)) if judge and not done.blank[row] else next(found)
@@ -104,11 +111,12 @@ def _departing(rows: Examples, conversion: Conversion, usual: Drawings) -> Array
     for part in slices(len(x), max(1, _VALUES // like.features)):
         found, faults = departures(ink_of(levels_of(x[part], like), usual.paper), usual)
         departs = np.logical_or.reduce(list(faults.values()))
-        if x.dtype.kind == "f":  # What is seen of a masked picture need only lie where ink usually does.
+        # For a masked picture, it is enough that its visible ink lies where ink usually does.
+        if x.dtype.kind == "f":
             is_within = (found.margins(usual.reach, frame) > -0.05).all(1) & ~faults["contrast"]
             departs &= ~(np.isnan(x[part]).any(1) & (is_within | (found.contrast == 0)))
-        # Noise all over is damage, for the model itself to undo.
-        # Paper has some of its own.
+        # Noise all over is damage, which the model itself should undo. More is allowed if the background is
+        # not the usual one, since real paper has its own grain.
         allowed = np.where(found.ground > 0.2, 0.12, 0.04) * usual.contrast.typical
         is_noisy = (found.speckle > usual.speckle.most + allowed) & (found.grain > 0.75 * allowed)
         parts.append(departs & ~is_noisy)
@@ -126,7 +134,7 @@ def _given(rows: Examples, row: int, conversion: Conversion) -> Picture:
 
 
 def _original(rows: Examples, row: int, given: Picture, conversion: Conversion) -> Picture:
-    """The picture with all its detail, turned and inverted as the row was."""
+    """The picture at its full resolution, transposed and inverted as the row was."""
     if not rows.originals:
         return given
     levels, unknown = rows.originals(row)
@@ -135,13 +143,13 @@ def _original(rows: Examples, row: int, given: Picture, conversion: Conversion) 
         levels, unknown = levels.swapaxes(0, 1), None if unknown is None else unknown.T
     if given.unknown is None:
         unknown = None
-    elif unknown is None or not unknown.any():  # A mask came apart from the picture.
+    elif unknown is None or not unknown.any():  # The mask was given separately, at the model's size.
         marks = given.unknown[place_within(levels.shape[:2], given.size)].astype(np.uint8)
         unknown = resized(marks, levels.shape[:2], Image.Resampling.NEAREST) > 0
     return Picture(1 - levels if np.any(conversion.inverted) else levels, unknown)
 
 
-def _paper(given: Picture, usual: Drawings) -> Picture:
+def _blank_paper(given: Picture, usual: Drawings) -> Picture:
     return Picture(np.broadcast_to(np.array(usual.paper, np.float32), given.pixels.shape))
 
 
@@ -173,7 +181,8 @@ def _report(done: Reframed, rows: Examples, log: Log) -> None:
             f"{counted(len(done.mends), 'picture')} had to be reframed to look like the training pictures: "
             f"{said}. Set `frame` to false to use pictures as they are."
         )
-    if counts["polarity"]:  # Patterns are answered in the user's own polarity.
+    # Record the swap, so that recalled patterns are returned in the user's own polarity.
+    if counts["polarity"]:
         swapped = np.isin(
             np.arange(len(rows.x)), [row for row, mends in done.mends.items() if "polarity" in mends]
         )

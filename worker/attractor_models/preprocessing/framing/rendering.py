@@ -1,4 +1,4 @@
-"""Draws a drawing again, with the training pictures' pen, on their paper and in their frame."""
+"""Redraws a drawing with the stroke width, background, size and position of the training pictures."""
 
 import math
 from dataclasses import replace
@@ -19,7 +19,7 @@ _WORKING_SIDE = 160  # Pixels along a drawing's longer side while its strokes ar
 
 
 class Placement(NamedTuple):
-    """The point `source` of the picture goes to `target` in the frame. Each is down, and then across."""
+    """The point `source` of the picture goes to `target` in the frame. Both are (row, column)."""
 
     scale: float
     source: tuple[float, ...]
@@ -61,7 +61,10 @@ def with_usual_stroke(drawing: Drawing, usual: Drawings) -> Drawing:
 def render(
     drawing: Drawing, unknown: Array | None, placement: Placement, usual: Drawings, frame: Shape
 ) -> Picture:
-    """(height, width, channels) levels from 0 to 1. `unknown` covers the picture that the drawing is from."""
+    """The drawing in the frame, as (height, width, channels) levels from 0 to 1.
+
+    `unknown` is the mask of the picture that the drawing came from, and is moved with it.
+    """
     paper, contrast = np.array(usual.paper, np.float32), usual.contrast
 
     def placed(values: Array) -> Array:

@@ -11,15 +11,16 @@ from attractor_models.preprocessing.layout import border
 from attractor_models.preprocessing.pictures import resized
 from attractor_models.run import Array
 
-_HARD_EDGE = 0.15  # Of the paper's brightness: the least step within three pixels of the thumbnail.
-_SMALLEST_SHEET = 0.1  # Of the picture.
+# A sharp edge changes by this share of the paper's brightness within three thumbnail pixels.
+_HARD_EDGE = 0.15
+_SMALLEST_SHEET = 0.1  # The least share of the picture that a sheet of paper covers.
 _CONVEX = 0.88  # The share of its convex hull that a sheet fills. Bold light letters fill up to 0.85.
-_LONGEST_SHEET = 2.5  # In its own widths. A bright shape that is longer is a stroke.
-_DARKEST_SHADOW = 0.4  # Of the paper's brightness. Anything darker is not paper.
-_STEEPEST = 0.15  # The slope of the most tilted rule.
-_WIDEST_RULE = 0.025  # Of its length.
+_LONGEST_SHEET = 2.5  # A bright shape with a larger ratio of length to width is a stroke, and not a sheet.
+_DARKEST_SHADOW = 0.4  # Anything below this share of the paper's brightness is not paper.
+_STEEPEST = 0.15  # The largest slope of a ruled line.
+_WIDEST_RULE = 0.025  # The largest width of a ruled line, as a share of its length.
 _FEWEST_RULES = 3  # Fewer straight lines may be the drawing itself.
-_VOTERS = 4000
+_HOUGH_PIXELS = 4000
 
 
 class Page(NamedTuple):
@@ -28,19 +29,20 @@ class Page(NamedTuple):
     ink: Array
     is_paper: Array
     corner: tuple[int, int]
-    is_certain: bool = False  # What is not paper lies all around, if anywhere, so it is no drawing.
+    # Whether the dark area is surely a table or a shadow, and not part of a drawing.
+    is_certain: bool = False
 
 
 class _Rule(NamedTuple):
-    """In every column, the line of pixels just above it and the one just below."""
+    """A ruled line, given by the row just above it and the row just below it in each column."""
 
     above: Array
     below: Array
-    is_long: bool  # A tilted rule may only cut a corner.
+    is_long: bool  # False for a tilted line that only cuts across a corner.
 
 
 def find_page(levels: Array, thumbnail: Array) -> Page | None:
-    """The dark ink of a grey picture, if a sheet's edge or a sharp shadow runs through it."""
+    """The paper and its dark ink, if a grey picture shows a sheet's edge or a sharp shadow. Else None."""
     lit = _lit_area(thumbnail)
     if lit is None:
         return None
@@ -48,7 +50,8 @@ def find_page(levels: Array, thumbnail: Array) -> Page | None:
     paper = _without_strokes(ndimage.uniform_filter(levels, 3))
     paper = ndimage.minimum_filter(paper, 5 + 2 * (max(levels.shape) // 400))
     is_paper, at_edge = paper > _DARKEST_SHADOW * paper.max(), border(lit[None]).mean()
-    if at_edge < 0.25:  # No shadow falls all around, so this is a table, however light.
+    # The darker area surrounds the sheet, so it is a table and not a shadow, however light it is.
+    if at_edge < 0.25:
         inner = ndimage.binary_erosion(lit, border_value=1).astype(np.uint8)
         is_paper &= resized(inner, levels.shape, Image.Resampling.NEAREST) > 0
     if not is_paper.any():
@@ -89,7 +92,7 @@ def _lit_area(thumbnail: Array) -> Array | None:
 
 
 def without_rules(ink: Array, floor: float, is_paper: Array) -> Array:
-    """Thin straight lines that run right across the paper are ruling, or the box of a form."""
+    """Erase thin straight lines that cross the whole paper. They are ruled lines, or the boxes of a form."""
     cleared, count = ink, 0
     for turn in np.asarray, np.transpose:
         if rules := _rules(turn(ink) > floor, turn(is_paper)):
@@ -103,13 +106,13 @@ def without_rules(ink: Array, floor: float, is_paper: Array) -> Array:
 
 
 def _rules(is_ink: Array, is_paper: Array) -> list[_Rule]:
-    """Those that run from left to right."""
+    """The ruled lines that run from left to right."""
     height, width = is_ink.shape
     if is_ink.any(0).mean() < 0.8:
         return []
     # A Hough transform: along the right slope, the ink piles up in the fewest lines.
     down, across = np.nonzero(is_ink)
-    voters = slice(None, None, len(down) // _VOTERS + 1)
+    voters = slice(None, None, len(down) // _HOUGH_PIXELS + 1)
     steps = np.arange(-(lift := int(_STEEPEST * width)), lift + 1)
     votes = [np.bincount(down[voters] + lift - step * across[voters] // width) for step in steps]
     drop = steps[np.argmax([each @ each for each in votes])] * np.arange(width) // width - lift
@@ -129,7 +132,7 @@ def _rules(is_ink: Array, is_paper: Array) -> list[_Rule]:
 
 
 def _erased(ink: Array, rules: list[_Rule], floor: float) -> Array:
-    """Ink on a rule stays where it is clearly darker than the rule, or goes on at both sides of it."""
+    """Erase the ruled lines. Ink stays where it is clearly darker than the line, or crosses it."""
     ink, columns = np.pad(ink, ((1, 1), (0, 0))), np.arange(ink.shape[1])
     places = [
         (1 + above + np.arange(below[0] - above[0] + 1)[:, None]).clip(0, len(ink) - 1)
