@@ -64,7 +64,7 @@ class Form:
         try:
             self._drafts.__exit__(InvalidInput, InvalidInput("The upload was abandoned."), None)
         finally:
-            if self._complete:  # Nothing is stored before then.
+            if self._complete:  # An incomplete upload has stored nothing.
                 with suppress(AttractorError, OSError):  # The janitor removes whatever is left behind.
                     self._blobs.clear(upload_key(self._job_id, ""))
 
@@ -113,7 +113,7 @@ class Form:
             uploads[role] = Upload(
                 name=files.names[0].split("/")[0] if len(files.names) > 1 else files.names[0],
                 size=sum(files.sizes),
-                # An index spends some tens of bytes on a file. The count only chooses a lane.
+                # A folder's count is estimated from the size of its index. It is used only to choose a lane.
                 files=max(1, index.sizes[0] // 20) if index else len(files.names),
                 folder=bool(index) or len(files.names) > 1,
                 checksum=files.hash.hexdigest(),

@@ -75,7 +75,7 @@ def _home(settings: Settings) -> Iterator[Finding]:
 
 
 def _folder(subject: str, folder: Path) -> Finding:
-    """One that does not exist yet is judged by the nearest that does."""
+    """Check that a folder is writable and has room. If it is missing, its nearest parent is checked."""
     nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """For imports and other work whose objects last as long as the process: the collector leaves them be.
+    """Suspend garbage collection for imports and other work whose objects last as long as the process.
 
-    Its passes would add a third to the time of the imports, and each later one would stall a job for 100 ms.
+    Collections would add a third to the time of the imports. The objects are then frozen, since each later
+    collection would otherwise stall a job for 100 ms.
     """
-    if gc.get_freeze_count():  # Or the garbage of work since the last time would be kept for ever too.
+    # Collect first, or the garbage made since the last freeze would be kept for ever.
+    if gc.get_freeze_count():
         gc.collect()
     gc.disable()
     try:

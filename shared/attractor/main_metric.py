@@ -33,7 +33,7 @@ def main_metric(jobs: Sequence[JobRecord]) -> str | None:
     """
     results = [job.result for job in jobs if job.result]
     wishes = [_leading(job) for job in jobs if job.result]
-    # One that every job would lead with comes before one that suits only some of them.
+    # A metric that suits every job comes before one that suits only some.
     names = list(dict.fromkeys(name for wish in wishes for name in wish))
     names.sort(key=lambda name: not all(name in wish for wish in wishes))
     for enough in (all, any):
@@ -63,9 +63,9 @@ def _leading(job: JobRecord) -> Sequence[str]:
             return "success_rate", "overlap"
         case "recall" if job.spec.get("cues") == "test":  # An unseen row is never recalled exactly.
             return ("overlap",)
-        case "classify":  # The balanced accuracy has an interval where a class is rare.
+        case "classify":  # The balanced accuracy has an interval only if a class is rare, and then it leads.
             usual = "balanced_accuracy" if "balanced_accuracy" in job.result.intervals else "accuracy"
             return job.spec.get("metric") or usual, "accuracy"
-        case "bound":  # The others give their answer first.
+        case "bound":  # A bound that is not listed has its main result as its first metric.
             return _BY_BOUND.get(job.spec["bound"]["type"]) or list(job.result.metrics)[:1]
     return _BY_KIND.get(job.kind, ("accuracy", "exact_rate", "squared_error"))

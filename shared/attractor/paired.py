@@ -17,8 +17,8 @@ Array = NDArray[Any]
 
 _LEVEL = 0.05
 _LEAST_P = 1e-12  # Below this, the sums that give a p-value are mostly rounding.
-_PATTERNS = 10_000  # of signs, drawn where the differences are not whole numbers
-_MANY_GROUPS = 200  # from which their sum is as good as normal
+_PATTERNS = 10_000  # Random patterns of signs, for the permutation test on real-valued differences.
+_MANY_GROUPS = 200  # With this many groups, a normal approximation replaces that test.
 _NAMES = {"accuracy": "is_right", "roc_auc": "roc_auc_influence"}
 
 
@@ -55,7 +55,7 @@ def paired_tests(
                 p = exact_p(np.bincount(groups, by_row).round().astype(np.int64))
             else:
                 p = approximate_p(np.bincount(groups, by_row + gain))
-            # Of several comparisons one would pass by luck, so each must clear a share of the level.
+            # The level is divided among the comparisons (Bonferroni's correction).
             verdict = ("better" if gain > 0 else "worse") if p < _LEVEL / len(tested) else "within noise"
             found[at] |= {f"{metric} difference": gain, f"{metric} p-value": p, f"{metric} verdict": verdict}
     return found

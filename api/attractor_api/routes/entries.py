@@ -35,7 +35,10 @@ def download(store: Store, record: DatasetRecord | ModelRecord) -> FileResponse:
 
 
 def names_a_record(request: Request) -> bool:
-    """Routing unescapes the path first, so the name `a/file` arrives at the route for the file of `a`."""
+    """Whether the request is for a record named `OWNER/file`, and not for the file of a record.
+
+    Routing unescapes the path first, so both requests arrive at the route for a file.
+    """
     return bool(request.scope.get("raw_path", b"").lower().endswith(b"%2ffile"))
 
 

@@ -70,7 +70,7 @@ def form_schema(spec: Any, plugins: Registry | None = None) -> dict[str, Any]:
 
 
 def _by_name[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], given: str) -> str:
-    """A name reads better than an id, provided that it has not passed on to a newer version."""
+    """The entry's name, which reads better than an id, unless it now refers to a newer version."""
     name = shelf.name_of(entry) if (entry := shelf.find(given)) else None
     return name if name and _means(shelf, name, given) else given
 
@@ -81,7 +81,7 @@ def _means[Entry: (DatasetRecord, ModelRecord)](shelf: Shelf[Entry], name: str, 
 
 
 def _moved(job: JobRecord, store: Store) -> dict[tuple[str, str], str]:
-    """The entries of the job's inputs whose names have passed on, or mean nothing now."""
+    """The entries of the job's inputs whose names now refer to another version, or to nothing."""
     moved = {}
     for given, entry in job.inputs.items():
         what, name = given.split(":", 1)
@@ -93,7 +93,7 @@ def _moved(job: JobRecord, store: Store) -> dict[tuple[str, str], str]:
 
 
 def _as_it_ran(job: JobRecord, moved: dict[tuple[str, str], str]) -> Any:
-    """The job's spec, in which a name that has passed on is replaced by the entry that it meant."""
+    """The job's spec, in which each name that has `moved` is replaced by the entry that the job used."""
 
     def pinned(value: Any, path: str) -> Any:
         if isinstance(value, dict):
@@ -154,7 +154,7 @@ def new_experiment(
         spec = EXAMPLES[example]["value"]
     if job:
         spec = _as_it_ran(job, moved)
-        spec.pop("uploads", None)  # Those are gone.
+        spec.pop("uploads", None)  # The uploaded files are gone.
     if job and remedy is not None:
         remedies = job.result.diagnosis.remedies if job.result and job.result.diagnosis else []
         if remedy >= len(remedies):

@@ -11,7 +11,7 @@ from attractor.records.model import ModelRecord
 from attractor.specs.dotted import flatten
 from attractor.store import Store
 
-_MOST_MODELS = 500  # That a menu offers.
+_MOST_MODELS = 500  # The most models that a menu offers.
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Link:
 
 
 class Links:
-    """For the things of one account. A viewer cannot tell another's deleted thing from a private one."""
+    """Links to one account's things. Another user must not learn whether one is deleted or private."""
 
     def __init__(self, store: Store, account: str):
         self._store = store
@@ -68,7 +68,7 @@ def of_job(job: JobRecord, store: Store) -> list[Link]:
 
 
 def _inputs(job: JobRecord) -> dict[str, str]:
-    """Those that the job pinned, and the sets that it only names: built-in ones, and any in an old job."""
+    """The job's pinned inputs, and the data sets that it names without a pin, such as built-in ones."""
     named: dict[str, str] = {}
     for field, value in flatten(job.spec).items():
         if f".{field}".endswith((".data", ".data.name")):

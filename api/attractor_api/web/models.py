@@ -16,7 +16,7 @@ from attractor_api.web.render import PAGE_SIZE, page, pages
 
 router = pages()
 
-_MOST_SEARCHED = 2000  # Of an account's models, the newest so many are searched for versions.
+_MOST_SEARCHED = 2000  # Only this many of an account's newest models are searched for versions.
 _ACTIONS = {
     "predict": "Predict",
     "recall": "Restore",

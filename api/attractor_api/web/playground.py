@@ -88,7 +88,7 @@ def _describe(model: ModelRecord) -> dict[str, Any]:
 
 @router.get("/playground/{model_id}/about")
 def about(model_id: str, store: TheStore) -> dict[str, Any]:
-    """Its data set and a diagnosis, where they are kept, and an encoder's test pictures as levels of ink."""
+    """A model's data set and diagnosis if they still exist, and an encoder's test pictures."""
     model = store.models.get(model_id)
     data = BUILTIN.get(model.data.id) or store.datasets.find(model.data.id)
     found: dict[str, Any] = {

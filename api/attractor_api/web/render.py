@@ -61,7 +61,7 @@ TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
 
 
 class _Page(HTMLResponse):
-    """Its links get the request's path prefix. A user's text, with its quotes escaped, is never one."""
+    """A page whose links get the request's path prefix. Escaped text can never be mistaken for a link."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if prefix := scope.get("root_path"):

@@ -30,7 +30,7 @@ def is_path(source: Any) -> bool:
 
 
 def are_paths(source: Any, field: str = "file") -> bool:
-    """In a list of labels, text is a label."""
+    """Whether the source is a path or a list of paths. A list of strings given as labels is not."""
     listed = isinstance(source, list | tuple) and bool(source) and "labels" not in field
     return is_path(source) or (listed and all(map(is_path, source)))
 

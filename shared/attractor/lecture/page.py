@@ -76,7 +76,7 @@ def write(lecture: Lecture) -> str:
         return sum(len(strip.pixels) for strip in figure.strips) // (figure.height * figure.width)
 
     def lacking(chapter: Chapter) -> list[str]:
-        """The steps without which it cannot be told. That no cue drifts is a finding, and no lack."""
+        """The steps that a chapter needs and that have no result. A drift that was not found is no lack."""
         return [step for step in chapter.needed if step not in results and (step != "drift" or step in jobs)]
 
     def warnings(chapter: Chapter) -> dict[str, list[str]]:

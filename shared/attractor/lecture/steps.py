@@ -109,13 +109,13 @@ class Course:
         return self.training() | ({"test_rows": self.selected - kept} if is_fewer else {})
 
     def some(self, count: int) -> int | list[int]:
-        """So many rows to store. An added set may be sorted by class, so its rows are taken from all over."""
+        """Selects `count` rows to store. An added set may be sorted by class, so it is sampled at random."""
         if self.data.name in BUILTIN:
             return count
         return random.Random(0).sample(range(self.data.rows), LEAST_ROWS)[:count]
 
     def name(self, step: str) -> str:
-        """Of the step's job, and so of the model that it saves."""
+        """The name of the step's job, and of the model that it saves."""
         return f"lecture on {self.data.name[:100]}: {step.replace('_', ' ')}"
 
     def named(self, steps: Mapping[str, Spec]) -> dict[str, Spec]:

@@ -86,7 +86,10 @@ def footprint(model: ModelRecord, action: str, rows: int, stored: float) -> floa
 
 
 def _planned_footprint(spec: Apply, model: ModelRecord, action: str, rows: int, lookup: Lookup) -> float:
-    """A file's rows are guessed low, so that a guess refuses nothing. The worker asks again once it knows."""
+    """The footprint, with a low guess at an upload's rows so that a guess never refuses a job.
+
+    The worker checks again once it has read them.
+    """
     if upload := spec.uploads.get("file"):
         fewest = upload.files if upload.folder else upload.size // (16 * model.data.features)
         return footprint(model, action, fewest, upload.size)

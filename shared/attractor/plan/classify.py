@@ -88,7 +88,7 @@ def _check_classes(spec: Classify, sizes: Sizes) -> None:
 
 
 def _is_measurement(labels: list[Label], sizes: Sizes, spec: Classify) -> bool:
-    """Whole numbers may well name classes, so they count only where the model could not take so many."""
+    """Whether the labels are a quantity rather than classes. Integers are only if they are very many."""
     if len(labels) <= MANY_VALUES or not all(type(label) in (int, float) for label in labels):
         return False
     if any(isinstance(label, float) and not label.is_integer() for label in labels):
@@ -98,7 +98,7 @@ def _is_measurement(labels: list[Label], sizes: Sizes, spec: Classify) -> bool:
 
 
 def positive_class(spec: Classify, classes: list[Label]) -> int | None:
-    """The place of the class that the spec names. A flag gives a number as text, and text as a number."""
+    """The position of the spec's `positive` class. It also matches as text, so `3` finds "3"."""
     if spec.positive is None:
         return None
     names, wanted = [str(label) for label in classes], str(spec.positive)

@@ -34,7 +34,8 @@ def planned_model(spec: Represent, lookup: Lookup) -> ModelSpec:
         raise refusal.within("model") from None
     if saved.rows:
         check_layout(saved, lookup.dataset(spec.data), "model.start_from")
-    elif (features := lookup.dataset(spec.data).width) != saved.data.features:  # Bare weights take any bits.
+    # Imported weights have no column layout, so only the width is checked.
+    elif (features := lookup.dataset(spec.data).width) != saved.data.features:
         message = f"It has {saved.data.features:,} visible units, and these rows have {features:,} values."
         raise InvalidInput(message, field="model.start_from")
     return model

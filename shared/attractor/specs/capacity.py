@@ -10,7 +10,7 @@ from attractor.specs.memories import Hopfield
 from attractor.specs.models import AnyMemory
 from attractor.specs.recall import ASSOCIATION, SUCCESS, Success
 
-_COUNTS = (2, 5, 10, 20, 50, 100, 200, 500, 1000)  # By default, of a data set.
+_COUNTS = (2, 5, 10, 20, 50, 100, 200, 500, 1000)  # The default numbers of a data set's rows to store.
 
 
 def _listed(given: Any) -> Any:
@@ -18,7 +18,7 @@ def _listed(given: Any) -> Any:
 
 
 def _flips(given: Any) -> Any:
-    """Damage of no stated type is of the default's type, which here is not a mask."""
+    """Damage without a `type` is `flip` here, where a recall job's would be `mask`."""
     return {"type": "flip"} | given if isinstance(given, dict) else given
 
 

@@ -14,8 +14,8 @@ Penalty = Annotated[float, Field(ge=0, le=100)]
 PENALTY = (
     "The strength of the L2 penalty, which adds this times half the sum of the squared weights to the loss."
 )
-STEP_OVERHEAD = 3e7  # the Python around one step, in operations
-_DEFAULT_STEPS, _DEFAULT_EPOCHS = 2000, 15  # about what the models choose, for estimates of cost
+STEP_OVERHEAD = 3e7  # Python's overhead for one step, as a number of operations.
+_DEFAULT_STEPS, _DEFAULT_EPOCHS = 2000, 15  # Roughly what the models choose, for estimates of cost.
 
 
 class Descent(ModelSpec):

@@ -10,10 +10,10 @@ from attractor.specs.base import BoundSpec, EncoderSpec, MemorySpec, ModelSpec, 
 from attractor.specs.data import AnyData
 from attractor.specs.descent import PENALTY, STEP_OVERHEAD, Descent, Epochs, Penalty, Width
 
-_EXACT_UNITS = 30  # the most whose states `exact` will sum over
+_EXACT_UNITS = 30  # The most units whose states `exact` will sum over.
 _AUTO_EXACT_UNITS, _AUTO_EXACT_TERMS = 25, 2**35
-_EPOCHS = 20  # the longest trial on a large set
-_SEARCH_RUNS = 2.5  # about what all the trials of a search cost, in longest trials
+_EPOCHS = 20  # Epochs in a search's longest trial, on a large set.
+_SEARCH_RUNS = 2.5  # All the trials of a search cost about this many times the longest one.
 _SCORING_SHARE = 0.2  # about what a quick likelihood and the test of the samples cost, as a share of training
 _HIDDEN, _WIDE_HIDDEN = 256, 512
 _SEARCHED_UPDATES, _FULLY_SEARCHED_ROWS = 3200, 1250
@@ -23,7 +23,7 @@ NEAR_IDENTITY = 0.9  # The share of equal sites from which two sequences are nea
 
 
 def default_hidden(columns: int, *, is_searched: bool) -> int:
-    """More units need a penalty that suits them, so only a search gets them."""
+    """A wider layer needs a penalty that is tuned to it, so it is the default only for a search."""
     return _WIDE_HIDDEN if is_searched and columns > _WIDE_HIDDEN else _HIDDEN
 
 
@@ -123,7 +123,7 @@ class RBM(Descent, EncoderSpec, MemorySpec):
             )
 
     def as_continued(self, parent: ModelSpec, sizes: Sizes) -> Self:
-        """A spec of as much work as going on from the `parent`, which learned rows of these sizes."""
+        """A spec that costs as much as continuing the `parent`, which learned rows of these sizes."""
         if not isinstance(parent, RBM):
             raise InvalidInput(f"It is of type {parent.type}. Name a saved rbm.", field="start_from")
         if self.hidden and parent.hidden not in (None, self.hidden):
@@ -150,7 +150,7 @@ class RBM(Descent, EncoderSpec, MemorySpec):
     def footprint(self, sizes: Sizes) -> float:
         states = self._chains() + min(sizes.rows, self.batch_size)
         is_scaled = self.visible == "gaussian" or (self.visible == "auto" and not sizes.shape)
-        # of the rows, as a search splits them and Gaussian units scale them
+        # A search copies the rows to split them, and Gaussian units copy them to scale them.
         copies = 4.0 * (self._is_searched() + is_scaled) * sizes.rows * sizes.features
         snapshots = 100.0 * self._is_searched() * self.weights(sizes)  # for the learning curves of trials
         chains = 24.0 * states * (sizes.features + self.code_size(sizes))
@@ -194,7 +194,7 @@ class Likelihood(BoundSpec):
     model_types: ClassVar[tuple[str, ...]] = ("rbm",)
 
     def is_exact(self, states: float, others: int) -> bool:
-        """For a sum over so many states, with so many units in the other layer."""
+        """Whether to sum exactly over this many states of one layer, with `others` units in the other."""
         affordable = states <= 1 << _AUTO_EXACT_UNITS and states * others <= _AUTO_EXACT_TERMS
         return self.method == "exact" or (self.method == "auto" and affordable)
 

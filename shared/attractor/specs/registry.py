@@ -135,7 +135,7 @@ def require_plugins(needed: Mapping[str, str], field: str | None = None) -> None
 
 
 def _spelt_out(given: Mapping[str, Any]) -> dict[str, Any]:
-    """In place of a type, the name of a Hopfield rule or of a plug-in's function stands for its memory."""
+    """Expands a `type` that names a rule or a plug-in's function, such as `storkey`, into its memory."""
     name = given.get("type")
     if not isinstance(name, str) or name in BUILT_IN.offers:
         return dict(given)

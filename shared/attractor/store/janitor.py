@@ -18,7 +18,8 @@ from attractor.store.blobs import Blob
 from attractor.store.catalogue import Shelf
 
 GRACE = 3600  # For this many seconds, the process that wrote a file may still be using it.
-_JOB_TOMBSTONE_SECONDS = 30 * 24 * 3600  # The playground deletes a job at every stroke.
+# A job's tombstone expires, since the playground deletes a job at every stroke.
+_JOB_TOMBSTONE_SECONDS = 30 * 24 * 3600
 FOLDERS = ("models", "datasets", "results", "jobs", "scratch")
 
 
@@ -32,7 +33,8 @@ def collect(store: Store, grace: float = GRACE) -> int:
     expired = 1000 * (time.time() - _JOB_TOMBSTONE_SECONDS)
     for name in store.redis.zrangebyscore(ledger.DELETED, "-inf", expired):
         if not ledger.folder_of(name):
-            ledger.revive(store, name)  # Nothing is left of the job to come back.
+            # No file of the job is left, so dropping its tombstone cannot bring it back.
+            ledger.revive(store, name)
     return len(rubbish)
 
 

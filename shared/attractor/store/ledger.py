@@ -67,7 +67,10 @@ def revive(store: Store, name: str) -> None:
 
 
 def is_in_use(store: Store, name: str) -> bool:
-    """A set that was added again has a new file, but a job may have been about to open the old one."""
+    """Whether this file belongs to a data set that an unfinished job uses.
+
+    A set that was added again has a new file, but a job may have been about to open the old one.
+    """
     return folder_of(name) == "datasets" and name.partition(".")[0] in store.jobs.inputs(
         store.jobs.unfinished()
     )

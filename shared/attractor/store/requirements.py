@@ -86,7 +86,7 @@ def _examine_once_reachable(settings: Settings) -> list[Finding]:
 
 
 def _ask(redis: Redis, *command: str) -> dict[str, Any]:
-    """It is empty if the command is denied or renamed, as it often is on managed servers."""
+    """The reply as a dict. It is empty if the command is denied or renamed, as on many managed servers."""
     try:
         return dict(redis.execute_command(*command))
     except ResponseError:

@@ -123,7 +123,7 @@ def _translate(error: Exception, url: str) -> AttractorError:
 
 
 def _client(url: str, profile: dict[str, Any], silence: int) -> Any:
-    """Its own retries are few and quick, and mend a dropped connection or one part of a large file."""
+    """An obstore client. Its few quick retries cover a dropped connection or one part of a large file."""
     is_large = silence * _SLOWEST_BYTES_A_SECOND > _PART_BYTES
     client: Any = {"timeout": timedelta(days=30), "read_timeout": timedelta(seconds=silence)}
     for name in _CLIENT_OPTIONS.split():

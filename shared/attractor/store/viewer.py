@@ -38,9 +38,9 @@ class Viewer:
             raise Forbidden(f"Only the administrator can do this, and you are signed in as {self.name!r}.")
 
     def scopes(self, account: str | None = None) -> list[str]:
-        """The endings of the indexes that together list all that the viewer may see, perhaps of one account.
+        """The suffixes of the Redis indexes that list what the viewer may see, or only one account's part.
 
-        The administrator's own things have no index apart from that of everything.
+        The administrator's own things have no index of their own, so that of everything is used.
         """
         if self.is_admin:
             return ["" if account in (None, ADMIN) else f"@{account}"]

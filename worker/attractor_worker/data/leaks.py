@@ -32,7 +32,7 @@ def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tupl
 
 
 def _in_order(values: Array, labels: Array) -> tuple[Array, Array]:
-    """The labels by value, and which of them repeat the value before. Equal values come in a random order."""
+    """The labels sorted by value, with ties in a random order, and which values equal the one before."""
     order = np.lexsort((np.random.default_rng(0).random(len(values)), values))
     return labels[order], values[order][1:] == values[order][:-1]
 

@@ -12,11 +12,11 @@ from attractor_worker.data.rows import Rows
 def remember(rows: Rows) -> State:
     """A hash of each row, the number type that was hashed, and how often a new row will repeat one by chance.
 
-    That is about the share of the units whose row another unit has too (the estimate of Good and Turing).
+    That chance is the Good-Turing estimate: the share of the rows that occur more than once. Equal rows
+    within one group count once.
     """
-    x = (
-        rows.x.astype(np.float32, copy=False) if rows.x.dtype.kind == "f" else rows.x
-    )  # As a copy may be saved.
+    # Floats are hashed in float32, so that a copy saved in that precision is still recognised.
+    x = rows.x.astype(np.float32, copy=False) if rows.x.dtype.kind == "f" else rows.x
     prints = fingerprints(x)
     once = prints if rows.groups is None else np.unique(np.stack([prints, rows.groups]), axis=1)[0]
     counts = np.unique(once, return_counts=True)[1]
@@ -54,7 +54,7 @@ def seen_before(state: State, x: Array) -> Array:
 
 
 def _holds_all(prints: Array, known: Array) -> bool:
-    """Whether every training row is there as often, and little else. A new sample would lack some."""
+    """Whether the rows are the whole training set, with little else. A new sample would lack some of it."""
     if not len(known) <= len(prints) <= 1.5 * len(known):
         return False
     distinct, counts = np.unique(known, return_counts=True)

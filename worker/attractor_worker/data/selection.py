@@ -24,8 +24,10 @@ from attractor_worker.data.splits import hold_out, units_of
 
 # If one cluster holds this share of the sequences, too few others are left to hold out.
 _GIANT_CLUSTER = 0.75
-_SORTED = 0.2  # A set is sorted by class if its label changes under this share as often as in a random order.
-_SKEWED = 0.15  # The share of the rows that would have to be of other classes to make a fair sample.
+# A set counts as sorted if its label changes less than this share as often as in a random order.
+_SORTED = 0.2
+# A sample misrepresents the classes if this share of its rows would have to change class to match the set.
+_SKEWED = 0.15
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def share_interval(hits: float, count: float) -> tuple[float, float]:
 
 
 def standard_error(values: Array, groups: Array | None) -> tuple[float, int]:
-    """Of their mean, with its degrees of freedom. The values of one group may vary together."""
+    """The cluster-robust standard error of the values' mean, and its degrees of freedom."""
     group = np.arange(len(values)) if groups is None else np.unique(groups, return_inverse=True)[1]
     excess = np.bincount(group, values - values.mean())
     degrees = len(excess) - 1

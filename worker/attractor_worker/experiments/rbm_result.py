@@ -21,7 +21,7 @@ from attractor_worker.experiments.rbm_likelihood import lead_with_likelihood
 from attractor_worker.experiments.rbm_rows import Scored
 from attractor_worker.experiments.rbm_samples import add_sample_quality
 
-_SAMPLING_SHARE = 0.1  # of the Gibbs steps of training, for the test of the samples
+_SAMPLING_SHARE = 0.1  # The budget for testing the samples, as a share of the training's Gibbs steps.
 _LISTED = 100  # samples of a table's rows
 
 

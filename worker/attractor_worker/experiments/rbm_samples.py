@@ -16,7 +16,7 @@ from attractor_worker.experiments.rbm_rows import Scored
 _LEAST_SAMPLES, _MOST_SAMPLES = 100, 5000
 _LEAST_STEPS, _USUAL_STEPS, _MOST_STEPS = 20, 100, 1000
 _TESTED_A_SAMPLE = 4  # More held-out rows than this would add little, since the samples' noise prevails.
-_MOST_COMPARED = 1000  # of each set, in the adversarial accuracy
+_MOST_COMPARED = 1000  # Rows of each set that are compared for the adversarial accuracy.
 
 _BASIS = {
     "sample_correlation": Basis(

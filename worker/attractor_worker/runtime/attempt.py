@@ -160,9 +160,10 @@ class Attempt:
             self._sizes[output.dataset.key] = self._blobs.path(output.dataset.key).stat().st_size
         if trained := output.model:
             history: dict[str, Any] = {"trained_by": claim.spec, "metrics": output.metrics}
-            if claim.kind == "import" and trained.record:  # An uploaded model brings its own.
+            if claim.kind == "import" and trained.record:  # An uploaded model keeps its own history.
                 history = trained.record.model_dump(include={"name", "trained_by", "metrics"})
-            elif trained.record and claim.kind == "apply":  # So does a new version of a memory.
+            # A new version of a memory keeps the spec that first trained it.
+            elif trained.record and claim.kind == "apply":
                 history["trained_by"] = trained.record.trained_by
                 # Another user's name could displace an unrelated model of this user's.
                 if trained.record.account == claim.owner.account:
@@ -219,7 +220,10 @@ class Attempt:
             memory.free_gpu()
 
     def _may_be_named(self) -> bool:
-        """If Redis lost records, this attempt may have repeated the one whose files the job has kept."""
+        """Whether the job's record may refer to this attempt's files, which must then not be removed.
+
+        If Redis lost records, this attempt may have the same number as the one that finished the job.
+        """
         ((known, finisher),) = self._store.jobs.fields([self._claim.id], "id", "finisher")
         return not known or finisher == str(self._claim.attempt)
 

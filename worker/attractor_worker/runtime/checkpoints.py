@@ -64,6 +64,6 @@ class StoredCheckpoints:
                 blobs.delete(previous)
             if is_last:
                 raise GaveWay
-        except RedisError as error:  # The training itself is sound.
+        except RedisError as error:  # Training can go on without this checkpoint.
             log.warning("job=%s skipped a checkpoint: %s", self._claim.id, error)
         self._last = time.monotonic()

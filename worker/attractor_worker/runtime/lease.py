@@ -39,7 +39,8 @@ class Lease:
         self._revoked = False
         self._advice: Advice | None = "work"
         self._start = time.monotonic()
-        self._stopwatch: Stopwatch | None = None  # From the first progress call, after the job's imports.
+        # It starts at the first report of progress, so that the job's imports do not count.
+        self._stopwatch: Stopwatch | None = None
         self._caught_up: float | None = None  # When this attempt passed the progress of the one before.
         self._pausing = False
         self._over, self._exits = threading.Event(), ExitStack()
@@ -73,7 +74,11 @@ class Lease:
 
     @property
     def should_yield(self) -> bool:
-        """Asked at a checkpoint. An attempt first makes new progress for as long as it spent catching up."""
+        """Whether the job should give way at this checkpoint.
+
+        An attempt first makes new progress for as long as it spent catching up with the one before. So a job
+        that is interrupted often still advances.
+        """
         if self._advice not in ("yield", "spare") or self._caught_up is None:
             return False
         return time.monotonic() - self._caught_up >= self._caught_up - self._start

@@ -13,7 +13,7 @@ _TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # Only glibc has it.
 
 
 def free_heap() -> None:
-    """glibc keeps freed pages that lie among used ones. Large tensors are mapped apart, and get none."""
+    """Return freed heap pages to the system. glibc keeps them, but cannot use them for large tensors."""
     gc.collect()  # The collector counts objects and not bytes, so a cycle could hold a large tensor for long.
     if _TRIM:
         _TRIM(0)

@@ -27,7 +27,7 @@ app = celery_app(Settings())
 
 @app.task(name=TASK)  # type: ignore[untyped-decorator]
 def run_jobs(_job_id: str) -> None:
-    """The id is that of the job which caused the message. Another may be due before it."""
+    """Run the jobs that are due. The message's id is ignored, since another job may be ahead of that one."""
     this_slot().run()
 
 

@@ -114,7 +114,7 @@ class Slot:
                     worker = self.worker
                     if worker.job or not self._is_spare:
                         self.store.workers.announce(worker)
-                    else:  # It is no free slot.
+                    else:  # An idle spare process must not be counted as a free slot.
                         self.store.workers.withdraw(worker.id)
                     listed, when = worker, time.monotonic()
             time.sleep(0.2)
@@ -141,7 +141,8 @@ class Slot:
                 if claim:
                     self.worker = idle.model_copy(update={"job": claim.id, "busy": True})
                     attempt(self.store, claim, idle).run()
-            except StoreDown as error:  # Only tidying up, after the lease, does not wait.
+            # During the lease a job waits for the store, so this comes from the tidying up after it.
+            except StoreDown as error:
                 log.warning("job=%s left its files to the janitor: %s", claim and claim.id, error)
             except Exception:
                 log.exception("job=%s was left to the reaper", claim and claim.id)

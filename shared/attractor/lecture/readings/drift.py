@@ -18,7 +18,10 @@ _FIRST_STEPS = 7  # Of a longer path, these and the last step are shown.
 
 @dataclass(frozen=True)
 class Drift:
-    """Of the stored rows, `cue` ends nearest to the row `reached`. The overlaps are the last step's."""
+    """Among the `stored` rows, the cue made from row `cue` ends nearest to row `reached`.
+
+    The overlaps are those of its final state with its own row and with the one that it reached.
+    """
 
     stored: list[int]
     cue: int
@@ -71,7 +74,7 @@ class Path:
 
 
 def path(job: Job, data: DatasetRecord) -> Path:
-    """Of the first cue in a Hebb network that stores its picture first, and the one that it reaches next."""
+    """The first cue's path in a Hebb network that stores its picture first, and its destination second."""
     frames, stored = job.array("path")[:, 0], spins(job.array("stored"), data)
     overlaps, energies = job.array("path_overlap")[:, 0], job.array("energy")[:, 0]
     rows, states = job.array("path_memories"), spins(frames, data)

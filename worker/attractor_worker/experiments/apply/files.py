@@ -17,7 +17,8 @@ from attractor_worker.experiments.output import Output
 from attractor_worker.experiments.tables import rows_table
 
 _MOST_CELLS = 2**22
-_MOST_ARRAY_CELLS = 2**16  # Where the rows were an array. Writing more as text would outlast their recall.
+# The limit for rows that came as an array. Writing more as text would take longer than recalling them.
+_MOST_ARRAY_CELLS = 2**16
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f-\x9f<>:"|?*]')
 
 

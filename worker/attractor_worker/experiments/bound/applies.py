@@ -31,7 +31,8 @@ def sized[Sized: RandomPatternBound](spec: Sized, context: Context) -> Sized:
     missing = [name for name in spec.usual_sizes if getattr(spec, name) is None]
     try:
         return spec.model_validate(spec.model_dump() | {name: own[name] for name in missing})
-    except ValidationError:  # The formula says nothing at the data's size, and `checked` warns of the gap.
+    # The data's size is outside the formula's range. Use the usual sizes, of which `checked` warns.
+    except ValidationError:
         return spec.model_copy(update={name: spec.usual_sizes[name] for name in missing})
 
 

@@ -8,7 +8,8 @@ from attractor_worker.experiments.bound.applies import checked, sized
 from attractor_worker.experiments.context import Context
 from attractor_worker.experiments.output import Output
 
-# Below this the formulas contradict each other: N / (2 ln N) exact patterns exceed 0.138 N rough ones.
+# With fewer neurons, the capacity for exact recall, N / (2 ln N), would exceed that for approximate recall,
+# 0.138 N.
 _FEWEST_NEURONS = 38
 
 

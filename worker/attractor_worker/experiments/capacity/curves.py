@@ -12,7 +12,10 @@ from attractor_worker.experiments.rates import Rate
 
 
 class Axis(NamedTuple):
-    """`name` ends the metric and the column for the crossing, and `field` is where a spec adds points."""
+    """The quantity along a curve.
+
+    `name` is part of the names of the crossing's metric and column. `field` lists the spec's points on it.
+    """
 
     name: str
     label: str
@@ -69,7 +72,7 @@ class Curve:
         return f"{beyond} for {self.label}"
 
     def gap(self, finest: float) -> tuple[float, float] | None:
-        """Neighbouring points, over `finest` apart, that hold the whole fall and so hide the crossing."""
+        """Two neighbouring points, over `finest` apart, between which success falls by more than 0.9."""
         for index, (before, after) in enumerate(itertools.pairwise(self.success)):
             left, right = self.x[index : index + 2]
             if before[0] - after[0] > 0.9 and right - left > finest:
@@ -77,7 +80,7 @@ class Curve:
         return None
 
     def band(self) -> Series:
-        """The bands of all curves at 0 and at 1 would be the same, and hide the rest."""
+        """The curve with its intervals. Those at 0 and 1 are left out, since all curves' would overlap."""
         points = [point if 0 < point[0] < 1 else (point[0],) * 3 for point in self.success]
         rate, low, high = map(list, zip(*points, strict=True))
         return Series(label=self.label, x=self.x, y=rate, low=low, high=high, group=self.label)

@@ -67,7 +67,7 @@ def _ceilings(curves: list[Curve]) -> list[Series]:
 
 
 def _gaps(curves: list[Curve], axis: Axis) -> Iterator[tuple[str, bool]]:
-    """Between points more than a factor of 2 apart, the figure in the summary is only a guess."""
+    """A message for each curve that falls in one step, and whether its crossing is only a guess."""
     for curve in curves:
         if gap := curve.gap({"load": 1.5 / curve.neurons, "count": 1.5}.get(axis.name, 0)):
             yield (

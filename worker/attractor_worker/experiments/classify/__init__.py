@@ -47,7 +47,8 @@ def run(spec: Classify, context: Context) -> Output:
     metric, positive, aim = main_metric(spec, selection.sizes), positive_of(spec, selection), spec.threshold
     search, choice, prepared, start = None, None, None, 0.0
     if spec.folds:
-        if spec.search == "auto":  # Its range of gamma follows the inputs, which no candidate changes.
+        # The range of gamma depends on the prepared inputs, which are the same for every candidate.
+        if spec.search == "auto":
             prepared = _prepare(spec, selection, context, 0, 0.1)
         with context.timed("search"):
             search = _search(spec, metric, selection, prepared[1] if prepared else None, context)
@@ -105,7 +106,7 @@ def run(spec: Classify, context: Context) -> Output:
         trained.extras |= remember_subjects(subjects)
     if search:
         add_search(output, search, choice)
-    if spec.model.type == "svm":  # Its bounds need the training rows again.
+    if spec.model.type == "svm":  # The `generalization` bound needs to find the training rows again.
         trained.extras |= {"index": torch.tensor(train.index), "labels": labels}
     output.model = trained
     return output

@@ -77,7 +77,7 @@ def auc_interval(ranking: Ranking, groups: Array | None) -> tuple[float, float]:
 
 
 def _curve(label: str, x: Array, y: Array) -> Series:
-    """With points at even distances along it, where it has too many."""
+    """The curve as a series. If it has too many points, it keeps some at even distances along it."""
     if len(x) > _POINTS:
         way = np.append(0, np.hypot(np.diff(x), np.diff(y)).cumsum())
         shown = np.unique(way.searchsorted(np.linspace(0, way[-1], _POINTS)))

@@ -26,10 +26,10 @@ def of_labels(truth: Array, predicted: Array) -> dict[Metric, float]:
 class Ranking(NamedTuple):
     """The rows in order of falling score. Equal scores form one level, which no threshold can split."""
 
-    scores: Array  # of each level
-    hits: Array  # its positive rows
-    alarms: Array  # its other rows
-    level: Array  # of each row
+    scores: Array  # The score of each level.
+    hits: Array  # The number of positive rows at each level.
+    alarms: Array  # The number of negative rows at each level.
+    level: Array  # The level of each row.
     is_positive: Array
 
     @classmethod
@@ -64,9 +64,9 @@ class Ranking(NamedTuple):
         }
 
     def influence(self) -> Array:
-        """Each row's part in the error of the AUC, which varies as the mean of these does (DeLong 1988).
+        """Each row's influence on the AUC. The variance of their mean is that of the AUC (DeLong 1988).
 
-        It comes from the row's placement: the share of the other class that it is in the right order with.
+        It comes from the row's placement: the share of the other class that it is ranked correctly against.
         """
         of_positive = 1 - self.false_alarm_rate + self.alarms / 2 / self.alarms.sum()
         of_negative = self.recall - self.hits / 2 / self.hits.sum()

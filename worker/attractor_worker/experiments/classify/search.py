@@ -54,7 +54,7 @@ def cross_validate(
     assert spec.folds and selection.train.y is not None
     folds, candidates = make_folds(selection.train, spec.folds, run.seed), list_candidates(spec, grid)
     models = [classifier(candidate.spec, selection, context) for candidate in candidates]
-    alike = defaultdict(list)  # Candidates that get the same inputs, and are of one class.
+    alike = defaultdict(list)  # Groups the candidates that have the same inputs and the same type of model.
     for index, ((_, each), model) in enumerate(zip(candidates, models, strict=True)):
         parent = each.model.borrows_from()
         traits = each.data.scale, each.data.binarize, each.features, parent, model.coding, type(model)

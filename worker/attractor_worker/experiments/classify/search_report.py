@@ -47,7 +47,7 @@ def _accuracies(search: Search) -> np.ndarray:
 
 
 def _plain_numbers(chosen: dict[str, Any]) -> dict[str, Any]:
-    """The numeric choices whose last name is theirs alone."""
+    """The numeric choices whose short name, such as `C` for `model.C`, is unique."""
     names = [field.rsplit(".")[-1] for field in chosen]
     return {
         field: value
@@ -61,7 +61,7 @@ def _cube(search: Search) -> np.ndarray:
 
 
 def _edges(search: Search) -> list[str]:
-    """Where the best value is the first or last of its range, and better than all the others."""
+    """A note for each field whose single best value is at an end of its range."""
     cube, notes = _cube(search), []
     for axis, (field, listed) in enumerate(search.grid.items()):
         values = [value for value in listed if isinstance(value, int | float)]
@@ -94,7 +94,7 @@ def _table(search: Search) -> Table:
 
 
 def _map(search: Search) -> Figure:
-    """Over C and gamma where both vary, or else the two longest lists, at the best of all other fields."""
+    """The scores over C and gamma, or else the two longest lists, maximised over all other fields."""
     fields, cube, metric = list(search.grid), _cube(search), spoken(search.metric)
     labels = [[_text(value)[:60] for value in values] for values in search.grid.values()]
     if len(fields) == 1:

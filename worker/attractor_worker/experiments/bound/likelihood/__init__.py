@@ -28,8 +28,8 @@ from attractor_worker.experiments.rbm_rows import Scored, add_baseline, column_w
 from attractor_worker.experiments.rbm_samples import add_sample_quality
 from attractor_worker.experiments.tables import traced
 
-_RATE_ROWS = 10_000  # training rows from whose base rates annealing starts
-_SAMPLING_SHARE = 0.1  # of the annealing's Gibbs steps, for the test of the samples
+_RATE_ROWS = 10_000  # Training rows from which the starting distribution of the annealing is estimated.
+_SAMPLING_SHARE = 0.1  # The budget for testing the samples, as a share of the annealing's Gibbs steps.
 
 
 def run(spec: Likelihood, context: Context) -> Output:

@@ -82,7 +82,7 @@ def leak_warnings(selection: Selection, learned: Selection | None, trained: Trai
 
 
 def coder_of(trained: Trained, selection: Selection) -> Coder:
-    """The model's own coder, except that bits are cut from the data's full scale wherever that is known."""
+    """The model's own coder. Binary inputs are refitted to the data's full scale, if that is known."""
     coder, data = trained.coder, selection.spec
     if trained.model.kinds is not None:
         check_layout(trained.describe(""), selection.record, "bound.data")
