@@ -131,7 +131,9 @@ def test_with_no_known_value_the_first_pattern_is_nearest():
         (Sketch, Cues, False, 10),
         (Rounded, Cues, True, 5),
         *[(lambda *given: ShortScreen(Rounded(*given)), Cues, False, 5)] * short_sums.AVAILABLE,
+        *[(lambda *given: ShortScreen(Sketch(*given)), Cues, False, 10)] * short_sums.AVAILABLE,
         (Rounded, lambda x: erased(x, 0.4), True, 5),
+        (Rounded, lambda x: erased(x, 0.4), False, 5),
     ],
 )
 def test_a_screen_rules_out_most_patterns_and_none_within_reach(
@@ -139,7 +141,7 @@ def test_a_screen_rules_out_most_patterns_and_none_within_reach(
 ):
     monkeypatch.setattr(products, "_INT8", int8)
     rows = smooth(400, 200)
-    rows[slice(0, None, 50) if screen is Sketch else slice(300, None, 10)] *= 30  # these are clipped
+    rows[slice(0, None, 50) if few == 10 else slice(300, None, 10)] *= 30  # these are clipped
     patterns, cues = rows[:300] * scale + shift, damage(rows[290:] * scale + shift)
     scores = similarities(cues, patterns, "euclidean")
     nearness_of, least_nearness = screen(patterns, slice(None)).compare(cues)

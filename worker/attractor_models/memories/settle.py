@@ -29,12 +29,14 @@ def settle(
     random: bool = False,
     dtype: torch.dtype = torch.float32,
     cost: int = 1,
+    first: Tensor | None = None,
 ) -> Recall:
     """Update each cue until no value moves by over `tolerance`, it returns after two steps, or `limit`.
 
     Under `random` updates a repeated state means nothing, so every cue runs to the limit.
     `update` and `energy` see states of `dtype`. `cost` is the operations that one cue's update takes; where
-    it is high, batches are small, so that progress is still reported often.
+    it is high, batches are small, so that progress is still reported often. `first` is what the first
+    update gives, if the caller knows that already.
     """
     count, width = cues.values.shape
     states = torch.empty_like(cues.values)
@@ -56,7 +58,7 @@ def settle(
         between_looks, finished = tuning.STEPS_A_LOOK if is_cheap else 1, None
         for step in range(limit):
             run.progress((part.start + (part.stop - part.start) * step / limit) / count, "Recalling")
-            new = update(Cues(now, known), free)
+            new = update(Cues(now, known), free) if step or first is None else first[part]
             if free is not None:
                 new = torch.where(free, new, now)
             if finished:

@@ -56,19 +56,27 @@ class Softmax(StoredPatterns):
         run.progress(1.0, "Stored")
 
     def recall(self, cues: Cues, run: Run, *, clamp: bool, watch: int = 0) -> Recall:
-        """A cue that plainly belongs to one pattern is answered by a single search. The others take steps."""
-        may_be_plain = cues.known is None and len(self.patterns) >= tuning.SCREEN_FROM_PATTERNS
-        if not may_be_plain or self._is_opaque or not self.search.is_selective(cues, self._window()):
+        """Where one pattern takes all the weight, a single search stands in for a cue's first step.
+
+        A whole cue that is so near its pattern that it must stay there takes no step at all.
+        """
+        is_large = len(self.patterns) >= tuning.SCREEN_FROM_PATTERNS
+        if not is_large or self._is_opaque or not self.search.is_selective(cues, self._window()):
             return self._settle(cues, run, clamp, watch)
         ranking = self.search.ranking(cues, 2, run.part("search", 0, 0.5))
         states = self.patterns.index_select(0, ranking.indices[:, 0])
+        if len(blended := (-ranking.scores.diff()[:, 0] <= self._window()).nonzero()[:, 0]):
+            states[blended] = self.read_out(take(cues, blended), self.patterns, run.part("blends", 0.5, 0.6))
+        later = run.part("steps", 0.6, 1)
+        if cues.known is not None:
+            return self._settle(cues, later, clamp, watch, states)
         steps = (largest_difference(states, cues.values) > STILL * self._spread).long()
         found = Recall(states, torch.where(steps < self.steps, Ending.SETTLED, Ending.STEP_LIMIT), steps)
         is_plain = self._least_lead(cues.values, ranking) > self._window()
         is_plain[:watch] = False
         if not len(rest := (~is_plain).nonzero()[:, 0]):
             return found
-        stepped = self._settle(take(cues, rest), run.part("steps", 0.5, 1), clamp, watch)
+        stepped = self._settle(take(cues, rest), later, clamp, watch, states[rest])
         states[rest], found.endings[rest], steps[rest] = stepped.states, stepped.endings, stepped.steps
         return replace(found, path=stepped.path, energy=stepped.energy)
 
@@ -97,7 +105,7 @@ class Softmax(StoredPatterns):
         distances = (ranking.scores - float(self.similarity == "cosine")).mul_(-2).relu_().sqrt_()
         return distances.diff()[:, 0].square() / 2
 
-    def _settle(self, cues: Cues, run: Run, clamp: bool, watch: int) -> Recall:
+    def _settle(self, cues: Cues, run: Run, clamp: bool, watch: int, first: Tensor | None = None) -> Recall:
         def update(current: Cues, free: Tensor | None) -> Tensor:
             # Values that every cue holds need no reading out.
             new, wanted = (
@@ -118,6 +126,7 @@ class Softmax(StoredPatterns):
             energy=energy,
             tolerance=STILL * self._spread,
             cost=self._cost,
+            first=first,
         )
 
     def report(self) -> Report:
@@ -198,7 +207,7 @@ class Softmax(StoredPatterns):
         """
 
         def energy(part: slice, found: Scores) -> Tensor:
-            s, best = states[part].double(), self.patterns[found.best()].double()
+            s, best = states[part].double(), self.patterns[found.leaders(1)[:, 0]].double()
             top = (s * (best - s / 2)).sum(1) if self.similarity == "dot" else (s - best).square().sum(1) / -2
             below = (found.values - found.values.amax(1, keepdim=True)).clamp_(min=-1e30)
             p = self._separate(found.values)

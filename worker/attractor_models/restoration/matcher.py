@@ -65,12 +65,7 @@ class Matcher:
         `copy` if it sides with the pattern and what sets it apart is like noise, or if it equals the pattern.
         """
         runner_up = None
-        if (
-            nearest is None
-            and cues.known is None
-            and self._in_full_scales is self.search
-            and not self.search.two_valued
-        ):
+        if nearest is None and self.in_full_scales is self.search and not self.search.two_valued:
             ranked = self.search.ranking(cues, 2, run.part("nearest", 0, 0.5)).indices
             nearest, runner_up = ranked[:, 0], ranked[:, -1]
         elif nearest is None:
@@ -112,7 +107,7 @@ class Matcher:
 
         stretched = Cues(cues.values * self._stretch, cues.known)
         if runner_up is None:
-            found = self._in_full_scales.nearest(take(stretched, similar), run, besides=nearest[similar])
+            found = self.in_full_scales.nearest(take(stretched, similar), run, besides=nearest[similar])
             runner_up = nearest.index_put((similar,), found)
 
         def gaps(rivals: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,13 +153,13 @@ class Matcher:
         return noise.quiet_values(self._variances.sqrt())
 
     @cached_property
-    def _in_full_scales(self) -> Patterns:
+    def in_full_scales(self) -> Patterns:
         """A search in which every input has the same full scale, as the pixels of a picture already do."""
         return self.search if (self._stretch == 1).all() else Patterns(self.patterns * self._stretch)
 
     def _nearest_unlike(self, cues: Cues, nearest: Tensor, count: Tensor, run: Run) -> Tensor:
         """The nearest pattern that differs from `nearest` on the known values, if there is one."""
-        search, least, found = self._in_full_scales, _TWINS * count * self._span.square() / 8, []
+        search, least, found = self.in_full_scales, _TWINS * count * self._span.square() / 8, []
         for part in slices(len(nearest), max(64, _VALUES // len(self.patterns))):
             run.progress(1, "Matching")
             some, own = take(cues, part), nearest[part]

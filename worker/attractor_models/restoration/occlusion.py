@@ -25,7 +25,8 @@ def mark_occlusions(
     axes = (shape[0], shape[1], coder.record.channels)
     levels = coder.unit(cues.values)
     known = torch.ones_like(levels, dtype=torch.bool)
-    least = (levels - coder.unit(patterns[matches.nearest])).square().sum(1).where(matches.matched, torch.inf)
+    whole = (levels - coder.unit(patterns[matches.nearest])).square().sum(1)
+    least = whole.where(matches.matched, torch.inf)
     for level in 0, 1:
         if not len(unsure := (least > 0).nonzero()[:, 0]):
             break
@@ -38,6 +39,10 @@ def mark_occlusions(
             1
         )  # A photo may have no black.
         has_shape = (rest & ~flat).any(1) & ((rest & flat).any(1) | is_uneven) & ~rest.all(1)
+        if matcher.search.similarity == "euclidean" and matcher.in_full_scales is matcher.search:
+            # No pattern is nearer than the match, and a hidden value accounts for at most a full scale of
+            # the distance. Where too much is left even so, there is no need to search.
+            has_shape &= whole[unsure] - (~rest).sum(1) <= _STRAY * rest.sum(1)
         if not has_shape.any():
             continue
         unsure, rest = unsure[has_shape], rest[has_shape]

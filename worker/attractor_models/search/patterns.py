@@ -29,18 +29,15 @@ class Scores(NamedTuple):
     values: Tensor
     indices: Tensor | None = None
 
-    def best(self, besides: Tensor | None = None) -> Tensor:
-        """For each cue, the first pattern with the highest score, but for the one in `besides`."""
-        values, indices = self
-        if indices is None:
-            indices = torch.arange(values.shape[1], device=values.device).expand_as(values)
-        if besides is not None:
-            values = values.masked_fill(indices == besides[:, None], -torch.inf)
-        return indices.gather(1, values.argmax(1, keepdim=True))[:, 0]
-
     def leaders(self, k: int) -> Tensor:
-        """(c, k): for each cue, the patterns with the highest scores."""
-        places = self.values.sort(descending=True, stable=True).indices[:, :k]
+        """(c, k): for each cue, the patterns with the highest scores. Of equal ones, the first leads."""
+        values = self.values
+        if k > 2:
+            places = values.sort(descending=True, stable=True).indices[:, :k]
+        else:  # Far faster than sorting every pattern's score.
+            places = values.argmax(1, keepdim=True)
+            if k == 2:
+                places = torch.cat([places, values.scatter(1, places, -torch.inf).argmax(1, keepdim=True)], 1)
         return places if self.indices is None else self.indices.gather(1, places)
 
 
@@ -51,6 +48,17 @@ class Ranking(NamedTuple):
     indices: Tensor
 
 
+class _Ranked(NamedTuple):
+    """A ranking, with the tensors of the cues that it was made for."""
+
+    parts: list[weakref.ref[Tensor]]
+    ranking: Ranking
+
+    def serves(self, cues: Cues, k: int) -> bool:
+        asked = [id(part) for part in cues if part is not None]
+        return asked == [id(part()) for part in self.parts] and k <= self.ranking.indices.shape[1]
+
+
 class Patterns:
     """(P, N) float32 patterns to search. What a search works out about them is saved for the next."""
 
@@ -58,24 +66,27 @@ class Patterns:
         self.rows, self.similarity = rows.contiguous(), similarity
         self._views: dict[bytes | None, View] = {}
         self._is_new = True
-        self._ranked: tuple[weakref.ref[Tensor], Ranking] | None = None
+        self._ranked: _Ranked | None = None
 
     def ranking(self, cues: Cues, k: int, run: Run) -> Ranking:
         """The k best patterns for each cue, by the values that it knows. Of equal ones, the first leads.
 
-        Matching, recall and baselines all ask about the same cues in turn. So the last ranking of whole cues
-        serves for as long as their tensor lives, which must not be written to meanwhile.
+        Matching, recall and baselines all ask about the same cues in turn. So the last ranking serves for as
+        long as the cues' tensors live, which must not be written to meanwhile.
         """
-        k = min(k, len(self.rows))
-        if cues.known is not None:
-            found = self.by_scores(cues, 0.0, lambda _, scores: scores.leaders(k), k, run)
-            pairs = Pairs(_every_pair(cues.values, k).cue, found.flatten())
-            return Ranking(*best_pairs(self._exact(cues, pairs), *pairs, len(found), k))
-        last = self._ranked
-        if not last or last[0]() is not cues.values or last[1].indices.shape[1] < k:
+        k, last = min(k, len(self.rows)), self._ranked
+        if not last or not last.serves(cues, k):
+            parts = [weakref.ref(part) for part in cues if part is not None]
+            last = self._ranked = _Ranked(parts, self._rank(cues, k, run))
+        return Ranking(*(part[:, :k].clone() for part in last.ranking))
+
+    def _rank(self, cues: Cues, k: int, run: Run) -> Ranking:
+        if cues.known is None:
             self._check(cues)
-            last = self._ranked = weakref.ref(cues.values), Ranking(*self.top(cues.values, k, run))
-        return Ranking(*(part[:, :k].clone() for part in last[1]))
+            return Ranking(*self.top(cues.values, k, run))
+        found = self.by_scores(cues, 0.0, lambda _, scores: scores.leaders(k), k, run)
+        pairs = Pairs(_every_pair(cues.values, k).cue, found.flatten())
+        return Ranking(*best_pairs(self._exact(cues, pairs), *pairs, len(found), k))
 
     def top(self, cues: Tensor, k: int, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(C, k) the highest scores of each whole cue, in float64 and falling, and their patterns' labels.
@@ -122,12 +133,7 @@ class Patterns:
         """For each cue, the index of the first of its most similar patterns, but for the one in `besides`."""
         if self.two_valued and (found := self.two_valued.nearest(cues, besides, run)) is not None:
             return found
-        k = 1 if besides is None else min(2, len(self.rows))
-        if cues.known is not None:
-            return self.by_scores(
-                cues, 0.0, lambda at, scores: scores.best(None if besides is None else besides[at]), k, run
-            )
-        found = self.ranking(cues, k, run).indices
+        found = self.ranking(cues, 1 if besides is None else 2, run).indices
         return found[:, 0] if besides is None else found[:, 0].where(found[:, 0] != besides, found[:, -1])
 
     @property

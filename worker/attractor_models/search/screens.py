@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.accel.products import int8_is_fast, product, whole_product
+from attractor_models.accel.products import product, whole_beats_float, whole_product
 from attractor_models.accel.quantize import quantize
 from attractor_models.accel.selection import unit_rows
 from attractor_models.accel.threads import parallel_map
@@ -29,7 +29,7 @@ class Rounded:
     fewest_cues, most_scores = tuning.FEWEST_CUES, None
 
     def __init__(self, rows: Tensor, columns: slice | Tensor) -> None:
-        self.rows, self.columns, self.int8 = rows, columns, int8_is_fast(rows.device)
+        self.rows, self.columns, self.int8 = rows, columns, whole_beats_float(rows.device)
         self.centre, self.step = self._choose_levels(even_sample(rows)[:, columns])
 
     @cached_property
@@ -48,16 +48,14 @@ class Rounded:
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         """With codes a and b, the nearness is a . b - |b|^2 / 2, over the values that a cue knows."""
         (codes, errors), (keys, halves, error) = self._encode(cues, of_cues=True), self._coded
-        plain, multiply = codes, whole_product if self.int8 else product
-        if cues.known is not None:
-            codes = torch.cat([codes, cues.known.to(codes.dtype) * 64], 1)
+        multiply = whole_product if self.int8 else product
+        mask = None if cues.known is None else cues.known.to(codes.dtype) * 64
 
         def nearness(tile: slice) -> Tensor:
-            if cues.known is not None:
-                return multiply(codes, self._with_squares[tile])
-            return multiply(codes, keys[tile]).sub_(halves[tile])
+            sizes = halves[tile] if mask is None else multiply(mask, self._squares[tile])
+            return multiply(codes, keys[tile]).sub_(sizes)
 
-        return nearness, self.floors(cues, plain, errors + error, self.step, halves.dtype)
+        return nearness, self.floors(cues, codes, errors + error, self.step, halves.dtype)
 
     def floors(
         self, cues: Cues, codes: Tensor, errors: Tensor, step: float, dtype: torch.dtype
@@ -73,16 +71,14 @@ class Rounded:
         return least_nearness
 
     @cached_property
-    def _with_squares(self) -> Tensor:
-        """The codes beside -b^2 / 128, rounded towards zero, so that a mask can choose among both."""
+    def _squares(self) -> Tensor:
+        """b^2 / 128 for each code b. It is rounded down, which can only raise a nearness."""
         codes = self._coded[0]
-        keys = codes.new_empty(len(codes), 2, codes.shape[1])
 
-        def fill(part: slice) -> None:
-            keys[part, 0], keys[part, 1] = codes[part], codes[part].float().square().div_(-128)
+        def squared(part: slice) -> Tensor:
+            return codes[part].float().square_().div_(128).clamp_(max=127).to(codes.dtype)
 
-        parallel_map(fill, blocks(codes))
-        return keys.flatten(1)
+        return torch.cat(parallel_map(squared, blocks(codes)))
 
     def _choose_levels(self, sample: Tensor) -> tuple[Tensor, float]:
         low, high = sample.amin(0), sample.amax(0)

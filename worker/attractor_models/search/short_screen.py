@@ -28,7 +28,7 @@ class ShortScreen:
         sample = sample - self.centre
         lanes = short_sums.lane_lengths(sample).amax(1).flatten() / short_sums.RADIUS
         values = sample.abs().amax(1) / short_sums.LARGEST
-        self.step = max(float(sizes.quantile(_FITTING)) for sizes in (lanes, values)) or 1.0
+        self.step = max(_usual_limit(lanes), _usual_limit(values)) or 1.0
 
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         (codes, errors), (keys, offsets, error) = self._encode(cues.values, of_cues=True), self._coded
@@ -55,10 +55,15 @@ class ShortScreen:
         return keys, offsets, errors.max()
 
     def _encode(self, rows: Tensor, of_cues: bool = False) -> tuple[Tensor, Tensor]:
-        """A hundredth of a step allows for float32."""
-        features = self.plain.features(rows[:, self.plain.columns], of_cues)[0]
+        """The codes, and each row's error in steps. A further hundredth of a step allows for float32."""
+        features, moved = self.plain.features(rows[:, self.plain.columns], of_cues)
         codes, errors = short_sums.encode(features, self.centre, self.step)
-        return codes, errors + 0.01
+        return codes, errors + moved / self.step + 0.01
+
+
+def _usual_limit(sizes: Tensor) -> float:
+    """A size that nearly all stay within. A few wild rows must not make the step coarse for the rest."""
+    return min(float(sizes.quantile(_FITTING)), 2 * float(sizes.quantile(0.9)))
 
 
 def _groups(patterns: slice) -> slice:

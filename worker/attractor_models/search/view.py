@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from attractor_models.accel import short_sums, tuning
+from attractor_models.accel import tuning
 from attractor_models.accel.products import int8_is_fast, product, whole_beats_float, whole_product
 from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
 from attractor_models.accel.selection import Similarity, unit_rows
@@ -60,17 +60,19 @@ class View:
         """The screens that cost less than this view and are worth a trial, the cheapest and loosest first."""
         if len(self.rows) < tuning.SCREEN_FROM_PATTERNS or not 1e-20 < self.variance < 1e30:
             return
-        by_int8 = int8_is_fast(self.rows.device)
-        rounds = by_int8 or (short_sums.AVAILABLE and self.rows.is_cpu and not masked)
-        rounds &= tuning.ROUND_FROM_COLUMNS <= self.width < MOST_COLUMNS
+        device = self.rows.device
+        rounds = whole_beats_float(device) and tuning.ROUND_FROM_COLUMNS <= self.width < MOST_COLUMNS
+        by_short_sums = rounds and not masked and not int8_is_fast(device)
         if self.similarity == "euclidean":
             may_sketch = self.width > tuning.SKETCH_COMPONENTS and not masked and self.rows.is_cpu
             if may_sketch and (not rounds or self._sketch.share >= tuning.SKETCH_FROM_SHARE):
-                yield self._sketch
+                yield self._short_sketch if by_short_sums else self._sketch
         elif self.similarity == "manhattan" or masked:
             return
+        if by_short_sums:
+            yield self._short
         if rounds:
-            yield self._rounded if by_int8 else self._short
+            yield self._rounded
 
     def _scorer(self, cues: Tensor, known: Tensor | None, bias: Tensor) -> Scorer:
         keys, squared = self._keys, self._squared_keys
@@ -174,3 +176,7 @@ class View:
     @cached_property
     def _sketch(self) -> Sketch:
         return Sketch(self.rows, self.columns)
+
+    @cached_property
+    def _short_sketch(self) -> ShortScreen:
+        return ShortScreen(self._sketch)
