@@ -33,8 +33,9 @@ def run(spec: Recall, context: Context) -> Output:
         with context.timed("replay"):
             frames = replay(retrieval, run.part("replay", busy, 0.8))
     with context.timed("judge"):
-        stable = retrieval.stable(run.part("stability", 0.8, 0.88)) if spec.association == "auto" else None
-        by_nearest = nearest_pattern(retrieval, run.part("baselines", 0.88, 0.94))
+        # This baseline comes first, while the search still holds the recall's ranking of the same cues.
+        by_nearest = nearest_pattern(retrieval, run.part("baselines", 0.8, 0.86))
+        stable = retrieval.stable(run.part("stability", 0.86, 0.94)) if spec.association == "auto" else None
         name, unaided = without_memory(retrieval)
         baselines = {name: unaided.metrics(), "nearest": by_nearest.metrics()}
         baselines["nearest"]["memory_bytes"] = retrieval.pattern_bytes
