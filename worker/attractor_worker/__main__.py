@@ -4,6 +4,7 @@ import sys
 
 if __name__ == "__main__":
     from attractor.errors import AttractorError
+    from attractor.loading import loading
 
     try:
         if sys.argv[1] == "spare":
@@ -11,7 +12,8 @@ if __name__ == "__main__":
 
             run_spare()
         else:
-            from attractor_worker.runtime.node import main
+            with loading():
+                from attractor_worker.runtime.node import main
 
             main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else None)
     except AttractorError as error:

@@ -92,6 +92,8 @@ def _exit_code(error: Exception) -> int:
 
 def main() -> None:
     accept_any_text()
+    # The HTTP library imports trio wherever it is installed. That is slow, and only async calls need it.
+    sys.modules.setdefault("trio", None)  # type: ignore[arg-type]
     warnings.simplefilter("ignore", DataWarning)  # The commands print them in their own way.
     try:
         build()(exit_on_error=False, print_error=False, result_action="return_none")

@@ -1,5 +1,7 @@
 from attractor.client import Client
 from attractor.home import running
+from attractor.plugins import describe
+from attractor.records.plugin import PluginRecord
 from attractor.settings import Settings
 from attractor.stack.local import local
 
@@ -13,3 +15,11 @@ def is_lasting() -> bool:
     """Whether there is a service that this command need not start."""
     settings = Settings()
     return bool(settings.url or running(settings.home))
+
+
+def available_plugins(patience: float = 5) -> list[PluginRecord]:
+    """The running service's plug-ins, or else those that one would start with."""
+    if not is_lasting():
+        return describe()
+    with Client(patience=patience) as lab:
+        return lab.plugins()

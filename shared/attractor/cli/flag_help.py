@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from attractor.cli.plugins import available
+from attractor.cli.connect import available_plugins
 from attractor.errors import AttractorError, InvalidInput
 from attractor.plugins.stand_ins import registry_of
 from attractor.specs.base import JobSpec
@@ -58,7 +58,7 @@ def usage(kind: str, flags: Mapping[str, str]) -> Iterator[str]:
 def _plugins() -> Registry:
     """Help is given even where the service does not answer."""
     with suppress(AttractorError):
-        return registry_of(available(patience=0))
+        return registry_of(available_plugins(patience=0))
     return Registry()
 
 

@@ -1,21 +1,11 @@
-"""The plug-ins that a command can use: the running service's, or else those that one would start with."""
+"""The list of plug-ins."""
 
-from attractor.cli.connect import is_lasting
+from attractor.cli.connect import available_plugins
 from attractor.cli.show import Json, print_json, print_rows, say
-from attractor.client import Client
-from attractor.plugins import describe
-from attractor.records.plugin import PluginRecord
-
-
-def available(patience: float = 5) -> list[PluginRecord]:
-    if not is_lasting():
-        return describe()
-    with Client(patience=patience) as lab:
-        return lab.plugins()
 
 
 def plugins(*, json: Json = False) -> None:
-    records = available()
+    records = available_plugins()
     if json:
         print_json(records)
         return

@@ -39,7 +39,7 @@ class Transport:
             timeout=httpx2.Timeout(SILENCE, connect=5),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
             trust_env=not is_loopback(url),  # The token must not travel to a proxy to reach this machine.
-            verify=httpx2.create_ssl_context(),  # SSL_CERT_FILE must still be honoured.
+            verify=_trust(url),
         )
 
     def close(self) -> None:
@@ -101,6 +101,12 @@ class Transport:
                 raise error
             time.sleep(max(pause, 1) if isinstance(error, QueueFull) else pause)
             pause = min(2 * pause, 1)
+
+
+def _trust(url: str) -> ssl.SSLContext:
+    """The system's authorities, or SSL_CERT_FILE's. They are slow to read, and plain HTTP needs none."""
+    is_secure = urlsplit(url).scheme == "https"
+    return httpx2.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 def _certificate_error(error: BaseException | None) -> ssl.SSLCertVerificationError | None:

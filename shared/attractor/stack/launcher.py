@@ -55,15 +55,22 @@ def serve(settings: Settings, *, transient: bool = False, on_ready: Callable[[st
         children = [Child("api", api_command, environment, lifeline, (server_holder, listener.fileno()))]
         exits.callback(_stop, children)
         children[0].keep_alive()
-        for worker in _workers(settings, ["quick", "cpu"], devices.gpus(), environment, lifeline):
-            children.append(replace(worker, shared=(server_holder,)))
-            children[-1].keep_alive()
+
+        def start_workers(lanes: list[str], cards: list[devices.Gpu]) -> None:
+            for worker in _workers(settings, lanes, cards, environment, lifeline):
+                children.append(replace(worker, shared=(server_holder,)))
+                children[-1].keep_alive()
+
+        # The first job waits longest for the quick lane to load torch. The other lanes would compete with
+        # that for the cores, and can get no job until the API answers.
+        start_workers(["quick"], [])
         redis_url = settings.redis_url or environment["ATTRACTOR_REDIS_URL"]
         described = _describe_plugins(settings.model_copy(update={"redis_url": redis_url}))
-        url = _url(listener)
+        url, cards = _url(listener), devices.gpus()
         _await(
             children[0], lambda: _is_serving(url), stopping, "Check ATTRACTOR_REDIS_URL, and the log above."
         )
+        start_workers(["cpu"], cards)
         while described.is_alive() and not stopping.is_set():
             described.join(_TICK)
 

@@ -6,7 +6,6 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-import httpx2
 import numpy as np
 from safetensors import SafetensorError
 
@@ -128,6 +127,8 @@ def _fetch(name: str, file: str, settings: Settings) -> tuple[str, bytes]:
         raise InvalidInput(f"{file} is missing. {remedy}", field="data.name")
     host = f"{settings.data_mirror.rstrip('/')}/{name}" if settings.data_mirror else _HOSTS[name]
     url = f"{host}/{file}.gz"
+    import httpx2  # Few workers ever download, and each would pay for it at its start.
+
     try:
         return url, httpx2.get(url, follow_redirects=True, timeout=30).raise_for_status().content
     except httpx2.HTTPError as error:
