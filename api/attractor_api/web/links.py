@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from attractor.display.words import model_name, setting, some_of, title
 from attractor.errors import NotFound
 from attractor.plan.builtin import BUILTIN
+from attractor.records.dataset import DatasetRecord
 from attractor.records.job import JobRecord
 from attractor.records.model import ModelRecord
 from attractor.specs.dotted import flatten
@@ -85,12 +86,18 @@ def model_title(model: ModelRecord) -> str:
     return model.name or description(model)
 
 
+def versions[Record: DatasetRecord | ModelRecord](records: list[Record]) -> list[tuple[Record, list[Record]]]:
+    """From a list with the newest first: each name's newest version, with its earlier ones."""
+    by_name: dict[tuple[str, str], list[Record]] = {}
+    for each in records:
+        by_name.setdefault((each.account, each.name or each.id), []).append(each)
+    return [(newest, earlier) for newest, *earlier in by_name.values()]
+
+
 def newest_models(store: Store) -> dict[str, ModelRecord]:
     """For a menu: the newest version of each model, under the name by which the viewer knows it."""
-    newest: dict[str, ModelRecord] = {}
-    for each in store.models.page(limit=_MOST_MODELS).items:
-        newest.setdefault(store.models.name_of(each), each)
-    return newest
+    listed = store.models.page(limit=_MOST_MODELS).items
+    return {store.models.name_of(newest): newest for newest, _ in versions(listed)}
 
 
 def job_title(job: JobRecord, sweep: JobRecord | None) -> str:

@@ -16,10 +16,9 @@ from starlette.types import Receive, Scope, Send
 
 from attractor.display.markup import templates
 from attractor.errors import AttractorError
-from attractor.records.dataset import DatasetRecord
-from attractor.records.model import ModelRecord
 from attractor.records.problem import Problem
 from attractor.store.viewer import Viewer
+from attractor_api.web.links import versions
 
 PAGE_SIZE = 50
 
@@ -37,16 +36,6 @@ def link(path: str, **query: Any) -> str:
     return f"{path}?{given}" if given else path
 
 
-def _versions[Record: DatasetRecord | ModelRecord](
-    records: list[Record],
-) -> list[tuple[Record, list[Record]]]:
-    """From a list with the newest first: each name's newest version, with its earlier ones."""
-    versions: dict[tuple[str, str], list[Record]] = {}
-    for each in records:
-        versions.setdefault((each.account, each.name or each.id), []).append(each)
-    return [(newest, earlier) for newest, *earlier in versions.values()]
-
-
 def viewer_of(scope: Scope) -> Viewer | None:
     account = scope["state"]["account"]
     return account.viewer if account else None
@@ -56,7 +45,7 @@ VIEWER: ContextVar[Viewer | None] = ContextVar("viewer", default=None)  # Whom t
 TEMPLATES = templates(__package__)
 TEMPLATES.globals["viewer"] = VIEWER.get
 TEMPLATES.globals["link"] = link
-TEMPLATES.filters["versions"] = _versions
+TEMPLATES.filters["versions"] = versions
 TEMPLATES.filters["segment"] = lambda name: quote(name, safe="")
 
 

@@ -314,7 +314,10 @@ def _apply(
         elif out:
             default = Path(_FILES[action])
             out = out / default if out.is_dir() else out
-            (save_table if action == "search" else save_answers)(job, default.stem, out)
+            if action == "search":
+                save_table(job, default.stem, out)
+            else:
+                save_answers(job, default.stem, out, default.suffix)
             err.print(f"Saved {plain(out)}.")
 
 

@@ -21,7 +21,6 @@ from attractor.records.table import csv_lines
 
 _TRIES = 3
 _CHUNK = 2**20
-_TABLES = {"predictions", "scores", "probabilities", "log_probabilities"}  # Answers that people read.
 _OTHER_FORMATS = {".xlsx", ".xls", ".parquet", ".json", ".tsv", ".npz", ".mat", ".pt", ".png", ".jpg", ".zip"}
 FASTA_ENDINGS = {".fasta", ".fa", ".faa", ".fna", ".fas", ".afa"}
 ENDINGS = _OTHER_FORMATS | FASTA_ENDINGS | {".csv", ".txt", ".npy"}  # File endings that promise a format.
@@ -80,14 +79,14 @@ def writable_ending(path: Path) -> str:
     return ending
 
 
-def save_answers(job: Job, name: str, path: Path) -> None:
-    """As CSV, .npy or FASTA, by the ending. With none of those, `_TABLES` are CSV, and all else is .npy."""
+def save_answers(job: Job, name: str, path: Path, usual: str = ".csv") -> None:
+    """As CSV, .npy or FASTA, by the ending. With none of those, the `usual` ending gives the format."""
     ending = writable_ending(path)
     if ending in FASTA_ENDINGS:
         if f"{name}.fasta" not in job.outcome().files:
             raise InvalidInput("These answers are not sequences. Give a name that ends in .csv or .npy.")
         download(job, "files", f"{name}.fasta", path)
-    elif ending == ".npy" or (ending not in (".csv", ".txt") and name not in _TABLES):
+    elif ending == ".npy" or (ending not in (".csv", ".txt") and usual == ".npy"):
         download(job, "arrays", name, path)
     elif name in job.outcome().tables:
         save_table(job, name, path)
