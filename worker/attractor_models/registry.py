@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 from pkgutil import resolve_name
 from typing import Any
 
@@ -115,9 +116,12 @@ def _unpickled(name: str, key: str, packed: bytes | None) -> Definition | None:
     return definitions().get(name)
 
 
+_resolved = cache(resolve_name)
+
+
 def _class_of(name: str) -> Any:
     if name in _BUILT_IN_CODE:
-        return resolve_name(f"attractor_models.{_BUILT_IN_CODE[name]}")
+        return _resolved(f"attractor_models.{_BUILT_IN_CODE[name]}")
     _with_installed_plugins()
     return definitions()[name].code
 

@@ -3,12 +3,13 @@
 from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from scipy.linalg.lapack import dsyevx
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.accel.products import product, whole_product
+from attractor_models.accel.products import product, whole_beats_float, whole_product
 from attractor_models.accel.quantize import Quantized, lossless_codes
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Run
@@ -24,7 +25,13 @@ class Covariance(NamedTuple):
 
 def covariance(rows: Tensor, run: Run, *, precise: bool) -> Covariance:
     count, width = rows.shape
-    precise |= count * width * min(count, width) < tuning.PCA_FLOAT32_FROM
+    is_small = count * width * min(count, width) < tuning.PCA_FLOAT32_FROM
+    if is_small and rows.is_cpu and count >= width:
+        values = rows.numpy().astype(np.float64)
+        values -= (centre := np.ones(count) @ values / count)
+        # NumPy sees that this product is symmetric, and computes half of it.
+        return Covariance(torch.from_numpy(values.T @ values), torch.from_numpy(centre), True)
+    precise |= is_small
     dtype = torch.float64 if precise else torch.float32
     if count < width:
         mean = rows.mean(0, dtype=torch.float64)
@@ -35,7 +42,7 @@ def covariance(rows: Tensor, run: Run, *, precise: bool) -> Covariance:
             matrix += product(centred, centred)
         return Covariance(matrix, mean, precise)
 
-    coded = None if precise else lossless_codes(rows)
+    coded = None if precise else lossless_codes(rows, whole_beats_float)
     guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
     matrix, sums = _moments(coded or rows, guess, run)
     matrix.addr_(sums, sums, alpha=-1 / count)
