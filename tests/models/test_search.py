@@ -27,8 +27,9 @@ ROWS = {
 }
 
 
-@pytest.fixture(params=["int8", "no int8", "tiles and tree", "torch alone"])
+@pytest.fixture(params=["int8", "no int8", "tiles and tree", "torch alone", "direct"])
 def route(request, monkeypatch):
+    monkeypatch.setattr(tuning, "DIRECT_TERMS", 2**30 * (request.param == "direct"))
     monkeypatch.setattr(tuning, "SCREEN_FROM_TERMS", 0)
     monkeypatch.setattr(tuning, "SCREEN_FROM_PATTERNS", 0)
     monkeypatch.setattr(products, "_INT8", request.param == "int8")

@@ -33,6 +33,8 @@ SHORT_SCORES = 1 << 21  # Scores in one product by `short_sums`, so that they ar
 SEARCH_GROUP = 256  # Scores that are compared with a floor together, without a branch.
 FEWEST_CUES = 128  # A product with fewer cues is limited by the time to read the patterns from memory.
 FEWEST_SKETCHED_CUES = 32  # The same for sketches, which are short enough to stay in the cache.
+DIRECT_TERMS = 1 << 24  # Differences in a search. Up to this, one compiled loop beats setting up a product.
+DIRECT_VALUES = 1 << 18  # Stored values that such a loop reads for each cue, from the second-level cache.
 UNSCREENED_CUES = 8  # Comparing this few cues with every pattern is faster than building a screen.
 SCREEN_FROM_PATTERNS = 4096  # With fewer patterns, an int8 screen saves less than it costs to build.
 SCREEN_FROM_TERMS = 1 << 31  # A first search with fewer multiplications is faster than building a screen.
@@ -119,7 +121,7 @@ SVM_STEPS_A_LOOK = 64  # SMO steps in plain torch between two checks for finishe
 
 # Principal components
 
-PCA_FLOAT32_FROM = 1 << 22  # With fewer multiplications, float64 costs only about 0.1 ms more.
+PCA_FLOAT32_FROM = 1 << 24  # With fewer multiplications, one symmetric product in float64 is the fastest.
 # Columns in a band of the covariance. Only its upper triangle is computed, but thinner bands run slower.
 PCA_BAND = 192
 PCA_LANCZOS_DEPTH = 6  # Blocks between restarts. More would cost more to orthogonalise than a restart does.

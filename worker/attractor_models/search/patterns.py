@@ -14,6 +14,7 @@ from attractor_models.accel import tuning
 from attractor_models.accel.selection import Similarity, best_pairs, pair_scores
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Cues, Run, shared, take
+from attractor_models.search.direct import Direct
 from attractor_models.search.rows import check_squares, squares
 from attractor_models.search.shortlist import Pairs, Scorer, Screen, shortlist
 from attractor_models.search.two_valued import TwoValued
@@ -111,6 +112,9 @@ class Patterns:
             )
             return _joined(answers)
 
+        if self._is_small(cues):
+            run.progress(0, "Searching")
+            return among(cues, self._direct.shortlist(cues, k))
         if is_new and len(cues) <= tuning.UNSCREENED_CUES:
             return best(cues, None)
         is_low = width <= tuning.TREE_COLUMNS and self.rows.is_cpu and self.similarity == "euclidean"
@@ -227,6 +231,16 @@ class Patterns:
             answers += parallel_map(answered, rest[batch])
         return answers
 
+    def _is_small(self, cues: Tensor) -> bool:
+        """Whether a search for these whole cues suits `Direct`."""
+        rows, terms = self.rows, len(cues) * len(self.rows) * max(self.rows.shape[1], 16)
+        fits = 0 < terms <= tuning.DIRECT_TERMS and rows.numel() <= tuning.DIRECT_VALUES
+        return fits and self.similarity == "euclidean" and rows.is_cpu
+
+    @cached_property
+    def _direct(self) -> Direct:
+        return Direct(self.rows)
+
     def _height(self, fewest: int) -> int:
         """The cues in a block."""
         scores = tuning.SEARCH_SCORES if self.rows.is_cpu else tuning.DEVICE_VALUES
@@ -251,7 +265,9 @@ class Patterns:
         return view, cues if known is None else Cues(cues.values)
 
     def _check(self, cues: Cues) -> None:
-        check_squares(self._view(cues)[0].variance + float(squares(cues.values).max()))
+        is_direct = cues.known is None and self._is_small(cues.values)  # It makes no view of the patterns.
+        spread = 0.0 if is_direct else self._view(cues)[0].variance
+        check_squares(spread + float(squares(cues.values).max()))
 
     @cached_property
     def _tree(self) -> "scipy.spatial.KDTree":
