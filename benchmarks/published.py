@@ -5,7 +5,9 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_digits
 
+from attractor_models import Dense
 from benchmarks.harness import Measurement, timed
 
 
@@ -74,4 +76,16 @@ def verdicts(lab):
             yield Measurement(f"`{model}` of {count:,}: {name}", "{}%, {}%, {}%".format(*shares), goal, met)
 
 
-CASES = [one_matrix, all_pictures, sequence, verdicts]
+def small_verdicts(_):
+    """Digits of 64 bits, in which a lookalike differs by only a few pixels."""
+    random = np.random.default_rng(0)
+    digits = random.permutation(load_digits().images) >= 8
+    for count in 100, 1000:
+        memory, copies = Dense().fit(digits[:count]), digits[np.arange(1000) % count]
+        flipped = copies ^ (random.random(copies.shape) < 0.03)
+        unseen, true = ((memory.verdicts(cues) == "copy").mean() for cues in (digits[1000:], flipped))
+        work = f"`dense` of {count:,} digits of 8x8: unseen ones, and copies with 3% flipped"
+        yield Measurement(work, f"{unseen:.1%}, {true:.1%}", "2%, 98%", unseen <= 0.02 and true >= 0.98)
+
+
+CASES = [one_matrix, all_pictures, sequence, verdicts, small_verdicts]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import attractor_models
 from attractor import DataWarning
@@ -147,6 +148,15 @@ def test_unseen_digits_are_similar_and_noisy_ones_are_copies(mnist, memory, coun
     unseen = memory.verdicts(mnist["test_x"][:300].reshape(-1, 28, 28))
     assert (unseen == "copy").mean() <= 0.02 and (unseen == "similar").mean() > (0.5 if count == 10 else 0.9)
     assert set(memory.verdicts(random.integers(256, size=(50, 28, 28), dtype=np.uint8))) == {"none"}
+
+
+def test_most_unseen_digits_of_64_bits_are_no_copies_and_most_noisy_ones_are():
+    x = np.random.default_rng(0).permutation(load_digits().images) >= 8
+    memory = Dense().fit(x[:100])
+    copies = x[np.arange(500) % 100]
+    flipped = copies ^ (np.random.default_rng(1).random(copies.shape) < 0.03)
+    assert (memory.verdicts(x[1000:]) == "copy").mean() < 0.15
+    assert (memory.verdicts(flipped) == "copy").mean() > 0.9
 
 
 @pytest.mark.parametrize("similarity", ["euclidean", "dot", "cosine"])

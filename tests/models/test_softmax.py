@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from attractor_models.accel import tuning
 from attractor_models.memories.nearest import Nearest
 from attractor_models.memories.separations import sparsemax
 from attractor_models.memories.softmax import Softmax
@@ -59,6 +60,30 @@ def test_a_step_matches_the_formula(similarity, separation, damage, beta, clamp,
     if clamp and cues.known is not None:
         expected = torch.where(cues.known, cues.values, expected)
     assert torch.allclose(memory.recall(cues, Run(), clamp=clamp).states, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("clamp", [True, False])
+@pytest.mark.parametrize("steps", [1, 10])
+def test_a_search_in_place_of_the_first_step_changes_no_recall(damage, clamp, steps, device, monkeypatch):
+    patterns = smooth(200, 70)
+    patterns[:20] = patterns[20:40] + 0.01 * smooth(20, 70, 2)  # Cues of these twins get a blend of both.
+    cues = damage(torch.cat([patterns[10:50], smooth(10, 70, 1)]))
+    cues = Cues(*(part if part is None else part.to(device) for part in cues))
+    memory = stored(Softmax(beta=100.0, steps=steps), patterns.to(device))
+    stepped = memory.recall(cues, Run(device=device), clamp=clamp, watch=2)
+    monkeypatch.setattr(tuning, "SCREEN_FROM_PATTERNS", 0)
+    assert memory.search.is_selective(cues, memory._window())
+    searched = memory.recall(cues, Run(device=device), clamp=clamp, watch=2)
+    assert torch.allclose(searched.states, stepped.states, atol=1e-4)
+    assert torch.allclose(searched.path[:2], stepped.path[:2], atol=1e-4)
+    assert torch.equal(searched.endings, stepped.endings)
+
+
+def test_the_same_values_under_another_mask_are_ranked_again():
+    search, values = Patterns(torch.tensor([[0.0, 9], [9, 0]])), torch.zeros(1, 2)
+    for column in 0, 1, 0:
+        assert search.nearest(Cues(values, torch.arange(2)[None] == column), Run()) == column
 
 
 @pytest.mark.parametrize("separation", SEPARATIONS)

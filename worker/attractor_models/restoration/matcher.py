@@ -19,6 +19,7 @@ _FALSE_MATCHES = 0.01  # The chance that noise correlates enough with some store
 # On the line from the rival (-1) to the pattern (+1), how far along a copy must lie. Lookalikes lie near 0.
 _SIDING = 1 / 3
 _FIRMLY = 1.3  # Times as far along, where lookalikes hardly ever lie.
+_PLAINLY = 1.8  # The same, for a cue whose differences give no sign of being noise.
 _ALL_BUT_EQUAL = 0.99  # A correlation that only a change of brightness or a compression leaves.
 _ALIKE = 0.4  # Pictures are smooth, so unrelated ones correlate far better than noise does: up to about this.
 _NEAR = 0.25  # Of the mean squared distance between two stored rows of a table.
@@ -123,9 +124,11 @@ class Matcher:
         def sides(strength: Tensor | float) -> Tensor:
             return likely & ((lead >= _SIDING * strength * apart) | (apart <= _TWINS * count))
 
-        # Grey noise flips most the pixels near the threshold, which lie along the ink.
         if shape and self.coder.binarize:
+            # Grey noise flips most the pixels near the threshold, which lie along the ink.
             is_noise |= is_white & sides(_FIRMLY)
+            # In a small picture, a lookalike differs in too few pixels to fail the tests for noise.
+            is_noise &= ~noise.misses_the_quiet_values(q - x, known, self._quiet) | sides(_PLAINLY)
         is_copy = equal | (is_noise & sides(share.clamp(max=1) if self.coder.record.scale else 1))
         matched = equal | sides(1)
         alike = alike | matched | is_copy

@@ -9,6 +9,7 @@ from torch import Tensor
 
 _QUIET = 0.3  # Of the mean deviation. A value is quiet if it varies less than this among the patterns.
 _UNEVEN = 3  # The other values must differ so many times more than the quiet ones. Clipped noise reaches 2.
+_FAIR_SHARE = 0.1  # With fewer quiet values than this, even heavy noise often misses them all.
 _PATCHY = 0.15  # The correlation of neighbouring differences. That of lookalikes is mostly above 0.3.
 # Standard errors, which chance passes about once in 200 and once in 700 times.
 _SURELY_UNEVEN, _SURELY_PATCHY = 2.6, 3.0
@@ -27,6 +28,12 @@ def falls_evenly(differences: Tensor, known: Tensor, quiet: Tensor) -> Tensor:
     high = (mean * count - low * few) / (count - few)
     error = ((sizes.square().sum(1) / count - mean.square()) * (1 / few - 1 / count)).sqrt()
     return ~((high > _UNEVEN * low) & (mean - low > _SURELY_UNEVEN * error))
+
+
+def misses_the_quiet_values(differences: Tensor, known: Tensor, quiet: Tensor) -> Tensor:
+    """True where no quiet value differs, although a fair share of the known values are quiet."""
+    seen = known * quiet
+    return (seen.sum(1) >= _FAIR_SHARE * known.sum(1)) & ~(differences * seen).any(1)
 
 
 def is_white(residuals: Tensor, known: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from attractor_models.accel.products import int8_is_fast, product, whole_product
+from attractor_models.accel.products import product, whole_beats_float, whole_product
 
 ROUNDING = 1e-5  # of a field near 1, summed in float32
 
@@ -36,7 +36,7 @@ class Couplings:
 
     def fields(self, states: Tensor) -> Tensor:
         """h = W s + b for (C, N) int8 states."""
-        if self.weights is not None and self.weights.dtype == torch.int8 and int8_is_fast(states.device):
+        if self.weights is not None and self.weights.dtype == torch.int8 and whole_beats_float(states.device):
             return whole_product(states, self.weights).float()
         if self.factors is None or 2 * len(self.factors) >= states.shape[1]:
             return product(states.to(self.matrix.dtype), self.matrix, self.bias)
