@@ -33,7 +33,8 @@ def shared_rows(train: Rows, test: Rows, record: DatasetRecord) -> Iterator[tupl
 
 def _in_order(values: Array, labels: Array) -> tuple[Array, Array]:
     """The labels sorted by value, with ties in a random order, and which values equal the one before."""
-    order = np.lexsort((np.random.default_rng(0).random(len(values)), values))
+    shuffled = np.random.default_rng(0).permutation(len(values))
+    order = shuffled[values[shuffled].argsort(kind="stable")]
     return labels[order], values[order][1:] == values[order][:-1]
 
 
@@ -51,8 +52,11 @@ def label_agreement(values: Array, labels: Array) -> float:
 
 def labels_by_value(values: Array, labels: Array) -> Array | None:
     """The label of each distinct value, in their order, if the value alone gives a row's label away."""
+    ordered = np.sort(values)  # This rules out a column of measurements far faster than `_in_order` would.
+    if np.count_nonzero(ordered[1:] == ordered[:-1]) < max(len(values) / 2, 1):
+        return None
     labels, repeats = _in_order(values, labels)
-    if repeats.sum() < max(len(values) / 2, 1) or (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
+    if (labels[1:] == labels[:-1])[repeats].mean() < _PURE:
         return None
     shares = np.bincount(labels) / len(labels)
     # The column must also predict a rare class, with at most one mistake, or nearly every column would pass.
