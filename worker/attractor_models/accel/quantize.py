@@ -1,6 +1,5 @@
 """Rows as int8 codes. Images and counts lose nothing by it, and int8 products are exact and fast."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.products import int8_is_fast
+from attractor_models.accel.products import whole_beats_float
 from attractor_models.accel.threads import parallel_map, shares, slices
 
 MOST_COLUMNS = 32_768  # With this many, squared distances between codes still fit int32.
@@ -47,9 +46,9 @@ def quantize(rows: Tensor, centre: float | Tensor, step: float, tolerance: float
     return Quantized(torch.from_numpy(codes), centre, step, torch.from_numpy(errors), not any(misses))
 
 
-def lossless_codes(rows: Tensor, is_fast: Callable[[torch.device], bool] = int8_is_fast) -> Quantized | None:
+def lossless_codes(rows: Tensor) -> Quantized | None:
     """The codes, if all values lie on at most 256 evenly spaced levels and `is_fast(rows.device)`."""
-    if not is_fast(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
+    if not whole_beats_float(rows.device) or rows.shape[1] > MOST_COLUMNS or rows.dtype != torch.float32:
         return None
     values = rows.reshape(-1)[:: rows.numel() // tuning.LEVEL_SAMPLE | 1]
     drawn = values.cpu().numpy()

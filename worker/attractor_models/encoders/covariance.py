@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dsyevx
 from torch import Tensor
 
 from attractor_models.accel import tuning
-from attractor_models.accel.products import product, whole_beats_float, whole_product
+from attractor_models.accel.products import product, whole_product
 from attractor_models.accel.quantize import Quantized, lossless_codes
 from attractor_models.accel.threads import parallel_map, slices
 from attractor_models.run import Run
@@ -42,7 +42,7 @@ def covariance(rows: Tensor, run: Run, *, precise: bool) -> Covariance:
             matrix += product(centred, centred)
         return Covariance(matrix, mean, precise)
 
-    coded = None if precise else lossless_codes(rows, whole_beats_float)
+    coded = None if precise else lossless_codes(rows)
     guess = rows[:: max(1, count // 1024)].mean(0, dtype=dtype)
     matrix, sums = _moments(coded or rows, guess, run)
     matrix.addr_(sums, sums, alpha=-1 / count)

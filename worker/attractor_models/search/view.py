@@ -116,7 +116,7 @@ class View:
     def _codes(self) -> tuple[Tensor, Tensor, float] | None:
         """The patterns' codes, their product with a cue of zeros, and their step."""
         is_large = self.width and self.rows.numel() >= tuning.INT8_ATTENTION_FROM
-        if not (found := lossless_codes(self.rows, whole_beats_float) if is_large else None):
+        if not (found := lossless_codes(self.rows) if is_large else None):
             return None
         codes = found.codes[:, self.columns].contiguous()
         return codes, whole_product(codes.new_full((1, self.width), -128), codes), found.step

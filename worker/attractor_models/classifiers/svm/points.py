@@ -8,7 +8,7 @@ from torch import Tensor
 
 from attractor_models.accel import tuning, wide_sums
 from attractor_models.accel.loop_cache import loop
-from attractor_models.accel.products import int8_is_fast, whole_beats_float
+from attractor_models.accel.products import int8_is_fast
 from attractor_models.accel.quantize import lossless_codes
 from attractor_models.accel.threads import parallel_map, shares, slices
 from attractor_models.classifiers.svm import loops
@@ -75,7 +75,7 @@ class Points:
 
 def prepare(rows: Tensor, middle: Floats, origin: Tensor | None, dtype: torch.dtype) -> Points:
     """The rows as int8 codes, if `dtype` is float32 and codes are lossless and fast. Else rows - middle."""
-    if coded := lossless_codes(rows, whole_beats_float) if dtype == torch.float32 else None:
+    if coded := lossless_codes(rows) if dtype == torch.float32 else None:
         values, step, centre = coded.codes, coded.step, np.full(rows.shape[1], coded.centre)
     else:
         values, step, centre = (
