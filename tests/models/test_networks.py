@@ -10,7 +10,7 @@ from attractor_models.encoders.rbm import RBM
 from attractor_models.encoders.sign_network import SignNetwork
 from attractor_models.protocols import ModelError
 from attractor_models.run import Cues, Run
-from attractor_models.training.layers import drop, forward, sign
+from attractor_models.training.layers import Layer, drop, forward, sign
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 
@@ -35,10 +35,9 @@ def error(encoder, rows):
 
 
 def test_sign_has_two_states_forward_and_passes_gradients_near_zero():
-    fields = torch.tensor([-3, -0.5, 0, 1e-30, 0.5, 3], requires_grad=True)
-    sign(fields).sum().backward()
+    fields, layer = torch.tensor([-3, -0.5, 0, 1e-30, 0.5, 3]), Layer(torch.eye(6), None, "sign")
     assert sign(fields).tolist() == [-1, -1, -1, 1, 1, 1]
-    assert fields.grad.tolist() == [0, 1, 1, 1, 1, 0]
+    assert layer.slopes_by_fields(torch.ones(6), fields, sign(fields)).tolist() == [0, 1, 1, 1, 1, 0]
 
 
 def test_dropout_keeps_the_mean():

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from attractor_models.accel import tuning
+from attractor_models.accel import sparse, tuning
 from attractor_models.accel.bernoulli import flip_coins, softplus_sums
-from attractor_models.encoders.rbm import sparse
 from tests.models.boltzmann import tiny_machine
 
 

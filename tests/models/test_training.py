@@ -204,8 +204,10 @@ def test_rows_that_are_equal_by_chance_are_held_out_like_any_others(columns):
 
 
 @pytest.mark.parametrize("name", ["adam", "sgd"])
-def test_the_optimizers_take_the_steps_of_torchs_own(name, device):
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_the_optimizers_take_the_steps_of_torchs_own(name, by_columns, device):
     ours, theirs = torch.ones(5, 7, device=device), torch.ones(5, 7)
+    ours = ours.T.contiguous().T if by_columns else ours
     optimizer, peer = {
         "adam": (Adam([ours], 0.1, 1e-3), torch.optim.Adam([theirs], 0.05, weight_decay=0.1, eps=1e-3)),
         "sgd": (SGD([ours], 0.1), torch.optim.SGD([theirs], 0.05, weight_decay=0.1, momentum=0.9)),

@@ -11,9 +11,9 @@ from attractor_models.classifiers.answering import Answering, as_scores
 from attractor_models.encoders.pretraining import pretrained_layers
 from attractor_models.protocols import Answers, Coding, Gallery, ModelError, Report
 from attractor_models.run import Run, State
+from attractor_models.training.backpropagation import Backpropagation
 from attractor_models.training.layers import (
     Activation,
-    Backpropagation,
     Layer,
     Layered,
     drop,
@@ -22,7 +22,8 @@ from attractor_models.training.layers import (
     random_layers,
     save_layers,
 )
-from attractor_models.training.loop import Schedule, epochs_for, hold_out, train
+from attractor_models.training.loop import Schedule, epochs_for, hold_out
+from attractor_models.training.losses import CrossEntropy
 
 _SHOWN = 40
 
@@ -72,23 +73,12 @@ class MLP(Answering):
         layers += random_layers(widths, [*[self.activation] * len(fresh), "linear"], run.part("start"))
         weights = None if run.weights is None else (run.weights / run.weights.mean()).float()
 
-        def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
-            values = drop(rows.index_select(0, batch), self.input_dropout, noise)
-            for layer in layers[:-1]:
-                values = drop(layer(values, rough=noise is not None), self.dropout, noise)
-            scores = layers[-1](values).float()
-            losses = torch.nn.functional.cross_entropy(
-                scores,
-                labels.index_select(0, batch),
-                reduction="mean" if weights is None else "none",
-                label_smoothing=self.label_smoothing,
-            )
-            return losses if weights is None else (losses * weights.index_select(0, batch)).mean()
+        def examples(batch: Tensor, noise: torch.Generator | None) -> tuple[Tensor, Tensor]:
+            return drop(rows.index_select(0, batch), self.input_dropout, noise), batch
 
-        learner = Backpropagation(layers, loss, training, validation)
-        history = train(
-            learner, len(training), self._schedule(len(training)), run.part("mlp", pretraining, 1)
-        )
+        loss = CrossEntropy(labels, weights, self.label_smoothing)
+        learner = Backpropagation(layers, examples, loss, training, validation, self.dropout)
+        layers, history = learner.fit(self._schedule(len(training)), run.part("mlp", pretraining, 1))
         self.network, self._coding = frozen + layers, self.coding
         self._report = history.report("cross-entropy")
         if len(validation):

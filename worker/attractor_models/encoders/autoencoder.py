@@ -11,18 +11,18 @@ from attractor_models.encoders.pretraining import pretrained_layers, within_unit
 from attractor_models.memories.settle import settle
 from attractor_models.protocols import Coding, Recall, Report
 from attractor_models.run import Cues, Run, State
+from attractor_models.training.backpropagation import Backpropagation
 from attractor_models.training.layers import (
     Activation,
-    Backpropagation,
     Layer,
     drop,
     forward,
-    last_fields,
     load_layers,
     random_layers,
     save_layers,
 )
-from attractor_models.training.loop import Schedule, epochs_for, hold_out, probe, train
+from attractor_models.training.loop import Schedule, epochs_for, hold_out, probe
+from attractor_models.training.losses import SquaredError
 
 _RECALL_STEPS = 20
 _SETTLED = 0.01
@@ -97,24 +97,16 @@ class Autoencoder:
         else:
             self.network = self._random_network(rows.shape[1], widths, bounded, run.part("start"))
 
-        def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
+        def examples(batch: Tensor, noise: torch.Generator | None) -> tuple[Tensor, Tensor]:
             inputs = targets = rows.index_select(0, batch)
             if noise and memorize and run.corrupt:
                 inputs = torch.cat([targets, self._filled(run.corrupt(targets, noise))])
                 targets = targets.repeat(2, 1)
-            fields = last_fields(
-                self.network, drop(inputs, self.input_dropout, noise), rough=noise is not None
-            )
-            outputs = self.network[-1].activate(fields)
-            return torch.nn.functional.mse_loss(outputs, targets, reduction="sum") / len(targets)
+            return drop(inputs, self.input_dropout, noise), targets
 
-        learner = Backpropagation(self.network, loss, training, validation)
-        history = train(
-            learner,
-            len(training),
-            self._schedule(rows, len(training), memorize),
-            run.part("network", pretraining, 1),
-        )
+        learner = Backpropagation(self.network, examples, SquaredError(), training, validation)
+        schedule = self._schedule(rows, len(training), memorize)
+        self.network, history = learner.fit(schedule, run.part("network", pretraining, 1))
         self._report = history.report("squared error")
         if widths[-1] >= rows.shape[1]:
             # A memory is judged on damaged cues, where copying earns nothing.

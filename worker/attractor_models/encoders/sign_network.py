@@ -11,16 +11,17 @@ from torch import Tensor
 from attractor_models.memories.settle import settle
 from attractor_models.protocols import Coding, Gallery, Recall, Report
 from attractor_models.run import Corrupt, Cues, Run, State
+from attractor_models.training.backpropagation import Backpropagation
 from attractor_models.training.layers import (
-    Backpropagation,
+    Activation,
     Layer,
     forward,
     load_layers,
     random_layers,
     save_layers,
-    sign,
 )
-from attractor_models.training.loop import Schedule, epochs_for, hold_out, train
+from attractor_models.training.loop import Schedule, epochs_for, hold_out
+from attractor_models.training.losses import Logistic
 
 _RECALL_STEPS = 100
 _SHOWN = 40
@@ -87,23 +88,20 @@ class SignNetwork:
         training, validation = hold_out(len(rows), held_out, run)
         corrupt: Corrupt = run.corrupt or _erase
         widths = [rows.shape[1], *self.layers, rows.shape[1]]
-        network = random_layers(widths, ["sign"] * (len(widths) - 1), run.part("start"), bias=False)
+        # The loss is taken on the last layer's fields, so that layer gets its sign only after training.
+        hidden: list[Activation] = ["sign"] * len(self.layers)
+        network = random_layers(widths, [*hidden, "linear"], run.part("start"), bias=False)
         network[-1].weights.zero_()
         common = torch.nn.functional.normalize(rows.mean(0), dim=0)
 
-        def loss(batch: Tensor, noise: torch.Generator | None) -> Tensor:
-            """ln(1 + exp(-x h)), summed over the output, where h is the field of a unit that should be x."""
+        def examples(batch: Tensor, noise: torch.Generator | None) -> tuple[Tensor, Tensor]:
             cues = targets = rows.index_select(0, batch)
             if noise:
                 cues, targets = torch.cat([targets, corrupt(targets, noise).values]), targets.repeat(2, 1)
-            states = _quieten(cues, common)
-            for layer in network[:-1]:
-                states = sign(_rescale(layer.fields(states, rough=noise is not None)))
-            fields = _SHARPNESS * network[-1].fields(states, rough=noise is not None).float()
-            return torch.nn.functional.softplus(-targets * fields).sum() / len(targets)
+            return _quieten(cues, common), targets
 
-        learner = Backpropagation(network, loss, training, validation)
-        history = train(learner, len(training), self._schedule(len(training)), run.part("network"))
+        learner = Backpropagation(network, examples, Logistic(_SHARPNESS), training, validation, gain=_gain)
+        network, history = learner.fit(self._schedule(len(training)), run.part("network"))
         network[0].weights.copy_(_quieten(network[0].weights, common))
         self.network = [Layer(_summable(layer.weights), None, "sign") for layer in network]
         self._report = history.report("logistic loss")
@@ -136,10 +134,10 @@ def _quieten(rows: Tensor, common: Tensor) -> Tensor:
     return torch.addr(rows, rows @ common, common, alpha=_COMMON - 1)
 
 
-def _rescale(fields: Tensor) -> Tensor:
-    """Keep the share of units that pass a gradient steady as the weights grow."""
-    scale: Tensor = fields.detach().float().norm() / math.sqrt(fields.numel())
-    return fields * (_FIELD_SCALE / scale.clamp(min=1e-6))
+def _gain(fields: Tensor) -> Tensor:
+    """The factor that gives the fields a fixed size, so that growing weights do not block the gradient."""
+    size: Tensor = fields.float().norm() / math.sqrt(fields.numel())
+    return _FIELD_SCALE / size.clamp(min=1e-6)
 
 
 def _summable(weights: Tensor) -> Tensor:

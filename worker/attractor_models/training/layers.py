@@ -1,40 +1,31 @@
-"""Feed-forward layers, and what the three networks share in training them."""
+"""Feed-forward layers: their activation functions, random starts, dropout and saved form."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, Protocol, get_args, runtime_checkable
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import flip_coins
-from attractor_models.accel.products import bfloat16_is_fast, product
+from attractor_models.accel.products import product
 from attractor_models.protocols import Coding
 from attractor_models.run import Run, State
-from attractor_models.training.loop import probe
 
-# Saved models hold places in this list: add to its end only.
+# A saved model names an activation by its position in this list, so add new ones only at the end.
 Activation = Literal["linear", "sigmoid", "tanh", "relu", "gelu", "sign"]
 
 
-class _Sign(torch.autograd.Function):
-    """A true sign forward. Its derivative is zero, so backward it passes for clip(x, -1, 1)."""
-
-    @staticmethod
-    def forward(ctx: Any, fields: Tensor) -> Tensor:
-        ctx.save_for_backward(fields)
-        return fields.sign().sub_(0.5).sign_()  # a tie goes to -1, the background: 0 is no third state
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        passed: Tensor = torch.ops.aten.hardtanh_backward(gradient, ctx.saved_tensors[0], -1, 1)
-        return passed
+_ATEN = torch.ops.aten
 
 
-sign: Callable[[Tensor], Tensor] = _Sign.apply
+def sign(fields: Tensor) -> Tensor:
+    """A tie goes to -1, the background, so that 0 is not a third state."""
+    return fields.sign().sub_(0.5).sign_()
+
 
 _FUNCTIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "linear": lambda fields: fields,
@@ -43,6 +34,16 @@ _FUNCTIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "gelu": torch.nn.functional.gelu,
     "sign": sign,
+}
+# Each multiplies slopes by the function's derivative, which it finds from the fields or from the outputs.
+_DERIVATIVES: dict[Activation, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
+    "linear": lambda slopes, fields, outputs: slopes,
+    "sigmoid": lambda slopes, fields, outputs: _ATEN.sigmoid_backward.default(slopes, outputs),
+    "tanh": lambda slopes, fields, outputs: _ATEN.tanh_backward.default(slopes, outputs),
+    "relu": lambda slopes, fields, outputs: _ATEN.threshold_backward.default(slopes, fields, 0),
+    "gelu": lambda slopes, fields, outputs: _ATEN.gelu_backward.default(slopes, fields),
+    # The true derivative is zero, so that of clip(x, -1, 1) stands in: the straight-through estimator.
+    "sign": lambda slopes, fields, outputs: _ATEN.hardtanh_backward.default(slopes, fields, -1, 1),
 }
 # These keep the variance of the fields about the same from layer to layer.
 _GAINS = {"sigmoid": 4.0, "relu": math.sqrt(2), "gelu": math.sqrt(2)}
@@ -56,26 +57,23 @@ class Layer:
     bias: Tensor | None
     activation: Activation
 
-    def fields(self, rows: Tensor, *, rough: bool = False) -> Tensor:
-        """W x + b. A `rough` product, which is good enough for a gradient, may be in bfloat16."""
-        if (
-            rough
-            and len(rows) * self.weights.numel() >= tuning.BFLOAT16_FROM
-            and bfloat16_is_fast(rows.device)
-        ):
-            bias = None if self.bias is None else self.bias.bfloat16()
-            return torch.nn.functional.linear(rows.bfloat16(), self.weights.bfloat16(), bias)
+    def fields(self, rows: Tensor) -> Tensor:
+        """W x + b."""
         return product(rows.to(self.weights.dtype), self.weights, self.bias)
 
     def activate(self, fields: Tensor) -> Tensor:
         return _FUNCTIONS[self.activation](fields)
 
-    def __call__(self, rows: Tensor, *, rough: bool = False) -> Tensor:
-        return self.activate(self.fields(rows, rough=rough))
+    def __call__(self, rows: Tensor) -> Tensor:
+        return self.activate(self.fields(rows))
+
+    def slopes_by_fields(self, slopes: Tensor, fields: Tensor, outputs: Tensor) -> Tensor:
+        """The chain rule: from the derivatives of a loss by the outputs, those by the fields."""
+        return _DERIVATIVES[self.activation](slopes, fields, outputs)
 
     def copy(self) -> "Layer":
-        weights = self.weights.detach().clone(memory_format=torch.contiguous_format)
-        return Layer(weights, None if self.bias is None else self.bias.detach().clone(), self.activation)
+        weights = self.weights.clone(memory_format=torch.contiguous_format)
+        return Layer(weights, None if self.bias is None else self.bias.clone(), self.activation)
 
 
 @runtime_checkable
@@ -86,7 +84,7 @@ class Layered(Protocol):
     def coding(self) -> Coding: ...
 
     def first_layers(self) -> list[Layer]:
-        """From the input to the model's features."""
+        """The layers that lead from the input to the model's features."""
 
 
 def random_layers(
@@ -105,7 +103,7 @@ def random_layers(
 
 
 def forward(layers: Sequence[Layer], rows: Tensor, run: Run | None = None) -> Tensor:
-    """Through all the layers, some rows at a time."""
+    """Pass the rows through all the layers, a block of rows at a time."""
     outputs = rows.new_empty(len(rows), len(layers[-1].weights))
     for first in range(0, len(rows), tuning.FORWARD_ROWS):
         if run:
@@ -115,13 +113,6 @@ def forward(layers: Sequence[Layer], rows: Tensor, run: Run | None = None) -> Te
             part = layer(part)
         outputs[first : first + tuning.FORWARD_ROWS] = part
     return outputs
-
-
-def last_fields(layers: Sequence[Layer], rows: Tensor, *, rough: bool) -> Tensor:
-    """Through all the layers but for the last activation, since losses are steadier on fields."""
-    for layer in layers[:-1]:
-        rows = layer(rows, rough=rough)
-    return layers[-1].fields(rows, rough=rough).float()
 
 
 def drop(values: Tensor, share: float, generator: torch.Generator | None) -> Tensor:
@@ -146,43 +137,3 @@ def load_layers(state: State) -> list[Layer]:
         Layer(state[f"weights.{index}"], state.get(f"bias.{index}"), get_args(Activation)[code])
         for index, code in enumerate(state["activations"].tolist())
     ]
-
-
-# (row indices, generator) -> mean loss. Without a generator it is being measured: no noise, full precision.
-Loss = Callable[[Tensor, torch.Generator | None], Tensor]
-
-
-@dataclass
-class Backpropagation:
-    """A learner that differentiates a loss by the given layers."""
-
-    layers: Sequence[Layer]
-    loss: Loss
-    training: Tensor
-    validation: Tensor
-    memory: State = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.matrices = [layer.weights for layer in self.layers]
-        self.biases = [layer.bias for layer in self.layers if layer.bias is not None]
-
-    def backward(self, batch: Tensor, generator: torch.Generator) -> None:
-        parameters = self.matrices + self.biases
-        with torch.enable_grad():
-            for parameter in parameters:
-                parameter.requires_grad_(True)
-            gradients = torch.autograd.grad(
-                self.loss(self.training.index_select(0, batch), generator), parameters
-            )
-        for parameter, gradient in zip(parameters, gradients, strict=True):
-            parameter.requires_grad_(
-                False
-            ).grad = gradient  # products that need no gradient take a faster route
-
-    def measure(self) -> dict[str, float]:
-        return {
-            name: sum(float(self.loss(part, None)) * len(part) for part in rows.split(tuning.FORWARD_ROWS))
-            / len(rows)
-            for name, rows in (("training", probe(self.training)), ("validation", self.validation))
-            if len(rows)
-        }

@@ -212,7 +212,10 @@ class _Loop:
         for name, series in [("epochs", self.history.epochs), *self.history.losses.items()]:
             state[f"history.{name}"] = torch.tensor(series, dtype=torch.float64)
         state |= {f"best.{index}": value for index, value in enumerate(self.best)}
-        return {name: value.clone() for name, value in (state | self._in_place()).items()}
+        return {
+            name: value.clone(memory_format=torch.contiguous_format)
+            for name, value in (state | self._in_place()).items()
+        }
 
     def restore(self, saved: State) -> None:
         def under(prefix: str) -> State:

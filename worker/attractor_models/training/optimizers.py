@@ -52,10 +52,11 @@ class SGD:
 
 
 def _take_gradients(parameters: list[Tensor]) -> list[Tensor]:
+    """The kernels walk through memory in order, so each gradient must be laid out as its parameter is."""
     gradients = []
     for parameter in parameters:
-        assert parameter.grad is not None
-        assert parameter.is_contiguous(), "the kernels walk memory in order"
-        gradients.append(parameter.grad.contiguous())
-        parameter.grad = None
+        gradient, parameter.grad = parameter.grad, None
+        assert gradient is not None
+        is_alike = gradient.stride() == parameter.stride()
+        gradients.append(gradient if is_alike else torch.empty_like(parameter).copy_(gradient))
     return gradients

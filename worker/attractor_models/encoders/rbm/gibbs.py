@@ -17,7 +17,7 @@ from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
 from attractor_models.accel.random_streams import new_key, stream
 from attractor_models.accel.simd import WIDTH, add_scaled, load, lowest_bit, nonzero_bits, store
-from attractor_models.encoders.rbm.sparse import Floats, Matrix, Words
+from attractor_models.accel.sparse import Floats, Matrix, Words
 
 Places = NDArray[np.uint32]
 

@@ -7,14 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from attractor_models.accel import tuning
 from attractor_models.accel.bernoulli import is_compiled
 from attractor_models.accel.random_streams import new_key
+from attractor_models.accel.sparse import Matrix, is_sparse
 from attractor_models.encoders.rbm import learning_loops
 from attractor_models.encoders.rbm.independent import mean_row
 from attractor_models.encoders.rbm.machine import PARTS, Machine
 from attractor_models.encoders.rbm.samplers import Drawn, NegativePhase, Persistent
-from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, is_discrete
 from attractor_models.encoders.rbm.whitening import Whitening
 from attractor_models.run import State
@@ -23,10 +22,6 @@ from attractor_models.training.loop import probe
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
 
 Gradients = tuple[Tensor, Tensor, Tensor]  # by W, a and b
-
-
-def _is_sparse(rows: Tensor) -> bool:
-    return int(rows.count_nonzero()) < tuning.SPARSE_BELOW * rows.numel()
 
 
 def gradients(
@@ -73,8 +68,8 @@ class Learner:
     def __post_init__(self) -> None:
         sample, is_bits = probe(self.rows), is_discrete(self.start.visible)
         self.v_offset = mean_row(self.rows, self.row_weights) * self.centered
-        self.sparse = is_bits and _is_sparse(sample)
-        self.has_sparse_gradient = is_bits and _is_sparse(sample - self.v_offset.round())
+        self.sparse = is_bits and is_sparse(sample)
+        self.has_sparse_gradient = is_bits and is_sparse(sample - self.v_offset.round())
         self.h_offset = self.start.encode(sample, sparse=self.sparse).mean(0) * self.centered
         self.weights = self.start.weights.clone()
         self.a = self.start.visible_bias + self.weights @ self.h_offset

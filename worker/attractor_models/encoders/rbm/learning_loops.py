@@ -9,8 +9,8 @@ import numpy as np
 from attractor_models.accel.bernoulli import REORDER, decay
 from attractor_models.accel.categorical import Edges
 from attractor_models.accel.loop_cache import loop
+from attractor_models.accel.sparse import Floats, small_panels, small_product
 from attractor_models.encoders.rbm.gibbs import run_block
-from attractor_models.encoders.rbm.sparse import Floats, small_panels, small_product
 
 Pair = tuple[Floats, Floats]
 

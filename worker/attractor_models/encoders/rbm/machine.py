@@ -9,8 +9,8 @@ from torch import Tensor
 
 from attractor_models.accel.bernoulli import fused_draw, is_compiled
 from attractor_models.accel.categorical import Edges
+from attractor_models.accel.sparse import Matrix
 from attractor_models.encoders.rbm.gibbs import gibbs_steps
-from attractor_models.encoders.rbm.sparse import Matrix
 from attractor_models.encoders.rbm.units import BINARY, Categorical, Units
 from attractor_models.run import State
 

@@ -1,7 +1,7 @@
-"""Products with binary states, which is where an RBM spends its time.
+"""Products with rows that are mostly zero, such as an RBM's binary states or the pixels of digits.
 
-Most units are off, so on a CPU such a product is a sum of a few weight rows: as exact as the dense float32
-product, and two to four times faster. The order of each sum does not depend on the number of threads.
+On a CPU, such a product is a sum of a few weight rows. That is as exact as the dense float32 product, and two
+to four times faster. The order of each sum does not depend on the number of threads.
 """
 
 from functools import cached_property
@@ -34,17 +34,25 @@ Floats = NDArray[np.float32]
 Words = NDArray[np.uint64]
 
 
+def is_sparse(rows: Tensor) -> bool:
+    return int(rows.count_nonzero()) < tuning.SPARSE_BELOW * rows.numel()
+
+
 class Matrix:
     """A (K, M) matrix, laid out once for many products. It must not change while this is in use."""
 
     def __init__(self, values: Tensor) -> None:
         self.values = values
 
+    @property
+    def is_large(self) -> bool:
+        """Whether skipping zeros repays the cost of laying the matrix out."""
+        return self.values.shape[1] >= WIDTH and self.values.numel() >= tuning.SPARSE_FROM_WEIGHTS
+
     def times(self, rows: Tensor, bias: Tensor | None = None, *, sparse: bool = True) -> Tensor:
         """(B, K) -> `rows @ values + bias`. `sparse` is only a hint, that most of `rows` is zero."""
         depth, width = self.values.shape
-        large = width >= WIDTH and depth * width >= tuning.SPARSE_FROM_WEIGHTS
-        if not (sparse and large and rows.is_cpu and rows.dtype == torch.float32):
+        if not (sparse and self.is_large and rows.is_cpu and rows.dtype == torch.float32):
             return product(rows, self.values.T, bias)
         if rows.shape[1] != depth or (bias is not None and bias.shape != (width,)):
             raise ValueError(f"Cannot multiply {tuple(rows.shape)} by {(depth, width)}.")
