@@ -140,6 +140,15 @@ def test_early_stopping_keeps_the_weights_that_validation_liked_best():
     assert "stopped early" in history.report("loss").notes[0]
 
 
+@pytest.mark.parametrize(("spread", "kept"), [(1.0, 2), (0.01, 0)])
+def test_later_weights_are_kept_unless_they_are_clearly_worse_than_the_best(spread, kept):
+    """The mean rises by 0.1 a check, and its standard error is a fifth of the spread."""
+    bowl, noise = Bowl(), spread * torch.tensor([-1.0, 1.0]).repeat(11)
+    losses = iter([torch.ones(22), *(1 + 0.1 * check + noise for check in (1, 2, 3))])
+    bowl.measure = lambda: {"training": 0.0, "validation": next(losses)}
+    assert train(bowl, 20, Schedule(epochs=3, batch_size=1, learning_rate=0.002), Run()).best == kept
+
+
 def test_training_stops_at_a_loss_that_is_low_enough():
     history = train(Bowl(), 20, Schedule(epochs=100, batch_size=1, learning_rate=0.002, enough=0.3), Run())
     assert history.losses["training"][-1] <= 0.3 < history.losses["training"][-2]

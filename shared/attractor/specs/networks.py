@@ -25,8 +25,8 @@ class Network(Descent):
     )
     patience: Annotated[int, Field(ge=1, le=1000)] | None = Field(
         20,
-        description="Stop early once this many points of the learning curve have passed without a lower "
-        "validation loss. With null, training never stops early.",
+        description="Stop early once this many points of the learning curve in a row have a validation loss "
+        "clearly above the least. With null, training never stops early.",
     )
 
     def widths(self, sizes: Sizes) -> list[int]:

@@ -90,9 +90,9 @@ class Backpropagation:
             if index:
                 slopes = slopes.mm(weights)
 
-    def measure(self) -> dict[str, float]:
+    def measure(self) -> dict[str, Tensor]:
         sets = {"training": probe(self.training), "validation": self.validation}
-        return {name: float(self._losses(rows).mean()) for name, rows in sets.items() if len(rows)}
+        return {name: self._losses(rows) for name, rows in sets.items() if len(rows)}
 
     def _losses(self, rows: Tensor) -> Tensor:
         parts = (self.examples(part, None) for part in rows.split(tuning.FORWARD_ROWS))

@@ -1,6 +1,7 @@
 """The one training loop: batches, the learning rate, progress, checkpoints, early stopping and divergence."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -30,8 +31,8 @@ class Learner(Protocol):
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
         """Set every `grad` to that of the mean loss over the rows with these indices. It is `replayed`."""
 
-    def measure(self) -> dict[str, float]:
-        """The loss on `training` rows and, if some were held out, on `validation` rows."""
+    def measure(self) -> Mapping[str, float | Tensor]:
+        """The loss on `training` rows and, if some were held out, the loss of each `validation` row."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,18 +60,12 @@ class History:
     planned: int
     epochs: list[float] = field(default_factory=list)
     losses: dict[str, list[float]] = field(default_factory=dict)
+    best: int = 0  # the check whose weights are used
 
     def add(self, epoch: int, losses: dict[str, float]) -> None:
         self.epochs.append(epoch)
         for name, loss in losses.items():
             self.losses.setdefault(name, []).append(loss)
-
-    @property
-    def best(self) -> int:
-        """The check whose weights are used: that of least validation loss, or else the last."""
-        if validation := self.losses.get("validation"):
-            return min(range(len(validation)), key=lambda check: (validation[check], -check))
-        return len(self.epochs) - 1
 
     def report(self, loss: str) -> Report:
         last, chosen = int(self.epochs[-1]), int(self.epochs[self.best])
@@ -79,7 +74,7 @@ class History:
             notes.append(f"Training stopped early, after {last} of {self.planned} epochs.")
         if chosen < last:
             notes.append(
-                f"The weights are those of epoch {chosen}, when the loss on validation rows was least."
+                f"The weights are those of epoch {chosen}, after which the loss on validation rows rose."
             )
         log_y = all(value > 0 for series in self.losses.values() for value in series)
         return Report(
@@ -90,8 +85,17 @@ class History:
         )
 
 
-def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History:
-    """Minimise the learner's loss over `count` rows. A resumed run ends exactly as an unbroken one."""
+def train(
+    learner: Learner,
+    count: int,
+    schedule: Schedule,
+    run: Run,
+    after_step: Callable[[int, int], None] | None = None,
+) -> History:
+    """Minimise the learner's loss over `count` rows. A resumed run ends exactly as an unbroken one.
+
+    `after_step` is told how many steps have been taken, and how many are planned.
+    """
     batches = math.ceil(count / schedule.batch_size)
     total = schedule.epochs * batches
     check_every = max(
@@ -110,6 +114,8 @@ def train(learner: Learner, count: int, schedule: Schedule, run: Run) -> History
             # Batches differ by at most one row, so no short one at the end gives a noisy step.
             descend(order[count * batch // batches : count * (batch + 1) // batches])
             loop.step += 1
+            if after_step:
+                after_step(loop.step, total)
             if loop.step == total or loop.step % (batches * check_every) == 0:
                 loop.check(epoch + 1)
             run.checkpoint(loop.state)
@@ -162,6 +168,7 @@ class _Loop:
         self.generator, self.rate = run.generator(), torch.zeros((), device=run.device)
         self.history = History(schedule.epochs)
         self.best: list[Tensor] = []
+        self.least: Tensor | None = None  # each validation row's loss, when their mean was least
         self.weight_limit = _EXPLODED * max(self._largest_weight(), 1.0)
         self.optimizers = [
             Adam(group, decay, schedule.epsilon) if schedule.optimizer == "adam" else SGD(group, decay)
@@ -180,11 +187,15 @@ class _Loop:
 
     def check(self, epoch: int) -> None:
         with torch.no_grad():
-            losses = self.learner.measure()
+            measured = {name: torch.as_tensor(each) for name, each in self.learner.measure().items()}
+            losses = {name: float(each.mean()) for name, each in measured.items()}
             if not all(map(math.isfinite, [*losses.values(), *(float(p.sum()) for p in self.parameters)])):
                 raise self._diverged(f"by epoch {epoch} its numbers were no longer finite")
             self.history.add(epoch, losses)
-            if "validation" in losses and self.history.best == len(self.history.epochs) - 1:
+            if "validation" not in losses:
+                self.history.best = len(self.history.epochs) - 1
+            elif self._is_as_good_as_any(measured["validation"]):
+                self.history.best = len(self.history.epochs) - 1
                 self.best = [parameter.clone() for parameter in self.parameters]
 
     def may_stop(self) -> bool:
@@ -211,6 +222,8 @@ class _Loop:
         state = {"step": torch.tensor(self.step), "generator": self.generator.get_state()}
         for name, series in [("epochs", self.history.epochs), *self.history.losses.items()]:
             state[f"history.{name}"] = torch.tensor(series, dtype=torch.float64)
+        if self.least is not None:
+            state |= {"least": self.least, "chosen": torch.tensor(self.history.best)}
         state |= {f"best.{index}": value for index, value in enumerate(self.best)}
         return {
             name: value.clone(memory_format=torch.contiguous_format)
@@ -226,11 +239,24 @@ class _Loop:
         self.step = int(saved["step"])
         self.generator.set_state(saved["generator"])
         series = {name: values.tolist() for name, values in sorted(under("history.").items())}
-        self.history = History(self.schedule.epochs, series.pop("epochs"), series)
+        epochs, self.least = series.pop("epochs"), saved.get("least")
+        chosen = int(saved.get("chosen", len(epochs) - 1))
+        self.history = History(self.schedule.epochs, epochs, series, chosen)
         for name, value in self._in_place().items():
-            value.copy_(saved[name])
+            value.copy_(saved.get(name, value))  # An older version's checkpoint may lack part of the memory.
         best = under("best.")
         self.best = [best[str(index)].to(self.parameters[0].device) for index in range(len(best))]
+
+    def _is_as_good_as_any(self, losses: Tensor) -> bool:
+        """Whether the validation rows' mean loss is within one standard error of the least so far.
+
+        On a few dozen rows, the least loss often falls on an early epoch by chance. So later weights are
+        preferred unless they are clearly worse.
+        """
+        if self.least is None or losses.mean() <= self.least.mean():
+            self.least = losses
+        rise = losses - self.least.to(losses.device)
+        return bool(rise.mean() <= rise.std(correction=0) / math.sqrt(rise.numel()))
 
     def _largest_weight(self) -> float:
         return max(float(matrix.abs().max()) for matrix in self.learner.matrices)

@@ -20,6 +20,8 @@ from attractor_models.run import State
 from attractor_models.training.loop import probe
 
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
+_AVERAGED_SHARE = 0.3  # of the steps, at the end of training
+_AVERAGED_MACHINES, _LEAST_SPACING = 50, 5  # More of them, or ones fewer steps apart, would add little.
 
 Gradients = tuple[Tensor, Tensor, Tensor]  # by W, a and b
 
@@ -82,6 +84,9 @@ class Learner:
             self.memory["rows"] = self.rows
         if self.row_weights is not None:
             self._shares = self.row_weights.double().cumsum(0) / self.row_weights.double().sum()
+        self.memory["averaged"] = torch.zeros((), dtype=torch.int64)
+        for name in PARTS:
+            self.memory[f"mean.{name}"] = torch.zeros_like(getattr(self.start, name))
         if self.snapshots:
             self.memory["checks"] = torch.zeros((), dtype=torch.int64)
             for name in PARTS:
@@ -102,6 +107,22 @@ class Learner:
         else:
             a, b = self.a - self.weights @ self.h_offset, self.b - self.v_offset @ self.weights
         return Machine(self.weights, a, b, self.start.visible, self.start.hidden)
+
+    def add_to_average(self, step: int, total: int) -> None:
+        """Keep the mean of the machines at evenly spaced steps near the end of training.
+
+        Chains that mix slowly chase the machine's modes, so the modes' weights swing by several nats until
+        the very last step. The mean machine lies near the middle of those swings (Polyak averaging).
+        """
+        span = round(_AVERAGED_SHARE * total)
+        if total - step <= span and (total - step) % max(span // _AVERAGED_MACHINES, _LEAST_SPACING) == 0:
+            share = 1 / int(self.memory["averaged"].add_(1))
+            for name, part in self.machine().state().items():
+                self.memory[f"mean.{name}"].lerp_(part, share)
+
+    def average(self) -> Machine:
+        weights, a, b = (self.memory[f"mean.{name}"] for name in PARTS)
+        return Machine(weights, a, b, self.start.visible, self.start.hidden)
 
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
         if self.row_weights is not None:

@@ -145,10 +145,10 @@ class RBM(Distribution):
             is_small=self.terms_an_update(rows) < tuning.PARALLEL_STEP_FROM,
         )
         schedule = self.schedule(start, len(rows), snapshots)
-        history = train(learner, len(rows), schedule, run)
+        history = train(learner, len(rows), schedule, run, learner.add_to_average)
         updates = schedule.epochs * math.ceil(len(rows) / self.batch_size)
         self.gibbs_steps = updates * ((self.steps or STEPS) + 1)
-        self.machine = learner.machine()
+        self.machine = learner.average()
         self._starts = self._last_states(rows, sampler, generator)
         return history, learner
 
