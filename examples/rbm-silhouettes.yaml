@@ -5,8 +5,8 @@ name: rbm-silhouettes
 data: silhouettes
 model:
   type: rbm
-  hidden: 500 # with 2,000, the model grows a mode that annealing cannot weigh reliably
+  hidden: 1500 # many units under a strong penalty do better than few under a weak one
   steps: 10
-  epochs: 100
+  epochs: 70
   learning_rate: 0.005
-  weight_decay: 0.004
+  weight_decay: 0.008

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from attractor_models.accel import tuning
-from attractor_models.encoders.rbm import RBM, independent, likelihood, partition
+from attractor_models.encoders.rbm import RBM, independent, likelihood, partition, sampling
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.floor import log_z_floor
 from attractor_models.encoders.rbm.likelihood import (
@@ -18,6 +18,7 @@ from attractor_models.encoders.rbm.likelihood import (
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.marginals import unnormalized
 from attractor_models.encoders.rbm.partition import anneal, exact_log_z, log_mean
+from attractor_models.encoders.rbm.subspace import Subspace
 from attractor_models.encoders.rbm.units import BINARY, GAUSSIAN
 from attractor_models.run import Run
 from attractor_worker.experiments.bound.likelihood.annealed import _doubts
@@ -62,8 +63,28 @@ def test_a_gaussian_density_integrates_to_one():
     assert float(log_p.exp().sum()) * 0.1**2 == pytest.approx(1, abs=1e-4)
 
 
+@given(hidden=st.integers(1, 6), more=st.integers(1, 40), is_singular=st.booleans())
+def test_a_wide_gaussian_machine_has_the_log_z_of_its_subspace_and_the_rest(hidden, more, is_singular):
+    machine = tiny_machine(hidden + more, hidden, more, 0.5, GAUSSIAN)
+    machine.weights[:, 0] *= not is_singular
+    subspace = Subspace(machine)
+    found = exact_log_z(subspace.machine, Run()) + subspace.log_z_outside
+    assert found == pytest.approx(exact_log_z(machine, Run()), abs=1e-4)
+
+
+def test_samples_that_are_drawn_in_the_subspace_have_the_exact_moments(monkeypatch):
+    machine = tiny_machine(6, 2, scale=0.6, units=GAUSSIAN)
+    exact = sampling.draw(machine, [], 20_000, 1, Run())
+    monkeypatch.setattr(sampling, "is_summable", lambda each: len(each.weights) == 2)
+    lifted = sampling.draw(machine, [], 20_000, 1, Run(seed=1))
+    torch.testing.assert_close(lifted.mean(0), exact.mean(0), atol=0.04, rtol=0)
+    torch.testing.assert_close(lifted.T.cov(), exact.T.cov(), atol=0.06, rtol=0)
+
+
 @pytest.mark.parametrize("steps", [1, 3])
-def test_weights_are_unbiased_both_ways_however_short_the_schedule(steps):
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_weights_are_unbiased_both_ways_however_short_the_schedule(steps, is_compiled, monkeypatch):
+    monkeypatch.setattr(partition, "is_compiled", lambda _: is_compiled)
     machine, run = tiny_machine(4, 3, scale=0.7), Run()
     bridge = Bridge(machine, torch.tensor([0.5, -0.5, 0.0, 1.0]))
     ratio = log_z(machine) - bridge.log_z_at_start()

@@ -85,14 +85,14 @@ def flip_run(fields: Floats, key: np.uint64, coins: Floats) -> None:
 def _softplus_sums(fields: Floats, sums: NDArray[np.float64]) -> None:
     if fields.size < tuning.PARALLEL_FROM_VALUES:
         for row in range(len(fields)):
-            sums[row] = _softplus_sum(fields[row])
+            sums[row] = softplus_sum(fields[row])
         return
     for row in numba.prange(len(fields)):
-        sums[row] = _softplus_sum(fields[row])
+        sums[row] = softplus_sum(fields[row])
 
 
 @loop(fastmath=REORDER)
-def _softplus_sum(fields: Floats) -> float:
+def softplus_sum(fields: Floats) -> float:
     """Sums ln(1 + exp(x)) = max(x, 0) + ln(1 + exp(-|x|)), with one logarithm for each chunk's product."""
     total = 0.0
     for start in range(0, len(fields), _RUN):

@@ -49,17 +49,17 @@ class Bridge:
 
     def start(self, count: int, generator: torch.Generator) -> Chains:
         """Exact samples at beta 0."""
-        return self.at(self.machine.visible.sample(self._bases[self.origins(count)], generator))
+        return self.at(self.machine.visible.sample(self.bases[self.origins(count)], generator))
 
     def at(self, visible: Tensor) -> Chains:
-        return Chains(visible, self.machine.hidden_fields(visible), product(visible, *self._affinity))
+        return Chains(visible, self.machine.hidden_fields(visible), product(visible, *self.affinity))
 
     def log_z_at_start(self) -> float:
         return float(self.machine.hidden.log_partition(self.machine.hidden_bias[None].double() * 0))
 
     def move(self, chains: Chains, beta: Tensor | float, generator: torch.Generator) -> Chains:
         """One Gibbs step that leaves the distribution at beta unchanged."""
-        base = self._bases
+        base = self.bases
         if self.shares is not None:
             waits = torch.empty_like(chains.affinities).exponential_(generator=generator)
             base = base.index_select(0, (self._odds(chains, beta) - waits.log_()).argmax(1))
@@ -80,18 +80,18 @@ class Bridge:
 
     def _odds(self, chains: Chains, beta: Tensor | float) -> Tensor:
         """(C, K): ln p(k | v), but for a constant."""
-        return self._log_shares + (1 - beta) * chains.affinities
+        return self.log_shares + (1 - beta) * chains.affinities
 
     @cached_property
-    def _log_shares(self) -> Tensor:
-        assert self.shares is not None
-        return self.shares.log()
+    def log_shares(self) -> Tensor:
+        return self.base.new_zeros(1, dtype=torch.float64) if self.shares is None else self.shares.log()
 
     @cached_property
-    def _bases(self) -> Tensor:
+    def bases(self) -> Tensor:
         return self.base.reshape(-1, self.base.shape[-1])
 
     @cached_property
-    def _affinity(self) -> tuple[Tensor, Tensor]:
-        normalisers = self.machine.visible.log_partition(self._bases)
-        return self._bases - self.machine.visible_bias, -normalisers.to(self.base.dtype)
+    def affinity(self) -> tuple[Tensor, Tensor]:
+        """The (K, V) weights and (K,) offsets that give a state's affinities."""
+        normalisers = self.machine.visible.log_partition(self.bases)
+        return self.bases - self.machine.visible_bias, -normalisers.to(self.base.dtype)

@@ -20,7 +20,7 @@ from attractor_models.run import State
 from attractor_models.training.loop import probe
 
 _DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
-_AVERAGED_SHARE = 0.3  # of the steps, at the end of training
+_AVERAGED_SHARE = 0.4  # of the steps, at the end of training
 _AVERAGED_MACHINES, _LEAST_SPACING = 50, 5  # More of them, or ones fewer steps apart, would add little.
 
 Gradients = tuple[Tensor, Tensor, Tensor]  # by W, a and b

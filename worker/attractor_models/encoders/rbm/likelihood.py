@@ -30,6 +30,7 @@ from attractor_models.encoders.rbm.routes import (
     rebalanced,
     resampled,
 )
+from attractor_models.encoders.rbm.subspace import Subspace, is_reducible
 from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
@@ -101,6 +102,10 @@ def annealed_log_z(
 
     The modes are looked for, and the floor is summed, among the rows and any other `known` states.
     """
+    if is_reducible(machine):
+        subspace = Subspace(machine)
+        machine, offset = subspace.machine, offset + subspace.log_z_outside
+        training, rows, *known = map(subspace.project, (training, rows, *known))
     generator, shorter_steps = run.part("rows").generator(), max(temperatures // _SHORTER, 1)
     from_modes = max(chains // 2, min(chains, _QUICK_CHAINS), _LEAST_CHAINS)
     broad, modal = bridges(machine, [training, *known], from_modes, generator)

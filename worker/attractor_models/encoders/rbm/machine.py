@@ -91,6 +91,12 @@ class Machine:
         return Machine(weights, a, b, self.visible, self.hidden)
 
     @cached_property
+    def factors(self) -> tuple[Tensor, Tensor]:
+        """Q and R of W = QR, where the columns of Q are orthonormal."""
+        q, r = torch.linalg.qr(self.weights)
+        return q, r.contiguous()
+
+    @cached_property
     def _up(self) -> Matrix:
         return Matrix(self.weights)
 

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from attractor_models.accel import tuning
+from attractor_models.accel.bernoulli import is_compiled
+from attractor_models.encoders.rbm import annealing_loops
 from attractor_models.encoders.rbm.bridge import Bridge
 from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY, numbered_states, real_inputs, state_count
@@ -114,28 +116,40 @@ def anneal(
     shares are the modes' `masses`, as far as those are known.
     """
     generator, betas = run.generator(), schedule(steps, run.device)
-    last = bridge.start(chains, generator)
+    visible = bridge.start(chains, generator).visible
     if returning is not None:
-        last = bridge.at(torch.cat([last.visible, returning]))
+        visible = torch.cat([visible, returning])
         if bridge.shares is not None and masses is not None:
             each = bridge.shares.expand(chains, -1), masses.expand(len(returning), -1)
             bridge = replace(bridge, shares=torch.cat(each))
-    log_weights = torch.zeros(len(last.fields), dtype=torch.float64, device=run.device)
     ladders = torch.stack([betas, betas.flip(0)], 1)
-    ladder_of_chain = (torch.arange(len(log_weights), device=run.device) >= chains).long()
+    ladder_of = (torch.arange(len(visible), device=run.device) >= chains).long()
+    climb = annealing_loops.climb if is_compiled(visible) and bridge.machine.has_compiled_gibbs else _climb
+    log_weights, visible = climb(bridge, visible, ladders, ladder_of, generator, run)
+    ends = bridge.move(bridge.at(visible), 1.0, generator).visible
+    return log_weights[:chains], log_weights[chains:], ends[:chains]
 
-    def climb(rungs: Tensor) -> None:
-        old, new = rungs.index_select(1, ladder_of_chain)[..., None]
+
+def _climb(
+    bridge: Bridge, visible: Tensor, ladders: Tensor, ladder_of: Tensor, generator: torch.Generator, run: Run
+) -> tuple[Tensor, Tensor]:
+    """Take (C, V) states along their own columns of `ladders`. Returns their log weights and last states."""
+    last, steps = bridge.at(visible), len(ladders) - 1
+    log_weights = torch.zeros(len(visible), dtype=torch.float64, device=run.device)
+
+    def step(rungs: Tensor) -> None:
+        old, new = rungs.index_select(1, ladder_of)[..., None]
         now = bridge.move(last, old, generator)
         log_weights.add_(bridge.gain(now, old, new))
-        last.fields.copy_(now.fields)  # A move reads nothing else.
+        last.visible.copy_(now.visible)
+        last.fields.copy_(now.fields)
         last.affinities.copy_(now.affinities)
 
-    with replayed(climb, generator) as step:
+    with replayed(step, generator) as take_step:
         for rung in range(steps):
             run.progress((rung + 1) / steps, "Annealing")
-            step(ladders[rung : rung + 2])
-    return log_weights[:chains], log_weights[chains:], bridge.move(last, 1.0, generator).visible[:chains]
+            take_step(ladders[rung : rung + 2])
+    return log_weights, last.visible
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from attractor_models.encoders.rbm.routes import (
     resampled,
     standard_error,
 )
+from attractor_models.encoders.rbm.subspace import Subspace, is_reducible
 from attractor_models.encoders.rbm.units import BINARY, numbered_states
 from attractor_models.run import Run
 
@@ -40,6 +41,12 @@ def draw(
     """
     if is_summable(machine):
         return _exact(machine, count, run)
+    if is_reducible(machine):
+        subspace = Subspace(machine)
+        known = [subspace.project(states) for states in known]
+        trained = None if trained is None else subspace.project(trained)
+        samples = draw(subspace.machine, known, count, steps, run, trained)
+        return subspace.lift(samples, run.part("noise").generator())
     generator, temperatures = run.generator(), math.ceil(_ANNEALING_SHARE * steps)
     batches = math.ceil(count / _MOST_CHAINS)
     least = min(max(_CHEAP_WEIGHTS // machine.weights.numel(), _LEAST_CHAINS), _MOST_CHAINS)
@@ -54,7 +61,7 @@ def draw(
         rebalanced(modal, from_modes, chains) if modes_do_better(modal, from_modes, from_broad) else broad
     )
 
-    samples = []
+    parts = []
     for turn in range(batches):
         stage = run.part(f"batch {turn}", turn / batches, (turn + 1) / batches)
         log_weights, _, visible = anneal(bridge, chains, None, temperatures, stage.part("anneal", 0, 0.7))
@@ -68,8 +75,8 @@ def draw(
         for done in range(temperatures, steps, _STEPS_A_REPORT):
             stage.progress(0.7 + 0.3 * (done - temperatures) / (steps - temperatures), "Sampling")
             visible, fields = machine.gibbs(fields, min(_STEPS_A_REPORT, steps - done), generator)
-        samples.append(visible)
-    return torch.cat(samples)
+        parts.append(visible)
+    return torch.cat(parts)
 
 
 def _exact(machine: Machine, count: int, run: Run) -> Tensor:
