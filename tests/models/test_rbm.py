@@ -74,6 +74,17 @@ def test_the_compiled_steps_equal_the_one_in_torch(centered, bits):
     torch.testing.assert_close(found[1:], [found[0]] * 2)
 
 
+@pytest.mark.parametrize(("total", "steps"), [(1, [1]), (12, [7, 12]), (50, [30, 35, 40, 45, 50])])
+def test_the_trained_machine_is_the_mean_of_those_near_the_end(total, steps, bits):
+    learner, seen = Learner(tiny_machine(64, 8), bits, samplers.Contrastive(1), True, False), {}
+    for step in range(1, total + 1):
+        learner.weights.normal_()
+        seen[step] = {name: part.clone() for name, part in learner.machine().state().items()}
+        learner.add_to_average(step, total)
+    expected = {name: torch.stack([seen[step][name] for step in steps]).mean(0) for name in seen[1]}
+    torch.testing.assert_close(learner.average().state(), expected)
+
+
 def sampler_for(method, machine, chains, generator):
     start = Bridge(machine, machine.visible_bias).start(chains, generator)
     return {

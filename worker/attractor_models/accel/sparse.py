@@ -72,27 +72,19 @@ class Matrix:
         """The matrix cut into upright strips, each contiguous and aligned. Zeros fill up the last."""
         values = self.values.numpy()
         depth, width = values.shape
-        panels, whole = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy(), width // WIDTH
+        panels = torch.empty(-(-width // WIDTH), depth, WIDTH).numpy()
         share_threads()
-        if values.flags.f_contiguous and depth >= SQUARE:
-            _pack_transposed(values.T, panels[:whole])
-        else:
-            _pack(np.ascontiguousarray(values), panels[:whole])
-        if rest := width % WIDTH:
-            panels[-1, :, :rest], panels[-1, :, rest:] = values[:, -rest:], 0
+        _pack(values if values.flags.f_contiguous else np.ascontiguousarray(values), panels)
         return panels
 
 
 @loop()
 def small_panels(values: Floats) -> Floats:
-    """As `Matrix.panels`, on one thread and within a compiled loop."""
+    """As `Matrix.panels`, on one thread and within a compiled loop. The values are contiguous either way."""
     depth, width = values.shape
-    panels = np.zeros((-(-width // WIDTH), depth, WIDTH), np.float32)
+    panels = np.empty((-(-width // WIDTH), depth, WIDTH), np.float32)
     for panel in range(len(panels)):
-        for k in range(depth):
-            source, target = values[k, panel * WIDTH :], panels[panel, k]
-            for j in range(min(WIDTH, len(source))):
-                target[j] = source[j]
+        _fill_panel(values, panel * WIDTH, panels[panel])
     return panels
 
 
@@ -112,22 +104,26 @@ def small_product(rows: Floats, panels: Floats, bias: Floats) -> Floats:
 
 @loop(parallel=True)
 def _pack(values: Floats, panels: Floats) -> None:
+    for panel in numba.prange(len(panels)):
+        _fill_panel(values, np.int64(panel) * WIDTH, panels[panel])
+
+
+@loop()
+def _fill_panel(values: Floats, first: int | np.int64, panel: Floats) -> None:
+    """Copy the `WIDTH` columns from `first` on, with zeros for any that lie past the last."""
     depth, width = values.shape
-    for panel in numba.prange(len(panels)):
-        first, target = np.int64(panel) * WIDTH, panels[panel]
+    if first + WIDTH <= width and values.flags.c_contiguous:
         for k in range(depth):
-            store(target, k * WIDTH, load(values, k * width + first))
-
-
-@loop(parallel=True)
-def _pack_transposed(values: Floats, panels: Floats) -> None:
-    depth = values.shape[1]
-    for panel in numba.prange(len(panels)):
-        first, target = np.int64(panel) * WIDTH, panels[panel]
+            store(panel, k * WIDTH, load(values, k * width + first))
+    elif first + WIDTH <= width and depth >= SQUARE:
         for start in range(0, depth, SQUARE):
             k = min(start, depth - SQUARE)  # The last square overlaps the one before it.
             for j in range(0, WIDTH, SQUARE):
-                transpose_square(values, (first + j) * depth + k, depth, target, k * WIDTH + j)
+                transpose_square(values, (first + j) * depth + k, depth, panel, k * WIDTH + j)
+    else:
+        for k in range(depth):
+            for j in range(WIDTH):
+                panel[k, j] = values[k, first + j] if first + j < width else 0
 
 
 @loop()

@@ -54,7 +54,7 @@ class MLP(Answering):
 
     @property
     def coding(self) -> Coding:
-        """Borrowed layers go on seeing the data as they learned it."""
+        """Layers that come from another model need the rows coded as that model had them."""
         return self._coding or (self.start_from.coding if self.start_from else "real")
 
     def fit(self, rows: Tensor, labels: Tensor, run: Run) -> None:

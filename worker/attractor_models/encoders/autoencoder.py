@@ -116,14 +116,14 @@ class Autoencoder:
             )
 
     def _widths(self, inputs: int, memorize: bool) -> Sequence[int]:
-        """A code that is as long as the row would only copy it. A memory needs the room."""
+        """The default code is shorter than a row, or it would only copy it. A memory always gets 30."""
         return self.layers or (512, 256, 30 if inputs > 30 or memorize else -(-inputs // 2))
 
     def _random_network(self, inputs: int, layers: Sequence[int], bounded: bool, run: Run) -> list[Layer]:
         inner = [self.activation] * (len(layers) - 1)
         widths = [inputs, *layers, *reversed(layers[:-1]), inputs]
         network = random_layers(widths, [*inner, "linear", *inner, "sigmoid" if bounded else "linear"], run)
-        # The first answer is the mean row, so that no steps go on finding it.
+        # The untrained network answers with the mean row, so that no steps are spent on learning that.
         last = network.pop()
         start = self.mean.logit(0.01) if bounded else self.mean.clone()
         return [*network, Layer(last.weights / 10, start, last.activation)]

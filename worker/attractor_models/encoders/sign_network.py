@@ -26,10 +26,10 @@ from attractor_models.training.losses import Logistic
 _RECALL_STEPS = 100
 _SHOWN = 40
 _ERASED = 0.25
-# Scaling a field changes no sign, so these shape only the training.
-_SHARPNESS = 16.0  # of the output, which lets small weights be confident
-_FIELD_SCALE = 2.0  # the root mean square of hidden fields, against a straight-through window of 1
-_COMMON = 0.05  # how much of what all patterns share the first layer hears
+# Scaling a field does not change its sign, so these three numbers matter only to training.
+_SHARPNESS = 16.0  # The loss multiplies the output fields by this, so that small weights suffice.
+_FIELD_SCALE = 2.0  # Hidden fields get this root mean square. Only those from -1 to 1 pass a gradient.
+_COMMON = 0.05  # The part of an input that lies along the mean pattern is shrunk to this share.
 
 
 @dataclass(kw_only=True)
@@ -70,7 +70,7 @@ class SignNetwork:
         return settle(update, cues, run, clamp=clamp, limit=_RECALL_STEPS, watch=watch)
 
     def first_layers(self) -> list[Layer]:
-        """Up to `feature_layer`, or else to the narrowest hidden layer that is nearest the middle."""
+        """The layers up to `feature_layer`. By default, that is the narrowest one nearest the middle."""
         hidden = range(1, len(self.layers) + 1)
         narrowest = min(hidden, key=lambda n: (self.layers[n - 1], abs(2 * n - len(self.layers) - 1)))
         return self.network[: self.feature_layer or narrowest]
@@ -141,6 +141,6 @@ def _gain(fields: Tensor) -> Tensor:
 
 
 def _summable(weights: Tensor) -> Tensor:
-    """Round to a grid so fine that float32 just adds a row exactly: no sign then depends on the order."""
+    """Round the weights so that float32 sums each row exactly. No sign then depends on the order of a sum."""
     grid = torch.exp2(weights.abs().sum(1, keepdim=True).clamp(min=1e-20).log2().ceil() - 23)
     return (weights / grid).round() * grid

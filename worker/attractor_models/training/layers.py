@@ -45,7 +45,7 @@ _DERIVATIVES: dict[Activation, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     # The true derivative is zero, so that of clip(x, -1, 1) stands in: the straight-through estimator.
     "sign": lambda slopes, fields, outputs: _ATEN.hardtanh_backward.default(slopes, fields, -1, 1),
 }
-# These keep the variance of the fields about the same from layer to layer.
+# The starting weights after these functions are scaled up, which keeps the variance of the fields steady.
 _GAINS = {"sigmoid": 4.0, "relu": math.sqrt(2), "gelu": math.sqrt(2)}
 
 
@@ -90,7 +90,7 @@ class Layered(Protocol):
 def random_layers(
     widths: Sequence[int], activations: Sequence[Activation], run: Run, *, bias: bool = True
 ) -> list[Layer]:
-    """One layer for each neighbouring pair of widths, the first of which is the input's."""
+    """Untrained layers. `widths` has the number of inputs, and then the number of units in each layer."""
     generator = run.generator()
     layers, before = [], "linear"
     for (inputs, outputs), activation in zip(pairwise(widths), activations, strict=True):

@@ -13,10 +13,12 @@ from attractor_models.run import Run, State
 from attractor_models.training.cuda_graphs import replayed
 from attractor_models.training.optimizers import SGD, Adam
 
-_STEPS_A_CHECK = 20  # at least, or measuring would outweigh learning
+# The loss is measured at a check. Checks are at least this many steps apart, to keep their cost small.
+_STEPS_A_CHECK = 20
 _WARM_UP = 0.03  # share of the steps over which the rate rises
-_LEAST_WARM_UP = 30  # steps: Adam's first ones move every weight by the whole rate
-_EXPLODED = 1000  # times the largest starting weight, or 1. Saturated units can hide this from the loss
+_LEAST_WARM_UP = 30  # Adam's first steps move every weight by the whole rate, so they must be small.
+# Training has diverged if the largest weight grows by this factor. Saturated units hide that from the loss.
+_EXPLODED = 1000
 _PROBE_ROWS, _PROBE_VALUES = 500, 1 << 19
 _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
 
@@ -24,12 +26,15 @@ _LEAST_VALIDATION_ROWS, _MOST_VALIDATION_ROWS = 10, 5000
 class Learner(Protocol):
     """What is trained. All its tensors are changed in place."""
 
-    matrices: list[Tensor]  # these alone bear the L2 penalty
+    matrices: list[Tensor]  # Weight decay applies only to these.
     biases: list[Tensor]
     memory: State  # whatever else it carries from step to step
 
     def backward(self, batch: Tensor, generator: torch.Generator) -> None:
-        """Set every `grad` to that of the mean loss over the rows with these indices. It is `replayed`."""
+        """Set every `grad` to that of the mean loss over the rows with these indices.
+
+        On a GPU it is recorded as a CUDA graph, so it must keep to the rules of `replayed`.
+        """
 
     def measure(self) -> Mapping[str, float | Tensor]:
         """The loss on `training` rows and, if some were held out, the loss of each `validation` row."""
@@ -48,14 +53,14 @@ class Schedule:
     checks: int = 100  # a run is measured after every epoch, but no more often than this after its start
 
     def rate(self, step: int, total: int) -> float:
-        """It rises over the first few steps, and then falls in a line to zero."""
+        """The learning rate rises over the first few steps, and then falls in a line to zero."""
         rising = (step + 1) / max(math.ceil(_WARM_UP * total), _LEAST_WARM_UP)
         return self.learning_rate * min(rising, 1) * (1 - step / total)
 
 
 @dataclass
 class History:
-    """The losses at each check, of which the first is before any training."""
+    """The losses at each check. The first check comes before any training."""
 
     planned: int
     epochs: list[float] = field(default_factory=list)
@@ -138,10 +143,10 @@ def probe(rows: Tensor) -> Tensor:
 def hold_out(
     count: int, share: float, run: Run, labels: Tensor | None = None, *, least: int = _LEAST_VALIDATION_ROWS
 ) -> tuple[Tensor, Tensor]:
-    """Indices of training and of validation rows, of which there are none or at least `least`.
+    """The indices of the training and validation rows. If fewer than `least` would be held out, none are.
 
-    Each class gives its share and keeps at least one row. `run.set_aside` chooses instead where rows belong
-    together, since a copy of a training row would make overfitting look like learning.
+    Each class gives its share and keeps at least one row. If some rows belong together, `run.set_aside` makes
+    the choice, since a copy of a training row would make overfitting look like learning.
     """
     stage, share = run.part("validation"), min(share, _MOST_VALIDATION_ROWS / count)
     places, wanted = torch.arange(count, device=run.device), int(share * count)

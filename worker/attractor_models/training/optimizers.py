@@ -1,4 +1,4 @@
-"""Adam and SGD, as torch's fused kernels. Its optimizer classes would double the time of a small step."""
+"""Adam and SGD, by torch's fused kernels. The classes in `torch.optim` would double a small step's time."""
 
 import torch
 from torch import Tensor

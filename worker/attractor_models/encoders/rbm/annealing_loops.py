@@ -19,10 +19,9 @@ from attractor_models.accel.categorical import Edges
 from attractor_models.accel.loop_cache import loop
 from attractor_models.accel.numba_threads import share_threads
 from attractor_models.accel.random_streams import new_key, stream, uniform
-from attractor_models.accel.simd import WIDTH
-from attractor_models.accel.sparse import Floats, Matrix, Words
-from attractor_models.encoders.rbm import gibbs
+from attractor_models.accel.sparse import Floats, Matrix, small_product
 from attractor_models.encoders.rbm.bridge import Bridge
+from attractor_models.encoders.rbm.gibbs import block_count, draw_visible
 from attractor_models.run import Run
 
 Doubles = NDArray[np.float64]
@@ -47,7 +46,7 @@ def climb(
     for first in range(0, steps, at_a_time):
         run.progress(min(first + at_a_time, steps) / steps, "Annealing")
         betas = ladders[first : first + at_a_time + 1].T[ladder_of].contiguous().numpy()
-        blocks = gibbs.block_count(len(states), share_threads())
+        blocks = block_count(len(states), share_threads())
         _climb(parts, betas, log_shares, new_key(generator), blocks, states, log_weights)
     return torch.from_numpy(log_weights), torch.from_numpy(states)
 
@@ -72,60 +71,39 @@ def _climb_block(
     log_weights: Doubles,
 ) -> None:
     up, down, a, b, bases, edges = parts
-    count, hidden = len(states), len(b) - len(bases)
-    v_fields, h_fields = gibbs.repeated(a, count, len(down)), gibbs.repeated(b, count, len(up))
-    v_bits, h_bits = np.zeros((count, len(down)), np.uint64), np.zeros((count, len(up)), np.uint64)
-    v, h = np.zeros(WIDTH * len(down), np.float32), np.zeros(WIDTH * len(up), np.float32)
-    places, signs, counts = gibbs.change_lists(count, max(len(v), len(h)))
-    v_tempered, h_tempered = np.empty(len(a), np.float32), np.empty(hidden, np.float32)
-    odds, components = np.empty(len(bases)), np.empty(count, np.int64)
-    for chain in range(count):
-        gibbs.copy_values(states[chain], v)
-        counts[chain] = _list_units(v, v_bits, chain, places, signs)
-    _sum_fields(up, b, places, signs, counts, h_fields)
-
+    count, units = len(states), len(b) - len(bases)
+    hidden, odds = np.empty((count, units), np.float32), np.empty(len(bases))
+    v_tempered, h_tempered = np.empty(len(a), np.float32), np.empty(units, np.float32)
+    h_fields = small_product(states, up, b)  # Each row ends with the affinities.
     for step in range(betas.shape[1] - 1):
         k_key, h_key, v_key = stream(key, 3 * step), stream(key, 3 * step + 1), stream(key, 3 * step + 2)
+        old, new = betas[:, step], betas[:, step + 1]
         for chain in range(count):
-            beta, fields = betas[chain, step], h_fields[chain]
-            _component_odds(log_shares[chain], fields[hidden:], beta, odds)
-            point, components[chain] = uniform(k_key, top + chain) * odds[-1], 0
-            for below in odds[:-1]:
-                components[chain] += below < point
-            flip_run(_scaled(fields, beta, h_tempered), stream(h_key, top + chain), h)
-            counts[chain] = _list_units(h, h_bits, chain, places, signs)
-        _sum_fields(down, a, places, signs, counts, v_fields)
+            tempered = _scaled(h_fields[chain], old[chain], h_tempered)
+            flip_run(tempered, stream(h_key, top + chain), hidden[chain])
+        v_fields = small_product(hidden, down, a)
         for chain in range(count):
-            beta, fields, base = betas[chain, step], v_fields[chain], bases[components[chain]]
+            _component_odds(log_shares[chain], h_fields[chain, units:], old[chain], odds)
+            base = bases[_drawn(odds, uniform(k_key, top + chain))]
+            beta, fields = old[chain], v_fields[chain]
             for i in range(len(base)):
                 v_tempered[i] = base[i] + beta * (fields[i] - base[i])
-            gibbs.draw_visible(v_tempered, edges, stream(v_key, top + chain), v)
-            counts[chain] = _list_units(v, v_bits, chain, places, signs)
-            if step == betas.shape[1] - 2:
-                gibbs.copy_values(v, states[chain])
-        _sum_fields(up, b, places, signs, counts, h_fields)
+            draw_visible(v_tempered, edges, stream(v_key, top + chain), states[chain])
+        h_fields = small_product(states, up, b)
         for chain in range(count):
             fields = h_fields[chain]
-            for beta, sign in (betas[chain, step + 1], 1), (betas[chain, step], -1):
-                of_base = _component_odds(log_shares[chain], fields[hidden:], beta, odds)
+            for beta, sign in (new[chain], 1), (old[chain], -1):
+                of_base = _component_odds(log_shares[chain], fields[units:], beta, odds)
                 log_weights[chain] += sign * (softplus_sum(_scaled(fields, beta, h_tempered)) + of_base)
 
 
-@loop(_nrt=False)
-def _list_units(state: Floats, bits: Words, chain: int, places: gibbs.Places, signs: Floats) -> int:
-    """The units that are on, which are the changes from a state with all units off."""
-    for word in range(bits.shape[1]):
-        bits[chain, word] = 0
-    return gibbs.note_changes(state, bits, chain, places, signs)
-
-
 @loop()
-def _sum_fields(
-    panels: Floats, bias: Floats, places: gibbs.Places, signs: Floats, counts: Edges, fields: Floats
-) -> None:
-    for chain in range(len(fields)):
-        gibbs.copy_values(bias, fields[chain])
-    gibbs.add_rows(panels, places, signs, counts, fields)
+def _drawn(running_sums: Doubles, point: np.float32) -> int:
+    """The first place whose running sum reaches the share `point` of the total."""
+    place = 0
+    while running_sums[place] < point * running_sums[-1]:
+        place += 1
+    return place
 
 
 @loop(fastmath=REORDER)

@@ -17,18 +17,20 @@ from attractor_models.encoders.rbm.partition import anneal
 from attractor_models.encoders.rbm.routes import members_of, modes_do_better, standard_error
 from attractor_models.run import Run
 
-LAG = 25  # Gibbs steps, after which chains that mix have forgotten where they were
+LAG = 25  # After this many Gibbs steps, chains that mix well have forgotten where they were.
 _STUCK = 0.8  # Chains whose `persistence` is still above this after that many steps do not mix.
 _ROWS = 2000
 _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES, _MOST_TEMPERATURES = 100, 60, 300
-# The chains have so many weights between them, within limits. So a small machine is weighed precisely.
+# The number of chains is the first number divided by the count of weights, held between the other two.
+# So a small machine gets many chains, and its modes are weighed precisely.
 _CHAIN_WEIGHTS, _LEAST_CHAINS, _MOST_CHAINS = 1 << 22, 192, 768
 _BROAD_CHAINS = 48
 _ROUNDS = 5  # A round can move the biases only as far as its chains still stand for the machine.
 _ITERATIONS, _HALVINGS = 20, 12
 _PENALTY = 1e-3
 _PRECISE = 0.2  # nats, in ln Z
-_CLEAR_GAIN, _SETTLED = 0.05, 0.01  # nats that the first round must gain, and under which a round is the last
+_CLEAR_GAIN = 0.05  # The biases are left alone unless the first round gains this many nats.
+_SETTLED = 0.01  # A round that gains fewer nats than this is the last.
 
 
 def persistence(machine: Machine, states: Tensor, steps: int, generator: torch.Generator) -> float:

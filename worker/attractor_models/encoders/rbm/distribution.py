@@ -29,7 +29,7 @@ class Distribution(Options):
     # Gaussian units see (x - center) / scale, so that the machine's unit variance suits every column.
     center: Tensor = field(init=False, repr=False)
     scale: Tensor = field(init=False, repr=False)
-    gibbs_steps: int = field(default=0, init=False, repr=False)  # that each chain took in training
+    gibbs_steps: int = field(default=0, init=False, repr=False)  # how many each chain took in training
     # Where the training chains ended, then states near outlying rows. They show where to look for modes.
     _starts: Tensor | None = field(default=None, init=False, repr=False)
     _log_z: tuple[Machine, float] | None = field(default=None, init=False, repr=False)
@@ -63,7 +63,7 @@ class Distribution(Options):
         )
 
     def log_z(self, training: Tensor, rows: Tensor, run: Run, effort: float = 1) -> LogZ:
-        """A quick figure for the machine's ln Z, from scorable rows. `effort` multiplies the temperatures."""
+        """A quick estimate of ln Z, from scorable rows. `effort` multiplies the number of temperatures."""
         usual = min(max(self.gibbs_steps // _STEPS_A_TEMPERATURE, _LEAST_TEMPERATURES), _MOST_TEMPERATURES)
         training, rows = (self.standardize(mean_filled(each)) for each in (training, rows))
         return quick_log_z(

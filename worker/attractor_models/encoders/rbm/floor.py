@@ -1,4 +1,4 @@
-"""A floor under ln Z that no chance can break.
+"""A lower bound on ln Z that is certain, which we call its floor.
 
 Z is a sum of positive terms, so any part of the sum is less than Z. Annealing can miss the narrow peaks that
 an overfitted machine has at its training rows, but a sum that starts from those rows cannot.
@@ -16,11 +16,11 @@ from attractor_models.encoders.rbm.units import BINARY, is_discrete
 from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 
-_NEGLIGIBLE = 25  # nats under the likeliest state: a million such states add 1e-5 to the floor
+_NEGLIGIBLE = 25  # States so many nats under the likeliest are left out. A million of them would add 1e-5.
 # How many of the likeliest states are followed downhill: fewer where they are long.
 _LEAST_STARTS, _MOST_STARTS, _START_VALUES = 16, 1000, 1 << 17
 _DESCENT_STEPS, _MEAN_FIELD_STEPS, _ROUNDS = 3, 10, 10
-_NEAR = 5  # nats
+_NEAR = 5  # The sum over known states is worth growing if it is within this many nats of the estimate.
 
 
 def log_z_floor(

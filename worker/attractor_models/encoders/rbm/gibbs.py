@@ -79,26 +79,27 @@ def run_block(
     visible: Floats,
     fields: Floats,
 ) -> None:
-    count = len(fields)
-    v_fields, h_fields = repeated(a, count, len(down)), repeated(b, count, len(up))
+    count, longest = len(fields), WIDTH * max(len(up), len(down))
+    v_fields, h_fields = _repeated(a, count, len(down)), _repeated(b, count, len(up))
     # Each layer's state, a bit for each unit. All are off while the fields are the biases.
     v_bits, h_bits = np.zeros((count, len(down)), np.uint64), np.zeros((count, len(up)), np.uint64)
     v, h = np.zeros(WIDTH * len(down), np.float32), np.zeros(WIDTH * len(up), np.float32)
-    places, signs, changed = change_lists(count, max(len(v), len(h)))
+    places, signs = np.empty((count, longest), np.uint32), np.empty((count, longest), np.float32)
+    changed = np.empty(count, np.int64)
     for step in range(steps):
         h_key, v_key = stream(key, 2 * step), stream(key, 2 * step + 1)
         for chain in range(count):
             flip_run(h_fields[chain, : len(b)] if step else fields[chain], stream(h_key, top + chain), h)
-            changed[chain] = note_changes(h, h_bits, chain, places, signs)
-        add_rows(down, places, signs, changed, v_fields)
+            changed[chain] = _note_changes(h, h_bits, chain, places, signs)
+        _add_rows(down, places, signs, changed, v_fields)
         for chain in range(count):
             draw_visible(v_fields[chain, : len(a)], edges, stream(v_key, top + chain), v)
-            changed[chain] = note_changes(v, v_bits, chain, places, signs)
+            changed[chain] = _note_changes(v, v_bits, chain, places, signs)
             if step == steps - 1:
-                copy_values(v, visible[chain])
-        add_rows(up, places, signs, changed, h_fields)
+                _copy(v, visible[chain])
+        _add_rows(up, places, signs, changed, h_fields)
     for chain in range(count):
-        copy_values(h_fields[chain], fields[chain])
+        _copy(h_fields[chain], fields[chain])
 
 
 @loop()
@@ -110,30 +111,23 @@ def draw_visible(fields: Floats, edges: Edges, key: np.uint64, state: Floats) ->
 
 
 @loop()
-def change_lists(chains: int, units: int) -> tuple[Places, Floats, Edges]:
-    """Room for each chain's changed units, for the sign of each change, and for their number."""
-    shape = chains, units
-    return np.empty(shape, np.uint32), np.empty(shape, np.float32), np.empty(chains, np.int64)
-
-
-@loop()
-def repeated(bias: Floats, count: int, panels: int) -> Floats:
+def _repeated(bias: Floats, count: int, panels: int) -> Floats:
     """The bias once for each chain, padded to whole panels."""
     rows = np.zeros((count, panels * WIDTH), np.float32)
     for row in range(count):
-        copy_values(bias, rows[row])
+        _copy(bias, rows[row])
     return rows
 
 
 @loop(_nrt=False)
-def copy_values(source: Floats, target: Floats) -> None:
+def _copy(source: Floats, target: Floats) -> None:
     """As much as both hold. Assigning to a slice is several times slower."""
     for i in range(min(len(source), len(target))):
         target[i] = source[i]
 
 
 @loop(_nrt=False)
-def note_changes(state: Floats, bits: Words, chain: int, places: Places, signs: Floats) -> int:
+def _note_changes(state: Floats, bits: Words, chain: int, places: Places, signs: Floats) -> int:
     """List the units in which a chain's new state differs from its `bits`, and update those."""
     count, one = np.uint64(0), np.uint64(1)
     for word in range(bits.shape[1]):
@@ -149,7 +143,7 @@ def note_changes(state: Floats, bits: Words, chain: int, places: Places, signs: 
 
 
 @loop(_nrt=False)
-def add_rows(panels: Floats, places: Places, signs: Floats, changed: Edges, fields: Floats) -> None:
+def _add_rows(panels: Floats, places: Places, signs: Floats, changed: Edges, fields: Floats) -> None:
     for panel in range(len(panels)):
         first = panel * panels.shape[1] * WIDTH
         for chain in range(len(fields)):

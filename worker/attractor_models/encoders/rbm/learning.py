@@ -19,7 +19,7 @@ from attractor_models.encoders.rbm.whitening import Whitening
 from attractor_models.run import State
 from attractor_models.training.loop import probe
 
-_DRIFT = 0.01  # how fast the hidden offsets follow the hidden means
+_DRIFT = 0.01  # At each step, the hidden offsets move this share of the way to the hidden means.
 _AVERAGED_SHARE = 0.4  # of the steps, at the end of training
 _AVERAGED_MACHINES, _LEAST_SPACING = 50, 5  # More of them, or ones fewer steps apart, would add little.
 
@@ -62,7 +62,7 @@ class Learner:
     redraw: bool  # the rows are probabilities, from which each batch draws fresh bits
     row_weights: Tensor | None = None  # with these, each batch is drawn by weight
     whitening: Whitening | None = None
-    weight_decay: float = 0.0  # here rather than in the optimizer, if it is to be whitened with the rest
+    weight_decay: float = 0.0  # With whitening, the penalty is added here, so that it is whitened too.
     snapshots: int = 0  # how many of the machines at the loop's checks are kept
     gaps: Tensor | None = None  # marks the values of `rows` that are only guesses, and are changed in place
     is_small: bool = False  # An update is so little work that one thread and one compiled loop suit it best.
@@ -93,7 +93,7 @@ class Learner:
                 self.memory[name] = self.a.new_zeros(self.snapshots, *getattr(self.start, name).shape)
 
     def past_machines(self) -> list[Machine]:
-        """One for each check so far."""
+        """The machine as it was at each check so far."""
         parts = (self.memory[name][: int(self.memory["checks"])] for name in PARTS)
         return [
             Machine(w, a, b, self.start.visible, self.start.hidden) for w, a, b in zip(*parts, strict=True)

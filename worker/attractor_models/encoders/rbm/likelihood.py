@@ -35,10 +35,10 @@ from attractor_models.run import Run
 
 RISK = 0.05  # the chance that the rigorous bound fails
 _SHORTER = 10
-_STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # so that growing the floor costs a small part of the annealing
+_STEPS_A_DRAW, _MOST_DRAWS = 100, 3000  # These keep the floor much cheaper than the annealing.
 _LEAST_CHAINS, _QUICK_CHAINS = 3, 48
-_QUICK_ROWS = 4000  # of each set, in the floor. Only small sets get narrow peaks at single rows
-_OFFERED_ROWS = 2000  # among which the reverse run finds its starts
+_QUICK_ROWS = 4000  # The floor sums so many rows of a set. Only small sets cause peaks at single rows.
+_OFFERED_ROWS = 2000  # The reverse run chooses its starting rows among this many.
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from attractor_models.run import Run
 from attractor_models.search.fingerprints import first_equal
 
 _MEAN_FIELD_STEPS = 5
-_MOST_STATES = 512  # in an exact sum, which is enough for two sites of a protein
+_MOST_STATES = 512  # An exact sum has at most this many terms, enough for two sites of a protein.
 _TEMPERATURES = 16
-# The chains for one row have so many weights between them, within these limits on their number.
+# A row gets the first number divided by the count of weights as its chains, held between the other two.
 _CHAIN_WEIGHTS, _LEAST_CHAINS, _MOST_CHAINS = 1 << 19, 2, 64
 # The entropy of a unit normal, less the 1/2 that its variance adds to the energy at its mean.
 _GAUSSIAN_GAIN = math.log(2 * math.pi) / 2

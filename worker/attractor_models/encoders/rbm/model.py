@@ -203,7 +203,7 @@ class RBM(Distribution):
     def _last_states(
         self, rows: Tensor, sampler: samplers.NegativePhase, generator: torch.Generator
     ) -> Tensor:
-        """The chains may all have left a cluster of rows, so states near the outlying rows join them."""
+        """The chains' last states, and some near outlying rows, in case every chain has left a cluster."""
         machine, some = self.machine, probe(rows)
         fields = machine.hidden_fields(rows[torch.arange(SAVED_CHAINS) * len(rows) // SAVED_CHAINS])
         ends = sampler.draw(machine, fields, generator)[0]

@@ -1,4 +1,4 @@
-"""Where a machine's mass lies, roughly. Annealing can start from there, as chains seldom change mode."""
+"""Finds a machine's modes roughly, so that annealing can start there. Chains seldom move between modes."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from attractor_models.encoders.rbm.machine import Machine
 from attractor_models.encoders.rbm.units import BINARY
 
 _CHAINS_A_COMPONENT, _MOST_COMPONENTS = 3, 32
-_SEEDS_A_CHAIN = 2  # states to cluster, from each known set and from the chains that explore
+_SEEDS_A_CHAIN = 2  # Each set of states gives so many to the clustering, for each annealing chain.
 _MOST_SEEDS = 256
 _STEPS = 10  # Gibbs steps in which an exploring chain falls into a mode
 _ROUNDS = 3  # of k-means

@@ -17,16 +17,16 @@ from attractor_models.protocols import Coding, ModelError
 from attractor_models.run import Array
 from attractor_models.training.loop import Schedule, epochs_for
 
-SIGMA, _VALIDATION, _WEIGHT_DECAY = 0.5, 0.1, 1e-4  # where they are neither given nor searched for
-_UPDATES = 4000  # in a run on a small set of which no rows are held out
+SIGMA, _VALIDATION, _WEIGHT_DECAY = 0.5, 0.1, 1e-4  # These hold unless given or searched for.
+_UPDATES = 4000  # A run on a small set takes about this many, if no rows are held out.
 # With Adam's usual 1e-8, the weights of rare pixels wander until they make a mode that no chain ever visits.
 # On MNIST without weight decay, that cost 2,000 nats.
 _EPSILON = 1e-3
 _TUNED_WEIGHTS = 784 * 500  # the size that these rates suit; smaller machines take larger steps
 _RATES = {"adam": 0.005, "sgd": 0.03}
 _GAUSSIAN_RATE = 0.003
-_WHITENED_FROM = 1 << 16  # weights. A smaller machine learns as fast without whitening
-_CONTINUED_RATE = 0.25  # of the usual rate, so that the first steps do not undo what was learned
+_WHITENED_FROM = 1 << 16  # A machine with fewer weights is not whitened by default.
+_CONTINUED_RATE = 0.25  # A run from a trained machine gets this share of the rate, so as not to undo it.
 
 
 @dataclass(kw_only=True)

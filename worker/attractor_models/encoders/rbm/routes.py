@@ -29,7 +29,7 @@ def modes_do_better(bridge: Bridge, from_modes: Tensor, from_broad: Tensor) -> b
 
 
 def rebalanced(bridge: Bridge, log_weights: Tensor, chains: int) -> Bridge:
-    """The bridge for so many chains, of which more start where a pilot run found more of the mass."""
+    """A bridge that starts more of the chains in the modes where a pilot run found more probability."""
     if bridge.shares is None:
         return bridge
     return bridge.sharing(torch.lerp(bridge.shares, masses_of(bridge, log_weights), _TRUSTED), chains)

@@ -20,11 +20,11 @@ from attractor_models.encoders.rbm.subspace import Subspace, is_reducible
 from attractor_models.encoders.rbm.units import BINARY, numbered_states
 from attractor_models.run import Run
 
-_MOST_CHAINS = 2048  # at a time
+_MOST_CHAINS = 2048  # This many chains run at a time.
 # A few samples still need enough chains to weigh the modes, and a small machine can afford many.
 _LEAST_CHAINS, _CHEAP_WEIGHTS = 48, 1 << 20
 _PILOT_CHAINS, _PILOT_SHARE = 128, 0.3
-_ANNEALING_SHARE = 0.5  # of the steps. In the plain Gibbs steps that follow, copies of a chain drift apart
+_ANNEALING_SHARE = 0.5  # The other steps are plain Gibbs steps, in which copies of a chain drift apart.
 _NOISY = 0.2  # the standard error of ln Z from which the weights are too noisy to draw by
 _STEPS_A_REPORT = 50
 

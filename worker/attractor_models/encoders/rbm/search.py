@@ -23,8 +23,8 @@ _FIRST_TRIAL = 0.6  # A trial takes this share of the progress left for its leng
 # slightly, a stronger penalty is tried. If it overfits badly and no penalty helps, training gets no longer.
 _SLIGHTLY, BADLY = 1 / 20, 1 / 3
 _CLEAR_GAP, _CLEAR_GAIN = 0.25, 0.1  # nats
-_STILL_LEARNING = 1.5  # nats that the longest trial must gain on the shorter ones
-_BEFORE_SEQUELS = 0.7  # of the progress
+_STILL_LEARNING = 1.5  # The longest trial was still learning if it beats the shorter ones by so many nats.
+_BEFORE_SEQUELS = 0.7  # This share of the progress goes to the trials before any that follow the best one.
 
 
 class Settings(NamedTuple):

@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 
 _SIGMAS = (SIGMA, 0.7, 1.0)
 _ENOUGH_HELD_OUT, _SMALL_SET_SHARE = 20, 0.2  # a small set holds out so many rows, but at most this share
-_CURVE_POINTS = 6  # on the learning curve of a run. Each needs a ln Z of its own
+_CURVE_POINTS = 6  # A learning curve has few points, since each needs its own estimate of ln Z.
 _CURVE_EFFORT = 0.2
-_OUT_OF_REACH = 2.0  # nats, which a last run seldom gains
-# The last run's updates times its weights make this much work, within these shares of the longest trial.
+_OUT_OF_REACH = 2.0  # A last run seldom gains this many nats, so none is tried if it would need to.
+# The last run takes this number divided by the count of weights as its number of updates. That is then held
+# between these two shares of the longest trial's updates.
 _LAST_RUN_WORK, _LAST_RUN_SHARES = 6e8, (0.375, 1.5)
-_SLOW, _VERY_SLOW = 0.1, 0.55  # Chains mix so slowly from these values of `persistence`.
+_SLOW, _VERY_SLOW = 0.1, 0.55  # Chains count as slow or very slow above these values of `persistence`.
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Candidate:
 
 
 def learn_by_search(rbm: "RBM", rows: Tensor, run: Run) -> Report:
-    """Make it the best of several machines on held-out rows, or independent columns if none is better."""
+    """Give the RBM the machine that does best on held-out rows, or independent columns if none beats them."""
     trials, units = _Trials(rbm, rows, run), rbm.units(rows)
     used, held = len(trials.training), len(trials.judged[1])
     count = used if trials.weights is None else float(trials.weights.sum())

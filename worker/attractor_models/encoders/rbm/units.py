@@ -201,7 +201,7 @@ def is_discrete(units: Units) -> bool:
 
 
 def state_count(units: Units, inputs: int) -> float:
-    """Of a layer with so many inputs. It is a whole number of any size, or infinity."""
+    """How many states a layer with so many inputs has: a whole number of any size, or infinity."""
     if isinstance(units, Mixed):
         counts = [state_count(part, len(places)) for part, places in units.parts]
         return math.inf if math.inf in counts else math.prod(counts)

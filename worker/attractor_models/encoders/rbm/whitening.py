@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 _MOST_DIRECTIONS, _SPARE_DIRECTIONS = 48, 8
-_ROWS = 1000  # from which the directions are estimated
-_ROUNDS = 2  # of subspace iteration. Rough directions serve as well as exact ones
+_ROWS = 1000  # The directions are estimated from this many rows.
+_ROUNDS = 2  # Subspace iteration stops this early, since rough directions serve as well as exact ones.
 _LEAST_VARIANCE = 1e-3  # as a share of the greatest, so that no direction stops learning
 
 
@@ -32,5 +32,5 @@ class Whitening:
         self.excess = self.axes.T * (1 - level / variances[:count]).clamp(min=0).to(axes.dtype)
 
     def apply(self, gradient: Tensor) -> Tensor:
-        """(V, H), in place: along each direction, shrink it as if the variance were that of the next one."""
+        """Shrink a (V, H) gradient in place, as if no direction varied more than the first one left out."""
         return gradient.addmm_(self.excess, self.axes @ gradient, alpha=-1)
