@@ -159,9 +159,12 @@ class Trained:
             return values
         return np.pad(values, ((0, 0), (0, len(self.classes) - values.shape[1])), constant_values=absent)
 
-    def log_probabilities(self, x: Array, run: Run) -> Array:
-        """ln p of each row. A density is in the user's units. An RBM marginalises over missing values."""
-        rows = with_gaps(self.model, self.inputs(x, run), x, self.coder)
+    def inputs_with_gaps(self, x: Array, run: Run) -> Tensor:
+        """As `inputs`, but an RBM gets NaN for missing values, so that it can marginalise over them."""
+        return with_gaps(self.model, self.inputs(x, run), x, self.coder)
+
+    def log_probabilities(self, rows: Tensor, run: Run) -> Array:
+        """ln p of each row from `inputs_with_gaps`. A density is in the user's units."""
         each: Array = self.model.log_likelihoods(rows, run).cpu().numpy()
         if self.coder.coding != "real":
             return each

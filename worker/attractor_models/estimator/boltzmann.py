@@ -54,16 +54,6 @@ class Boltzmann(Remembering, Encoding):
 
     recall.__doc__ = Remembering.recall.__doc__
 
-    def score_samples(self, X: Any, **options: Any) -> Array:
-        with self._answering(options) as (trained, log):
-            x, rbm = self._rows(X, log)[0].known_values, trained.model
-            if _is_of_table(trained):
-                rows = rbm.with_gaps(trained.inputs(x, self._run), x, trained.coder)
-                log.warnings += filter(None, [rbm.unseen_warning(rows)])
-            return trained.log_probabilities(x, self._run)
-
-    score_samples.__doc__ = Encoding.score_samples.__doc__
-
     def _fit_own_way(self, X: Any, *, stores: bool) -> tuple[Trained, Run] | None:
         """Fit a table, or go on from a parent. For any other rows it does nothing, and returns None."""
         spec, parent = self._spec(), parent_of(self, CPU)

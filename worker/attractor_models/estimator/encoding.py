@@ -58,7 +58,10 @@ class Encoding(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  #
     def score_samples(self, X: Any, **options: Any) -> Array:
         """ln p(row) in nats. The partition function is exact for a small model, and otherwise estimated."""
         with self._answering(options) as (trained, log):
-            return trained.log_probabilities(self._rows(X, log)[0].known_values, self._run)
+            rows = trained.inputs_with_gaps(self._rows(X, log)[0].known_values, self._run)
+            if hasattr(trained.model, "unseen_warning") and (warning := trained.model.unseen_warning(rows)):
+                log.warn(warning)
+            return trained.log_probabilities(rows, self._run)
 
     @offered("log_likelihoods")
     def score(self, X: Any, y: Any = None) -> float:

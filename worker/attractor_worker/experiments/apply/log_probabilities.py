@@ -15,8 +15,8 @@ from attractor_worker.experiments.rbm_rows import add_gaps
 
 
 def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
-    x = rows.known_values
-    each = trained.log_probabilities(x, run)
+    coded = trained.inputs_with_gaps(rows.known_values, run)
+    each = trained.log_probabilities(coded, run)
     if not np.isfinite(each).all():
         raise ModelError("The model's energies overflow. Check that these rows are in its units.")
     output = Output(
@@ -30,5 +30,5 @@ def run(spec: Apply, trained: Trained, rows: NewRows, run: Run) -> Output:
         output.notes.append(
             "Differences between whole rows are exact. The part that all rows share, log Z, is an estimate."
         )
-    add_gaps(output, rbm, rbm.with_gaps(trained.inputs(x, run), x, trained.coder))
+    add_gaps(output, rbm, coded)
     return output
