@@ -2,11 +2,13 @@
 
 import bz2
 import gzip
+import io
 import lzma
 
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from attractor import InvalidInput
 from tests.data.files import as_idx, as_mat, as_npy, as_npz, read, write
@@ -128,6 +130,29 @@ def test_libsvm_base_and_width_are_those_of_the_training_file():
     assert found.arrays.test_x.tolist() == [[0, 1], [0, 0]]
     assert "indices 9, outside the 1 to 2" in found.notes
     assert read(b"1 1:5\n", index_base=0, features=3).arrays.x.tolist() == [[0, 5, 0]]
+
+
+def test_libsvm_text_agrees_with_scikit_learn():
+    random = np.random.default_rng(0)
+    x = (
+        random.normal(size=(40, 30))
+        * 10.0 ** random.integers(-9, 9, (40, 30))
+        * (random.random((40, 30)) < 0.2)
+    )
+    x[[0, 7, 8, -1]] = 0
+    dump_svmlight_file(x, np.arange(40) % 2, file := io.BytesIO(), query_id=np.arange(40) // 9)
+    text = file.getvalue() + b"1 +3:+.5\t4:2. 29:-1E3\n"
+    expected = load_svmlight_file(io.BytesIO(text))[0].toarray()
+    np.testing.assert_array_equal(read(text, format="libsvm").arrays.x, expected)
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    ["3:7 1:2", "2:1 2:1", "2:", ":2", "2", "1:2:3", "1:2:3 4", "-1:2", "1.5:2", "1:2x", "9876543210:1"],
+)
+def test_a_faulty_line_of_libsvm_text_is_named(pairs):
+    with pytest.raises(InvalidInput, match=r"Line 4 .* not valid LIBSVM"):
+        read(f"1 1:5 2:6\n\n1\n2 {pairs}\n1 1:1\n".encode(), format="libsvm")
 
 
 @pytest.mark.parametrize(

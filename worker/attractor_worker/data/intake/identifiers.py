@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,7 @@ _DATE = (
 )
 
 
+@lru_cache(2**14)  # Several rules ask about each column's name.
 def spaced(name: str) -> str:
     """`PatientID` and `patient_id` both become `patient id`."""
     return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))

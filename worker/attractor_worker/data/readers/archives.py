@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from isal import igzip
+from isal import igzip, isal_zlib
 from isal.igzip_lib import IsalError
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
 
@@ -105,7 +105,15 @@ def checked_zip(file: File) -> zipfile.ZipFile:
 
 
 def zipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Member:
-    return Member(entry.filename, partial(_stream, entry.filename, partial(archive.open, entry)))
+    return Member(entry.filename, partial(_stream, entry.filename, partial(_open_entry, archive, entry)))
+
+
+def _open_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Any:
+    """ISA-L inflates about twice as fast as zlib. zipfile has no option for it, but still checks the CRC."""
+    stream: Any = archive.open(entry)
+    if entry.compress_type == zipfile.ZIP_DEFLATED:
+        stream._decompressor = isal_zlib.decompressobj(-zlib.MAX_WBITS)
+    return stream
 
 
 def _zip(file: File) -> Folder:

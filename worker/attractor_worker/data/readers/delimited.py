@@ -155,11 +155,17 @@ def _read_regular(
         return None
     if frame[:, -1].has_nulls():  # polars pads a short row silently.
         filled = frame.height - frame.select(pl.all_horizontal(pl.all().is_null()).sum()).item()
-        delimiters = sum(chunk.count(dialect.delimiter.encode()) for chunk in file.chunks())
+        delimiters = _occurrences(file, dialect.delimiter)
         if delimiters != (filled + skipped) * (frame.width - 1):
             return None
     texts = frame.select(pl.col(pl.String))  # polars takes no quotation mark after a space.
     return None if any(column.str.starts_with(" ").any() for column in texts) else frame
+
+
+def _occurrences(file: File, character: str) -> int:
+    """How often an ASCII character occurs. NumPy counts several times as fast as `bytes.count`."""
+    chunks = (np.frombuffer(chunk, np.uint8) for chunk in file.chunks())
+    return sum(int(np.count_nonzero(chunk == ord(character))) for chunk in chunks)
 
 
 def _has_na_numbers(frame: pl.DataFrame, text: Text) -> bool:
@@ -272,7 +278,7 @@ def _parse(
         row_bytes = sum(_CELL_BYTES.get(dtype, _TEXT_BYTES) for dtype in schema.values())
         # Only then could there be too many lines.
         if file.size * row_bytes > min(MOST_BYTES, machine.memory() / (2 * TABLE_COPIES)):
-            rows = sum(chunk.count(b"\n") for chunk in file.chunks())
+            rows = _occurrences(file, "\n")
             check_bytes(rows * row_bytes, "bytes of values", file.name, TABLE_COPIES)
         # A label may be called NA, so that is a gap only among numbers.
         gaps = {name: "NA" for name, dtype in schema.items() if dtype != pl.String}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from sklearn.datasets import load_svmlight_file
+from scipy.sparse import csr_array
 
 from attractor.display.words import counted, some
 from attractor.errors import InvalidInput
@@ -13,15 +13,8 @@ from attractor_worker.data.readers.text import Text
 
 def read(text: Text, reader: Reader) -> Block:
     file, pairs = text.file, reader.new_file(text.name)
-    labels, lines = _take_labels(text, pairs)
-    try:
-        with pairs.path.open("rb") as stream:
-            sparse, _ = load_svmlight_file(stream, zero_based=True)
-    except (ValueError, OverflowError) as error:
-        raise InvalidInput(
-            f"{file.name!r} is not valid LIBSVM text ({str(error)[:200]}). Each line is a label, then "
-            "rising `index:value` pairs. If it breaks off, it is probably a failed download."
-        ) from None
+    labels, lines, counts = _take_labels(text, pairs)
+    sparse = _matrix(pairs, lines, counts)
     base, width = _layout(file, sparse.indices, reader)
     check_size(sparse.shape[0], width, 8, file.name)
     outside = (sparse.indices < base) | (sparse.indices >= base + width)
@@ -40,26 +33,62 @@ def read(text: Text, reader: Reader) -> Block:
     return Block(name=file.name, x=x, labels=labels, index_base=base, lines=np.array(lines))
 
 
-def _take_labels(text: Text, pairs: File) -> tuple[pl.Series | None, list[int]]:
-    """Each row's label and line. The library wants numeric labels, so `pairs` gets the rest after a 0."""
-    labels, lines = [], []
+def _take_labels(text: Text, pairs: File) -> tuple[pl.Series | None, list[int], list[int]]:
+    """Each row's label, line and number of pairs. `pairs` becomes a table, with a line for each pair."""
+    labels, lines, counts = [], [], []
     with pairs.path.open("w", CHUNK, "utf-8") as stream:
+        stream.write("index:value")
         for number, line in enumerate(text.lines(), 1):
-            if not (words := line.partition("#")[0].split(maxsplit=1)):
+            if not (words := (content := line.partition("#")[0]).split()):
                 continue
             label = None if ":" in words[0] else words.pop(0)
             if label and "," in label:
                 raise InvalidInput(
                     f"Line {number:,} of {text.name!r} has the labels {some([label])}. Give each row one."
                 )
+            if content.count(":") != len(words):
+                raise _malformed(text.name, number)
+            if words and words[0].startswith("qid:"):  # The query of a ranking task is no feature.
+                del words[0]
             labels.append(label)
             lines.append(number)
-            stream.write(f"0 {' '.join(words)}\n")
+            counts.append(len(words))
+            stream.write("\n".join(["", *words]))
     if not lines:
         raise InvalidInput(f"{text.name!r} has no rows. Check the export that made it.")
     written = pl.Series(labels, dtype=pl.String)
     numbers = written.cast(pl.Float64, strict=False)
-    return (numbers if numbers.count() == written.count() else written) if written.count() else None, lines
+    typed = numbers if numbers.count() == written.count() else written
+    return typed if written.count() else None, lines, counts
+
+
+def _matrix(pairs: File, lines: list[int], counts: list[int]) -> csr_array:
+    """polars reads the pairs many times as fast as scikit-learn's reader of LIBSVM text does."""
+    table = pl.read_csv(
+        pairs.path,
+        separator=":",
+        quote_char=None,
+        schema={"index": pl.Int32, "value": pl.Float64},
+        ignore_errors=True,
+        truncate_ragged_lines=True,
+        glob=False,
+    )
+    indices, bounds = table["index"].fill_null(-1).to_numpy(), np.cumsum([0, *counts])
+    wrong = np.zeros(len(indices) + 1, np.bool_)
+    wrong[1:-1] = indices[1:] <= indices[:-1]
+    wrong[bounds] = False  # Each row begins anew.
+    wrong[:-1] |= (indices < 0) | table["value"].is_null().to_numpy()
+    if wrong.any():
+        raise _malformed(pairs.name, lines[bounds.searchsorted(wrong.argmax(), "right") - 1])
+    shape = len(lines), int(indices.max(initial=0)) + 1
+    return csr_array((table["value"].to_numpy(), indices, bounds), shape)
+
+
+def _malformed(name: str, line: int) -> InvalidInput:
+    return InvalidInput(
+        f"Line {line:,} of {name!r} is not valid LIBSVM text. Each line is a label, then rising "
+        "`index:value` pairs. If it breaks off, it is probably a failed download."
+    )
 
 
 def _layout(file: File, indices: np.ndarray, reader: Reader) -> tuple[int, int]:
