@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import chain
 from typing import NamedTuple
 
 import scipy
@@ -201,28 +200,28 @@ class Patterns:
     ) -> list[Answer]:
         """The `answer` for each block of cues, given its shortlist, or None if no screen makes that short.
 
-        The first block chooses the screen. The last resort, and the only one if `plain`, is the view itself.
-        From that, a `patient` search takes any list that fits in memory.
+        Each block tries the screens from the cheapest on, except those that the first block found too loose.
+        The last resort, and the only one if `plain`, is the view itself. From that, a `patient` search takes
+        any list that fits in memory.
         """
         (view, seen), (count, width) = self._view(cues), self.rows.shape
 
-        def listed(screen: Screen | None, part: slice) -> Pairs | None:
-            if screen is None:
-                return None
+        def listed(screen: Screen, part: slice) -> Pairs | None:
             most = max(int((part.stop - part.start) * count * tuning.CROWDED_SHARE), tuning.UNCROWDED_PAIRS)
             most = max(most, tuning.SEARCH_SCORES) if patient and screen is view else most
             exact = partial(self._exact, take(cues, part))
             return shortlist(screen, take(seen, part), exact, patterns=count, k=k, window=window, most=most)
 
         def answered(part: slice) -> Answer:
-            spare = None if chosen in (view, None) else view
-            return answer(part, listed(chosen, part) or listed(spare, part))
+            return answer(part, next(filter(None, (listed(screen, part) for screen in screens)), None))
 
         run.progress(0, "Searching")
-        for chosen in chain([] if plain else view.screens(masked=seen.known is not None), [view, None]):
-            first, *rest = slices(len(cues.values), self._height((chosen or view).fewest_cues))
-            if pairs := listed(chosen, first):
+        screens = [*([] if plain else view.screens(masked=seen.known is not None)), view]
+        while screens:
+            first, *rest = slices(len(cues.values), self._height(screens[0].fewest_cues))
+            if pairs := listed(screens[0], first):
                 break
+            del screens[0]
         answers = [answer(first, pairs)]
         products = 1 if seen.known is None else 2  # Cues with masks of their own need a second.
         between_reports = tuning.TERMS_A_REPORT // (products * first.stop * count * (width + 64)) + 1
