@@ -15,7 +15,8 @@ _SUMMARY = re.compile(
     r"(?i)((grand |sub-?)?totals?|sum|summe|gesamt|average|avg\.?|mean|mittelwert|median|variance"
     r"|std?\.? ?dev\.?|std|standard (deviation|error)):?"
 )
-# These are also names and codes, so the row's place or its numbers must bear them out.
+# These words can also be names or codes in real data. They mark a summary only if the row's numbers are one,
+# or if the row lies below a sure summary.
 _MAYBE_SUMMARY = re.compile(r"(?i)(s\.?[de]\.?|sem|cv|var|min\.?|max\.?|m..imum|range|n|count|all|\d\d%):?")
 _SUBTOTAL = r"(?i)\b((sub-?)?total|sum|summe|ergebnis|average|mean|mittelwert)\b"
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -76,7 +77,8 @@ def _subtotals(frame: pl.DataFrame) -> pl.Series | None:
 def _foot(frame: pl.DataFrame) -> list[str]:
     """The caption of each of the last rows that are not data.
 
-    No other row has such a text. The first of these rows is a lone remark, names a summary, or holds one.
+    Each caption occurs only once in its column. The topmost of these rows must be a remark with no other
+    cells, be captioned as a summary, or hold a statistic of the rows above it.
     """
     captions: list[str] = []
     found, are_named = 0, True

@@ -21,8 +21,8 @@ _SUBJECT = re.compile(
     r"rat|specimen) ?(?P<suffix>id|no|nr|num|number|code|name|key|#)?|(?P<short>id|pid|uid|mrn|ptid|usubjid)"
 )
 _MANY = 10  # A column with fewer values is taken for categories, unless its name says otherwise.
-_AGREEMENT = 0.6  # From 0 for chance to 1: how far two rows of a subject must share their label.
-_ALIKE = 0.3  # Rows are alike if they vary so much less within a subject than within a pair of subjects.
+_AGREEMENT = 0.6  # How often two rows of a subject must share their label, where 0 is chance and 1 is always.
+_ALIKE = 0.3  # Rows are alike if their variance within a subject is this share below that within a pair.
 _SMOOTH = 0.1  # A column that varies this little within such a pair only follows the subjects' numbers.
 _MEASURED = 20  # The number of columns on which that is judged.
 _GLANCE = 2000  # A first look at this many rows rules out most columns of a long table.

@@ -22,9 +22,10 @@ from attractor_worker.data.readers.sniff import zip_format
 
 MOST_CELLS = 100_000_000
 _ANY_CELLS = 2**21  # This many cells are read in a second, however few of them are filled.
-_CELLS_A_BYTE = 2  # Past that, a sheet of so many bytes is nearly all empty.
-_CELL_BYTES = 100  # In the library, and then as a Python object.
-# A sheet in which a pattern finds nothing has at most so many cells: 9,999 rows of 1,378 or 208 columns.
+_CELLS_A_BYTE = 2  # A sheet with more cells than this for each of its bytes is nearly all empty.
+_CELL_BYTES = 100  # The memory that a cell takes, in calamine and then as a Python object.
+# Each pattern finds the address of a cell far from A1. Its key is the most cells that a sheet can have if it
+# finds none: 9,999 rows of 1,378 or 208 columns.
 _FAR = {
     13_778_622: re.compile(rb'r="(?:[B-Z][A-Z]{2}|[A-Z]++\d{5})'),
     2_079_792: re.compile(rb'r="(?:[A-Z]{3}|[H-Z][A-Z]|[A-Z]++\d{5})'),
@@ -94,9 +95,10 @@ def _check_cells(cells: int, size: int, name: str) -> None:
 
 
 def _survey(file: File) -> tuple[int, bool]:
-    """The unpacked size, and whether any cells are merged, which the library needs a second pass to find.
+    """The unpacked size, and whether any cells are merged, which would cost calamine a second pass.
 
-    It also fills in a sheet's whole rectangle, so two cells far apart would exhaust the memory.
+    This also refuses a sheet with cells very far apart. Calamine fills in the whole rectangle between them,
+    and would exhaust the memory.
     """
     archive, has_merges = checked_zip(file), False
     for entry in archive.infolist():
