@@ -9,7 +9,7 @@ from torch import Tensor
 
 from attractor_models.accel import tuning
 from attractor_models.accel.products import product
-from attractor_models.accel.threads import slices
+from attractor_models.accel.threads import slices, threads_for
 from attractor_models.encoders.covariance import covariance, leading_eigenvectors
 from attractor_models.protocols import Coding, Curve, Ending, Gallery, ModelError, Recall, Report
 from attractor_models.run import Cues, Run, State, shared
@@ -37,7 +37,8 @@ class PCA:
             )
             if not (precise or math.isfinite(found.matrix.trace())):  # float32 has overflowed
                 continue
-            values, vectors = leading_eigenvectors(found.matrix, wanted)
+            with threads_for(len(found.matrix) ** 3):
+                values, vectors = leading_eigenvectors(found.matrix, wanted)
             # Otherwise float32 has blurred the weak components.
             if found.is_exact or values[-1] > 1e-4 * values[0]:
                 break
@@ -53,9 +54,9 @@ class PCA:
 
     def encode(self, rows: Tensor) -> Tensor:
         mean, axes = self.mean.float(), self.axes.float()
-        return torch.cat(
-            [product(part - mean, axes) for part in rows.split(max(256, tuning.CACHED_VALUES // len(mean)))]
-        )
+        parts = rows.split(max(256, tuning.CACHED_VALUES // len(mean)))
+        with threads_for(len(rows) * axes.numel()):
+            return torch.cat([product(part - mean, axes) for part in parts])
 
     def decode(self, codes: Tensor) -> Tensor:
         return product(codes, self.axes.T.float().contiguous(), self.mean.float())

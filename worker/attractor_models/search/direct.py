@@ -35,8 +35,8 @@ class Direct:
 def _columns_of(rows: Array) -> Array:
     """The transpose, with columns of zeros up to a multiple of four."""
     columns = np.zeros((-(-rows.shape[1] // 4) * 4, len(rows)), np.float32)
-    for j in range(rows.shape[1]):
-        for i in range(len(rows)):
+    for i in range(len(rows)):
+        for j in range(rows.shape[1]):
             columns[j, i] = rows[i, j]
     return columns
 

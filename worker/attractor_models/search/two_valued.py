@@ -20,7 +20,7 @@ class TwoValued(NamedTuple):
 
     @classmethod
     def of(cls, rows: Tensor) -> Self | None:
-        if len(rows) < tuning.PACK_FROM_PATTERNS or len(rows[:8].unique()) > 2:
+        if len(rows) < tuning.PACK_FROM_PATTERNS or len(np.unique(rows[:8].numpy())) > 2:
             return None
         low, high = (float(end) for end in rows.aminmax())
         bits = _as_bits(Cues(rows), low, high)
