@@ -3,12 +3,14 @@
 import gc
 import sys
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import App, CycloptsError, Group, Parameter
-
+from attractor.cli import kinds
 from attractor.cli.text_encoding import accept_any_text
 from attractor.errors import AttractorError, DataWarning, InvalidInput
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 _COMMANDS = {
     "Start here": {
@@ -57,7 +59,9 @@ _COMMANDS = {
 }
 
 
-def build() -> App:
+def build() -> "App":
+    from cyclopts import App, Group, Parameter
+
     app = App(
         name="attractor",
         help="A lab for memory networks.",
@@ -66,12 +70,15 @@ def build() -> App:
         default_parameter=Parameter(negative=()),
         suppress_keyboard_interrupt=False,
     )
+    kind_options: dict[str, Any] = {
+        "help_flags": [],
+        "version_flags": [],
+        "default_parameter": Parameter(allow_leading_hyphen=True),
+    }
     for title, commands in _COMMANDS.items():
         group = Group.create_ordered(title)
         for order, (name, (target, summary)) in enumerate(commands.items()):
-            own_help: dict[str, Any] = (
-                {"help_flags": [], "version_flags": []} if target.startswith("kinds:") else {}
-            )
+            own_help = kind_options if name in kinds.COMMANDS else {}
             app.command(
                 f"{__name__}.{target}", name=name, help=summary, group=group, sort_key=order, **own_help
             )
@@ -81,13 +88,26 @@ def build() -> App:
     return app
 
 
+def _run(words: list[str]) -> None:
+    """The commands of the job kinds read their own flags, so they need not wait for the parser to load."""
+    if words and words[0] in kinds.COMMANDS:
+        kinds.COMMANDS[words[0]](*words[1:])
+        return
+    from cyclopts import CycloptsError
+
+    try:
+        build()(words, exit_on_error=False, print_error=False, result_action="return_none")
+    except CycloptsError as error:
+        raise InvalidInput(str(error)) from None
+
+
 def _exit_code(error: Exception) -> int:
     """3 means that the service could not be reached, started or used."""
     from attractor.client.job import JobFailed
 
     if isinstance(error, JobFailed):
         return 1
-    return 2 if isinstance(error, InvalidInput | CycloptsError | OSError) else 3
+    return 2 if isinstance(error, InvalidInput | OSError) else 3
 
 
 def main() -> None:
@@ -96,12 +116,12 @@ def main() -> None:
     sys.modules.setdefault("trio", None)  # type: ignore[arg-type]
     warnings.simplefilter("ignore", DataWarning)  # The commands print them in their own way.
     try:
-        build()(exit_on_error=False, print_error=False, result_action="return_none")
+        _run(sys.argv[1:])
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         sys.exit(141)
-    except (AttractorError, CycloptsError, OSError) as error:
+    except (AttractorError, OSError) as error:
         from attractor.cli.show import print_error
 
         print_error(error)

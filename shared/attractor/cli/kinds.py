@@ -3,9 +3,6 @@
 from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from attractor.errors import InvalidInput
 
@@ -13,7 +10,7 @@ _SWITCHES = ("json", "detach", "help")
 
 
 def _command(kind: str) -> Callable[..., None]:
-    def command(*words: Annotated[str, Parameter(allow_leading_hyphen=True)]) -> None:
+    def command(*words: str) -> None:
         listed = ["--help" if word == "-h" else word for word in words]
         named = kind == "bound" and listed and not listed[0].startswith("--")
         flags = _of_bound(listed) if named else dict(_flags(listed))
@@ -70,6 +67,8 @@ def _of_bound(words: list[str]) -> dict[str, str]:
     }
 
 
-recall, classify, represent, capacity, bound, apply, sweep = map(
-    _command, ["recall", "classify", "represent", "capacity", "bound", "apply", "sweep"]
-)
+COMMANDS = {
+    kind: _command(kind)
+    for kind in ("recall", "classify", "represent", "capacity", "bound", "apply", "sweep")
+}
+recall, classify, represent, capacity, bound, apply, sweep = COMMANDS.values()

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 from pydantic_core import to_json
@@ -13,14 +13,15 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from attractor.client.job import Job
-from attractor.client.saving import download
 from attractor.display.words import duration
 from attractor.errors import InvalidInput
 from attractor.records.base import ADMIN, Owned
 from attractor.records.dataset import DatasetRecord
 from attractor.records.result import Diagnosis, Result
 from attractor.records.table import Table
+
+if TYPE_CHECKING:  # The client is slow to import, and a command may first have a service to start.
+    from attractor.client.job import Job
 
 
 class _Terminal(Console):
@@ -112,7 +113,7 @@ def print_table(table: Table, most: int = _SHOWN_ROWS) -> None:
         say(f"... {left}; --out saves all.", "dim")
 
 
-def follow(job: Job, *, cancel: bool = True) -> Job:
+def follow(job: "Job", *, cancel: bool = True) -> "Job":
     """Wait behind a progress bar. An interrupt cancels the job, if `cancel`."""
     try:
         if job.done or not err.is_terminal:
@@ -127,7 +128,7 @@ def follow(job: Job, *, cancel: bool = True) -> Job:
         ) as bar:
             task = bar.add_task(job.status, total=1)
 
-            def update(job: Job) -> None:
+            def update(job: "Job") -> None:
                 message = plain(job.sentence or job.status)
                 bar.update(task, completed=job.progress.fraction, description=message)
 
@@ -138,7 +139,7 @@ def follow(job: Job, *, cancel: bool = True) -> Job:
         raise
 
 
-def print_job(job: Job) -> None:
+def print_job(job: "Job") -> None:
     if not job.result:
         state = job.status if job.done else f"{job.status}, {job.progress.fraction:.0%}"
         say(f"{job.id} {job.kind} {state}: {job.sentence}".removesuffix(": "))
@@ -210,8 +211,10 @@ def _print_diagnosis(diagnosis: Diagnosis) -> None:
         )
 
 
-def save(job: Job, folder: Path) -> None:
+def save(job: "Job", folder: Path) -> None:
     """Everything that a finished job made, as files."""
+    from attractor.client.saving import download
+
     if not (result := job.result):
         return
     folder.mkdir(parents=True, exist_ok=True)
@@ -232,7 +235,7 @@ def save(job: Job, folder: Path) -> None:
     err.print(f"Saved in {folder}. Open {path('report.html')} to see it all.", soft_wrap=True)
 
 
-def present(job: Job, *, json: bool, out: Path | None = None) -> None:
+def present(job: "Job", *, json: bool, out: Path | None = None) -> None:
     """Print a job and save its files. Raises JobFailed, for the exit code, if it ended without success."""
     if json:
         print_json(job)

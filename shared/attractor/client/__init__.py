@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from typing import Any, Self
 
 from pydantic import BaseModel
@@ -38,6 +39,7 @@ class Client:
         own = not (url or settings.url) or is_loopback(self.url)
         self.token = token or settings.token or (settings.stored_token() if own else None)
         self.transport = Transport(self.url, self.token, patience)
+        self.on_close = ExitStack()  # What else to release, such as a share in a local service.
         self.jobs = Jobs(self.transport)
         self.datasets = Datasets(self)
         self.models = Models(self)
@@ -72,6 +74,7 @@ class Client:
 
     def close(self) -> None:
         self.transport.close()
+        self.on_close.close()
 
     def __enter__(self) -> Self:
         return self

@@ -6,55 +6,55 @@ import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 from attractor import home as homes
-from attractor.client import Client
 from attractor.errors import Unavailable
 from attractor.settings import Settings
 from attractor.stack.children import python, require
 
+if TYPE_CHECKING:
+    from attractor.client import Client
+
 _LOG_BYTES = 2**22
 
 
-def local(home: str | os.PathLike[str] | None = None) -> Client:
+def local(home: str | os.PathLike[str] | None = None) -> "Client":
     """Join the stack that runs in this home, or start one. One started so stops when its last user leaves.
 
     A user leaves at the end of a `with` block, at `close()`, or when its program ends. Jobs that are
     unfinished by then go on at the next start.
     """
     homes.require_posix()
-    return _User(Settings(home=Path(home)) if home else Settings())
+    settings, launcher = Settings(home=Path(home)) if home else Settings(), None
+    with ExitStack() as if_failed:
+        # A share of this lock keeps a transient stack alive. A stack that is stopping holds it to its end.
+        share = if_failed.enter_context(settings.open_to_append("users.lock"))
+        homes.lock(share, shared=True, wait=True)
+        with settings.open_to_append("start.lock") as turn:
+            homes.lock(turn, wait=True)
+            if not (stack := homes.running(settings.home)):
+                launcher, stack = _start(settings)
+        from attractor.client import Client  # Only now, while a new stack's workers are loading torch.
+
+        lab = Client(stack.url, settings.service_token())
+        if_failed.pop_all()
+    lab.on_close.callback(_leave, settings, share, stack.transient, launcher)
+    lab.on_close.callback(atexit.unregister, lab.close)
+    atexit.register(lab.close)
+    return lab
 
 
-class _User(Client):
-    """A client that keeps a transient stack alive, by its share of the home's `users.lock`."""
-
-    def __init__(self, settings: Settings):
-        self._settings, self._launcher = settings, None
-        with ExitStack() as if_failed:
-            self._share = if_failed.enter_context(settings.open_to_append("users.lock"))
-            homes.lock(self._share, shared=True, wait=True)  # A stack that is stopping holds this to its end.
-            with settings.open_to_append("start.lock") as turn:
-                homes.lock(turn, wait=True)
-                if not (stack := homes.running(settings.home)):
-                    self._launcher, stack = _start(settings)
-            self._transient = stack.transient
-            super().__init__(stack.url, settings.service_token())
-            if_failed.pop_all()
-        atexit.register(self.close)
-
-    def close(self) -> None:
-        """The last user waits until the stack has stopped."""
-        if self._share.closed:
-            return
-        atexit.unregister(self.close)
-        super().close()
-        last = self._transient and homes.lock(self._share)
-        self._share.close()
-        while last and homes.is_held(self._settings.home / "stack.lock") and _stays_unused(self._settings):
-            time.sleep(0.02)
-        if self._launcher:
-            self._launcher.poll()
+def _leave(
+    settings: Settings, share: IO[str], transient: bool, launcher: subprocess.Popen[bytes] | None
+) -> None:
+    """The last user waits until the stack has stopped."""
+    last = transient and homes.lock(share)
+    share.close()
+    while last and homes.is_held(settings.home / "stack.lock") and _stays_unused(settings):
+        time.sleep(0.02)
+    if launcher:
+        launcher.poll()
 
 
 def _stays_unused(settings: Settings) -> bool:

@@ -66,7 +66,11 @@ def as_floats(values: Array) -> Array:
 
 @loop()
 def has_categories(category: Array) -> bool:
-    return bool(category.max() >= 0)
+    """With `max`, loading this loop would import SciPy, and delay a process's first job."""
+    found = False
+    for code in category:
+        found |= code >= 0
+    return found
 
 
 @loop()
