@@ -5,7 +5,7 @@ data: mushrooms
 model:
   type: rbm
   hidden: 256
-  steps: 100 # the rows form clusters, which only long chains pass between
+  steps: 25 # the rows form clusters, which only long chains pass between
   epochs: 400
   whitened: true
   learning_rate: 0.006
