@@ -34,6 +34,7 @@ _FILES = {
     "predict": "predictions.csv",
     "scores": "scores.csv",
     "probabilities": "probabilities.csv",
+    "recall": "recalled.npy",
     "search": "best.csv",
     "replay": "replay.npy",
     "encode": "codes.npy",
@@ -99,7 +100,7 @@ def recall(
     Parameters
     ----------
     out
-        The folder for the restored images and matches.csv.
+        The folder for the restored images and matches.csv, or a .csv or .npy file for the rows alone.
     mask
         An image or array that is white where values are unknown, or a folder with one for each image.
     damage
@@ -300,15 +301,16 @@ def _apply(
     action: str, model: str, paths: tuple[Path, ...], out: Path | None, json: bool, **given: Any
 ) -> None:
     """Runs one action of a saved model, prints its result, and writes its answers to `out`."""
-    from attractor.client.saving import save_answers, save_recall, save_table, writable_ending
+    from attractor.client.saving import FASTA_ENDINGS, save_answers, save_recall, save_table, writable_ending
 
     _refuse_overwriting(paths, out)
-    if out and action != "recall" and not out.is_dir():
-        writable_ending(out)  # A refusal should come before the work.
+    ending = writable_ending(out) if out and not out.is_dir() else ""  # A refusal comes before the work.
+    if action == "search" and ending in {".npy", *FASTA_ENDINGS}:
+        raise InvalidInput("The best matches are a table. Give a name that ends in .csv.", field="out")
     with connect() as lab:
         job = check_read(follow(lab.models.get(model).submit(action, list(paths) or None, **given)))
         (print_json if json else print_job)(job)
-        if out and action == "recall":
+        if out and action == "recall" and ending not in {".csv", ".npy", *FASTA_ENDINGS}:
             save_recall(job, out)
             err.print(f"Saved in {plain(out)}.")
         elif out:
