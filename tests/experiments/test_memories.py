@@ -153,6 +153,12 @@ def test_the_commands_change_and_search_a_memory_of_picture_files(lab, tmp_path)
         lines = [(line["match_id"], line["label"]) for line in csv.DictReader(file) if line["rank"] == "1"]
     assert lines == [("dog/e.png", "dog"), ("owl/d.png", "owl")] and lab.models.get("zoo").rows == 3
 
+    for command, code in ("recall zoo new --out rows.npy", 0), ("search zoo new --out best.npy", 2):
+        done = subprocess.run([ATTRACTOR, "models", *command.split()], cwd=tmp_path, capture_output=True)
+        assert done.returncode == code
+    assert np.array_equal(np.load(tmp_path / "rows.npy").reshape(2, -1), PICTURES[[4, 3]].reshape(2, -1))
+    assert not (tmp_path / "best.npy").exists()
+
 
 @pytest.mark.parametrize("name", ["id", "v64"])
 def test_an_embedding_as_wide_as_a_square_picture_keeps_every_value(lab, name):

@@ -119,6 +119,15 @@ def test_a_window_holds_every_pattern_within_it_in_order(similarity, damage, rou
     )
 
 
+@pytest.mark.parametrize("similarity", ["euclidean", "cosine"])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_groups_too_far_apart_for_float32_are_ranked_exactly(similarity, damage):
+    patterns = torch.randn(4000, 37, generator=torch.Generator().manual_seed(0))
+    patterns[::2] += 1e4
+    cues = damage(patterns[:45])
+    assert torch.equal(Patterns(patterns, similarity).nearest(cues, Run()), torch.arange(45))
+
+
 def test_with_no_known_value_the_first_pattern_is_nearest():
     cues = Cues(torch.zeros(20, 30), torch.zeros(20, 30, dtype=torch.bool))
     assert not Patterns(smooth(5000, 30)).nearest(cues, Run()).any()

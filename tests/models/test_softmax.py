@@ -80,6 +80,15 @@ def test_a_search_in_place_of_the_first_step_changes_no_recall(damage, clamp, st
     assert torch.equal(searched.endings, stepped.endings)
 
 
+@pytest.mark.parametrize(("count", "apart"), [(300, 100), (3000, 1e4), (5000, 1e4)])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_the_default_beta_singles_out_a_pattern_in_a_tight_group(count, apart, damage):
+    patterns = torch.randn(count, 70, generator=torch.Generator().manual_seed(0))
+    patterns[::2] += apart
+    recalled = stored(Softmax(), patterns).recall(damage(patterns[:45]), Run(), clamp=True)
+    assert torch.allclose(recalled.states, patterns[:45], rtol=0, atol=0.01)
+
+
 def test_the_same_values_under_another_mask_are_ranked_again():
     search, values = Patterns(torch.tensor([[0.0, 9], [9, 0]])), torch.zeros(1, 2)
     for column in 0, 1, 0:

@@ -239,7 +239,8 @@ class Softmax(MemorySpec):
         le=1e12,
         description="The inverse temperature. Higher values give the best match more of the weight. The "
         "default recalls single patterns in any units: it is 100 divided by the mean variance of a value "
-        "(by its square root for `manhattan`), times (64 / N)^2 if a pattern has N < 64 values.",
+        "(by its square root for `manhattan`), times (64 / N)^2 if a pattern has N < 64 values. Under "
+        "`euclidean`, it is raised further where a pattern would still blend with its nearest neighbour.",
     )
     similarity: Similarity = Field("euclidean", description=_SIMILARITY)
     separation: Literal["softmax", "sparsemax", "entmax", "topk", "polynomial", "max"] = Field(

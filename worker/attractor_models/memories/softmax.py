@@ -28,6 +28,9 @@ SHARPNESS = 100.0  # the default beta, times the mean variance of a value
 # Patterns with fewer values than this lie so close together that SHARPNESS would blend them, and the default
 # beta grows by the square of the shortfall.
 NARROW = 64
+# Patterns in tight groups that lie far apart vary much, yet have near neighbours. The default beta is then
+# raised until a pattern leads its nearest neighbour by this many logits.
+_LEAD = 30.0
 LOST = 1e-7  # the most weight that a step may leave out: less than float32 can show
 STILL = 1e-4  # a state has settled when it moves by less than this many standard deviations
 _CUES, _TILE = 512, 1024  # cues by patterns: scores that stay in a core's cache
@@ -51,6 +54,8 @@ class Softmax(StoredPatterns):
         sharpness = SHARPNESS * max(1, NARROW / patterns.shape[1]) ** 2
         spread = _spread(unit_rows(sample)) if self.similarity == "cosine" else self._spread
         self._beta = self.beta or sharpness / spread ** (1 if self.similarity == "manhattan" else 2)
+        if self.similarity == "euclidean" and not self.beta:
+            self._beta = max(self._beta, _LEAD / _usual_lead(sample))
         if callable(self.similarity) and not self.beta:
             self._beta *= similarities.scale(self.similarity, sample)
         run.progress(1.0, "Stored")
@@ -166,7 +171,7 @@ class Softmax(StoredPatterns):
             return torch.cat(parallel_map(lambda scorer: self._attend(scorer, rows, columns), scorers))
 
         def mean(_: slice, scores: Scores) -> Tensor:
-            weights = self._separate(scores.values)
+            weights = self._separate(scores.values).to(rows.dtype)
             if scores.indices is None:
                 return product(weights, rows.T)
             return _sum_rows(rows, weights, scores.indices)
@@ -225,6 +230,13 @@ class Softmax(StoredPatterns):
 def _spread(sample: Tensor) -> float:
     """The root of the mean variance of a value."""
     return float((sample - sample.mean(0)).square().mean().sqrt()) or 1.0
+
+
+def _usual_lead(sample: Tensor) -> float:
+    """The median lead in Euclidean score of a pattern over its nearest neighbour, if that is no copy."""
+    some = sample[:: -(-len(sample) // 32)]
+    leads = -Patterns(sample).top(some, min(2, len(sample)), Run())[0][:, -1].cpu()
+    return float(leads[leads > 0].median()) if leads.any() else math.inf
 
 
 def _sum_rows(rows: Tensor, weights: Tensor, indices: Tensor) -> Tensor:

@@ -9,37 +9,13 @@ from torch import Tensor, nn
 
 from attractor.specs.parse import parse_model
 from attractor.specs.registry import HOSTS
-from attractor_models.accel.selection import unit_rows
 from attractor_models.calls import guarded
 from attractor_models.memories import separations, similarities
 from attractor_models.plugins import given_as
 from attractor_models.plugins.functions import Function, checked
 from attractor_models.registry import build, definitions_in, using
 from attractor_models.run import Cues, Run
-
-
-def _euclidean(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
-    """-|q - x|^2 / 2, but for a constant of each cue."""
-    squares = patterns.square()
-    return states @ patterns.T - (squares.sum(1) if known is None else known @ squares.T) / 2
-
-
-def _dot(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
-    return states @ patterns.T
-
-
-def _manhattan(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
-    distances = torch.cdist(states, patterns, p=1)
-    return -distances if known is None else (1 - known) @ patterns.abs().T - distances
-
-
-def _cosine(states: Tensor, patterns: Tensor, known: Tensor | None) -> Tensor:
-    squares = patterns.square().sum(1) if known is None else known @ patterns.square().T
-    return unit_rows(states) @ patterns.T / squares.clamp(min=1e-30).sqrt()
-
-
-# Each takes (C, N) states with 0 for an unknown value, (P, N) patterns, and 1 for each known value.
-_SIMILARITIES = {"euclidean": _euclidean, "dot": _dot, "manhattan": _manhattan, "cosine": _cosine}
+from attractor_models.search.formulas import SIMILARITIES
 
 
 class SoftmaxLayer(nn.Module):
@@ -101,7 +77,7 @@ class SoftmaxLayer(nn.Module):
     def _scores(self, cues: Cues, patterns: Tensor) -> Tensor:
         similarity, (states, known) = self._memory.similarity, cues
         if not self._is_literal:
-            return _SIMILARITIES[similarity](states, patterns, None if known is None else known.to(states))
+            return SIMILARITIES[similarity](states, patterns, None if known is None else known.to(states))
 
         def plugged_in(states: Tensor, stored: Tensor) -> Tensor:
             return _with_gradient(similarity, (len(states), len(stored)), states, stored)

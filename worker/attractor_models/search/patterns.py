@@ -19,6 +19,8 @@ from attractor_models.search.shortlist import Pairs, Scorer, Screen, shortlist
 from attractor_models.search.two_valued import TwoValued
 from attractor_models.search.view import View
 
+_BLURRED = 1e-5  # Of the patterns' variance, which is about a hundred times float32's rounding of a score.
+
 
 class Scores(NamedTuple):
     """Similarities of some cues, each up to a constant of its own.
@@ -81,12 +83,19 @@ class Patterns:
         return Ranking(*(part[:, :k].clone() for part in last.ranking))
 
     def _rank(self, cues: Cues, k: int, run: Run) -> Ranking:
+        self._check(cues)
         if cues.known is None:
-            self._check(cues)
             return Ranking(*self.top(cues.values, k, run))
-        found = self.by_scores(cues, 0.0, lambda _, scores: scores.leaders(k), k, run)
-        pairs = Pairs(_every_pair(cues.values, k).cue, found.flatten())
-        return Ranking(*best_pairs(self._exact(cues, pairs), *pairs, len(found), k))
+        view, seen = self._view(cues)
+
+        def best(part: slice, pairs: Pairs | None) -> tuple[Tensor, Tensor]:
+            some = take(cues, part)
+            if pairs is None:
+                found = Scores(view.precise_scores(take(seen, part))).leaders(k)
+                pairs = Pairs(_every_pair(some.values, k).cue, found.flatten())
+            return best_pairs(self._exact(some, pairs), *pairs, len(some.values), k)
+
+        return Ranking(*_joined(self._search(cues, k, 0.0, best, run)))
 
     def top(self, cues: Tensor, k: int, run: Run, labels: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(C, k) the highest scores of each whole cue, in float64 and falling, and their patterns' labels.
@@ -148,39 +157,32 @@ class Patterns:
         return view.scorer(seen)
 
     def is_selective(self, cues: Cues, window: float) -> bool:
-        """Whether so few patterns can be within `window` of the best that it pays to single them out."""
-        many = len(self.rows) >= tuning.SCREEN_FROM_PATTERNS
-        return window == 0 or (many and window < tuning.SELECTIVE_WINDOW * self._view(cues)[0].variance)
+        """Whether to single out the patterns within `window` of the best.
 
-    def by_scores(
-        self,
-        cues: Cues,
-        window: float,
-        answer: Callable[[slice, Scores], Tensor],
-        k: int = 1,
-        run: Run | None = None,
-    ) -> Tensor:
-        """Joins the `answer` for each block of cues, given scores for all within `window` of their k-th best.
+        That pays if they are few among many. It is needed if float32 products would blur so small a window.
+        """
+        share = tuning.SELECTIVE_WINDOW if len(self.rows) >= tuning.SCREEN_FROM_PATTERNS else _BLURRED
+        return window == 0 or window < share * self._view(cues)[0].variance
+
+    def by_scores(self, cues: Cues, window: float, answer: Callable[[slice, Scores], Tensor]) -> Tensor:
+        """Joins the `answer` for each block of cues, given scores for all within `window` of their best.
 
         Where those patterns are few, they are scored exactly and the rest are dropped. Where they are many,
-        as when a mask hides all that tells them apart, every pattern has its float32 score.
+        as when a mask hides all that tells them apart, every pattern has a score.
         """
         view, seen = self._view(cues)
+        if not self.is_selective(cues, window):
+            parts = slices(len(cues.values), self._height(2 * tuning.FEWEST_CUES))
+            return torch.cat([answer(at, Scores(view.scorer(take(seen, at))(slice(None)))) for at in parts])
 
         def answered(part: slice, pairs: Pairs | None) -> Tensor:
             if pairs is None:
-                return answer(part, Scores(view.scorer(take(seen, part))(slice(None))))
+                return answer(part, Scores(view.precise_scores(take(seen, part))))
             some = take(cues, part)
-            return answer(part, _by_cue(pairs, self._exact(some, pairs).float(), len(some.values)))
+            return answer(part, _by_cue(pairs, self._exact(some, pairs), len(some.values)))
 
-        if not self.is_selective(cues, window):
-            parts = slices(len(cues.values), self._height(2 * tuning.FEWEST_CUES))
-            return torch.cat([answered(part, None) for part in parts])
         self._check(cues)
-        # A screen through one mask would be a second large set of codes, for the sake of a few cues.
-        is_brief = view.width < self.rows.shape[1] and len(cues.values) < tuning.FEWEST_CUES
-        plain = is_brief and self.rows.nbytes > tuning.COPIED_BYTES
-        return torch.cat(self._search(cues, k, window, answered, run or Run(), plain=plain))
+        return torch.cat(self._search(cues, 1, window, answered, Run()))
 
     @cached_property
     def two_valued(self) -> TwoValued | None:
@@ -216,6 +218,9 @@ class Patterns:
             return answer(part, next(filter(None, (listed(screen, part) for screen in screens)), None))
 
         run.progress(0, "Searching")
+        # A screen through one mask would be a second large set of codes, for the sake of a few cues.
+        is_brief = view.width < width and len(cues.values) < tuning.FEWEST_CUES
+        plain |= is_brief and self.rows.nbytes > tuning.COPIED_BYTES
         screens = [*([] if plain else view.screens(masked=seen.known is not None)), view]
         while screens:
             first, *rest = slices(len(cues.values), self._height(screens[0].fewest_cues))

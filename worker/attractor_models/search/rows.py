@@ -15,8 +15,15 @@ def blocks(rows: Tensor, count: int = 0) -> list[slice]:
 
 
 def even_sample(rows: Tensor) -> Tensor:
-    """A thousand or two of the rows."""
-    return rows[:: max(1, len(rows) // 1024)]
+    """A thousand or two of the rows, one from each stretch of equal length.
+
+    The place within a stretch moves on by the golden ratio. A fixed place would miss whole groups of rows
+    that take turns, such as two classes that alternate.
+    """
+    if (stride := len(rows) // 1024) < 2:
+        return rows
+    stretch = torch.arange(len(rows) // stride, device=rows.device)
+    return rows.index_select(0, stretch * stride + (stretch * 0.618034 % 1 * stride).long())
 
 
 def columns_of(mask: Tensor | None) -> slice | Tensor:

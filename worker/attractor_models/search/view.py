@@ -11,6 +11,7 @@ from attractor_models.accel.products import int8_is_fast, product, whole_beats_f
 from attractor_models.accel.quantize import MOST_COLUMNS, lossless_codes, quantize
 from attractor_models.accel.selection import Similarity, unit_rows
 from attractor_models.run import Cues
+from attractor_models.search.formulas import SIMILARITIES
 from attractor_models.search.rows import blocks, check_squares, columns_of, even_sample, squares
 from attractor_models.search.screens import OnSphere, Rounded, Sketch
 from attractor_models.search.short_screen import ShortScreen
@@ -48,6 +49,14 @@ class View:
             return whole
         check_squares(float(self._sizes.max()))
         return self._scorer(self._centred(cues), cues.known, torch.zeros_like(self._sizes))
+
+    def precise_scores(self, cues: Cues) -> Tensor:
+        """(C, P) in float64, each up to a constant of the cue's own."""
+        origin = self.mean.double() if self.similarity in ("euclidean", "manhattan") else 0
+        known = None if cues.known is None else cues.known.double()
+        values = (cues.values[:, self.columns].double() - origin) * (1 if known is None else known)
+        tiles = (self.rows[part, self.columns].double() - origin for part in blocks(self.rows))
+        return torch.cat([SIMILARITIES[self.similarity](values, tile, known) for tile in tiles], 1)
 
     def compare(self, cues: Cues) -> tuple[Scorer, Callable[[Tensor], Tensor]]:
         """As a screen: the nearness is the score, raised by the most that rounding can have taken from it."""
