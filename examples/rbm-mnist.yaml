@@ -8,6 +8,7 @@ model:
   grey: true # every batch is a fresh sampled binarisation
   method: pcd
   whitened: false # the rate below is for the plain gradient
+  averaged: 0 # these chains mix well, so a mean would only lag behind the final weights
   steps: 10
   epochs: 90
   learning_rate: 0.004

@@ -80,7 +80,7 @@ def test_the_trained_machine_is_the_mean_of_those_near_the_end(total, steps, bit
     for step in range(1, total + 1):
         learner.weights.normal_()
         seen[step] = {name: part.clone() for name, part in learner.machine().state().items()}
-        learner.add_to_average(step, total)
+        learner.add_to_average(0.4, step, total)
     expected = {name: torch.stack([seen[step][name] for step in steps]).mean(0) for name in seen[1]}
     torch.testing.assert_close(learner.average().state(), expected)
 
@@ -161,6 +161,7 @@ def test_gaussian_samples_have_the_mean_and_covariance_of_the_mixture():
         {},
         {"method": "tempering", "temperatures": 4},
         {"centered": False},
+        {"averaged": 0},
         {"optimizer": "sgd"},
     ],
     ids=str,

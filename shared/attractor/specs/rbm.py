@@ -76,6 +76,13 @@ class RBM(Descent, EncoderSpec, MemorySpec):
         "holds out 20 rows, or a fifth if that is fewer. A memory holds none out.",
     )
     centered: bool = Field(True, description="Take the gradient about each layer's mean.")
+    averaged: float = Field(
+        0.4,
+        ge=0,
+        le=1,
+        description="The saved weights are the mean over this last share of training. With 0, they are the "
+        "final weights.",
+    )
     whitened: bool | None = Field(
         None,
         description="Shrink the gradient along the rows' principal directions, so that fine detail is "

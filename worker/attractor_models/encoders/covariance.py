@@ -27,6 +27,7 @@ def covariance(rows: Tensor, run: Run, *, precise: bool) -> Covariance:
     count, width = rows.shape
     is_small = count * width * min(count, width) < tuning.PCA_FLOAT32_FROM
     if is_small and rows.is_cpu and count >= width:
+        run.progress(0, "Summing products")
         values = rows.numpy().astype(np.float64)
         values -= (centre := np.ones(count) @ values / count)
         # NumPy sees that this product is symmetric, and computes half of it.

@@ -20,7 +20,6 @@ from attractor_models.run import State
 from attractor_models.training.loop import probe
 
 _DRIFT = 0.01  # At each step, the hidden offsets move this share of the way to the hidden means.
-_AVERAGED_SHARE = 0.4  # of the steps, at the end of training
 _AVERAGED_MACHINES, _LEAST_SPACING = 50, 5  # More of them, or ones fewer steps apart, would add little.
 
 Gradients = tuple[Tensor, Tensor, Tensor]  # by W, a and b
@@ -108,13 +107,13 @@ class Learner:
             a, b = self.a - self.weights @ self.h_offset, self.b - self.v_offset @ self.weights
         return Machine(self.weights, a, b, self.start.visible, self.start.hidden)
 
-    def add_to_average(self, step: int, total: int) -> None:
-        """Keep the mean of the machines at evenly spaced steps near the end of training.
+    def add_to_average(self, last_share: float, step: int, total: int) -> None:
+        """Keep the mean of the machines at evenly spaced steps in the `last_share` of training.
 
         Chains that mix slowly chase the machine's modes, so the modes' weights swing by several nats until
         the very last step. The mean machine lies near the middle of those swings (Polyak averaging).
         """
-        span = round(_AVERAGED_SHARE * total)
+        span = round(last_share * total)
         if total - step <= span and (total - step) % max(span // _AVERAGED_MACHINES, _LEAST_SPACING) == 0:
             share = 1 / int(self.memory["averaged"].add_(1))
             for name, part in self.machine().state().items():

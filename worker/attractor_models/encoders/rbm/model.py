@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -145,7 +146,7 @@ class RBM(Distribution):
             is_small=self.terms_an_update(rows) < tuning.PARALLEL_STEP_FROM,
         )
         schedule = self.schedule(start, len(rows), snapshots)
-        history = train(learner, len(rows), schedule, run, learner.add_to_average)
+        history = train(learner, len(rows), schedule, run, partial(learner.add_to_average, self.averaged))
         updates = schedule.epochs * math.ceil(len(rows) / self.batch_size)
         self.gibbs_steps = updates * ((self.steps or STEPS) + 1)
         self.machine = learner.average()

@@ -44,6 +44,7 @@ class Options:
     weight_decay: float | None = None
     validation: float | None = None
     centered: bool = True
+    averaged: float = 0.4
     whitened: bool | None = None
     chains: int | None = None
     temperatures: int = 10
